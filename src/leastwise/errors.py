@@ -1,0 +1,36 @@
+"""The failures that users see."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class LeastwiseError(Exception):
+    """A failure that the user can mend. The message names the cause and the way out."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """Return a sentence, with a leading space, that offers the nearest choice; or nothing."""
+    folded = {choice.casefold(): choice for choice in choices}
+    wanted = word.casefold()
+    near = difflib.get_close_matches(wanted, folded, n=1) or [
+        choice for choice in folded if len(wanted) > 2 and wanted in choice
+    ]
+    return f" Did you mean {folded[near[0]]!r}?" if near else ""
+
+
+def listed(names: Sequence[object], most: int = 6) -> str:
+    """Join names for a message, cutting a long list short."""
+    shown = ", ".join(str(name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    """Return '1 row' or '1,200 rows'."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def one_of(option: str, value: object, choices: Sequence[object]) -> None:
+    """Refuse a value that is not among an option's choices."""
+    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+        allowed = ", ".join(repr(choice) for choice in choices)
+        raise LeastwiseError(f"{option} must be one of {allowed}, not {value!r}.")

@@ -1,0 +1,1 @@
+"""Formula text, as terms and expression trees."""

@@ -1,0 +1,1 @@
+"""Covariance, tests, ANOVA, influence, checks and prediction."""

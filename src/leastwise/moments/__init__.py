@@ -1,0 +1,1 @@
+"""The cross-products of [X y]: summed, merged and factorised, plainly or precisely."""

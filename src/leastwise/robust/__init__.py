@@ -1,0 +1,1 @@
+"""Huber and quantile fits, as repeated passes."""

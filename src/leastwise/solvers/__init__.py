@@ -1,0 +1,1 @@
+"""Coefficients from moments: least squares, subsets and penalty paths."""

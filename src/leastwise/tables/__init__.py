@@ -1,0 +1,1 @@
+"""Files and frames, as typed batches of the columns asked for."""

@@ -1,0 +1,105 @@
+"""What every kind of data looks like to the layers above: a source, its tables, their batches."""
+
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+import polars as pl
+
+from leastwise.errors import LeastwiseError, did_you_mean, listed
+
+
+class Kind(StrEnum):
+    """How a column is read. The first four are what a column can turn out to be."""
+
+    NUMBER = "number"  # any numeric type
+    TEXT = "text"  # String, Categorical or Enum
+    BOOLEAN = "boolean"
+    DATE = "date"  # Date, Datetime, Duration or Time
+    ANY = "any"  # whichever of those fits; a stray word among numbers is refused
+    LABEL = "label"  # as ANY, but words among numbers, or codes such as 007, make it text
+    VERBATIM = "verbatim"  # to be copied to an output: cells of a text file stay as written
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive rows of a table."""
+
+    frame: pl.DataFrame
+    start: int
+    """The position of the first row in its table, from 0."""
+    place: Callable[[int], str]
+    """Where a row of this batch is, for a message: 'line 212 of sales.csv', or 'row 7'."""
+
+
+class Table(ABC):
+    """Chosen columns of a source, with settled kinds. It can be read any number of times."""
+
+    kinds: Mapping[str, Kind]
+    """For each column asked for: NUMBER, TEXT, BOOLEAN, DATE, or VERBATIM if asked so."""
+    notes: Sequence[str] = ()
+    """What the user must know about how these columns were read."""
+    held: pl.DataFrame | None = None
+    """All the rows, if they are in memory."""
+    parsed: bool = False
+    """Whether each reading parses text again, so that many passes should use a copy."""
+
+    @abstractmethod
+    def batches(self) -> Iterator[Batch]:
+        """Yield all rows in order, in bounded memory, cut the same way on any machine."""
+
+    @abstractmethod
+    def count(self) -> int:
+        """Return the number of rows, reading as little as possible."""
+
+    def pieces(self) -> Sequence["Table"]:
+        """Cut the table into consecutive, picklable tables that workers can read on their own."""
+        return [self]
+
+    def verify(self) -> bool:
+        """Refuse if the source has changed since it was opened; return False if it cannot tell."""
+        return False
+
+
+class Source(ABC):
+    """Data with named columns, not yet read."""
+
+    name: str
+    """For messages: 'sales.csv', or 'the data'."""
+    columns: Sequence[str]
+    index_columns: Sequence[str] = ()
+    """Columns that only number or name the rows, which `.` leaves out."""
+
+    @abstractmethod
+    def read(self, wanted: Mapping[str, Kind]) -> Table:
+        """Settle how to read the columns named, each of which `find` must know.
+
+        The table's columns carry the names as they were asked for.
+        """
+
+    def match(self, name: str) -> str | None:
+        """Return the column of this name, or the only one that differs in case, space or form."""
+        if name in self.columns:
+            return name
+        alike = [column for column in self.columns if _folded(column) == _folded(name)]
+        return alike[0] if len(alike) == 1 else None
+
+    def find(self, name: str) -> str:
+        """Return the column that `name` means, or refuse with the nearest one."""
+        column = self.match(name)
+        if column is None:
+            hint = did_you_mean(name, self.columns)
+            hint = hint or f" Its columns are {listed([repr(c) for c in self.columns], 12)}."
+            raise LeastwiseError(f"no column {name!r} in {self.name}.{hint}")
+        return column
+
+
+def batch_rows(width: int) -> int:
+    """Return how many rows of `width` columns repay a batch's overhead, in bounded memory."""
+    return max(2**12, min(2**17, 2**23 // max(width, 1)))
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -1,0 +1,1 @@
+"""Folds, scores, tuning, selection and nested assessment."""
