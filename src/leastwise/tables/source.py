@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
 
 import polars as pl
 
@@ -71,6 +72,8 @@ class Source(ABC):
     columns: Sequence[str]
     index_columns: Sequence[str] = ()
     """Columns that only number or name the rows, which `.` leaves out."""
+    paths: Sequence[Path] = ()
+    """The files that it reads."""
 
     @abstractmethod
     def read(self, wanted: Mapping[str, Kind]) -> Table:
