@@ -1,57 +1,129 @@
-"""Tables that are already in memory."""
+"""Tables that are in memory."""
 
-from collections.abc import Iterator, Mapping
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 
 import polars as pl
 
-from leastwise.errors import LeastwiseError
-from leastwise.tables.source import Batch, Kind, Source, Table, batch_rows
+from leastwise.tables.files import Stamp
+from leastwise.tables.guessing import guess
+from leastwise.tables.layout import index_columns
+from leastwise.tables.readings import Reading, stored_kind
+from leastwise.tables.source import Batch, Kind, Place, Source, Table, batch_rows
+
+SNAPSHOT_CELLS = 100_000
+_BATCHES_PER_PIECE = 4
+_TAKE_NUMBERS = (Kind.ANY, Kind.LABEL, Kind.NUMBER)
 
 
+def row_place(row: int) -> str:
+    """Name a row of a frame by its position."""
+    return f"row {row}"
+
+
+def shifted(place: Place, start: int) -> Place:
+    """Return the places of the rows from `start` on."""
+    return partial(_shifted, place, start) if start else place
+
+
+def even_cuts(rows: int, most: int) -> Iterator[tuple[int, int]]:
+    """Yield the start and length of the fewest equal runs of at most `most` rows."""
+    count = -(-rows // most)
+    for start, stop in pairwise(rows * index // (count or 1) for index in range(count + 1)):
+        yield start, stop - start
+
+
+def framed(columns: Sequence[pl.Series], height: int) -> pl.DataFrame:
+    """Gather columns into a frame that keeps its rows even if there are no columns."""
+    return pl.DataFrame({c.name: c for c in columns}) if columns else pl.DataFrame(height=height)
+
+
+@dataclass(eq=False)
 class FrameTable(Table):
     """Rows in memory, served as slices."""
 
-    held: pl.DataFrame
+    frame: pl.DataFrame
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    """Left out, they follow from the frame's types."""
+    width: int | None = None
+    """The source's width. Cutting by it gives every choice of columns the same batches."""
+    place: Place = row_place
+    notes: Sequence[str] = ()
+    stamps: Sequence[Stamp] | None = None
+    """The files that the rows came from; None if the rows may be changed behind our back."""
 
-    def __init__(self, frame: pl.DataFrame, kinds: Mapping[str, Kind] | None = None) -> None:
-        self.held = frame
-        self.kinds = kinds or {column.name: _kind_of(column) for column in frame.get_columns()}
+    def __post_init__(self) -> None:
+        self.held = self.frame
+        self.kinds = self.kinds or {c.name: stored_kind(c) for c in self.frame.get_columns()}
+        self._rows = batch_rows(self.width or self.frame.width)
 
     def batches(self) -> Iterator[Batch]:
-        rows = self.held.height
-        count = -(-rows // batch_rows(self.held.width))
-        for index in range(count):
-            start, stop = rows * index // count, rows * (index + 1) // count
-            yield Batch(self.held.slice(start, stop - start), start, partial(_row, start))
+        for start, length in even_cuts(self.frame.height, self._rows):
+            yield Batch(self.frame.slice(start, length), start, shifted(self.place, start))
 
     def count(self) -> int:
-        return self.held.height
+        return self.frame.height
+
+    def pieces(self) -> Sequence[Table]:
+        return [
+            FrameTable(
+                self.frame.slice(start, length), self.kinds, self.width, shifted(self.place, start)
+            )
+            for start, length in even_cuts(self.frame.height, self._rows * _BATCHES_PER_PIECE)
+        ] or [self]
+
+    def verify(self) -> bool:
+        for stamp in self.stamps or ():
+            stamp.verify()
+        return self.stamps is not None
 
 
-class FrameSource(Source):
+class MemorySource(Source):
+    """Columns in memory, which are looked at only when asked for."""
+
+    def __init__(self, columns: Sequence[str], height: int, name: str) -> None:
+        self.columns, self.height, self.name = columns, height, name
+        self.index_columns = index_columns(columns)
+
+    @abstractmethod
+    def column(self, name: str, kind: Kind) -> pl.Series:
+        """Return a column, sharing its memory if possible."""
+
+    def read(self, wanted: Mapping[str, Kind]) -> Table:
+        columns, kinds, notes = [], {}, []
+        for name, kind in wanted.items():
+            column = self.column(self.find(name), kind)
+            if kind in _TAKE_NUMBERS and (column.dtype.is_float() or column.dtype.is_integer()):
+                kinds[name] = Kind.NUMBER
+            else:
+                reading = guess(column, Reading(kind), row_place)
+                column, kinds[name] = reading.apply(column, row_place), reading.kind
+                notes += reading.notes(name)
+            columns.append(column if column.name == name else column.alias(name))
+        frame = framed(columns, self.height)
+        if frame.height * frame.width > SNAPSHOT_CELLS:
+            return FrameTable(frame, kinds, len(self.columns), notes=notes)
+        return FrameTable(_copied(frame), kinds, len(self.columns), notes=notes, stamps=())
+
+
+class FrameSource(MemorySource):
     """A Polars frame."""
 
     def __init__(self, frame: pl.DataFrame, name: str = "the data") -> None:
-        self.frame, self.name, self.columns = frame, name, frame.columns
+        super().__init__(frame.columns, frame.height, name)
+        self.frame = frame.clone()
 
-    def read(self, wanted: Mapping[str, Kind]) -> Table:
-        columns = [self.frame.get_column(self.find(name)).alias(name) for name in wanted]
-        return FrameTable(pl.DataFrame(columns))
-
-
-def _row(start: int, row: int) -> str:
-    return f"row {start + row}"
+    def column(self, name: str, kind: Kind) -> pl.Series:
+        return self.frame.get_column(name)
 
 
-def _kind_of(column: pl.Series) -> Kind:
-    dtype = column.dtype
-    if dtype.is_numeric() or dtype == pl.Null:
-        return Kind.NUMBER
-    if dtype.is_temporal():
-        return Kind.DATE
-    if dtype == pl.Boolean:
-        return Kind.BOOLEAN
-    if dtype in (pl.String, pl.Categorical, pl.Enum):
-        return Kind.TEXT
-    raise LeastwiseError(f"column {column.name!r} holds {dtype}, which a model cannot use.")
+def _shifted(place: Place, start: int, row: int) -> str:
+    return place(start + row)
+
+
+def _copied(frame: pl.DataFrame) -> pl.DataFrame:
+    # Even a Polars frame may be a view of NumPy arrays, and only joining chunks is sure to copy.
+    return frame.vstack(frame.slice(0, 1)).rechunk().slice(0, frame.height)

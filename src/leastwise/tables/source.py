@@ -11,6 +11,8 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError, did_you_mean, listed
 
+Place = Callable[[int], str]
+
 
 class Kind(StrEnum):
     """How a column is read. The first four are what a column can turn out to be."""
@@ -31,7 +33,7 @@ class Batch:
     frame: pl.DataFrame
     start: int
     """The position of the first row in its table, from 0."""
-    place: Callable[[int], str]
+    place: Place
     """Where a row of this batch is, for a message: 'line 212 of sales.csv', or 'row 7'."""
 
 
@@ -84,19 +86,29 @@ class Source(ABC):
 
     def match(self, name: str) -> str | None:
         """Return the column of this name, or the only one that differs in case, space or form."""
-        if name in self.columns:
-            return name
-        alike = [column for column in self.columns if _folded(column) == _folded(name)]
-        return alike[0] if len(alike) == 1 else None
+        return match_column(name, self.columns)
 
     def find(self, name: str) -> str:
         """Return the column that `name` means, or refuse with the nearest one."""
-        column = self.match(name)
-        if column is None:
-            hint = did_you_mean(name, self.columns)
-            hint = hint or f" Its columns are {listed([repr(c) for c in self.columns], 12)}."
-            raise LeastwiseError(f"no column {name!r} in {self.name}.{hint}")
-        return column
+        return find_column(name, self.columns, self.name)
+
+
+def match_column(name: str, columns: Sequence[str]) -> str | None:
+    """Return the column of this name, or the only one that differs in case, space or form."""
+    if name in columns:
+        return name
+    alike = [column for column in columns if _folded(column) == _folded(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def find_column(name: str, columns: Sequence[str], owner: str) -> str:
+    """Return the column of `owner` that `name` means, or refuse with the nearest one."""
+    column = match_column(name, columns)
+    if column is None:
+        hint = did_you_mean(name, columns)
+        hint = hint or f" Its columns are {listed([repr(c) for c in columns], 12)}."
+        raise LeastwiseError(f"no column {name!r} in {owner}.{hint}")
+    return column
 
 
 def batch_rows(width: int) -> int:

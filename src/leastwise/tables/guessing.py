@@ -1,0 +1,127 @@
+"""Work out from a column's cells which kind it is, and how it is written."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from leastwise.errors import LeastwiseError
+from leastwise.tables.dates import DATE_LIKE, date_order, two_way_dates
+from leastwise.tables.numerals import NUMBER_LIKE, TWO_WAYS, common_symbol, decimal_mark
+from leastwise.tables.readings import Reading, as_factor, misfit, refuse_first, stored_kind
+from leastwise.tables.source import Kind, Place
+
+_UNDECIDED = (Kind.ANY, Kind.LABEL)
+# As numbers, 007 would lose its zeros, and a long identifier its last digits.
+_CODE = r"^0\d+$|^\d{16,}$"
+_WITH_UNIT = r"^[+\-−]?\d[\d.,]* ?(?<unit>[\pL°][\pL°/²³ ]{0,11})$"
+_SAMPLE = 2_000
+
+
+def guess(column: pl.Series, asked: Reading, place: Place) -> Reading:
+    """Return how to read a column, as far as these rows of it show."""
+    if asked.kind is Kind.VERBATIM:
+        return asked
+    stored = stored_kind(column)
+    if asked.kind is Kind.TEXT:
+        return asked
+    if asked.kind in _UNDECIDED and not (asked.written and stored is Kind.TEXT):
+        if asked.kind is Kind.ANY and column.dtype == pl.String:
+            _refuse_numbers_in_text(column, asked, place)
+        return replace(asked, kind=stored, empty=column.null_count() == len(column))
+    if stored is not Kind.TEXT:
+        return asked
+    return _guess_from_cells(column.cast(pl.String), asked, place)
+
+
+def _guess_from_cells(column: pl.Series, asked: Reading, place: Place) -> Reading:
+    if asked.kind in (Kind.ANY, Kind.NUMBER) and _has_plain_decimals(column, asked):
+        notation = replace(asked.notation, decimal=".")
+        return replace(asked, kind=Kind.NUMBER, notation=notation, guessed=asked.kind is Kind.ANY)
+    cells = asked.present(column).drop_nulls()
+    if cells.is_empty():
+        kind = Kind.NUMBER if asked.kind in _UNDECIDED else asked.kind
+        return replace(asked, kind=kind, empty=True)
+    kind = _kind_of(cells, asked.kind) if asked.kind in _UNDECIDED else asked.kind
+    if kind is Kind.TEXT and asked.kind is Kind.ANY:
+        _refuse_units(column, cells, place)
+    reading = _with_conventions(replace(asked, kind=kind, guessed=asked.kind is Kind.ANY), cells)
+    if asked.kind is Kind.LABEL and not reading.doubtful and not _fits(reading, cells, place):
+        return replace(asked, kind=Kind.TEXT)
+    return reading
+
+
+def _fits(reading: Reading, cells: pl.Series, place: Place) -> bool:
+    try:
+        reading.apply(cells, place)
+    except LeastwiseError:
+        return False
+    return True
+
+
+def _has_plain_decimals(column: pl.Series, asked: Reading) -> bool:
+    """Recognise the commonest column of all without the cost of the full rules."""
+    return (
+        asked.notation.decimal != ","
+        and column.cast(pl.Float64, strict=False).null_count() == column.null_count()
+        and column.head(_SAMPLE).str.contains(r"\.(?:\d\d?|\d{4,})$").any()
+    )
+
+
+def _kind_of(cells: pl.Series, asked: Kind) -> Kind:
+    distinct = cells.unique()
+    if distinct.str.contains(r"(?i)^(?:true|false)$").all():
+        return Kind.BOOLEAN
+    for kind, pattern in [(Kind.DATE, DATE_LIKE), (Kind.NUMBER, NUMBER_LIKE)]:
+        if asked is Kind.ANY and _mostly(pattern, cells, distinct):
+            return kind
+        if distinct.str.contains(pattern).all():
+            return Kind.TEXT if distinct.str.contains(_CODE).any() else kind
+    return Kind.TEXT
+
+
+def _mostly(pattern: str, cells: pl.Series, distinct: pl.Series) -> bool:
+    """Tell whether half of the cells match, or most of the different ones."""
+    matches = distinct.str.contains(pattern).sum()
+    if matches == 0:
+        return False
+    return 2 * matches > len(distinct) or 2 * cells.str.contains(pattern).sum() >= len(cells)
+
+
+def _with_conventions(reading: Reading, cells: pl.Series) -> Reading:
+    if reading.kind is Kind.DATE:
+        order = reading.order or date_order(cells)
+        return replace(reading, order=order, doubtful=not order and two_way_dates(cells).any())
+    if reading.kind is Kind.NUMBER:
+        decimal = reading.notation.decimal or decimal_mark(cells)
+        notation = replace(reading.notation, decimal=decimal, symbol=common_symbol(cells))
+        doubtful = not decimal and cells.str.contains(TWO_WAYS).any()
+        if doubtful and not reading.two_way_numbers(cells).any():
+            notation = replace(notation, decimal=".")  # unless the rest of the file objects
+        return replace(reading, notation=notation, doubtful=doubtful)
+    return reading
+
+
+def _refuse_units(column: pl.Series, cells: pl.Series, place: Place) -> None:
+    """Refuse measurements such as '12.5 kg', but not a few levels such as '36 months'."""
+    distinct = cells.unique()
+    units = distinct.str.extract(_WITH_UNIT).drop_nulls()
+    if len(units) > max(12, len(distinct) / 2) and units.n_unique() <= 3:
+        reason = f"has a unit. Remove the units, or write {as_factor(column.name)} for levels."
+        refuse_first(column, column.str.strip_chars().str.contains(_WITH_UNIT), place, reason)
+
+
+def _refuse_numbers_in_text(column: pl.Series, asked: Reading, place: Place) -> None:
+    """Refuse a frame's text column that would make a level of every number."""
+    sample = column.gather_every(len(column) // _SAMPLE + 1)
+    if not sample.str.contains(r"\d").any():
+        return
+    cells = asked.present(sample).drop_nulls()
+    if not _mostly(NUMBER_LIKE, cells, cells.unique()):
+        return
+    way_out = f"Convert the column to numbers, or write {as_factor(column.name)} for levels."
+    words = (~column.str.strip_chars().str.contains(NUMBER_LIKE)).arg_true()
+    if len(words):
+        raise misfit(column.name, place(words[0]), column[words[0]], f"is not a number. {way_out}")
+    raise LeastwiseError(
+        f"column {column.name!r} holds numbers as text, such as {cells[0]!r}. {way_out}"
+    )

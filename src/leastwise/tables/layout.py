@@ -1,0 +1,219 @@
+"""Which rows of a text file or a sheet are the header, and which are data."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import polars as pl
+
+from leastwise.errors import LeastwiseError
+from leastwise.tables.options import Options, override
+from leastwise.tables.source import Place
+
+HEAD_ROWS = 200
+"""How far down the header is looked for."""
+MAX_COLUMNS = 50_000
+
+Lines = Sequence[int] | pl.Series
+"""The line on which each row starts."""
+
+_NUMBER = re.compile(r"[-+−($€£¥ ]*[.,]?\d[-+\d.,'’:/ \xa0eE]*[)%$€£ ]*")
+_NO_VALUE = re.compile(r"(?i)|na|n/a|nan|null|[-–—.]|[-+]?inf")
+_INDEX = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|\.\.\.1")
+_TOTAL = re.compile(
+    r"(?i)((grand|sub|overall)[- ]?)?(total[se]?|totaal|sum|summe|(ins)?gesamt|итого|合计|合計)"
+    r"( général| general| geral| ?\(.*\))?[ :]*"
+)
+_AVERAGE = re.compile(r"(?i)(average|mean|median)[ :]*")
+
+
+class Row(NamedTuple):
+    """A row near the top, and the lines on which it starts and ends."""
+
+    line: int
+    last_line: int
+    cells: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The shape of a table."""
+
+    positions: dict[str, int]
+    """Where each column stands. Those with neither a name nor values are left out."""
+    width: int
+    """How many cells a row has."""
+    first_line: int
+    """The line or row on which the data start, from 1."""
+
+
+def find_layout(head: Sequence[Row], options: Options, name: str, unit: str) -> Layout:
+    """Find the header among the first rows; `unit` is what messages call one: line or row."""
+    rows = [Row(*row[:2], [cell.strip() for cell in row.cells]) for row in head]
+    rows = [row for row in rows if any(row.cells)]
+    if not rows:
+        raise LeastwiseError(f"{name} is empty.")
+    if max(len(row.cells) for row in rows) > MAX_COLUMNS:
+        raise LeastwiseError(f"{name} has more than the limit of {MAX_COLUMNS:,} columns.")
+    header = _header(rows, options, name, unit)
+    first_line = options.first_row or header.last_line + 1
+    body = [row for row in rows if row.line >= first_line]
+    if options.first_row is None and header.line:
+        _refuse_units_row(body, options.names or header.cells, options, name, unit)
+    names = _names(options.names or header.cells, body)
+    refuse_repeats([cell for cell in names if cell], name)
+    positions = {
+        cell or f"Unnamed: {position}": position
+        for position, cell in enumerate(names)
+        if cell or any(any(row.cells[position : position + 1]) for row in body)
+    }
+    return Layout(positions, len(names), first_line)
+
+
+def index_columns(names: Sequence[str]) -> list[str]:
+    """Return the names that pandas, R and we give to a column that had none."""
+    return [name for name in names if _INDEX.fullmatch(name)]
+
+
+def refuse_repeats(names: Sequence[str], owner: str) -> None:
+    """Refuse two columns of one name."""
+    if len(set(names)) < len(names):
+        name, count = Counter(names).most_common(1)[0]
+        raise LeastwiseError(f"{owner} has {count} columns named {name!r}. Rename all but one.")
+
+
+def without_blank_rows(cells: pl.DataFrame, lines: Lines) -> tuple[pl.DataFrame, Lines]:
+    """Drop the rows that have nothing in any cell."""
+    if any(column.dtype != pl.String and not column.has_nulls() for column in cells):
+        return cells, lines
+    if not cells.select(_is_blank(cells.to_series(0)).any()).item():
+        return cells, lines
+    filled = cells.select(~pl.all_horizontal(map(_is_blank, cells))).to_series()
+    return cells.filter(filled), pl.Series(lines).filter(filled)
+
+
+def _is_blank(column: pl.Series) -> pl.Expr:
+    cell = pl.col(column.name)
+    if column.dtype != pl.String:
+        return cell.is_null()
+    return cell.is_null() | (cell.str.strip_chars() == "")
+
+
+def rows_before_total(last: pl.DataFrame, place: Place, total: str | None) -> int:
+    """Return how many of a table's last rows are observations; refuse a total unless told."""
+    rows = last.height
+    if total == "keep":
+        return rows
+    for row in reversed(range(max(rows - 20, 0), rows)):
+        named = last.row(row, named=True).items()
+        cells = {column: cell for column, cell in named if cell is not None and str(cell).strip()}
+        label = next((cell for column, cell in cells.items() if _sums_up(cell, last[column])), None)
+        if label is not None and total is None:
+            raise LeastwiseError(
+                f"{place(row)} is labelled {label!r}: a total is not an observation. "
+                f"Delete it, or use {override('total', 'drop')} ('keep' if it is one)."
+            )
+        if label is not None:
+            rows = row
+        elif len(cells) > 1 or last.width == 1:  # only footnotes may follow a total
+            break
+    return rows
+
+
+def _sums_up(cell: object, column: pl.Series) -> bool:
+    if not isinstance(cell, str):
+        return False
+    # "Mean" on other rows too is a level.
+    once = _AVERAGE.fullmatch(cell.strip()) and (column == cell).sum() == 1
+    return bool(once or _TOTAL.fullmatch(cell.strip()))
+
+
+def _header(rows: Sequence[Row], options: Options, name: str, unit: str) -> Row:
+    if options.header == 0 or (options.names and options.header is None):
+        return Row(0, 0, [])
+    if options.header is not None:
+        for row in rows:
+            if row.line == options.header:
+                return row
+        raise LeastwiseError(f"{unit} {options.header} of {name} is empty: it is not the header.")
+    index = _first_full_row(rows)
+    if not _is_data(rows[index], rows[index + 1 :]):
+        return rows[index]
+    above = [row for row in rows[:index] if not _is_data(row, rows[index:])]
+    if above:
+        line, last_line, (first, *rest) = above[-1]
+        # NumPy writes the header as a comment, but "# of rooms" is a name.
+        return Row(line, last_line, [re.sub(r"^# (?=\S+$)", "", first), *rest])
+    raise LeastwiseError(
+        f"{name} has no header: {unit} {rows[0].line} holds numbers. Name the columns with "
+        f"{override('names', ['y', 'x'])}, or if those are names, use "
+        f"{override('header', rows[0].line)}."
+    )
+
+
+def _first_full_row(rows: Sequence[Row]) -> int:
+    """Return the first row that fills the usual columns, as titles and comments do not."""
+    later = rows[len(rows) // 2 :]
+    filled = Counter(position for row in later for position, cell in enumerate(row.cells) if cell)
+    usual = sorted(position for position, count in filled.items() if 2 * count > len(later))
+    named = usual[1:] or usual  # an index column has no name
+    for index, row in enumerate(rows):
+        full = all(position < len(row.cells) and row.cells[position] for position in named)
+        if full and not row.cells[0].startswith("# "):
+            return index
+    return 0
+
+
+def _under_numbers(row: Row, below: Sequence[Row]) -> dict[int, str]:
+    """Return the cells of a row in the columns that are numeric further down."""
+    cells = {}
+    for position, cell in enumerate(row.cells):
+        column = [other.cells[position] for other in below[:10] if position < len(other.cells)]
+        if 2 * sum(bool(_NUMBER.fullmatch(other)) for other in column) > len(column):
+            cells[position] = cell
+    return cells
+
+
+def _is_data(row: Row, below: Sequence[Row]) -> bool:
+    cells = _under_numbers(row, below).values() if below else row.cells
+    values = [cell for cell in cells if not _NO_VALUE.fullmatch(cell)]
+    return bool(values) and all(_NUMBER.fullmatch(cell) for cell in values)
+
+
+def _refuse_units_row(
+    body: Sequence[Row], names: Sequence[str], options: Options, name: str, unit: str
+) -> None:
+    if len(body) < 2:
+        return
+    line, last_line, row = body[0]
+    cells = {
+        position: cell
+        for position, cell in _under_numbers(body[0], body[1:]).items()
+        if (cell == "-" or not _NO_VALUE.fullmatch(cell)) and cell not in (options.missing or ())
+    }
+    # A dash is the unit of a pure number, but beside a name it is a missing value.
+    unit_like = set(cells.values()) != {"-"} or set(row) == {"-", ""}
+    if len(cells) > 1 and unit_like and not any(map(_NUMBER.match, cells.values())):
+        position, cell = max(cells.items(), key=lambda item: item[1] != "-")
+        column = names[position] if position < len(names) else ""
+        raise LeastwiseError(
+            f"column {column!r}, {unit} {line} of {name}: {cell!r} looks like a unit or a second "
+            f"header. Skip that {unit} with {override('first_row', last_line + 1)}."
+        )
+
+
+def _names(header: Sequence[str], body: Sequence[Row]) -> list[str]:
+    """Return a name, perhaps empty, for each cell of a row."""
+    names = [unicodedata.normalize("NFC", " ".join(cell.split())) for cell in header]
+    widths = {len(row.cells) for row in body}
+    if len(widths) != 1:
+        return names
+    width = widths.pop()
+    if width < len(names):
+        return names if any(names[width:]) else names[:width]
+    if any(any(row.cells[len(names) :]) for row in body):
+        return names
+    return names + [""] * (width - len(names))

@@ -1,0 +1,226 @@
+"""Turn a stored column into one of a settled kind, or name the cell that does not fit."""
+
+from dataclasses import dataclass, field, replace
+from typing import NoReturn
+
+import polars as pl
+
+from leastwise.errors import LeastwiseError
+from leastwise.tables.dates import date_order, parse_dates, two_way_dates
+from leastwise.tables.numerals import NUMBER_LIKE, TWO_WAYS, Notation, decimal_mark
+from leastwise.tables.options import override
+from leastwise.tables.source import Kind, Place
+
+# None of these can be a number, a date or a truth value; but "Na" and "-" can be levels.
+_NO_VALUE = ["", "na", "n/a", "nan", "null", "-", "–", "—", "."]
+_TRUTH = {"true": 1.0, "false": 0.0}
+_EMPTY: dict[Kind, pl.DataType] = {
+    Kind.NUMBER: pl.Float64(),
+    Kind.TEXT: pl.String(),
+    Kind.BOOLEAN: pl.Boolean(),
+    Kind.DATE: pl.Date(),
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How one column of one file or frame is read."""
+
+    kind: Kind
+    written: bool = False
+    """Whether its text is cells of a file, to be tidied, and not values that a program made."""
+    missing: tuple[str, ...] | None = None
+    notation: Notation = field(default_factory=Notation)
+    doubts_point: bool = False
+    """Whether 1.200 needs proof that it is not 1200, as in files with semicolons."""
+    order: str | None = None
+    guessed: bool = False
+    """Whether the kind was left to the cells."""
+    empty: bool = False
+    """Whether the kind is arbitrary, for want of any value."""
+    doubtful: bool = False
+    """Whether cells such as 1,200 or 03/04/2024 were seen, and nothing to settle them."""
+    dtype: pl.DataType | None = None
+    """The type to end in, where parts store the column in different ones."""
+
+    @property
+    def plain(self) -> bool:
+        """Whether any cell that an ordinary parser takes for a number is that number."""
+        decimal = self.notation.decimal or ("," if self.doubts_point else ".")
+        return self.kind is Kind.NUMBER and decimal == "." and not self.notation.symbol
+
+    def apply(self, column: pl.Series, place: Place) -> pl.Series:
+        """Return the column as this kind."""
+        if self.kind is Kind.VERBATIM:
+            values = column
+        elif column.null_count() == len(column) and stored_kind(column) is not self.kind:
+            values = pl.Series(dtype=_EMPTY[self.kind]).clear(len(column))
+        elif self.kind is Kind.TEXT:
+            values = self._text(column)
+        elif self.kind is Kind.DATE:
+            values = self._dates(column, place)
+        elif self.kind is Kind.BOOLEAN:
+            values = self._booleans(column, place)
+        else:
+            values = self._numbers(column, place)
+        return (values if self.dtype is None else values.cast(self.dtype)).alias(column.name)
+
+    def notes(self, name: str) -> list[str]:
+        """Return what the user must know about reading a column this way."""
+        symbol = self.notation.symbol
+        if symbol == "%":
+            return [f"Column {name!r} is in percent: 5% was read as 5."]
+        return [f"The sign {symbol!r} in column {name!r} was ignored."] if symbol else []
+
+    def present(self, cells: pl.Series) -> pl.Series:
+        """Tidy cells that should hold numbers, dates or truth values; null the missing ones."""
+        cells = tidy(cells)
+        absent = cells.str.to_lowercase().is_in(_NO_VALUE)
+        return cells.set(absent | cells.is_in(self.missing) if self.missing else absent, None)
+
+    def _text(self, column: pl.Series) -> pl.Series:
+        if stored_kind(column) is not Kind.TEXT:
+            column = as_text(column)
+        if self.written:
+            column = tidy(column)
+            missing = ("NA",) if self.missing is None else self.missing
+            return column.set(column.is_in(["", *missing]), None)
+        if self.missing:
+            return column.set(column.cast(pl.String).is_in(self.missing), None)
+        return column
+
+    def _numbers(self, column: pl.Series, place: Place) -> pl.Series:
+        kind = stored_kind(column)
+        if kind is Kind.DATE:
+            refuse_first(column, column.is_not_null(), place, "is not a number.")
+        if kind is Kind.TEXT:
+            column = self._parse_numbers(column.cast(pl.String), place)
+        elif kind is Kind.BOOLEAN or column.dtype.is_decimal() or column.dtype == pl.Null:
+            column = column.cast(pl.Float64)
+        if self.missing:
+            codes = self.notation.parse(pl.Series(self.missing)).drop_nulls()
+            codes = codes.cast(column.dtype if column.dtype.is_float() else pl.Float64)
+            column = column.set(column.cast(codes.dtype).is_in(codes.implode()), None)
+        return column
+
+    def _parse_numbers(self, column: pl.Series, place: Place) -> pl.Series:
+        notation = self.notation
+        if notation.decimal is None and self.doubts_point:
+            notation = self._prove_decimal(column, place)
+        values = notation.parse_plain(column)
+        if values.null_count() == column.null_count():
+            return values
+        if notation.decimal is None and (notation := self._prove_decimal(column, place)).decimal:
+            values = notation.parse_plain(column)
+        rows = (values.is_null() & column.is_not_null()).arg_true()
+        cells = self.present(column.gather(rows))
+        rest = notation.parse(cells)
+        if self.kind is Kind.BOOLEAN or values.null_count() == len(values):
+            truth = cells.str.to_lowercase().replace_strict(_TRUTH, default=None)
+            rest = rest.fill_null(truth)
+        if (unread := rest.is_null() & cells.is_not_null()).any():
+            reason = self._why_not(cells.filter(unread).head(1), notation)
+            refuse_first(cells, unread, lambda row: place(rows[row]), reason)
+        return values.scatter(rows, rest)
+
+    def _prove_decimal(self, column: pl.Series, place: Place) -> Notation:
+        """Settle the decimal mark on these cells, when the earlier ones were whole numbers."""
+        if not column.str.contains("[.,]").any():
+            return self.notation
+        cells = self.present(column)
+        mark = decimal_mark(cells)
+        if mark is None and (doubtful := self.two_way_numbers(cells)).any():
+            way_out = f"State the decimal mark: {override('decimal', '.')}."
+            refuse_first(cells, doubtful, place, f"could have decimals or thousands. {way_out}")
+        return replace(self.notation, decimal=mark)
+
+    def two_way_numbers(self, cells: pl.Series) -> pl.Series:
+        """Mark the cells that cannot be read without knowing the decimal mark."""
+        doubtful = cells.str.contains(TWO_WAYS)
+        return doubtful if self.doubts_point else doubtful & cells.str.contains(",")
+
+    def _why_not(self, cell: pl.Series, notation: Notation) -> str:
+        if self.kind is Kind.BOOLEAN:
+            return "is not true or false."
+        levels = f" For levels, write {as_factor(cell.name)}." if self.guessed else ""
+        if cell.str.contains(NUMBER_LIKE).item():
+            mark = "comma" if notation.decimal == "," else "point"
+            sign = f"the sign {notation.symbol!r}" if notation.symbol else "no unit"
+            return f"is not a number like the others, with a decimal {mark} and {sign}.{levels}"
+        if not self.written:
+            return "is not a number."
+        way_out = override("missing", cell.item()[:40])
+        return f"is not a number. Mend it, or if it means missing, use {way_out}.{levels}"
+
+    def _booleans(self, column: pl.Series, place: Place) -> pl.Series:
+        if column.dtype == pl.Boolean:
+            return column
+        values = self._numbers(column, place).cast(pl.Float64).fill_nan(None)
+        if (odd := (values != 0) & (values != 1)).any():
+            refuse_first(column, odd, place, "is not true or false.")
+        return values.cast(pl.Boolean)
+
+    def _dates(self, column: pl.Series, place: Place) -> pl.Series:
+        if column.dtype.is_temporal():
+            return column
+        cells = self.present(as_text(column))
+        order = self.order or date_order(cells)
+        if order is None and (doubtful := two_way_dates(cells)).any():
+            way_out = f"State the order: {override('dates', 'day-first')}."
+            refuse_first(
+                cells, doubtful, place, f"could have the day or the month first. {way_out}"
+            )
+        values = parse_dates(cells, order or "day-first")
+        if values.null_count() > cells.null_count():
+            what = f"{order} date" if order else "date"
+            unread = values.is_null() & cells.is_not_null()
+            refuse_first(cells, unread, place, f"is not a {what}. Write it like 2024-01-31.")
+        return values
+
+
+def stored_kind(column: pl.Series) -> Kind:
+    """Return the kind that a column's type stands for, or refuse the type."""
+    dtype = column.dtype
+    if dtype.is_numeric() or dtype == pl.Null:
+        return Kind.NUMBER
+    if dtype in (pl.String, pl.Categorical, pl.Enum):
+        return Kind.TEXT
+    if dtype == pl.Boolean:
+        return Kind.BOOLEAN
+    if dtype.is_temporal():
+        return Kind.DATE
+    raise LeastwiseError(
+        f"column {column.name!r} holds {dtype}. A model needs one number, text, truth value "
+        "or date in each row."
+    )
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Write values as a file would: 7.0 is '7', for a gap turns whole numbers into floats."""
+    if column.dtype.is_float():
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return column.dt.to_string() if column.dtype == pl.Duration else column.cast(pl.String)
+
+
+def as_factor(name: str) -> str:
+    """Show how a formula asks for a column's levels."""
+    return f"C({name})" if name.isidentifier() else f"C(`{name}`)"
+
+
+def tidy(cells: pl.Series) -> pl.Series:
+    """Remove the differences between cells that cannot be seen."""
+    if cells.str.contains(r"[^ -~]").any():
+        cells = cells.str.normalize("NFC").str.replace_many(["\xa0", "\0", "\r\n"], [" ", "", "\n"])
+    return cells.str.strip_chars()
+
+
+def refuse_first(cells: pl.Series, wrong: pl.Series, place: Place, reason: str) -> NoReturn:
+    """Refuse the first of the cells marked as wrong."""
+    row = wrong.arg_true()[0]
+    raise misfit(cells.name, place(row), as_text(cells.slice(row, 1)).item(), reason)
+
+
+def misfit(column: str, place: str, cell: str, reason: str) -> LeastwiseError:
+    """Return the failure for one cell."""
+    shown = cell if len(cell) <= 60 else f"{cell[:57]}..."
+    return LeastwiseError(f"column {column!r}, {place}: {shown!r} {reason}")

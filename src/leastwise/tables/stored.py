@@ -1,0 +1,122 @@
+"""Sources made of parts: held in memory if they are small, and streamed if not."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate
+
+import polars as pl
+
+from leastwise.errors import LeastwiseError
+from leastwise.tables.files import Stamp
+from leastwise.tables.frames import FrameTable, even_cuts, shifted
+from leastwise.tables.layout import index_columns
+from leastwise.tables.parts import HELD_BYTES, Block, Part
+from leastwise.tables.settling import Plan, own_names, reconcile, settle
+from leastwise.tables.source import Batch, Kind, Place, Source, Table, batch_rows, match_column
+
+
+class StoredSource(Source):
+    """The rows of one or more parts, one after another."""
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self.parts, first = parts, parts[0]
+        self.name = first.name if len(parts) == 1 else f"{first.name} and the files after it"
+        self.columns = columns = list(first.columns)
+        for part in parts[1:]:
+            if part.columns != first.columns:
+                columns += [name for name in part.columns if match_column(name, columns) is None]
+        self.index_columns = index_columns(columns)
+        self.paths = [stamp.path for stamp in _stamps(parts)]
+
+    def read(self, wanted: Mapping[str, Kind]) -> Table:
+        for name in wanted:
+            self.find(name)
+        for stamp in _stamps(self.parts):
+            stamp.verify()
+        if sum(part.size for part in self.parts) <= HELD_BYTES:
+            return self._hold(wanted)
+        plans = [settle(part, wanted, _stored(part, wanted)) for part in self.parts]
+        kinds = reconcile(plans, wanted)
+        return StreamedTable(plans, kinds, len(self.columns), _notes(plans))
+
+    def _hold(self, wanted: Mapping[str, Kind]) -> Table:
+        stored = [list(_stored(part, wanted)) for part in self.parts]
+        plans = [settle(p, wanted, blocks) for p, blocks in zip(self.parts, stored, strict=True)]
+        kinds = reconcile(plans, wanted)
+        pairs = [(plan, b) for plan, blocks in zip(plans, stored, strict=True) for b in blocks]
+        pairs = [(plan, block) for plan, block in pairs if block.height]
+        if not pairs:
+            raise LeastwiseError(f"there are column names in {self.name}, but no rows.")
+        frame = pl.concat([plan.apply(block) for plan, block in pairs], how="vertical_relaxed")
+        starts = [0, *accumulate(block.height for _, block in pairs)]
+        place = partial(_place, starts, [block.place for _, block in pairs])
+        stamps = _stamps(self.parts)
+        return FrameTable(frame.rechunk(), kinds, len(self.columns), place, _notes(plans), stamps)
+
+
+@dataclass(eq=False)
+class StreamedTable(Table):
+    """Parts that are read again for every pass."""
+
+    plans: Sequence[Plan]
+    kinds: Mapping[str, Kind]
+    width: int
+    """The source's width. Cutting by it gives every choice of columns the same batches."""
+    notes: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        self.parsed = any(plan.part.parsed for plan in self.plans)
+        self._count: int | None = None
+
+    def batches(self) -> Iterator[Batch]:
+        self.verify()
+        done = 0
+        for plan in self.plans:
+            for block in plan.blocks():
+                frame = plan.apply(block)
+                for start, length in even_cuts(block.height, batch_rows(self.width)):
+                    place = shifted(block.place, start)
+                    yield Batch(frame.slice(start, length), done + start, place)
+                done += block.height
+        self.verify()
+        self._count = done
+
+    def count(self) -> int:
+        if self._count is None:
+            self._count = sum(plan.part.count() for plan in self.plans)
+        return self._count
+
+    def pieces(self) -> Sequence[Table]:
+        return [
+            StreamedTable([replace(plan, part=piece)], self.kinds, self.width)
+            for plan in self.plans
+            for piece in plan.part.pieces()
+        ]
+
+    def verify(self) -> bool:
+        parts = [plan.part for plan in self.plans]
+        for stamp in _stamps(parts):
+            stamp.verify()
+        return all(part.file is not None for part in parts)
+
+
+def _stored(part: Part, wanted: Mapping[str, Kind]) -> Iterator[Block]:
+    return part.blocks(list(own_names(part, wanted).values()))
+
+
+def _stamps(parts: Sequence[Part]) -> list[Stamp]:
+    return [p.file.content for p in parts if p.file and isinstance(p.file.content, Stamp)]
+
+
+def _notes(plans: Sequence[Plan]) -> list[str]:
+    notes = [note for plan in plans for note in plan.part.notes]
+    for plan in plans:
+        notes += [note for name, how in plan.readings.items() for note in how.notes(name)]
+    return list(dict.fromkeys(notes))
+
+
+def _place(starts: Sequence[int], places: Sequence[Place], row: int) -> str:
+    index = bisect_right(starts, row) - 1
+    return places[index](row - starts[index])

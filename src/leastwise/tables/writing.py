@@ -1,0 +1,103 @@
+"""Write results whole or not at all."""
+
+import os
+import stat
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+from leastwise.errors import LeastwiseError
+
+_SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
+_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+_HARMLESS = r"^\s*[+-](?:[\p{Sc}\d.,' ]*(?:[eE][+-]?\d+)?%?|inf)\s*$"
+
+
+@contextmanager
+def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a temporary path, which takes the place of `path` only if all goes well."""
+    target = Path(os.path.realpath(Path(path).expanduser()))
+    temporary = target.parent / f".{os.urandom(6).hex()}{target.suffix}"
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise LeastwiseError(f"cannot write {str(path)!r}: it is not a file. Name a file.")
+        temporary.touch(exist_ok=False)
+        if target.exists():
+            temporary.chmod(stat.S_IMODE(target.stat().st_mode))
+        yield temporary
+        temporary.replace(target)
+    except OSError as error:
+        absent = not target.parent.is_dir()
+        reason = "its folder does not exist" if absent else error.strerror or error
+        raise LeastwiseError(f"cannot write {str(path)!r}: {reason}.") from None
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def write_table(frames: Iterable[pl.DataFrame], path: Path | None) -> None:
+    """Stream frames to a CSV, TSV or Parquet file, or as CSV to standard output."""
+    if path is None:
+        sys.stdout.flush()
+        _write_text(frames, sys.stdout.buffer, ",")
+        return
+    suffix = path.suffix.lower()
+    if suffix != ".parquet" and suffix not in _SEPARATORS:
+        raise LeastwiseError(f"cannot write {path.name!r}: end it in .csv, .tsv or .parquet.")
+    with atomic(path) as temporary, temporary.open("wb") as stream:
+        if suffix == ".parquet":
+            _write_parquet(iter(frames), stream)
+        else:
+            _write_text(frames, stream, _SEPARATORS[suffix])
+
+
+def _write_text(frames: Iterable[pl.DataFrame], stream: BinaryIO, separator: str) -> None:
+    for index, frame in enumerate(frames):
+        if index == 0:
+            header = _defused(pl.Series(frame.columns)).to_frame().transpose()
+            stream.write(header.write_csv(include_header=False, separator=separator).encode())
+        cells = pl.DataFrame({column.name: _writable(column) for column in frame})
+        stream.write(cells.write_csv(include_header=False, separator=separator).encode())
+    stream.flush()
+
+
+def _writable(column: pl.Series) -> pl.Series:
+    dtype = column.dtype
+    if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
+        raise LeastwiseError(f"CSV cannot hold column {column.name!r} ({dtype}). Write .parquet.")
+    if dtype == pl.Duration:
+        return column.dt.to_string()
+    is_text = dtype in (pl.String, pl.Categorical, pl.Enum)
+    return _defused(column.cast(pl.String)) if is_text else column
+
+
+def _defused(cells: pl.Series) -> pl.Series:
+    """Put an apostrophe before what a spreadsheet would run as a formula."""
+    risky = cells.str.contains(_FORMULA) & ~cells.str.contains(_HARMLESS)
+    return ("'" + cells).zip_with(risky, cells) if risky.any() else cells
+
+
+def _write_parquet(frames: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
+    from polars.io.plugins import register_io_source
+
+    first = next(frames, pl.DataFrame())
+    failures: list[BaseException] = []
+
+    def produce(*_: object) -> Iterator[pl.DataFrame]:
+        # Polars would wrap our own failures in one of its own.
+        try:
+            yield from (frame.cast(first.schema) for frame in chain([first], frames))
+        except BaseException as failure:
+            failures.append(failure)
+
+    try:
+        register_io_source(produce, schema=first.schema).sink_parquet(stream)
+    except pl.exceptions.PolarsError as error:
+        raise OSError(str(error).partition("\n")[0]) from error
+    if failures:
+        raise failures[0]

@@ -1,0 +1,92 @@
+import zipfile
+from datetime import date, datetime
+
+import pytest
+import xlsxwriter
+
+from leastwise.errors import LeastwiseError
+from leastwise.tables.opening import open_source
+from leastwise.tables.source import Kind
+
+
+@pytest.fixture
+def book(tmp_path):
+    """Write a workbook from each sheet's rows. A tuple is a formula and its result."""
+
+    def book(corner=(0, 0), **sheets):
+        path = tmp_path / "book.xlsx"
+        with xlsxwriter.Workbook(path, {"default_date_format": "dd/mm/yy"}) as workbook:
+            for name, rows in sheets.items():
+                sheet = workbook.add_worksheet(name)
+                for row, cells in enumerate(rows, corner[0]):
+                    for column, cell in enumerate(cells, corner[1]):
+                        content = (cell[0], None, cell[1]) if type(cell) is tuple else (cell,)
+                        sheet.write(row, column, *content)
+        return path
+
+    return book
+
+
+def test_a_sheet_keeps_every_digit_and_kind(read, book):
+    columns = {
+        "tiny": [1.2e-12, 0.1234567890123456],
+        "code": ["007", "x"],
+        "flag": [True, False],
+        "day": [date(2024, 4, 3), date(2024, 4, 5)],
+        "moment": [datetime(2024, 4, 3, 12), datetime(2024, 4, 5)],
+    }
+    path = book(data=[list(columns), *zip(*columns.values(), strict=True)])
+    assert read(path, dict.fromkeys(columns, Kind.LABEL)) == columns
+
+
+def test_numbers_among_text_cells_keep_their_digits(read, book):
+    rows = [["y"], [1.2e-12], ["n/a"], ["2.5"], [("=1+2", 3)]]
+    assert read(book(data=rows)) == {"y": [1.2e-12, None, 2.5, 3]}
+
+
+def test_a_true_number_is_never_taken_for_thousands(read, book):
+    assert read(book(data=[["y", "x"], [1.234, "2,5"], ["-", "3,5"]]))["y"] == [1.234, None]
+
+
+@pytest.mark.parametrize(
+    ("cell", "shown"), [("about 4", "about 4"), (("=1/0", "#DIV/0!"), "#DIV/0!")]
+)
+def test_a_word_or_an_error_far_down_is_named_by_its_row(read, book, cell, shown):
+    rows = [["Report"], [], ["x", "y"], *[[1, 2]] * 1_200, [1, cell]]
+    with pytest.raises(LeastwiseError, match=f"column 'y', row 1206 of book.xlsx: '{shown}'"):
+        read(book(corner=(2, 1), data=rows))
+
+
+def test_a_formula_that_was_never_computed_is_not_a_gap(read, book):
+    with pytest.raises(LeastwiseError, match="'=A4' is not a number"):
+        read(book(data=[["x", "y"], [1, 2], [3, 4], [5, ("=A4", "")]]))
+
+
+def test_a_total_is_refused_or_dropped(read, book):
+    path = book(data=[["id", "y"], [1, 2], [2, 3], [], ["Total", 5]])
+    with pytest.raises(LeastwiseError, match=r"row 5 of book\.xlsx is labelled 'Total'"):
+        read(path)
+    assert read(path, total="drop") == {"id": [1, 2], "y": [2, 3]}
+
+
+def test_the_first_sheet_with_a_table_is_read_unless_another_is_named(read, book):
+    path = book(notes=[["Read me"], ["first"]], old=[["y", "x"], [1, 2]], new=[["y"], [3]])
+    assert read(path) == {"y": [1], "x": [2]}
+    assert "sheet 'old'" in open_source(path).read({}).notes[0]
+    assert read(path, sheet="new") == read(path, sheet=3) == read(path, sheet="3") == {"y": [3]}
+    with pytest.raises(LeastwiseError, match="Its sheets are 'notes', 'old', 'new'"):
+        read(path, sheet="newest")
+
+
+def test_an_empty_damaged_or_oversized_workbook_is_refused(book, save, monkeypatch):
+    with pytest.raises(LeastwiseError, match="is empty"):
+        open_source(book(data=[]))
+    with pytest.raises(LeastwiseError, match="damaged"):
+        open_source(save(book(data=[["y"], [1]]).read_bytes()[:900], "cut.xlsx"))
+    with pytest.raises(LeastwiseError, match="spans more than 20,000,000 cells"):
+        open_source(book(corner=(1_000_000, 16_000), data=[[1]]))
+    monkeypatch.setattr("leastwise.tables.workbook.MAX_UNPACKED", 2**20)
+    with zipfile.ZipFile(path := book(data=[["y"], [1]]), "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/padding.xml", bytes(2**20))
+    with pytest.raises(LeastwiseError, match="unpacks to more than 1 MB"):
+        open_source(path)
