@@ -1,0 +1,205 @@
+"""A fitted model, and all that can be asked of it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import polars as pl
+
+from leastwise.api import saving
+from leastwise.api.outputs import output_path
+from leastwise.api.result import Result
+from leastwise.arrays import Floats
+from leastwise.display.panels import Panel
+from leastwise.display.progress import watching
+from leastwise.display.summaries import fit_panel
+from leastwise.errors import LeastwiseError
+from leastwise.fitting.model import Model
+from leastwise.fitting.options import fraction
+from leastwise.fitting.revisit import reopened, unchanged
+from leastwise.inference import anova, checks, collinearity, effects, hypotheses, influence, summary
+from leastwise.inference.checks import Finding
+from leastwise.inference.extent import Extent, learn_extent
+from leastwise.inference.hypotheses import FTest
+from leastwise.inference.prediction import forecast, with_inputs
+from leastwise.inference.summary import Statistics
+from leastwise.passes.runner import Runner
+from leastwise.passes.scan import Scan
+from leastwise.tables.opening import open_source
+from leastwise.tables.writing import write_table
+
+
+class Fit(Result):
+    """A fitted model. Get one from `fit`, `select` or `load`.
+
+    Methods that take `data=None` read the training rows again. They refuse if those have changed,
+    and a loaded model must be given them.
+    """
+
+    _model: Model
+    _scan: Scan | None
+    _inputs: Sequence[Any]
+
+    def __init__(self, model: Model, scan: Scan | None, inputs: Sequence[Any] = (), **known: Any):
+        super().__init__(_model=model, _scan=scan, _inputs=inputs, **known)
+
+    @property
+    def formula(self) -> str:
+        return self._model.text
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What you must know about this fit: rows dropped, terms aliased, guesses made."""
+        return self._model.notes
+
+    @property
+    def coefficients(self) -> pl.DataFrame:
+        """`term, estimate, std_error, statistic, p_value, low, high`, with 95% intervals."""
+        return self._coefficients.clone()
+
+    def intervals(self, level: float = 0.95) -> pl.DataFrame:
+        """Return the table of coefficients with `low` and `high` at another level."""
+        fraction("level", level)
+        return summary.coefficients(self._model, level)
+
+    @cached_property
+    def statistics(self) -> Statistics:
+        return summary.statistics(self._model)
+
+    @property
+    def covariance(self) -> Floats | None:
+        """The estimates' covariance under the fit's errors; NaN for those that have no error.
+
+        None for a selected or penalised fit.
+        """
+        return summary.covariance(self._model)
+
+    def predict(
+        self, data: Any, interval: str | None = None, level: float = 0.95, scale: str = "model"
+    ) -> pl.DataFrame:
+        """Return a row for each row of `data`: `prediction`, `low`, `high`, `extrapolated`.
+
+        Args:
+            interval: "confidence" for the mean, or "prediction" for a new row, which for a
+                weighted fit needs the weights column. Without it there is no `low` and `high`.
+            scale: "original" undoes a logged response. The prediction is then a median, not a mean.
+
+        A row with a gap, or one that an aliased model cannot determine, is null. `extrapolated`
+        marks a value outside the training range, or a leverage above any in training.
+        """
+        job = forecast(self._model, lambda: self._extent, interval, level, scale)
+        return pl.concat(job.stream(open_source(data), Runner()))
+
+    def write_predictions(
+        self,
+        data: Any,
+        path: str | PathLike[str] | None,
+        interval: str | None = None,
+        level: float = 0.95,
+        scale: str = "model",
+        progress: Any = None,
+    ) -> None:
+        """Stream the columns of `data` and their predictions to a CSV, TSV or Parquet file.
+
+        Memory does not grow with the rows. The file appears whole or not at all; None stands for
+        standard output.
+        """
+        job = forecast(self._model, lambda: self._extent, interval, level, scale)
+        source = open_source(data)
+        with watching(progress) as callback:
+            frames = with_inputs(source, job.stream(source, Runner(progress=callback)))
+            write_table(frames, None if path is None else output_path(path, source.paths))
+
+    def test(self, *equations: str, terms: Sequence[str] | str = ()) -> FTest:
+        """Test jointly that equations such as "2*X + r = 1" hold, and that `terms` are all zero."""
+        return hypotheses.joint_test(
+            self._model, equations, [terms] if isinstance(terms, str) else terms
+        )
+
+    def anova(self, type: int = 2) -> pl.DataFrame:
+        """Return `term, df, sum_sq, f, p_value`, and a last row for the residuals.
+
+        Type 1 adds terms in order, type 2 adds each to all that do not contain it, and type 3 adds
+        each to all others under sum coding. With robust errors, `f` is Wald's and `sum_sq` null.
+        """
+        return anova.anova(self._model, type)
+
+    def influence(self, data: Any = None) -> pl.DataFrame:
+        """Return `row, fitted, residual, leverage, standardized, studentized, cooks_distance`.
+
+        `row` is the position in the data, from 0. The last four belong to least squares, and are
+        otherwise null. A Huber fit adds each row's final `weight`.
+        """
+        return influence.influence(self._model, self._rows(data))
+
+    def vif(self) -> pl.DataFrame:
+        """Return `term, vif, df`: generalised for several columns, null for an aliased term."""
+        return collinearity.variance_inflation(self._model)
+
+    def correlations(self) -> pl.DataFrame:
+        """Return the correlation matrix of the model's columns."""
+        return collinearity.correlations(self._model)
+
+    def check(self, data: Any = None) -> tuple[Finding, ...]:
+        """Return the assumptions that the data contradict by enough to matter; none if all is well.
+
+        Each finding has a `kind`, a `size` of effect, a `sentence` and a `remedy`.
+        """
+        return checks.check(self._model, self._rows(data))
+
+    def effects(
+        self,
+        variable: str,
+        at: Sequence[Any] | None = None,
+        level: float = 0.95,
+        scale: str = "model",
+    ) -> pl.DataFrame:
+        """Return adjusted means along a column: its values, `estimate, std_error, low, high`.
+
+        Other numeric columns stand at their means, and other factors' levels count equally. The
+        values are a factor's levels, 50 points across a number's range, or those in `at`.
+        """
+        return effects.adjusted_means(self._model, self._extent, variable, at, level, scale)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model as JSON, without its rows. `load` reads it back."""
+        saving.save(self._model, self._extent, output_path(path, self._inputs))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_json, (saving.to_json(self._model, self._extent),)
+
+    def _panel(self) -> Panel:
+        return fit_panel(self._model, self._coefficients, self.statistics)
+
+    @cached_property
+    def _coefficients(self) -> pl.DataFrame:
+        return summary.coefficients(self._model, 0.95)
+
+    @cached_property
+    def _extent(self) -> Extent:
+        scan = self._scan
+        # A small file was read whole at the fit, so its rows outlive the file.
+        snapshot = scan is not None and scan.table.held is not None and self._inputs
+        return learn_extent(self._model, scan if scan and snapshot else self._rows(None))
+
+    def _rows(self, data: Any) -> Scan:
+        if data is not None:
+            return reopened(self._model, open_source(data))
+        if self._scan is None:
+            raise LeastwiseError(
+                "a loaded model holds no rows. Pass the data that it was fitted on, as data=."
+            )
+        return unchanged(self._model, replace(self._scan, runner=self._scan.runner.still_open()))
+
+
+def load(path: str | PathLike[str]) -> Fit:
+    """Read a model that `Fit.save` wrote. Nothing in the file is ever run."""
+    model, extent = saving.load(path)
+    return Fit(model, None, _extent=extent)
+
+
+def _from_json(text: str) -> Fit:
+    model, extent = saving.from_json(text, "the pickle")
+    return Fit(model, None, _extent=extent)

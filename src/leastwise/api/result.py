@@ -1,0 +1,26 @@
+"""What all results share: they print as a table, and cannot be changed."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NoReturn
+
+from leastwise.display.panels import Panel
+
+
+class Result(ABC):
+    def __init__(self, **state: Any) -> None:
+        vars(self).update(state)
+
+    @abstractmethod
+    def _panel(self) -> Panel: ...
+
+    def __repr__(self) -> str:
+        return self._panel().as_text()
+
+    def _repr_html_(self) -> str:
+        return self._panel().as_html()
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"a {type(self).__name__} cannot be changed")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"a {type(self).__name__} cannot be changed")

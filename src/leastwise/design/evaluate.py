@@ -1,0 +1,220 @@
+"""Row-wise arithmetic: the value of an expression tree on some rows."""
+
+import operator
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastwise.design.polynomials import Polynomials
+from leastwise.design.rows import Rows
+from leastwise.errors import LeastwiseError
+from leastwise.formula.functions import BASES, EXTREMES, STANDARDISERS, settings
+from leastwise.formula.syntax import (
+    COMPARISONS,
+    Call,
+    Chain,
+    Constant,
+    Name,
+    Node,
+    Power,
+    Prefix,
+    spelled,
+    unwrapped,
+    walk,
+)
+from leastwise.moments import double_double as dd
+from leastwise.moments.double_double import Real
+from leastwise.tables.source import Kind
+
+_MAX_EXACT_POWER = 64
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "log": np.log,
+    "log2": np.log2,
+    "log10": np.log10,
+    "log1p": np.log1p,
+    "exp": np.exp,
+    "sqrt": np.sqrt,
+    "abs": np.abs,
+    "sin": np.sin,
+    "cos": np.cos,
+    "tanh": np.tanh,
+    "pmin": np.minimum,
+    "pmax": np.maximum,
+}
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "&": np.logical_and,
+    "|": np.logical_or,
+}
+
+
+def kind_of(node: Node, kinds: Mapping[str, Kind]) -> Kind:
+    match unwrapped(node):
+        case Name(name=name):
+            return kinds[name]
+        case Constant(value=str()):
+            return Kind.TEXT
+        case Prefix(operator="!"):
+            return Kind.BOOLEAN
+        case Chain(rest=((sign, _), *_)) if sign in (*COMPARISONS, "&", "|"):
+            return Kind.BOOLEAN
+    return Kind.NUMBER
+
+
+def is_rounded(node: Node) -> bool:
+    """Tell whether some step is only ever done in float64."""
+    for inner in walk(node):
+        if isinstance(inner, Power) and _whole_exponent(inner) is None:
+            return True
+        if isinstance(inner, Call) and inner.function in (*_FUNCTIONS, *BASES):
+            exact = inner.function in ("abs", *EXTREMES) or settings(inner).get("raw")
+            if not exact or not all(isinstance(a, Name | Constant) for a in inner.arguments):
+                return True
+    return False
+
+
+class Evaluator:
+    """Gives finite values, or refuses with the expression and the row."""
+
+    def __init__(
+        self, rows: Rows, kinds: Mapping[str, Kind], states: Mapping[Node, Any], precise: bool
+    ) -> None:
+        self.rows, self.kinds, self.states, self.precise = rows, kinds, states, precise
+
+    def numbers(self, node: Node) -> Real:
+        node = unwrapped(node)
+        if kind_of(node, self.kinds) is Kind.TEXT:
+            raise self._not_numbers(node)
+        if isinstance(node, Name):
+            return self.rows.numbers(node.name)
+        with np.errstate(all="ignore"):
+            return self.finite(self._compute(node), node)
+
+    def labels(self, node: Node) -> pl.Series:
+        """Return values that are to be taken as levels."""
+        node = unwrapped(node)
+        if isinstance(node, Name):
+            return self.rows.series(node.name)
+        values = dd.rounded(self.numbers(node))
+        return pl.Series(values != 0 if kind_of(node, self.kinds) is Kind.BOOLEAN else values)
+
+    def operand(self, node: Node) -> Real:
+        """Return numbers on which arithmetic keeps this route's precision."""
+        values = self.numbers(node)
+        return dd.extended(values) if self.precise else values
+
+    def finite(self, values: Real, node: Node) -> Real:
+        finite = np.isfinite(dd.rounded(values))
+        if finite.all():
+            return values
+        row = int(finite.argmin())
+        inputs = {inner.name for inner in walk(node) if isinstance(inner, Name)}
+        seen = ", ".join(f"{name} = {self.rows.series(name)[row]}" for name in sorted(inputs)[:4])
+        raise LeastwiseError(
+            f"{spelled(node)}, {self.rows.place(row)}: there is no finite value"
+            f"{' for ' + seen if seen else ''}. Mend or remove the row, or change the transform."
+        )
+
+    def _compute(self, node: Node) -> Real:
+        match node:
+            case Constant():
+                return np.full(len(self.rows), float(node.value))
+            case Prefix(operator="!"):
+                return (dd.rounded(self.numbers(node.operand)) == 0).astype(np.float64)
+            case Prefix():
+                values = self.numbers(node.operand)
+                return -values if node.operator == "-" else values
+            case Power() if (exponent := _whole_exponent(node)) is not None:
+                return _whole_power(self.operand(node.base), exponent)
+            case Power():
+                return dd.rounded(self.numbers(node.base)) ** dd.rounded(
+                    self.numbers(node.exponent)
+                )
+            case Chain(rest=((sign, other),)) if sign in COMPARISONS:
+                return self._compare(node.first, sign, other).astype(np.float64)
+            case Chain(rest=(("&" | "|" as sign, _), *_)):
+                parts = [node.first, *(operand for _, operand in node.rest)]
+                truth = reduce(_OPERATORS[sign], (dd.rounded(self.numbers(p)) for p in parts))
+                return truth.astype(np.float64)
+            case Chain():
+                total = self.operand(node.first)
+                for sign, operand in node.rest:
+                    total = _OPERATORS[sign](total, self.numbers(operand))
+                return total
+        assert isinstance(node, Call)
+        if node.function in STANDARDISERS:
+            state: Polynomials = self.states[node]
+            centred = self.operand(node.arguments[0]) - state.origin - state.centres[0]
+            return centred if node.function == "center" else centred / state.deviation
+        arguments = [dd.rounded(self.numbers(argument)) for argument in node.arguments]
+        function = _FUNCTIONS[node.function]
+        return np.asarray(reduce(function, arguments) if arguments[1:] else function(*arguments))
+
+    def _compare(self, left: Node, sign: str, right: Node) -> Any:
+        sides = (unwrapped(left), unwrapped(right))
+        kinds = {kind_of(side, self.kinds) for side in sides}
+        if kinds == {Kind.TEXT} and sign in ("==", "!="):
+            return _OPERATORS[sign](*map(self._texts, sides)).to_numpy()
+        # Compared in float64 on both routes, so that the rows chosen never depend on the route.
+        plain = Evaluator(self.rows, self.kinds, self.states, precise=False)
+        dates = Kind.DATE in kinds
+        return _OPERATORS[sign](
+            *(
+                _days(side.value) if dates and isinstance(side, Constant) else plain.numbers(side)
+                for side in sides
+            )
+        )
+
+    def _texts(self, node: Node) -> pl.Series:
+        if isinstance(node, Constant):
+            return pl.repeat(node.value, len(self.rows), dtype=pl.String, eager=True)
+        return self.labels(node).cast(pl.String)
+
+    def _not_numbers(self, node: Node) -> LeastwiseError:
+        if not isinstance(node, Name):
+            return LeastwiseError(
+                f"{spelled(node)} is text where a number is needed. "
+                "Put a column's name in backticks; compare text with == or !=."
+            )
+        example = f" ({self.rows.place(0)}: {self.labels(node)[0]!r})" if len(self.rows) else ""
+        return LeastwiseError(
+            f"column {node.name!r} holds text{example} where a number is needed. "
+            f'For one level as 0 or 1, write I({spelled(node)} == "level").'
+        )
+
+
+def _whole_exponent(node: Power) -> int | None:
+    match node.exponent:
+        case Constant(value=float(value)) if value.is_integer() and 0 < value <= _MAX_EXACT_POWER:
+            return int(value)
+    return None
+
+
+def _whole_power(base: Real, exponent: int) -> Real:
+    if exponent == 1:
+        return base
+    half = _whole_power(base, exponent // 2)
+    return half * half * base if exponent % 2 else half * half
+
+
+def _days(value: float | str) -> float:
+    if not isinstance(value, str):
+        return value
+    try:
+        moment = datetime.fromisoformat(value)
+    except ValueError:
+        raise LeastwiseError(f'{value!r} is not a date; write it as "2024-03-31".') from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400

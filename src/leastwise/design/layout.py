@@ -1,0 +1,194 @@
+"""Where each term's columns stand, raw and coded, and what they are called.
+
+Raw columns hold one indicator for every cell of a term's factors. A coding is then a small linear
+map from those, so that changing it needs no rows.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Indices
+from leastwise.design.levels import Levels
+from leastwise.design.splines import Spline
+from leastwise.errors import LeastwiseError
+from leastwise.formula.functions import BASES, FACTORS, settings
+from leastwise.formula.syntax import BINDING, Call, Name, Node, spelled
+from leastwise.formula.terms import Formula, Term
+from leastwise.moments.gram import Coding, Mixture
+
+MAX_COLUMNS = 12_000
+MAX_RAW_COLUMNS = 20_000
+# Up to this many indicators cost less inside the BLAS product than as grouped sums.
+_MAX_DENSE_CELLS = 8
+INTERCEPT = "Intercept"
+
+
+@dataclass(frozen=True)
+class TermLayout:
+    variables: Term
+    label: str
+    factors: tuple[Node, ...]
+    cells: int
+    """The combinations of its factors' levels, the first factor varying fastest."""
+    products: int
+    """The products of its numeric columns, each of which has all the cells."""
+    raw: range
+    columns: range
+
+    @property
+    def grouped(self) -> bool:
+        return self.cells > _MAX_DENSE_CELLS
+
+
+@dataclass(frozen=True)
+class Layout:
+    terms: Sequence[TermLayout]
+    names: Sequence[str]
+    response: int
+    """The raw column of the response: the last dense one."""
+    coding: Coding
+
+
+def lay_out(formula: Formula, states: Mapping[Node, Any], every_level: bool = False) -> Layout:
+    """With `every_level`, each main effect keeps a column for its base level too."""
+    labels = variable_labels(formula.variables)
+    factors = {node: state for node in labels if isinstance(state := states.get(node), Levels)}
+    sizes = {node: _size(node, states) for node in labels}
+    contrasted = _contrasted(formula, factors, every_level)
+    shapes = [[sizes[node] for node in term] for term in formula.terms]
+    cells = [math.prod(sizes[v] for v in term if v in factors) for term in formula.terms]
+    _check_size(formula, labels, sizes, contrasted)
+
+    widths = [math.prod(shape) for shape in shapes]
+    response = 1 + sum(w for w, c in zip(widths, cells, strict=True) if c <= _MAX_DENSE_CELLS)
+    starts = {False: 1, True: response + 1}
+    names, picks = ([INTERCEPT], [0]) if formula.intercept else ([], [])
+    terms, mixtures = [], []
+    for term, shape, width, count, coded in zip(
+        formula.terms, shapes, widths, cells, contrasted, strict=True
+    ):
+        grouped = count > _MAX_DENSE_CELLS
+        raw = range(starts[grouped], starts[grouped] + width)
+        starts[grouped] += width
+        label, first = ":".join(labels[node] for node in term), len(names)
+        if width == 1:
+            names.append(label)
+            picks.append(raw.start)
+        else:
+            grid = raw.start + _raw_grid(shape, [node in factors for node in term])
+            axes = [factors[v].contrasted if v in coded else np.arange(sizes[v]) for v in term]
+            picks += grid[np.ix_(*axes)].ravel("F").tolist()
+            parts = [
+                _part_names(labels[node], factors.get(node), axis)
+                for node, axis in zip(term, axes, strict=True)
+            ]
+            names += [":".join(reversed(name)) for name in product(*reversed(parts))]
+            if any(factors[node].coding != "treatment" for node in coded):
+                maps = [factors[v].contrasts() if v in coded else np.eye(sizes[v]) for v in term]
+                matrix = reduce(np.kron, reversed(maps))
+                mixtures.append(Mixture(np.arange(first, len(names)), grid.ravel("F"), matrix))
+        own = tuple(node for node in term if node in factors)
+        terms.append(
+            TermLayout(term, label, own, count, width // count, raw, range(first, len(names)))
+        )
+    coding = Coding(starts[True], np.array([*picks, response], np.intp), mixtures)
+    return Layout(terms, names, response, coding)
+
+
+def subject(variable: Node) -> Node:
+    """Return what a factor or a basis is made from."""
+    if isinstance(variable, Call) and variable.function in (*FACTORS, *BASES):
+        return variable.arguments[0]
+    return variable
+
+
+def variable_labels(variables: Sequence[Node]) -> dict[Node, str]:
+    """Name a factor after its column, `g` for `C(g)`, unless that would be ambiguous."""
+
+    def short(node: Node) -> str:
+        inner = subject(node) if isinstance(node, Call) and node.function in FACTORS else node
+        if isinstance(inner, Name) and inner.name != INTERCEPT:
+            return inner.name
+        return f"`{INTERCEPT}`" if isinstance(inner, Name) else spelled(inner, BINDING[":"] + 1)
+
+    labels = {node: short(node) for node in variables}
+    uses = Counter(labels.values())
+    return {node: text if uses[text] == 1 else spelled(node) for node, text in labels.items()}
+
+
+def _size(variable: Node, states: Mapping[Node, Any]) -> int:
+    state = states.get(variable)
+    if isinstance(state, Levels):
+        return len(state)
+    if isinstance(state, Spline):
+        return state.width
+    if isinstance(variable, Call) and variable.function == "poly":
+        return int(settings(variable)["degree"])
+    return 1
+
+
+def _contrasted(
+    formula: Formula, factors: Mapping[Node, Levels], every_level: bool
+) -> list[set[Node]]:
+    """R's rule: a factor loses its base level where an earlier term holds the rest of its own."""
+    if not factors:
+        return [set() for _ in formula.terms]
+    earlier: dict[Node, list[frozenset[Node]]] = {}
+    result = []
+    constant_spanned = formula.intercept
+    for term in formula.terms:
+        coded = set()
+        for factor in (node for node in term if node in factors):
+            rest = [node for node in term if node != factor]
+            holders = min((earlier.get(node, []) for node in rest), key=len, default=[])
+            if any(other.issuperset(rest) for other in holders) if rest else not every_level:
+                coded.add(factor)
+        # Without an intercept, the first factor of all keeps every level.
+        if not constant_spanned and (first := next((v for v in term if v in factors), None)):
+            coded.discard(first)
+            constant_spanned = True
+        result.append(coded)
+        for node in term:
+            earlier.setdefault(node, []).append(frozenset(term))
+    return result
+
+
+def _check_size(
+    formula: Formula,
+    labels: Mapping[Node, str],
+    sizes: Mapping[Node, int],
+    contrasted: Sequence[set[Node]],
+) -> None:
+    raw = [math.prod(sizes[node] for node in term) for term in formula.terms]
+    coded = formula.intercept + sum(
+        math.prod(sizes[node] - (node in dropped) for node in term)
+        for term, dropped in zip(formula.terms, contrasted, strict=True)
+    )
+    if coded > MAX_COLUMNS or sum(raw) > MAX_RAW_COLUMNS:
+        widest = ":".join(labels[node] for node in formula.terms[raw.index(max(raw))])
+        raise LeastwiseError(
+            f"the model has {coded:,} columns ({sum(raw):,} with base levels); the limit is "
+            f"{MAX_COLUMNS:,} ({MAX_RAW_COLUMNS:,}). Its widest term is {widest!r}: leave it out "
+            "or merge levels."
+        )
+
+
+def _raw_grid(shape: Sequence[int], is_factor: Sequence[bool]) -> Indices:
+    """Number a term's raw columns, with an axis for each variable and the factors fastest."""
+    order = sorted(range(len(shape)), key=lambda axis: not is_factor[axis])
+    grid = np.arange(math.prod(shape)).reshape([shape[axis] for axis in order], order="F")
+    return grid.transpose(np.argsort(order))
+
+
+def _part_names(label: str, levels: Levels | None, used: Indices) -> list[str]:
+    if levels is not None:
+        names = levels.labels
+        return [f"{label}[{names[index]}]" for index in used]
+    return [label] if len(used) == 1 else [f"{label}[{index + 1}]" for index in used]

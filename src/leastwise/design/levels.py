@@ -1,0 +1,151 @@
+"""A factor's levels: their order, their codes and their contrasts."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Floats, Indices
+from leastwise.errors import LeastwiseError, did_you_mean, listed
+
+Level = str | float | int | bool
+
+
+class UnseenLevel(LeastwiseError):
+    """A level that the recipe was not taught."""
+
+
+@dataclass(frozen=True)
+class Levels:
+    values: tuple[Level, ...]
+    coding: str = "treatment"
+    base: int = 0
+    """The level that has no column of its own."""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def labels(self) -> list[str]:
+        return [label(value) for value in self.values]
+
+    @property
+    def contrasted(self) -> Indices:
+        return np.delete(np.arange(len(self)), self.base)
+
+    def contrasts(self) -> Floats:
+        """Return the levels by the coded columns."""
+        if self.coding == "cumulative":
+            return np.tri(len(self))[:, 1:]
+        matrix = np.eye(len(self))[:, self.contrasted]
+        matrix[self.base] = -1.0 if self.coding == "sum" else 0.0
+        return matrix
+
+    def codes(self, series: pl.Series, name: str, place: Callable[[int], str]) -> Indices:
+        codes = positions_among(series, self.values)
+        if codes.min(initial=0) < 0:
+            row = int(codes.argmin())
+            unseen = label(comparable(series)[row])
+            hint = did_you_mean(unseen, self.labels) or f" Its levels are {listed(self.labels)}."
+            raise UnseenLevel(
+                f"{name!r}, {place(row)}: the level {unseen!r} was not in the training data.{hint}"
+            )
+        return codes
+
+
+def label(value: Level) -> str:
+    if isinstance(value, float):
+        return repr(value + 0.0).removesuffix(".0")
+    return str(value)
+
+
+def comparable(series: pl.Series) -> pl.Series:
+    """Return values that are equal whenever the user would call them the same level."""
+    if series.dtype.is_temporal():
+        text = series.dt.to_string("iso")
+        return text.str.replace(r"(:\d\d)\.0+$", "${1}").str.strip_suffix(" 00:00:00")
+    if series.dtype == pl.Float32:
+        return series.cast(pl.String).cast(pl.Float64)
+    return series
+
+
+def distinct(series: pl.Series) -> list[Level]:
+    """Return the values that occur."""
+    if isinstance(series.dtype, pl.Enum):
+        present = np.flatnonzero(np.bincount(series.to_physical().to_numpy()))
+        return series.dtype.categories.gather(present).to_list()
+    return comparable(series.drop_nulls().unique()).drop_nulls().to_list()
+
+
+def positions_among(series: pl.Series, values: Sequence[Level]) -> Indices:
+    """Return where each of the series' values stands in `values`, or -1."""
+    series = comparable(series)
+    if series.dtype == pl.Boolean:
+        table = [values.index(truth) if truth in values else -1 for truth in (False, True)]
+        return np.array(table, np.intp)[series.to_numpy().astype(np.intp)]
+    if isinstance(series.dtype, pl.Enum):
+        table = positions_among(series.dtype.categories, values).tolist()
+        physical = series.to_physical().to_numpy()
+        if table == list(range(len(table))):
+            return physical.astype(np.intp)
+        return np.array(table, np.intp)[physical]
+    if isinstance(values[0], str):
+        coded = series.cast(pl.String).cast(pl.Enum(map(str, values)), strict=False).to_physical()
+        return coded.cast(pl.Int64).fill_null(-1).to_numpy().astype(np.intp, copy=False)
+    known = np.array(values)
+    wanted: Any = (series if series.dtype.is_integer() else series.cast(pl.Float64)).to_numpy()
+    order = known.argsort()
+    nearest = order[np.searchsorted(known[order], wanted).clip(max=len(known) - 1)]
+    return np.where(known[nearest] == wanted, nearest, -1)
+
+
+def arrange(name: str, present: set[Level], dtype: pl.DataType, settings: dict[str, Any]) -> Levels:
+    """Order the levels that occur, as the formula or else the column's own type states."""
+    coding = settings.get("coding", "treatment")
+    own = dtype.categories.to_list() if isinstance(dtype, pl.Enum) else []
+    values = _in_order(present, [label(level) for level in settings.get("order") or own])
+    labels = [label(value) for value in values]
+    if coding == "cumulative":
+        stated = [label(level) for level in settings["order"]]
+        if len(set(stated)) < len(stated):
+            raise LeastwiseError(f"ordinal({name}, ...) states a level twice.")
+        if stated and (strays := [level for level in labels if level not in stated]):
+            raise LeastwiseError(
+                f"{name!r} has the level {strays[0]!r}, which ordinal() does not state. "
+                "Add it in its place."
+            )
+        if not stated and not own and isinstance(values[0], str) and not dtype.is_temporal():
+            example = listed([f'"{level}"' for level in labels])
+            raise LeastwiseError(
+                f"{name!r} is text with no order. State it, lowest first: ordinal({name}, {example})."
+            )
+    if len(values) < 2:
+        raise LeastwiseError(
+            f"{name!r} has only the level {labels[0]!r} in the rows used, so it has no effect to "
+            "estimate. Leave it out of the formula."
+        )
+    base = len(values) - 1 if coding == "sum" else 0
+    if settings.get("base") is not None:
+        wanted = label(settings["base"])
+        if wanted not in labels:
+            raise LeastwiseError(
+                f"the base {wanted!r} is not a level of {name!r} in the rows used: {listed(labels)}."
+            )
+        base = labels.index(wanted)
+    return Levels(tuple(values), coding, base)
+
+
+def look_alikes(levels: Levels) -> list[list[str]]:
+    """Return the sets of levels that differ only by case or spacing."""
+    by_spelling: dict[str, list[str]] = {}
+    for level in levels.values:
+        if isinstance(level, str):
+            by_spelling.setdefault("".join(level.casefold().split()), []).append(level)
+    return [alike for alike in by_spelling.values() if len(alike) > 1]
+
+
+def _in_order(present: set[Level], order: Sequence[str]) -> list[Level]:
+    rank = {level: index for index, level in enumerate(order)}
+    return sorted(present, key=lambda value: (rank.get(label(value), len(rank)), value))

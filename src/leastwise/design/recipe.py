@@ -1,0 +1,218 @@
+"""A frozen, saveable recipe for the columns of any batch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from itertools import accumulate
+from operator import mul
+
+import numpy as np
+
+from leastwise.arrays import Floats, Indices
+from leastwise.design.evaluate import Evaluator, is_rounded
+from leastwise.design.layout import Layout, TermLayout, lay_out, subject
+from leastwise.design.levels import Levels
+from leastwise.design.polynomials import Polynomials
+from leastwise.design.rows import Rows
+from leastwise.design.splines import Spline
+from leastwise.formula.functions import BASES, settings
+from leastwise.formula.syntax import Call, Name, Node, names_in, spelled, walk
+from leastwise.formula.terms import Formula
+from leastwise.moments import double_double as dd
+from leastwise.moments.columns import Columns, Group
+from leastwise.moments.double_double import Real
+from leastwise.moments.gram import Gram, Traits
+from leastwise.moments.sums import Moments
+from leastwise.tables.source import Kind
+
+State = Levels | Polynomials | Spline
+
+# How finely data are stored: a 15-digit export of float64, and float32.
+_RESOLUTION, _SINGLE_RESOLUTION = 1e-14, 2e-7
+
+
+@dataclass(frozen=True)
+class Recipe:
+    formula: Formula
+    kinds: Mapping[str, Kind]
+    states: Mapping[Node, State]
+    """What was learnt from the rows: for each factor, basis, `center` and `scale`."""
+    single: frozenset[str]
+    """The columns that were stored as float32."""
+    layout: Layout
+    shift: Floats
+    """For each dense raw column after the constant."""
+
+    @classmethod
+    def unshifted(
+        cls,
+        formula: Formula,
+        kinds: Mapping[str, Kind],
+        states: Mapping[Node, State],
+        single: frozenset[str],
+    ) -> "Recipe":
+        layout = lay_out(formula, states)
+        return cls(formula, kinds, states, single, layout, np.zeros(layout.response))
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self.layout.names
+
+    @cached_property
+    def bare(self) -> frozenset[str]:
+        """The columns that enter as they are, so that a NaN in one shows in the moments."""
+        alone = [term.variables for term in self.layout.terms if not term.factors]
+        nodes = [self.formula.response, *(term[0] for term in alone if len(term) == 1)]
+        return frozenset(node.name for node in nodes if isinstance(node, Name))
+
+    def shifted_by(self, sample: Rows) -> "Recipe":
+        """Shift each numeric column by a middle value of a sample: whole numbers stay whole."""
+        dense = np.array(self.columns(sample, precise=False).dense)
+        shift = np.sort(dense)[:, len(sample) // 2]
+        for term in self.layout.terms:
+            if term.factors and not term.grouped:
+                shift[term.raw.start - 1 : term.raw.stop - 1] = 0.0
+        return replace(self, shift=shift)
+
+    def restricted(self, terms: Sequence[int]) -> "Recipe":
+        """Return the recipe for some of the terms, with the same levels, knots and shifts."""
+        formula = replace(self.formula, terms=tuple(self.formula.terms[index] for index in terms))
+        roots = [formula.response, *formula.variables, *formula.offsets]
+        nodes = {node for root in roots for node in walk(root)}
+        states = {node: state for node, state in self.states.items() if node in nodes}
+        chosen = [self.layout.terms[index] for index in terms]
+        dense = [raw - 1 for term in chosen if not term.grouped for raw in term.raw]
+        recipe = Recipe.unshifted(formula, self.kinds, states, self.single)
+        return replace(recipe, shift=self.shift[[*dense, -1]])
+
+    def recoded(self, coding: str) -> "Recipe":
+        """Return a recipe with the same raw columns, and every factor coded in one way."""
+        states = {
+            node: replace(state, coding=coding) if isinstance(state, Levels) else state
+            for node, state in self.states.items()
+        }
+        return replace(self, states=states, layout=lay_out(self.formula, states))
+
+    def with_intercept(self) -> "Recipe":
+        """Return a recipe with the same raw columns, coded as if there were an intercept."""
+        if self.formula.intercept:
+            return self
+        formula = replace(self.formula, intercept=True)
+        return replace(self, formula=formula, layout=lay_out(formula, self.states))
+
+    def evaluator(self, rows: Rows, precise: bool = False) -> Evaluator:
+        return Evaluator(rows, self.kinds, self.states, precise)
+
+    def target(self, rows: Rows, precise: bool, response: bool = True) -> Real:
+        """Return the response, or else zero, less the offsets."""
+        evaluator = self.evaluator(rows, precise)
+        target = evaluator.numbers(self.formula.response) if response else np.zeros(len(rows))
+        for offset in self.formula.offsets:
+            target = target - evaluator.operand(offset)
+        return target
+
+    def columns(self, rows: Rows, precise: bool, response: bool = True) -> Columns:
+        """Return the raw columns. Without `response`, a zero stands in for it."""
+        builder = _Builder(self.evaluator(rows, precise))
+        for family, term in enumerate(self.layout.terms):
+            builder.add(term, family)
+        target = self.target(rows, precise, response)
+        return Columns([*builder.dense, target], self.shift, builder.groups, rows.weights)
+
+    def gram(self, moments: Moments, weighted: bool) -> Gram:
+        """Return the cross-products of the coded columns."""
+        coding = self.layout.coding
+        values = coding.encode(coding.encode(moments.matrix()).T)
+        traits = self._traits
+        if weighted:
+            traits = replace(traits, whole=np.zeros_like(traits.whole))
+        return Gram(
+            values,
+            traits,
+            self.formula.intercept,
+            moments.n,
+            moments.log_weights,
+            moments.precision,
+            moments.rounding,
+        )
+
+    @cached_property
+    def _traits(self) -> Traits:
+        size = len(self.names) + 1
+        shift = np.zeros(self.layout.coding.raw_width)
+        shift[1 : len(self.shift) + 1] = self.shift
+        resolution = np.full(size, _RESOLUTION)
+        whole, computed, rounded = np.zeros((3, size), np.bool_)
+        whole[0] = self.formula.intercept
+        parts = [
+            (t.columns, [v for v in t.variables if v not in t.factors]) for t in self.layout.terms
+        ]
+        parts.append((range(size - 1, size), [self.formula.response, *self.formula.offsets]))
+        for columns, numeric in parts:
+            span = slice(columns.start, columns.stop)
+            if not numeric:
+                whole[span] = True
+            elif len(numeric) > 1 or not isinstance(numeric[0], Name):
+                computed[span], rounded[span] = True, any(map(is_rounded, numeric))
+            if self.single and self.single.intersection(names_in(*numeric)):
+                resolution[span] = _SINGLE_RESOLUTION
+        resolution[-1] = 0.0
+        return Traits(shift[self.layout.coding.picks], resolution, whole, computed, rounded)
+
+
+class _Builder:
+    """Makes the raw columns term by term, evaluating each variable once."""
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator = evaluator
+        self.dense: list[Real] = []
+        self.groups: list[Group] = []
+        self._numeric: dict[Node, Sequence[Real]] = {}
+        self._codes: dict[Node, Indices] = {}
+
+    def add(self, term: TermLayout, family: int) -> None:
+        numeric = [self.numeric(node) for node in term.variables if node not in term.factors]
+        values = reduce(self.multiplied, numeric) if numeric else None
+        if not term.factors:
+            self.dense += values or ()
+            return
+        codes = self.codes(term.factors[-1])
+        for factor in term.factors[-2::-1]:
+            codes = codes * len(self.evaluator.states[factor]) + self.codes(factor)
+        if term.grouped:
+            self.groups += [Group(codes, term.cells, value, family) for value in values or [None]]
+            return
+        indicators = (codes == np.arange(term.cells)[:, None]).astype(np.float64)
+        if values is None:
+            self.dense += list(indicators)
+        else:
+            self.dense += [dd.rescaled(value, cell) for value in values for cell in indicators]
+
+    def multiplied(self, left: Sequence[Real], right: Sequence[Real]) -> Sequence[Real]:
+        lift = dd.extended if self.evaluator.precise else dd.rounded
+        with np.errstate(over="ignore", invalid="ignore"):
+            return [lift(a) * b for b in right for a in left]
+
+    def codes(self, factor: Node) -> Indices:
+        if factor not in self._codes:
+            source = subject(factor)
+            name = source.name if isinstance(source, Name) else spelled(source)
+            labels, place = self.evaluator.labels(source), self.evaluator.rows.place
+            self._codes[factor] = self.evaluator.states[factor].codes(labels, name, place)
+        return self._codes[factor]
+
+    def numeric(self, node: Node) -> Sequence[Real]:
+        if node not in self._numeric:
+            basis = isinstance(node, Call) and node.function in BASES
+            self._numeric[node] = self.basis(node) if basis else [self.evaluator.numbers(node)]
+        return self._numeric[node]
+
+    def basis(self, node: Node) -> Sequence[Real]:
+        assert isinstance(node, Call)
+        values, stated = self.evaluator.operand(node.arguments[0]), settings(node)
+        with np.errstate(over="ignore", invalid="ignore"):
+            if stated.get("raw"):
+                columns = list(accumulate([values] * stated["degree"], mul))
+            else:
+                columns = self.evaluator.states[node].columns(dd.rounded(values))
+        return [self.evaluator.finite(column, node) for column in columns]

@@ -1,0 +1,108 @@
+"""The rows of a batch that a model uses, and their columns as numbers."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Floats, Indices, Mask
+from leastwise.errors import LeastwiseError
+from leastwise.tables.source import Batch
+
+_PER_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+
+
+class Rows:
+    """Some rows of a batch: all of them if `kept` is None."""
+
+    def __init__(
+        self, batch: Batch, kept: Indices | None = None, unchecked: Collection[str] = ()
+    ) -> None:
+        self.batch, self.kept, self.unchecked = batch, kept, unchecked
+        self.weights: Floats | None = None
+        self.incomplete = 0
+        self._numbers: dict[str, Floats] = {}
+
+    def __len__(self) -> int:
+        return self.batch.frame.height if self.kept is None else len(self.kept)
+
+    @property
+    def positions(self) -> Indices:
+        """Each row's position in the whole table."""
+        return self.batch.start + (np.arange(len(self)) if self.kept is None else self.kept)
+
+    def thinned(self, most: int) -> "Rows":
+        """Return at most so many of the rows, evenly spread and unweighted."""
+        spread = np.arange(0, len(self), len(self) // most + 1)
+        return Rows(self.batch, spread if self.kept is None else self.kept[spread], self.unchecked)
+
+    def place(self, row: int) -> str:
+        return self.batch.place(row if self.kept is None else int(self.kept[row]))
+
+    def series(self, name: str) -> pl.Series:
+        series = self.batch.frame.get_column(name)
+        return series if self.kept is None else series.gather(self.kept)
+
+    def numbers(self, name: str) -> Floats:
+        if name not in self._numbers:
+            values = as_numbers(self.batch.frame.get_column(name))
+            values = values if self.kept is None else values[self.kept]
+            if name not in self.unchecked and not (finite := np.isfinite(values)).all():
+                raise LeastwiseError(
+                    f"column {name!r}, {self.place(int(finite.argmin()))}: the value is infinite. "
+                    "Mend it, or leave it empty to drop the row."
+                )
+            self._numbers[name] = values
+        return self._numbers[name]
+
+
+@dataclass(frozen=True)
+class Screen:
+    """Which rows count: those with a value in every required column, and some weight."""
+
+    required: tuple[str, ...]
+    weights: str | None = None
+
+    def __call__(self, batch: Batch, unchecked: Collection[str] = ()) -> Rows:
+        """The caller answers for NaN and infinity in `unchecked` columns, saving a read of them."""
+        if self.weights in unchecked:
+            unchecked = set(unchecked) - {self.weights}
+        gaps: Mask | None = None
+        for name in self.required:
+            series = batch.frame.get_column(name)
+            if series.has_nulls():
+                gaps = _either(gaps, series.is_null().to_numpy())
+            if name not in unchecked and series.dtype.is_float():
+                gaps = _either(gaps, np.isnan(series.to_numpy()))
+        kept = None if gaps is None else np.flatnonzero(~gaps)
+        rows = Rows(batch, kept, unchecked)
+        incomplete = batch.frame.height - len(rows)
+        if self.weights is not None:
+            weights = rows.numbers(self.weights)
+            if (weights < 0).any():
+                row = int(weights.argmin())
+                raise LeastwiseError(
+                    f"column {self.weights!r}, {rows.place(row)}: the weight {weights[row]:g} is "
+                    "negative. Weights are precisions: zero or more."
+                )
+            if not weights.all():
+                rows = Rows(batch, (rows.positions - batch.start)[weights > 0], unchecked)
+            rows.weights = rows.numbers(self.weights)
+        rows.incomplete = incomplete
+        return rows
+
+
+def as_numbers(series: pl.Series) -> Floats:
+    """Return float64 values, without a copy if possible. Dates and times are days since 1970."""
+    dtype = series.dtype
+    if isinstance(dtype, pl.Float64):
+        return series.to_numpy()
+    values = (series.to_physical() if dtype.is_temporal() else series).cast(pl.Float64).to_numpy()
+    if dtype.is_temporal() and dtype != pl.Date:
+        return values / _PER_DAY[getattr(dtype, "time_unit", "ns")]
+    return values
+
+
+def _either(gaps: Mask | None, more: Mask) -> Mask | None:
+    return gaps if not more.any() else more if gaps is None else gaps | more

@@ -1,0 +1,56 @@
+"""B-spline and natural spline bases, as R's `bs` and `ns` define them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Spline:
+    low: float
+    high: float
+    knots: tuple[float, ...]
+    degree: int
+    natural: bool
+
+    @property
+    def width(self) -> int:
+        return len(self.knots) + (1 if self.natural else self.degree)
+
+    def columns(self, values: Floats) -> list[Floats]:
+        """Past the boundary, `bs` continues its end polynomials and `ns` is straight."""
+        if not self.natural:
+            return list(self._basis(values)[1:])
+        inside = np.clip(values, self.low, self.high)
+        basis = self._basis(inside)
+        beyond = np.flatnonzero(inside != values)
+        basis[:, beyond] += self._basis(inside[beyond], 1) * (values - inside)[beyond]
+        curvatures = self._basis(np.array([self.low, self.high]), 2)[1:] + 0.0
+        straight_at_ends = np.linalg.qr(curvatures, mode="complete")[0][:, 2:]
+        return list(straight_at_ends.T @ basis[1:])
+
+    def _basis(self, values: Floats, derivative: int = 0) -> Floats:
+        """Return a row for each B-spline, by the recurrence of Cox and de Boor."""
+        order = self.degree + 1
+        knots = np.array([self.low] * order + list(self.knots) + [self.high] * order)
+        first = np.searchsorted(knots, self.low, "right") - 1
+        last = np.searchsorted(knots, self.high, "left") - 1
+        span = np.clip(np.searchsorted(knots, values, "right") - 1, first, last)
+        active = np.zeros((order, len(values)))
+        active[0] = 1.0
+        for degree in range(1, order):
+            carried = np.zeros(len(values))
+            for index in range(degree):
+                left, right = knots[span + index + 1 - degree], knots[span + index + 1]
+                share = active[index] / (right - left)
+                if degree + derivative >= order:
+                    active[index], carried = carried - degree * share, degree * share
+                else:
+                    active[index] = carried + (right - values) * share
+                    carried = (values - left) * share
+            active[degree] = carried
+        basis = np.zeros((len(knots) - order, len(values)))
+        basis[span - self.degree + np.arange(order)[:, None], np.arange(len(values))] = active
+        return basis

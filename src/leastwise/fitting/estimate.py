@@ -1,0 +1,73 @@
+"""From a scan to a model: sum the moments, as precisely as they turn out to need, and solve."""
+
+from functools import partial
+
+import numpy as np
+
+from leastwise.design.recipe import Recipe
+from leastwise.design.rows import Rows
+from leastwise.errors import LeastwiseError, counted
+from leastwise.fitting import notes
+from leastwise.fitting.model import Model, Spread
+from leastwise.fitting.options import Options
+from leastwise.moments.sums import FULL, PLAIN, Moments, at_needed_precision
+from leastwise.passes.scan import SMALLEST, Scan, Tally, out_of_range
+from leastwise.solvers.least_squares import least_squares
+
+# Up to this many cells, full precision costs about a millisecond.
+_SMALL_TABLE = 50_000
+
+
+def first_precision(scan: Scan) -> int:
+    held, layout = scan.table.held, scan.recipe.layout
+    small = held is not None and held.height * (layout.response + 1) <= _SMALL_TABLE
+    return FULL if small and len(layout.names) <= 200 else PLAIN
+
+
+def fit_least_squares(text: str, scan: Scan, options: Options) -> Model:
+    if scan.table.held is not None:
+        require_enough_rows(scan.recipe, scan.table.held.height)
+    return at_needed_precision(
+        lambda precision: solved(text, scan, options, *scan.moments(precision)),
+        first_precision(scan),
+    )
+
+
+def solved(text: str, scan: Scan, options: Options, moments: Moments, tally: Tally) -> Model:
+    """Raise `Imprecise` if these moments will not do."""
+    require_enough_rows(scan.recipe, moments.n)
+    refuse_underflow(scan, moments)
+    gram = scan.gram(moments)
+    solution = least_squares(gram)
+    df = solution.df_residual
+    spread = Spread("classical", df, solution.variance) if df else None
+    told = (*notes.on_data(scan, tally), *notes.on_solution(scan.recipe, gram, solution))
+    return Model(text, scan.recipe, scan.screen, options, moments, tally, solution, spread, told)
+
+
+def require_enough_rows(recipe: Recipe, rows: int) -> None:
+    if len(recipe.names) > rows:
+        widest = max(recipe.layout.terms, key=lambda term: len(term.columns))
+        culprit = f" ({len(widest.columns):,} for {widest.label!r})" * (len(widest.columns) > 1)
+        raise LeastwiseError(
+            f"the model has more columns than rows: {len(recipe.names):,} columns{culprit} and "
+            f'{counted(rows, "row")}. Use fewer terms, or penalty="ridge" or penalty="lasso".'
+        )
+
+
+def refuse_underflow(scan: Scan, moments: Moments) -> None:
+    """A column whose squares vanish must really be constant, and not merely in tiny units."""
+    faint = moments.squares() < SMALLEST**2
+    for term in scan.recipe.layout.terms:
+        if len(term.factors) == len(term.variables):
+            faint[term.raw.start : term.raw.stop] = False
+    if faint.any():
+        varying = scan.reduce(partial(_varying, scan.recipe)) & faint
+        if varying.any():
+            raise out_of_range(scan.recipe, int(varying.argmax()), f"below {SMALLEST:g}")
+
+
+def _varying(recipe: Recipe, rows: Rows) -> object:
+    sizes = recipe.columns(rows, precise=False).magnitudes()
+    cells = [np.bincount(g.codes, g.values, g.cells) > 0 for g in sizes.groups]  # type: ignore[arg-type]
+    return np.concatenate([[True], [np.any(column) for column in sizes.dense], *cells])

@@ -1,0 +1,96 @@
+"""All that is known of a fitted model, without its rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.design.recipe import Recipe
+from leastwise.design.rows import Screen
+from leastwise.errors import LeastwiseError
+from leastwise.fitting.options import Options
+from leastwise.moments import double_double as dd
+from leastwise.moments.columns import Combinations
+from leastwise.moments.double_double import Real
+from leastwise.moments.gram import Gram
+from leastwise.moments.sums import Moments
+from leastwise.passes.scan import Tally
+from leastwise.solvers.least_squares import Solution
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The covariance of a solution's effects, from which every standard error follows."""
+
+    name: str
+    df: int
+    matrix: Floats | float
+    """A number stands for that multiple of the identity."""
+    blind: Floats | None = None
+    """Orthonormal columns: directions in which the data say nothing of the error."""
+
+    def times(self, directions: Floats) -> Floats:
+        """Return `directions @ matrix`, for directions in rows."""
+        return np.asarray(np.dot(directions, self.matrix))
+
+    def variances(self, directions: Floats) -> Floats:
+        """Return the variance along each row, or NaN where the data cannot estimate it."""
+        variances = np.maximum(np.einsum("ij,ij->i", self.times(directions), directions), 0.0)
+        if self.blind is not None:
+            unseen = np.linalg.norm(directions @ self.blind, axis=1)
+            variances[unseen > 1e-7 * np.linalg.norm(directions, axis=1)] = np.nan
+        return np.asarray(variances)
+
+
+@dataclass(frozen=True)
+class Model:
+    text: str
+    recipe: Recipe
+    screen: Screen
+    options: Options
+    moments: Moments
+    """Of the rows used, under the user's weights alone."""
+    tally: Tally
+    solution: Solution
+    spread: Spread | None
+    """None where ordinary errors would be wrong, or there is nothing to estimate them from."""
+    notes: tuple[str, ...]
+    selected: bool = False
+    details: Mapping[str, float] = field(default_factory=dict)
+    """Figures of one estimator: `delta`, `scale`, `objective` or `strength`."""
+
+    @property
+    def is_least_squares(self) -> bool:
+        return self.options.loss == "squared" and self.options.penalty is None
+
+    @cached_property
+    def gram(self) -> Gram:
+        return self.recipe.gram(self.moments, weighted=self.options.weights is not None)
+
+    def combinations(self, *matrices: Real) -> Combinations:
+        """Make some of the solution's matrices ready to multiply rows."""
+        coefficients = self.recipe.layout.coding.on_raw(dd.joined(*matrices))
+        return Combinations(coefficients, self.moments.scale())
+
+    def require_least_squares(self, what: str, instead: str = "") -> None:
+        if not self.is_least_squares:
+            other = self.options.penalty or self.options.loss
+            raise LeastwiseError(
+                f"{what} belongs to least squares, and has no meaning for this {other} fit. "
+                + (instead or "Ask it of a fit without loss or penalty.")
+            )
+
+    def require_spread(self, what: str) -> Spread:
+        if self.spread is not None:
+            return self.spread
+        if self.selected or self.options.penalty is not None:
+            how = "selected" if self.selected else "penalised"
+            raise LeastwiseError(
+                f"{what} would be wrong for a {how} model. Fit the formula by least squares to "
+                "rows that took no part in the choice (lw.split), and ask that fit."
+            )
+        raise LeastwiseError(
+            f"{what} needs standard errors, and these rows are too few to give any."
+        )

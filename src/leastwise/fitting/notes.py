@@ -1,0 +1,45 @@
+"""What a user must be told about a fit."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from leastwise.design.layout import variable_labels
+from leastwise.design.levels import Levels, look_alikes
+from leastwise.design.recipe import Recipe
+from leastwise.errors import counted, listed
+from leastwise.moments.gram import Gram
+from leastwise.passes.scan import Scan, Tally
+from leastwise.solvers.least_squares import PROMISED_DIGITS, Solution
+
+
+def on_data(scan: Scan, tally: Tally) -> Iterator[str]:
+    yield from scan.table.notes
+    if tally.incomplete:
+        yield f"{counted(tally.incomplete, 'row')} dropped for missing values."
+    if tally.weightless:
+        yield f"{counted(tally.weightless, 'row')} of weight 0 not counted."
+    for node, state in scan.recipe.states.items():
+        if isinstance(state, Levels) and (alike := look_alikes(state)):
+            sets = listed([" and ".join(map(repr, levels)) for levels in alike], 4)
+            yield (
+                f"Levels of {variable_labels([node])[node]!r} differ only by case or spacing, and "
+                f"are fitted apart: {sets}."
+            )
+
+
+def on_solution(recipe: Recipe, gram: Gram, solution: Solution) -> Iterator[str]:
+    if solution.aliased.any():
+        names = [recipe.names[column] for column in np.flatnonzero(solution.aliased)]
+        yield f"Not estimated, because aliased with earlier columns: {listed(names, 30)}."
+    if not solution.df_residual:
+        yield "There are as many coefficients as rows, so the fit is exact and has no errors."
+    elif not solution.rss:
+        yield "The fit is perfect to within the data's rounding, so its tests are undefined."
+    if solution.digits is not None and solution.digits < PROMISED_DIGITS:
+        cause = ", and transforms are rounded to float64" if gram.traits.rounded.any() else ""
+        yield (
+            f"Only {counted(solution.digits, 'digit')} of the estimates can be vouched for: the "
+            f"columns are very nearly collinear{cause}. Use center() or poly() on variables that "
+            "lie far from 0."
+        )

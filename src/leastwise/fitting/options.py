@@ -1,0 +1,126 @@
+"""The keywords of a fit, checked once."""
+
+import math
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any
+
+from leastwise.errors import LeastwiseError, did_you_mean, one_of
+
+ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3")
+LOSSES = ("squared", "huber", "absolute", "quantile")
+LEAVE_ONE_OUT = "loo"
+PENALTIES = ("lasso", "ridge", "elastic-net")
+
+
+@dataclass(frozen=True)
+class Options:
+    """None means not given, so that an option that would have no effect can be refused."""
+
+    weights: str | None = None
+    errors: str | None = None
+    cluster: str | None = None
+    groups: str | None = None
+    loss: str = "squared"
+    delta: float | None = None
+    quantile: float | None = None
+    penalty: str | None = None
+    strength: float | str | None = None
+    mix: float | None = None
+    standardize: bool | None = None
+    tuning_folds: int | str | None = None
+    seed: int = 0
+
+    @classmethod
+    def of(cls, **given: Any) -> "Options":
+        known = [field.name for field in fields(cls)]
+        for name in given:
+            if name not in known:
+                raise LeastwiseError(f"there is no option {name!r}.{did_you_mean(name, known)}")
+        return cls(**{name: _native(value) for name, value in given.items() if value is not None})
+
+    def __post_init__(self) -> None:
+        for name in ("weights", "cluster", "groups"):
+            if not isinstance(getattr(self, name), str | None):
+                raise LeastwiseError(f"{name} takes the name of a column; add the values as one.")
+        whole_number("seed", self.seed, 0)
+        self._check_errors()
+        self._check_loss()
+        self._check_penalty()
+
+    @property
+    def grouping(self) -> str | None:
+        """The column whose rows stay together in every split and fold."""
+        return self.groups or self.cluster
+
+    @property
+    def tuned(self) -> bool:
+        return self.penalty is not None and isinstance(self.strength, str | None)
+
+    def _check_errors(self) -> None:
+        if self.errors is not None:
+            one_of("errors", self.errors, ERRORS)
+        if self.cluster is not None and self.errors not in (None, "HC1"):
+            raise LeastwiseError("cluster gives CR1 errors by itself; leave errors out.")
+        for name in ("errors", "cluster"):
+            if getattr(self, name) is not None and self.penalty is not None:
+                raise LeastwiseError(
+                    f"a penalised fit has no standard errors, so {name} does not apply. "
+                    "To keep rows together while tuning, use groups."
+                )
+            if getattr(self, name) is not None and self.loss != "squared":
+                raise LeastwiseError(
+                    f"{name} is for least squares; loss {self.loss!r} has its own."
+                )
+
+    def _check_loss(self) -> None:
+        one_of("loss", self.loss, LOSSES)
+        self._only_with(self.loss == "huber", "loss 'huber'", "delta")
+        self._only_with(self.loss == "quantile", "loss 'quantile'", "quantile")
+        if self.delta is not None and not (is_number(self.delta) and self.delta > 0):
+            raise LeastwiseError(f"delta must be a positive number, not {self.delta!r}.")
+        if self.loss == "quantile":
+            fraction("quantile", self.quantile)
+
+    def _check_penalty(self) -> None:
+        self._only_with(self.penalty is not None, "a penalty", "strength", "standardize")
+        self._only_with(self.penalty == "elastic-net", "penalty 'elastic-net'", "mix")
+        self._only_with(self.tuned, "a penalty whose strength is tuned", "tuning_folds")
+        if self.penalty is None:
+            return
+        one_of("penalty", self.penalty, PENALTIES)
+        if self.loss != "squared":
+            raise LeastwiseError(f"a penalty needs the squared loss, not {self.loss!r}; drop one.")
+        strength: Any = self.strength
+        if strength not in (None, "best", "one-se") and not (is_number(strength) and strength > 0):
+            raise LeastwiseError(
+                f"strength must be a positive number, 'best' or 'one-se', not {strength!r}."
+            )
+        if self.mix is not None and not (is_number(self.mix) and 0 <= self.mix <= 1):
+            raise LeastwiseError(f"mix must be from 0 (ridge) to 1 (lasso), not {self.mix!r}.")
+        if self.standardize is not None:
+            one_of("standardize", self.standardize, (True, False))
+
+    def _only_with(self, holds: bool, condition: str, *names: str) -> None:
+        for name in names:
+            if not holds and getattr(self, name) is not None:
+                raise LeastwiseError(f"{name} only applies with {condition}; leave it out.")
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def fraction(name: str, value: Any) -> None:
+    if not (is_number(value) and 0 < value < 1):
+        raise LeastwiseError(f"{name} must be a number between 0 and 1, not {value!r}.")
+
+
+def whole_number(name: str, value: Any, least: int) -> None:
+    if not (isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least):
+        raise LeastwiseError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def _native(value: Any) -> Any:
+    """NumPy's scalars, as a grid search hands them over, become Python's."""
+    return value.item() if getattr(value, "ndim", None) == 0 else value

@@ -1,0 +1,45 @@
+"""Going back to the rows that a model was fitted on."""
+
+import numpy as np
+
+from leastwise.design.levels import UnseenLevel
+from leastwise.errors import LeastwiseError
+from leastwise.fitting.model import Model
+from leastwise.moments import double_double as dd
+from leastwise.moments.sums import PLAIN
+from leastwise.passes.runner import Runner
+from leastwise.passes.scan import Scan
+from leastwise.tables.source import Source
+
+
+def unchanged(model: Model, scan: Scan) -> Scan:
+    if not scan.table.verify() and not _same_moments(model, scan):
+        raise LeastwiseError("the data have changed since the model was fitted. Fit it again.")
+    return scan
+
+
+def reopened(model: Model, source: Source) -> Scan:
+    """Return a scan of data that the user says are the training rows, once they prove to be."""
+    table = source.read({name: model.recipe.kinds[name] for name in model.screen.required})
+    scan = Scan(table, model.recipe, model.screen, Runner())
+    if not _same_moments(model, scan):
+        raise LeastwiseError(
+            f"the rows of {source.name} are not those that the model was fitted on. "
+            "For other rows, use predict or score."
+        )
+    return scan
+
+
+def _same_moments(model: Model, scan: Scan) -> bool:
+    try:
+        summed = scan.moments(PLAIN)
+    except UnseenLevel:
+        return False
+    if summed is None or summed[0].n != model.moments.n:
+        return False
+    # The plain route rounds a computed column before shifting it, so allow for its whole size.
+    norms = np.sqrt(model.moments.squares())
+    slack = 1e-11 * norms
+    slack[1 : len(model.recipe.shift) + 1] += 1e-14 * np.abs(model.recipe.shift) * norms[0]
+    change = np.abs(dd.rounded(summed[0].matrix()) - dd.rounded(model.moments.matrix()))
+    return bool((change <= np.outer(slack, norms) + np.outer(norms + slack, slack)).all())

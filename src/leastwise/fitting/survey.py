@@ -1,0 +1,154 @@
+"""Learn a recipe from the rows: levels, centres, knots and shifts."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from leastwise.design.evaluate import Evaluator
+from leastwise.design.learners import Learner, LevelLearner, curriculum, is_ready
+from leastwise.design.levels import UnseenLevel
+from leastwise.design.recipe import Recipe
+from leastwise.design.rows import Rows, Screen
+from leastwise.errors import LeastwiseError, listed
+from leastwise.fitting.request import Request
+from leastwise.formula.syntax import Node
+from leastwise.passes.runner import Runner
+from leastwise.passes.scan import Scan
+from leastwise.tables.source import Batch, Kind, Table
+
+T = TypeVar("T")
+States = dict[Node, Any]
+_SAMPLE_ROWS = 63
+
+
+def with_scan(request: Request, table: Table, runner: Runner, job: Callable[[Scan], T]) -> T:
+    return with_scans([request], table, runner, lambda scans: job(scans[0]))
+
+
+def with_scans(
+    requests: Sequence[Request], table: Table, runner: Runner, job: Callable[[list[Scan]], T]
+) -> T:
+    """Learn a recipe for each request, in shared passes, and run a job with them.
+
+    A file's first batch usually shows every level. Trusting it saves a pass, and if a new level
+    does turn up, the job starts again with the levels of all the rows.
+    """
+    samples = _samples([request.screen for request in requests], table)
+    if table.held is None:
+        guesses = [
+            _levels_from_head(r, table, s.batch) for r, s in zip(requests, samples, strict=True)
+        ]
+        if all(guesses):
+            with suppress(UnseenLevel):
+                return job(_scans(requests, table, runner, samples, guesses))
+    return job(_scans(requests, table, runner, samples, _learn(requests, table, runner)))
+
+
+def _scans(
+    requests: Sequence[Request],
+    table: Table,
+    runner: Runner,
+    samples: Sequence[Rows],
+    learnt: Sequence[States],
+) -> list[Scan]:
+    columns = samples[0].batch.frame.get_columns()
+    single = frozenset(column.name for column in columns if isinstance(column.dtype, pl.Float32))
+    scans = []
+    for request, sample, states in zip(requests, samples, learnt, strict=True):
+        kinds = {name: table.kinds[name] for name in request.wanted}
+        recipe = Recipe.unshifted(request.formula, kinds, states, single)
+        if request.formula.intercept:
+            recipe = recipe.shifted_by(sample)
+        scans.append(Scan(table, recipe, request.screen, runner))
+    return scans
+
+
+def _learn(requests: Sequence[Request], table: Table, runner: Runner) -> list[States]:
+    plans = [curriculum(request.formula, table.kinds, request.swept) for request in requests]
+    while any(learners for _, learners in plans):
+        lessons = [
+            (
+                request.screen,
+                dict(states),
+                [v for k, v in learners.items() if is_ready(k, learners)],
+            )
+            for request, (states, learners) in zip(requests, plans, strict=True)
+        ]
+        summaries = runner.reduce(table, partial(_summarise, table.kinds, lessons))
+        for (states, learners), (*_, ready), found in zip(plans, lessons, summaries, strict=True):
+            for learner, summary in zip(ready, found, strict=True):
+                learnt = learners.pop(learner.node).advance(summary)
+                (learners if isinstance(learnt, Learner) else states)[learner.node] = learnt
+    return [states for states, _ in plans]
+
+
+def _summarise(
+    kinds: Mapping[str, Kind], lessons: Sequence[tuple[Screen, States, list[Learner]]], batch: Batch
+) -> tuple[Any, ...]:
+    summaries = []
+    for screen, states, learners in lessons:
+        evaluator = Evaluator(screen(batch), kinds, states, precise=False)
+        summaries.append(
+            tuple(one.summarise(evaluator) if evaluator.rows else None for one in learners)
+        )
+    return tuple(summaries)
+
+
+def _samples(screens: Sequence[Screen], table: Table) -> list[Rows]:
+    """For each screen, find a few usable rows, spread over the first batch that has any."""
+    found: dict[Screen, Rows] = {}
+    gaps: Counter[str] = Counter()
+    total = 0
+    for batch in table.batches():
+        for screen in set(screens) - set(found):
+            if sample := _sample(screen, batch):
+                found[screen] = sample
+        if found.keys() == set(screens):
+            return [found[screen] for screen in screens]
+        total += batch.frame.height
+        gaps.update({name: Screen((name,))(batch).incomplete for name in batch.frame.columns})
+    if not total:
+        raise LeastwiseError("the data have no rows.")
+    causes = [f"{name!r} is missing in {count:,}" for name, count in (+gaps).most_common()]
+    raise LeastwiseError(
+        f"none of the {total:,} rows can be used: {listed(causes or ['every weight is 0'], 4)}."
+    )
+
+
+def _sample(screen: Screen, batch: Batch) -> Rows:
+    rows = screen(batch, unchecked=set(screen.required) if batch.frame.height > 4096 else ())
+    if rows.unchecked:
+        # Looking for NaN in the sample alone saves reading the whole batch.
+        rows = rows.thinned(_SAMPLE_ROWS)
+        numeric = (name for name in screen.required if batch.frame[name].dtype.is_float())
+        if rows and all(np.isfinite(rows.numbers(name)).all() for name in numeric):
+            return rows
+        rows = screen(batch)
+    return rows.thinned(_SAMPLE_ROWS)
+
+
+def _levels_from_head(request: Request, table: Table, head: Batch) -> States:
+    """Return every factor's levels if both halves of the first batch agree on them."""
+    guess, learners = curriculum(request.formula, table.kinds, request.swept)
+    # Any other state needs a pass anyway, and that pass finds the levels too.
+    if not learners or not all(isinstance(one, LevelLearner) for one in learners.values()):
+        return {}
+    halves = [
+        Evaluator(Rows(head, half), table.kinds, {}, precise=False)
+        for half in np.array_split(request.screen(head).positions - head.start, 2)
+    ]
+    for node, learner in learners.items():
+        assert isinstance(learner, LevelLearner)
+        early, late = map(learner.summarise, halves)
+        if early.values != late.values:
+            return {}
+        try:
+            guess[node] = learner.advance(early + late)
+        except LeastwiseError:
+            return {}  # a stated base, or a second level, may yet come
+    return guess

@@ -1,0 +1,150 @@
+"""The functions that a formula may call: their settings, and where each may stand."""
+
+from collections.abc import Callable
+from typing import Any
+
+from leastwise.errors import did_you_mean, listed
+from leastwise.formula.syntax import (
+    Call,
+    Chain,
+    Constant,
+    Dot,
+    Node,
+    Prefix,
+    children,
+    fault,
+    names_in,
+)
+
+ROW_WISE = ("I", "log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos", "tanh")
+EXTREMES = ("pmin", "pmax")
+STANDARDISERS = ("center", "scale")
+BASES = ("poly", "bs", "ns")
+FACTORS = ("C", "factor", "ordinal")
+_KNOWN = (*ROW_WISE, *EXTREMES, *STANDARDISERS, *BASES, *FACTORS, "offset", "c")
+MAX_DEGREE = 30
+MAX_SPLINE_COLUMNS = 500
+
+# Each function's settings and their defaults, in the order that they may be given without names.
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "poly": {"degree": 1, "raw": False},
+    "bs": {"df": None, "knots": None, "degree": 3},
+    "ns": {"df": None, "knots": None},
+    "C": {"base": None, "coding": "treatment"},
+    "factor": {"base": None, "coding": "treatment"},
+}
+
+
+def _whole(most: int) -> tuple[str, Callable[[Any], bool]]:
+    return (
+        f"a whole number from 1 to {most}",
+        lambda value: isinstance(value, float) and value.is_integer() and 1 <= value <= most,
+    )
+
+
+_DEMANDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "degree": _whole(MAX_DEGREE),
+    "df": _whole(MAX_SPLINE_COLUMNS),
+    "raw": ("TRUE or FALSE", lambda value: isinstance(value, bool)),
+    "base": ('a level, such as "oak"', lambda value: isinstance(value, str | float | bool)),
+    "coding": ('"treatment" or "sum"', lambda value: value in ("treatment", "sum")),
+    "knots": (
+        f"up to {MAX_SPLINE_COLUMNS} numbers, such as c(10, 20)",
+        lambda value: (
+            len(_each(value)) <= MAX_SPLINE_COLUMNS
+            and all(isinstance(knot, float) for knot in _each(value))
+        ),
+    ),
+}
+
+
+def require_known(text: str, function: str, at: int) -> None:
+    if function not in _KNOWN:
+        hint = did_you_mean(function.rpartition(".")[2], _KNOWN) or (
+            " Add the values as a column, or put a name with brackets in backticks."
+        )
+        raise fault(text, at, f"there is no function {function!r} in formulas.{hint}")
+
+
+def settings(call: Call) -> dict[str, Any]:
+    """Return the settings of a call that has passed `check`, with the defaults filled in."""
+    if call.function == "ordinal":
+        stated = [level for node in call.arguments[1:] for level in _each(_literal(node))]
+        return {"base": None, "coding": "cumulative", "order": stated}
+    found = _SETTINGS.get(call.function, {}) | {k: _literal(node) for k, node in _given(call)}
+    if found.get("knots") is not None:
+        found["knots"] = sorted(_each(found["knots"]))
+    return {k: int(v) if k in ("df", "degree") and v else v for k, v in found.items()}
+
+
+def check(text: str, node: Node, whole_term: bool = False) -> None:
+    """Refuse what cannot be computed row by row. Factors and bases must be whole variables."""
+    match node:
+        case Dot():
+            raise fault(text, node.at, "'.' stands for terms, and cannot be used in arithmetic.")
+        case Chain(rest=((":", _), *_)):
+            raise fault(text, node.at, "':' joins terms; in arithmetic, multiply with *.")
+        case Call(function="c"):
+            raise fault(text, node.at, "a list of values can only state knots or levels.")
+        case Call(function=name) if name == "offset" or (
+            name in (*BASES, *FACTORS) and not whole_term
+        ):
+            raise fault(text, node.at, f"{name}() must stand as a term of its own, right of '~'.")
+        case Call():
+            _check_call(text, node)
+        case _:
+            for child in children(node):
+                check(text, child)
+
+
+def _check_call(text: str, call: Call) -> None:
+    name = call.function
+    values = call.arguments if name in EXTREMES else call.arguments[:1]
+    if len(values) < (2 if name in EXTREMES else 1):
+        raise fault(text, call.at, f"{name}() is missing a value to work on.")
+    for value in values:
+        check(text, value)
+    if name not in ROW_WISE + EXTREMES and not names_in(*values):
+        raise fault(text, call.at, f"{name}() needs a column. Quotes are for levels, not names.")
+    if name == "ordinal" and not call.keywords:
+        if None in settings(call)["order"]:
+            raise fault(text, call.at, 'state the levels in quotes: ordinal(cut, "Fair", "Good").')
+        return
+    allowed = _SETTINGS.get(name, {})
+    takes = f"takes the settings {listed(list(allowed))}" if allowed else "takes no settings"
+    if len(call.arguments) > len(values) + len(allowed):
+        raise fault(text, call.arguments[-1].at, f"too many arguments: {name}() {takes}.")
+    keys = [key for key, _ in _given(call)]
+    for key, node in _given(call):
+        if key not in allowed or keys.count(key) > 1:
+            raise fault(text, node.at, f"{key!r} is out of place: {name}() {takes}.")
+        demand, holds = _DEMANDS[key]
+        if not holds(_literal(node)):
+            raise fault(text, node.at, f"{key} of {name}() must be {demand}.")
+    found = settings(call)
+    if "df" in keys and "knots" in keys:
+        raise fault(text, call.at, f"give {name}() either df or knots, not both.")
+    if name == "bs" and "df" in keys and found["df"] < found["degree"]:
+        raise fault(text, call.at, f"df of bs() must be at least its degree, {found['degree']}.")
+
+
+def _given(call: Call) -> list[tuple[str, Node]]:
+    names = _SETTINGS.get(call.function, {})
+    return [*zip(names, call.arguments[1:], strict=False), *call.keywords]
+
+
+def _literal(node: Node) -> Any:
+    """Return the value that a node states outright, or None."""
+    match node:
+        case Constant(value=value):
+            return value
+        case Prefix(operator="-", operand=Constant(value=float(number))):
+            return -number
+        case Call(function="c", keywords=()):
+            values = [_literal(argument) for argument in node.arguments]
+            return None if any(isinstance(value, list) for value in values) else values
+    return None
+
+
+def _each(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

@@ -1,0 +1,157 @@
+"""Expression trees, and their one spelling as text."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from leastwise.errors import LeastwiseError
+
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+# How tightly each operator binds, as in R.
+BINDING = {"|": 1, "&": 2, **dict.fromkeys(COMPARISONS, 4), "+": 5, "-": 5, "*": 6, "/": 6, ":": 7}
+PREFIX_BINDING = {"!": 3, "-": 8, "+": 8}
+POWER_BINDING = 9
+TRUTHS = {"TRUE": True, "True": True, "FALSE": False, "False": False}
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    at: int = field(default=0, compare=False, kw_only=True)
+    """Where the node starts in the text that it was parsed from."""
+
+
+@dataclass(frozen=True, slots=True)
+class Name(Node):
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Constant(Node):
+    value: float | str | bool
+
+
+@dataclass(frozen=True, slots=True)
+class Dot(Node):
+    """`.`: every column that has no other role."""
+
+
+@dataclass(frozen=True, slots=True)
+class Call(Node):
+    function: str
+    arguments: tuple[Node, ...]
+    keywords: tuple[tuple[str, Node], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Prefix(Node):
+    operator: str
+    operand: Node
+
+
+@dataclass(frozen=True, slots=True)
+class Power(Node):
+    base: Node
+    exponent: Node
+
+
+@dataclass(frozen=True, slots=True)
+class Chain(Node):
+    """Operators of one binding, applied from the left. Flat, so long sums need no deep stack."""
+
+    first: Node
+    rest: tuple[tuple[str, Node], ...]
+
+
+def children(node: Node) -> tuple[Node, ...]:
+    match node:
+        case Call():
+            return (*node.arguments, *(value for _, value in node.keywords))
+        case Prefix():
+            return (node.operand,)
+        case Power():
+            return (node.base, node.exponent)
+        case Chain():
+            return (node.first, *(operand for _, operand in node.rest))
+    return ()
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """Yield every node of a tree, inner ones first."""
+    for child in children(node):
+        yield from walk(child)
+    yield node
+
+
+def names_in(*nodes: Node) -> list[str]:
+    """Return the columns that some expressions use, in order of first use."""
+    found = (inner for node in nodes for inner in walk(node))
+    return list(dict.fromkeys(inner.name for inner in found if isinstance(inner, Name)))
+
+
+def unwrapped(node: Node) -> Node:
+    """Return the expression inside any `I(...)`."""
+    while isinstance(node, Call) and node.function == "I":
+        node = node.arguments[0]
+    return node
+
+
+def name_length(text: str, start: int) -> int:
+    """Return how many characters from `start` form a bare name, in any script."""
+    end = start
+    while end < len(text) and (
+        text[end].isalnum() or text[end] in "._" or unicodedata.category(text[end])[0] == "M"
+    ):
+        end += 1
+    return end - start
+
+
+def quoted(name: str) -> str:
+    """Return a column's name as a formula must spell it."""
+    bare = name[:1].isalpha() and (name.isalnum() or name_length(name, 0) == len(name))
+    return name if bare and name not in TRUTHS else _enclosed(name, "`")
+
+
+def spelled(node: Node, within: int = 0) -> str:
+    """Return text that parses back to `node`, in brackets if it binds less than `within`."""
+    match node:
+        case Name():
+            return quoted(node.name)
+        case Constant(value=bool()):
+            return "TRUE" if node.value else "FALSE"
+        case Constant(value=str(text)):
+            return _enclosed(text, '"')
+        case Constant():
+            return repr(node.value).removesuffix(".0")
+        case Call():
+            parts = [spelled(argument) for argument in node.arguments]
+            parts += [f"{key}={spelled(value)}" for key, value in node.keywords]
+            return f"{node.function}({', '.join(parts)})"
+        case Prefix():
+            binding = PREFIX_BINDING[node.operator]
+            text = node.operator + spelled(node.operand, binding)
+        case Power():
+            binding = POWER_BINDING
+            text = f"{spelled(node.base, binding + 1)}^{spelled(node.exponent, binding - 1)}"
+        case Chain():
+            binding = BINDING[node.rest[0][0]]
+            gap = " " if binding <= BINDING["+"] else ""
+            text = spelled(node.first, binding + 1) + "".join(
+                f"{gap}{operator}{gap}{spelled(operand, binding + 1)}"
+                for operator, operand in node.rest
+            )
+        case _:
+            return "."
+    return f"({text})" if binding < within else text
+
+
+def fault(text: str, at: int, message: str) -> LeastwiseError:
+    """Return an error whose second line shows the place in the text."""
+    before = ("..." if at > 40 else "") + text[max(0, at - 40) : at]
+    after = text[at : at + 30] + ("..." if len(text) > at + 30 else "")
+    excerpt = "".join(c if c.isprintable() else " " for c in f"{before}>>>{after}")
+    return LeastwiseError(f"{message}\n  at character {at + 1}: {excerpt}")
+
+
+def _enclosed(text: str, quote: str) -> str:
+    return quote + re.sub(rf"([\\{quote}])", r"\\\1", text) + quote

@@ -1,0 +1,220 @@
+"""R's algebra of terms: from a right-hand side to the ordered list of a model's terms."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+from leastwise.formula import functions
+from leastwise.formula.syntax import (
+    BINDING,
+    COMPARISONS,
+    Call,
+    Chain,
+    Constant,
+    Dot,
+    Name,
+    Node,
+    Power,
+    Prefix,
+    fault,
+    names_in,
+    spelled,
+    unwrapped,
+    walk,
+)
+
+MAX_TERMS = 12_000
+_MAX_PRODUCTS = 1_000_000
+
+Term = tuple[Node, ...]
+"""The variables that a term multiplies."""
+_Terms = list[frozenset[int]]
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A formula with every operator expanded. Terms are in R's order."""
+
+    response: Node
+    terms: tuple[Term, ...]
+    intercept: bool
+    offsets: tuple[Node, ...] = ()
+
+    @property
+    def variables(self) -> list[Node]:
+        return list(dict.fromkeys(variable for term in self.terms for variable in term))
+
+    @property
+    def predictors(self) -> list[str]:
+        """The columns that a prediction needs."""
+        return names_in(*self.variables, *self.offsets)
+
+    def __str__(self) -> str:
+        parts = [] if self.intercept else ["0"]
+        parts += [":".join(spelled(v, BINDING[":"] + 1) for v in term) for term in self.terms]
+        parts += [f"offset({spelled(offset)})" for offset in self.offsets]
+        return f"{spelled(self.response)} ~ {' + '.join(parts) or '1'}"
+
+
+def expand(text: str, response: Node | None, right: Node, others: Sequence[str]) -> Formula:
+    """Expand a parsed formula, with `others` standing for `.`."""
+    if response is None or not names_in(response):
+        raise fault(text, 0, "the formula needs a response column before '~', as in y ~ x.")
+    functions.check(text, response)
+    algebra = _Algebra(text, others)
+    terms = sorted(algebra.terms(right), key=len)
+    variables = list(algebra.variables)
+    if (own := algebra.variables.get(response)) is not None and frozenset([own]) in terms:
+        raise fault(text, variables[own].at, "the response cannot also be a predictor.")
+    if not terms and not algebra.intercept:
+        raise fault(text, right.at, "the model has no terms; y ~ 1 fits a mean.")
+    ordered = tuple(tuple(variables[index] for index in sorted(term)) for term in terms)
+    return Formula(response, ordered, algebra.intercept, tuple(algebra.offsets))
+
+
+def margins(terms: Sequence[Term]) -> list[frozenset[int]]:
+    """For each term, find the terms that divide it: `a:b` needs `a`, and `x^2` needs `x`."""
+    monomials = [_monomial(term) for term in terms]
+    holding: dict[Node, list[int]] = {}
+    for index, monomial in enumerate(monomials):
+        holding.setdefault(next(iter(monomial)), []).append(index)
+    return [
+        frozenset(
+            other
+            for base in monomial
+            for other in holding.get(base, ())
+            if monomials[other] != monomial
+            and all(power <= monomial.get(b, 0) for b, power in monomials[other].items())
+        )
+        for monomial in monomials
+    ]
+
+
+def _monomial(factors: Iterable[Node]) -> dict[Node, float]:
+    powers: dict[Node, float] = {}
+    for node in map(unwrapped, factors):
+        match node:
+            case Power(exponent=Constant(value=float(times))) if times.is_integer() and times > 0:
+                inner = {b: power * times for b, power in _monomial([node.base]).items()}
+            case Chain() if all(operator == "*" for operator, _ in node.rest):
+                inner = _monomial([node.first, *(operand for _, operand in node.rest)])
+            case _:
+                inner = {node: 1.0}
+        for base, power in inner.items():
+            powers[base] = powers.get(base, 0) + power
+    return powers
+
+
+class _Algebra:
+    """Terms are sets of variables, numbered in order of first appearance."""
+
+    def __init__(self, text: str, others: Sequence[str]) -> None:
+        self.text = text
+        self.others = others
+        self.variables: dict[Node, int] = {}
+        self.offsets: list[Node] = []
+        self.intercept = True
+        self.products = 0
+
+    def terms(self, node: Node, adding: bool = True, in_product: bool = False) -> _Terms:
+        match node:
+            case Constant(value=0.0 | 1.0) if not in_product and not isinstance(node.value, bool):
+                self.intercept = adding == (node.value == 1)
+                return []
+            case Constant(value=str()):
+                raise fault(self.text, node.at, "quotes are for levels; put a name in backticks.")
+            case Constant():
+                raise fault(self.text, node.at, "a number is no term; for arithmetic use I(...).")
+            case Dot():
+                named = [self.variable(Name(name, at=node.at)) for name in self.others]
+                return self.distinct(node, named)
+            case Call(function="offset", arguments=(value,), keywords=()) if (
+                adding and not in_product
+            ):
+                functions.check(self.text, value)
+                self.offsets.append(value)
+                return []
+            case Prefix(operator="+" | "-"):
+                signed = Chain(node, ((node.operator, node.operand),), at=node.at)
+                return self.sum(signed, [], adding, in_product)
+            case Chain(rest=(("+" | "-", _), *_)):
+                first = self.terms(node.first, adding, in_product)
+                return self.sum(node, first, adding, in_product)
+            case Chain(rest=(("*" | "/" | ":", _), *_)):
+                return self.product(node)
+            case Chain(rest=(("|", _), *_)):
+                raise fault(self.text, node.at, "'|' is not supported; add a group as + C(g).")
+            case Chain(rest=((operator, other),)) if operator in COMPARISONS and any(
+                isinstance(side, Chain) for side in (node.first, other)
+            ):
+                raise fault(self.text, node.at, "put a comparison in I(), as in a + I(x > 3).")
+            case Power() if isinstance(node.base, Chain | Dot | Prefix):
+                return self.crossed(node)
+        functions.check(self.text, node, whole_term=True)
+        if not names_in(node):
+            raise fault(self.text, node.at, "this term uses no column.")
+        return [self.variable(node)]
+
+    def variable(self, node: Node) -> frozenset[int]:
+        return frozenset([self.variables.setdefault(node, len(self.variables))])
+
+    def sum(self, node: Chain, first: _Terms, adding: bool, in_product: bool) -> _Terms:
+        total = dict.fromkeys(first)
+        for operator, operand in node.rest:
+            terms = self.terms(operand, adding == (operator == "+"), in_product)
+            self.spend(node, len(terms))
+            for term in terms:
+                if operator == "+":
+                    total[term] = None
+                else:
+                    total.pop(term, None)
+        return self.distinct(node, total)
+
+    def product(self, node: Chain) -> _Terms:
+        left = self.terms(node.first, in_product=True)
+        for operator, operand in node.rest:
+            right = self.terms(operand, in_product=True)
+            outer = [reduce(frozenset.union, left)] if operator == "/" and left else left
+            kept = {":": [], "/": left, "*": left + right}[operator]
+            left = self.distinct(node, kept + self.pairs(node, outer, right))
+        return left
+
+    def crossed(self, node: Power) -> _Terms:
+        """Expand `(a + b + c)^2`, and refuse what was surely meant as arithmetic."""
+        meant = f"for arithmetic write I({spelled(node)}); on terms, ^ crosses them: (a + b)^2."
+        match node.exponent:
+            case Constant(value=float(order)) if order.is_integer() and order >= 1:
+                pass
+            case _:
+                raise fault(self.text, node.at, meant)
+        if isinstance(node.base, Chain) and any(
+            isinstance(part, Constant) for part in (node.base.first, *dict(node.base.rest).values())
+        ):
+            raise fault(self.text, node.at, meant)
+        terms = base = self.terms(node.base, in_product=True)
+        if len(base) < 2 and not any(isinstance(inner, Dot) for inner in walk(node.base)):
+            raise fault(self.text, node.at, meant)
+        for _ in range(1, min(int(order), len(base))):
+            terms = self.pairs(node, base, terms)
+        return terms
+
+    def pairs(self, node: Node, left: _Terms, right: _Terms) -> _Terms:
+        self.spend(node, len(left) * len(right))
+        return self.distinct(node, (a | b for a in left for b in right))
+
+    def spend(self, node: Node, products: int) -> None:
+        self.products += products
+        if self.products > _MAX_PRODUCTS:
+            raise self.too_many(node)
+
+    def distinct(self, node: Node, terms: Iterable[frozenset[int]]) -> _Terms:
+        found: dict[frozenset[int], None] = {}
+        for term in terms:
+            found[term] = None
+            if len(found) > MAX_TERMS:
+                raise self.too_many(node)
+        return list(found)
+
+    def too_many(self, node: Node) -> Exception:
+        message = f"this expands past the limit of {MAX_TERMS:,} terms. Cross fewer variables."
+        return fault(self.text, node.at, message)

@@ -1,0 +1,152 @@
+"""Models of the same rows side by side: information criteria and nested F tests."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Floats
+from leastwise.design.recipe import Recipe
+from leastwise.design.rows import Rows
+from leastwise.errors import LeastwiseError
+from leastwise.fitting.model import Model
+from leastwise.formula.syntax import names_in, spelled, unwrapped
+from leastwise.inference.influence import Whitening
+from leastwise.inference.response import Transform
+from leastwise.inference.results import f_tail, frame
+from leastwise.inference.summary import aic, bic, log_likelihood
+from leastwise.inference.wald import wald
+from leastwise.moments import double_double as dd
+from leastwise.passes.scan import Scan
+
+Fitted = tuple[Model, Scan]
+
+
+@dataclass(frozen=True)
+class _Signature:
+    """Sums that tell apart two sets of rows, responses or weights."""
+
+    rows: int
+    values: Floats
+    sizes: Floats
+    log_jacobian: float
+
+    def __add__(self, other: "_Signature") -> "_Signature":
+        return _Signature(
+            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+
+def compare(fits: Sequence[Fitted]) -> pl.DataFrame:
+    models = [model for model, _ in fits]
+    for model in models:
+        model.require_least_squares("a likelihood", "Compare such fits by cross_validate.")
+    mixed = _responses_differ(models)
+    signatures = [
+        scan.reduce(partial(_signature, model.recipe), placed=True) for model, scan in fits
+    ]
+    _require_same_rows(models, signatures)
+    likelihoods = [
+        log_likelihood(model.solution.rss, model.solution.n, model.moments.log_weights)
+        + mixed * signature.log_jacobian
+        for model, signature in zip(models, signatures, strict=True)
+    ]
+    likelihoods = [value if math.isfinite(value) else math.nan for value in likelihoods]
+    solutions = [model.solution for model in models]
+    tests = [(math.nan, math.nan), *map(_nested_test, fits, fits[1:])]
+    return frame(
+        {
+            "formula": [model.text for model in models],
+            "df_residual": [solution.df_residual for solution in solutions],
+            "rss": [solution.rss for solution in solutions],
+            "aic": np.array([aic(v, s.rank) for v, s in zip(likelihoods, solutions, strict=True)]),
+            "bic": np.array(
+                [bic(v, s.rank, s.n) for v, s in zip(likelihoods, solutions, strict=True)]
+            ),
+            "f": np.array(tests)[:, 0],
+            "p_value": np.array(tests)[:, 1],
+        }
+    )
+
+
+def _responses_differ(models: Sequence[Model]) -> bool:
+    responses = list(dict.fromkeys(unwrapped(model.recipe.formula.response) for model in models))
+    columns = {(transform := Transform.of(node)) and transform.column for node in responses}
+    if len(responses) > 1 and (None in columns or len(columns) > 1):
+        raise LeastwiseError(
+            f"the responses {spelled(responses[0])} and {spelled(responses[1])} differ, so their "
+            "likelihoods cannot be compared. Only a column and its logarithms can."
+        )
+    return len(responses) > 1
+
+
+def _signature(recipe: Recipe, rows: Rows) -> _Signature:
+    transform = Transform.of(recipe.formula.response)
+    if transform is None:
+        response, slopes = dd.rounded(recipe.evaluator(rows).numbers(recipe.formula.response)), 0.0
+    else:
+        response = rows.numbers(transform.column)
+        slopes = float(transform.log_slopes(response).sum())
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    values = np.array([response, np.abs(response), weights, weights * response])
+    marks = int(pl.Series(rows.positions).hash().to_numpy().sum())
+    return _Signature(marks, values.sum(axis=1), np.abs(values).sum(axis=1), slopes)
+
+
+def _require_same_rows(models: Sequence[Model], signatures: Sequence[_Signature]) -> None:
+    first, mark = models[0], signatures[0]
+    for model, signature in zip(models, signatures, strict=True):
+        equal = np.abs(signature.values - mark.values) <= 1e-12 * mark.sizes
+        # Positions can only be compared if both fits started from a table of the same length.
+        same_gaps = (signature.rows - mark.rows) % 2**64 == 0 or _length(model) != _length(first)
+        if model.solution.n != first.solution.n or not same_gaps or not equal[:2].all():
+            columns = sorted({name for one in models for name in one.screen.required})
+            raise LeastwiseError(
+                f"the models were fitted on different rows ({first.solution.n:,} and "
+                f"{model.solution.n:,} of them). Refit all on the rows that they share: "
+                f"data.drop_nulls({columns})."
+            )
+        if not equal.all():
+            raise LeastwiseError("the models have different weights; refit them with the same.")
+
+
+def _length(model: Model) -> int:
+    return model.solution.n + model.tally.incomplete + model.tally.weightless
+
+
+def _nested_test(above: Fitted, below: Fitted) -> tuple[float, float]:
+    """Nesting is judged by what the columns span, so `x` is nested in `poly(x, 3)`."""
+    (small, _), (large, scan) = sorted((above, below), key=lambda fit: fit[0].solution.rank)
+    df, spread = large.solution.rank - small.solution.rank, large.spread
+    formula = small.recipe.formula
+    if (
+        not df
+        or spread is None
+        or small.selected
+        or unwrapped(formula.response) != unwrapped(large.recipe.formula.response)
+        or any(
+            large.recipe.kinds.get(name) != small.recipe.kinds[name]
+            for name in names_in(*formula.variables, *formula.offsets)
+        )
+    ):
+        return math.nan, math.nan
+    task = partial(_overlap, Whitening.of(small), Whitening.of(large))
+    crossed, squares = scan.reduce(task, width=2 * large.solution.rank)
+    # The small model's residuals differ from the large one's only within the large one's columns.
+    lost = squares - (crossed[1:] ** 2).sum(axis=0)
+    lost[0] -= large.solution.rss
+    expected = np.append(small.solution.rss, np.ones(small.solution.rank))
+    if (np.abs(lost) > 1e-9 * expected).any() or not np.allclose(squares, expected, 1e-8, 0):
+        return math.nan, math.nan
+    added = np.linalg.qr(crossed[1:, 1:], mode="complete")[0][:, small.solution.rank :].T
+    f = wald(spread, added, added @ crossed[1:, 0])
+    return f, f_tail(f, df, spread.df)
+
+
+def _overlap(small: Whitening, large: Whitening, rows: Rows) -> tuple[Floats, Floats]:
+    root = 1.0 if rows.weights is None else np.sqrt(rows.weights)
+    inner, outer = (one.columns(rows).times(one.combinations) * root for one in (small, large))
+    return outer @ inner.T, (inner**2).sum(axis=1)

@@ -1,0 +1,134 @@
+"""The columns of one batch, before any coding: a constant, dense columns, then groups."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastwise.arrays import Floats, Indices, Mask
+from leastwise.moments import double_double as dd
+from leastwise.moments.double_double import DoubleDouble, Real
+
+# A block stays in the processor's cache between being written and being multiplied.
+_BLOCK_CELLS = 2**19
+_PRECISE_BLOCK_CELLS = 2**17
+MAX_PRECISE_ROWS = 2**13
+
+
+@dataclass(frozen=True)
+class Group:
+    """`cells` columns, of which each row fills only one: with its value, or else with 1."""
+
+    codes: Indices
+    cells: int
+    values: Real | None
+    family: int
+    """Groups of one family have the same codes."""
+
+    def take(self, rows: slice | Indices | Mask) -> "Group":
+        values = None if self.values is None else self.values[rows]
+        return Group(self.codes[rows], self.cells, values, self.family)
+
+
+@dataclass(frozen=True)
+class Combinations:
+    """Linear combinations of the shifted raw columns."""
+
+    coefficients: Real
+    """A row for each raw column and a column for each combination."""
+    scale: Floats
+    """Powers of two near the raw columns' sizes, which a precise product needs."""
+
+    @property
+    def precise(self) -> bool:
+        return isinstance(self.coefficients, DoubleDouble)
+
+
+@dataclass(frozen=True)
+class Columns:
+    dense: Sequence[Real]
+    """At least one. The constant is implied."""
+    shift: Floats
+    """A typical value of each dense column, subtracted so that offsets cost no digits."""
+    groups: Sequence[Group] = ()
+    weights: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.dense[0])
+
+    def take(self, rows: slice | Indices | Mask) -> "Columns":
+        return Columns(
+            [column[rows] for column in self.dense],
+            self.shift,
+            [group.take(rows) for group in self.groups],
+            None if self.weights is None else self.weights[rows],
+        )
+
+    def weighted(self, weights: Floats | None) -> "Columns":
+        return replace(self, weights=weights)
+
+    def blocks(self, precise: bool, results: int = 0) -> Iterator[tuple[slice, Real]]:
+        """Yield runs of rows, each as a matrix with a row for the constant and each dense column.
+
+        The matrix is shifted but not weighted. Its memory is used again for the next run.
+        `results` is how many more values the caller will hold for each row.
+        """
+        width = len(self.dense) + 1
+        if precise:
+            most = min(MAX_PRECISE_ROWS, max(2**10, _PRECISE_BLOCK_CELLS // (width + results)))
+        else:
+            most = min(2**15, max(2**11, _BLOCK_CELLS // (width + results)))
+        buffer = np.empty((width, min(most, len(self))))
+        for start in range(0, len(self), most):
+            rows = slice(start, min(start + most, len(self)))
+            block = buffer[:, : rows.stop - start]
+            block[0] = 1.0
+            yield rows, self._fill_precisely(block, rows) if precise else self._fill(block, rows)
+
+    def products(self, combinations: Combinations) -> Iterator[tuple[slice, Floats]]:
+        """Yield runs of rows, with a row of values for each combination of the shifted columns."""
+        coefficients = combinations.coefficients
+        precise = isinstance(coefficients, DoubleDouble)
+        width = len(self.dense) + 1
+        on_dense, scale = coefficients[:width].T, combinations.scale[:width]
+        if precise:
+            on_dense = dd.rescaled(on_dense, scale)
+        for rows, block in self.blocks(precise, coefficients.shape[1]):
+            if precise:
+                block = dd.rescaled(block, 1 / scale[:, None])
+            total = dd.matmul(on_dense, block)
+            start = width
+            for group in self.groups:
+                picked = coefficients[group.codes[rows] + start].T
+                total += picked if group.values is None else picked * group.values[rows]
+                start += group.cells
+            yield rows, dd.rounded(total)
+
+    def times(self, combinations: Combinations) -> Floats:
+        result = np.empty((combinations.coefficients.shape[1], len(self)))
+        for rows, values in self.products(combinations):
+            result[:, rows] = values
+        return result
+
+    def magnitudes(self) -> "Columns":
+        """Return the absolute values of the shifted columns."""
+        dense = [np.abs(dd.rounded(x) - by) for x, by in zip(self.dense, self.shift, strict=True)]
+        groups = [
+            group if group.values is None else replace(group, values=abs(dd.rounded(group.values)))
+            for group in self.groups
+        ]
+        return Columns(dense, np.zeros_like(self.shift), groups, self.weights)
+
+    def _fill(self, block: Floats, rows: slice) -> Floats:
+        for column, shift, out in zip(self.dense, self.shift, block[1:], strict=True):
+            np.subtract(dd.rounded(column)[rows], shift, out=out)
+        return block
+
+    def _fill_precisely(self, block: Floats, rows: slice) -> DoubleDouble:
+        for column, out in zip(self.dense, block[1:], strict=True):
+            out[:] = dd.rounded(column)[rows]
+        shifted = dd.exact_sum(block, -np.append(0.0, self.shift)[:, None])
+        for index, column in enumerate(self.dense, start=1):
+            if isinstance(column, DoubleDouble):
+                shifted[index] = shifted[index] + column.low[rows]
+        return shifted

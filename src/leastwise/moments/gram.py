@@ -1,0 +1,102 @@
+"""The cross-products of a model's own columns, with what is known of their accuracy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastwise.arrays import Floats, Indices, Mask
+from leastwise.moments import double_double as dd
+from leastwise.moments.double_double import DoubleDouble, Real
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Coded columns that each combine several raw ones, as sum and cumulative codings do."""
+
+    coded: Indices
+    raw: Indices
+    matrix: Floats
+
+
+@dataclass(frozen=True)
+class Coding:
+    """The linear map from raw columns to a model's columns, the response last."""
+
+    raw_width: int
+    picks: Indices
+    """The raw column that each coded one is, unless a mixture makes it."""
+    mixtures: Sequence[Mixture] = ()
+
+    def encode(self, raw: Real) -> Real:
+        """Map a matrix with a row for each raw column to one with a row for each coded column."""
+        coded = raw[self.picks]
+        for mixture in self.mixtures:
+            coded[mixture.coded] = dd.matmul(mixture.matrix.T, raw[mixture.raw])
+        return coded
+
+    def on_raw(self, coefficients: Real) -> Real:
+        """Return coefficients of the raw columns that give the same values as these."""
+        precise = isinstance(coefficients, DoubleDouble)
+        raw: Real = dd.zeros((self.raw_width, coefficients.shape[1]), precise)
+        raw[self.picks] = coefficients
+        for mixture in self.mixtures:
+            raw[mixture.raw] = dd.matmul(mixture.matrix, coefficients[mixture.coded])
+        return raw
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What the data say about each column's own accuracy."""
+
+    shift: Floats
+    resolution: Floats
+    """The relative rounding of the stored data, within which a column counts as aliased."""
+    whole: Mask
+    """Unweighted indicators, whose products with each other are exact counts."""
+    computed: Mask
+    """Sums and products, which the plain route rounds and the precise route does not."""
+    rounded: Mask
+    """Results of other functions, rounded to float64 on any route."""
+
+    def take(self, columns: Indices) -> "Traits":
+        return Traits(*(values[columns] for values in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class Gram:
+    """[X y]'W[X y] of the shifted columns. Only a model with an intercept, first, is shifted."""
+
+    values: Real
+    traits: Traits
+    intercept: bool
+    n: int
+    log_weights: float
+    precision: int
+    rounding: float
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, columns: Indices) -> "Gram":
+        """Return a subset of the columns, which must keep the intercept first and y last."""
+        values = self.values[np.ix_(columns, columns)]
+        return replace(self, values=values, traits=self.traits.take(columns))
+
+    def norms(self) -> Floats:
+        """Return the columns' norms before they were shifted."""
+        values, shift = dd.rounded(self.values), self.traits.shift
+        squares = values.diagonal() + shift * (2 * values[0] + shift * values[0, 0])
+        return np.sqrt(np.maximum(squares, 0.0))
+
+    def centred(self) -> Floats:
+        """Return the cross-products of the other columns with the intercept projected out."""
+        if not self.intercept:
+            return dd.rounded(self.values)
+        sums = self.values[1:, :1]
+        centred = dd.rounded(self.values[1:, 1:] - sums * (sums / self.values[0, 0:1]).T)
+        # A column that is constant to within its own rounding must not be scaled up into noise.
+        noise = 4 * self.rounding * dd.rounded(self.values).diagonal()
+        floor = noise + (self.traits.resolution * self.norms()) ** 2
+        varies = centred.diagonal() > floor[1:]
+        return np.where(np.outer(varies, varies), centred, 0.0)

@@ -1,0 +1,120 @@
+"""One pass over a table: on this machine's threads, or on a Dask cluster's workers."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import Any, TypeVar
+
+from leastwise.errors import LeastwiseError
+from leastwise.passes.merging import in_tree, merge
+from leastwise.passes.threads import map_in_order
+from leastwise.tables.source import Batch, Table, batch_rows
+
+T = TypeVar("T")
+Progress = Callable[[str, float, float | None], None]
+"""Told what is being done, how much is done, and of how much if that is known."""
+
+
+@dataclass(frozen=True)
+class Runner:
+    executor: Any = None
+    progress: Progress | None = None
+
+    def __post_init__(self) -> None:
+        if self.executor is not None and not hasattr(self.executor, "scheduler_info"):
+            raise LeastwiseError(
+                f"executor must be a dask.distributed Client, not {type(self.executor).__name__}."
+            )
+
+    def still_open(self) -> "Runner":
+        """Return this runner, or one for this machine if its cluster has since closed."""
+        running = getattr(self.executor, "status", None) == "running"
+        return self if running else Runner(None, self.progress)
+
+    def reduce(
+        self, table: Table, function: Callable[[Batch], Any], width: int = 1, placed: bool = False
+    ) -> Any:
+        """Merge the function's results over all batches; None if there are no rows.
+
+        `width` is how many columns the function makes, which bounds the rows in a batch.
+        `placed` says that it needs the rows' positions in the whole table.
+        """
+        if self.executor is None:
+            return in_tree(self.stream(table, function, width))
+        return self._reduce_on_cluster(table, function, width, placed)
+
+    def stream(self, table: Table, function: Callable[[Batch], T], width: int = 1) -> Iterator[T]:
+        """Yield the function's result for each batch, in order, from this machine."""
+        return map_in_order(function, self._watched(table, _recut(table.batches(), width)))
+
+    def _watched(self, table: Table, batches: Iterable[Batch]) -> Iterator[Batch]:
+        total = None if self.progress is None or table.held is None else table.held.height
+        for batch in batches:
+            if self.progress is not None:
+                self.progress("Reading rows", batch.start, total)
+            yield batch
+
+    def _reduce_on_cluster(
+        self, table: Table, function: Callable[[Batch], Any], width: int, placed: bool
+    ) -> Any:
+        from distributed import KilledWorker
+
+        client = self.executor
+        pieces = [client.submit(_itself, piece, pure=False) for piece in table.pieces()]
+        try:
+            counts = [0] * len(pieces)
+            if placed and len(pieces) > 1:
+                counts = client.gather([client.submit(_count, piece) for piece in pieces])
+            merged = in_tree(
+                (
+                    client.submit(_reduce_piece, piece, function, width, start, pure=False)
+                    for piece, start in zip(pieces, accumulate([0, *counts]), strict=False)
+                ),
+                partial(client.submit, merge),
+            )
+            # With no other reference held, the cluster forgets each result once it is merged.
+            del pieces
+            return None if merged is None else self._awaited(merged)
+        except KilledWorker as failure:
+            raise LeastwiseError(
+                "workers keep dying on one part of the data. Give them more memory."
+            ) from failure
+
+    def _awaited(self, future: Any) -> Any:
+        while True:
+            try:
+                return future.result(timeout=0.25)
+            except TimeoutError:
+                if self.progress is not None:
+                    self.progress("Waiting for the cluster", 0, None)
+
+
+def _itself(piece: Table) -> Table:
+    return piece
+
+
+def _count(piece: Table) -> int:
+    return piece.count()
+
+
+def _reduce_piece(piece: Table, function: Callable[[Batch], Any], width: int, start: int) -> Any:
+    batches = _recut(piece.batches(), width)
+    return in_tree(function(Batch(b.frame, start + b.start, b.place)) for b in batches)
+
+
+def _recut(batches: Iterable[Batch], width: int) -> Iterator[Batch]:
+    most = batch_rows(2 * width)
+    for batch in batches:
+        rows = batch.frame.height
+        if rows <= most:
+            yield batch
+            continue
+        step = -(-rows // -(-rows // most))
+        for start in range(0, rows, step):
+            place = partial(_place_after, batch.place, start)
+            yield Batch(batch.frame.slice(start, step), batch.start + start, place)
+
+
+def _place_after(place: Callable[[int], str], start: int, row: int) -> str:
+    return place(start + row)

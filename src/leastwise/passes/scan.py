@@ -1,0 +1,98 @@
+"""A table seen through a recipe: passes over a model's own rows and columns."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from leastwise.design.recipe import Recipe
+from leastwise.design.rows import Rows, Screen
+from leastwise.errors import LeastwiseError
+from leastwise.moments.gram import Gram
+from leastwise.moments.sums import PLAIN, Moments, sum_moments
+from leastwise.passes.runner import Runner
+from leastwise.tables.source import Batch, Table
+
+T = TypeVar("T")
+
+# Squares, and the low halves of their double-doubles, must fit float64.
+LARGEST, SMALLEST = 1e130, 1e-130
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The rows that were left out."""
+
+    incomplete: int = 0
+    weightless: int = 0
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Tally":
+        return cls(rows.incomplete, rows.batch.frame.height - rows.incomplete - len(rows))
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.incomplete + other.incomplete, self.weightless + other.weightless)
+
+
+@dataclass(frozen=True)
+class Scan:
+    table: Table
+    recipe: Recipe
+    screen: Screen
+    runner: Runner
+
+    def reduce(self, function: Callable[[Rows], Any], width: int = 0, placed: bool = False) -> Any:
+        """Merge a function's results over the batches that have usable rows.
+
+        A cluster's workers are sent the function, so it must not hold on to this scan.
+        """
+        task = partial(_on_rows, self.screen, function)
+        return self.runner.reduce(self.table, task, max(width, self.recipe.layout.response), placed)
+
+    def stream(self, function: Callable[[Rows], T], width: int = 0) -> Iterator[T]:
+        task = partial(_on_rows, self.screen, function)
+        results = self.runner.stream(self.table, task, max(width, self.recipe.layout.response))
+        return (result for result in results if result is not None)
+
+    def moments(self, precision: int) -> tuple[Moments, Tally]:
+        task = partial(batch_moments, self.recipe, self.screen, precision)
+        summed: tuple[Moments, Tally] = self.runner.reduce(
+            self.table, task, self.recipe.layout.response
+        )
+        return summed
+
+    def gram(self, moments: Moments) -> Gram:
+        return self.recipe.gram(moments, weighted=self.screen.weights is not None)
+
+
+def batch_moments(
+    recipe: Recipe, screen: Screen, precision: int, batch: Batch
+) -> tuple[Moments, Tally]:
+    # Looking for NaN first would read every column twice. It is rare, and shows in the sums.
+    try:
+        rows = screen(batch, unchecked=recipe.bare)
+        columns = recipe.columns(rows, precision > PLAIN)
+        return in_range(recipe, sum_moments(columns, precision)), Tally.of(rows)
+    except LeastwiseError:
+        rows = screen(batch)
+    columns = recipe.columns(rows, precision > PLAIN)
+    return in_range(recipe, sum_moments(columns, precision)), Tally.of(rows)
+
+
+def in_range(recipe: Recipe, moments: Moments) -> Moments:
+    """Refuse values whose squares float64 cannot hold."""
+    fits = moments.squares() <= LARGEST**2 * max(moments.n, 1)
+    if not fits.all():
+        raise out_of_range(recipe, int(fits.argmin()), f"beyond {LARGEST:g}")
+    return moments
+
+
+def out_of_range(recipe: Recipe, raw: int, how: str) -> LeastwiseError:
+    terms = (repr(term.label) for term in recipe.layout.terms if raw in term.raw)
+    name = next(terms, "the response" if raw else "the weights")
+    return LeastwiseError(f"the values of {name} are {how} in size. Change the units.")
+
+
+def _on_rows(screen: Screen, function: Callable[[Rows], T], batch: Batch) -> T | None:
+    rows = screen(batch)
+    return function(rows) if len(rows) else None

@@ -1,0 +1,158 @@
+"""Least squares from cross-products, with a bound on its own error."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.arrays import Floats, Indices, Mask
+from leastwise.moments import double_double as dd
+from leastwise.moments.double_double import DoubleDouble, Real
+from leastwise.moments.factorisation import EPSILON, factorise
+from leastwise.moments.gram import Gram
+from leastwise.moments.sums import FULL, PLAIN, ROUNDING, Imprecise
+
+PROMISED_DIGITS = 10
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Coefficients of the shifted columns [X y]. Each matrix has a row for each of those."""
+
+    residual: Real
+    """One column, (-b, 1): the combination that gives a row's residual."""
+    whitener: Real
+    """Combinations of X's columns that are orthonormal, one for each estimated coefficient."""
+    null_space: Real
+    """Combinations of X's columns that vanish, one for each aliased column."""
+    aliased: Mask
+    effects: Floats
+    """The response's coordinates along the whitener's columns."""
+    rss: float
+    n: int
+    shift: Floats
+    digits: int | None
+
+    @property
+    def rank(self) -> int:
+        return int(np.count_nonzero(~self.aliased))
+
+    @property
+    def df_residual(self) -> int:
+        return self.n - self.rank
+
+    @property
+    def variance(self) -> float:
+        return self.rss / self.df_residual if self.df_residual > 0 else math.nan
+
+    @property
+    def kept(self) -> Indices:
+        return np.flatnonzero(~self.aliased)
+
+    def with_residual(self, residual: Real, gram: Gram) -> "Solution":
+        """Return other coefficients for the same columns, with their own effects and RSS."""
+        scale = dd.power_of_two_above(np.sqrt(dd.rounded(gram.values).diagonal()))[:, None]
+        change = dd.rescaled(residual - self.residual, scale)
+        half = dd.matmul(dd.rescaled(gram.values, 1 / (scale * scale.T)), change)
+        moved = dd.rounded(dd.matmul(dd.rescaled(self.whitener, scale).T, half))[:, 0]
+        rss = self.rss + float(moved @ moved)
+        return replace(self, residual=residual, effects=self.effects - moved, rss=rss, digits=None)
+
+    @cached_property
+    def estimates(self) -> Floats:
+        """The coefficients in the data's own terms; 0 where aliased."""
+        estimates = 0.0 - dd.rounded(self.residual)[:-1, 0]
+        if self.shift.any():
+            estimates[0] = -dd.dot(np.append(1.0, -self.shift[1:]), self.residual[:, 0])
+        return estimates + 0.0
+
+    @cached_property
+    def loadings(self) -> Floats:
+        """L, such that the estimates are L times the effects, and (X'WX)^-1 = LL'."""
+        loadings = dd.rounded(self.whitener)[:-1].copy()
+        if self.shift.any():
+            loadings[0] = self.combined(np.eye(1, len(self.aliased)), self.whitener)[0]
+        return loadings
+
+    def combined(self, weights: Floats, matrix: Real) -> Floats:
+        """Apply rows of weights on the unshifted coefficients to one of this solution's matrices."""
+        padded = np.hstack([weights, np.zeros((len(weights), 1))])
+        if not isinstance(matrix, DoubleDouble):
+            return (padded - weights[:, :1] * self.shift) @ matrix
+        scale = dd.power_of_two_above(np.abs(matrix.high).max(axis=1, initial=0.0))
+        shifted = dd.rescaled(padded - dd.exact_product(weights[:, :1], self.shift), scale)
+        return dd.precise_matmul(shifted, dd.rescaled(matrix, 1 / scale[:, None])).high
+
+
+def least_squares(gram: Gram) -> Solution:
+    """Minimise the weighted residual sum of squares, leaving out aliased columns.
+
+    Raise `Imprecise` if more precise moments are needed for the promised digits.
+    """
+    factors = factorise(gram)
+    aliased = factors.aliased[:-1]
+    kept = np.flatnonzero(~aliased)
+    lengths = np.sqrt(factors.squares[kept])
+    combinations: Real = factors.combinations
+    if gram.precision == PLAIN:
+        combinations = factors.combinations.high
+    solution = Solution(
+        residual=combinations[:, -1:],
+        whitener=combinations[:, kept] * (1 / lengths),
+        null_space=combinations[:, np.flatnonzero(aliased)],
+        aliased=aliased,
+        effects=factors.products[kept] / lengths,
+        rss=float(factors.squares[-1]),
+        n=gram.n,
+        shift=gram.traits.shift,
+        digits=None,
+    )
+    # Set in place, to keep the estimates and loadings that the bound has just computed.
+    object.__setattr__(solution, "digits", _digits(gram, solution))
+    return solution
+
+
+def _digits(gram: Gram, solution: Solution) -> int:
+    """Bound the estimates' errors to first order, against the larger of estimate and error."""
+    if not solution.rank:
+        return 15
+    traits, kept = gram.traits, solution.kept
+    loadings = solution.loadings[kept]
+    deviations = np.sqrt(np.einsum("ij,ij->i", loadings, loadings))
+    # How each estimate answers to an error in each normal equation.
+    influence = np.abs(loadings @ dd.rounded(solution.whitener).T)
+    residual = np.abs(dd.rounded(solution.residual)[:, 0])
+    lengths = np.sqrt(np.maximum(dd.rounded(gram.values).diagonal(), 0.0))
+    shares = (residual * lengths) ** 2
+    total, inexact = shares.sum(), shares[~traits.whole].sum()
+    equations = lengths * np.sqrt(np.where(traits.whole, inexact, total))
+
+    sigma = math.sqrt(solution.variance) if solution.df_residual else 0.0
+    yardstick = np.maximum(np.abs(solution.estimates[kept]), sigma * deviations)
+    if not solution.rss:
+        # With no scatter, an estimate of zero is measured by its column's share of the response.
+        yardstick = np.maximum(yardstick, 1e-6 * math.sqrt(total) * deviations)
+    if not yardstick.all():
+        return 15
+    amplified = np.linalg.norm(influence / yardstick[:, None] * equations, axis=1).max()
+    in_variances = (np.linalg.norm(influence / deviations[:, None] * lengths, axis=1) ** 2).max()
+    in_rss = total / solution.rss if solution.rss else 0.0
+
+    def from_rounding(columns: Mask) -> float:
+        if not columns.any():
+            return 0.0
+        errors = 2 * EPSILON * gram.norms() * columns
+        moved = deviations * (errors @ residual) + influence @ errors * math.sqrt(solution.rss)
+        return float((moved / yardstick).max())
+
+    curable = gram.rounding * max(amplified, in_variances, in_rss)
+    if gram.precision == PLAIN:
+        curable += from_rounding(traits.computed)
+    if gram.precision < FULL and not curable < 0.9 * 10.0**-PROMISED_DIGITS:
+        worst = max(amplified, in_variances, in_rss)
+        enough = (p for p in range(gram.precision + 1, FULL) if ROUNDING[p] * worst < 1e-12)
+        raise Imprecise(next(enough, FULL))
+    error = gram.rounding * amplified if gram.precision == FULL else curable
+    error += from_rounding(traits.rounded) + 4 * EPSILON
+    return max(0, math.floor(-math.log10(error)))
