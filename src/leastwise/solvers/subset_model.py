@@ -1,0 +1,153 @@
+"""A least-squares fit that terms can enter and leave, and the cost of each such move."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from leastwise.arrays import Floats, Indices, Mask
+from leastwise.solvers import subset_updates as updates
+
+if TYPE_CHECKING:
+    from leastwise.solvers.subsets import Problem
+
+# What long chains of rotations may leave of a unit column that is aliased.
+ROUNDING = 1e-13
+
+
+class Model:
+    """The fit of some of a problem's terms; at first, of none.
+
+    The columns and the response are scaled to unit length, so that no choice depends on units
+    and `rss` is a share of the response's sum of squares.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.columns = [column for term in problem.terms for column in term]
+        factor = np.asarray(problem.factor, dtype=np.float64)[:, [*self.columns, -1]]
+        if len(factor) > factor.shape[1]:
+            factor = np.asarray(np.linalg.qr(factor, mode="r"))
+        self.lengths = np.sqrt(np.einsum("ij,ij->j", factor, factor))
+        self.units = np.where(self.lengths > 0, self.lengths, 1.0)
+        self.layout = _layout(problem, problem.noise[self.columns] / self.units[:-1] + ROUNDING)
+        self.table = np.ascontiguousarray((factor / self.units).T)
+        self.duals = np.zeros((len(self.columns), len(factor)))
+        self.pivots = np.zeros(len(self.columns), np.intp)
+        self.members = np.zeros(len(problem.terms), np.bool_)
+        self.size = 0
+        self.rss = float(self.lengths[-1] > 0)
+
+    def copy(self) -> Model:
+        """Return a model that moves independently of this one."""
+        twin = copy.copy(self)
+        twin.table, twin.duals = self.table.copy(), self.duals.copy()
+        twin.pivots = self.pivots.copy()
+        return twin
+
+    def move(self, members: Mask) -> Model:
+        """Become the fit of the given terms. Of collinear newcomers, the later is aliased."""
+        self.members = members
+        self.size, self.rss = updates.move(
+            self.layout, self.table, self.duals, self.pivots, self.size, members
+        )
+        return self
+
+    def fit(self, terms: Sequence[int]) -> Model:
+        """Become the fit of the numbered terms."""
+        members = np.zeros(len(self.members), np.bool_)
+        members[list(terms)] = True
+        return self.move(members)
+
+    def add(self, term: int) -> Model:
+        """Take in a term and those that it needs, unless that adds no rank."""
+        before, size, aliased = self.members, self.size, self.aliased_count()
+        members, needs = before.copy(), self.layout.needs
+        members[term] = True
+        if len(needs):
+            members[needs[needs[:, 0] == term, 1]] = True
+        if self.move(members).size == size:
+            return self.move(before)
+        return self.shed() if self.aliased_count() > aliased else self
+
+    def drop(self, term: int) -> Model:
+        """Let a term go."""
+        members = self.members.copy()
+        members[term] = False
+        return self.move(members)
+
+    def shed(self) -> Model:
+        """Drop the terms that add no rank and that nothing needs, the latest first."""
+        while self.aliased_count():
+            terms, _, lost = self.removals()
+            if lost.all():
+                break
+            self.drop(terms[lost == 0][-1])
+        return self
+
+    def additions(self, max_size: int) -> tuple[Indices, Floats, Indices]:
+        """Return the terms that may enter, the RSS with each, and the rank that each adds."""
+        rss, added = updates.additions(self.layout, self.table, self.size, self.members)
+        (terms,) = ((added > 0) & (added <= max_size - self.size)).nonzero()
+        return terms, rss[terms], added[terms]
+
+    def removals(self) -> tuple[Indices, Floats, Indices]:
+        """Return the terms that may leave, the RSS without each, and the rank that each takes."""
+        loss, lost = updates.removals(self.layout, self.table, self.duals, self.pivots, self.size)
+        free, needs = self.members & ~self.layout.keep, self.layout.needs
+        if len(needs):
+            free[needs[self.members[needs[:, 0]], 1]] = False
+        if self.aliased_count():
+            for term in self._replaceable():
+                if free[term]:
+                    trial = self.copy().drop(term)
+                    loss[term], lost[term] = trial.rss - self.rss, self.size - trial.size
+        (terms,) = free.nonzero()
+        return terms, self.rss + loss[terms], lost[terms]
+
+    def coefficients(self) -> Floats:
+        """Return the estimates in the original units, in the order of `columns`."""
+        estimates = np.zeros(len(self.columns))
+        estimates[self.pivots[: self.size]] = updates.regress(
+            self.table, self.pivots, self.size, -1
+        )
+        scaled: Floats = estimates * (self.units[-1] / self.units[:-1])
+        return scaled
+
+    def aliased_count(self) -> int:
+        """Return how many of the model's columns are aliased."""
+        return int(np.count_nonzero(self.members[self.layout.owners])) - self.size
+
+    def dependences(self) -> tuple[Indices, Floats, Floats]:
+        """Return the aliased columns, their |coefficients| on the pivots, and the pivots' parts.
+
+        A pivot's part in an aliased column is the residual that the column has without it.
+        """
+        pivots, inside = self.pivots[: self.size], self.members[self.layout.owners]
+        inside[pivots] = False
+        (aliased,) = inside.nonzero()
+        duals = self.duals[pivots, : self.size]
+        coefficients = np.abs(self.table[aliased, : self.size] @ duals.T)
+        return aliased, coefficients, coefficients / np.linalg.norm(duals, axis=1)
+
+    def _replaceable(self) -> set[int]:
+        """Return the terms on whose leaving an aliased column of another term may come alive."""
+        aliased, _, parts = self.dependences()
+        owners = self.layout.owners[self.pivots[: self.size]]
+        foreign = self.layout.owners[aliased, None] != owners
+        return set(owners[((parts > ROUNDING) & foreign).any(axis=0)].tolist())
+
+
+def _layout(problem: Problem, tolerance: Floats) -> updates.Layout:
+    widths = [len(term) for term in problem.terms]
+    pairs = [(term, needed) for term, needs in enumerate(problem.needs) for needed in needs]
+    return updates.Layout(
+        starts=np.array([0, *accumulate(widths)], np.intp),
+        owners=np.arange(len(widths)).repeat(np.array(widths, np.intp)),
+        tolerance=tolerance,
+        needs=np.array(pairs, np.intp).reshape(-1, 2),
+        keep=np.array([term in problem.keep for term in range(len(widths))], np.bool_),
+    )

@@ -1,0 +1,186 @@
+"""The course of a subset search: which methods run, for how long, and what is kept of them."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+
+import numpy as np
+
+from leastwise.arrays import Mask
+from leastwise.errors import LeastwiseError, counted
+from leastwise.solvers import subset_greedy as greedy
+from leastwise.solvers.subset_exhaustive import exhaust, fits_in_memory
+from leastwise.solvers.subset_model import Model
+from leastwise.solvers.subset_records import PERFECT, no_records, record, tied
+
+# Budgets count work, not seconds, so that every run gives the same answer.
+_AUTO_SLICES = 100
+_SWAP_WORK = 400_000_000  # entries of the factor, over all the models tried
+_RIVAL_WORK = 100_000_000
+_WORK_PER_MODEL = 20_000  # what Python adds to each model tried
+
+_FEW_TERMS = 30  # up to here, the tree is searched before a greedy seed would pay
+_MANY_TERMS = 100  # beyond, only a tree of very small models is worth trying
+_MOST_SMALL_MODELS = 10**7
+_MOST_BACKWARD_COLUMNS = 1000
+
+
+class Searcher:
+    """One search. Its methods fill `records` and stop early at the time limit."""
+
+    def __init__(
+        self,
+        empty: Model,
+        max_size: int,
+        criterion: greedy.Score,
+        time_limit: float | None,
+        progress: Callable[[float], None] | None,
+    ) -> None:
+        self.empty, self.criterion, self.progress = empty, criterion, progress
+        self.base = empty.copy().move(empty.layout.keep)
+        if self.base.size > max_size:
+            raise LeastwiseError(
+                f"the kept terms have {counted(self.base.size, 'column')}, but these rows allow "
+                f"at most {max(max_size, 0)}. Keep fewer terms."
+            )
+        self.max_size = min(max_size, *empty.duals.shape)
+        self.deadline = math.inf if time_limit is None else time.monotonic() + time_limit
+        self.records = no_records(self.max_size, len(empty.members))
+        self._offer(self.base)
+
+    def run(self, method: str) -> tuple[str, bool]:
+        """Search; return the method that gave the answer, and whether the answer is proven."""
+        if method == "forward":
+            self._follow(greedy.forward(self.base.copy(), self.max_size), report=True)
+        elif method == "stepwise":
+            self._follow(greedy.stepwise(self.base.copy(), self.max_size, self.score), report=True)
+        elif method == "backward":
+            self._backward()
+        elif method == "exhaustive":
+            return self._exhaustive()
+        else:
+            return self._auto()
+        return method, False
+
+    def rss(self, share: float) -> float:
+        """Return an RSS in the response's units. All perfect fits get the same one."""
+        return float(max(share, PERFECT) * self.empty.lengths[-1] ** 2)
+
+    def score(self, share: float, size: int) -> float:
+        """Return the criterion of a model."""
+        return self.criterion(self.rss(share), int(size))
+
+    def holders(self) -> list[tuple[Mask, int, float]]:
+        """Return the terms, size and RSS of the best model of each size reached."""
+        shares = enumerate(self.records.rss.tolist())
+        return [
+            (self.records.members[size], size, self.rss(share))
+            for size, share in shares
+            if share < math.inf
+        ]
+
+    def rivals(self) -> Iterator[tuple[Mask, int, float]]:
+        """Yield the terms, size and RSS of the neighbours of the criterion's winner."""
+        members, _, _ = min(self.holders(), key=lambda held: self.criterion(held[2], held[1]))
+        nearby = greedy.neighbours(self.empty.copy().move(members), self.max_size, breadth=5)
+        for model in islice(nearby, self._affordable(_RIVAL_WORK)):
+            if model.size <= self.max_size:
+                yield model.members, model.size, self.rss(model.rss)
+
+    def _backward(self) -> None:
+        full = self._full()
+        columns, rows = full.duals.shape
+        saturated = full.size == rows or (full.size > self.max_size and full.rss <= PERFECT)
+        if saturated and columns > full.size:
+            raise LeastwiseError(
+                f"backward search starts from all {counted(columns, 'column')}, which is more "
+                "than these rows can fit. Use method='forward'."
+            )
+        self._follow(greedy.backward(full), report=True)
+
+    def _exhaustive(self) -> tuple[str, bool]:
+        full = self._full()
+        if not fits_in_memory(full):
+            if self.deadline == math.inf:
+                raise LeastwiseError(
+                    f"an exhaustive search of {counted(len(full.members), 'term')} would never "
+                    "end. Use method='auto' or method='forward'."
+                )
+            self._seed(full)
+            self._swap(range(self.max_size + 1))
+            return "swap", False
+        if len(full.members) > _FEW_TERMS:
+            self._seed(full)
+        return "exhaustive", self._exhaust(full, math.inf)
+
+    def _auto(self) -> tuple[str, bool]:
+        terms = len(self.base.members) - int(self.base.members.sum())
+        depth = min(self.max_size - self.base.size, terms // 2)
+        hopeful = terms <= _MANY_TERMS or math.comb(terms, depth) <= _MOST_SMALL_MODELS
+        reversible = len(self.base.columns) <= min(self.max_size, _MOST_BACKWARD_COLUMNS)
+        full = self._full() if hopeful or reversible else None
+        if terms > _FEW_TERMS:
+            self._seed(full, report=not hopeful)
+        if full and hopeful and fits_in_memory(full) and self._exhaust(full, _AUTO_SLICES):
+            return "exhaustive", True
+        self._swap(range(self.max_size + 1))
+        return "swap", False
+
+    def _seed(self, full: Model | None, *, report: bool = False) -> None:
+        self._follow(greedy.forward(self.base.copy(), self.max_size), report=report)
+        if full and full.rss > PERFECT:
+            self._follow(greedy.backward(full.copy()))
+
+    def _exhaust(self, full: Model, most_slices: float) -> bool:
+        """Search the tree, and say whether to its end."""
+        for slices, share in enumerate(exhaust(full, self.records), start=1):
+            self._report(max(share, slices / most_slices))
+            if slices >= most_slices or self._late():
+                return False
+        # The tree leaves the ties among models that fit as well as all terms do to be broken here.
+        self._swap(np.flatnonzero(self.records.rss[: full.size] <= tied(full.rss)).tolist())
+        return True
+
+    def _swap(self, sizes: Iterable[int]) -> None:
+        """Try the neighbours of these sizes' holders until none wins, best criterion first."""
+        wanted, shares = set(sizes), self.records.rss
+        pending = {
+            size: self.score(shares[size], size) for size in wanted if shares[size] < math.inf
+        }
+        allowance = self._affordable(_SWAP_WORK)
+        holder = self.base.copy() if pending else self.base
+        while pending:
+            size = min(pending, key=pending.__getitem__)
+            del pending[size]
+            holder.move(self.records.members[size].copy())
+            for model in greedy.neighbours(holder, self.max_size, breadth=1):
+                if self._offer(model) and model.size in wanted:
+                    pending[model.size] = self.score(model.rss, model.size)
+                allowance -= 1
+                if allowance <= 0 or self._late():
+                    return
+
+    def _follow(self, steps: Iterable[Model], *, report: bool = False) -> None:
+        for count, model in enumerate(steps):
+            self._offer(model)
+            if report:
+                self._report(count / (len(model.members) + 1))
+            if self._late():
+                return
+
+    def _full(self) -> Model:
+        return self.empty.copy().move(np.ones_like(self.empty.members))
+
+    def _offer(self, model: Model) -> bool:
+        return record(self.records, model.members, model.size, model.rss)
+
+    def _affordable(self, work: int) -> int:
+        return work // (self.empty.table.size + _WORK_PER_MODEL)
+
+    def _late(self) -> bool:
+        return time.monotonic() >= self.deadline
+
+    def _report(self, share: float) -> None:
+        if self.progress:
+            self.progress(min(share, 1.0))
