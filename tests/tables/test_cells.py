@@ -62,6 +62,7 @@ def test_cells_are_read_as_they_were_meant(column, cells, values):
     [
         (["1", "about 40", "3"], "column 'x', line 3 of data.csv: 'about 40' is not a number"),
         (["1", "2", "#DIV/0!"], "line 4 of data.csv: '#DIV/0!' is not a number"),
+        (["#N/A", "#N/A", "5"], "line 2 of data.csv: '#N/A' is not a number"),
         (["<LOD"] * 5 + ["1.5", "2.5"], "line 2 of data.csv: '<LOD' is not a number"),
         (["1,200", "3,450"], "line 2 of data.csv: '1,200' could have decimals or thousands"),
         (["1.5", "2.5", "3,5"], "line 4 of data.csv: '3,5' is not a number"),

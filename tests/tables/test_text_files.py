@@ -40,6 +40,8 @@ TWINS = {
     "separators after the rows only": HEADER + ROWS.replace("\n", ",\n"),
     "a separator after the header only": HEADER.replace("\n", ",\n") + ROWS,
     "pandas' index": "," + HEADER + "".join(f"{i},{r}\n" for i, r in enumerate(ROWS.splitlines())),
+    "R's row names": HEADER.replace("y", '"y"').replace(",", "\t")
+    + "".join(f'"{i}",{r}\n' for i, r in enumerate(ROWS.splitlines())).replace(",", "\t"),
     "padding": TEXT.replace(",", " , ").replace("\n", " \n"),
     "quotes": re.sub(r"[^,\n]+", r'"\g<0>"', TEXT),
     "quotes after spaces": re.sub(r"[^,\n]+", r' "\g<0>"', TEXT),
@@ -71,7 +73,8 @@ def test_a_header_may_differ_from_the_formula_in_case_or_form(read, save):
     assert read(save("Y,gro\u0308sse\n1,2\n"), wanted) == {"GRÖSSE": [2], "y": [1]}
 
 
-def test_a_guessed_encoding_is_noted(save):
+def test_a_guessed_encoding_is_noted(read, save):
+    assert read(save("y,g\n1,é\n".encode("cp1252")))["g"] == ["é"]
     notes = open_source(save(TEXT.encode("cp1252"))).read({"town": Kind.ANY}).notes
     assert "Windows-1252" in notes[0]
 

@@ -44,7 +44,9 @@ class Delimited(Part):
         if stated:
             head[0] = "\n"
         separator = options.separator or (stated[1] if stated else _likeliest_separator(head))
-        layout = find_layout(_rows(head, separator), options, self.name, "line")
+        # R quotes its row names and gives them no header. Among commas that is too like a slip.
+        row_names = separator != "," and all(line.startswith('"') for line in head)
+        layout = find_layout(_rows(head, separator), options, self.name, "line", row_names)
         self.columns, self.doubts_point = list(layout.positions), separator == ";"
         self._positions, self._line = layout.positions, layout.first_line
         needed = max(layout.positions.values()) + 1
@@ -53,8 +55,17 @@ class Delimited(Part):
         self._ends_file = True
 
     def blocks(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[Block]:
+        # A small first block makes it cheap to take a sample.
+        return self._split(self._bytes(records.SAMPLE_BYTES), columns, numeric)
+
+    def whole(self, columns: Sequence[str]) -> Iterator[Block]:
+        return self._split(self._bytes(HELD_BYTES), columns, ())
+
+    def _split(
+        self, blocks: Iterator[bytes], columns: Sequence[str], numeric: Collection[str]
+    ) -> Iterator[Block]:
         line, typed = self._line, {self._positions[column] for column in numeric}
-        for data, last in _marking_last(self._bytes()):
+        for data, last in _marking_last(blocks):
             last = last and self._ends_file
             data = data.rstrip(b"\r\n\x1a") if last else data
             split = self._splitter.quickly(data, line, typed) if typed else None
@@ -102,7 +113,8 @@ class Delimited(Part):
             sample = sample[: sample.rfind(b"\n")]
         self._encoding = codecs.lookup(self.options.encoding or _encoding(sample, self.name)).name
         if self._encoding == "cp1252" and not self.options.encoding:
-            self.notes = [f"{self.name} is not UTF-8, and was read as Windows-1252."]
+            way_out = f"If its letters look wrong, use {override('encoding', 'cp1251')}."
+            self.notes = [f"{self.name} is not UTF-8, and was read as Windows-1252. {way_out}"]
         lone_returns = re.search(rb"\r[^\n]", sample[: records.SAMPLE_BYTES])
         self._recoded = self._encoding != "utf-8" or bool(lone_returns)
         self._seekable = plain and not self._recoded
@@ -136,12 +148,11 @@ class Delimited(Part):
             if not stream.readline():
                 break
 
-    def _bytes(self) -> Iterator[bytes]:
+    def _bytes(self, first: int) -> Iterator[bytes]:
         with self._open() as stream:
             if self._span is None:
                 self._skip_to_data(stream)
-                size = records.SAMPLE_BYTES if self.size > HELD_BYTES else HELD_BYTES
-                yield from records.cut_blocks(stream, self.name, size)
+                yield from records.cut_blocks(stream, self.name, first)
                 return
             # The same cuts as in `pieces`, so one of them falls on the end of the span.
             stream.seek(self._span[0])
@@ -170,11 +181,11 @@ class _Utf8(io.RawIOBase):
 def _encoding(sample: bytes, name: str) -> str:
     # Valid UTF-8 is not put to the vote, which it can lose, and is spared a slow import.
     with suppress(UnicodeDecodeError):
-        if sample.count(0, 0, 16) < 2 and (sample.isascii() or sample.decode()):
+        if "\0" not in sample.decode()[:2]:  # else it is UTF-16 with no mark
             return "utf-8"
     from charset_normalizer import from_bytes
 
-    usual = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+    usual = ["utf_16", "utf_16_le", "utf_16_be"] if b"\0" in sample[:100] else ["cp1252"]
     best = from_bytes(sample, cp_isolation=usual, threshold=1.0).best()
     if best is None:
         raise _undecodable(name, "UTF-8, UTF-16 or Windows-1252")

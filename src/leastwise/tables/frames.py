@@ -17,6 +17,7 @@ from leastwise.tables.source import Batch, Kind, Place, Source, Table, batch_row
 SNAPSHOT_CELLS = 100_000
 _BATCHES_PER_PIECE = 4
 _TAKE_NUMBERS = (Kind.ANY, Kind.LABEL, Kind.NUMBER)
+_USUAL_NUMBERS = frozenset({pl.Float64, pl.Float32, pl.Int64, pl.Int32})
 
 
 def row_place(row: int) -> str:
@@ -38,7 +39,11 @@ def even_cuts(rows: int, most: int) -> Iterator[tuple[int, int]]:
 
 def framed(columns: Sequence[pl.Series], height: int) -> pl.DataFrame:
     """Gather columns into a frame that keeps its rows even if there are no columns."""
-    return pl.DataFrame({c.name: c for c in columns}) if columns else pl.DataFrame(height=height)
+    if not columns:
+        return pl.DataFrame(height=height)
+    # A list is quicker, but from it Polars would rename a column whose name is empty.
+    named = all(column.name for column in columns)
+    return pl.DataFrame(columns if named else {column.name: column for column in columns})
 
 
 @dataclass(eq=False)
@@ -96,7 +101,7 @@ class MemorySource(Source):
         columns, kinds, notes = [], {}, []
         for name, kind in wanted.items():
             column = self.column(self.find(name), kind)
-            if kind in _TAKE_NUMBERS and (column.dtype.is_float() or column.dtype.is_integer()):
+            if kind in _TAKE_NUMBERS and type(column.dtype) in _USUAL_NUMBERS:
                 kinds[name] = Kind.NUMBER
             else:
                 reading = guess(column, Reading(kind), row_place)
@@ -125,5 +130,5 @@ def _shifted(place: Place, start: int, row: int) -> str:
 
 
 def _copied(frame: pl.DataFrame) -> pl.DataFrame:
-    # Even a Polars frame may be a view of NumPy arrays, and only joining chunks is sure to copy.
-    return frame.vstack(frame.slice(0, 1)).rechunk().slice(0, frame.height)
+    # Even a Polars frame may be a view of NumPy arrays. Growing it is the cheapest way to a copy.
+    return frame.clone().extend(frame.slice(0, 1)).slice(0, frame.height)

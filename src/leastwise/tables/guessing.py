@@ -6,7 +6,7 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError
 from leastwise.tables.dates import DATE_LIKE, date_order, two_way_dates
-from leastwise.tables.numerals import NUMBER_LIKE, TWO_WAYS, common_symbol, decimal_mark
+from leastwise.tables.numerals import NUMBER_LIKE, TWO_WAYS, Notation, common_symbol, decimal_mark
 from leastwise.tables.readings import Reading, as_factor, misfit, refuse_first, stored_kind
 from leastwise.tables.source import Kind, Place
 
@@ -14,6 +14,7 @@ _UNDECIDED = (Kind.ANY, Kind.LABEL)
 # As numbers, 007 would lose its zeros, and a long identifier its last digits.
 _CODE = r"^0\d+$|^\d{16,}$"
 _WITH_UNIT = r"^[+\-−]?\d[\d.,]* ?(?<unit>[\pL°][\pL°/²³ ]{0,11})$"
+_SPREADSHEET_ERROR = r"^#(?:N/A|[A-Z/0]+[!?]|#+)$"
 _SAMPLE = 2_000
 
 
@@ -34,9 +35,9 @@ def guess(column: pl.Series, asked: Reading, place: Place) -> Reading:
 
 
 def _guess_from_cells(column: pl.Series, asked: Reading, place: Place) -> Reading:
-    if asked.kind in (Kind.ANY, Kind.NUMBER) and _has_plain_decimals(column, asked):
-        notation = replace(asked.notation, decimal=".")
-        return replace(asked, kind=Kind.NUMBER, notation=notation, guessed=asked.kind is Kind.ANY)
+    asked = replace(asked, guessed=asked.kind is Kind.ANY)
+    if asked.kind in (Kind.ANY, Kind.NUMBER) and (notation := _plain(column, asked.notation)):
+        return replace(asked, kind=Kind.NUMBER, notation=notation)
     cells = asked.present(column).drop_nulls()
     if cells.is_empty():
         kind = Kind.NUMBER if asked.kind in _UNDECIDED else asked.kind
@@ -44,7 +45,7 @@ def _guess_from_cells(column: pl.Series, asked: Reading, place: Place) -> Readin
     kind = _kind_of(cells, asked.kind) if asked.kind in _UNDECIDED else asked.kind
     if kind is Kind.TEXT and asked.kind is Kind.ANY:
         _refuse_units(column, cells, place)
-    reading = _with_conventions(replace(asked, kind=kind, guessed=asked.kind is Kind.ANY), cells)
+    reading = _with_conventions(replace(asked, kind=kind), cells)
     if asked.kind is Kind.LABEL and not reading.doubtful and not _fits(reading, cells, place):
         return replace(asked, kind=Kind.TEXT)
     return reading
@@ -58,16 +59,25 @@ def _fits(reading: Reading, cells: pl.Series, place: Place) -> bool:
     return True
 
 
-def _has_plain_decimals(column: pl.Series, asked: Reading) -> bool:
-    """Recognise the commonest column of all without the cost of the full rules."""
-    return (
-        asked.notation.decimal != ","
+def _plain(column: pl.Series, stated: Notation) -> Notation | None:
+    """Recognise whole numbers and plain decimals without the cost of the full rules."""
+    if not column.count():
+        return None
+    if column.cast(pl.Int64, strict=False).null_count() == column.null_count():
+        return stated
+    proves_point = (
+        stated.decimal != ","
+        and column.head(_SAMPLE).str.contains(r"^-?0\.|\.(?:\d\d?|\d{4,})$").any()
         and column.cast(pl.Float64, strict=False).null_count() == column.null_count()
-        and column.head(_SAMPLE).str.contains(r"\.(?:\d\d?|\d{4,})$").any()
     )
+    return replace(stated, decimal=".") if proves_point else None
 
 
 def _kind_of(cells: pl.Series, asked: Kind) -> Kind:
+    if asked is Kind.ANY:
+        cells = cells.filter(~cells.str.contains(_SPREADSHEET_ERROR))
+        if cells.is_empty():
+            return Kind.NUMBER
     distinct = cells.unique()
     if distinct.str.contains(r"(?i)^(?:true|false)$").all():
         return Kind.BOOLEAN
@@ -112,8 +122,8 @@ def _refuse_units(column: pl.Series, cells: pl.Series, place: Place) -> None:
 
 def _refuse_numbers_in_text(column: pl.Series, asked: Reading, place: Place) -> None:
     """Refuse a frame's text column that would make a level of every number."""
-    sample = column.gather_every(len(column) // _SAMPLE + 1)
-    if not sample.str.contains(r"\d").any():
+    sample = column.gather_every(len(column) // _SAMPLE) if len(column) > _SAMPLE else column
+    if not sample.str.contains(r"^[^A-Za-z]*[0-9]").any():
         return
     cells = asked.present(sample).drop_nulls()
     if not _mostly(NUMBER_LIKE, cells, cells.unique()):

@@ -50,8 +50,13 @@ class Layout:
     """The line or row on which the data start, from 1."""
 
 
-def find_layout(head: Sequence[Row], options: Options, name: str, unit: str) -> Layout:
-    """Find the header among the first rows; `unit` is what messages call one: line or row."""
+def find_layout(
+    head: Sequence[Row], options: Options, name: str, unit: str, row_names: bool = False
+) -> Layout:
+    """Find the header among the first rows; `unit` is what messages call one: line or row.
+
+    With `row_names`, a header that is one cell short lacks its first.
+    """
     rows = [Row(*row[:2], [cell.strip() for cell in row.cells]) for row in head]
     rows = [row for row in rows if any(row.cells)]
     if not rows:
@@ -63,7 +68,7 @@ def find_layout(head: Sequence[Row], options: Options, name: str, unit: str) -> 
     body = [row for row in rows if row.line >= first_line]
     if options.first_row is None and header.line:
         _refuse_units_row(body, options.names or header.cells, options, name, unit)
-    names = _names(options.names or header.cells, body)
+    names = _names(options.names or header.cells, body, row_names)
     refuse_repeats([cell for cell in names if cell], name)
     positions = {
         cell or f"Unnamed: {position}": position
@@ -201,11 +206,12 @@ def _refuse_units_row(
         column = names[position] if position < len(names) else ""
         raise LeastwiseError(
             f"column {column!r}, {unit} {line} of {name}: {cell!r} looks like a unit or a second "
-            f"header. Skip that {unit} with {override('first_row', last_line + 1)}."
+            f"header. Skip it with {override('first_row', last_line + 1)}, or name the header's "
+            f"{unit} with header= or --header."
         )
 
 
-def _names(header: Sequence[str], body: Sequence[Row]) -> list[str]:
+def _names(header: Sequence[str], body: Sequence[Row], row_names: bool) -> list[str]:
     """Return a name, perhaps empty, for each cell of a row."""
     names = [unicodedata.normalize("NFC", " ".join(cell.split())) for cell in header]
     widths = {len(row.cells) for row in body}
@@ -215,5 +221,5 @@ def _names(header: Sequence[str], body: Sequence[Row]) -> list[str]:
     if width < len(names):
         return names if any(names[width:]) else names[:width]
     if any(any(row.cells[len(names) :]) for row in body):
-        return names
+        return ["", *names] if row_names and width == len(names) + 1 else names
     return names + [""] * (width - len(names))

@@ -2,13 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
 
 import polars as pl
 
 from leastwise.tables.files import File
 from leastwise.tables.options import Options
 from leastwise.tables.source import Place
+
+Item = TypeVar("Item")
 
 HELD_BYTES = 2**25
 """Data up to this size are read once and kept."""
@@ -20,6 +23,15 @@ class Block(NamedTuple):
     columns: Sequence[pl.Series]
     height: int
     place: Place
+
+
+def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Make the next item on another thread while this one is used."""
+    with ThreadPoolExecutor(1) as worker:
+        coming = worker.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = worker.submit(next, items, None)
+            yield item
 
 
 class Part(ABC):
@@ -45,6 +57,10 @@ class Part(ABC):
 
         Those in `numeric` may come as numbers where all their cells are plain ones.
         """
+
+    def whole(self, columns: Sequence[str]) -> Iterator[Block]:
+        """Yield a small part's columns in as few blocks as it can."""
+        return self.blocks(columns)
 
     def count(self) -> int:
         """Return the number of rows."""

@@ -98,7 +98,8 @@ class Reading:
         elif kind is Kind.BOOLEAN or column.dtype.is_decimal() or column.dtype == pl.Null:
             column = column.cast(pl.Float64)
         if self.missing:
-            codes = self.notation.parse(pl.Series(self.missing)).drop_nulls()
+            stated = pl.Series(self.missing)
+            codes = self.notation.parse(stated).fill_null(Notation().parse(stated)).drop_nulls()
             codes = codes.cast(column.dtype if column.dtype.is_float() else pl.Float64)
             column = column.set(column.cast(codes.dtype).is_in(codes.implode()), None)
         return column

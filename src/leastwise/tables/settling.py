@@ -1,6 +1,6 @@
 """Settle one reading of each column in each part, on as few rows as will do."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -10,7 +10,7 @@ from leastwise.tables.dates import date_order
 from leastwise.tables.frames import framed
 from leastwise.tables.guessing import guess
 from leastwise.tables.numerals import Notation, sole_decimal_mark
-from leastwise.tables.parts import HELD_BYTES, Block, Part
+from leastwise.tables.parts import Block, Part
 from leastwise.tables.readings import Reading, as_factor
 from leastwise.tables.source import Kind, find_column
 
@@ -32,7 +32,7 @@ class Plan:
     readings: dict[str, Reading]
     stored: dict[str, pl.DataType]
 
-    def blocks(self) -> Iterable[Block]:
+    def blocks(self) -> Iterator[Block]:
         """Yield the part's blocks, with its plain numbers already parsed if it can."""
         textual = {self.columns[name] for name, how in self.readings.items() if not how.plain}
         columns = list(self.columns.values())
@@ -86,10 +86,12 @@ def _is_final(reading: Reading, asked: Kind, column: pl.Series) -> bool:
     return not (reading.empty or stuck or asked is Kind.LABEL)
 
 
-def reconcile(plans: Sequence[Plan], wanted: Mapping[str, Kind]) -> dict[str, Kind]:
+def reconcile(
+    plans: Sequence[Plan], wanted: Mapping[str, Kind], *, sampled: bool
+) -> dict[str, Kind]:
     """Make the parts agree on each column, or refuse; return the kinds."""
     for plan in plans:
-        _consult_other_columns(plan)
+        _consult_other_columns(plan, sampled)
     if len(plans) == 1:
         return {name: reading.kind for name, reading in plans[0].readings.items()}
     return {name: _agree(plans, name, asked) for name, asked in wanted.items()}
@@ -102,10 +104,9 @@ def _asked(part: Part, kind: Kind) -> Reading:
     return Reading(kind, part.written, options.missing, notation, part.doubts_point, options.dates)
 
 
-def _consult_other_columns(plan: Plan) -> None:
+def _consult_other_columns(plan: Plan, sampled: bool) -> None:
     """Let the rest of a file settle 1,200 or 03/04/2024 where its own column does not."""
     # Whole numbers at the top of a long file may be followed by doubtful ones.
-    sampled = plan.part.size > HELD_BYTES
     unsettled = [
         name
         for name, how in plan.readings.items()

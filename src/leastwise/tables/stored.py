@@ -12,7 +12,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.tables.files import Stamp
 from leastwise.tables.frames import FrameTable, even_cuts, shifted
 from leastwise.tables.layout import index_columns
-from leastwise.tables.parts import HELD_BYTES, Block, Part
+from leastwise.tables.parts import HELD_BYTES, Part, read_ahead
 from leastwise.tables.settling import Plan, own_names, reconcile, settle
 from leastwise.tables.source import Batch, Kind, Place, Source, Table, batch_rows, match_column
 
@@ -37,14 +37,14 @@ class StoredSource(Source):
             stamp.verify()
         if sum(part.size for part in self.parts) <= HELD_BYTES:
             return self._hold(wanted)
-        plans = [settle(part, wanted, _stored(part, wanted)) for part in self.parts]
-        kinds = reconcile(plans, wanted)
+        plans = [settle(part, wanted, part.blocks(_own(part, wanted))) for part in self.parts]
+        kinds = reconcile(plans, wanted, sampled=True)
         return StreamedTable(plans, kinds, len(self.columns), _notes(plans))
 
     def _hold(self, wanted: Mapping[str, Kind]) -> Table:
-        stored = [list(_stored(part, wanted)) for part in self.parts]
+        stored = [list(part.whole(_own(part, wanted))) for part in self.parts]
         plans = [settle(p, wanted, blocks) for p, blocks in zip(self.parts, stored, strict=True)]
-        kinds = reconcile(plans, wanted)
+        kinds = reconcile(plans, wanted, sampled=False)
         pairs = [(plan, b) for plan, blocks in zip(plans, stored, strict=True) for b in blocks]
         pairs = [(plan, block) for plan, block in pairs if block.height]
         if not pairs:
@@ -74,7 +74,7 @@ class StreamedTable(Table):
         self.verify()
         done = 0
         for plan in self.plans:
-            for block in plan.blocks():
+            for block in read_ahead(plan.blocks()):
                 frame = plan.apply(block)
                 for start, length in even_cuts(block.height, batch_rows(self.width)):
                     place = shifted(block.place, start)
@@ -102,8 +102,8 @@ class StreamedTable(Table):
         return all(part.file is not None for part in parts)
 
 
-def _stored(part: Part, wanted: Mapping[str, Kind]) -> Iterator[Block]:
-    return part.blocks(list(own_names(part, wanted).values()))
+def _own(part: Part, wanted: Mapping[str, Kind]) -> list[str]:
+    return list(own_names(part, wanted).values())
 
 
 def _stamps(parts: Sequence[Part]) -> list[Stamp]:
