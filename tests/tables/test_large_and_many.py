@@ -85,6 +85,11 @@ def test_the_last_row_of_a_large_file_counts(streaming, read, save, early, late,
     assert column == [values[0]] * 3_000 + [values[1]]
 
 
+def test_a_long_series_that_starts_on_new_years_day_finds_its_order(streaming, read, save):
+    days = "".join(f"{day:02}/01/2024\n" * 600 for day in (1, 2, 13))
+    assert set(read(save("d\n" + days))["d"]) == {date(2024, 1, day) for day in (1, 2, 13)}
+
+
 @pytest.mark.parametrize(
     ("late", "message"),
     [

@@ -37,7 +37,10 @@ def date_order(cells: pl.Series) -> str | None:
 
 
 def two_way_dates(cells: pl.Series) -> pl.Series:
-    """Mark the cells, such as 03/04/2024, that depend on the order of day and month."""
+    """Mark the cells, such as 03/04/2024, that depend on the order of day and month.
+
+    Cells of another form get null.
+    """
     first, second = _leading_numbers(cells)
     return (first != second) & (first <= 12) & (second <= 12)
 

@@ -40,7 +40,7 @@ class Delimited(Part):
         self.file, self.name, self.options = file, file.name, options
         self._inspect_bytes()
         head = self._head()
-        stated = re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', head[0]) if head else None
+        stated = re.fullmatch(r'"?sep=([,;|\t:^~ ])"?[,;\t]*\s*', head[0]) if head else None
         if stated:
             head[0] = "\n"
         separator = options.separator or (stated[1] if stated else _likeliest_separator(head))

@@ -100,7 +100,9 @@ def _mostly(pattern: str, cells: pl.Series, distinct: pl.Series) -> bool:
 def _with_conventions(reading: Reading, cells: pl.Series) -> Reading:
     if reading.kind is Kind.DATE:
         order = reading.order or date_order(cells)
-        return replace(reading, order=order, doubtful=not order and two_way_dates(cells).any())
+        # Even 01/01/2024 leaves the order open for the rows to come.
+        doubtful = not order and two_way_dates(cells).count() > 0
+        return replace(reading, order=order, doubtful=doubtful)
     if reading.kind is Kind.NUMBER:
         decimal = reading.notation.decimal or decimal_mark(cells)
         notation = replace(reading.notation, decimal=decimal, symbol=common_symbol(cells))

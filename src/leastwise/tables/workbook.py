@@ -182,7 +182,8 @@ def _faults(xml: pl.Series) -> dict[int, dict[int, str]]:
 def _typed(text: pl.Series, numbers: pl.Series) -> pl.Series:
     """Return a column as numbers if it holds nothing else, and otherwise as a file would."""
     if numbers.count() == text.count():
-        return numbers
+        whole = numbers.cast(pl.Int64, strict=False)
+        return whole if whole.cast(pl.Float64).equals(numbers) else numbers
     # Cells that are true numbers must not be open to a second reading, as 1.234 is.
     text = (text + "0").zip_with(numbers.is_not_null() & text.str.contains(TWO_WAYS), text)
     return text.str.replace(r"^1899-12-31 (\d\d:)|^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}${2}")
