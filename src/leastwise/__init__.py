@@ -2,7 +2,23 @@
 
 from leastwise.api.fit import Fit, load
 from leastwise.api.fitting import compare, fit, fit_each
+from leastwise.api.selection import Assessment, Selection, select
+from leastwise.api.validation import Validation, cross_validate, split
 from leastwise.errors import LeastwiseError
 from leastwise.tables.opening import table
 
-__all__ = ["Fit", "LeastwiseError", "compare", "fit", "fit_each", "load", "table"]
+__all__ = [
+    "Assessment",
+    "Fit",
+    "LeastwiseError",
+    "Selection",
+    "Validation",
+    "compare",
+    "cross_validate",
+    "fit",
+    "fit_each",
+    "load",
+    "select",
+    "split",
+    "table",
+]

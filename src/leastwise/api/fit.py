@@ -28,7 +28,10 @@ from leastwise.inference.summary import Statistics
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
 from leastwise.tables.opening import open_source
+from leastwise.tables.source import Source
 from leastwise.tables.writing import write_table
+from leastwise.validation import scoring, tuning
+from leastwise.validation.scores import Scores
 
 
 class Fit(Result):
@@ -40,10 +43,10 @@ class Fit(Result):
 
     _model: Model
     _scan: Scan | None
-    _inputs: Sequence[Any]
+    _source: Source | None
 
-    def __init__(self, model: Model, scan: Scan | None, inputs: Sequence[Any] = (), **known: Any):
-        super().__init__(_model=model, _scan=scan, _inputs=inputs, **known)
+    def __init__(self, model: Model, scan: Scan | None, source: Source | None, **known: Any):
+        super().__init__(_model=model, _scan=scan, _source=source, **known)
 
     @property
     def formula(self) -> str:
@@ -110,7 +113,22 @@ class Fit(Result):
         source = open_source(data)
         with watching(progress) as callback:
             frames = with_inputs(source, job.stream(source, Runner(progress=callback)))
-            write_table(frames, None if path is None else output_path(path, source.paths))
+            write_table(frames, None if path is None else output_path(path, source, self._source))
+
+    def score(self, data: Any, scale: str = "model") -> Scores:
+        """Return `mse, rmse, mae, r_squared` on other rows, each with a `_std_error`."""
+        return scoring.score(self._model, open_source(data), scale)
+
+    def path(self) -> pl.DataFrame:
+        """Return a penalised fit's `strength, term, estimate, standardized` along 100 strengths."""
+        return tuning.path_table(self._model)
+
+    def curve(self) -> pl.DataFrame:
+        """Return a penalised fit's `strength, size, training_mse, validation_mse, std_error`.
+
+        The last two are null unless the strength was tuned.
+        """
+        return tuning.curve_table(self._model)
 
     def test(self, *equations: str, terms: Sequence[str] | str = ()) -> FTest:
         """Test jointly that equations such as "2*X + r = 1" hold, and that `terms` are all zero."""
@@ -165,7 +183,7 @@ class Fit(Result):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON, without its rows. `load` reads it back."""
-        saving.save(self._model, self._extent, output_path(path, self._inputs))
+        saving.save(self._model, self._extent, output_path(path, self._source))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _from_json, (saving.to_json(self._model, self._extent),)
@@ -181,7 +199,9 @@ class Fit(Result):
     def _extent(self) -> Extent:
         scan = self._scan
         # A small file was read whole at the fit, so its rows outlive the file.
-        snapshot = scan is not None and scan.table.held is not None and self._inputs
+        snapshot = (
+            scan is not None and scan.table.held is not None and self._source and self._source.paths
+        )
         return learn_extent(self._model, scan if scan and snapshot else self._rows(None))
 
     def _rows(self, data: Any) -> Scan:
@@ -197,9 +217,9 @@ class Fit(Result):
 def load(path: str | PathLike[str]) -> Fit:
     """Read a model that `Fit.save` wrote. Nothing in the file is ever run."""
     model, extent = saving.load(path)
-    return Fit(model, None, _extent=extent)
+    return Fit(model, None, None, _extent=extent)
 
 
 def _from_json(text: str) -> Fit:
     model, extent = saving.from_json(text, "the pickle")
-    return Fit(model, None, _extent=extent)
+    return Fit(model, None, None, _extent=extent)

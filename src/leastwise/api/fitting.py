@@ -21,6 +21,7 @@ from leastwise.passes.runner import Progress, Runner
 from leastwise.passes.scan import Scan
 from leastwise.tables.opening import open_source
 from leastwise.tables.source import Source
+from leastwise.validation.tuning import fit_penalised
 
 
 def fit(
@@ -46,8 +47,8 @@ def fit(
     """Fit a formula, such as "y ~ x + x^2 + g", to a table of any size.
 
     Args:
-        data: a path, a glob, a folder or a list of paths; a Polars, pandas or Arrow table; a mapping
-            of names to arrays; or the result of `table` or `split`.
+        data: a path, a glob, a folder or a list of paths; a Polars, pandas or Arrow table; a
+            mapping of names to arrays; or the result of `table` or `split`.
         weights: a column of precisions. A row of weight 0 is not counted.
         errors: "classical" (the default), or "HC0" to "HC3" for non-constant variance.
         cluster: a column of labels, for errors that allow correlation within each cluster.
@@ -133,7 +134,7 @@ def fit_each(
         if settled.penalty is not None or settled.loss != "squared":
             return [_fit(t, scan, settled, source) for t, scan in zip(texts, scans, strict=True)]
         models = zip(each.fit_each(texts, scans, settled), scans, strict=True)
-        return [Fit(with_robust_errors(model, scan), scan, source.paths) for model, scan in models]
+        return [Fit(with_robust_errors(model, scan), scan, source) for model, scan in models]
 
     with watching(progress) as callback:
         fits = Fits(with_scans(requests, table, Runner(executor, callback), job))
@@ -155,5 +156,12 @@ def compare(*fits: Fit, data: Any = None) -> pl.DataFrame:
 
 
 def _fit(text: str, scan: Scan, options: Options, source: Source) -> Fit:
-    model = with_robust_errors(fit_least_squares(text, scan, options), scan)
-    return Fit(model, scan, source.paths)
+    if options.penalty is not None:
+        model = fit_penalised(text, scan, options)
+    elif options.loss != "squared":
+        from leastwise.fitting.losses import fit_robust
+
+        model = fit_robust(text, scan, options)
+    else:
+        model = with_robust_errors(fit_least_squares(text, scan, options), scan)
+    return Fit(model, scan, source)

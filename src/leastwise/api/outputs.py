@@ -1,17 +1,18 @@
 """The guard on every file that Leastwise writes."""
 
-from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 
 from leastwise.errors import LeastwiseError
+from leastwise.tables.source import Source
 
 
-def output_path(path: str | PathLike[str], inputs: Iterable[str | PathLike[str]]) -> Path:
+def output_path(path: str | PathLike[str], *sources: Source | None) -> Path:
     """Refuse a path that is one of the inputs, under any name."""
     if not isinstance(path, str | PathLike):
         raise LeastwiseError(f"expected the path of a file to write, not {type(path).__name__}.")
     output = Path(path).expanduser()
-    if output.exists() and any(Path(one).exists() and output.samefile(one) for one in inputs):
+    inputs = [one for source in sources if source is not None for one in source.paths]
+    if output.exists() and any(one.exists() and output.samefile(one) for one in inputs):
         raise LeastwiseError(f"{output} is an input, and would be lost. Write to another file.")
     return output

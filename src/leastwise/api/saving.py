@@ -16,7 +16,7 @@ from leastwise.design.recipe import Recipe
 from leastwise.design.rows import Screen
 from leastwise.design.splines import Spline
 from leastwise.errors import LeastwiseError
-from leastwise.fitting.model import Model, Spread
+from leastwise.fitting.model import Curve, Model, Spread
 from leastwise.fitting.options import Options
 from leastwise.formula import functions
 from leastwise.formula.parser import parse_expression
@@ -78,6 +78,7 @@ def to_json(model: Model, extent: Extent) -> str:
         "extent": asdict(extent),
         "solution": _fields(model.solution),
         "spread": model.spread and _fields(model.spread),
+        "curve": model.curve and _fields(model.curve),
         "moments": _fields(model.moments),
     }
     document = {"format": FORMAT, "version": VERSION, "checksum": _checksum(body), "model": body}
@@ -148,6 +149,7 @@ def _model(body: dict[str, Any]) -> tuple[Model, Extent]:
         tuple(body["notes"]),
         body["selected"],
         body["details"],
+        body["curve"] and Curve(**_restored(body["curve"])),
     )
     ranges = {name: Range(**fields) for name, fields in body["extent"]["ranges"].items()}
     return model, Extent(**body["extent"] | {"ranges": ranges})

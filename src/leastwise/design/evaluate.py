@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from functools import reduce
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -133,7 +133,7 @@ class Evaluator:
             case Constant():
                 return np.full(len(self.rows), float(node.value))
             case Prefix(operator="!"):
-                return (dd.rounded(self.numbers(node.operand)) == 0).astype(np.float64)
+                return cast(Real, (dd.rounded(self.numbers(node.operand)) == 0).astype(np.float64))
             case Prefix():
                 values = self.numbers(node.operand)
                 return -values if node.operator == "-" else values
@@ -144,7 +144,7 @@ class Evaluator:
                     self.numbers(node.exponent)
                 )
             case Chain(rest=((sign, other),)) if sign in COMPARISONS:
-                return self._compare(node.first, sign, other).astype(np.float64)
+                return cast(Real, self._compare(node.first, sign, other).astype(np.float64))
             case Chain(rest=(("&" | "|" as sign, _), *_)):
                 parts = [node.first, *(operand for _, operand in node.rest)]
                 truth = reduce(_OPERATORS[sign], (dd.rounded(self.numbers(p)) for p in parts))

@@ -56,12 +56,12 @@ class Layout:
     coding: Coding
 
 
-def lay_out(formula: Formula, states: Mapping[Node, Any], every_level: bool = False) -> Layout:
-    """With `every_level`, each main effect keeps a column for its base level too."""
+def lay_out(formula: Formula, states: Mapping[Node, Any], standalone: bool = False) -> Layout:
+    """With `standalone`, a term leans only on its own margins, so that others can be dropped."""
     labels = variable_labels(formula.variables)
     factors = {node: state for node in labels if isinstance(state := states.get(node), Levels)}
     sizes = {node: _size(node, states) for node in labels}
-    contrasted = _contrasted(formula, factors, every_level)
+    contrasted = _contrasted(formula, factors, standalone)
     shapes = [[sizes[node] for node in term] for term in formula.terms]
     cells = [math.prod(sizes[v] for v in term if v in factors) for term in formula.terms]
     _check_size(formula, labels, sizes, contrasted)
@@ -92,7 +92,9 @@ def lay_out(formula: Formula, states: Mapping[Node, Any], every_level: bool = Fa
             names += [":".join(reversed(name)) for name in product(*reversed(parts))]
             if any(factors[node].coding != "treatment" for node in coded):
                 maps = [factors[v].contrasts() if v in coded else np.eye(sizes[v]) for v in term]
-                matrix = reduce(np.kron, reversed(maps))
+                matrix = reduce(
+                    lambda faster, slower: np.kron(slower, faster).astype(np.float64), maps
+                )
                 mixtures.append(Mixture(np.arange(first, len(names)), grid.ravel("F"), matrix))
         own = tuple(node for node in term if node in factors)
         terms.append(
@@ -135,7 +137,7 @@ def _size(variable: Node, states: Mapping[Node, Any]) -> int:
 
 
 def _contrasted(
-    formula: Formula, factors: Mapping[Node, Levels], every_level: bool
+    formula: Formula, factors: Mapping[Node, Levels], standalone: bool
 ) -> list[set[Node]]:
     """R's rule: a factor loses its base level where an earlier term holds the rest of its own."""
     if not factors:
@@ -148,7 +150,11 @@ def _contrasted(
         for factor in (node for node in term if node in factors):
             rest = [node for node in term if node != factor]
             holders = min((earlier.get(node, []) for node in rest), key=len, default=[])
-            if any(other.issuperset(rest) for other in holders) if rest else not every_level:
+            if standalone:
+                leans = frozenset(rest) in holders if rest else formula.intercept
+            else:
+                leans = not rest or any(other.issuperset(rest) for other in holders)
+            if leans:
                 coded.add(factor)
         # Without an intercept, the first factor of all keeps every level.
         if not constant_spanned and (first := next((v for v in term if v in factors), None)):

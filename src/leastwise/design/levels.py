@@ -71,6 +71,14 @@ def comparable(series: pl.Series) -> pl.Series:
     return series
 
 
+def as_labels(series: pl.Series) -> pl.Series:
+    """Return sortable labels of clusters, groups or folds, the same whatever their stored type."""
+    series = comparable(series)
+    if series.dtype.is_float():
+        return series.fill_nan(None)
+    return series if series.dtype.is_numeric() else series.cast(pl.String)
+
+
 def distinct(series: pl.Series) -> list[Level]:
     """Return the values that occur."""
     if isinstance(series.dtype, pl.Enum):
@@ -84,13 +92,13 @@ def positions_among(series: pl.Series, values: Sequence[Level]) -> Indices:
     series = comparable(series)
     if series.dtype == pl.Boolean:
         table = [values.index(truth) if truth in values else -1 for truth in (False, True)]
-        return np.array(table, np.intp)[series.to_numpy().astype(np.intp)]
+        return np.asarray(np.array(table, np.intp)[series.to_numpy().astype(np.intp)])
     if isinstance(series.dtype, pl.Enum):
         table = positions_among(series.dtype.categories, values).tolist()
         physical = series.to_physical().to_numpy()
         if table == list(range(len(table))):
             return physical.astype(np.intp)
-        return np.array(table, np.intp)[physical]
+        return np.asarray(np.array(table, np.intp)[physical])
     if isinstance(values[0], str):
         coded = series.cast(pl.String).cast(pl.Enum(map(str, values)), strict=False).to_physical()
         return coded.cast(pl.Int64).fill_null(-1).to_numpy().astype(np.intp, copy=False)
@@ -119,7 +127,8 @@ def arrange(name: str, present: set[Level], dtype: pl.DataType, settings: dict[s
         if not stated and not own and isinstance(values[0], str) and not dtype.is_temporal():
             example = listed([f'"{level}"' for level in labels])
             raise LeastwiseError(
-                f"{name!r} is text with no order. State it, lowest first: ordinal({name}, {example})."
+                f"{name!r} is text with no order. State it, lowest first: "
+                f"ordinal({name}, {example})."
             )
     if len(values) < 2:
         raise LeastwiseError(
@@ -131,7 +140,8 @@ def arrange(name: str, present: set[Level], dtype: pl.DataType, settings: dict[s
         wanted = label(settings["base"])
         if wanted not in labels:
             raise LeastwiseError(
-                f"the base {wanted!r} is not a level of {name!r} in the rows used: {listed(labels)}."
+                f"the base {wanted!r} is not a level of {name!r} in the rows used: "
+                f"{listed(labels)}."
             )
         base = labels.index(wanted)
     return Levels(tuple(values), coding, base)

@@ -25,7 +25,9 @@ class Sketch:
     def of(cls, values: Floats, window: tuple[float, float]) -> "Sketch":
         above = values > window[0]
         inside, counts = np.unique(values[above & (values <= window[1])], return_counts=True)
-        return cls(len(values) - int(np.count_nonzero(above)), inside, counts * 1.0, 0.0)
+        return cls(
+            len(values) - int(np.count_nonzero(above)), inside, counts.astype(np.float64), 0.0
+        )
 
     def __add__(self, other: "Sketch") -> "Sketch":
         values, index = np.unique(np.append(self.values, other.values), return_inverse=True)

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from itertools import accumulate
+from itertools import accumulate, compress
 from operator import mul
 
 import numpy as np
 
-from leastwise.arrays import Floats, Indices
+from leastwise.arrays import Floats, Indices, Mask
 from leastwise.design.evaluate import Evaluator, is_rounded
 from leastwise.design.layout import Layout, TermLayout, lay_out, subject
 from leastwise.design.levels import Levels
@@ -65,6 +65,17 @@ class Recipe:
         nodes = [self.formula.response, *(term[0] for term in alone if len(term) == 1)]
         return frozenset(node.name for node in nodes if isinstance(node, Name))
 
+    @cached_property
+    def indicators(self) -> Mask:
+        """Which raw columns only mark a level, or a combination of levels."""
+        marks = np.zeros(self.layout.coding.raw_width, np.bool_)
+        for term in self.layout.terms:
+            marks[term.raw.start : term.raw.stop] = len(term.factors) == len(term.variables)
+        return marks
+
+    def names_of(self, columns: Mask) -> list[str]:
+        return list(compress(self.names, columns))
+
     def shifted_by(self, sample: Rows) -> "Recipe":
         """Shift each numeric column by a middle value of a sample: whole numbers stay whole."""
         dense = np.array(self.columns(sample, precise=False).dense)
@@ -74,16 +85,22 @@ class Recipe:
                 shift[term.raw.start - 1 : term.raw.stop - 1] = 0.0
         return replace(self, shift=shift)
 
-    def restricted(self, terms: Sequence[int]) -> "Recipe":
-        """Return the recipe for some of the terms, with the same levels, knots and shifts."""
+    def restricted(self, terms: Sequence[int], moments: Moments) -> tuple["Recipe", Moments]:
+        """Return the recipe and moments of some terms, with the same levels, knots and shifts."""
         formula = replace(self.formula, terms=tuple(self.formula.terms[index] for index in terms))
         roots = [formula.response, *formula.variables, *formula.offsets]
         nodes = {node for root in roots for node in walk(root)}
         states = {node: state for node, state in self.states.items() if node in nodes}
         chosen = [self.layout.terms[index] for index in terms]
-        dense = [raw - 1 for term in chosen if not term.grouped for raw in term.raw]
+        dense = [raw for term in chosen if not term.grouped for raw in term.raw]
+        dense.append(self.layout.response)
+        owners = [
+            i for i, t in enumerate(self.layout.terms) if t.grouped for _ in range(t.products)
+        ]
+        groups = [group for group, owner in enumerate(owners) if owner in terms]
         recipe = Recipe.unshifted(formula, self.kinds, states, self.single)
-        return replace(recipe, shift=self.shift[[*dense, -1]])
+        recipe = replace(recipe, shift=self.shift[np.array(dense) - 1])
+        return recipe, moments.take([0, *dense], groups)
 
     def recoded(self, coding: str) -> "Recipe":
         """Return a recipe with the same raw columns, and every factor coded in one way."""
@@ -131,6 +148,7 @@ class Recipe:
             traits,
             self.formula.intercept,
             moments.n,
+            moments.weight,
             moments.log_weights,
             moments.precision,
             moments.rounding,
@@ -180,7 +198,8 @@ class _Builder:
         for factor in term.factors[-2::-1]:
             codes = codes * len(self.evaluator.states[factor]) + self.codes(factor)
         if term.grouped:
-            self.groups += [Group(codes, term.cells, value, family) for value in values or [None]]
+            each: Sequence[Real | None] = [None] if values is None else values
+            self.groups += [Group(codes, term.cells, value, family) for value in each]
             return
         indicators = (codes == np.arange(term.cells)[:, None]).astype(np.float64)
         if values is None:

@@ -32,6 +32,10 @@ class Rows:
         """Each row's position in the whole table."""
         return self.batch.start + (np.arange(len(self)) if self.kept is None else self.kept)
 
+    def among(self, values: Indices) -> Indices:
+        """Pick these rows' entries from values for the whole batch."""
+        return values if self.kept is None else values[self.kept]
+
     def thinned(self, most: int) -> "Rows":
         """Return at most so many of the rows, evenly spread and unweighted."""
         spread = np.arange(0, len(self), len(self) // most + 1)
@@ -100,7 +104,7 @@ def as_numbers(series: pl.Series) -> Floats:
         return series.to_numpy()
     values = (series.to_physical() if dtype.is_temporal() else series).cast(pl.Float64).to_numpy()
     if dtype.is_temporal() and dtype != pl.Date:
-        return values / _PER_DAY[getattr(dtype, "time_unit", "ns")]
+        return np.asarray(values / _PER_DAY[getattr(dtype, "time_unit", "ns")])
     return values
 
 

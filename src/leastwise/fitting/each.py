@@ -59,6 +59,6 @@ def _moments_of_each(
         )
         width = len(columns.dense)
         for place, index in enumerate(together, start=width):
-            own = joint.of_dense(np.append(np.arange(width), place))
+            own = joint.take([*range(width), place], range(len(columns.groups)))
             summed[index] = in_range(recipes[index], own), Tally.of(rows)
     return summed

@@ -4,13 +4,16 @@ from functools import partial
 
 import numpy as np
 
+from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError, counted
 from leastwise.fitting import notes
 from leastwise.fitting.model import Model, Spread
 from leastwise.fitting.options import Options
-from leastwise.moments.sums import FULL, PLAIN, Moments, at_needed_precision
+from leastwise.moments import double_double as dd
+from leastwise.moments.columns import Group
+from leastwise.moments.sums import FULL, PLAIN, Moments, at_needed_precision, totals_by
 from leastwise.passes.scan import SMALLEST, Scan, Tally, out_of_range
 from leastwise.solvers.least_squares import least_squares
 
@@ -57,17 +60,14 @@ def require_enough_rows(recipe: Recipe, rows: int) -> None:
 
 def refuse_underflow(scan: Scan, moments: Moments) -> None:
     """A column whose squares vanish must really be constant, and not merely in tiny units."""
-    faint = moments.squares() < SMALLEST**2
-    for term in scan.recipe.layout.terms:
-        if len(term.factors) == len(term.variables):
-            faint[term.raw.start : term.raw.stop] = False
+    faint = (moments.squares() < SMALLEST**2) & ~scan.recipe.indicators
     if faint.any():
-        varying = scan.reduce(partial(_varying, scan.recipe)) & faint
+        varying = (scan.reduce(partial(_sizes, scan.recipe)) > 0) & faint
         if varying.any():
             raise out_of_range(scan.recipe, int(varying.argmax()), f"below {SMALLEST:g}")
 
 
-def _varying(recipe: Recipe, rows: Rows) -> object:
+def _sizes(recipe: Recipe, rows: Rows) -> Floats:
     sizes = recipe.columns(rows, precise=False).magnitudes()
-    cells = [np.bincount(g.codes, g.values, g.cells) > 0 for g in sizes.groups]  # type: ignore[arg-type]
-    return np.concatenate([[True], [np.any(column) for column in sizes.dense], *cells])
+    everything = Group(np.zeros(len(rows), np.intp), 1, None, family=-1)
+    return dd.rounded(totals_by(sizes, everything, PLAIN))[:, 0]

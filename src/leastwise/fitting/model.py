@@ -45,6 +45,15 @@ class Spread:
 
 
 @dataclass(frozen=True)
+class Curve:
+    """The held-out mean squared error at each of some complexities, with its standard error."""
+
+    complexity: Floats
+    mse: Floats
+    std_error: Floats
+
+
+@dataclass(frozen=True)
 class Model:
     text: str
     recipe: Recipe
@@ -60,6 +69,8 @@ class Model:
     selected: bool = False
     details: Mapping[str, float] = field(default_factory=dict)
     """Figures of one estimator: `delta`, `scale`, `objective` or `strength`."""
+    curve: Curve | None = None
+    """Along the strengths, if a penalty was tuned."""
 
     @property
     def is_least_squares(self) -> bool:

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from leastwise.design.layout import variable_labels
 from leastwise.design.levels import Levels, look_alikes
 from leastwise.design.recipe import Recipe
@@ -30,7 +28,7 @@ def on_data(scan: Scan, tally: Tally) -> Iterator[str]:
 
 def on_solution(recipe: Recipe, gram: Gram, solution: Solution) -> Iterator[str]:
     if solution.aliased.any():
-        names = [recipe.names[column] for column in np.flatnonzero(solution.aliased)]
+        names = recipe.names_of(solution.aliased)
         yield f"Not estimated, because aliased with earlier columns: {listed(names, 30)}."
     if not solution.df_residual:
         yield "There are as many coefficients as rows, so the fit is exact and has no errors."

@@ -83,7 +83,10 @@ def _learn(requests: Sequence[Request], table: Table, runner: Runner) -> list[St
         for (states, learners), (*_, ready), found in zip(plans, lessons, summaries, strict=True):
             for learner, summary in zip(ready, found, strict=True):
                 learnt = learners.pop(learner.node).advance(summary)
-                (learners if isinstance(learnt, Learner) else states)[learner.node] = learnt
+                if isinstance(learnt, Learner):
+                    learners[learner.node] = learnt
+                else:
+                    states[learner.node] = learnt
     return [states for states, _ in plans]
 
 

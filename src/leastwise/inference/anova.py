@@ -34,7 +34,7 @@ def anova(model: Model, kind: int) -> pl.DataFrame:
     if kind == 1 and not classical:
         raise LeastwiseError(f"type 1 has no form under {spread.name} errors; use type=2.")
     if kind == 3 and model.solution.aliased.any():
-        names = [model.recipe.names[column] for column in np.flatnonzero(model.solution.aliased)]
+        names = model.recipe.names_of(model.solution.aliased)
         raise LeastwiseError(
             f"type 3 is undefined with an empty cell or an aliased column ({listed(names)}). "
             "Use type 2."

@@ -55,7 +55,7 @@ def variance_inflation(model: Model) -> pl.DataFrame:
 def _inflation(gram: Gram, whitener: Floats, columns: list[int]) -> float:
     """The volume of the term's confidence region, against that with no other terms."""
     alone = factorise(replace(gram.take(np.array([0, *columns, len(gram) - 1])), precision=FULL))
-    among_others = np.linalg.qr(whitener[columns].T, mode="r").diagonal()
+    among_others = np.diagonal(np.linalg.qr(whitener[columns].T, mode="r"))
     return float(np.exp(min(np.log(alone.squares[1:-1] * among_others**2).sum(), 700.0)))
 
 

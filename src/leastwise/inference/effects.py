@@ -1,7 +1,7 @@
 """Adjusted means: other numbers at their means, other factors averaged over their levels."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -103,7 +103,7 @@ def _averaged_columns(
     for nodes, raw in spans:
         varied = {name for name in names_in(*nodes) if len(settings[name]) > 1} - {focus.name}
         sharing.setdefault(frozenset(varied), []).extend(raw)
-    averages: Real = dd.zeros((layout.coding.raw_width, len(focus)), precise)
+    averages = dd.zeros((layout.coding.raw_width, len(focus)), precise)
     for names, owned in sharing.items():
         grid = focus.to_frame()
         for name, values in settings.items():
@@ -118,4 +118,4 @@ def _averaged_columns(
         by = Group(np.arange(len(rows)) // each, len(focus), None, family=-1)
         columns = recipe.columns(rows, precise, response=False)
         averages[owned] = totals_by(columns, by, FULL if precise else PLAIN)[owned] / float(each)
-    return averages
+    return cast(Real, averages)

@@ -49,9 +49,9 @@ def joint_test(model: Model, hypotheses: Sequence[str], terms: Sequence[str]) ->
             raise LeastwiseError(f"{listed(terms)} cannot be tested: aliased with other terms.")
     if math.isnan(f):
         raise LeastwiseError(
-            f"the {spread.name} covariance of these estimates is singular, so they cannot be tested "
-            "jointly. The cause is too few clusters, a row of leverage 1 or a perfect fit; "
-            "test fewer at once."
+            f"the {spread.name} covariance of these estimates is singular, so they cannot be "
+            "tested jointly. The cause is too few clusters, a row of leverage 1 or a perfect "
+            "fit; test fewer at once."
         )
     return FTest(f, df, spread.df, f_tail(f, df, spread.df))
 
@@ -140,15 +140,15 @@ def _equation(names: Sequence[str], text: str) -> Floats:
 def _linear(names: Sequence[str], node: Node) -> Floats:
     match node:
         case Name(name=name) if name in names:
-            return np.eye(1, len(names) + 1, names.index(name))[0]
+            return np.asarray(np.eye(1, len(names) + 1, names.index(name))[0])
         case Name(name=name):
             parts = any(known.startswith(f"{name}[") for known in names)
             hint = f" For all of it, use terms=[{name!r}]." if parts else did_you_mean(name, names)
             raise LeastwiseError(f"the model has no coefficient {name!r}.{hint}")
         case Constant(value=float(value)):
             return np.append(np.zeros(len(names)), value)
-        case Prefix(operator="+" | "-" as sign):
-            return _linear(names, node.operand) * (1 if sign == "+" else -1)
+        case Prefix(operator="+" | "-"):
+            return _linear(names, node.operand) * (1 if node.operator == "+" else -1)
         case Chain():
             total = _linear(names, node.first)
             for sign, operand in node.rest:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -31,7 +32,7 @@ class Whitened:
     @property
     def pinned(self) -> Mask:
         """Rows of leverage 1, which the fit must pass through."""
-        return self.leverages == 1
+        return np.asarray(self.leverages == 1)
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class Gauge:
 
 def influence(model: Model, scan: Scan) -> pl.DataFrame:
     task = partial(_listed, InfluenceTable.of(model))
-    return pl.concat(scan.reduce(task, placed=True))
+    return cast(pl.DataFrame, pl.concat(scan.reduce(task, placed=True)))
 
 
 @dataclass(frozen=True)

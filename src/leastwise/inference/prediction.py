@@ -89,7 +89,9 @@ class Forecast:
             margins = self.reach * np.sqrt(variances + ratio(self.scatter, self._weights(rows)))
             values |= {"low": means - margins, "high": means + margins}
         values = {name: self.back(column) for name, column in values.items()}
-        values["extrapolated"] = (self.extent.excludes(rows, leverages) | np.isnan(means)) * 1.0
+        values["extrapolated"] = np.where(
+            np.isnan(means), 1.0, self.extent.excludes(rows, leverages)
+        )
         whole = np.full((len(values), batch.frame.height), np.nan)
         whole[:, rows.positions - batch.start] = list(values.values())
         whole[np.isinf(whole)] = np.nan

@@ -1,6 +1,7 @@
 """A solution's value on any rows, and whether the training data determine it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -27,12 +28,14 @@ class Predictor:
         coding, scale = recipe.layout.coding, moments.scale()
         residual = Combinations(coding.on_raw(solution.residual), scale)
         sizes = np.abs(dd.rounded(solution.null_space))
-        typical = gram.norms() / np.sqrt(moments.squares()[0])
+        typical = gram.norms() / np.sqrt(moments.weight)
         slack = 100 * (gram.traits.resolution * typical) @ sizes
         relations = coding.on_raw(solution.null_space)
-        # A penalty or a selection gives no null space, yet knows nothing of a cell it never saw.
-        if (unseen := _unseen_cells(recipe, moments, solution)).any():
-            relations, slack = dd.joined(relations, unseen[:, None]), np.append(slack, 0.0)
+        # A penalty gives no null space, yet knows nothing of a cell it never saw.
+        unseen = recipe.indicators & (moments.squares() == 0)
+        if unseen.any() and not solution.whitener.shape[1]:
+            relations = dd.joined(relations, unseen[:, None].astype(np.float64))
+            slack = np.append(slack, 0.0)
         resolution = max(1e-10, 10 * float(gram.traits.resolution.max()))
         return cls(
             residual, Combinations(relations, scale) if len(slack) else None, slack, resolution
@@ -45,21 +48,11 @@ class Predictor:
         return residuals
 
     def undetermined(self, columns: Columns) -> Mask:
-        broken = np.zeros(len(columns), np.bool_)
+        broken: Any = np.zeros(len(columns), np.bool_)
         if self.relations is not None:
             sizes = Combinations(
                 np.abs(dd.rounded(self.relations.coefficients)), self.relations.scale
             )
             allowed = self.slack[:, None] + self.resolution * columns.magnitudes().times(sizes)
             broken = (np.abs(columns.times(self.relations)) > allowed).any(axis=0)
-        return broken
-
-
-def _unseen_cells(recipe: Recipe, moments: Moments, solution: Solution) -> Floats:
-    unseen = np.zeros(recipe.layout.coding.raw_width)
-    if not solution.whitener.shape[1]:
-        empty = moments.squares() == 0
-        for term in recipe.layout.terms:
-            if len(term.factors) == len(term.variables):
-                unseen[term.raw] = empty[term.raw]
-    return unseen
+        return np.asarray(broken)

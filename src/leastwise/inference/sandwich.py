@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Indices
-from leastwise.design.levels import comparable
+from leastwise.design.levels import as_labels
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.fitting.model import Model, Spread
@@ -30,10 +30,10 @@ def with_robust_errors(model: Model, scan: Scan) -> Model:
         spread, cause = _heteroskedastic(model, scan), "a row of leverage 1"
     else:
         spread, cause = _clustered(model, scan, options.cluster), "one cluster alone"
-    undefined = np.flatnonzero(np.isnan(spread.variances(model.solution.loadings)))
+    undefined = np.isnan(spread.variances(model.solution.loadings))
     notes = model.notes
-    if len(undefined):
-        names = listed([model.recipe.names[column] for column in undefined])
+    if undefined.any():
+        names = listed(model.recipe.names_of(undefined))
         notes += (f"No {spread.name} error exists for estimates that rest on {cause}: {names}.",)
     return replace(model, spread=spread, notes=notes)
 
@@ -94,13 +94,12 @@ def _clustered(model: Model, scan: Scan, column: str) -> Spread:
 
 
 def _cluster_sums(fit: Whitening, whitener: Combinations, column: str, rows: Rows) -> _Clusters:
-    labels = comparable(rows.series(column))
-    labels, codes = _coded(labels if labels.dtype.is_numeric() else labels.cast(pl.String))
+    labels, codes = _coded(as_labels(rows.series(column)))
     columns = fit.columns(rows)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     scale = whitener.scale[:, None]
     onto = dd.rescaled(whitener.coefficients, scale).T
-    sums = [np.bincount(codes, weights)[None, :]]
+    sums: list[Floats] = [np.bincount(codes, weights).astype(np.float64)[None, :]]
     for values in (weights * columns.times(fit.combinations)[0], weights):
         by = Group(codes, len(labels), values, family=-1)
         totals = totals_by(columns, by, FULL if whitener.precise else PLAIN)

@@ -120,7 +120,7 @@ class _Scaled:
             and ((squares < limit + 4 * noise) & (4 * noise > limit)).any()
         ):
             raise Imprecise(FULL)
-        return squares + 8 * EPSILON * cancelled <= np.maximum(limit, noise)
+        return np.asarray(squares + 8 * EPSILON * cancelled <= np.maximum(limit, noise))
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -30,19 +31,19 @@ class Coding:
 
     def encode(self, raw: Real) -> Real:
         """Map a matrix with a row for each raw column to one with a row for each coded column."""
-        coded = raw[self.picks]
+        coded: Any = raw[self.picks]
         for mixture in self.mixtures:
             coded[mixture.coded] = dd.matmul(mixture.matrix.T, raw[mixture.raw])
-        return coded
+        return cast(Real, coded)
 
     def on_raw(self, coefficients: Real) -> Real:
         """Return coefficients of the raw columns that give the same values as these."""
         precise = isinstance(coefficients, DoubleDouble)
-        raw: Real = dd.zeros((self.raw_width, coefficients.shape[1]), precise)
+        raw = dd.zeros((self.raw_width, coefficients.shape[1]), precise)
         raw[self.picks] = coefficients
         for mixture in self.mixtures:
             raw[mixture.raw] = dd.matmul(mixture.matrix, coefficients[mixture.coded])
-        return raw
+        return cast(Real, raw)
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class Gram:
     traits: Traits
     intercept: bool
     n: int
+    weight: float
     log_weights: float
     precision: int
     rounding: float
@@ -87,7 +89,27 @@ class Gram:
         """Return the columns' norms before they were shifted."""
         values, shift = dd.rounded(self.values), self.traits.shift
         squares = values.diagonal() + shift * (2 * values[0] + shift * values[0, 0])
-        return np.sqrt(np.maximum(squares, 0.0))
+        return np.asarray(np.sqrt(np.maximum(squares, 0.0)))
+
+    def times(self, combinations: Real) -> Real:
+        """Return the columns' products with some combinations of them."""
+        scale = dd.power_of_two_above(np.sqrt(np.abs(dd.rounded(self.values).diagonal())))[:, None]
+        unit = dd.rescaled(self.values, 1 / (scale * scale.T))
+        return dd.rescaled(dd.matmul(unit, dd.rescaled(combinations, scale)), scale)
+
+    def squares(self, combinations: Real) -> Floats:
+        """Return the sum of squares of each combination of the columns."""
+        terms = self.times(combinations) * combinations
+        total = dd.matmul(np.ones((1, len(self))), terms)
+        return np.asarray(np.maximum(dd.rounded(total)[0], 0.0))
+
+    def with_best_intercept(self, slopes: Floats) -> Floats:
+        """Turn rows of slopes into combinations, in columns, that give residuals of mean zero."""
+        combinations = np.vstack([-slopes.T, np.ones(len(slopes))])
+        if not self.intercept:
+            return combinations
+        means = dd.rounded(self.values[0, 1:] / self.values[0, :1])
+        return np.vstack([-means @ combinations, combinations])
 
     def centred(self) -> Floats:
         """Return the cross-products of the other columns with the intercept projected out."""

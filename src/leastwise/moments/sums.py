@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, pairwise
 from operator import add
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -72,10 +72,20 @@ class Moments:
             max(self.rounding, other.rounding),
         )
 
-    def of_dense(self, kept: Indices) -> "Moments":
-        """Return the moments without the other dense columns. The constant is column 0."""
-        crossed = [sums[kept] for sums in self.crossed]
-        return replace(self, dense=self.dense[np.ix_(kept, kept)], crossed=crossed)
+    def take(self, dense: Sequence[int], groups: Sequence[int]) -> "Moments":
+        """Return the moments of some dense columns, the constant being 0, and some groups."""
+        pairs = combinations_with_replacement(range(len(self.crossed)), 2)
+        paired = dict(zip(pairs, self.paired, strict=True))
+        return replace(
+            self,
+            dense=self.dense[np.ix_(dense, dense)],
+            crossed=[self.crossed[group][list(dense)] for group in groups],
+            paired=[paired[pair] for pair in combinations_with_replacement(groups, 2)],
+        )
+
+    @property
+    def weight(self) -> float:
+        return float(dd.rounded(self.dense)[0, 0])
 
     def squares(self) -> Floats:
         """Return each raw column's sum of squares."""
@@ -100,15 +110,15 @@ class Moments:
             return self.dense
         width = len(self.dense)
         edges = np.cumsum([width, *(sums.shape[1] for sums in self.crossed)])
-        spans = [np.arange(start, stop) for start, stop in zip(edges, edges[1:], strict=False)]
-        whole: Real = dd.zeros((edges[-1], edges[-1]), self.precision > PLAIN)
+        spans = [np.arange(start, stop) for start, stop in pairwise(edges)]
+        whole = dd.zeros((edges[-1], edges[-1]), self.precision > PLAIN)
         blocks = [(np.arange(width), np.arange(width), self.dense)]
         blocks += [(np.arange(width), *pair) for pair in zip(spans, self.crossed, strict=True)]
         pairs = zip(combinations_with_replacement(spans, 2), self.paired, strict=True)
         for rows, columns, sums in blocks + [(a, b, sums) for (a, b), sums in pairs]:
             rows = rows if len(sums.shape) == 1 else rows[:, None]
             whole[rows, columns] = whole[columns, rows] = sums
-        return whole
+        return cast(Real, whole)
 
 
 def sum_moments(columns: Columns, precision: int) -> Moments:

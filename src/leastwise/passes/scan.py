@@ -1,6 +1,7 @@
 """A table seen through a recipe: passes over a model's own rows and columns."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -68,15 +69,21 @@ class Scan:
 def batch_moments(
     recipe: Recipe, screen: Screen, precision: int, batch: Batch
 ) -> tuple[Moments, Tally]:
-    # Looking for NaN first would read every column twice. It is rare, and shows in the sums.
-    try:
-        rows = screen(batch, unchecked=recipe.bare)
-        columns = recipe.columns(rows, precision > PLAIN)
-        return in_range(recipe, sum_moments(columns, precision)), Tally.of(rows)
-    except LeastwiseError:
-        rows = screen(batch)
-    columns = recipe.columns(rows, precision > PLAIN)
-    return in_range(recipe, sum_moments(columns, precision)), Tally.of(rows)
+    def job(rows: Rows) -> tuple[Moments, Tally]:
+        moments = sum_moments(recipe.columns(rows, precision > PLAIN), precision)
+        return in_range(recipe, moments), Tally.of(rows)
+
+    return unscreened_first(recipe, screen, job, batch)
+
+
+def unscreened_first(recipe: Recipe, screen: Screen, job: Callable[[Rows], T], batch: Batch) -> T:
+    """Run a job that refuses non-finite sums, looking for NaN only if it does.
+
+    Looking first would read every column twice, for something that is rare.
+    """
+    with suppress(LeastwiseError):
+        return job(screen(batch, unchecked=recipe.bare))
+    return job(screen(batch))
 
 
 def in_range(recipe: Recipe, moments: Moments) -> Moments:

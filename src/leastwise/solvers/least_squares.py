@@ -76,10 +76,10 @@ class Solution:
         return loadings
 
     def combined(self, weights: Floats, matrix: Real) -> Floats:
-        """Apply rows of weights on the unshifted coefficients to one of this solution's matrices."""
+        """Apply rows of weights on the unshifted coefficients to one of these matrices."""
         padded = np.hstack([weights, np.zeros((len(weights), 1))])
         if not isinstance(matrix, DoubleDouble):
-            return (padded - weights[:, :1] * self.shift) @ matrix
+            return np.asarray((padded - weights[:, :1] * self.shift) @ matrix)
         scale = dd.power_of_two_above(np.abs(matrix.high).max(axis=1, initial=0.0))
         shifted = dd.rescaled(padded - dd.exact_product(weights[:, :1], self.shift), scale)
         return dd.precise_matmul(shifted, dd.rescaled(matrix, 1 / scale[:, None])).high

@@ -1,0 +1,73 @@
+"""The printed forms of scores, validations and selections."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from leastwise.display.panels import Panel, figure, printable
+from leastwise.errors import counted
+from leastwise.validation.crossing import Plan
+from leastwise.validation.scores import Scores
+from leastwise.validation.selection import Selected
+
+_SHOWN_SIZES, _SHOWN_TIES, _SHOWN_ROWS = 25, 6, 5
+_MEASURES = ("rmse", "mse", "mae", "r_squared")
+
+
+def score_table(held_out: Scores, others: Mapping[str, Scores]) -> pl.DataFrame:
+    columns = {
+        "held_out": [getattr(held_out, name) for name in _MEASURES],
+        "std_error": [getattr(held_out, f"{name}_std_error") for name in _MEASURES],
+        **{title: [getattr(s, name) for name in _MEASURES] for title, s in others.items()},
+    }
+    numbers = (pl.Series(title, values, pl.Float64) for title, values in columns.items())
+    return pl.DataFrame([pl.Series("score", _MEASURES), *numbers])
+
+
+def scheme(plan: Plan, scores: Scores) -> str:
+    folds = f"{plan.outers[0].count:,}-fold" if plan.outers else "Leave-one-out"
+    parts = [f"{folds} validation on {counted(scores.n, 'row')}"]
+    if plan.options.grouping is not None:
+        parts.append(f"keeping each {printable(plan.options.grouping)} together")
+    if len(plan.outers) > 1:
+        parts.append(f"repeated {len(plan.outers)} times")
+    if plan.options.tuned:
+        parts.append("tuning again inside each fold")
+    return ", ".join(parts)
+
+
+def spread_over(repeats: Sequence[Scores]) -> list[str]:
+    errors = sorted(scores.rmse for scores in repeats if scores.rmse is not None)
+    if len(errors) < 2:
+        return []
+    least, most = figure(errors[0], 4), figure(errors[-1], 4)
+    return [f"Over the repeats, the held-out RMSE runs from {least} to {most}."]
+
+
+def worst_rows(worst: pl.DataFrame) -> list[str | pl.DataFrame]:
+    return ["Worst held-out rows (counted from 0):", worst.drop("fold").head(_SHOWN_ROWS)]
+
+
+def selection_panel(formula: str, selected: Selected) -> Panel:
+    search, candidates = selected.choice.search, selected.candidates()
+    proof = "proven the best of each size" if search.proven else "not proven to be the best"
+    method = "greedy search with swaps" if search.method == "swap" else f"{search.method} search"
+    judge = {"cv": "validation_mse", "adj_r2": "adj_r_squared"}.get(
+        selected.rule.by, selected.rule.by
+    )
+    best = search.best.index(selected.choice.winner)
+    marks = pl.Series(" ", ["*" if index == best else "" for index in range(len(candidates))])
+    start = max(0, min(best - _SHOWN_SIZES // 2, len(candidates) - _SHOWN_SIZES))
+    shown = candidates.select(marks, "size", "rss", judge, "terms").slice(start, _SHOWN_SIZES)
+    parts: list[str | pl.DataFrame] = [
+        f"Chosen by {selected.brief.judge} on {counted(selected.sample.total.n, 'row')}; "
+        f"{method}, {proof}",
+        shown,
+        f"Best: {printable(selected.model.text)}",
+    ]
+    if len(ties := selected.ties()) > 1:
+        parts += [
+            "Near-ties, which the data hardly tell apart:",
+            ties.select("size", judge, "terms").head(_SHOWN_TIES),
+        ]
+    return Panel(formula, parts, selected.model.notes)
