@@ -23,7 +23,7 @@ from leastwise.tables.layout import (
     without_blank_rows,
 )
 from leastwise.tables.options import Options, override
-from leastwise.tables.parts import HELD_BYTES, Block, Part
+from leastwise.tables.parts import HELD_BYTES, Block, Part, read_ahead
 from leastwise.tables.records import Splitter
 
 PIECE_BYTES = 2**26
@@ -56,7 +56,7 @@ class Delimited(Part):
 
     def blocks(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[Block]:
         # A small first block makes it cheap to take a sample.
-        return self._split(self._bytes(records.SAMPLE_BYTES), columns, numeric)
+        return self._split(read_ahead(self._bytes(records.SAMPLE_BYTES)), columns, numeric)
 
     def whole(self, columns: Sequence[str]) -> Iterator[Block]:
         return self._split(self._bytes(HELD_BYTES), columns, ())
