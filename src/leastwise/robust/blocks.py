@@ -1,0 +1,122 @@
+"""Rows as vectors z in the coordinates where least squares' columns are orthonormal."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.arrays import Floats, Indices
+
+_RUN_CELLS = 2**16
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows, each times its own multiplier.
+
+    Whitening would make a factor's indicators dense, so the rows stay raw, and `basis` is applied
+    to what goes in and what comes out.
+    """
+
+    dense: Floats
+    """A row for each dense raw column, the response last."""
+    cells: Indices
+    """A row for each group of indicators: the raw column that each data row fills."""
+    values: Floats
+    """What it fills that column with."""
+    multipliers: Floats
+    serials: Indices
+    """A number for each row, the same in every pass, from which its random draws follow."""
+    basis: Floats
+    """A row for each raw column and a column for each coordinate."""
+
+    def __len__(self) -> int:
+        return len(self.serials)
+
+    def __add__(self, other: "Block") -> "Block":
+        pairs = zip(self._by_row, other._by_row, strict=True)
+        return Block(*(np.concatenate(pair, axis=-1) for pair in pairs), self.basis)  # type: ignore[call-arg]
+
+    def take(self, rows: Indices) -> "Block":
+        return Block(*(part.take(rows, axis=-1) for part in self._by_row), self.basis)  # type: ignore[call-arg]
+
+    def scaled(self, by: Floats) -> "Block":
+        dense, values, multipliers = self.dense * by, self.values * by, self.multipliers * by
+        return replace(self, dense=dense, values=values, multipliers=multipliers)
+
+    @property
+    def response(self) -> Floats:
+        return np.asarray(self.dense[-1])
+
+    def times(self, effects: Floats) -> Floats:
+        """Return z'effects for each row."""
+        raw = self.basis @ effects
+        fitted = raw[: len(self.dense)] @ self.dense
+        for cells, values in zip(self.cells, self.values, strict=True):
+            fitted += raw[cells] * values
+        return fitted
+
+    def residuals(self, effects: Floats) -> Floats:
+        return self.response - self.times(effects)
+
+    def total(self, weights: Floats) -> Floats:
+        """Return the weighted sum of z."""
+        raw = np.zeros(len(self.basis))
+        raw[: len(self.dense)] = self.dense @ weights
+        for cells, values in zip(self.cells, self.values, strict=True):
+            raw += np.bincount(cells, values * weights, len(raw))
+        return raw @ self.basis
+
+    def gram(self, weights: Floats) -> Floats:
+        """Return the weighted sum of zz'."""
+        size, width = len(self.basis), len(self.dense)
+        raw, roots = np.zeros((size, size)), np.sqrt(weights)
+        for rows in self._runs():
+            run = self.dense[:, rows] * roots[rows]
+            raw[:width, :width] += run @ run.T
+        for cells, values in zip(self.cells, self.values * weights, strict=True):
+            raw[:width] += [np.bincount(cells, values * column, size) for column in self.dense]
+            for others, other_values in zip(self.cells, self.values, strict=True):
+                np.add.at(raw.reshape(-1), cells * size + others, values * other_values)
+        raw[width:, :width] = raw[:width, width:].T
+        return self.basis.T @ raw @ self.basis
+
+    def coordinates(self) -> Floats:
+        """Return a row of z for each row: for a few rows only, since it is dense."""
+        rows = self.dense.T @ self.basis[: len(self.dense)]
+        for cells, values in zip(self.cells, self.values, strict=True):
+            rows += self.basis[cells] * values[:, None]
+        return rows
+
+    @cached_property
+    def lengths(self) -> Floats:
+        """The norm of each row's z."""
+        width, metric = len(self.dense), self.basis @ self.basis.T
+        squares = np.empty(len(self))
+        for rows in self._runs():
+            run, groups = self.dense[:, rows], (self.cells[:, rows], self.values[:, rows])
+            half, among_groups = metric[:width, :width] @ run, np.zeros(run.shape[1])
+            for cells, values in zip(*groups, strict=True):
+                half += metric[:width].take(cells, axis=1) * (2 * values)
+                among_groups += values * (metric[cells, groups[0]] * groups[1]).sum(axis=0)
+            squares[rows] = np.einsum("ij,ij->j", half, run) + among_groups
+        return np.sqrt(np.maximum(squares, 0.0))
+
+    @cached_property
+    def draws(self) -> Floats:
+        """Two independent uniform numbers for each row: the halves of its SplitMix64 hash."""
+        bits = (self.serials + 1).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            bits ^= bits >> np.uint64(shift)
+            bits *= np.uint64(multiplier)
+        bits ^= bits >> np.uint64(31)
+        return (bits.view(np.uint32).reshape(-1, 2).T.astype(np.float64, order="C") + 0.5) / 2**32
+
+    @property
+    def _by_row(self) -> tuple[np.ndarray, ...]:
+        return self.dense, self.cells, self.values, self.multipliers, self.serials
+
+    def _runs(self) -> list[slice]:
+        """Cut the rows so that a product's operands stay in the processor's cache."""
+        step = max(2**11, _RUN_CELLS // len(self.dense))
+        return [slice(start, start + step) for start in range(0, len(self), step)]

@@ -1,0 +1,118 @@
+"""Quantile regression, solved to an optimal vertex, with errors from two neighbouring fits."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.errors import LeastwiseError
+from leastwise.robust.blocks import Block
+from leastwise.robust.estimate import Estimate
+from leastwise.robust.interior import approach
+from leastwise.robust.sampling import Plan, local_programme
+from leastwise.robust.simplex import optimal_vertex
+from leastwise.robust.walk import Walk
+
+_MAX_PASSES = 50
+_LEAST_ROWS, _NEAR_ROWS_PER_COLUMN = 4000, 200
+# So many rows of each level are expected in the sample, on the quantile's thinner side.
+_TAIL_ROWS = 15
+
+
+def fit_quantile(walk: Walk, quantile: float) -> Estimate:
+    """Minimise the sum of τ r over rows above the fit and (τ - 1) r over rows below it.
+
+    The covariance is Hendricks and Koenker's sandwich, quantreg's "nid": each row's density at
+    the quantile is inferred from how far apart two fits on either side of it pass.
+    """
+    effects = _minimise(walk, quantile, walk.start)
+    width = _bandwidth(quantile, walk.n)
+    lower = _minimise(walk, quantile - width, effects)
+    upper = _minimise(walk, quantile + width, 2 * effects - lower)
+    spacing = float(np.linalg.norm(upper - lower)) / math.sqrt(walk.total_weight)
+    touching = 1e-8 * spacing + 64 * walk.rounding(effects)
+    task = partial(_sum_block, quantile, effects, upper - lower, touching, walk.weighted)
+    objective, densities, scatter = walk.reduce(task)
+
+    values, vectors = np.linalg.eigh(2 * width * densities)
+    seen = values > max(1e-12, 1e-15 * walk.condition**2) * values.max(initial=0.0)
+    if not seen.any():
+        return Estimate(effects, {"objective": objective}, None)
+    bread = vectors[:, seen] / values[seen] @ vectors[:, seen].T
+    covariance = quantile * (1 - quantile) * (bread @ scatter if walk.weighted else bread) @ bread
+    blind = None if seen.all() else vectors[:, ~seen]
+    return Estimate(effects, {"objective": objective}, covariance, blind)
+
+
+def _minimise(walk: Walk, quantile: float, effects: Floats) -> Floats:
+    """Solve local programmes, each about the last one's solution, until one proves exact."""
+    if not walk.rank:
+        return effects
+    plan, last = _plan(walk, quantile), math.inf
+    for _ in range(_MAX_PASSES):
+        programme, radius = local_programme(walk, plan, effects)
+        step = approach(programme, quantile)
+        if step is None:
+            # The sampled kinks cannot stop the whole table's slope, but they do stop their own.
+            tilt = programme.block.total(np.full(len(programme.block), quantile))
+            step, radius = approach(replace(programme, tilt=tilt), quantile), -math.inf
+        if step is None:
+            step = np.zeros(walk.rank)
+        radius += walk.rounding(effects) * math.sqrt(walk.total_weight)
+        if np.linalg.norm(step) < radius and (vertex := optimal_vertex(programme, step)):
+            step, rows = vertex
+            # From a start that outliers have dragged far away, residuals lose their digits.
+            sharp = walk.rounding(effects) < 16 * walk.rounding(effects + step)
+            if np.linalg.norm(step) < radius and sharp:
+                return _through(programme.block.take(rows))
+        effects, size = effects + step, float(np.linalg.norm(step))
+        if radius < 0 or size > last / 2:
+            plan = replace(plan, near_rows=2 * plan.near_rows, per_column=2 * plan.per_column)
+        last = size
+    raise LeastwiseError(
+        f"the fit of quantile {quantile:g} did not converge in {_MAX_PASSES} passes. Look for "
+        "weights or values that dwarf all the others."
+    )
+
+
+def _plan(walk: Walk, quantile: float) -> Plan:
+    residual = walk.typical_residual * walk.n / walk.total_weight
+    # Far below the scatter, so that it only orders tied rows, and yet well above rounding.
+    jitter = max(1e-9 * min(residual, walk.typical_response), 2e-13 * walk.typical_response)
+    near_rows = max(_LEAST_ROWS, _NEAR_ROWS_PER_COLUMN * walk.rank)
+    return Plan(quantile, jitter, near_rows, _TAIL_ROWS / min(quantile, 1 - quantile))
+
+
+def _through(rows: Block) -> Floats:
+    """Return the fit that passes through these rows as they are, without their jitter."""
+    rows = rows.scaled(1 / rows.lengths)
+    inverse = np.linalg.inv(rows.coordinates())
+    effects = inverse @ rows.response
+    return np.asarray(effects + inverse @ rows.residuals(effects))
+
+
+def _bandwidth(quantile: float, n: int) -> float:
+    """Return Hall and Sheather's bandwidth for 95% intervals, halved until it fits."""
+    normal = NormalDist()
+    point = normal.inv_cdf(quantile)
+    shape = 1.5 * normal.pdf(point) ** 2 / (2 * point**2 + 1)
+    width = math.cbrt(normal.inv_cdf(0.975) ** 2 * shape / n)
+    while width >= min(quantile, 1 - quantile):
+        width /= 2
+    return width
+
+
+def _sum_block(
+    quantile: float, effects: Floats, spread: Floats, touching: float, weighted: bool, block: Block
+) -> tuple[Any, ...]:
+    """Return the loss, and the sums of zz'/spacing and zz'. The last is I without weights."""
+    residuals, spacings = block.residuals(effects), block.times(spread)
+    # Where the two fits touch or cross, they say nothing of the density.
+    apart = spacings > touching * block.multipliers
+    densities = block.gram(np.divide(1.0, spacings, out=np.zeros(len(block)), where=apart))
+    scatter = block.gram(np.ones(len(block))) if weighted else None
+    return float(residuals @ (quantile - (residuals < 0))), densities, scatter
