@@ -1,9 +1,11 @@
 """Linear regression that is right, fast and honest."""
 
+from leastwise.api.automatic import report
 from leastwise.api.fit import Fit, load
 from leastwise.api.fitting import compare, fit, fit_each
 from leastwise.api.selection import Assessment, Selection, select
 from leastwise.api.validation import Validation, cross_validate, split
+from leastwise.display.markup import to_latex, to_markdown
 from leastwise.errors import LeastwiseError
 from leastwise.tables.opening import table
 
@@ -18,7 +20,10 @@ __all__ = [
     "fit",
     "fit_each",
     "load",
+    "report",
     "select",
     "split",
     "table",
+    "to_latex",
+    "to_markdown",
 ]

@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from leastwise.api import saving
+from leastwise.api import reporting, saving
 from leastwise.api.outputs import output_path
 from leastwise.api.result import Result
 from leastwise.arrays import Floats
+from leastwise.display import markup
+from leastwise.display.evidence import Evidence
 from leastwise.display.panels import Panel
 from leastwise.display.progress import watching
 from leastwise.display.summaries import fit_panel
@@ -32,6 +35,9 @@ from leastwise.tables.source import Source
 from leastwise.tables.writing import write_table
 from leastwise.validation import scoring, tuning
 from leastwise.validation.scores import Scores
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Fit(Result):
@@ -181,6 +187,51 @@ class Fit(Result):
         """
         return effects.adjusted_means(self._model, self._extent, variable, at, level, scale)
 
+    def plot(
+        self,
+        kind: str = "predicted",
+        ax: Any = None,
+        *,
+        variable: str | None = None,
+        standardize: bool = False,
+        label: str | None = None,
+        data: Any = None,
+    ) -> "Figure":
+        """Return a Matplotlib figure. It needs no screen, and changes no global style.
+
+        Args:
+            kind: "predicted"; "diagnostics", or one of its panels "residuals", "qq",
+                "scale-location" and "leverage"; "coefficients"; "effects"; "correlations"; and
+                for a penalised fit, "path" and "curve".
+            ax: axes to draw on, one for each panel.
+            variable: the column of "effects"; by default, the leading four.
+            standardize: whether "coefficients" are for a standard deviation of each number.
+            label: the column that names notable rows; by default, the table's identifier.
+        """
+        from leastwise.display import plots
+
+        return plots.drawn(
+            plots.of_fit(self._evidence(data, label), kind, variable, standardize), ax
+        )
+
+    def report(
+        self, path: str | PathLike[str], data: Any = None, *, command: str | None = None
+    ) -> Path:
+        """Write one self-contained HTML file, with the error to expect from held-out rows.
+
+        `command` is what it shows as the way to reproduce it, in place of the Python call.
+        """
+        output_path(path, self._source)
+        return reporting.report_fit(self._evidence(data), path, command)
+
+    def to_markdown(self) -> str:
+        """Return the table of coefficients as Markdown."""
+        return markup.to_markdown(markup.filled_columns(self._coefficients))
+
+    def to_latex(self) -> str:
+        """Return the table of coefficients as a LaTeX `tabular`, for the package booktabs."""
+        return markup.to_latex(markup.filled_columns(self._coefficients))
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON, without its rows. `load` reads it back."""
         saving.save(self._model, self._extent, output_path(path, self._source))
@@ -203,6 +254,11 @@ class Fit(Result):
             scan is not None and scan.table.held is not None and self._source and self._source.paths
         )
         return learn_extent(self._model, scan if scan and snapshot else self._rows(None))
+
+    def _evidence(self, data: Any = None, label: str | None = None) -> Evidence:
+        given = None if data is None else open_source(data)
+        source = self._source if given is None else given
+        return Evidence(self._model, source, lambda: self._rows(given), lambda: self._extent, label)
 
     def _rows(self, data: Any) -> Scan:
         if data is not None:

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from leastwise.api import reporting
 from leastwise.api.fit import Fit
 from leastwise.api.result import Result
 from leastwise.api.validation import Validation
@@ -24,6 +27,11 @@ from leastwise.validation import crossing, selection
 from leastwise.validation.scores import Scores
 from leastwise.validation.selection import Brief, Selected
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from leastwise.display.plots import Sketch
+
 
 class Assessment(Validation):
     """A validation in which the whole choice of terms was repeated inside each fold."""
@@ -31,6 +39,7 @@ class Assessment(Validation):
     optimistic: Scores
     """The winner alone on the same folds. Every row helped to choose it, so this flatters."""
     _labels: Sequence[str]
+    _PLOTS = ("predicted", "curve", "frequencies")
 
     @property
     def frequencies(self) -> pl.DataFrame:
@@ -41,6 +50,13 @@ class Assessment(Validation):
         return pl.DataFrame(
             [self._labels, shares], {"term": pl.String, "frequency": pl.Float64}, orient="col"
         )
+
+    def _sketch(self, kind: str, label: str | None) -> "Sketch":
+        from leastwise.display import plots
+
+        if kind == "frequencies":
+            return plots.frequencies(self.frequencies, self._plan.scan.recipe)
+        return super()._sketch(kind, label)
 
     def _panel(self) -> Panel:
         others = {"winner (optimistic)": self.optimistic, "training": self.training}
@@ -139,7 +155,25 @@ class Selection(Result):
                 _plan=honest,
                 _outcome=crossing.cross(honest),
                 _labels=selected.labels,
+                _source=self._source,
             )
+
+    def plot(self, kind: str = "curve", ax: Any = None, **options: Any) -> "Figure":
+        """Return a Matplotlib figure of the "curve": training and held-out error against size.
+
+        Other kinds and options are those of `Fit.plot`, for the chosen model.
+        """
+        from leastwise.display import plots
+
+        if kind != "curve":
+            return self.best.plot(kind, ax, **options)
+        if options:
+            raise LeastwiseError(f"the plot 'curve' takes no {next(iter(options))}; leave it out.")
+        return plots.drawn([plots.by_size(self.curve(), self._selected.model)], ax)
+
+    def report(self, path: str | PathLike[str], *, command: str | None = None) -> Path:
+        """Write one HTML file, as `Fit.report` does. Its error repeats the choice in each fold."""
+        return reporting.report_selection(self, path, command)
 
     def _panel(self) -> Panel:
         return validations.selection_panel(self.formula, self._selected)

@@ -2,25 +2,33 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from leastwise.api.result import Result
 from leastwise.display import validations
+from leastwise.display.evidence import Namer
 from leastwise.display.panels import Panel
 from leastwise.display.progress import watching
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, one_of
 from leastwise.fitting.options import Options
 from leastwise.fitting.request import bind
 from leastwise.fitting.survey import with_scan
 from leastwise.passes.runner import Progress, Runner
 from leastwise.passes.scan import Scan
 from leastwise.tables.opening import open_source
+from leastwise.tables.source import Source
 from leastwise.validation import crossing, parts
 from leastwise.validation.crossing import Outcome, Plan
+from leastwise.validation.outlook import Outlook
 from leastwise.validation.parts import Part
 from leastwise.validation.scores import Scores
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from leastwise.display.plots import Sketch
 
 
 class Validation(Result):
@@ -29,6 +37,8 @@ class Validation(Result):
     formula: str
     _plan: Plan
     _outcome: Outcome
+    _source: Source
+    _PLOTS: tuple[str, ...] = ("predicted", "curve")
 
     @cached_property
     def scores(self) -> Scores:
@@ -69,6 +79,29 @@ class Validation(Result):
         """Return `rows, training_mse, validation_mse, std_error` for growing training sets."""
         self._plan.scan.table.verify()
         return crossing.learning_curve(self._plan)
+
+    def plot(
+        self, kind: str = "predicted", ax: Any = None, *, label: str | None = None
+    ) -> "Figure":
+        """Return a Matplotlib figure: held-out rows "predicted", or the learning "curve".
+
+        An assessment also has "frequencies". `ax` and `label` are those of `Fit.plot`.
+        """
+        from leastwise.display import plots
+
+        one_of("kind", kind, self._PLOTS)
+        return plots.drawn([self._sketch(kind, label)], ax)
+
+    def _sketch(self, kind: str, label: str | None) -> "Sketch":
+        from leastwise.display import plots
+
+        if kind == "curve":
+            return plots.by_rows(self.learning_curve())
+        return plots.held_out(self._outlook, Namer(self._plan.scan, self._source, label))
+
+    @property
+    def _outlook(self) -> Outlook:
+        return Outlook(self._plan, self._outcome)
 
     @cached_property
     def _repeats(self) -> list[Scores]:
@@ -111,7 +144,9 @@ def cross_validate(
 
     def job(scan: Scan) -> Validation:
         plan = crossing.plan_for(scan, settled, folds, repeats, scale)
-        return Validation(formula=formula, _plan=plan, _outcome=crossing.cross(plan))
+        return Validation(
+            formula=formula, _plan=plan, _outcome=crossing.cross(plan), _source=source
+        )
 
     with watching(progress) as callback:
         return with_scan(request, source.read(request.wanted), Runner(executor, callback), job)

@@ -1,12 +1,14 @@
 """The commands: the library's words, in the same order."""
 
 import json
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import polars as pl
 import typer
+from typer.core import TyperGroup
 
 import leastwise as lw
 from leastwise.api.outputs import output_path
@@ -21,10 +23,20 @@ from leastwise.cli.flags import (
     mixed_flag,
     with_flags,
 )
-from leastwise.display.panels import Panel
+from leastwise.display.panels import Panel, printable
 from leastwise.tables.source import Source
 
+
+class _Commands(TyperGroup):
+    """Keeps the command line as it was given, for a report to show."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta["command"] = shlex.join(["leastwise", *args])
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Linear regression that is right, fast and honest.",
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -38,6 +50,7 @@ Files = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, at full precision.")]
 Save = Annotated[Path | None, typer.Option(help="Write the model to this JSON file.")]
+Report = Annotated[Path | None, typer.Option(help="Write a report to this HTML file.")]
 Scale = Annotated[str, typer.Option(help="'original' undoes a logged response.")]
 FOLDS: Flags = {
     "folds": mixed_flag("Held-out folds; 10 by default.", "N|loo|COLUMN"),
@@ -65,6 +78,7 @@ def _options(
 @app.command()
 @with_flags(options=ROWS | ESTIMATOR | TUNING, reading=READING, cluster_flags=CLUSTER)
 def fit(
+    context: typer.Context,
     formula: Formula,
     files: Files,
     options: Flags,
@@ -75,10 +89,11 @@ def fit(
     anova_type: Annotated[int | None, typer.Option(help="1, 2 (the default) or 3.")] = None,
     check: Annotated[bool, typer.Option("--check", help="Check the assumptions.")] = False,
     save: Save = None,
+    report: Report = None,
     as_json: AsJson = False,
 ) -> None:
     """Fit a formula and print its table."""
-    data = _opened(files, reading, save)
+    data = _opened(files, reading, save, report)
     with connected(**cluster_flags) as executor:
         result = lw.fit(formula, data, errors=errors, **options, **_running(executor))
         shown, record = [str(result)], _fit_record(result)
@@ -94,6 +109,8 @@ def fit(
             record["checks"] = findings
         if save is not None:
             result.save(save)
+        if report is not None:
+            result.report(report, command=context.meta["command"])
     _print(record if as_json else shown)
 
 
@@ -141,6 +158,7 @@ def cv(
 @app.command()
 @with_flags(options=ROWS | TUNING, assessing=FOLDS, reading=READING, cluster_flags=CLUSTER)
 def select(
+    context: typer.Context,
     formula: Formula,
     files: Files,
     options: Flags,
@@ -156,13 +174,14 @@ def select(
     time_limit: Annotated[float | None, typer.Option(help="Seconds for each search.")] = None,
     assess: Annotated[bool, typer.Option(help="Find the error of choosing this way.")] = True,
     save: Save = None,
+    report: Report = None,
     as_json: AsJson = False,
 ) -> None:
     """Choose among a formula's terms, and score the choice on rows that took no part in it."""
     if assessing and not assess:
         raise lw.LeastwiseError("--folds and --repeats belong to the assessment; drop --no-assess.")
-    data = _opened(files, reading, save)
-    held_out = None if validation is None else _opened([validation], reading, save)
+    data = _opened(files, reading, save, report)
+    held_out = None if validation is None else _opened([validation], reading, save, report)
     with connected(**cluster_flags) as executor:
         choice = lw.select(
             formula,
@@ -190,12 +209,42 @@ def select(
             record["assessment"] = _validation_record(honest) | extras
         if save is not None:
             choice.best.save(save)
+        if report is not None:
+            choice.report(report, command=context.meta["command"])
     _print(record | {"notes": choice.notes} if as_json else shown)
+
+
+@app.command()
+@with_flags(reading=READING)
+def report(
+    context: typer.Context,
+    files: Files,
+    reading: Flags,
+    target: Annotated[str, typer.Option(help="The column to predict.", metavar="COLUMN")],
+    output: Annotated[Path, typer.Option(help="The HTML file to write.")] = Path("report.html"),
+    ignore: Annotated[
+        list[str] | None, typer.Option(help="A column to leave out; repeat for more.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Fixes the folds.")] = 0,
+) -> None:
+    """Write a report on what predicts a column. It needs no formula."""
+    written = lw.report(
+        _opened(files, reading),
+        target=target,
+        output=output,
+        ignore=ignore or (),
+        seed=seed,
+        progress=sys.stderr.isatty(),
+        command=context.meta["command"],
+    )
+    print(f"Wrote {printable(str(written))}")
 
 
 def _opened(files: list[str], reading: Flags, *outputs: Path | None) -> Source:
     """Open the files, refusing before any work an output that would overwrite one."""
     source = lw.table(files, **reading)
+    if len({output.resolve() for output in outputs if output}) < sum(map(bool, outputs)):
+        raise lw.LeastwiseError("--save and --report name the same file. Give each its own.")
     for output in filter(None, outputs):
         output_path(output, source)
     return source

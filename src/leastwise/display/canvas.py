@@ -1,0 +1,128 @@
+"""Figures that need no screen, and a user's text on them. This module imports Matplotlib."""
+
+import io
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import Formatter, MaxNLocator
+from matplotlib.transforms import Bbox
+
+from leastwise.arrays import Floats
+from leastwise.display.panels import printable
+from leastwise.display.wording import amount, digits_apart
+
+BLUE, ORANGE, GREY, PALE = "#1f6398", "#c8551b", "#707a85", "#b9c2cb"
+LINE_COLOURS = (BLUE, ORANGE, "#23856d", "#8a4f9e", "#a8800a", "#b83a5e")
+SMALL = 8.5
+# Without these, $x$ in a column's name would be set as mathematics, or run through TeX.
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+TITLE: dict[str, Any] = {"fontsize": 10, "fontweight": "bold", **PLAIN}
+# Of a small character, in points: its usual width, and the height of its line.
+_ADVANCE, _LEADING = 0.6 * SMALL, 1.2 * SMALL
+
+
+class Plot(Figure):
+    """A figure that a notebook shows although pyplot has never heard of it."""
+
+    def _repr_png_(self) -> bytes:
+        stream = io.BytesIO()
+        self.savefig(stream, format="png")
+        return stream.getvalue()
+
+
+class _Amounts(Formatter):
+    """Ticks as 12,000 or 1.5M, with no offset or multiplier hidden in a corner."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return self.format_ticks([x])[0]
+
+    def format_ticks(self, values: Sequence[float]) -> list[str]:
+        digits, size = digits_apart(*values) if len(values) else 3, np.abs(values).max(initial=0)
+        texts = [amount(v if abs(v) > 1e-12 * size else 0, digits) for v in values]
+        # Years take no comma.
+        comma = "," if size >= 1e4 else ""
+        return [
+            t.replace(" million", "M").replace(" billion", "B").replace(",", comma) for t in texts
+        ]
+
+
+def shortened(text: str, most: int = 44) -> str:
+    """Cut the middle out, since long names often differ only at their ends."""
+    text = printable(text)
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[most // 2 - most + 1 :]}"
+
+
+def dress(ax: Axes, title: str, x: str = "", y: str = "") -> None:
+    ax.set_title(shortened(title, 46), loc="left", **TITLE)
+    ax.set_xlabel(shortened(x, 52), fontsize=9, **PLAIN)
+    ax.set_ylabel(shortened(y, 36), fontsize=9, **PLAIN)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(PALE)
+    ax.tick_params(labelsize=SMALL, color=PALE, length=3)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(_Amounts())
+
+
+def name_ticks(axis: Axis, names: Sequence[str], most: int = 26, **style: Any) -> None:
+    axis.set_ticks(range(len(names)), [shortened(name, most) for name in names], **PLAIN, **style)
+    axis.set_tick_params(length=0)
+
+
+def name_rows(ax: Axes, names: Sequence[str]) -> None:
+    """Give each name a row, from the top down."""
+    name_ticks(ax.yaxis, names)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+
+
+def tall_enough(rows: int) -> float:
+    """Return the height, in inches, of a plot that lists so many names."""
+    return max(1.8, 0.95 + 0.21 * rows)
+
+
+def label_points(
+    ax: Axes, x: Floats, y: Floats, names: Sequence[str], colours: Sequence[str] | None = None
+) -> None:
+    """Write each name beside its point, where it covers no other name and the fewest points."""
+    ax.autoscale_view()
+    to_points = ax.transData + ax.figure.dpi_scale_trans.inverted()
+    frame = Bbox(ax.viewLim.transformed(to_points).get_points() * 72)
+    drawn = [np.asarray(dots.get_offsets()) for dots in ax.collections]
+    crowd = to_points.transform(np.vstack([np.empty((0, 2)), *drawn])) * 72
+    taken: list[Bbox] = []
+    for index, name in enumerate(shortened(name, 20) for name in names):
+        point = to_points.transform((x[index], y[index])) * 72
+        spots = [
+            (box.padded(2).count_contains(crowd), place, box)
+            for place, box in enumerate(_spots(point, len(name) * _ADVANCE))
+            if frame.padded(4).count_contains(box.corners()) == 4
+            and not box.padded(1).count_overlaps(taken)
+        ]
+        if spots:
+            taken.append(box := min(spots)[-1])
+            side = "left" if box.x0 > point[0] else "right"
+            ax.annotate(
+                name,
+                (x[index], y[index]),
+                ((box.x0 if side == "left" else box.x1) - point[0], box.y0 - point[1]),
+                textcoords="offset points",
+                ha=side,
+                va="bottom",
+                fontsize=SMALL,
+                color=colours[index] if colours else ORANGE,
+                in_layout=False,
+                **PLAIN,
+            )
+
+
+def _spots(point: Floats, width: float) -> list[Bbox]:
+    rises, shifts = (-_LEADING / 2, 1, -_LEADING - 1), (4, -4 - width)
+    return [
+        Bbox.from_bounds(point[0] + dx, point[1] + dy, width, _LEADING)
+        for dy, dx in product(rises, shifts)
+    ]

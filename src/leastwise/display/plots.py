@@ -1,0 +1,141 @@
+"""The kinds of plot that each result has, and the figures that hold them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from leastwise.design.recipe import Recipe
+from leastwise.display import curve_plots, row_plots, term_plots
+from leastwise.display.canvas import Plot, tall_enough
+from leastwise.display.evidence import Evidence, Namer
+from leastwise.display.wording import response_name
+from leastwise.errors import LeastwiseError, one_of
+from leastwise.fitting.model import Model
+from leastwise.inference.response import Transform
+from leastwise.validation.outlook import Outlook
+
+WIDTH, HEIGHT = 4.4, 3.3
+DIAGNOSTICS = {
+    "residuals": row_plots.residuals,
+    "qq": row_plots.quantiles,
+    "scale-location": row_plots.scale_location,
+    "leverage": row_plots.leverage,
+}
+FIT_KINDS = (
+    *("predicted", "diagnostics", *DIAGNOSTICS),
+    *("coefficients", "effects", "correlations", "path", "curve"),
+)
+_MOST_EFFECTS = 4
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """One plot, ready for any axes."""
+
+    draw: Callable[[Axes], None]
+    height: float = HEIGHT
+
+
+def of_fit(
+    evidence: Evidence, kind: str, variable: str | None = None, standardize: bool = False
+) -> list[Sketch]:
+    one_of("kind", kind, FIT_KINDS)
+    only_with("variable", variable, kind, "effects")
+    only_with("standardize", standardize, kind, "coefficients")
+    model = evidence.model
+    columns = min(len(model.recipe.names) - model.recipe.formula.intercept, term_plots.MOST_TERMS)
+    match kind:
+        case "predicted":
+            rows, response = evidence.glimpse, response_name(model.recipe)
+            return [
+                Sketch(lambda ax: row_plots.predicted(ax, rows, evidence.namer, response, False))
+            ]
+        case "diagnostics":
+            panels = [name for name in DIAGNOSTICS if name != "leverage" or model.is_least_squares]
+            return [sketch for name in panels for sketch in of_fit(evidence, name)]
+        case "coefficients":
+            draw = partial(term_plots.coefficients, evidence=evidence, standardize=standardize)
+            return [Sketch(draw, tall_enough(columns))]
+        case "effects":
+            return effects(evidence, leading(evidence) if variable is None else [variable])
+        case "correlations":
+            return [Sketch(partial(term_plots.correlations, model=model), 3.0 + columns / 16)]
+        case "path":
+            return [Sketch(partial(curve_plots.path, model=model))]
+        case "curve":
+            return [Sketch(partial(curve_plots.by_strength, model=model))]
+    return [Sketch(partial(DIAGNOSTICS[kind], evidence=evidence))]
+
+
+def leading(evidence: Evidence) -> list[str]:
+    """Return the variables whose effects are most worth a look."""
+    ranked = sorted(evidence.associations, key=lambda one: one.clear is False)
+    if not (names := [one.variable for one in ranked if one.size > 0]):
+        raise LeastwiseError("the model's predictions depend on no variable. Add a term.")
+    return names[:_MOST_EFFECTS]
+
+
+def effects(evidence: Evidence, variables: Sequence[str]) -> list[Sketch]:
+    sizes = [len(evidence.means(name)) for name in variables]  # refuses a name that is not used
+    rows = None if evidence.source is None else evidence.glimpse_with(variables)
+    return [
+        Sketch(
+            partial(row_plots.effect, evidence=evidence, variable=name, rows=rows),
+            HEIGHT
+            if name in evidence.extent.ranges
+            else max(HEIGHT, tall_enough(min(size, row_plots.MOST_LEVELS)) - 0.8),
+        )
+        for name, size in zip(variables, sizes, strict=True)
+    ]
+
+
+def held_out(outlook: Outlook, namer: Namer) -> Sketch:
+    recipe, rows = outlook.plan.scan.recipe, outlook.glimpse()
+    transform = Transform.of(recipe.formula.response) if outlook.plan.scale == "original" else None
+    response = response_name(recipe) if transform is None else transform.column
+    return Sketch(lambda ax: row_plots.predicted(ax, rows, namer, response, True))
+
+
+def by_size(curve: pl.DataFrame, chosen: Model) -> Sketch:
+    return Sketch(partial(curve_plots.by_size, curve=curve, chosen=chosen))
+
+
+def by_rows(curve: pl.DataFrame) -> Sketch:
+    return Sketch(partial(curve_plots.by_rows, curve=curve))
+
+
+def frequencies(table: pl.DataFrame, recipe: Recipe) -> Sketch:
+    height = tall_enough(min(len(table), term_plots.MOST_TERMS))
+    return Sketch(partial(term_plots.frequencies, table=table, recipe=recipe), height)
+
+
+def only_with(option: str, value: object, kind: str, needed: str) -> None:
+    if value and kind != needed:
+        raise LeastwiseError(f"{option} only applies to the plot {needed!r}; leave it out.")
+
+
+def drawn(sketches: Sequence[Sketch], ax: Any) -> Figure:
+    """Draw on the given axes, one for each sketch, or else on a new figure."""
+    panels = _new_axes(sketches) if ax is None else list(np.ravel(np.asarray(ax, object)))
+    if len(panels) < len(sketches) or not all(isinstance(one, Axes) for one in panels):
+        count = len(sketches)
+        wanted = "Matplotlib axes" if count == 1 else f"{count} Matplotlib axes, one for each panel"
+        raise LeastwiseError(f"ax must be {wanted}; or leave it out, for a new figure.")
+    for sketch, panel in zip(sketches, panels, strict=False):
+        sketch.draw(panel)
+    return cast(Figure, panels[0].get_figure(root=True))
+
+
+def _new_axes(sketches: Sequence[Sketch]) -> list[Axes]:
+    across = 2 if len(sketches) == 4 else len(sketches)
+    down = len(sketches) // across
+    width = WIDTH * across if across > 1 else 1.2 * WIDTH
+    height = down * (0.2 + max(sketch.height for sketch in sketches))
+    figure = Plot((width, height), layout="constrained")
+    return [figure.add_subplot(down, across, index + 1) for index in range(len(sketches))]

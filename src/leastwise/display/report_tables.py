@@ -1,0 +1,216 @@
+"""The tables of a report, with the sentences that go with them."""
+
+from collections.abc import Iterator, Sequence
+
+from leastwise.display.page import Block, Grid, Text
+from leastwise.display.study import Contender, Study
+from leastwise.display.validations import scheme
+from leastwise.display.wording import (
+    amount,
+    chance,
+    column_names,
+    digits_apart,
+    joined,
+    percent,
+    term_names,
+)
+from leastwise.errors import LeastwiseError, counted
+from leastwise.fitting.model import Model
+from leastwise.fitting.notes import on_data
+from leastwise.inference import summary
+from leastwise.inference.preparation import MISSING_LEVEL
+from leastwise.passes.scan import Tally
+from leastwise.validation.outlook import Outlook
+from leastwise.validation.scores import Scores
+from leastwise.validation.selection import Selected
+
+_LONGEST_OPEN_TABLE, _LONGEST_OPEN_FORMULA = 30, 400
+_SCORES = ("Typical miss (RMSE)", "Average miss (MAE)", "Explained (R²)")
+
+
+def audit(study: Study) -> Iterator[Block]:
+    model, tally = study.model, study.model.tally
+    used = f"The model uses {model.solution.n:,} of {counted(study.rows_read, 'row')}."
+    used += f" It drops {tally.incomplete:,} for missing values." * bool(tally.incomplete)
+    used += f" It does not count {tally.weightless:,} of weight 0." * bool(tally.weightless)
+    yield Text(used)
+    if study.gaps:
+        rows = [(name, f"{count:,}") for name, count in study.gaps]
+        yield _grid(("Column", "Rows where it is missing"), rows, 1, "columns with gaps")
+    if study.preparation is None:
+        yield from _unused_columns(study)
+    else:
+        yield from _prepared_columns(study)
+    yield from (Text(note, "aside") for note in on_data(study.evidence.scan, Tally()))
+
+
+def comparison(study: Study) -> Iterator[Block]:
+    scored = {one.name: one.scores for one in study.contenders if isinstance(one.scores, Scores)}
+    yield Text(_verdict(scored))
+    yield Grid(("Model", *_SCORES), [(name, *_cells(s)) for name, s in scored.items()], 3)
+    yield Text(" ".join(f"{one.name}: {one.method}." for one in study.contenders), "aside")
+    if isinstance(study.outlook, Outlook):
+        folds = study.outlook.plan.outers[0].count
+        yield Text(
+            f"All are scored on the same {folds} folds of held-out rows. Choosing and tuning are "
+            "repeated inside each fold; ± is one standard error.",
+            "aside",
+        )
+    yield from _exceptions(study.contenders)
+
+
+def validation(study: Study) -> Iterator[Block]:
+    if isinstance(study.outlook, LeastwiseError):
+        yield Text(f"Left out: {study.outlook}", "omitted")
+        return
+    plan, scores = study.outlook.plan, study.outlook.scores
+    again = ", choosing the terms again inside each fold" * study.model.selected
+    yield Text(f"{scheme(plan, scores)}{again}. Only held-out rows tell the error to expect.")
+    training = study.outlook.outcome.training.scores()
+    rows = [("Held out", *_cells(scores)), ("Fitted (flatters)", *_cells(training, False))]
+    yield Grid(("Rows", *_SCORES), rows, 3)
+
+
+def choice(selected: Selected) -> Iterator[Block]:
+    words = term_names(selected.rule.recipe)
+    kept = [words[selected.labels[term]] for term in selected.choice.winner.terms]
+    proof = "" if selected.choice.search.proven else " The search is not proven to be complete."
+    yield Text(
+        f"Of {counted(len(words), 'term')}, selection by {selected.brief.judge} keeps "
+        f"{joined(kept, 12) or 'none'}.{proof}"
+    )
+    rivals = [
+        joined([words[term] for term in terms], 12) or "no term"
+        for terms in selected.ties()["terms"].to_list()
+        if [words[term] for term in terms] != kept
+    ]
+    if rivals:
+        yield Text(f"The data hardly tell that from: {'; or '.join(rivals[:3])}.", "aside")
+
+
+def coefficients(study: Study) -> Iterator[Block]:
+    model, table = study.model, study.evidence.coefficients
+    if len(model.text) <= _LONGEST_OPEN_FORMULA:
+        yield Text(model.text, "code")
+    named = zip(column_names(model.recipe), table.iter_rows(named=True), strict=True)
+    if model.spread is None:
+        rows = [[name, _estimate(row["estimate"])] for name, row in named]
+        yield _grid(("Term", "Estimate"), rows, 1, "coefficients")
+    else:
+        rows = [
+            [name, _estimate(r["estimate"]), _interval(r["low"], r["high"]), chance(r["p_value"])]
+            for name, r in named
+        ]
+        yield _grid(("Term", "Estimate", "95% interval", "p-value"), rows, 3, "coefficients")
+    told = {*on_data(study.evidence.scan, model.tally)}
+    remarks = [*_remarks(model), *(note for note in model.notes if note not in told)]
+    yield Text(" ".join(remarks), "aside")
+
+
+def checks(study: Study) -> Iterator[Block]:
+    if isinstance(study.findings, LeastwiseError):
+        yield Text(f"The tests of assumptions are left out: {study.findings}", "omitted")
+    elif study.findings:
+        yield Grid(("Finding", "Remedy"), [(one.sentence, one.remedy) for one in study.findings])
+    else:
+        yield Text("No check found a fault that is both beyond chance and large enough to matter.")
+
+
+def _unused_columns(study: Study) -> Iterator[Block]:
+    source, offered = study.evidence.source, study.model.screen.required
+    assert source is not None
+    taken = {source.match(name) for name in offered}
+    if unused := [name for name in source.columns if name not in taken]:
+        yield Text(f"Left out, because the formula does not name them: {joined(unused, 20)}.")
+
+
+def _prepared_columns(study: Study) -> Iterator[Block]:
+    prepared = study.preparation
+    assert prepared is not None
+    if prepared.filled:
+        yield Text(
+            f"Dropping every row with a gap would have left {percent(prepared.complete)} of those "
+            "with a target. Instead, a gap in a number takes the column's middle value, and a gap "
+            f"in text is the level {MISSING_LEVEL}."
+        )
+        rows = [(name, f"{count:,}") for name, count in prepared.filled.items()]
+        yield _grid(("Column", "Gaps filled"), rows, 1, "columns with gaps filled", 10)
+    if prepared.left_out:
+        yield _grid(("Left out", "Why"), list(prepared.left_out.items()), 0, "columns left out")
+    else:
+        yield Text("No column is left out.")
+
+
+def _verdict(scored: dict[str, Scores]) -> str:
+    errors = {name.lower(): s for name, s in scored.items() if s.rmse is not None}
+    if len(errors) < 2:
+        return "Too few models could be scored to compare them."
+    least = min(errors, key=lambda name: errors[name].rmse or 0.0)
+    bar = (errors[least].rmse or 0.0) + (errors[least].rmse_std_error or 0.0)
+    if not (worse := [name for name, s in errors.items() if (s.rmse or 0.0) > bar]):
+        verdict = "but all lie within its standard error, so there is little to choose between them"
+    else:
+        verdict = f"and for prediction is a better choice than the {joined(worse)} one"
+        verdict += "s" * (len(worse) > 1)
+    count = {2: "two", 3: "three", 4: "four"}[len(errors)]
+    return (
+        f"The {least} model misses least, {verdict}. Picking the least of {count} errors is "
+        "itself slightly optimistic."
+    )
+
+
+def _exceptions(contenders: Sequence[Contender]) -> Iterator[Block]:
+    for one in contenders:
+        if isinstance(one.scores, LeastwiseError):
+            yield Text(f"The {one.name.lower()} model is left out: {one.scores}", "omitted")
+        elif one.scores.n_unscored:
+            rows = counted(one.scores.n_unscored, "row")
+            text = f"The {one.name.lower()} model's scores lack {rows} that it could not predict."
+            yield Text(text, "omitted")
+
+
+def _remarks(model: Model) -> Iterator[str]:
+    statistics, spread = summary.statistics(model), model.spread
+    yield "Each estimate is for one unit of its term, with the other terms held fixed."
+    if spread is not None and model.options.cluster is not None:
+        yield f"The intervals allow for correlation within each {model.options.cluster}."
+    elif spread is not None and spread.name.startswith("HC"):
+        yield f"The intervals allow for non-constant variance ({spread.name})."
+    if statistics.strength is not None:
+        yield f"The penalty's strength is {amount(statistics.strength)}."
+    if statistics.delta is not None:
+        yield f"Residuals beyond {amount(statistics.delta)} count for less."
+
+
+def _cells(scores: Scores, margin: bool = True) -> tuple[str, str, str]:
+    rmse = amount(scores.rmse, zeros=True)
+    if margin and scores.rmse_std_error:
+        rmse += f" ± {amount(scores.rmse_std_error, 2)}"
+    return rmse, amount(scores.mae, zeros=True), explained(scores)
+
+
+def explained(scores: Scores) -> str:
+    if scores.r_squared is None:
+        return "–"
+    return percent(scores.r_squared) if scores.r_squared > 0 else "none"
+
+
+def _estimate(value: float | None) -> str:
+    return "not estimated" if value is None else amount(value, zeros=True)
+
+
+def _interval(low: float | None, high: float | None) -> str:
+    if low is None or high is None:
+        return "–"
+    digits = min(digits_apart(low, high), 6)
+    return f"{amount(low, digits, True)} to {amount(high, digits, True)}"
+
+
+def _grid(
+    header: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    numbers: int,
+    what: str,
+    longest: int = _LONGEST_OPEN_TABLE,
+) -> Grid:
+    return Grid(header, rows, numbers, f"All {len(rows):,} {what}" * (len(rows) > longest))

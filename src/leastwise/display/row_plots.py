@@ -1,0 +1,197 @@
+"""Plots with a point for each row: predictions, residuals and effects."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from scipy import special
+
+from leastwise.arrays import Floats, Indices
+from leastwise.design.levels import label
+from leastwise.display.canvas import BLUE, GREY, ORANGE, PALE, SMALL, dress, label_points, name_rows
+from leastwise.display.evidence import Evidence, Namer
+from leastwise.display.wording import amount, response_name
+from leastwise.errors import LeastwiseError
+from leastwise.inference.glimpse import Glimpse
+from leastwise.tables.source import Kind
+
+MOST_LEVELS = 20
+_NAMED_ROWS = 3
+# Past this many points, a vector file is smaller and quicker with them as an image.
+_MOST_SHAPES = 400
+
+
+def predicted(ax: Axes, rows: Glimpse, namer: Namer, response: str, held_out: bool) -> None:
+    title = "Predictions for held-out rows" if held_out else "Predictions for the fitted rows"
+    dress(ax, title, f"Actual {response}", f"Predicted {response}")
+    x, y = rows["actual"], rows["fitted"]
+    _dots(ax, rows, x, y)
+    ends = [min(x.min(), y.min()), max(x.max(), y.max())]
+    ax.plot(ends, ends, color=GREY, linewidth=0.8, linestyle="--")
+    _name_largest(ax, rows, namer, x, y, np.abs(rows["residual"]))
+
+
+def residuals(ax: Axes, evidence: Evidence) -> None:
+    rows = evidence.glimpse
+    dress(ax, "Residuals", _fitted(evidence), "Actual less fitted")
+    x, y = rows["fitted"], rows["residual"]
+    ax.axhline(0, color=GREY, linewidth=0.8, linestyle="--")
+    _dots(ax, rows, x, y)
+    _trend(ax, x[rows.random], y[rows.random])
+    _name_largest(ax, rows, evidence.namer, x, y, np.abs(y))
+
+
+def quantiles(ax: Axes, evidence: Evidence) -> None:
+    rows = _with_scatter(evidence)
+    dress(ax, "Normal Q-Q", "Expected of normal errors", _scaled(evidence).capitalize())
+    order, shares = rows.ranked("scaled")
+    x, y = np.full(rows.rows.height, np.nan), rows["scaled"]
+    x[order] = special.ndtri(shares)
+    _dots(ax, rows, x, y)
+    low, high = np.nanquantile(y[rows.random], [0.25, 0.75])
+    ends = x[order[[0, -1]]]
+    line = (low + high) / 2 + ends * (high - low) / (2 * special.ndtri(0.75))
+    ax.plot(ends, line, color=GREY, linewidth=0.8, linestyle="--")
+    _name_largest(ax, rows, evidence.namer, x, y, np.abs(y))
+
+
+def scale_location(ax: Axes, evidence: Evidence) -> None:
+    rows = _with_scatter(evidence)
+    dress(ax, "Scale and location", _fitted(evidence), f"√|{_scaled(evidence)}|")
+    x, y = rows["fitted"], np.sqrt(np.abs(rows["scaled"]))
+    _dots(ax, rows, x, y)
+    _trend(ax, x[rows.random], y[rows.random])
+    _name_largest(ax, rows, evidence.namer, x, y, y)
+
+
+def leverage(ax: Axes, evidence: Evidence) -> None:
+    evidence.model.require_least_squares("leverage", 'Plot "residuals" or "qq".')
+    rows = _with_scatter(evidence)
+    dress(ax, "Leverage and Cook's distance", "Leverage", "Standardised residual")
+    x, y = rows["leverage"], rows["scaled"]
+    ax.axhline(0, color=GREY, linewidth=0.8, linestyle="--")
+    _dots(ax, rows, x, y)
+    _name_largest(ax, rows, evidence.namer, x, y, rows["cooks_distance"])
+    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
+    # The usual contour, at 0.5, is off the plot for all but small tables.
+    largest = np.nanmax(rows["cooks_distance"])
+    distance = 0.5 if largest > 0.25 else float(f"{largest / 2:.0e}")
+    along = np.linspace(0, min(ax.get_xlim()[1], 1), 100)[1:]
+    contour = np.sqrt(distance * evidence.model.solution.rank * (1 - along) / along)
+    ax.plot(along, np.c_[contour, -contour], color=ORANGE, linewidth=0.8, linestyle=":")
+    ax.set_xlabel(f"Leverage (dotted: Cook's distance {amount(distance)})")
+
+
+def effect(ax: Axes, evidence: Evidence, variable: str, rows: Glimpse | None) -> None:
+    """Adjusted means with their band and, given `rows`, each row's residual added to them."""
+    if variable in evidence.extent.ranges:
+        _along_numbers(ax, evidence, variable, rows)
+    else:
+        _across_levels(ax, evidence, variable, rows)
+
+
+def _along_numbers(ax: Axes, evidence: Evidence, variable: str, rows: Glimpse | None) -> None:
+    known = evidence.extent.ranges[variable]
+    at = np.linspace(known.low, known.high, 50)
+    if rows is not None:
+        # A skewed variable's rows crowd between even steps, just where its logarithm bends.
+        x = rows[f"column {variable}"]
+        at = np.union1d(at, np.quantile(x, np.linspace(0, 1, 200), method="nearest"))
+    means, low, high = _determined(evidence, variable, at)[1:]
+    dress(ax, variable, variable, f"{response_name(evidence.model.recipe)}, adjusted")
+    ax.fill_between(at, low, high, color=BLUE, alpha=0.16, linewidth=0, zorder=2)
+    ax.plot(at, means, color=BLUE, linewidth=1.8, zorder=3)
+    if rows is not None:
+        _dots(ax, rows, x, np.interp(x, at, means) + rows["residual"], GREY)
+    if evidence.model.recipe.kinds[variable] is Kind.DATE:
+        locator = AutoDateLocator(minticks=3, maxticks=6)  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_locator(locator)
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+
+
+def _across_levels(ax: Axes, evidence: Evidence, variable: str, rows: Glimpse | None) -> None:
+    names, means, low, high = _determined(evidence, variable, None)
+    shown, title = np.arange(len(means)), variable
+    if len(means) > MOST_LEVELS:
+        order = np.argsort(-means)[: np.isfinite(means).sum()]
+        shown = np.delete(order, slice(MOST_LEVELS // 2, -MOST_LEVELS // 2))
+        title = f"{variable}: highest and lowest of {len(means):,}"
+    dress(ax, title, f"{response_name(evidence.model.recipe)}, adjusted")
+    places = np.arange(len(shown))
+    ax.hlines(places, low[shown], high[shown], color=BLUE, linewidth=2, zorder=3)
+    ax.plot(means[shown], places, "o", color=BLUE, markersize=6, zorder=3)
+    if rows is not None:
+        levels = rows[f"column {variable}"].astype(np.intp)
+        heights = np.full(len(means), np.nan)
+        heights[shown] = places
+        jitter = np.random.default_rng(0).uniform(-0.22, 0.22, len(levels))
+        _dots(ax, rows, means[levels] + rows["residual"], heights[levels] + jitter, GREY)
+    name_rows(ax, [names[index] for index in shown])
+
+
+def _determined(
+    evidence: Evidence, variable: str, at: Floats | None
+) -> tuple[list[str], Floats, Floats, Floats]:
+    table = evidence.means(variable, at)
+    if table["estimate"].count() < 2:
+        raise LeastwiseError(
+            f"the data do not determine an effect of {variable!r} on its own, because some terms "
+            "are aliased. Leave those out of the formula."
+        )
+    means, low, high = (table[name].to_numpy() for name in ("estimate", "low", "high"))
+    return [label(value) for value in table["value"]], means, low, high
+
+
+def _with_scatter(evidence: Evidence) -> Glimpse:
+    if not evidence.model.solution.rss or evidence.glimpse.rows["scaled"].count() < 2:
+        raise LeastwiseError(
+            'the fit is exact, so its residuals have no spread to examine. Plot "predicted".'
+        )
+    return evidence.glimpse
+
+
+def _fitted(evidence: Evidence) -> str:
+    return f"Fitted {response_name(evidence.model.recipe)}"
+
+
+def _scaled(evidence: Evidence) -> str:
+    if evidence.model.is_least_squares:
+        return "standardised residual"
+    return "residual" if evidence.model.options.weights is None else "weighted residual"
+
+
+def _dots(ax: Axes, rows: Glimpse, x: Floats, y: Floats, colour: str = BLUE) -> None:
+    many, random = len(x) > _MOST_SHAPES, rows.random
+    size, alpha = (6, 0.35) if many else (16, 0.6)
+    ax.scatter(x[random], y[random], size, colour, alpha=alpha, linewidths=0, rasterized=many)
+    if not rows.complete:
+        # Drawn like the others, the extremes would pass for heavy tails.
+        ax.scatter(x[~random], y[~random], 9, PALE, marker="x", linewidths=0.7, rasterized=True)
+        note = f"{random.sum():,} random rows of {rows.total:,}; × extremes"
+        ax.text(
+            1,
+            0.01,
+            note,
+            transform=ax.transAxes,
+            ha="right",
+            va="bottom",
+            fontsize=SMALL - 1.5,
+            color=GREY,
+        )
+        ax.set_ymargin(0.1)
+
+
+def _trend(ax: Axes, x: Floats, y: Floats) -> None:
+    """Join the means of equal shares of the rows, from left to right."""
+    known = np.flatnonzero(np.isfinite(y))
+    if (count := min(len(known) // 12, 12)) >= 3:
+        shares = np.array_split(known[np.argsort(x[known])], count)
+        ax.plot([x[s].mean() for s in shares], [y[s].mean() for s in shares], color=ORANGE, lw=1.2)
+
+
+def _name_largest(
+    ax: Axes, rows: Glimpse, namer: Namer, x: Floats, y: Floats, sizes: Floats
+) -> None:
+    largest: Indices = np.argsort(-sizes)[:_NAMED_ROWS]
+    largest = largest[(sizes[largest] > 0) & np.isfinite(x[largest] + y[largest])]
+    ax.scatter(x[largest], y[largest], 18, ORANGE, linewidths=0, zorder=3)
+    label_points(ax, x[largest], y[largest], namer(rows["row"][largest].tolist()))

@@ -1,0 +1,105 @@
+"""Which of a model's variables matter most, and which of them the data show clearly."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.design.layout import TermLayout
+from leastwise.errors import LeastwiseError
+from leastwise.fitting.model import Model
+from leastwise.formula.syntax import Name, names_in
+from leastwise.inference import summary
+from leastwise.inference.hypotheses import joint_test
+from leastwise.inference.results import ratio
+from leastwise.moments import double_double as dd
+
+_FALSE_DISCOVERIES = 0.05
+_NEAR_COPY = 0.98
+
+
+@dataclass(frozen=True)
+class Association:
+    """One column of the table, through all the terms that use it."""
+
+    variable: str
+    terms: Sequence[TermLayout]
+    size: float
+    """The standard deviation of those terms' part of the prediction."""
+    clear: bool | None = None
+    """Whether it stands out from chance; None where no valid test can tell."""
+
+    @property
+    def slope(self) -> int | None:
+        """The model's column, if the variable enters once and as it is."""
+        term, *others = self.terms
+        bare = term.variables == (Name(self.variable),) and not term.factors
+        return term.columns[0] if bare and not others else None
+
+    @property
+    def partners(self) -> list[str]:
+        """The variables that it interacts with."""
+        names = names_in(*(node for term in self.terms for node in term.variables))
+        return [name for name in names if name != self.variable]
+
+
+def associations(model: Model) -> list[Association]:
+    """Return the variables, the largest first."""
+    using: dict[str, list[TermLayout]] = {}
+    for term in model.recipe.layout.terms:
+        for name in names_in(*term.variables):
+            using.setdefault(name, []).append(term)
+    covariance, estimates = covariances(model), model.solution.estimates
+    found = []
+    for name, terms in using.items():
+        own = [column for term in terms for column in term.columns]
+        variance = estimates[own] @ covariance[np.ix_(own, own)] @ estimates[own]
+        found.append(Association(name, terms, max(float(variance), 0.0) ** 0.5))
+    return sorted(_tested(model, found), key=lambda one: -one.size)
+
+
+def covariances(model: Model) -> Floats:
+    """Return the covariances of the model's columns, the response last."""
+    recipe, gram = model.recipe, model.gram
+    if recipe.formula.intercept:
+        return np.pad(gram.centred(), (1, 0)) / gram.weight
+    # The first raw column is the constant, whether or not the model fits one.
+    totals = recipe.layout.coding.encode(model.moments.matrix()[:, :1])
+    means = dd.rounded(totals) / gram.weight
+    return gram.centred() / gram.weight - means * means.T
+
+
+def near_copies(model: Model) -> dict[int, float]:
+    """Return the columns that are nearly the response over again, with their correlations."""
+    covariance = covariances(model)
+    deviations = np.sqrt(covariance.diagonal().clip(0))
+    correlations = ratio(ratio(covariance[-1], deviations), deviations[-1]).clip(-1, 1)
+    return {column: float(r) for column, r in enumerate(correlations[:-1]) if abs(r) >= _NEAR_COPY}
+
+
+def _tested(model: Model, found: list[Association]) -> list[Association]:
+    """Benjamini and Hochberg's rule, since among many variables some always look clear."""
+    if model.spread is None:
+        return found
+    singly = summary.coefficients(model, 0.95)["p_value"].to_list()
+    chances = [
+        _joint_p_value(model, one.terms) if one.slope is None else singly[one.slope]
+        for one in found
+    ]
+    known = sorted(p for p in chances if p is not None)
+    passing = (p for rank, p in enumerate(known, 1) if p <= _FALSE_DISCOVERIES * rank / len(known))
+    bar = max(passing, default=-1.0)
+    return [
+        replace(one, clear=None if p is None else p <= bar)
+        for one, p in zip(found, chances, strict=True)
+    ]
+
+
+def _joint_p_value(model: Model, terms: Sequence[TermLayout]) -> float | None:
+    if not model.recipe.formula.intercept and any(term.factors for term in terms):
+        return None  # the test would be that the levels are 0, not that they are alike
+    try:
+        return joint_test(model, (), [term.label for term in terms]).p_value
+    except LeastwiseError:
+        return None

@@ -1,0 +1,103 @@
+"""What each column of a table holds, in one pass and bounded memory."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Indices
+from leastwise.design.levels import Level, distinct
+from leastwise.design.rows import Screen, as_numbers
+from leastwise.passes.runner import Runner
+from leastwise.passes.scan import Scan
+from leastwise.tables.source import Batch, Kind, Table
+
+MOST_LEVELS = 300
+
+
+@dataclass(frozen=True)
+class Profile:
+    rows: int
+    present: int = 0
+    levels: frozenset[Level] = frozenset()
+    """Of text: all of them, or any number past MOST_LEVELS."""
+    low: float = np.inf
+    high: float = -np.inf
+    whole: bool = True
+    counts: bool = True
+    """Whether the values are the rows' own numbers, from 0 or from 1."""
+    middles: tuple[Any, ...] = ()
+    """Each batch's median."""
+
+    def __add__(self, other: "Profile") -> "Profile":
+        return Profile(
+            self.rows + other.rows,
+            self.present + other.present,
+            self.levels if len(self.levels) > MOST_LEVELS else self.levels | other.levels,
+            min(self.low, other.low),
+            max(self.high, other.high),
+            self.whole and other.whole,
+            self.counts and other.counts,
+            self.middles + other.middles,
+        )
+
+    @property
+    def missing(self) -> int:
+        return self.rows - self.present
+
+    @property
+    def varies(self) -> bool:
+        return self.low < self.high or len(self.levels) > 1
+
+    @property
+    def middle(self) -> Any:
+        return sorted(self.middles)[len(self.middles) // 2]
+
+
+def profiles(table: Table, required: Sequence[str], runner: Runner) -> dict[str, Profile]:
+    """Describe every column, in the rows that have all the `required` ones."""
+    found = runner.reduce(table, partial(_profiles, table.kinds, Screen(tuple(required))))
+    return found or dict.fromkeys(table.kinds, Profile(0))
+
+
+def gaps(scan: Scan) -> list[tuple[str, int]]:
+    """Return the model's columns that have missing values, with how many, the worst first."""
+    counts = cast(
+        dict[str, int], scan.runner.reduce(scan.table, partial(_gaps, scan.screen.required))
+    )
+    return (+Counter(counts)).most_common()
+
+
+def without_nan(column: pl.Series) -> pl.Series:
+    return column.fill_nan(None) if column.dtype.is_float() else column
+
+
+def _gaps(names: Sequence[str], batch: Batch) -> dict[str, int]:
+    return {name: without_nan(batch.frame[name]).null_count() for name in names}
+
+
+def _profiles(kinds: Mapping[str, Kind], screen: Screen, batch: Batch) -> dict[str, Profile]:
+    rows = screen(batch)
+    return {
+        name: _profile(without_nan(rows.series(name)), kind, rows.positions)
+        for name, kind in kinds.items()
+    }
+
+
+def _profile(column: pl.Series, kind: Kind, positions: Indices) -> Profile:
+    rows, present = len(column), column.drop_nulls()
+    if present.is_empty():
+        return Profile(rows, counts=not rows)
+    if kind is Kind.TEXT:
+        levels = frozenset(distinct(present)[: MOST_LEVELS + 1])
+        return Profile(rows, len(present), levels, whole=False, counts=False)
+    values = as_numbers(present)
+    whole = kind is Kind.NUMBER and bool((values == values.round()).all())
+    counts = whole and any(np.array_equal(values, positions + first) for first in (0, 1))
+    middle = present[int(values.argpartition(len(values) // 2)[len(values) // 2])]
+    low, high = float(values.min()), float(values.max())
+    return Profile(rows, len(present), frozenset(), low, high, whole, counts, (middle,))

@@ -1,0 +1,53 @@
+"""What to call a row: its value in the table's identifier column, or else its place."""
+
+import re
+from collections.abc import Collection
+from contextlib import suppress
+
+import polars as pl
+
+from leastwise.errors import LeastwiseError
+from leastwise.tables.source import Kind, Source, Table
+
+_IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z]I[dD]$")
+_MOST_CANDIDATES, _LONGEST_NAME = 30, 40
+
+
+def sounds_like_identifier(name: str) -> bool:
+    return _IDENTIFIER.search(name) is not None
+
+
+def find_identifier(source: Source, used: Collection[str]) -> str | None:
+    """Return a column outside the model that names the rows; words are preferred to numbers."""
+    taken = {source.match(name) for name in used}
+    numbered = None
+    for name in [name for name in source.columns if name not in taken][:_MOST_CANDIDATES]:
+        with suppress(LeastwiseError):
+            cells = next(source.read({name: Kind.VERBATIM}).batches()).frame.to_series()
+            if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary):
+                continue
+            if cells.drop_nulls().n_unique() >= 0.9 * len(cells):
+                if _are_names(cells):
+                    return name
+                numbered = numbered or (name if sounds_like_identifier(name) else None)
+    return numbered
+
+
+def row_names(table: Table, column: str | None, positions: Collection[int]) -> dict[int, str]:
+    names: dict[int, str] = {}
+    batches = table.batches()
+    while len(names) < len(positions):
+        batch = next(batches)
+        for position in positions:
+            if 0 <= (row := position - batch.start) < batch.frame.height:
+                value = None if column is None else batch.frame[column][row]
+                names[position] = batch.place(row) if value is None else str(value)
+    return names
+
+
+def _are_names(cells: pl.Series) -> bool:
+    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return False
+    texts = cells.cast(pl.String)
+    worded = texts.str.contains(r"\pL") & texts.cast(pl.Float64, strict=False).is_null()
+    return bool((worded & (texts.str.len_chars() <= _LONGEST_NAME)).sum() > len(cells) / 2)

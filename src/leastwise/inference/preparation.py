@@ -1,0 +1,199 @@
+"""From a table and a target to the columns that can be fitted, with a reason for each that cannot.
+
+No decision here looks at the target's values, so none of them flatters a later validation.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from leastwise.errors import LeastwiseError, counted, listed
+from leastwise.fitting.model import Model
+from leastwise.formula.syntax import quoted
+from leastwise.inference.audit import MOST_LEVELS, Profile, profiles, without_nan
+from leastwise.inference.naming import sounds_like_identifier
+from leastwise.passes.runner import Runner
+from leastwise.passes.scan import LARGEST
+from leastwise.tables.source import Batch, Kind, Source, Table
+from leastwise.tables.spool import spool
+
+MISSING_LEVEL = "(missing)"
+_FEWEST_ROWS = 5
+# If dropping the rows with gaps would leave less than this share, the gaps are filled.
+_ENOUGH_COMPLETE = 0.8
+_COUNTS_ROWS = "It only numbers the rows."
+
+
+@dataclass(frozen=True)
+class Preparation:
+    target: str
+    predictors: Sequence[str]
+    left_out: Mapping[str, str]
+    """The reason for each other column."""
+    filled: Mapping[str, int]
+    """How many gaps were filled in each column."""
+    complete: float
+    """The share of rows with a target that had no gap."""
+    source: Source
+
+    @property
+    def formula(self) -> str:
+        return f"{quoted(self.target)} ~ {' + '.join(map(quoted, self.predictors))}"
+
+    def without_aliased(self, model: Model) -> "Preparation":
+        """Leave out the predictors of which a fit to this formula could estimate nothing."""
+        terms = zip(self.predictors, model.recipe.layout.terms, strict=True)
+        idle = [name for name, term in terms if model.solution.aliased[term.columns].all()]
+        if len(idle) == len(self.predictors):
+            return self
+        reasons = dict.fromkeys(idle, "It follows exactly from the columns before it.")
+        kept = [name for name in self.predictors if name not in idle]
+        return replace(self, predictors=kept, left_out={**self.left_out, **reasons})
+
+
+def prepare(source: Source, target: str, ignore: Sequence[str], runner: Runner) -> Preparation:
+    target = source.find(target)
+    _require_target(source, target, runner)
+    left_out = {source.find(name): "You asked to ignore it." for name in ignore}
+    if target in left_out:
+        raise LeastwiseError(f"{target!r} is the target, so it cannot be ignored.")
+    others = [name for name in source.columns if name != target and name not in left_out]
+    known = _readable(source, target, others, runner, left_out)
+    for name, profile in known.items():
+        if fault := _fault(name, profile, name in source.index_columns):
+            left_out[name] = fault
+    if left_out.keys() >= known.keys():
+        # With nothing else to go on, 1, 2, 3... is more likely a dose or a time than a label.
+        left_out = {name: why for name, why in left_out.items() if why != _COUNTS_ROWS}
+    usable = {name: profile for name, profile in known.items() if name not in left_out}
+    return _with_gaps_settled(source, target, usable, left_out, runner)
+
+
+def _require_target(source: Source, target: str, runner: Runner) -> None:
+    table = source.read({target: Kind.ANY})
+    if table.kinds[target] not in (Kind.NUMBER, Kind.BOOLEAN):
+        what = "text" if table.kinds[target] is Kind.TEXT else "dates"
+        raise LeastwiseError(f"the target {target!r} holds {what}. Name a column of numbers.")
+    profile = profiles(table, [target], runner)[target]
+    if profile.present < _FEWEST_ROWS:
+        raise LeastwiseError(
+            f"the target {target!r} has {counted(profile.present, 'value')}, and a report needs "
+            f"at least {_FEWEST_ROWS}. Name another column, or get more rows."
+        )
+    if not profile.varies:
+        raise LeastwiseError(
+            f"the target {target!r} is the same in every row. Name a column that varies."
+        )
+
+
+def _readable(
+    source: Source, target: str, names: Sequence[str], runner: Runner, left_out: dict[str, str]
+) -> dict[str, Profile]:
+    """Profile the columns, halving any set that cannot be read until the culprits stand alone."""
+    try:
+        found = profiles(source.read(dict.fromkeys([target, *names], Kind.ANY)), [target], runner)
+    except LeastwiseError as failure:
+        if len(names) == 1:
+            left_out[names[0]] = f"It cannot be read: {failure}"
+            return {}
+        early, late = names[: len(names) // 2], names[len(names) // 2 :]
+        found = _readable(source, target, early, runner, left_out)
+        return found | _readable(source, target, late, runner, left_out)
+    return {name: found[name] for name in names}
+
+
+def _fault(name: str, profile: Profile, unnamed: bool) -> str | None:
+    levels = len(profile.levels)
+    if profile.missing > profile.present:
+        return f"It is mostly empty: {profile.missing:,} of {counted(profile.rows, 'row')}."
+    if not profile.varies:
+        return "It is the same in every row that has a value."
+    if max(-profile.low, profile.high) > LARGEST:
+        return "It holds infinite or enormous values."
+    if unnamed or (levels >= 0.9 * profile.present and levels <= MOST_LEVELS):
+        return "It names the rows, like an identifier."
+    if levels > min(MOST_LEVELS, max(profile.present // 3, 2)):
+        many = f"over {MOST_LEVELS}" if levels > MOST_LEVELS else levels
+        return f"It has {many} different values, too many to learn from: labels or free text."
+    if profile.whole and sounds_like_identifier(name):
+        return "Its name marks it as an identifier, whose numbers measure nothing."
+    return _COUNTS_ROWS if profile.counts else None
+
+
+def _with_gaps_settled(
+    source: Source,
+    target: str,
+    usable: dict[str, Profile],
+    left_out: dict[str, str],
+    runner: Runner,
+) -> Preparation:
+    """Drop the rows with gaps if they are few. If not, fill the gaps and keep the rows."""
+    gappy = {name: profile for name, profile in usable.items() if profile.missing}
+    table, complete = _read(source, target, list(usable), left_out), 1.0
+    if gappy:
+        among = profiles(table, [target, *usable], runner)
+        complete = among[target].rows / next(iter(gappy.values())).rows
+        enough = complete >= _ENOUGH_COMPLETE and among[target].rows >= _FEWEST_ROWS
+        if enough and all(profile.varies for profile in among.values()):
+            gappy = {}
+        else:
+            fillers = {n: MISSING_LEVEL if p.levels else p.middle for n, p in gappy.items()}
+            table = _Filled(table, fillers)
+    return Preparation(
+        target,
+        list(usable),
+        {name: left_out[name] for name in source.columns if name in left_out},
+        {name: profile.missing for name, profile in gappy.items()},
+        complete,
+        _Prepared(source, table),
+    )
+
+
+def _read(source: Source, target: str, names: list[str], left_out: Mapping[str, str]) -> Table:
+    if not names:
+        reasons = [f"{name!r} ({why.rstrip('.')})" for name, why in left_out.items()]
+        raise LeastwiseError(
+            f"no column of {source.name} can predict {target!r}. "
+            f"Left out: {listed(reasons or ['none, as there is no other'], 3)}. Add or mend one."
+        )
+    return spool(source.read(dict.fromkeys([target, *names], Kind.ANY)))
+
+
+class _Prepared(Source):
+    """One reading that every model shares, so that all of them see the same rows."""
+
+    def __init__(self, source: Source, table: Table) -> None:
+        self.name, self.paths, self.columns = source.name, source.paths, list(table.kinds)
+        self._table = table
+
+    def read(self, wanted: Mapping[str, Kind]) -> Table:
+        return self._table
+
+
+class _Filled(Table):
+    def __init__(self, table: Table, fillers: Mapping[str, Any]) -> None:
+        self.kinds, self.notes = table.kinds, table.notes
+        self._table, self._fillers = table, fillers
+        self.held = None if table.held is None else self._filled(table.held)
+
+    def batches(self) -> Iterator[Batch]:
+        for batch in self._table.batches():
+            if self.held is None:
+                yield replace(batch, frame=self._filled(batch.frame))
+            else:
+                yield replace(batch, frame=self.held.slice(batch.start, batch.frame.height))
+
+    def count(self) -> int:
+        return self._table.count()
+
+    def verify(self) -> bool:
+        return self._table.verify()
+
+    def _filled(self, frame: pl.DataFrame) -> pl.DataFrame:
+        filled = []
+        for name, value in self._fillers.items():
+            column = frame[name].cast(pl.String) if isinstance(value, str) else frame[name]
+            filled.append(without_nan(column).fill_null(pl.lit(value)))
+        return frame.with_columns(filled)
