@@ -34,7 +34,7 @@ def run(arguments: Sequence[str]) -> int:
         return _refuse(str(failure))
     except typer.TyperException as failure:
         message = getattr(failure, "format_message", failure.__str__)()
-        return _refuse(f"{message} See --help.")
+        return _refuse(f"{message.rstrip('.')}. See --help.")
     except (KeyboardInterrupt, typer.Abort):
         return _INTERRUPTED
     except MemoryError:

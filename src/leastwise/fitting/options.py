@@ -80,7 +80,7 @@ class Options:
         if self.delta is not None and not (is_number(self.delta) and self.delta > 0):
             raise LeastwiseError(f"delta must be a positive number, not {self.delta!r}.")
         if self.loss == "quantile":
-            fraction("quantile", self.quantile)
+            fraction("with loss 'quantile', quantile", self.quantile)
 
     def _check_penalty(self) -> None:
         self._only_with(self.penalty is not None, "a penalty", "strength", "standardize")

@@ -1,6 +1,6 @@
 """Predictions for new rows, with their intervals."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -138,8 +138,10 @@ def with_inputs(source: Source, predictions: Iterator[pl.DataFrame]) -> Iterator
         while waiting.height < table.height:
             more = next(inputs).frame
             waiting = pl.concat([waiting, more]) if waiting.height else more
-        prefix = ""
-        while any(prefix + name in source.columns for name in table.columns):
-            prefix += "model_"
-        yield waiting.head(table.height).hstack(table.rename(lambda name, p=prefix: p + name))  # type: ignore[misc]
+        added = [column.alias(_unused(column.name, source.columns)) for column in table]
+        yield waiting.head(table.height).hstack(added)
         waiting = waiting.slice(table.height)
+
+
+def _unused(name: str, taken: Sequence[str]) -> str:
+    return _unused(f"model_{name}", taken) if name in taken else name

@@ -1,5 +1,6 @@
 """One pass over a table: on this machine's threads, or on a Dask cluster's workers."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -82,12 +83,16 @@ class Runner:
             ) from failure
 
     def _awaited(self, future: Any) -> Any:
-        while True:
-            try:
-                return future.result(timeout=0.25)
-            except TimeoutError:
-                if self.progress is not None:
-                    self.progress("Waiting for the cluster", 0, None)
+        finished = threading.Event()
+        future.add_done_callback(lambda _: finished.set())
+        while not finished.wait(0.25):
+            if self.executor.status == "closed":
+                raise LeastwiseError(
+                    "the connection to the cluster was lost. Connect and try again."
+                )
+            if self.progress is not None:
+                self.progress("Waiting for the cluster", 0, None)
+        return future.result()
 
 
 def _itself(piece: Table) -> Table:

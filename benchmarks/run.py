@@ -1,0 +1,54 @@
+"""Race Leastwise against its peers: uv run --group benchmarks benchmarks/run.py [ROW...]
+
+Each contender gets its native input outside the timing, and its best of several runs counts.
+R's rows are left out where Rscript is missing. Name the row file-10gb to add it.
+"""
+
+import compileall
+import os
+import platform
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+if os.environ.pop("OPENBLAS_CORETYPE", None):
+    # It holds NumPy's OpenBLAS to an old kernel, and is read when that loads.
+    os.environ.pop("OPENBLAS_L2_SIZE", None)
+
+from threadpoolctl import threadpool_info
+from workloads import ON_REQUEST, WORKLOADS
+
+import leastwise
+
+PACKAGES = "leastwise numpy scipy polars numba scikit-learn statsmodels polars-ds glum pyfixest"
+
+
+def main(names):
+    if unknown := set(names) - set(WORKLOADS):
+        sys.exit(f"no such row: {', '.join(unknown)}. The rows are {', '.join(WORKLOADS)}.")
+    compileall.compile_dir(Path(leastwise.__file__).parent, quiet=1)
+    kernels = {pool.get("architecture") for pool in threadpool_info()} - {None}
+    print(f"{os.cpu_count()} cores, {platform.machine()}, BLAS kernel {', '.join(kernels)}")
+    print(
+        f"Python {platform.python_version()},",
+        ", ".join(f"{p} {version(p)}" for p in PACKAGES.split()),
+    )
+    print("\n| Row | Leastwise | Beside | Its time | Its time / ours |\n|---|--:|---|--:|--:|")
+    for name in names or [name for name in WORKLOADS if name not in ON_REQUEST]:
+        for label, ours, others in WORKLOADS[name]():
+            cells = f"{label} | {shown(ours)}"
+            for other, seconds in others.items():
+                if seconds is not None:
+                    print(
+                        f"| {cells} | {other} | {shown(seconds)} | {seconds / ours:.3g} |",
+                        flush=True,
+                    )
+                    cells = " | "
+
+
+def shown(seconds):
+    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,193 @@
+"""Every estimator, in every shape of model, either answers each question rightly or refuses it."""
+
+import numpy as np
+import polars as pl
+import pytest
+from support import SURVEY, assert_close
+
+import leastwise as lw
+
+ESTIMATORS = {
+    "classical": {},
+    "HC3": {"errors": "HC3"},
+    "clustered": {"cluster": "site"},
+    "huber": {"loss": "huber"},
+    "absolute": {"loss": "absolute"},
+    "quantile": {"loss": "quantile", "quantile": 0.3},
+    "lasso": {"penalty": "lasso"},
+    "ridge": {"penalty": "ridge", "strength": 0.1},
+    "elastic-net": {"penalty": "elastic-net", "strength": "one-se"},
+    "selected": {},
+}
+SHAPES = {
+    "plain": ("y ~ x + z + b", None),
+    "weighted": ("y ~ x + z + b", "w"),
+    "offset": ("y ~ x + z + b + offset(u)", None),
+    "no intercept": ("y ~ 0 + x + z + b", None),
+    "aliased": ("y ~ x + z + b + I(x - z)", "w"),
+}
+SQUARES = {"classical", "HC3", "clustered"}
+WITH_ERRORS = SQUARES | {"huber", "absolute", "quantile"}
+PENALISED = {"lasso", "ridge", "elastic-net"}
+# Unrounded, so that each quantile fit has one answer.
+DATA = SURVEY.with_columns(pl.col("y", "x", "z") + np.random.default_rng(0).uniform(0, 0.01, 240))
+
+
+def fitted(estimator, formula, weights, data=DATA):
+    if estimator == "selected":
+        return lw.select(formula, data, weights=weights, keep=["x", "b"]).best
+    return lw.fit(formula, data, weights=weights, **ESTIMATORS[estimator])
+
+
+def residuals(fit):
+    return DATA["y"] - fit.predict(DATA)["prediction"]
+
+
+def by_hand(fit):
+    columns = {
+        "Intercept": pl.lit(1.0),
+        "x": pl.col("x"),
+        "z": pl.col("z"),
+        "I(x - z)": pl.col("x") - pl.col("z"),
+    }
+    columns |= {f"b[{level}]": pl.col("b") == level for level in "uvw"}
+    parts = [
+        columns[term] * value for term, value in fit.coefficients[:, :2].drop_nulls().iter_rows()
+    ]
+    return DATA.select(
+        pl.sum_horizontal(parts) + pl.col("u") * ("offset" in fit.formula)
+    ).to_series()
+
+
+def check_predict(fit, weights):
+    assert_close(fit.predict(DATA)["prediction"], by_hand(fit))
+
+
+def check_score(fit, weights):
+    assert_close(fit.score(DATA).mse, np.average(residuals(fit) ** 2, weights=weights))
+
+
+def check_influence(fit, weights):
+    assert_close(fit.influence(DATA)["residual"], residuals(fit), 1e-9, 1e-10)
+
+
+def check_effects(fit, weights):
+    grid = DATA.select(pl.col("x", "z", "u").mean()).join(
+        pl.DataFrame({"b": list("uvw")}), how="cross"
+    )
+    assert_close(fit.effects("b")["estimate"], fit.predict(grid)["prediction"])
+
+
+def check_vif(fit, weights):
+    theirs = lw.fit(fit.formula, DATA, weights=None if weights is None else "w")
+    assert_close(fit.vif()["vif"], theirs.vif()["vif"])
+    assert_close(fit.correlations()[:, 1:], theirs.correlations()[:, 1:])
+
+
+def check_test(fit, weights):
+    statistic = fit.coefficients.filter(term="b[w]")["statistic"].item()
+    assert_close([fit.test("b[w] = 0").f, fit.test(terms=["b[w]"]).f], [statistic**2] * 2)
+
+
+def check_confidence(fit, weights):
+    table = fit.predict({"x": [0], "z": [0], "u": [0], "b": ["u"]}, "confidence", level=0.9)
+    base = fit.intervals(0.9).filter(pl.col("term").is_in(["Intercept", "b[u]"]))
+    assert_close(table["low", "high"], base["low", "high"])
+
+
+def check_prediction(fit, weights):
+    table = fit.predict(DATA, "prediction")
+    assert 0.85 < DATA["y"].is_between(table["low"], table["high"]).mean() < 1
+
+
+def check_anova(fit, weights):
+    assert_close(fit.anova().filter(term="b")["f"].item(), fit.test(terms=["b"]).f)
+
+
+def check_check(fit, weights):
+    assert "curvature" in [finding.kind for finding in fit.check(DATA)]
+
+
+def check_compare(fit, weights):
+    assert_close(lw.compare(fit, fit, data=DATA)["aic"], [fit.statistics.aic] * 2)
+
+
+def check_path(fit, weights):
+    assert fit.curve()["training_mse"].is_sorted(descending=True)
+    assert fit.path()["strength"].n_unique() == 100
+
+
+ANSWERED_BY = {
+    check_predict: set(ESTIMATORS),
+    check_score: set(ESTIMATORS),
+    check_influence: set(ESTIMATORS),
+    check_effects: set(ESTIMATORS),
+    check_vif: set(ESTIMATORS),
+    check_test: WITH_ERRORS,
+    check_confidence: WITH_ERRORS,
+    check_prediction: SQUARES,
+    check_anova: SQUARES,
+    check_check: SQUARES | {"selected"},
+    check_compare: SQUARES | {"selected"},
+    check_path: PENALISED,
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_each_question_is_answered_rightly_or_refused_also_after_loading(
+    estimator, shape, tmp_path
+):
+    formula, weights = SHAPES[shape]
+    fit = fitted(estimator, formula, weights)
+    fit.save(tmp_path / "model.json")
+    loaded = lw.load(tmp_path / "model.json")
+    assert (str(loaded), loaded.statistics) == (str(fit), fit.statistics)
+    assert (fit.coefficients["p_value"].count() > 0) == (estimator in WITH_ERRORS)
+    for question, estimators in ANSWERED_BY.items():
+        for model in (fit, loaded):
+            if estimator in estimators:
+                question(model, weights and DATA[weights])
+            else:
+                with pytest.raises(lw.LeastwiseError):
+                    question(model, weights and DATA[weights])
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_no_estimator_ignores_weights_or_an_offset(estimator):
+    def estimates(formula, weights=None, data=DATA):
+        return fitted(estimator, formula, weights, data).coefficients["estimate"].to_numpy()
+
+    assert_close(estimates("y ~ x + z + b + offset(u)"), estimates("I(y - u) ~ x + z + b"), 1e-8)
+    weighted = estimates("y ~ x + z + b", "w")
+    assert np.abs(weighted - estimates("y ~ x + z + b")).max() > 1e-3
+    assert_close(
+        estimates("y ~ x + z + b", "w", DATA.with_columns(pl.col("w") * 1000)), weighted, 1e-7
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"delta": 1.0},
+        {"quantile": 0.5},
+        {"strength": 1.0},
+        {"standardize": False},
+        {"tuning_folds": 5},
+        {"loss": "quantile"},
+        {"loss": "absolute", "quantile": 0.5},
+        {"loss": "huber", "errors": "HC3"},
+        {"loss": "huber", "cluster": "site"},
+        {"loss": "huber", "penalty": "ridge"},
+        {"penalty": "lasso", "mix": 0.5},
+        {"penalty": "lasso", "errors": "HC3"},
+        {"penalty": "lasso", "strength": 1.0, "tuning_folds": 5},
+        {"cluster": "site", "errors": "HC3"},
+        {"weights": [1.0] * 240},
+        {"executor": "threads"},
+    ],
+    ids=str,
+)
+def test_an_option_that_would_be_ignored_is_refused(options):
+    with pytest.raises(lw.LeastwiseError, match="|".join(options)):
+        lw.fit("y ~ x", SURVEY, **options)

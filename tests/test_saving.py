@@ -1,0 +1,96 @@
+import json
+import pickle
+import subprocess
+import sys
+
+import pytest
+from support import SURVEY, TESTS, assert_close
+
+import leastwise as lw
+
+FORMULA = (
+    'log(y) ~ ns(x, df=3) * a + poly(z, 2) + g + scale(u) + ordinal(stars) + C(b, base="v")'
+    " + ok + offset(w / 9)"
+)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    lw.fit(FORMULA, SURVEY, weights="w", cluster="site").save(tmp_path / "model.json")
+    return tmp_path / "model.json"
+
+
+def answers(fit):
+    tables = [
+        fit.coefficients,
+        fit.predict(SURVEY, "prediction"),
+        fit.anova(),
+        fit.vif(),
+        fit.effects("x"),
+    ]
+    return [str(fit), fit.test("b[u] = b[w]"), fit.statistics, *(table.rows() for table in tables)]
+
+
+def test_a_loaded_model_answers_identically_in_another_process(saved):
+    script = "import sys, test_saving as t; print(ascii(t.answers(t.lw.load(sys.argv[1]))))"
+    other = subprocess.run(
+        [sys.executable, "-c", script, saved], cwd=TESTS, capture_output=True, text=True, check=True
+    )
+    fit = lw.fit(FORMULA, SURVEY, weights="w", cluster="site")
+    assert (
+        other.stdout.strip()
+        == ascii(answers(fit))
+        == ascii(answers(pickle.loads(pickle.dumps(fit))))
+    )
+
+
+def test_a_file_of_format_version_1_opens_whole():
+    old, fit = (
+        lw.load(TESTS / "saved" / "version-1.json"),
+        lw.fit(FORMULA, SURVEY, weights="w", cluster="site"),
+    )
+    assert str(old) == str(fit)
+    assert_close(old.predict(SURVEY, "prediction"), fit.predict(SURVEY, "prediction"))
+    assert_close(old.anova()["f"], fit.anova()["f"])
+    assert_close(old.influence(SURVEY), fit.influence(), 1e-8)
+
+
+def test_a_saved_model_does_not_grow_with_its_rows(tmp_path):
+    for name, rows in [
+        ("few", SURVEY),
+        ("many", SURVEY.sample(5000, with_replacement=True, seed=0)),
+    ]:
+        lw.fit("y ~ x + b", rows).save(tmp_path / name)
+    assert (tmp_path / "many").stat().st_size < 1.2 * (tmp_path / "few").stat().st_size
+
+
+def test_a_loaded_model_asks_for_its_rows_and_checks_them(saved):
+    with pytest.raises(lw.LeastwiseError, match="data="):
+        lw.load(saved).influence()
+    with pytest.raises(lw.LeastwiseError, match="not those"):
+        lw.load(saved).check(SURVEY.with_columns(SURVEY["y"].reverse()))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda text: text[: len(text) // 2], "cut short"),
+        (lambda text: text.replace('"n": 240', '"n": 241'), "damaged"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "newer"),
+        (lambda text: json.dumps({"format": "leastwise-model", "version": 1}), "damaged"),
+        (lambda text: '{"coefficients": []}', "not a saved"),
+        (lambda text: "y,x\n1,2\n", "not a saved"),
+        (lambda text: "", "not a saved"),
+    ],
+)
+def test_a_spoilt_file_gets_a_clear_error(saved, spoil, message):
+    saved.write_text(spoil(saved.read_text()))
+    with pytest.raises(lw.LeastwiseError, match=message):
+        lw.load(saved)
+
+
+def test_a_model_is_never_saved_over_its_data(tmp_path):
+    SURVEY.write_csv(tmp_path / "data.csv")
+    with pytest.raises(lw.LeastwiseError, match="input"):
+        lw.fit("y ~ x", tmp_path / "data.csv").save(tmp_path / "data.csv")
+    assert (tmp_path / "data.csv").read_text() == SURVEY.write_csv()

@@ -1,0 +1,180 @@
+"""Size changes nothing but the wait: streamed files, many files, and a cluster."""
+
+import os
+import signal
+import tracemalloc
+
+import numpy as np
+import polars as pl
+import pytest
+from distributed import Client, LocalCluster
+from support import SURVEY, assert_close, assert_same_fit, noisy_line
+
+import leastwise as lw
+from leastwise.tables import stored
+
+FORMULA = "y ~ ns(x, df=3) + z + g + a * b + gappy"
+
+
+@pytest.fixture
+def streamed(monkeypatch):
+    monkeypatch.setattr(stored, "HELD_BYTES", 0)
+
+
+@pytest.fixture
+def passes(streamed, monkeypatch):
+    """A list that gains an entry each time that a table is read to its end."""
+    finished, batches = [], stored.StreamedTable.batches
+
+    def counting(table):
+        yield from batches(table)
+        finished.append(table)
+
+    monkeypatch.setattr(stored.StreamedTable, "batches", counting)
+    return finished
+
+
+@pytest.fixture(params=["csv", "parquet"])
+def folder(request, tmp_path, streamed):
+    """The survey in four parts of different column orders, the last alone with the level 'j'."""
+    for index, part in enumerate(SORTED.iter_slices(60)):
+        part = part.select(sorted(part.columns, reverse=index % 2 == 1))
+        getattr(part, f"write_{request.param}")(tmp_path / f"part-{index}.{request.param}")
+    return tmp_path
+
+
+SORTED = SURVEY.sort(pl.col("g") == "j", maintain_order=True)
+
+
+def everything(data, **running):
+    """Numbers from every kind of pass."""
+    fit = lw.fit(FORMULA, data, weights="w", errors="HC3", **running)
+    choice = lw.select(FORMULA, data, by="cv", **running)
+    tables = [
+        fit.coefficients["estimate", "std_error"],
+        fit.influence(),
+        fit.predict(SURVEY, "confidence"),
+        [finding.size for finding in fit.check()],
+        lw.fit("y ~ x + g", data, cluster="site", **running).covariance,
+        lw.fit(FORMULA, data, penalty="lasso", **running).coefficients["estimate"],
+        lw.fit("y ~ x + z", data, loss="huber", **running).coefficients["estimate", "std_error"],
+        lw.fit("y ~ x + z", data, loss="absolute", **running).statistics.objective,
+        lw.cross_validate(FORMULA, data, repeats=2, **running).predictions,
+        lw.cross_validate(FORMULA, data, groups="site", folds=5, **running).by_fold,
+        lw.cross_validate("y ~ x", data, folds="loo", **running).predictions,
+        lw.fit_each(["y", "gappy"], "~ x + g", data, **running)[1].coefficients["estimate"],
+        lw.fit("y ~ x", lw.split(data)[0], **running).coefficients["estimate"],
+        choice.candidates["rss", "validation_mse"],
+        choice.assess(folds=3, repeats=1).scores.mse,
+    ]
+    return np.concatenate([np.ravel(np.array(table, float)) for table in tables])
+
+
+def test_a_streamed_folder_gives_the_answers_of_one_frame(folder):
+    assert_close(everything(folder), everything(SORTED), 1e-8, 1e-10)
+
+
+@pytest.fixture(scope="module")
+def client():
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
+    with (
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, worker_dashboard_address=None, **settings
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def test_a_cluster_gives_the_answers_of_one_machine(folder, client):
+    assert_close(everything(folder, executor=client), everything(SORTED), 1e-8, 1e-10)
+
+
+def test_a_workers_refusal_reaches_the_user(folder, client):
+    with pytest.raises(lw.LeastwiseError, match=r"column 'z', .* of .*part-\d.*negative"):
+        lw.fit("y ~ x", folder, weights="z", executor=client)
+
+
+def test_the_command_line_reaches_a_scheduler(folder, client, capsys):
+    from leastwise.cli.running import run
+
+    before = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+    assert run(["cv", FORMULA, str(folder), "--scheduler", client.scheduler.address]) == 0
+    assert capsys.readouterr().out.strip() == str(lw.cross_validate(FORMULA, SORTED))
+    assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > before
+
+
+def test_a_worker_killed_midway_changes_nothing(folder, client, tmp_path_factory, monkeypatch):
+    witness = tmp_path_factory.mktemp("death") / "pid"
+
+    class Fatal(stored.StreamedTable):
+        def batches(self):
+            if not witness.exists():
+                witness.write_text(str(os.getpid()))
+                os.kill(os.getpid(), signal.SIGKILL)
+            return super().batches()
+
+    pieces = stored.StreamedTable.pieces
+    monkeypatch.setattr(
+        stored.StreamedTable,
+        "pieces",
+        lambda table: [
+            Fatal(p.plans, p.kinds, p.width) if i == 2 else p for i, p in enumerate(pieces(table))
+        ],
+    )
+    fit = lw.fit("y ~ x + z + a", folder, executor=client)
+    assert int(witness.read_text()) != os.getpid()
+    assert_same_fit(fit, lw.fit("y ~ x + z + a", SURVEY))
+
+
+@pytest.mark.parametrize(
+    ("job", "expected"),
+    [
+        (lambda path: lw.fit("y ~ a + b + g", path), 1),
+        (lambda path: lw.fit("y ~ ns(a, df=3) + scale(b) + g", path), 2),
+        (lambda path: lw.fit("y ~ a + g", path, errors="HC3"), 2),
+        (lambda path: lw.fit("y ~ a + g", path, penalty="lasso"), 1),
+        (lambda path: lw.fit("y ~ a + g", path, loss="huber"), 1),
+        (lambda path: lw.fit_each(["y", "b", "c"], "~ a + g", path), 1),
+        (lambda path: lw.cross_validate("y ~ a + g", path, folds=50, repeats=2), 2),
+        (lambda path: lw.cross_validate("y ~ a + g", path, folds="loo"), 2),
+        (lambda path: lw.cross_validate("y ~ a + g", path, penalty="ridge"), 2),
+        (lambda path: lw.select("y ~ a + b + g", path, by="cv"), 1),
+    ],
+)
+def test_rows_are_read_as_few_times_as_the_manual_says(job, expected, tmp_path, passes):
+    noisy_line(2000).with_columns(g=pl.Series(["p", "q"] * 1000)).write_csv(tmp_path / "data.csv")
+    job(tmp_path / "data.csv")
+    assert len(passes) == expected
+
+
+def test_memory_does_not_grow_with_the_rows(tmp_path, streamed):
+    def peak(parts):
+        for index in range(parts):
+            noisy_line(20_000, index).write_parquet(tmp_path / f"{index}.parquet")
+        tracemalloc.start()
+        fit = lw.fit("y ~ a * b + c", tmp_path, errors="HC3")
+        fit.check(), fit.write_predictions(tmp_path, tmp_path.parent / "predicted.parquet")
+        lw.cross_validate("y ~ a * b + c", tmp_path)
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    assert peak(8) > peak(64) / 1.5
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": "w", "errors": "HC1"}, {"penalty": "ridge"}])
+def test_each_response_equals_its_own_fit_also_with_its_own_gaps(options, small_batches, route):
+    data = SURVEY.with_columns(no_u=pl.when(pl.col("b") != "u").then("z")).sort("gappy")
+    for right in ("~ x * g + offset(w)", "~ b + ns(x, df=3)"):
+        responses = ["y", "gappy", "log(u)", "no_u"]
+        fits = lw.fit_each(responses, right, data, **options)
+        for response, fit in zip(responses, fits, strict=True):
+            separate = lw.fit(f"{response} {right}", data, **options)
+            assert_same_fit(fit, separate)
+            assert (fit.notes, fit) == (separate.notes, fits[response])
+
+
+def test_the_dot_leaves_out_every_response():
+    fits = lw.fit_each(["y", "z"], "~ .", SURVEY["y", "z", "x"])
+    assert [fit.coefficients["term"].to_list() for fit in fits] == [["Intercept", "x"]] * 2
