@@ -11,6 +11,7 @@ from leastwise.fitting.model import Model, Spread
 from leastwise.fitting.options import Options
 from leastwise.moments import double_double as dd
 from leastwise.passes.scan import Scan
+from leastwise.passes.threads import _serial_blas
 from leastwise.robust.estimate import Estimate
 from leastwise.robust.huber import fit_huber
 from leastwise.robust.quantile import fit_quantile
@@ -24,18 +25,23 @@ def fit_robust(text: str, scan: Scan, options: Options) -> Model:
     if scan.runner.executor is None:
         scan = replace(scan, table=spool(scan.table))
     start = fit_least_squares(text, scan, options)
-    if options.loss == "huber":
-        # A precision divides the residual by its deviation; a quantile's weight multiplies it.
-        walk = Walk(scan, start.moments, start.solution, power=0.5, seed=None)
-        name, estimate = "Huber", fit_huber(walk, options.delta)
-    else:
-        walk = Walk(scan, start.moments, start.solution, power=1.0, seed=options.seed)
-        name, estimate = "nid", fit_quantile(walk, options.quantile or 0.5)
+    # Between passes come many small products, for which BLAS's threads only wait on each other.
+    with _serial_blas.held():
+        name, estimate = _estimate(scan, start, options)
     solution, spread = _solution(start, estimate), None
     if estimate.covariance is not None and solution.df_residual:
         spread = Spread(name, solution.df_residual, estimate.covariance, estimate.blind)
     model = replace(start, solution=solution, spread=spread, details=estimate.details)
     return replace(model, notes=(*notes.on_data(scan, start.tally), *_notes(model)))
+
+
+def _estimate(scan: Scan, start: Model, options: Options) -> tuple[str, Estimate]:
+    """Under Huber's loss a weight is a precision; under a quantile's it multiplies the loss."""
+    if options.loss == "huber":
+        walk = Walk(scan, start.moments, start.solution, power=0.5, seed=None)
+        return "Huber", fit_huber(walk, options.delta)
+    walk = Walk(scan, start.moments, start.solution, power=1.0, seed=options.seed)
+    return "nid", fit_quantile(walk, options.quantile or 0.5)
 
 
 def _solution(start: Model, estimate: Estimate) -> Solution:

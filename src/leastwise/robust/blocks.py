@@ -1,13 +1,14 @@
 """Rows as vectors z in the coordinates where least squares' columns are orthonormal."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from leastwise.arrays import Floats, Indices
+from leastwise.arrays import Floats, Indices, Mask
 
-_RUN_CELLS = 2**16
+_RUN_CELLS = 2**17
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,17 @@ class Block:
 
     def __add__(self, other: "Block") -> "Block":
         pairs = zip(self._by_row, other._by_row, strict=True)
-        return Block(*(np.concatenate(pair, axis=-1) for pair in pairs), self.basis)  # type: ignore[call-arg]
+        return self._of(np.concatenate(pair, axis=-1) for pair in pairs)
 
     def take(self, rows: Indices) -> "Block":
-        return Block(*(part.take(rows, axis=-1) for part in self._by_row), self.basis)  # type: ignore[call-arg]
+        return self._of(part.take(rows, axis=-1) for part in self._by_row)
+
+    def runs(self) -> Iterator[tuple[slice, "Block"]]:
+        """Yield views of so few rows that they stay in the processor's cache between two uses."""
+        step = max(2**11, _RUN_CELLS // len(self.dense))
+        for start in range(0, len(self), step):
+            rows = slice(start, start + step)
+            yield rows, self._of(part[..., rows] for part in self._by_row)
 
     def scaled(self, by: Floats) -> "Block":
         dense, values, multipliers = self.dense * by, self.values * by, self.multipliers * by
@@ -59,21 +67,21 @@ class Block:
     def residuals(self, effects: Floats) -> Floats:
         return self.response - self.times(effects)
 
-    def total(self, weights: Floats) -> Floats:
+    def total(self, weights: Floats | Mask) -> Floats:
         """Return the weighted sum of z."""
         raw = np.zeros(len(self.basis))
-        raw[: len(self.dense)] = self.dense @ weights
+        raw[: len(self.dense)] = self.dense @ weights.astype(np.float64, copy=False)
         for cells, values in zip(self.cells, self.values, strict=True):
             raw += np.bincount(cells, values * weights, len(raw))
         return raw @ self.basis
 
-    def gram(self, weights: Floats) -> Floats:
+    def gram(self, weights: Floats | Mask) -> Floats:
         """Return the weighted sum of zz'."""
         size, width = len(self.basis), len(self.dense)
-        raw, roots = np.zeros((size, size)), np.sqrt(weights)
-        for rows in self._runs():
-            run = self.dense[:, rows] * roots[rows]
-            raw[:width, :width] += run @ run.T
+        raw, roots = np.zeros((size, size)), np.sqrt(weights, dtype=np.float64)
+        for rows, run in self.runs():
+            half = run.dense * roots[rows]
+            raw[:width, :width] += half @ half.T
         for cells, values in zip(self.cells, self.values * weights, strict=True):
             raw[:width] += [np.bincount(cells, values * column, size) for column in self.dense]
             for others, other_values in zip(self.cells, self.values, strict=True):
@@ -93,13 +101,12 @@ class Block:
         """The norm of each row's z."""
         width, metric = len(self.dense), self.basis @ self.basis.T
         squares = np.empty(len(self))
-        for rows in self._runs():
-            run, groups = self.dense[:, rows], (self.cells[:, rows], self.values[:, rows])
-            half, among_groups = metric[:width, :width] @ run, np.zeros(run.shape[1])
-            for cells, values in zip(*groups, strict=True):
+        for rows, run in self.runs():
+            half, among_groups = metric[:width, :width] @ run.dense, np.zeros(len(run))
+            for cells, values in zip(run.cells, run.values, strict=True):
                 half += metric[:width].take(cells, axis=1) * (2 * values)
-                among_groups += values * (metric[cells, groups[0]] * groups[1]).sum(axis=0)
-            squares[rows] = np.einsum("ij,ij->j", half, run) + among_groups
+                among_groups += values * (metric[cells, run.cells] * run.values).sum(axis=0)
+            squares[rows] = np.einsum("ij,ij->j", half, run.dense) + among_groups
         return np.sqrt(np.maximum(squares, 0.0))
 
     @cached_property
@@ -116,7 +123,6 @@ class Block:
     def _by_row(self) -> tuple[np.ndarray, ...]:
         return self.dense, self.cells, self.values, self.multipliers, self.serials
 
-    def _runs(self) -> list[slice]:
-        """Cut the rows so that a product's operands stay in the processor's cache."""
-        step = max(2**11, _RUN_CELLS // len(self.dense))
-        return [slice(start, start + step) for start in range(0, len(self), step)]
+    def _of(self, by_row: Iterable[np.ndarray]) -> "Block":
+        dense, cells, values, multipliers, serials = by_row
+        return Block(dense, cells, values, multipliers, serials, self.basis)

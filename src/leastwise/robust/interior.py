@@ -39,6 +39,7 @@ def approach(programme: Programme, quantile: float) -> Floats | None:
     for _ in range(_MAX_STEPS):
         gap = float(np.vdot(shares, parts))
         moved = residuals - parts[0] + parts[1]
+        # Far enough along this step the residuals no longer count: does the loss fall for ever?
         if np.maximum(moved, 0.0).sum() < programme.tilt @ step - 1e-9 * gap - unit:
             return None
         if gap <= 1e-3 * unit:

@@ -30,7 +30,8 @@ class Plan:
     """How many more for each coefficient, by leverage, so that no rare level is missed."""
 
     def residuals(self, block: Block, effects: Floats) -> Floats:
-        return block.residuals(effects) + self.jitter * block.draws[0] * block.multipliers
+        noise: Floats = self.jitter * block.draws[0] * block.multipliers
+        return block.residuals(effects) + noise
 
     def least_chances(self, block: Block) -> Floats:
         return self.per_column * block.lengths**2 / block.multipliers
@@ -79,7 +80,7 @@ def local_programme(walk: Walk, plan: Plan, effects: Floats) -> tuple[Programme,
         chances = np.maximum(sample.radius / distances, plan.least_chances(block))
         weights = 1 / np.minimum(chances, 1.0)
         block, residuals = block.scaled(weights), residuals * weights
-    return Programme(block, residuals, pull + block.total(1.0 * (residuals < 0))), sample.radius
+    return Programme(block, residuals, pull + block.total(residuals < 0)), sample.radius
 
 
 def _sample_block(
@@ -88,11 +89,12 @@ def _sample_block(
     residuals, draws = plan.residuals(block, effects), block.draws[1]
     keys = _distances(block, residuals) * draws
     keys[draws < plan.least_chances(block)] = 0.0
-    pull = block.total(plan.quantile - (residuals < 0))
+    pull = block.total(np.subtract(plan.quantile, residuals < 0))
     return pull, _Sample(block, residuals, keys, capacity).trimmed()
 
 
 def _distances(block: Block, residuals: Floats) -> Floats:
     """Return the shortest step that would put the fit through each row: infinite if none would."""
-    far = np.full(len(block), math.inf)
-    return np.divide(np.abs(residuals), block.lengths, out=far, where=block.lengths > 0)
+    distances = np.full(len(block), math.inf)
+    np.divide(np.abs(residuals), block.lengths, out=distances, where=block.lengths > 0)
+    return distances

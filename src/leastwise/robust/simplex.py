@@ -34,18 +34,18 @@ class _Simplex:
     def __init__(self, programme: Programme, step: Floats) -> None:
         self.programme, self.block, self.step = programme, programme.block, step
         self.basis = np.full(len(step), -1)
-        self.edges = np.eye(len(step))
+        self.edges: Floats = np.eye(len(step))
         """Row j raises the fit at basic row j by 1, and leaves it at the others."""
         self.residuals = programme.residuals - self.block.times(step)
         self.sides = np.where(self.residuals < 0, -1.0, 1.0)
         """0 for basic rows. Kept apart from the residuals, whose signs rounding can blur."""
-        self.gradient = self.block.total(1.0 * (self.sides < 0)) - programme.tilt
+        self.gradient = self.block.total(self.sides < 0) - programme.tilt
         self.noise = _ROUNDING * self.block.lengths.sum()
 
     def refresh(self) -> None:
         """Shed the rounding that updates have gathered."""
-        self.edges = np.linalg.inv(self.block.take(self.basis).coordinates()).T.copy()
-        self.gradient = self.block.total(1.0 * (self.sides < 0)) - self.programme.tilt
+        self.edges[:] = np.linalg.inv(self.block.take(self.basis).coordinates()).T
+        self.gradient = self.block.total(self.sides < 0) - self.programme.tilt
 
     def steepest_edge(self) -> tuple[int, float, float] | None:
         """Return a place in the basis, whether to raise or lower the fit there, and the slope."""
@@ -81,7 +81,8 @@ class _Simplex:
         rows, sides = crossed[::-1], np.append(0.0, -self.sides[crossed[-2::-1]])
         if self.basis[place] >= 0:
             rows, sides = np.append(rows, self.basis[place]), np.append(sides, side)
-        self.gradient += self.block.take(rows).total(1.0 * (sides < 0) - (self.sides[rows] < 0))
+        newly_below = np.subtract(sides < 0, self.sides[rows] < 0, dtype=np.float64)
+        self.gradient += self.block.take(rows).total(newly_below)
         self.sides[rows], self.basis[place] = sides, rows[0]
         along = self.edges @ self.block.take(rows[:1]).coordinates()[0]
         edge = self.edges[place] / along[place]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -93,40 +93,39 @@ class Walk:
         keep = scan.runner.executor is None and cells <= room
         self._kept = list(scan.stream(self._builder, self._width)) if keep else None
 
+        self._stride = self.n // _GLANCE_ROWS + 1
+        task = partial(_first_sizes, self.start, scan.recipe.shift[-1], self._stride)
+        residuals, *responses = map(np.concatenate, self.reduce(task))
+        self.typical_residual = float(np.median(residuals))
+        """Of least squares, times the rows' multipliers."""
+        self.typical_response = min((float(np.median(y)) for y in responses if len(y)), default=1.0)
+        """Never zero, and moved neither by an offset nor by outliers."""
+
     def reduce(self, function: Callable[[Block], Any]) -> Any:
         """Make one pass, merging a function's results. It must not hold on to this walk."""
         if self._kept is not None:
             return in_tree(map_in_order(function, self._kept))
         return self._scan.reduce(partial(self._builder.apply, function), self._width, self._placed)
 
-    @property
-    def typical_residual(self) -> float:
-        """Roughly the median size of the least-squares residuals, times their multipliers."""
-        return self._glance[0]
-
-    @property
-    def typical_response(self) -> float:
-        """A size of the response that is never zero, and that outliers do not move."""
-        return self._glance[1]
+    def glance(self, effects: Floats) -> float:
+        """Make a pass over a few thousand rows, for the median size of their residuals."""
+        sizes = self.reduce(partial(_residual_sizes, effects, self._stride))
+        return float(np.median(np.concatenate(sizes)))
 
     def rounding(self, effects: Floats) -> float:
         """Return the size below which an unweighted residual of this fit is only rounding."""
         terms = np.abs(self._builder.basis @ effects) @ self._norms / math.sqrt(self.total_weight)
         return _RESOLUTION * (float(terms) + self.typical_response)
 
-    @cached_property
-    def _glance(self) -> tuple[float, float]:
-        step, shift = self.n // _GLANCE_ROWS + 1, self._scan.recipe.shift[-1]
-        residuals, *responses = map(
-            np.concatenate, self.reduce(partial(_glance_at, self.start, shift, step))
-        )
-        sizes = [float(np.median(values)) for values in responses if len(values)]
-        return float(np.median(residuals)), min(sizes, default=1.0)
+
+def _residual_sizes(effects: Floats, stride: int, block: Block) -> list[Floats]:
+    return [np.abs(block.take(np.arange(0, len(block), stride)).residuals(effects))]
 
 
-def _glance_at(effects: Floats, shift: float, step: int, block: Block) -> tuple[list[Floats], ...]:
+def _first_sizes(
+    effects: Floats, shift: float, stride: int, block: Block
+) -> tuple[list[Floats], ...]:
     """Return sizes of residuals, and of nonzero responses with and without their shift."""
-    residuals = block.take(np.arange(0, len(block), step)).residuals(effects)
     shifted = block.response / block.multipliers
-    nonzero = (values[values != 0][::step] for values in (shifted, shifted + shift))
-    return tuple([np.abs(values)] for values in (residuals, *nonzero))
+    responses = ([np.abs(y[y != 0][::stride])] for y in (shifted, shifted + shift))
+    return _residual_sizes(effects, stride, block), *responses
