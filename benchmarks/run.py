@@ -4,13 +4,13 @@ Each contender gets its native input outside the timing, and its best of several
 R's rows are left out where Rscript is missing. Name the row file-10gb to add it.
 """
 
-import compileall
 import os
 import platform
 import sys
 from importlib.metadata import version
-from pathlib import Path
 
+# The first run of each process then compiles its bytecode, as an installer would have.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 if os.environ.pop("OPENBLAS_CORETYPE", None):
     # It holds NumPy's OpenBLAS to an old kernel, and is read when that loads.
     os.environ.pop("OPENBLAS_L2_SIZE", None)
@@ -18,15 +18,12 @@ if os.environ.pop("OPENBLAS_CORETYPE", None):
 from threadpoolctl import threadpool_info
 from workloads import ON_REQUEST, WORKLOADS
 
-import leastwise
-
 PACKAGES = "leastwise numpy scipy polars numba scikit-learn statsmodels polars-ds glum pyfixest"
 
 
 def main(names):
     if unknown := set(names) - set(WORKLOADS):
         sys.exit(f"no such row: {', '.join(unknown)}. The rows are {', '.join(WORKLOADS)}.")
-    compileall.compile_dir(Path(leastwise.__file__).parent, quiet=1)
     kernels = {pool.get("architecture") for pool in threadpool_info()} - {None}
     print(f"{os.cpu_count()} cores, {platform.machine()}, BLAS kernel {', '.join(kernels)}")
     print(

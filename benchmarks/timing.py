@@ -9,7 +9,7 @@ from pathlib import Path
 
 _SECONDS = 3.0
 _R = """
-suppressMessages({{ {libraries} }})
+invisible(suppressMessages({{ {libraries} }}))
 d <- as.data.frame(data.table::fread("{path}", stringsAsFactors = TRUE))
 if ({matrix}) X <- as.matrix(d[names(d) != "y"])
 run <- function() system.time(for (i in seq_len({batch})) {expression})[["elapsed"]] / {batch}

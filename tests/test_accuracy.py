@@ -63,7 +63,7 @@ def test_polynomials_match_exact_fractions_to_the_digits_claimed(
     digits = assert_vouched(fit, estimates, errors)
     if offset * (degree - 1) <= 8:
         assert digits >= 10
-        assert_close(fit.coefficients["std_error"], errors, 1e-9 if noise > -10 else 1e-6)
+        assert_close(fit.coefficients["std_error"], errors, 1e-9)
 
 
 @settings(max_examples=40)

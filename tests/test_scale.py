@@ -11,6 +11,7 @@ from distributed import Client, LocalCluster
 from support import SURVEY, assert_close, assert_same_fit, noisy_line
 
 import leastwise as lw
+from leastwise.passes import threads
 from leastwise.tables import stored
 
 FORMULA = "y ~ ns(x, df=3) + z + g + a * b + gappy"
@@ -148,7 +149,10 @@ def test_rows_are_read_as_few_times_as_the_manual_says(job, expected, tmp_path, 
     assert len(passes) == expected
 
 
-def test_memory_does_not_grow_with_the_rows(tmp_path, streamed):
+def test_memory_does_not_grow_with_the_rows(tmp_path, streamed, monkeypatch):
+    # With more threads, the peak depends on how their batches happen to overlap.
+    monkeypatch.setattr(threads, "thread_count", lambda: 1)
+
     def peak(parts):
         for index in range(parts):
             noisy_line(20_000, index).write_parquet(tmp_path / f"{index}.parquet")

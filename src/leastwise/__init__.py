@@ -1,13 +1,17 @@
 """Linear regression that is right, fast and honest."""
 
-from leastwise.api.automatic import report
-from leastwise.api.fit import Fit, load
-from leastwise.api.fitting import compare, fit, fit_each
-from leastwise.api.selection import Assessment, Selection, select
-from leastwise.api.validation import Validation, cross_validate, split
-from leastwise.display.markup import to_latex, to_markdown
-from leastwise.errors import LeastwiseError
-from leastwise.tables.opening import table
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from leastwise.api.automatic import report
+    from leastwise.api.fit import Fit, load
+    from leastwise.api.fitting import compare, fit, fit_each
+    from leastwise.api.selection import Assessment, Selection, select
+    from leastwise.api.validation import Validation, cross_validate, split
+    from leastwise.display.markup import to_latex, to_markdown
+    from leastwise.errors import LeastwiseError
+    from leastwise.tables.opening import table
 
 __all__ = [
     "Assessment",
@@ -27,3 +31,29 @@ __all__ = [
     "to_latex",
     "to_markdown",
 ]
+
+# Each name is imported when it is first used, so that a plain fit starts sooner.
+_HOMES = {
+    "api.automatic": ("report",),
+    "api.fit": ("Fit", "load"),
+    "api.fitting": ("compare", "fit", "fit_each"),
+    "api.selection": ("Assessment", "Selection", "select"),
+    "api.validation": ("Validation", "cross_validate", "split"),
+    "display.markup": ("to_latex", "to_markdown"),
+    "errors": ("LeastwiseError",),
+    "tables.opening": ("table",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                return globals().setdefault(
+                    name, getattr(import_module(f"{__name__}.{home}"), name)
+                )
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,4 +1,4 @@
-"""Names for the kinds of array that the layers hand to each other."""
+"""The kinds of array that the layers hand to each other, and a hash of positions."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,3 +6,13 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
+
+
+def scrambled(positions: Indices) -> NDArray[np.uint64]:
+    """Return random bits that depend on each position alone: its SplitMix64 hash."""
+    bits = (positions + 1).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(multiplier)
+    bits ^= bits >> np.uint64(31)
+    return bits

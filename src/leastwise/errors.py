@@ -29,6 +29,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def printable(text: str) -> str:
+    """Spell out control characters, so that a user's text cannot drive the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
 def one_of(option: str, value: object, choices: Sequence[object]) -> None:
     """Refuse a value that is not among an option's choices."""
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):

@@ -16,7 +16,6 @@ from leastwise.solvers.subsets import (
     Subset,
     path_coefficients,
     search,
-    subset_coefficients,
 )
 
 HERE = Path(__file__).parent
@@ -262,4 +261,4 @@ def test_coefficients_are_least_squares_with_the_later_collinear_column_at_zero(
             :-1
         ]
         np.testing.assert_allclose(row * units, expected, rtol=1e-11)
-        np.testing.assert_allclose(subset_coefficients(problem, subset), row, rtol=1e-11)
+        np.testing.assert_allclose(path_coefficients(problem, [subset])[0], row, rtol=1e-11)

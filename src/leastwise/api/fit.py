@@ -1,4 +1,7 @@
-"""A fitted model, and all that can be asked of it."""
+"""A fitted model, and all that can be asked of it.
+
+Validation, plots and reports are imported where they are used, so that a plain fit starts sooner.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,12 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from leastwise.api import reporting, saving
+from leastwise.api import saving
 from leastwise.api.outputs import output_path
 from leastwise.api.result import Result
 from leastwise.arrays import Floats
 from leastwise.display import markup
-from leastwise.display.evidence import Evidence
 from leastwise.display.panels import Panel
 from leastwise.display.progress import watching
 from leastwise.display.summaries import fit_panel
@@ -33,11 +35,12 @@ from leastwise.passes.scan import Scan
 from leastwise.tables.opening import open_source
 from leastwise.tables.source import Source
 from leastwise.tables.writing import write_table
-from leastwise.validation import scoring, tuning
-from leastwise.validation.scores import Scores
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from leastwise.display.evidence import Evidence
+    from leastwise.validation.scores import Scores
 
 
 class Fit(Result):
@@ -121,12 +124,16 @@ class Fit(Result):
             frames = with_inputs(source, job.stream(source, Runner(progress=callback)))
             write_table(frames, None if path is None else output_path(path, source, self._source))
 
-    def score(self, data: Any, scale: str = "model") -> Scores:
+    def score(self, data: Any, scale: str = "model") -> "Scores":
         """Return `mse, rmse, mae, r_squared` on other rows, each with a `_std_error`."""
+        from leastwise.validation import scoring
+
         return scoring.score(self._model, open_source(data), scale)
 
     def path(self) -> pl.DataFrame:
         """Return a penalised fit's `strength, term, estimate, standardized` along 100 strengths."""
+        from leastwise.validation import tuning
+
         return tuning.path_table(self._model)
 
     def curve(self) -> pl.DataFrame:
@@ -134,6 +141,8 @@ class Fit(Result):
 
         The last two are null unless the strength was tuned.
         """
+        from leastwise.validation import tuning
+
         return tuning.curve_table(self._model)
 
     def test(self, *equations: str, terms: Sequence[str] | str = ()) -> FTest:
@@ -221,6 +230,8 @@ class Fit(Result):
 
         `command` is what it shows as the way to reproduce it, in place of the Python call.
         """
+        from leastwise.api import reporting
+
         output_path(path, self._source)
         return reporting.report_fit(self._evidence(data), path, command)
 
@@ -255,7 +266,9 @@ class Fit(Result):
         )
         return learn_extent(self._model, scan if scan and snapshot else self._rows(None))
 
-    def _evidence(self, data: Any = None, label: str | None = None) -> Evidence:
+    def _evidence(self, data: Any = None, label: str | None = None) -> "Evidence":
+        from leastwise.display.evidence import Evidence
+
         given = None if data is None else open_source(data)
         source = self._source if given is None else given
         return Evidence(self._model, source, lambda: self._rows(given), lambda: self._extent, label)

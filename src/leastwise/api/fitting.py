@@ -21,7 +21,6 @@ from leastwise.passes.runner import Progress, Runner
 from leastwise.passes.scan import Scan
 from leastwise.tables.opening import open_source
 from leastwise.tables.source import Source
-from leastwise.validation.tuning import fit_penalised
 
 
 def fit(
@@ -157,6 +156,8 @@ def compare(*fits: Fit, data: Any = None) -> pl.DataFrame:
 
 def _fit(text: str, scan: Scan, options: Options, source: Source) -> Fit:
     if options.penalty is not None:
+        from leastwise.validation.tuning import fit_penalised
+
         model = fit_penalised(text, scan, options)
     elif options.loss != "squared":
         from leastwise.fitting.losses import fit_robust

@@ -1,101 +1,40 @@
-"""The commands: the library's words, in the same order."""
+"""The commands: the library's words, in the same order. `command` is the line as typed."""
 
 import json
-import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import polars as pl
-import typer
-from typer.core import TyperGroup
 
 import leastwise as lw
 from leastwise.api.outputs import output_path
-from leastwise.cli.flags import (
-    CLUSTER,
-    ESTIMATOR,
-    READING,
-    ROWS,
-    TUNING,
-    Flags,
-    connected,
-    mixed_flag,
-    with_flags,
-)
-from leastwise.display.panels import Panel, printable
+from leastwise.display.panels import Panel
+from leastwise.errors import printable
 from leastwise.tables.source import Source
 
-
-class _Commands(TyperGroup):
-    """Keeps the command line as it was given, for a report to show."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        ctx.meta["command"] = shlex.join(["leastwise", *args])
-        return super().parse_args(ctx, args)
+Keywords = dict[str, Any]
 
 
-app = typer.Typer(
-    cls=_Commands,
-    help="Linear regression that is right, fast and honest.",
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-Formula = Annotated[str, typer.Argument(help='Such as "y ~ x + x^2 + g".', metavar="FORMULA")]
-Files = Annotated[
-    list[str],
-    typer.Argument(help="CSV, Parquet, Arrow or xlsx; - is standard input.", metavar="FILE..."),
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, at full precision.")]
-Save = Annotated[Path | None, typer.Option(help="Write the model to this JSON file.")]
-Report = Annotated[Path | None, typer.Option(help="Write a report to this HTML file.")]
-Scale = Annotated[str, typer.Option(help="'original' undoes a logged response.")]
-FOLDS: Flags = {
-    "folds": mixed_flag("Held-out folds; 10 by default.", "N|loo|COLUMN"),
-    "repeats": Annotated[int | None, typer.Option(help="How many times to shuffle the folds.")],
-}
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(f"leastwise {version('leastwise')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", help="Print the version.", callback=_show_version)
-    ] = False,
-) -> None:
-    """Linear regression that is right, fast and honest."""
-
-
-@app.command()
-@with_flags(options=ROWS | ESTIMATOR | TUNING, reading=READING, cluster_flags=CLUSTER)
 def fit(
-    context: typer.Context,
-    formula: Formula,
-    files: Files,
-    options: Flags,
-    reading: Flags,
-    cluster_flags: Flags,
-    errors: Annotated[str | None, typer.Option(help="classical, or HC0 to HC3.")] = None,
-    anova: Annotated[bool, typer.Option("--anova", help="Add the analysis of variance.")] = False,
-    anova_type: Annotated[int | None, typer.Option(help="1, 2 (the default) or 3.")] = None,
-    check: Annotated[bool, typer.Option("--check", help="Check the assumptions.")] = False,
-    save: Save = None,
-    report: Report = None,
-    as_json: AsJson = False,
+    command: str,
+    formula: str,
+    files: list[str],
+    fitting: Keywords,
+    reading: Keywords,
+    anova: bool = False,
+    anova_type: int | None = None,
+    check: bool = False,
+    save: Path | None = None,
+    report: Path | None = None,
+    as_json: bool = False,
+    scheduler: str | None = None,
 ) -> None:
-    """Fit a formula and print its table."""
     data = _opened(files, reading, save, report)
-    with connected(**cluster_flags) as executor:
-        result = lw.fit(formula, data, errors=errors, **options, **_running(executor))
+    with _running(scheduler) as running:
+        result = lw.fit(formula, data, **fitting, **running)
         shown, record = [str(result)], _fit_record(result)
         if anova or anova_type is not None:
             kind = 2 if anova_type is None else anova_type
@@ -110,90 +49,65 @@ def fit(
         if save is not None:
             result.save(save)
         if report is not None:
-            result.report(report, command=context.meta["command"])
+            result.report(report, command=command)
     _print(record if as_json else shown)
 
 
-@app.command()
-@with_flags(reading=READING)
 def predict(
-    model: Annotated[Path, typer.Argument(help="A file from --save.", metavar="MODEL")],
-    files: Files,
-    reading: Flags,
-    interval: Annotated[str | None, typer.Option(help="confidence or prediction.")] = None,
-    level: Annotated[float, typer.Option(help="The interval's coverage.")] = 0.95,
-    scale: Scale = "model",
-    output: Annotated[Path | None, typer.Option(help="A CSV, TSV or Parquet file.")] = None,
+    command: str,
+    model: str,
+    files: list[str],
+    predicting: Keywords,
+    reading: Keywords,
+    output: Path | None = None,
 ) -> None:
-    """Add a saved model's predictions to each row."""
     loaded, data = lw.load(model), _opened(files, reading, output)
-    if output is not None and output.exists() and output.samefile(model):
+    if output is not None and _same_file(output, Path(model)):
         raise lw.LeastwiseError(f"{output} is the model, and would be lost. Write to another file.")
     to_screen = output is None and sys.stdout.isatty()
     loaded.write_predictions(
-        data, output, interval, level, scale, sys.stderr.isatty() and not to_screen
+        data, output, **predicting, progress=sys.stderr.isatty() and not to_screen
     )
-    if scale == "original":
+    if predicting.get("scale") == "original":
         print("Note: a logged response's prediction is a median, not a mean.", file=sys.stderr)
 
 
-@app.command()
-@with_flags(options=FOLDS | ROWS | ESTIMATOR | TUNING, reading=READING, cluster_flags=CLUSTER)
 def cv(
-    formula: Formula,
-    files: Files,
-    options: Flags,
-    reading: Flags,
-    cluster_flags: Flags,
-    scale: Scale = "model",
-    as_json: AsJson = False,
+    command: str,
+    formula: str,
+    files: list[str],
+    validating: Keywords,
+    fitting: Keywords,
+    reading: Keywords,
+    as_json: bool = False,
+    scheduler: str | None = None,
 ) -> None:
-    """Score a way of fitting on held-out rows."""
-    with connected(**cluster_flags) as executor:
-        data = _opened(files, reading)
-        result = lw.cross_validate(formula, data, scale=scale, **options, **_running(executor))
+    data = _opened(files, reading)
+    with _running(scheduler) as running:
+        result = lw.cross_validate(formula, data, **validating, **fitting, **running)
     _print({"formula": formula, **_validation_record(result)} if as_json else [str(result)])
 
 
-@app.command()
-@with_flags(options=ROWS | TUNING, assessing=FOLDS, reading=READING, cluster_flags=CLUSTER)
 def select(
-    context: typer.Context,
-    formula: Formula,
-    files: Files,
-    options: Flags,
-    assessing: Flags,
-    reading: Flags,
-    cluster_flags: Flags,
-    by: Annotated[str, typer.Option(help="bic, aic, adj_r2 or cv.")] = "bic",
-    method: Annotated[
-        str, typer.Option(help="auto, exhaustive, forward, backward or stepwise.")
-    ] = "auto",
-    keep: Annotated[list[str] | None, typer.Option(help="A term to keep; repeat for more.")] = None,
-    validation: Annotated[str | None, typer.Option(help="A file that chooses the size.")] = None,
-    time_limit: Annotated[float | None, typer.Option(help="Seconds for each search.")] = None,
-    assess: Annotated[bool, typer.Option(help="Find the error of choosing this way.")] = True,
-    save: Save = None,
-    report: Report = None,
-    as_json: AsJson = False,
+    command: str,
+    formula: str,
+    files: list[str],
+    choosing: Keywords,
+    assessing: Keywords,
+    reading: Keywords,
+    validation: str | None = None,
+    no_assess: bool = False,
+    save: Path | None = None,
+    report: Path | None = None,
+    as_json: bool = False,
+    scheduler: str | None = None,
 ) -> None:
-    """Choose among a formula's terms, and score the choice on rows that took no part in it."""
-    if assessing and not assess:
-        raise lw.LeastwiseError("--folds and --repeats belong to the assessment; drop --no-assess.")
+    if assessing and no_assess:
+        raise lw.LeastwiseError(f"--{min(assessing)} belongs to the assessment; drop --no-assess.")
     data = _opened(files, reading, save, report)
     held_out = None if validation is None else _opened([validation], reading, save, report)
-    with connected(**cluster_flags) as executor:
-        choice = lw.select(
-            formula,
-            data,
-            by=by,
-            method=method,
-            keep=keep or (),
-            validation=held_out,
-            time_limit=time_limit,
-            **options,
-            **_running(executor),
-        )
+    with _running(scheduler) as running:
+        choice = lw.select(formula, data, validation=held_out, **choosing, **running)
         estimates = choice.best.coefficients.select("term", "estimate")
         shown = [str(choice), Panel("Estimates", [estimates]).as_text()]
         record = {"formula": formula, "method": choice.method, "proven": choice.proven}
@@ -202,7 +116,7 @@ def select(
             "candidates": choice.candidates,
             "ties": choice.ties,
         }
-        if assess:
+        if not no_assess:
             honest = choice.assess(**assessing)
             shown.append(str(honest))
             extras = {"optimistic": honest.optimistic, "frequencies": honest.frequencies}
@@ -210,37 +124,17 @@ def select(
         if save is not None:
             choice.best.save(save)
         if report is not None:
-            choice.report(report, command=context.meta["command"])
+            choice.report(report, command=command)
     _print(record | {"notes": choice.notes} if as_json else shown)
 
 
-@app.command()
-@with_flags(reading=READING)
-def report(
-    context: typer.Context,
-    files: Files,
-    reading: Flags,
-    target: Annotated[str, typer.Option(help="The column to predict.", metavar="COLUMN")],
-    output: Annotated[Path, typer.Option(help="The HTML file to write.")] = Path("report.html"),
-    ignore: Annotated[
-        list[str] | None, typer.Option(help="A column to leave out; repeat for more.")
-    ] = None,
-    seed: Annotated[int, typer.Option(help="Fixes the folds.")] = 0,
-) -> None:
-    """Write a report on what predicts a column. It needs no formula."""
-    written = lw.report(
-        _opened(files, reading),
-        target=target,
-        output=output,
-        ignore=ignore or (),
-        seed=seed,
-        progress=sys.stderr.isatty(),
-        command=context.meta["command"],
-    )
+def report(command: str, files: list[str], reporting: Keywords, reading: Keywords) -> None:
+    data = _opened(files, reading)
+    written = lw.report(data, **reporting, progress=sys.stderr.isatty(), command=command)
     print(f"Wrote {printable(str(written))}")
 
 
-def _opened(files: list[str], reading: Flags, *outputs: Path | None) -> Source:
+def _opened(files: list[str], reading: Keywords, *outputs: Path | None) -> Source:
     """Open the files, refusing before any work an output that would overwrite one."""
     source = lw.table(files, **reading)
     if len({output.resolve() for output in outputs if output}) < sum(map(bool, outputs)):
@@ -250,8 +144,32 @@ def _opened(files: list[str], reading: Flags, *outputs: Path | None) -> Source:
     return source
 
 
-def _running(executor: Any) -> Flags:
-    return {"executor": executor, "progress": sys.stderr.isatty()}
+def _same_file(one: Path, other: Path) -> bool:
+    one, other = one.expanduser(), other.expanduser()
+    return one.exists() and one.samefile(other)
+
+
+@contextmanager
+def _running(scheduler: str | None) -> Iterator[Keywords]:
+    """Yield the keywords that say where the work runs, and whether anyone is watching it."""
+    watched = {"progress": sys.stderr.isatty()}
+    if scheduler is None:
+        yield watched
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise lw.LeastwiseError(
+            "--scheduler needs Dask: install Leastwise with its extra 'dask'."
+        ) from None
+    try:
+        client = Client(scheduler, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as failure:
+        raise lw.LeastwiseError(
+            f"cannot reach a Dask scheduler at {scheduler!r}: {failure}"
+        ) from None
+    with client:
+        yield watched | {"executor": client}
 
 
 def _fit_record(result: lw.Fit) -> dict[str, Any]:
@@ -260,7 +178,7 @@ def _fit_record(result: lw.Fit) -> dict[str, Any]:
     }
 
 
-def _validation_record(result: lw.Validation) -> dict[str, Any]:
+def _validation_record(result: "lw.Validation") -> dict[str, Any]:
     return {
         name: getattr(result, name) for name in ("scores", "training", "by_fold", "worst", "notes")
     }

@@ -1,17 +1,16 @@
 """The process around a command: its streams, its signals and its exit status."""
 
+import gc
 import io
 import os
+import shlex
 import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-import typer
-
-from leastwise.cli.commands import app
-from leastwise.display.panels import printable
-from leastwise.errors import LeastwiseError
+from leastwise.cli.arguments import parse
+from leastwise.errors import LeastwiseError, printable
 
 _MISTAKE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
@@ -22,20 +21,27 @@ def main() -> NoReturn:
             stream.reconfigure(errors="backslashreplace")
     # Unwind as for Ctrl-C, so that no partial output is left.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(run(sys.argv[1:]))
+    # Looking for garbage among the libraries, as they load and at exit, is a fifth of a short run.
+    gc.set_threshold(50_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit status."""
     try:
-        status = app(list(arguments) or ["--help"], prog_name="leastwise", standalone_mode=False)
+        name, keywords = parse(arguments)
+        # Only now, so that --help and a mistyped flag need not wait for the libraries.
+        from leastwise.cli import commands
+
+        getattr(commands, name)(shlex.join(["leastwise", *arguments]), **keywords)
         sys.stdout.flush()
+    except SystemExit:  # after --help or --version
+        return 0
     except LeastwiseError as failure:
         return _refuse(str(failure))
-    except typer.TyperException as failure:
-        message = getattr(failure, "format_message", failure.__str__)()
-        return _refuse(f"{message.rstrip('.')}. See --help.")
-    except (KeyboardInterrupt, typer.Abort):
+    except KeyboardInterrupt:
         return _INTERRUPTED
     except MemoryError:
         return _refuse("out of memory. Use fewer columns or levels, or a larger machine.")
@@ -43,7 +49,7 @@ def run(arguments: Sequence[str]) -> int:
         # Standard output failed. Python would try to flush it again on the way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED if isinstance(failure, BrokenPipeError) else _refuse(f"{failure}.")
-    return int(status or 0)
+    return 0
 
 
 def _refuse(message: str) -> int:

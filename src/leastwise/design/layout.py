@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import product
 from typing import Any
 
@@ -45,6 +45,12 @@ class TermLayout:
     @property
     def grouped(self) -> bool:
         return self.cells > _MAX_DENSE_CELLS
+
+    @cached_property
+    def bare(self) -> str | None:
+        """The table's column, if the term is just its numbers."""
+        first, *others = self.variables
+        return first.name if isinstance(first, Name) and not others and not self.factors else None
 
 
 @dataclass(frozen=True)

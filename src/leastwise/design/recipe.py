@@ -61,9 +61,9 @@ class Recipe:
     @cached_property
     def bare(self) -> frozenset[str]:
         """The columns that enter as they are, so that a NaN in one shows in the moments."""
-        alone = [term.variables for term in self.layout.terms if not term.factors]
-        nodes = [self.formula.response, *(term[0] for term in alone if len(term) == 1)]
-        return frozenset(node.name for node in nodes if isinstance(node, Name))
+        names = {term.bare for term in self.layout.terms if term.bare is not None}
+        response = self.formula.response
+        return frozenset(names | {response.name} if isinstance(response, Name) else names)
 
     @cached_property
     def indicators(self) -> Mask:
@@ -189,6 +189,9 @@ class _Builder:
         self._codes: dict[Node, Indices] = {}
 
     def add(self, term: TermLayout, family: int) -> None:
+        if term.bare is not None:
+            self.dense.append(self.evaluator.rows.numbers(term.bare))
+            return
         numeric = [self.numeric(node) for node in term.variables if node not in term.factors]
         values = reduce(self.multiplied, numeric) if numeric else None
         if not term.factors:

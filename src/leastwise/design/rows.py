@@ -50,7 +50,9 @@ class Rows:
 
     def numbers(self, name: str) -> Floats:
         if name not in self._numbers:
-            values = as_numbers(self.batch.frame.get_column(name))
+            values = self.batch.floats.get(name)
+            if values is None:
+                values = as_numbers(self.batch.frame.get_column(name))
             values = values if self.kept is None else values[self.kept]
             if name not in self.unchecked and not (finite := np.isfinite(values)).all():
                 raise LeastwiseError(
@@ -74,6 +76,10 @@ class Screen:
             unchecked = set(unchecked) - {self.weights}
         gaps: Mask | None = None
         for name in self.required:
+            if name in batch.floats:
+                if name not in unchecked:
+                    gaps = _either(gaps, np.isnan(batch.floats[name]))
+                continue
             series = batch.frame.get_column(name)
             if series.has_nulls():
                 gaps = _either(gaps, series.is_null().to_numpy())

@@ -13,8 +13,8 @@ from matplotlib.ticker import Formatter, MaxNLocator
 from matplotlib.transforms import Bbox
 
 from leastwise.arrays import Floats
-from leastwise.display.panels import printable
 from leastwise.display.wording import amount, digits_apart
+from leastwise.errors import printable
 
 BLUE, ORANGE, GREY, PALE = "#1f6398", "#c8551b", "#707a85", "#b9c2cb"
 LINE_COLOURS = (BLUE, ORANGE, "#23856d", "#8a4f9e", "#a8800a", "#b83a5e")

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import polars as pl
 
-from leastwise.display.panels import cells, printable
-from leastwise.errors import LeastwiseError
+from leastwise.display.panels import cells
+from leastwise.errors import LeastwiseError, printable
 
 # An underscore inside a word is never emphasis.
 _MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]|$~^@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")

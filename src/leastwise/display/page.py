@@ -14,8 +14,8 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 
 from leastwise.display.canvas import SMALL, TITLE, Plot
-from leastwise.display.panels import printable
 from leastwise.display.plots import WIDTH, Sketch
+from leastwise.errors import printable
 
 # Text stays text, so that the reader's fonts set any script; and one input gives one file.
 _STYLE: Any = {

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from leastwise.errors import printable
+
 _P_FLOOR = 1e-300
 
 
@@ -39,13 +41,6 @@ class Panel:
         blocks += [f"<p><em>Note: {_escaped(note)}</em></p>" for note in self.notes]
         # The classes keep a notebook from reading $x$ in a name as mathematics.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that a user's text cannot drive the terminal."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def figure(value: float | None, digits: int = 5) -> str:

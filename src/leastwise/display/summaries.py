@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from leastwise.display.panels import Panel, figure, p_value, printable
-from leastwise.errors import counted
+from leastwise.display.panels import Panel, figure, p_value
+from leastwise.errors import counted, printable
 from leastwise.fitting.model import Model
 from leastwise.inference.summary import Statistics
 

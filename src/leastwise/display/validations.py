@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from leastwise.display.panels import Panel, figure, printable
-from leastwise.errors import counted
+from leastwise.display.panels import Panel, figure
+from leastwise.errors import counted, printable
 from leastwise.validation.crossing import Plan
 from leastwise.validation.scores import Scores
 from leastwise.validation.selection import Selected

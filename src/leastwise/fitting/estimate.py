@@ -1,5 +1,6 @@
 """From a scan to a model: sum the moments, as precisely as they turn out to need, and solve."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,10 +13,10 @@ from leastwise.fitting import notes
 from leastwise.fitting.model import Model, Spread
 from leastwise.fitting.options import Options
 from leastwise.moments import double_double as dd
-from leastwise.moments.columns import Group
+from leastwise.moments.columns import Combinations, Group
 from leastwise.moments.sums import FULL, PLAIN, Moments, at_needed_precision, totals_by
 from leastwise.passes.scan import SMALLEST, Scan, Tally, out_of_range
-from leastwise.solvers.least_squares import least_squares
+from leastwise.solvers.least_squares import least_squares, rss_is_blurred
 
 # Up to this many cells, full precision costs about a millisecond.
 _SMALL_TABLE = 50_000
@@ -42,6 +43,11 @@ def solved(text: str, scan: Scan, options: Options, moments: Moments, tally: Tal
     refuse_underflow(scan, moments)
     gram = scan.gram(moments)
     solution = least_squares(gram)
+    if rss_is_blurred(gram, solution):
+        residual = Combinations(
+            scan.recipe.layout.coding.on_raw(solution.residual), moments.scale()
+        )
+        solution = replace(solution, rss=scan.reduce(partial(_squares, scan.recipe, residual)))
     df = solution.df_residual
     spread = Spread("classical", df, solution.variance) if df else None
     told = (*notes.on_data(scan, tally), *notes.on_solution(scan.recipe, gram, solution))
@@ -65,6 +71,11 @@ def refuse_underflow(scan: Scan, moments: Moments) -> None:
         varying = (scan.reduce(partial(_sizes, scan.recipe)) > 0) & faint
         if varying.any():
             raise out_of_range(scan.recipe, int(varying.argmax()), f"below {SMALLEST:g}")
+
+
+def _squares(recipe: Recipe, residual: Combinations, rows: Rows) -> float:
+    squares = recipe.columns(rows, residual.precise).times(residual)[0] ** 2
+    return float(squares.sum() if rows.weights is None else squares @ rows.weights)
 
 
 def _sizes(recipe: Recipe, rows: Rows) -> Floats:

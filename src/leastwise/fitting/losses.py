@@ -9,9 +9,9 @@ from leastwise.fitting import notes
 from leastwise.fitting.estimate import fit_least_squares
 from leastwise.fitting.model import Model, Spread
 from leastwise.fitting.options import Options
+from leastwise.moments import blas
 from leastwise.moments import double_double as dd
 from leastwise.passes.scan import Scan
-from leastwise.passes.threads import _serial_blas
 from leastwise.robust.estimate import Estimate
 from leastwise.robust.huber import fit_huber
 from leastwise.robust.quantile import fit_quantile
@@ -26,8 +26,8 @@ def fit_robust(text: str, scan: Scan, options: Options) -> Model:
         scan = replace(scan, table=spool(scan.table))
     start = fit_least_squares(text, scan, options)
     # Between passes come many small products, for which BLAS's threads only wait on each other.
-    with _serial_blas.held():
-        name, estimate = _estimate(scan, start, options)
+    with blas.one_thread():
+        name, estimate = _estimate(scan.after(start.tally), start, options)
     solution, spread = _solution(start, estimate), None
     if estimate.covariance is not None and solution.df_residual:
         spread = Spread(name, solution.df_residual, estimate.covariance, estimate.blind)

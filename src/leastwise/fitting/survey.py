@@ -128,7 +128,8 @@ def _sample(screen: Screen, batch: Batch) -> Rows:
     if rows.unchecked:
         # Looking for NaN in the sample alone saves reading the whole batch.
         rows = rows.thinned(_SAMPLE_ROWS)
-        numeric = (name for name in screen.required if batch.frame[name].dtype.is_float())
+        types = batch.frame.schema
+        numeric = (name for name in screen.required if types[name].is_float())
         if rows and all(np.isfinite(rows.numbers(name)).all() for name in numeric):
             return rows
         rows = screen(batch)

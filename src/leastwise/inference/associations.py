@@ -9,7 +9,7 @@ from leastwise.arrays import Floats
 from leastwise.design.layout import TermLayout
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.model import Model
-from leastwise.formula.syntax import Name, names_in
+from leastwise.formula.syntax import names_in
 from leastwise.inference import summary
 from leastwise.inference.hypotheses import joint_test
 from leastwise.inference.results import ratio
@@ -34,8 +34,7 @@ class Association:
     def slope(self) -> int | None:
         """The model's column, if the variable enters once and as it is."""
         term, *others = self.terms
-        bare = term.variables == (Name(self.variable),) and not term.factors
-        return term.columns[0] if bare and not others else None
+        return term.columns[0] if term.bare is not None and not others else None
 
     @property
     def partners(self) -> list[str]:

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats, Indices, Mask
+from leastwise.arrays import Floats, Indices, Mask, scrambled
 from leastwise.design.levels import positions_among
 from leastwise.design.rows import Rows
 from leastwise.fitting.model import Model
@@ -105,11 +105,8 @@ def _values(rows: Rows, name: str, levels: pl.Series | None) -> Floats | Indices
 
 
 def _lots(positions: Indices) -> Floats:
-    """Scramble positions as SplitMix64 does, so that no period in the data meets one in ours."""
-    mixed = (positions.astype(np.uint64) + 1) * np.uint64(0x9E3779B97F4A7C15)
-    for shift, odd in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        mixed = (mixed ^ (mixed >> shift)) * np.uint64(odd)
-    return (mixed ^ (mixed >> 31)).astype(np.float64)
+    """Every so many rows would not do: the data may have a period of their own."""
+    return scrambled(positions).astype(np.float64)
 
 
 def _least(values: Floats, count: int) -> Mask:

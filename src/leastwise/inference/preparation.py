@@ -181,9 +181,10 @@ class _Filled(Table):
     def batches(self) -> Iterator[Batch]:
         for batch in self._table.batches():
             if self.held is None:
-                yield replace(batch, frame=self._filled(batch.frame))
+                yield Batch(self._filled(batch.frame), batch.start, batch.place)
             else:
-                yield replace(batch, frame=self.held.slice(batch.start, batch.frame.height))
+                frame = self.held.slice(batch.start, batch.frame.height)
+                yield Batch(frame, batch.start, batch.place)
 
     def count(self) -> int:
         return self._table.count()

@@ -13,6 +13,7 @@ from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.fitting.model import Model, Spread
 from leastwise.inference.influence import Whitening
 from leastwise.moments import double_double as dd
+from leastwise.moments.blas import products_of_rows
 from leastwise.moments.columns import Combinations, Group
 from leastwise.moments.sums import FULL, PLAIN, totals_by
 from leastwise.passes.merging import merge
@@ -26,6 +27,7 @@ def with_robust_errors(model: Model, scan: Scan) -> Model:
     options = model.options
     if model.spread is None or (options.cluster is None and options.errors not in _LEVERAGE_POWER):
         return model
+    scan = scan.after(model.tally)
     if options.cluster is None:
         spread, cause = _heteroskedastic(model, scan), "a row of leverage 1"
     else:
@@ -52,7 +54,7 @@ def _meat(whitening: Whitening, power: float, rows: Rows) -> tuple[Floats, list[
         blind = run.coordinates[:, np.flatnonzero(pinned)]
         scores = run.coordinates
         scores *= run.residuals / np.where(pinned, 1.0, 1 - run.leverages) ** power
-        parts.append((scores @ scores.T, [blind]))
+        parts.append((products_of_rows(scores, scores), [blind]))
     return reduce(merge, parts)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.arrays import Floats, Indices, Mask
+from leastwise.arrays import Floats, Indices
 from leastwise.moments import double_double as dd
 from leastwise.moments.double_double import DoubleDouble, Real
 
@@ -25,7 +25,7 @@ class Group:
     family: int
     """Groups of one family have the same codes."""
 
-    def take(self, rows: slice | Indices | Mask) -> "Group":
+    def take(self, rows: slice | Indices) -> "Group":
         values = None if self.values is None else self.values[rows]
         return Group(self.codes[rows], self.cells, values, self.family)
 
@@ -56,16 +56,13 @@ class Columns:
     def __len__(self) -> int:
         return len(self.dense[0])
 
-    def take(self, rows: slice | Indices | Mask) -> "Columns":
+    def take(self, rows: slice | Indices) -> "Columns":
         return Columns(
-            [column[rows] for column in self.dense],
+            [x[rows] for x in self.dense] if isinstance(rows, slice) else self._gathered(rows),
             self.shift,
             [group.take(rows) for group in self.groups],
             None if self.weights is None else self.weights[rows],
         )
-
-    def weighted(self, weights: Floats | None) -> "Columns":
-        return replace(self, weights=weights)
 
     def blocks(self, precise: bool, results: int = 0) -> Iterator[tuple[slice, Real]]:
         """Yield runs of rows, each as a matrix with a row for the constant and each dense column.
@@ -77,11 +74,12 @@ class Columns:
         if precise:
             most = min(MAX_PRECISE_ROWS, max(2**10, _PRECISE_BLOCK_CELLS // (width + results)))
         else:
-            most = min(2**15, max(2**11, _BLOCK_CELLS // (width + results)))
-        buffer = np.empty((width, min(most, len(self))))
-        for start in range(0, len(self), most):
-            rows = slice(start, min(start + most, len(self)))
-            block = buffer[:, : rows.stop - start]
+            most = min(2**15, max(2**12, _BLOCK_CELLS // (width + results)))
+        runs = -(-len(self) // most)
+        edges = [len(self) * run // (runs or 1) for run in range(runs + 1)]
+        buffer = np.empty(width * min(most, len(self)))
+        for rows in map(slice, edges, edges[1:]):
+            block = buffer[: width * (rows.stop - rows.start)].reshape(width, -1)
             block[0] = 1.0
             yield rows, self._fill_precisely(block, rows) if precise else self._fill(block, rows)
 
@@ -119,9 +117,17 @@ class Columns:
         ]
         return Columns(dense, np.zeros_like(self.shift), groups, self.weights)
 
+    def _gathered(self, rows: Indices) -> list[Real]:
+        # Touching one large array for the first time costs far less than touching many small ones.
+        room = np.empty((len(self.dense), len(rows)))
+        return [
+            x[rows] if isinstance(x, DoubleDouble) else x.take(rows, out=out, mode="clip")
+            for x, out in zip(self.dense, room, strict=True)
+        ]
+
     def _fill(self, block: Floats, rows: slice) -> Floats:
         for column, shift, out in zip(self.dense, self.shift, block[1:], strict=True):
-            np.subtract(dd.rounded(column)[rows], shift, out=out)
+            np.subtract(dd.rounded(column)[rows], shift, out)
         return block
 
     def _fill_precisely(self, block: Floats, rows: slice) -> DoubleDouble:

@@ -110,7 +110,12 @@ def exact_sum(a: Any, b: Any) -> DoubleDouble:
     """Knuth's sum without error."""
     total = a + b
     from_b = total - a
-    return DoubleDouble(total, (a - (total - from_b)) + (b - from_b))
+    error = total - from_b
+    if isinstance(error, np.ndarray):  # in place, which large blocks repay
+        np.subtract(a, error, error)
+        error += np.subtract(b, from_b, from_b)
+        return DoubleDouble(total, error)
+    return DoubleDouble(total, (a - error) + (b - from_b))
 
 
 def exact_product(a: Any, b: Any) -> DoubleDouble:

@@ -11,6 +11,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Indices
 from leastwise.moments import double_double as dd
+from leastwise.moments.blas import products_of_rows
 from leastwise.moments.columns import Columns, Group
 from leastwise.moments.double_double import DoubleDouble, Real
 
@@ -178,7 +179,7 @@ def _sum_block(columns: Columns, rows: slice, block: Real, precision: int) -> Mo
     if isinstance(block, DoubleDouble):
         dense: Real = _precise_products(block, precision)
     else:
-        dense = block @ block.T
+        dense = products_of_rows(block, block)
         run = max([adder.longest_run for adder in adders], default=0) / _BLAS_RUN
         rounding *= max(1.0, run) ** 0.5
         rounding += _REPEATED_ROUNDING * max(1.0, run) * _repetition(block) ** 2
@@ -190,8 +191,11 @@ def _precise_products(block: DoubleDouble, precision: int) -> DoubleDouble:
     slices = np.empty((precision + 1, width, rows))
     dd.cut(block, _PRODUCT_BITS, 1, slices)
     stacked, rest = slices[:-1].reshape(precision * width, rows), slices[-1]
-    exact = (stacked @ stacked.T).reshape(precision, width, precision, width)
-    small = (block.high - rest / 2) @ rest.T
+    exact = products_of_rows(stacked, stacked).reshape(precision, width, precision, width)
+    # The slices are spent, so the first one's memory is free.
+    middle = np.multiply(rest, -0.5, out=slices[0])
+    middle += block.high
+    small = products_of_rows(middle, rest)
     total = dd.extended(small + small.T)
     # Smallest first. Products of one order are multiples of the same unit, and add exactly.
     for order in range(2 * precision - 2, -1, -1):

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
 from typing import Any, TypeVar
@@ -105,21 +105,8 @@ def _count(piece: Table) -> int:
 
 def _reduce_piece(piece: Table, function: Callable[[Batch], Any], width: int, start: int) -> Any:
     batches = _recut(piece.batches(), width)
-    return in_tree(function(Batch(b.frame, start + b.start, b.place)) for b in batches)
+    return in_tree(function(replace(batch, start=start + batch.start)) for batch in batches)
 
 
 def _recut(batches: Iterable[Batch], width: int) -> Iterator[Batch]:
-    most = batch_rows(2 * width)
-    for batch in batches:
-        rows = batch.frame.height
-        if rows <= most:
-            yield batch
-            continue
-        step = -(-rows // -(-rows // most))
-        for start in range(0, rows, step):
-            place = partial(_place_after, batch.place, start)
-            yield Batch(batch.frame.slice(start, step), batch.start + start, place)
-
-
-def _place_after(place: Callable[[int], str], start: int, row: int) -> str:
-    return place(start + row)
+    return (part for batch in batches for part in batch.cut(batch_rows(2 * width)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -41,17 +41,23 @@ class Scan:
     recipe: Recipe
     screen: Screen
     runner: Runner
+    clean: bool = False
+    """Whether an earlier pass found no gap, so that this one need not look."""
+
+    def after(self, tally: Tally) -> "Scan":
+        """Return a scan for passes that follow at once on the one that gave this tally."""
+        return replace(self, clean=not tally.incomplete)
 
     def reduce(self, function: Callable[[Rows], Any], width: int = 0, placed: bool = False) -> Any:
         """Merge a function's results over the batches that have usable rows.
 
         A cluster's workers are sent the function, so it must not hold on to this scan.
         """
-        task = partial(_on_rows, self.screen, function)
+        task = self._on_batches(function)
         return self.runner.reduce(self.table, task, max(width, self.recipe.layout.response), placed)
 
     def stream(self, function: Callable[[Rows], T], width: int = 0) -> Iterator[T]:
-        task = partial(_on_rows, self.screen, function)
+        task = self._on_batches(function)
         results = self.runner.stream(self.table, task, max(width, self.recipe.layout.response))
         return (result for result in results if result is not None)
 
@@ -64,6 +70,10 @@ class Scan:
 
     def gram(self, moments: Moments) -> Gram:
         return self.recipe.gram(moments, weighted=self.screen.weights is not None)
+
+    def _on_batches(self, function: Callable[[Rows], T]) -> Callable[[Batch], T | None]:
+        unchecked = frozenset(self.screen.required if self.clean else ())
+        return partial(_on_rows, self.screen, unchecked, function)
 
 
 def batch_moments(
@@ -100,6 +110,8 @@ def out_of_range(recipe: Recipe, raw: int, how: str) -> LeastwiseError:
     return LeastwiseError(f"the values of {name} are {how} in size. Change the units.")
 
 
-def _on_rows(screen: Screen, function: Callable[[Rows], T], batch: Batch) -> T | None:
-    rows = screen(batch)
+def _on_rows(
+    screen: Screen, unchecked: frozenset[str], function: Callable[[Rows], T], batch: Batch
+) -> T | None:
+    rows = screen(batch, unchecked)
     return function(rows) if len(rows) else None

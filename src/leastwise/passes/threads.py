@@ -1,16 +1,15 @@
 """An ordered map on threads, with few items in memory at once."""
 
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import polars as pl
+
+from leastwise.moments import blas
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -33,7 +32,7 @@ def map_in_order(function: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
     if threads == 1:
         yield from map(function, items)
         return
-    with _serial_blas.held(), ThreadPoolExecutor(threads) as pool:
+    with blas.one_thread(), ThreadPoolExecutor(threads) as pool:
         running: deque[Future[T]] = deque()
         try:
             for item in items:
@@ -44,36 +43,3 @@ def map_in_order(function: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
                 yield running.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
-
-
-@cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-class _SerialBlas:
-    """One BLAS thread for each of ours. The setting is global, so overlapping passes share it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.holders = 0
-        self.limit: Any = None
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        with self.lock:
-            if not self.holders:
-                self.limit = _blas().limit(limits=1)
-            self.holders += 1
-        try:
-            yield
-        finally:
-            with self.lock:
-                self.holders -= 1
-                if not self.holders:
-                    self.limit.restore_original_limits()
-
-
-_serial_blas = _SerialBlas()

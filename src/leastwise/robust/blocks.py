@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from leastwise.arrays import Floats, Indices, Mask
+from leastwise.arrays import Floats, Indices, Mask, scrambled
+from leastwise.moments.blas import products_of_rows
 
 _RUN_CELLS = 2**17
 
@@ -81,7 +82,7 @@ class Block:
         raw, roots = np.zeros((size, size)), np.sqrt(weights, dtype=np.float64)
         for rows, run in self.runs():
             half = run.dense * roots[rows]
-            raw[:width, :width] += half @ half.T
+            raw[:width, :width] += products_of_rows(half, half)
         for cells, values in zip(self.cells, self.values * weights, strict=True):
             raw[:width] += [np.bincount(cells, values * column, size) for column in self.dense]
             for others, other_values in zip(self.cells, self.values, strict=True):
@@ -111,12 +112,8 @@ class Block:
 
     @cached_property
     def draws(self) -> Floats:
-        """Two independent uniform numbers for each row: the halves of its SplitMix64 hash."""
-        bits = (self.serials + 1).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-        for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-            bits ^= bits >> np.uint64(shift)
-            bits *= np.uint64(multiplier)
-        bits ^= bits >> np.uint64(31)
+        """Two independent uniform numbers for each row: the halves of its hash."""
+        bits = scrambled(self.serials)
         return (bits.view(np.uint32).reshape(-1, 2).T.astype(np.float64, order="C") + 0.5) / 2**32
 
     @property

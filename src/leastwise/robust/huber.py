@@ -89,7 +89,7 @@ class _Descent:
 
     def remaining(self, point: Point) -> float:
         """Return about how far the inliers' residuals have yet to move at this point's delta."""
-        decrement = point.step(point.delta, self.damping) @ point.pull(point.delta)
+        decrement = float(point.step(point.delta, self.damping) @ point.pull(point.delta))
         return math.sqrt(max(decrement, 0.0) / max(point.inliers, 1))
 
     def advance(self, point: Point, delta: float) -> Point:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.arrays import Floats, Indices, Mask
+from leastwise.moments import blas
 from leastwise.moments import double_double as dd
 from leastwise.moments.double_double import DoubleDouble, Real
 from leastwise.moments.factorisation import EPSILON, factorise
@@ -90,6 +91,17 @@ def least_squares(gram: Gram) -> Solution:
 
     Raise `Imprecise` if more precise moments are needed for the promised digits.
     """
+    with blas.threads_for(len(gram)):
+        return _solve(gram)
+
+
+def rss_is_blurred(gram: Gram, solution: Solution) -> bool:
+    """Tell whether a nearly perfect fit's RSS has lost promised digits among the cross-products."""
+    terms = dd.rounded(solution.residual)[:, 0] ** 2 @ dd.rounded(gram.values).diagonal()
+    return bool(0 < solution.rss * 10.0**-PROMISED_DIGITS < gram.rounding * terms)
+
+
+def _solve(gram: Gram) -> Solution:
     factors = factorise(gram)
     aliased = factors.aliased[:-1]
     kept = np.flatnonzero(~aliased)

@@ -97,14 +97,8 @@ def search(
     return Search(best, tuple(others[:_MOST_RIVALS]), method, proven)
 
 
-def subset_coefficients(problem: Problem, subset: Subset) -> Floats:
-    """Return a model's least-squares estimates, with zeros for absent and aliased columns."""
-    estimates: Floats = path_coefficients(problem, [subset])[0]
-    return estimates
-
-
 def path_coefficients(problem: Problem, subsets: Sequence[Subset]) -> Floats:
-    """Return a row of `subset_coefficients` for each model, updating one fit into the next."""
+    """Return a row of estimates for each model, 0 where absent or aliased."""
     from leastwise.solvers.subset_model import Model
 
     empty = Model(problem)

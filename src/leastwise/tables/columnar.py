@@ -9,10 +9,10 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError
 from leastwise.tables.files import File
-from leastwise.tables.frames import row_place, shifted
+from leastwise.tables.frames import row_place
 from leastwise.tables.options import Options
 from leastwise.tables.parts import HELD_BYTES, Block, Part
-from leastwise.tables.source import batch_rows
+from leastwise.tables.source import batch_rows, shifted
 
 _WINDOW_CELLS = 2**23
 PIECE_BATCHES = 8

@@ -3,8 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import pairwise
+from functools import cached_property
 
 import polars as pl
 
@@ -12,7 +11,16 @@ from leastwise.tables.files import Stamp
 from leastwise.tables.guessing import guess
 from leastwise.tables.layout import index_columns
 from leastwise.tables.readings import Reading, stored_kind
-from leastwise.tables.source import Batch, Kind, Place, Source, Table, batch_rows
+from leastwise.tables.source import (
+    Batch,
+    Kind,
+    Place,
+    Source,
+    Table,
+    batch_rows,
+    even_cuts,
+    shifted,
+)
 
 SNAPSHOT_CELLS = 100_000
 _BATCHES_PER_PIECE = 4
@@ -23,18 +31,6 @@ _USUAL_NUMBERS = frozenset({pl.Float64, pl.Float32, pl.Int64, pl.Int32})
 def row_place(row: int) -> str:
     """Name a row of a frame by its position."""
     return f"row {row}"
-
-
-def shifted(place: Place, start: int) -> Place:
-    """Return the places of the rows from `start` on."""
-    return partial(_shifted, place, start) if start else place
-
-
-def even_cuts(rows: int, most: int) -> Iterator[tuple[int, int]]:
-    """Yield the start and length of the fewest equal runs of at most `most` rows."""
-    count = -(-rows // most)
-    for start, stop in pairwise(rows * index // (count or 1) for index in range(count + 1)):
-        yield start, stop - start
 
 
 def framed(columns: Sequence[pl.Series], height: int) -> pl.DataFrame:
@@ -66,8 +62,18 @@ class FrameTable(Table):
         self._rows = batch_rows(self.width or self.frame.width)
 
     def batches(self) -> Iterator[Batch]:
-        for start, length in even_cuts(self.frame.height, self._rows):
-            yield Batch(self.frame.slice(start, length), start, shifted(self.place, start))
+        return self._whole.cut(self._rows)
+
+    @cached_property
+    def _whole(self) -> Batch:
+        floats = {
+            column.name: column.to_numpy()
+            for column in self.frame.get_columns()
+            if isinstance(column.dtype, pl.Float64)
+            and column.n_chunks() == 1
+            and not column.has_nulls()
+        }
+        return Batch(self.frame, 0, self.place, floats)
 
     def count(self) -> int:
         return self.frame.height
@@ -123,10 +129,6 @@ class FrameSource(MemorySource):
 
     def column(self, name: str, kind: Kind) -> pl.Series:
         return self.frame.get_column(name)
-
-
-def _shifted(place: Place, start: int, row: int) -> str:
-    return place(start + row)
 
 
 def _copied(frame: pl.DataFrame) -> pl.DataFrame:

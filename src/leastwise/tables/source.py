@@ -3,12 +3,15 @@
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import polars as pl
 
+from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError, did_you_mean, listed
 
 Place = Callable[[int], str]
@@ -35,6 +38,18 @@ class Batch:
     """The position of the first row in its table, from 0."""
     place: Place
     """Where a row of this batch is, for a message: 'line 212 of sales.csv', or 'row 7'."""
+    floats: Mapping[str, Floats] = field(default_factory=dict)
+    """Views of some float64 columns that have no nulls. Asking Polars for each is slower."""
+
+    def cut(self, most: int) -> Iterator["Batch"]:
+        """Yield the fewest equal runs of at most `most` rows."""
+        if 0 < self.frame.height <= most:
+            yield self
+            return
+        for start, length in even_cuts(self.frame.height, most):
+            floats = {name: values[start : start + length] for name, values in self.floats.items()}
+            frame, place = self.frame.slice(start, length), shifted(self.place, start)
+            yield Batch(frame, self.start + start, place, floats)
 
 
 class Table(ABC):
@@ -114,6 +129,22 @@ def find_column(name: str, columns: Sequence[str], owner: str) -> str:
 def batch_rows(width: int) -> int:
     """Return how many rows of `width` columns repay a batch's overhead, in bounded memory."""
     return max(2**12, min(2**17, 2**23 // max(width, 1)))
+
+
+def shifted(place: Place, start: int) -> Place:
+    """Return the places of the rows from `start` on."""
+    return partial(_shifted, place, start) if start else place
+
+
+def even_cuts(rows: int, most: int) -> Iterator[tuple[int, int]]:
+    """Yield the start and length of the fewest equal runs of at most `most` rows."""
+    count = -(-rows // most)
+    for start, stop in pairwise(rows * index // (count or 1) for index in range(count + 1)):
+        yield start, stop - start
+
+
+def _shifted(place: Place, start: int, row: int) -> str:
+    return place(start + row)
 
 
 def _folded(name: str) -> str:

@@ -10,7 +10,7 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError
 from leastwise.tables.files import Stamp
-from leastwise.tables.frames import FrameTable, even_cuts, shifted
+from leastwise.tables.frames import FrameTable
 from leastwise.tables.layout import index_columns
 from leastwise.tables.parts import HELD_BYTES, Part, read_ahead
 from leastwise.tables.settling import Plan, own_names, reconcile, settle
@@ -75,10 +75,7 @@ class StreamedTable(Table):
         done = 0
         for plan in self.plans:
             for block in read_ahead(plan.blocks()):
-                frame = plan.apply(block)
-                for start, length in even_cuts(block.height, batch_rows(self.width)):
-                    place = shifted(block.place, start)
-                    yield Batch(frame.slice(start, length), done + start, place)
+                yield from Batch(plan.apply(block), done, block.place).cut(batch_rows(self.width))
                 done += block.height
         self.verify()
         self._count = done

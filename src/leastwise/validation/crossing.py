@@ -85,7 +85,7 @@ def cross(plan: Plan, choosers: tuple[Chooser, ...] = ()) -> Outcome:
         tally = model.tally
         scorer = Scorer(scan.recipe, ByLeverage(Whitening.of(model)), plan.scale, per_fold=False)
     scorer = replace(scorer, keep_rows=scan.table.held is not None)
-    training, errors, worst, rows = scan.reduce(scorer, placed=True)
+    training, errors, worst, rows = scan.after(tally).reduce(scorer, placed=True)
     if not choosers and not any(one.n for one in errors.values()):
         raise LeastwiseError(
             "no held-out row can be predicted from the others: each has a level, or a column, of "

@@ -24,7 +24,7 @@ MAX_STORED = 50_000_000
 
 Chooser = Callable[[Batch], Mask]
 Keys = Callable[[Batch], Indices]
-"""Gives each row of a batch a cell, or a negative number to leave it out."""
+"""Gives each row of a batch a cell, or -1 to leave it out."""
 
 
 @dataclass(frozen=True)
@@ -119,13 +119,14 @@ def training_samples(
     )
 
 
-def by_cell(keys: Indices) -> Iterator[tuple[int, Indices]]:
-    """Yield each key that is not negative, with the rows that have it."""
+def by_cell(keys: Indices) -> tuple[Indices, dict[int, slice]]:
+    """Return the rows in the order of their keys, and the span of each key but -1."""
     small = keys.max(initial=0) < 2**15  # NumPy sorts 16-bit keys in linear time
     order = np.argsort(keys.astype(np.int16) if small else keys, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
-        if len(rows) and keys[rows[0]] >= 0:
-            yield int(keys[rows[0]]), rows
+    ordered = keys[order]
+    starts = np.flatnonzero(np.diff(ordered, prepend=-1)).tolist()
+    spans = map(slice, starts, [*starts[1:], len(keys)])
+    return order, dict(zip(ordered[starts].tolist(), spans, strict=False))
 
 
 def _affordable(scan: Scan, cells: int, repeats: int = 1) -> bool:
@@ -162,11 +163,13 @@ def _sum_cells(
 ) -> tuple[dict[tuple[int, int], Moments], Tally]:
     columns = recipe.columns(rows, precision > PLAIN)
     allowed = True if barred is None else ~_touching(columns, barred)
-    summed = {
-        (index, key): in_range(recipe, sum_moments(columns.take(members), precision))
-        for index, keying in enumerate(keys)
-        for key, members in by_cell(np.where(allowed, rows.among(keying(rows.batch)), -1))
-    }
+    summed = {}
+    for index, keying in enumerate(keys):
+        order, spans = by_cell(np.where(allowed, rows.among(keying(rows.batch)), -1))
+        # Gathering cell by cell would draw each column through the cache once for every cell.
+        ordered = columns.take(order)
+        for key, span in spans.items():
+            summed[index, key] = in_range(recipe, sum_moments(ordered.take(span), precision))
     return summed, Tally.of(rows)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.inference.results import number
+from leastwise.moments.blas import products_of_rows
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,9 @@ class Errors:
             )
             if weights is not None:
                 parts *= weights
-            return cls(n, len(scored) - n, centre, parts.sum(axis=1), parts @ parts.T, n)
+            return cls(
+                n, len(scored) - n, centre, parts.sum(axis=1), products_of_rows(parts, parts), n
+            )
 
     def __add__(self, other: "Errors") -> "Errors":
         if not self.n and other.n:

@@ -1,7 +1,7 @@
 """The pass that scores predictions: of held-out rows, or of new data."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, cast
 
@@ -19,6 +19,7 @@ from leastwise.inference.predictor import Predictor
 from leastwise.inference.response import way_back
 from leastwise.inference.results import frame, ratio
 from leastwise.moments import double_double as dd
+from leastwise.moments.columns import Columns
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
 from leastwise.tables.source import Source
@@ -27,6 +28,7 @@ from leastwise.validation.samples import by_cell
 from leastwise.validation.scores import Errors, Scores
 
 _WORST_ROWS = 10
+_MOST_AT_ONCE = 32
 
 HeldOut = Callable[[Rows], tuple[Floats, list[tuple[Indices, Floats]]]]
 """Gives the whole fit's residuals and, for each repeat, each row's fold and held-out residual."""
@@ -37,19 +39,38 @@ class ByFold:
     recipe: Recipe
     whole: Predictor
     folds: Sequence[Folds] = ()
-    predictors: Mapping[tuple[int, int], Predictor] | None = None
+    predictors: Mapping[tuple[int, int], Predictor] = field(default_factory=dict)
 
     def __call__(self, rows: Rows) -> tuple[Floats, list[tuple[Indices, Floats]]]:
         columns = self.recipe.columns(rows, self.whole.residual.precise)
-        repeats = []
-        for repeat, dealt in enumerate(self.folds):
-            assert self.predictors is not None
-            folds, residuals = rows.among(dealt(rows.batch)), np.empty(len(rows))
-            for fold, members in by_cell(folds):
-                predictor = self.predictors.get((repeat, fold), self.whole)
-                residuals[members] = predictor.residuals(columns.take(members))
-            repeats.append((folds, residuals))
-        return self.whole.residuals(columns), repeats
+        folds = [rows.among(dealt(rows.batch)) for dealt in self.folds]
+        everyone = [self.whole, *self.predictors.values()]
+        if 1 < len(everyone) <= _MOST_AT_ONCE and all(one.relations is None for one in everyone):
+            own, *held_out = self._at_once(columns, folds, everyone)
+        else:
+            own = self.whole.residuals(columns)
+            held_out = [self._fold_by_fold(columns, *dealt) for dealt in enumerate(folds)]
+        return own, list(zip(folds, held_out, strict=True))
+
+    def _at_once(self, columns: Columns, folds: list[Indices], everyone: list[Predictor]) -> Floats:
+        """Predict every row by every fit, and pick. For a few folds, that beats sorting rows."""
+        places = np.zeros((len(folds), self.folds[0].count), np.intp)
+        for place, key in enumerate(self.predictors, start=1):
+            places[key] = place
+        picks = np.array([np.zeros_like(folds[0]), *map(np.take, places, folds)])
+        joined = dd.joined(*(one.residual.coefficients for one in everyone))
+        residuals = np.empty(picks.shape)
+        for rows, values in columns.products(replace(self.whole.residual, coefficients=joined)):
+            residuals[:, rows] = np.take_along_axis(values, picks[:, rows], axis=0)
+        return residuals
+
+    def _fold_by_fold(self, columns: Columns, repeat: int, folds: Indices) -> Floats:
+        order, spans = by_cell(folds)
+        ordered, residuals = columns.take(order), np.empty(len(folds))
+        for fold, span in spans.items():
+            predictor = self.predictors.get((repeat, fold), self.whole)
+            residuals[order[span]] = predictor.residuals(ordered.take(span))
+        return residuals
 
 
 @dataclass(frozen=True)
@@ -100,7 +121,8 @@ class Scorer:
         errors, tables, worst = {}, [], None
         for repeat, (folds, residuals) in enumerate(repeats):
             residuals = rescaled(residuals)
-            for fold, members in by_cell(folds if self.per_fold else np.zeros_like(folds)):
+            order, spans = by_cell(folds if self.per_fold else np.zeros_like(folds))
+            for fold, members in ((fold, order[span]) for fold, span in spans.items()):
                 weights = None if rows.weights is None else rows.weights[members]
                 errors[repeat, fold] = Errors.of(baseline[members], residuals[members], weights)
             table = {"row": rows.positions, "fold": folds, "actual": actual}

@@ -13,6 +13,7 @@ from leastwise.fitting.estimate import first_precision, refuse_underflow
 from leastwise.fitting.model import Curve, Model
 from leastwise.fitting.options import Options
 from leastwise.inference.results import frame
+from leastwise.moments import blas
 from leastwise.moments import double_double as dd
 from leastwise.moments.gram import Gram
 from leastwise.passes.scan import Scan
@@ -134,4 +135,5 @@ def _strengths(options: Options, gram: Gram) -> Floats:
 
 
 def _slopes(options: Options, strengths: Floats, gram: Gram) -> Floats:
-    return penalties.path(_penalty(options), gram.centred() / gram.weight, strengths)
+    with blas.threads_for(len(gram)):
+        return penalties.path(_penalty(options), gram.centred() / gram.weight, strengths)

@@ -1,0 +1,203 @@
+"""The command line's grammar. A flag is a keyword of the library, under the same name."""
+
+import argparse
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from leastwise.errors import LeastwiseError, did_you_mean
+
+Flags = Mapping[str, Mapping[str, Any]]
+
+
+def _number_or_word(text: str) -> int | float | str:
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    return text
+
+
+def _flag(metavar: str, text: str, kind: Any = str) -> dict[str, Any]:
+    return {"metavar": metavar, "help": text, "type": kind}
+
+
+def _repeated(metavar: str, text: str) -> dict[str, Any]:
+    return {"metavar": metavar, "help": f"{text}; repeat for more", "action": "append"}
+
+
+def _switch(text: str, action: Any = "store_true") -> dict[str, Any]:
+    return {"help": text, "action": action}
+
+
+_SEED: Flags = {"seed": _flag("N", "fixes the folds; 0 by default", int)}
+_ROWS: Flags = {
+    "weights": _flag("COLUMN", "precisions"),
+    "groups": _flag("COLUMN", "labels of rows that stay together in every fold"),
+    "tuning_folds": _flag("N|loo|COLUMN", "folds for tuning; 10 by default", _number_or_word),
+    **_SEED,
+}
+_ESTIMATOR: Flags = {
+    "cluster": _flag("COLUMN", "labels of clusters, within which errors may correlate"),
+    "loss": _flag("NAME", "squared (the default), huber, absolute or quantile"),
+    "delta": _flag("X", "where Huber's loss turns linear, in the response's units", float),
+    "quantile": _flag("X", "between 0 and 1, for the quantile loss", float),
+    "penalty": _flag("NAME", "lasso, ridge or elastic-net"),
+    "strength": _flag("X|best|one-se", "of the penalty; tuned by default", _number_or_word),
+    "mix": _flag("X", "the lasso's share of an elastic net; 0.5 by default", float),
+    "standardize": _switch(
+        "penalise columns of unit deviation; on by default", argparse.BooleanOptionalAction
+    ),
+}
+_SEARCH: Flags = {
+    "by": _flag("NAME", "bic (the default), aic, adj_r2 or cv"),
+    "method": _flag("NAME", "auto (the default), exhaustive, forward, backward or stepwise"),
+    "keep": _repeated("TERM", "a term that every model has"),
+    "time_limit": _flag("SECONDS", "for each search", float),
+}
+_SCALE: Flags = {"scale": _flag("NAME", "model (the default), or original to undo a logarithm")}
+_FOLDS: Flags = {
+    "folds": _flag("N|loo|COLUMN", "held-out folds; 10 by default", _number_or_word),
+    "repeats": _flag("N", "how many times to shuffle the folds", int),
+    **_SCALE,
+}
+_READING: Flags = {
+    "separator": _flag("SIGN", "the sign between cells, or 'tab'"),
+    "decimal": _flag("SIGN", "the decimal mark"),
+    "thousands": _flag("SIGN", "the mark between thousands"),
+    "encoding": _flag("NAME", "such as cp1251"),
+    "sheet": _flag("NAME|N", "a workbook's sheet, by name or by number from 1"),
+    "missing": _repeated("CELL", "a cell that means a missing value"),
+    "header": _flag("LINE", "where the column names are, from 1", int),
+    "first_row": _flag("LINE", "where the data start", int),
+    "names": _flag("A,B,...", "column names for a file with none", lambda text: text.split(",")),
+    "dates": _flag("ORDER", "day-first or month-first"),
+    "total": _flag("drop|keep", "a last row labelled as a total"),
+}
+_RESULT: Flags = {
+    "as_json": _switch("print JSON, at full precision"),
+    "scheduler": _flag("ADDRESS", "a Dask scheduler, whose workers then read the rows"),
+}
+_FILES: Flags = {
+    "save": _flag("MODEL", "write the model to this JSON file", Path),
+    "report": _flag("FILE", "write a report to this HTML file", Path),
+}
+
+# For each command: what it does, its first argument, its own flags, and families of flags that
+# it hands on as keywords.
+_COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
+    "fit": (
+        "Fit a formula and print its table.",
+        "formula",
+        {
+            "anova": _switch("add the analysis of variance"),
+            "anova_type": _flag("N", "1, 2 (the default) or 3", int),
+            "check": _switch("check the assumptions"),
+            **_FILES,
+            **_RESULT,
+        },
+        {"fitting": {"errors": _flag("NAME", "classical, or HC0 to HC3"), **_ESTIMATOR, **_ROWS}},
+    ),
+    "predict": (
+        "Add a saved model's predictions to each row.",
+        "model",
+        {"output": _flag("FILE", "CSV, TSV or Parquet; by default, standard output", Path)},
+        {
+            "predicting": {
+                "interval": _flag("NAME", "confidence or prediction"),
+                "level": _flag("X", "the interval's coverage; 0.95 by default", float),
+                **_SCALE,
+            }
+        },
+    ),
+    "cv": (
+        "Score a way of fitting on held-out rows.",
+        "formula",
+        _RESULT,
+        {"validating": _FOLDS, "fitting": {**_ESTIMATOR, **_ROWS}},
+    ),
+    "select": (
+        "Choose among a formula's terms, and score the choice honestly.",
+        "formula",
+        {
+            "validation": _flag("FILE", "other rows, whose error chooses the size"),
+            "no_assess": _switch("do not find the error of choosing this way"),
+            **_FILES,
+            **_RESULT,
+        },
+        {"choosing": {**_SEARCH, **_ROWS}, "assessing": _FOLDS},
+    ),
+    "report": (
+        "Write a report on what predicts a column. It needs no formula.",
+        None,
+        {},
+        {
+            "reporting": {
+                "target": _flag("COLUMN", "the column to predict") | {"required": True},
+                "output": _flag("FILE", "report.html by default", Path),
+                "ignore": _repeated("COLUMN", "a column to leave out"),
+                **_SEED,
+            }
+        },
+    ),
+}
+_FIRST_ARGUMENTS = {"formula": 'such as "y ~ x + x^2 + g"', "model": "a file from --save"}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise LeastwiseError(f"{message}. See {self.prog} --help.")
+
+
+def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
+    """Return the command, and the keywords for its function: only those that were given."""
+    name = _command_name(arguments[:1] or ["--help"])
+    summary, first, own, families = _COMMANDS[name]
+    families = {**families, "reading": _READING}
+    parser = _Parser(
+        f"leastwise {name}",
+        f"%(prog)s {first.upper() + ' ' if first else ''}FILE... [options]",
+        summary,
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,
+    )
+    if first is not None:
+        parser.add_argument(first, metavar=first.upper(), help=_FIRST_ARGUMENTS[first])
+    about_files = "CSV, Parquet, Arrow or xlsx, or a folder of them; - is standard input"
+    parser.add_argument("files", metavar="FILE", nargs="+", help=about_files)
+    spellings = []
+    for title, flags in {"": own, **families}.items():
+        group = parser.add_argument_group(title) if title else parser
+        for key, settings in flags.items():
+            spellings.append(f"--{key.removeprefix('as_').replace('_', '-')}")
+            group.add_argument(spellings[-1], dest=key, **settings)
+    parsed, unknown = parser.parse_known_intermixed_args(arguments[1:])
+    if unknown:
+        hint = did_you_mean(unknown[0], spellings) or f" See {parser.prog} --help."
+        raise LeastwiseError(f"{parser.prog} has no option {unknown[0]!r}.{hint}")
+    given = vars(parsed)
+    for title, flags in families.items():
+        given[title] = {key: given.pop(key) for key in flags if key in given}
+    return name, given
+
+
+def _command_name(arguments: Sequence[str]) -> str:
+    listing = "\n".join(f"  {name:9}{summary}" for name, (summary, *_) in _COMMANDS.items())
+    parser = _Parser(
+        "leastwise",
+        "%(prog)s COMMAND ... [--help]",
+        f"Linear regression that is right, fast and honest.\n\ncommands:\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", metavar="COMMAND", choices=_COMMANDS, help=argparse.SUPPRESS)
+    parser.add_argument("--version", action="version", version=_version(arguments))
+    return str(parser.parse_args(arguments).command)
+
+
+def _version(arguments: Sequence[str]) -> str:
+    if "--version" not in arguments:
+        return ""  # looking it up would slow every start
+    from importlib.metadata import version
+
+    return f"leastwise {version('leastwise')}"
