@@ -2,7 +2,7 @@ import gzip
 import io
 import pickle
 import sys
-from datetime import date
+from datetime import date, datetime, time
 
 import polars as pl
 import pytest
@@ -22,7 +22,7 @@ def gathered(rows):
     return pl.concat(batch.frame for batch in rows.batches())
 
 
-@pytest.fixture(params=["csv", "gz", "utf-16", "stdin", "parquet", "arrow", "lazy"])
+@pytest.fixture(params=["csv", "gz", "utf-16-le", "utf-16-be", "stdin", "parquet", "arrow", "lazy"])
 def large(request, streaming, save, tmp_path, monkeypatch):
     text, path = FRAME.write_csv(), tmp_path / "data"
     if request.param == "lazy":
@@ -33,8 +33,9 @@ def large(request, streaming, save, tmp_path, monkeypatch):
     if request.param in ("parquet", "arrow"):
         (FRAME.write_parquet if request.param == "parquet" else FRAME.write_ipc)(path)
         return path
-    forms = {"csv": text, "gz": gzip.compress(text.encode()), "utf-16": text.encode("utf-16")}
-    return save(forms[request.param])
+    if request.param.startswith("utf-16"):
+        return save(f"\ufeff{text}".encode(request.param))
+    return save(text if request.param == "csv" else gzip.compress(text.encode()))
 
 
 def test_large_data_stream_whole_and_cut_alike_for_any_columns(large):
@@ -139,6 +140,21 @@ def test_parquet_parts_may_store_a_column_differently_or_in_their_folder_name(re
 def test_parts_that_disagree_are_refused_by_name(read, save, second, message):
     with pytest.raises(LeastwiseError, match=message):
         read([save("y,x\n1,2\n", "a.csv"), save(second, "b.csv")])
+
+
+def test_parts_with_times_of_day_may_have_gaps_but_no_dates(read, save):
+    times = save("y,t\n1,10:00\n", "a.csv")
+    assert read([save("y,t\n2,\n", "b.csv"), times])["t"] == [None, time(10)]
+    with pytest.raises(LeastwiseError, match=r"times of day in a\.csv, but dates in b\.csv"):
+        read([times, save("y,t\n2,2024-01-31\n", "b.csv")])
+
+
+def test_parts_may_store_moments_in_different_ways(read, save, tmp_path):
+    moments = pl.Series([datetime(2024, 1, 31, 10)], dtype=pl.Datetime("ms"))
+    in_oslo = pl.DataFrame({"d": moments.dt.replace_time_zone("Europe/Oslo")})
+    in_oslo.write_parquet(path := tmp_path / "a.parquet")
+    expected = [datetime(2024, 1, 31, 9), datetime(2024, 2, 1)]
+    assert read([path, save("d\n2024-02-01\n")])["d"] == expected
 
 
 def test_a_label_that_is_text_in_one_part_is_text_in_all(read, save):

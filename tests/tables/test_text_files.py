@@ -21,7 +21,7 @@ TWINS = {
     "decimal commas": TEXT.replace(",", ";").replace(".", ","),
     "a byte-order mark": TEXT.encode("utf-8-sig"),
     "UTF-16": TEXT.encode("utf-16"),
-    "UTF-16 with no mark": TEXT.encode("utf-16-le"),
+    "big-endian UTF-16": ("\ufeff" + TEXT).encode("utf-16-be"),
     "cp1252": TEXT.encode("cp1252"),
     "Windows line ends": TEXT.replace("\n", "\r\n"),
     "doubled returns": TEXT.replace("\n", "\r\r\n"),
@@ -79,6 +79,23 @@ def test_a_guessed_encoding_is_noted(read, save):
     assert "Windows-1252" in notes[0]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252"])
+@pytest.mark.parametrize("name", ["€5", "ÉÈ", "é"])
+def test_a_table_with_few_letters_is_decoded_as_it_was_written(read, save, name, encoding):
+    assert list(read(save(f"y,{name}\n0.93,0\n0.30,1\n".encode(encoding)))) == ["y", name]
+
+
+def test_a_last_row_that_only_sounds_like_a_total_is_an_observation(read, save):
+    assert read(save("film,y\nUp,96\nJaws,124\nTotal Recall,113\n"))["y"] == [96, 124, 113]
+
+
+def test_a_file_that_pandas_saved_twice_keeps_both_indexes(read, save):
+    source = open_source(save(",Unnamed: 0,y\n0,5,1.5\n"))
+    assert read(source) == {"y": [1.5]}
+    both = dict.fromkeys(source.index_columns, Kind.ANY)
+    assert read(source, both) == {"Unnamed: 0.1": [0], "Unnamed: 0": [5]}
+
+
 def test_quoted_cells_keep_their_separators_and_inch_marks_are_text(read, save):
     assert read(save('y,g\n1,"a,b"\n2,"say ""c"""\n3,\n'))["g"] == ["a,b", 'say "c"', None]
     assert read(save('y,g\n1,pipe 5"\n2,pipe 6"\n3,rod\n'))["g"] == ['pipe 5"', 'pipe 6"', "rod"]
@@ -107,6 +124,9 @@ REFUSED = {
     'g,y\n"a\nb",1\n\nc,2\nd,two\n': "column 'y', line 6 of data.csv: 'two' is not a number",
     'g,y\n"a\nb",1\nc,2\nd,two\n': "column 'y', line 5 of data.csv: 'two' is not a number",
     "y,g\n1,Москва\n2,Киев\n".encode("cp1251") + b"3,\x81\x8d\n": "encoding",
+    TEXT.encode("utf-16-le"): 'encoding="utf-16-le"',
+    "g,y\na,1\nb,2\nTotal sales,3\n": "line 4 of data.csv is labelled 'Total sales'",
+    "g;y\na;1,5 €\nb;2 €\nAll;3,5 €\n": "line 4 of data.csv is labelled 'All'",
     bytes(range(256)): "is not text",
     gzip.compress(TEXT.encode())[:-12]: "cannot read data.csv",
     b"\xd0\xcf\x11\xe0\xa1\xb1": "old xls workbook",

@@ -4,29 +4,39 @@ import polars as pl
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
-_YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
-_NAMED = rf"(?:\d\d?\.?[- ]{_MONTH}[a-z]*\.?|{_MONTH}[a-z]*\.? \d\d?),?[- ](?:\d{{4}}|\d\d)"
+_YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d|[0-3]\d-[0-3]\d-\d\d"
+_DAY = r"\d\d?(?:\.|st|nd|rd|th)?"
+_NAMED = rf"(?:{_DAY}[- ]{_MONTH}[a-z]*\.?|{_MONTH}[a-z]*\.? {_DAY}),?[- ](?:\d{{4}}|\d\d)"
+_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? "
 _CLOCK = r"(?:[01]?\d|2[0-3]):\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?"
 _ZONE = r"z|utc|[+-]\d\d(?::?\d\d)?"
 _MOMENT = (
-    rf"(?i)^(?<day>{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED})"
+    rf"(?i)^(?:{_WEEKDAY})?(?<day>{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED})"
     rf"(?:(?:t|,? +)(?<clock>{_CLOCK}) ?(?<zone>{_ZONE})?)?$"
 )
 DATE_LIKE = rf"{_MOMENT}|^{_CLOCK}$"
 
 
 def parse_dates(cells: pl.Series, order: str) -> pl.Series:
-    """Read dates, moments (in UTC) or times of day; all else becomes null."""
+    """Read dates or moments (in UTC); all else becomes null."""
     if cells.str.contains(r"^\d{4}-\d\d-\d\d$").all():
         return cells.str.to_date("%Y-%m-%d", strict=False)
-    if 2 * cells.str.contains(rf"(?i)^{_CLOCK}$").sum() > cells.count():
-        return cells.to_frame().select(_time(pl.first())).to_series()
     parts = cells.str.extract_groups(_MOMENT).struct.unnest()
     days = _days(parts["day"], order)
     if parts["clock"].null_count() == len(cells):
         return days
     clock = _time(pl.col("clock").fill_null("0:00"))
     return parts.select(pl.lit(days).dt.combine(clock) - _offset(pl.col("zone"))).to_series()
+
+
+def are_times(cells: pl.Series) -> bool:
+    """Tell whether most cells are a time of day alone."""
+    return 2 * cells.str.contains(rf"(?i)^{_CLOCK}$").sum() > cells.count()
+
+
+def parse_times(cells: pl.Series) -> pl.Series:
+    """Read times of day; all else becomes null."""
+    return cells.to_frame().select(_time(pl.first())).to_series()
 
 
 def date_order(cells: pl.Series) -> str | None:
@@ -46,12 +56,13 @@ def two_way_dates(cells: pl.Series) -> pl.Series:
 
 
 def _leading_numbers(cells: pl.Series) -> list[pl.Series]:
-    dates = cells.str.extract(rf"^(?:{_YEAR_LAST})\b", 0)
+    dates = cells.str.extract(rf"(?i)^(?:{_WEEKDAY})?({_YEAR_LAST})\b")
     return dates.str.extract_groups(r"^(\d+)\D(\d+)").struct.unnest().cast(pl.Int8).get_columns()
 
 
 def _days(cells: pl.Series, order: str) -> pl.Series:
-    text = cells.str.replace(rf"(?i)({_MONTH})[a-z]*", "$1").str.replace_all(r"[-/., ]+", "-")
+    text = cells.str.replace_all(rf"(?i)({_MONTH}|\d)[a-z]+", "$1")
+    text = text.str.replace_all(r"[-/., ]+", "-")
     numeric = "%d-%m" if order == "day-first" else "%m-%d"
     shapes = {r"^\d{4}": "%Y-%m-%d"}
     for start, layout in [(r"\d\d?-\d+", numeric), (r"\d+-\pL+", "%d-%b"), (r"\pL+-\d+", "%b-%d")]:

@@ -3,12 +3,12 @@
 import codecs
 import csv
 import io
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
-from functools import partial
 from typing import Any, BinaryIO
 
 from leastwise.errors import LeastwiseError
@@ -16,7 +16,6 @@ from leastwise.tables import records
 from leastwise.tables.files import File, Stamp
 from leastwise.tables.layout import (
     HEAD_ROWS,
-    Lines,
     Row,
     find_layout,
     rows_before_total,
@@ -25,8 +24,10 @@ from leastwise.tables.layout import (
 from leastwise.tables.options import Options, override
 from leastwise.tables.parts import HELD_BYTES, Block, Part, read_ahead
 from leastwise.tables.records import Splitter
+from leastwise.tables.source import file_place
 
 PIECE_BYTES = 2**26
+_ENCODINGS = ["utf_16", "utf_8", "cp1252"]  # the first that fits is taken
 _SEPARATORS = "\t;|,"  # a tie goes to the one that is least likely to stand inside a cell
 
 
@@ -75,7 +76,7 @@ class Delimited(Part):
             cells, lines, line = split
             if cells.width > 1:  # else a blank line is the only way to write a missing value
                 cells, lines = without_blank_rows(cells, lines)
-            place = partial(_place, self.name, lines)
+            place = file_place("line", self.name, lines)
             if last:
                 cells = cells.head(rows_before_total(cells, place, self.options.total))
             chosen = [cells.to_series(self._positions[name]).alias(name) for name in columns]
@@ -110,7 +111,8 @@ class Delimited(Part):
             plain = isinstance(stream, io.BufferedReader) and isinstance(self.file.content, Stamp)
         self.size = len(sample)
         if len(sample) > HELD_BYTES:
-            sample = sample[: sample.rfind(b"\n")]
+            # An even length, next to a line end, cuts no character in UTF-8 or either UTF-16.
+            sample = sample[: (sample.rfind(b"\n") + 1) // 2 * 2]
         self._encoding = codecs.lookup(self.options.encoding or _encoding(sample, self.name)).name
         if self._encoding == "cp1252" and not self.options.encoding:
             way_out = f"If its letters look wrong, use {override('encoding', 'cp1251')}."
@@ -140,7 +142,7 @@ class Delimited(Part):
                 size += len(line)
         head = [line.decode(errors="replace").removeprefix("\ufeff") for line in lines]
         if head and "\0" in head[0]:
-            raise _undecodable(self.name, self._encoding)
+            raise _undecodable(self.name, self._encoding, example="utf-16-le")
         return head
 
     def _skip_to_data(self, stream: BinaryIO) -> None:
@@ -179,23 +181,23 @@ class _Utf8(io.RawIOBase):
 
 
 def _encoding(sample: bytes, name: str) -> str:
-    # Valid UTF-8 is not put to the vote, which it can lose, and is spared a slow import.
-    with suppress(UnicodeDecodeError):
-        if "\0" not in sample.decode()[:2]:  # else it is UTF-16 with no mark
-            return "utf-8"
+    if sample.isascii():  # nothing to decode, so a plain start is spared the import
+        return "utf-8"
     from charset_normalizer import from_bytes
 
-    usual = ["utf_16", "utf_16_le", "utf_16_be"] if b"\0" in sample[:100] else ["cp1252"]
-    best = from_bytes(sample, cp_isolation=usual, threshold=1.0).best()
-    if best is None:
+    # Its ranking is made for prose, and takes a table with € or − in UTF-8 for Windows-1252.
+    fitting = from_bytes(
+        sample, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    if not fitting:
         raise _undecodable(name, "UTF-8, UTF-16 or Windows-1252")
-    return best.encoding
+    return min((match.encoding for match in fitting), key=_ENCODINGS.index)
 
 
-def _undecodable(name: str, encoding: str) -> LeastwiseError:
+def _undecodable(name: str, encoding: str, example: str = "cp1251") -> LeastwiseError:
     return LeastwiseError(
         f"{name} is not text in {encoding}. Save it as CSV, Parquet or xlsx, or state its "
-        f"encoding: {override('encoding', 'cp1251')}."
+        f"encoding: {override('encoding', example)}."
     )
 
 
@@ -230,7 +232,3 @@ def _marking_last(blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
             yield block, False
             block = following
     yield block, True
-
-
-def _place(name: str, lines: Lines, row: int) -> str:
-    return f"line {lines[row]} of {name}"

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.errors import LeastwiseError
+from leastwise.tables.categories import stated_order
 from leastwise.tables.frames import MemorySource, row_place
 from leastwise.tables.layout import refuse_repeats
 from leastwise.tables.readings import as_text, misfit
@@ -30,11 +31,12 @@ class ForeignSource(MemorySource):
 
     def __init__(self, data: Any, keys: Sequence[object], height: int | None = None) -> None:
         names = [_name(key) for key in keys]
-        refuse_repeats(names, "the data")
+        refuse_repeats(names, self.name)
         self._data, self._keys = data, dict(zip(names, keys, strict=True))
+        self._from_pandas = comes_from("pyarrow", data) and bool(data.schema.pandas_metadata)
         if height is None:
             height = next((len(data[key]) for key in keys if _is_column(data[key])), 0)
-        super().__init__(names, height, "the data")
+        super().__init__(names, height)
 
     def column(self, name: str, kind: Kind) -> pl.Series:
         values = self._data[self._keys[name]]
@@ -48,11 +50,11 @@ class ForeignSource(MemorySource):
                 f"{self.height:,}. Give every column the same length."
             )
         try:
-            return _series(name, values)
+            return _series(name, values, self._from_pandas)
         except LeastwiseError:
             if kind is not Kind.VERBATIM:
                 raise
-            return pl.Series(name, [None if _is_gap(value) else str(value) for value in values])
+            return pl.Series([None if _is_gap(value) else str(value) for value in values])
 
 
 def comes_from(package: str, value: object) -> bool:
@@ -69,9 +71,9 @@ def _is_column(values: object) -> bool:
     return isinstance(values, Sized) and not scalar
 
 
-def _series(name: str, values: Any) -> pl.Series:
+def _series(name: str, values: Any, from_pandas: bool) -> pl.Series:
     if isinstance(values, pl.Series):
-        return values.alias(name)
+        return values
     if getattr(values, "ndim", 1) != 1:
         raise LeastwiseError(
             f"column {name!r} has shape {values.shape}. Give each of its columns a name."
@@ -81,8 +83,16 @@ def _series(name: str, values: Any) -> pl.Series:
     if comes_from("pandas", values):
         return _from_pandas(name, values)
     if comes_from("pyarrow", values):
-        return pl.Series(values).alias(name)
+        return _from_arrow(values, from_pandas)
     return _from_objects(name, list(values))
+
+
+def _from_arrow(values: Any, from_pandas: bool) -> pl.Series:
+    column = pl.Series(values)
+    if column.dtype != pl.Categorical:
+        return column
+    order = stated_order(getattr(values, "chunks", [values]), from_pandas=from_pandas)
+    return column if order is None else column.cast(order)
 
 
 def _from_numpy(name: str, array: Any) -> pl.Series:
@@ -97,7 +107,7 @@ def _from_numpy(name: str, array: Any) -> pl.Series:
         dtype = np.dtype("M8[D]" if dtype == "M8[D]" else f"{dtype.kind}8[us]")
     elif dtype.kind == "f":
         dtype = np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
-    return pl.Series(name, array.astype(dtype.newbyteorder("="), copy=False))
+    return pl.Series(array.astype(dtype.newbyteorder("="), copy=False))
 
 
 def _from_pandas(name: str, values: Any) -> pl.Series:
@@ -108,7 +118,7 @@ def _from_pandas(name: str, values: Any) -> pl.Series:
     if dtype.name == "category":
         return _from_categories(name, array)
     if getattr(dtype, "storage", None) == "pyarrow":
-        return pl.Series(array.__arrow_array__()).alias(name)
+        return _from_arrow(array.__arrow_array__(), from_pandas=False)
     if hasattr(dtype, "numpy_dtype"):
         filled = array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
         return _masked(_from_numpy(name, filled), array.isna())
@@ -128,26 +138,26 @@ def _from_categories(name: str, array: Any) -> pl.Series:
     if len(set(levels)) < len(levels):
         raise LeastwiseError(f"column {name!r} has categories that are written alike. Rename them.")
     codes = _masked(pl.Series(array.codes), array.codes < 0)
-    return pl.Series(name, levels, pl.Enum(levels)).gather(codes)
+    return pl.Series(levels, dtype=pl.Enum(levels)).gather(codes)
 
 
 def _from_objects(name: str, values: list[Any]) -> pl.Series:
     types = set(map(type, values)) - {type(None)}
     if types in ({str}, {float}, {bool}, set()):
-        return pl.Series(name, values)
+        return pl.Series(values)
     values = [None if _is_gap(value) else _plain(value) for value in values]
     types = set(map(type, values)) - {type(None)}
     families = {_family(cls) for cls in types}
     if len(families) > 1 or None in families:
         raise _mixture(name, values)
     if families != {"numbers"}:
-        return pl.Series(name, values, strict=False)
+        return pl.Series(values, strict=False)
     if all(issubclass(cls, Integral) for cls in types):
-        whole = pl.Series(name, values, pl.Int64, strict=False)
+        whole = pl.Series(values, dtype=pl.Int64, strict=False)
         if whole.null_count() == values.count(None):
             return whole
     try:
-        return pl.Series(name, [None if value is None else float(value) for value in values])
+        return pl.Series([None if value is None else float(value) for value in values])
     except OverflowError:
         raise LeastwiseError(f"column {name!r} holds a number beyond 1e308. Rescale it.") from None
 

@@ -58,7 +58,9 @@ class FrameTable(Table):
 
     def __post_init__(self) -> None:
         self.held = self.frame
-        self.kinds = self.kinds or {c.name: stored_kind(c) for c in self.frame.get_columns()}
+        self.kinds = self.kinds or {
+            c.name: stored_kind(c.name, c) for c in self.frame.get_columns()
+        }
         self._rows = batch_rows(self.width or self.frame.width)
 
     def batches(self) -> Iterator[Batch]:
@@ -95,13 +97,15 @@ class FrameTable(Table):
 class MemorySource(Source):
     """Columns in memory, which are looked at only when asked for."""
 
-    def __init__(self, columns: Sequence[str], height: int, name: str) -> None:
-        self.columns, self.height, self.name = columns, height, name
+    name = "the data"
+
+    def __init__(self, columns: Sequence[str], height: int) -> None:
+        self.columns, self.height = columns, height
         self.index_columns = index_columns(columns)
 
     @abstractmethod
     def column(self, name: str, kind: Kind) -> pl.Series:
-        """Return a column, sharing its memory if possible."""
+        """Return a column's values, under any name, sharing their memory if possible."""
 
     def read(self, wanted: Mapping[str, Kind]) -> Table:
         columns, kinds, notes = [], {}, []
@@ -110,9 +114,9 @@ class MemorySource(Source):
             if kind in _TAKE_NUMBERS and type(column.dtype) in _USUAL_NUMBERS:
                 kinds[name] = Kind.NUMBER
             else:
-                reading = guess(column, Reading(kind), row_place)
+                reading = guess(column, Reading(name, kind), row_place)
                 column, kinds[name] = reading.apply(column, row_place), reading.kind
-                notes += reading.notes(name)
+                notes += reading.notes()
             columns.append(column if column.name == name else column.alias(name))
         frame = framed(columns, self.height)
         if frame.height * frame.width > SNAPSHOT_CELLS:
@@ -123,8 +127,8 @@ class MemorySource(Source):
 class FrameSource(MemorySource):
     """A Polars frame."""
 
-    def __init__(self, frame: pl.DataFrame, name: str = "the data") -> None:
-        super().__init__(frame.columns, frame.height, name)
+    def __init__(self, frame: pl.DataFrame) -> None:
+        super().__init__(frame.columns, frame.height)
         self.frame = frame.clone()
 
     def column(self, name: str, kind: Kind) -> pl.Series:

@@ -5,10 +5,10 @@ from dataclasses import replace
 import polars as pl
 
 from leastwise.errors import LeastwiseError
-from leastwise.tables.dates import DATE_LIKE, date_order, two_way_dates
+from leastwise.tables.dates import DATE_LIKE, are_times, date_order, two_way_dates
 from leastwise.tables.numerals import NUMBER_LIKE, TWO_WAYS, Notation, common_symbol, decimal_mark
-from leastwise.tables.readings import Reading, as_factor, misfit, refuse_first, stored_kind
-from leastwise.tables.source import Kind, Place
+from leastwise.tables.readings import Reading, as_factor, stored_kind
+from leastwise.tables.source import Kind, Place, nameless
 
 _UNDECIDED = (Kind.ANY, Kind.LABEL)
 # As numbers, 007 would lose its zeros, and a long identifier its last digits.
@@ -22,9 +22,11 @@ def guess(column: pl.Series, asked: Reading, place: Place) -> Reading:
     """Return how to read a column, as far as these rows of it show."""
     if asked.kind is Kind.VERBATIM:
         return asked
-    stored = stored_kind(column)
+    column, stored = nameless(column), stored_kind(asked.name, column)
     if asked.kind is Kind.TEXT:
         return asked
+    if column.dtype in (pl.Time, pl.Duration):
+        asked = replace(asked, temporal=column.dtype.base_type())
     if asked.kind in _UNDECIDED and not (asked.written and stored is Kind.TEXT):
         if asked.kind is Kind.ANY and column.dtype == pl.String:
             _refuse_numbers_in_text(column, asked, place)
@@ -44,7 +46,7 @@ def _guess_from_cells(column: pl.Series, asked: Reading, place: Place) -> Readin
         return replace(asked, kind=kind, empty=True)
     kind = _kind_of(cells, asked.kind) if asked.kind in _UNDECIDED else asked.kind
     if kind is Kind.TEXT and asked.kind is Kind.ANY:
-        _refuse_units(column, cells, place)
+        _refuse_units(column, cells, asked, place)
     reading = _with_conventions(replace(asked, kind=kind), cells)
     if asked.kind is Kind.LABEL and not reading.doubtful and not _fits(reading, cells, place):
         return replace(asked, kind=Kind.TEXT)
@@ -98,6 +100,8 @@ def _mostly(pattern: str, cells: pl.Series, distinct: pl.Series) -> bool:
 
 
 def _with_conventions(reading: Reading, cells: pl.Series) -> Reading:
+    if reading.kind is Kind.DATE and are_times(cells):
+        return replace(reading, temporal=pl.Time)
     if reading.kind is Kind.DATE:
         order = reading.order or date_order(cells)
         # Even 01/01/2024 leaves the order open for the rows to come.
@@ -113,13 +117,13 @@ def _with_conventions(reading: Reading, cells: pl.Series) -> Reading:
     return reading
 
 
-def _refuse_units(column: pl.Series, cells: pl.Series, place: Place) -> None:
+def _refuse_units(column: pl.Series, cells: pl.Series, asked: Reading, place: Place) -> None:
     """Refuse measurements such as '12.5 kg', but not a few levels such as '36 months'."""
     distinct = cells.unique()
     units = distinct.str.extract(_WITH_UNIT).drop_nulls()
     if len(units) > max(12, len(distinct) / 2) and units.n_unique() <= 3:
-        reason = f"has a unit. Remove the units, or write {as_factor(column.name)} for levels."
-        refuse_first(column, column.str.strip_chars().str.contains(_WITH_UNIT), place, reason)
+        reason = f"has a unit. Remove the units, or write {as_factor(asked.name)} for levels."
+        asked.refuse(column, column.str.strip_chars().str.contains(_WITH_UNIT), place, reason)
 
 
 def _refuse_numbers_in_text(column: pl.Series, asked: Reading, place: Place) -> None:
@@ -130,10 +134,9 @@ def _refuse_numbers_in_text(column: pl.Series, asked: Reading, place: Place) -> 
     cells = asked.present(sample).drop_nulls()
     if not _mostly(NUMBER_LIKE, cells, cells.unique()):
         return
-    way_out = f"Convert the column to numbers, or write {as_factor(column.name)} for levels."
-    words = (~column.str.strip_chars().str.contains(NUMBER_LIKE)).arg_true()
-    if len(words):
-        raise misfit(column.name, place(words[0]), column[words[0]], f"is not a number. {way_out}")
+    way_out = f"Convert the column to numbers, or write {as_factor(asked.name)} for levels."
+    if (words := ~column.str.strip_chars().str.contains(NUMBER_LIKE)).any():
+        asked.refuse(column, words, place, f"is not a number. {way_out}")
     raise LeastwiseError(
-        f"column {column.name!r} holds numbers as text, such as {cells[0]!r}. {way_out}"
+        f"column {asked.name!r} holds numbers as text, such as {cells[0]!r}. {way_out}"
     )

@@ -5,28 +5,26 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, count
 from typing import NamedTuple
 
 import polars as pl
 
 from leastwise.errors import LeastwiseError
+from leastwise.tables.numerals import Notation, common_symbol, decimal_mark
 from leastwise.tables.options import Options, override
-from leastwise.tables.source import Place
+from leastwise.tables.source import Lines, Place
 
 HEAD_ROWS = 200
 """How far down the header is looked for."""
 MAX_COLUMNS = 50_000
 
-Lines = Sequence[int] | pl.Series
-"""The line on which each row starts."""
-
 _NUMBER = re.compile(r"[-+−($€£¥ ]*[.,]?\d[-+\d.,'’:/ \xa0eE]*[)%$€£ ]*")
 _NO_VALUE = re.compile(r"(?i)|na|n/a|nan|null|[-–—.]|[-+]?inf")
 _INDEX = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|\.\.\.1")
-_TOTAL = re.compile(
-    r"(?i)((grand|sub|overall)[- ]?)?(total[se]?|totaal|sum|summe|(ins)?gesamt|итого|合计|合計)"
-    r"( général| general| geral| ?\(.*\))?[ :]*"
-)
+_SUM = "((grand|sub|overall)[- ]?)?(total[se]?|totaal|sum|summe|(ins)?gesamt|итого|合计|合計)"
+_TOTAL = re.compile(rf"(?i){_SUM}( général| general| geral| ?\(.*\))?[ :]*")
+_PERHAPS_TOTAL = re.compile(rf"(?i)({_SUM}|all|overall)\b.*|.*\b{_SUM}[ :]*")
 _AVERAGE = re.compile(r"(?i)(average|mean|median)[ :]*")
 
 
@@ -71,7 +69,7 @@ def find_layout(
     names = _names(options.names or header.cells, body, row_names)
     refuse_repeats([cell for cell in names if cell], name)
     positions = {
-        cell or f"Unnamed: {position}": position
+        cell or _unnamed(position, names): position
         for position, cell in enumerate(names)
         if cell or any(any(row.cells[position : position + 1]) for row in body)
     }
@@ -86,8 +84,8 @@ def index_columns(names: Sequence[str]) -> list[str]:
 def refuse_repeats(names: Sequence[str], owner: str) -> None:
     """Refuse two columns of one name."""
     if len(set(names)) < len(names):
-        name, count = Counter(names).most_common(1)[0]
-        raise LeastwiseError(f"{owner} has {count} columns named {name!r}. Rename all but one.")
+        name, times = Counter(names).most_common(1)[0]
+        raise LeastwiseError(f"{owner} has {times} columns named {name!r}. Rename all but one.")
 
 
 def without_blank_rows(cells: pl.DataFrame, lines: Lines) -> tuple[pl.DataFrame, Lines]:
@@ -115,7 +113,9 @@ def rows_before_total(last: pl.DataFrame, place: Place, total: str | None) -> in
     for row in reversed(range(max(rows - 20, 0), rows)):
         named = last.row(row, named=True).items()
         cells = {column: cell for column, cell in named if cell is not None and str(cell).strip()}
-        label = next((cell for column, cell in cells.items() if _sums_up(cell, last[column])), None)
+        texts = {column: cell for column, cell in cells.items() if isinstance(cell, str)}
+        upto = last.head(row + 1)
+        label = next((cell for column, cell in texts.items() if _sums_up(cell, column, upto)), None)
         if label is not None and total is None:
             raise LeastwiseError(
                 f"{place(row)} is labelled {label!r}: a total is not an observation. "
@@ -128,12 +128,24 @@ def rows_before_total(last: pl.DataFrame, place: Place, total: str | None) -> in
     return rows
 
 
-def _sums_up(cell: object, column: pl.Series) -> bool:
-    if not isinstance(cell, str):
-        return False
-    # "Mean" on other rows too is a level.
-    once = _AVERAGE.fullmatch(cell.strip()) and (column == cell).sum() == 1
-    return bool(once or _TOTAL.fullmatch(cell.strip()))
+def _sums_up(cell: str, column: str, rows: pl.DataFrame) -> bool:
+    """Tell whether a cell of the last row labels it as a summary of the others."""
+    label = cell.strip()
+    if _TOTAL.fullmatch(label):
+        return True
+    if _AVERAGE.fullmatch(label):
+        return (rows[column] == cell).sum() == 1  # "Mean" on other rows too is a level
+    # "Total sales" is a total and "Total Recall" is a film: only the numbers can tell.
+    return bool(_PERHAPS_TOTAL.fullmatch(label)) and any(map(_ends_in_sum, rows))
+
+
+def _ends_in_sum(column: pl.Series) -> bool:
+    """Tell whether the last number is as large as the sum of the others, which may be a tail."""
+    cells = column.cast(pl.String).str.strip_chars()
+    numbers = Notation(decimal_mark(cells), symbol=common_symbol(cells.drop_nulls())).parse(cells)
+    above, last = numbers.head(-1), numbers[-1]
+    several = (above > 0).sum() > 1 and not (above < 0).any()
+    return several and last is not None and bool(last >= 0.99 * float(above.sum()))
 
 
 def _header(rows: Sequence[Row], options: Options, name: str, unit: str) -> Row:
@@ -163,7 +175,7 @@ def _first_full_row(rows: Sequence[Row]) -> int:
     """Return the first row that fills the usual columns, as titles and comments do not."""
     later = rows[len(rows) // 2 :]
     filled = Counter(position for row in later for position, cell in enumerate(row.cells) if cell)
-    usual = sorted(position for position, count in filled.items() if 2 * count > len(later))
+    usual = sorted(position for position, times in filled.items() if 2 * times > len(later))
     named = usual[1:] or usual  # an index column has no name
     for index, row in enumerate(rows):
         full = all(position < len(row.cells) and row.cells[position] for position in named)
@@ -209,6 +221,13 @@ def _refuse_units_row(
             f"header. Skip it with {override('first_row', last_line + 1)}, or name the header's "
             f"{unit} with header= or --header."
         )
+
+
+def _unnamed(position: int, names: Sequence[str]) -> str:
+    """Name a column as pandas does, whose files may hold such a name from an earlier round."""
+    name = f"Unnamed: {position}"
+    candidates = chain([name], (f"{name}.{copy}" for copy in count(1)))
+    return next(candidate for candidate in candidates if candidate not in names)
 
 
 def _names(header: Sequence[str], body: Sequence[Row], row_names: bool) -> list[str]:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-_SYMBOL = r"%|[A-Z]{0,2}\p{Sc}"
+_CURRENCY = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr|zł|Kč"
+_SYMBOL = rf"%|[A-Z]{{0,2}}\p{{Sc}}|^(?:{_CURRENCY}) | (?:{_CURRENCY})$"
 _WRITTEN = rf"(?:[(+\-−–\s]|{_SYMBOL})*[.,]?\d[\d.,'’\s]*(?:[eE][+\-−]?\d+)?(?:[)\-\s]|{_SYMBOL})*"
 NUMBER_LIKE = rf"^(?:{_WRITTEN}|[+-]?(?i:inf|infinity))$"
 """What was surely meant as a number, whether or not it can be read as one."""

@@ -62,6 +62,10 @@ class Part(ABC):
         """Yield a small part's columns in as few blocks as it can."""
         return self.blocks(columns)
 
+    def notes_on(self, columns: Collection[str]) -> Sequence[str]:
+        """Return what the user must know about how the file and these columns were read."""
+        return self.notes
+
     def count(self) -> int:
         """Return the number of rows."""
         return sum(block.height for block in self.blocks([]))

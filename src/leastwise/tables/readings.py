@@ -6,10 +6,10 @@ from typing import NoReturn
 import polars as pl
 
 from leastwise.errors import LeastwiseError
-from leastwise.tables.dates import date_order, parse_dates, two_way_dates
+from leastwise.tables.dates import date_order, parse_dates, parse_times, two_way_dates
 from leastwise.tables.numerals import NUMBER_LIKE, TWO_WAYS, Notation, decimal_mark
 from leastwise.tables.options import override
-from leastwise.tables.source import Kind, Place
+from leastwise.tables.source import Kind, Place, nameless
 
 # None of these can be a number, a date or a truth value; but "Na" and "-" can be levels.
 _NO_VALUE = ["", "na", "n/a", "nan", "null", "-", "–", "—", "."]
@@ -18,7 +18,6 @@ _EMPTY: dict[Kind, pl.DataType] = {
     Kind.NUMBER: pl.Float64(),
     Kind.TEXT: pl.String(),
     Kind.BOOLEAN: pl.Boolean(),
-    Kind.DATE: pl.Date(),
 }
 
 
@@ -26,6 +25,7 @@ _EMPTY: dict[Kind, pl.DataType] = {
 class Reading:
     """How one column of one file or frame is read."""
 
+    name: str
     kind: Kind
     written: bool = False
     """Whether its text is cells of a file, to be tidied, and not values that a program made."""
@@ -34,6 +34,8 @@ class Reading:
     doubts_point: bool = False
     """Whether 1.200 needs proof that it is not 1200, as in files with semicolons."""
     order: str | None = None
+    temporal: type[pl.DataType] = pl.Datetime
+    """What a column of dates holds: Datetime (a Date is its midnight), Time or Duration."""
     guessed: bool = False
     """Whether the kind was left to the cells."""
     empty: bool = False
@@ -50,11 +52,12 @@ class Reading:
         return self.kind is Kind.NUMBER and decimal == "." and not self.notation.symbol
 
     def apply(self, column: pl.Series, place: Place) -> pl.Series:
-        """Return the column as this kind."""
+        """Return the column as this kind, and nameless."""
+        column = nameless(column)
         if self.kind is Kind.VERBATIM:
             values = column
-        elif column.null_count() == len(column) and stored_kind(column) is not self.kind:
-            values = pl.Series(dtype=_EMPTY[self.kind]).clear(len(column))
+        elif stored_kind(self.name, column) is not self.kind and not column.count():
+            values = pl.Series(dtype=_EMPTY.get(self.kind, self.temporal)).clear(len(column))
         elif self.kind is Kind.TEXT:
             values = self._text(column)
         elif self.kind is Kind.DATE:
@@ -63,11 +66,11 @@ class Reading:
             values = self._booleans(column, place)
         else:
             values = self._numbers(column, place)
-        return (values if self.dtype is None else values.cast(self.dtype)).alias(column.name)
+        return values if self.dtype is None else values.cast(self.dtype)
 
-    def notes(self, name: str) -> list[str]:
-        """Return what the user must know about reading a column this way."""
-        symbol = self.notation.symbol
+    def notes(self) -> list[str]:
+        """Return what the user must know about reading the column this way."""
+        name, symbol = self.name, self.notation.symbol.strip()
         if symbol == "%":
             return [f"Column {name!r} is in percent: 5% was read as 5."]
         return [f"The sign {symbol!r} in column {name!r} was ignored."] if symbol else []
@@ -78,8 +81,13 @@ class Reading:
         absent = cells.str.to_lowercase().is_in(_NO_VALUE)
         return cells.set(absent | cells.is_in(self.missing) if self.missing else absent, None)
 
+    def refuse(self, cells: pl.Series, wrong: pl.Series, place: Place, reason: str) -> NoReturn:
+        """Refuse the first of the cells marked as wrong."""
+        row = wrong.arg_true()[0]
+        raise misfit(self.name, place(row), as_text(cells.slice(row, 1)).item(), reason)
+
     def _text(self, column: pl.Series) -> pl.Series:
-        if stored_kind(column) is not Kind.TEXT:
+        if stored_kind(self.name, column) is not Kind.TEXT:
             column = as_text(column)
         if self.written:
             column = tidy(column)
@@ -90,9 +98,9 @@ class Reading:
         return column
 
     def _numbers(self, column: pl.Series, place: Place) -> pl.Series:
-        kind = stored_kind(column)
+        kind = stored_kind(self.name, column)
         if kind is Kind.DATE:
-            refuse_first(column, column.is_not_null(), place, "is not a number.")
+            self.refuse(column, column.is_not_null(), place, "is not a number.")
         if kind is Kind.TEXT:
             column = self._parse_numbers(column.cast(pl.String), place)
         elif kind is Kind.BOOLEAN or column.dtype.is_decimal() or column.dtype == pl.Null:
@@ -121,7 +129,7 @@ class Reading:
             rest = rest.fill_null(truth)
         if (unread := rest.is_null() & cells.is_not_null()).any():
             reason = self._why_not(cells.filter(unread).head(1), notation)
-            refuse_first(cells, unread, lambda row: place(rows[row]), reason)
+            self.refuse(cells, unread, lambda row: place(rows[row]), reason)
         return values.scatter(rows, rest)
 
     def _prove_decimal(self, column: pl.Series, place: Place) -> Notation:
@@ -132,7 +140,7 @@ class Reading:
         mark = decimal_mark(cells)
         if mark is None and (doubtful := self.two_way_numbers(cells)).any():
             way_out = f"State the decimal mark: {override('decimal', '.')}."
-            refuse_first(cells, doubtful, place, f"could have decimals or thousands. {way_out}")
+            self.refuse(cells, doubtful, place, f"could have decimals or thousands. {way_out}")
         return replace(self.notation, decimal=mark)
 
     def two_way_numbers(self, cells: pl.Series) -> pl.Series:
@@ -143,8 +151,10 @@ class Reading:
     def _why_not(self, cell: pl.Series, notation: Notation) -> str:
         if self.kind is Kind.BOOLEAN:
             return "is not true or false."
-        levels = f" For levels, write {as_factor(cell.name)}." if self.guessed else ""
+        levels = f" For levels, write {as_factor(self.name)}." if self.guessed else ""
         if cell.str.contains(NUMBER_LIKE).item():
+            if cell.str.contains(r"\(.*\)|\d *-$").item():
+                return f"may be negative. If so, write it with a minus in front.{levels}"
             mark = "comma" if notation.decimal == "," else "point"
             sign = f"the sign {notation.symbol!r}" if notation.symbol else "no unit"
             return f"is not a number like the others, with a decimal {mark} and {sign}.{levels}"
@@ -158,28 +168,33 @@ class Reading:
             return column
         values = self._numbers(column, place).cast(pl.Float64).fill_nan(None)
         if (odd := (values != 0) & (values != 1)).any():
-            refuse_first(column, odd, place, "is not true or false.")
+            self.refuse(column, odd, place, "is not true or false.")
         return values.cast(pl.Boolean)
 
     def _dates(self, column: pl.Series, place: Place) -> pl.Series:
         if column.dtype.is_temporal():
             return column
         cells = self.present(as_text(column))
-        order = self.order or date_order(cells)
-        if order is None and (doubtful := two_way_dates(cells)).any():
-            way_out = f"State the order: {override('dates', 'day-first')}."
-            refuse_first(
-                cells, doubtful, place, f"could have the day or the month first. {way_out}"
-            )
-        values = parse_dates(cells, order or "day-first")
+        if self.temporal is pl.Time:
+            values = parse_times(cells)
+            reason = "is not a time of day. Write it like 14:30."
+        else:
+            order = self.order or self._prove_order(cells, place)
+            values = parse_dates(cells, order or "day-first")
+            reason = f"is not a {f'{order} date' if order else 'date'}. Write it like 2024-01-31."
         if values.null_count() > cells.null_count():
-            what = f"{order} date" if order else "date"
-            unread = values.is_null() & cells.is_not_null()
-            refuse_first(cells, unread, place, f"is not a {what}. Write it like 2024-01-31.")
+            self.refuse(cells, values.is_null() & cells.is_not_null(), place, reason)
         return values
 
+    def _prove_order(self, cells: pl.Series, place: Place) -> str | None:
+        order = date_order(cells)
+        if order is None and (doubtful := two_way_dates(cells)).any():
+            way_out = f"State the order: {override('dates', 'day-first')}."
+            self.refuse(cells, doubtful, place, f"could have the day or the month first. {way_out}")
+        return order
 
-def stored_kind(column: pl.Series) -> Kind:
+
+def stored_kind(name: str, column: pl.Series) -> Kind:
     """Return the kind that a column's type stands for, or refuse the type."""
     dtype = column.dtype
     if dtype.is_numeric() or dtype == pl.Null:
@@ -191,7 +206,7 @@ def stored_kind(column: pl.Series) -> Kind:
     if dtype.is_temporal():
         return Kind.DATE
     raise LeastwiseError(
-        f"column {column.name!r} holds {dtype}. A model needs one number, text, truth value "
+        f"column {name!r} holds {dtype}. A model needs one number, text, truth value "
         "or date in each row."
     )
 
@@ -213,12 +228,6 @@ def tidy(cells: pl.Series) -> pl.Series:
     if cells.str.contains(r"[^ -~]").any():
         cells = cells.str.normalize("NFC").str.replace_many(["\xa0", "\0", "\r\n"], [" ", "", "\n"])
     return cells.str.strip_chars()
-
-
-def refuse_first(cells: pl.Series, wrong: pl.Series, place: Place, reason: str) -> NoReturn:
-    """Refuse the first of the cells marked as wrong."""
-    row = wrong.arg_true()[0]
-    raise misfit(cells.name, place(row), as_text(cells.slice(row, 1)).item(), reason)
 
 
 def misfit(column: str, place: str, cell: str, reason: str) -> LeastwiseError:

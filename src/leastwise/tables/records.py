@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from leastwise.errors import LeastwiseError, counted
-from leastwise.tables.layout import Lines
 from leastwise.tables.options import override
+from leastwise.tables.source import Lines
 
 BLOCK_BYTES = 2**24
 MAX_LINE = 2**22

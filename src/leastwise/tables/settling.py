@@ -12,13 +12,15 @@ from leastwise.tables.guessing import guess
 from leastwise.tables.numerals import Notation, sole_decimal_mark
 from leastwise.tables.parts import Block, Part
 from leastwise.tables.readings import Reading, as_factor
-from leastwise.tables.source import Kind, find_column
+from leastwise.tables.source import Kind, find_column, nameless
 
-_PLURALS = {
+_PLURALS: dict[object, str] = {
     Kind.NUMBER: "numbers",
     Kind.TEXT: "text",
     Kind.BOOLEAN: "true and false",
-    Kind.DATE: "dates",
+    pl.Datetime: "dates",
+    pl.Time: "times of day",
+    pl.Duration: "durations",
 }
 
 
@@ -58,7 +60,7 @@ def settle(part: Part, wanted: Mapping[str, Kind], blocks: Iterable[Block]) -> P
     for block in blocks:
         for name, column in zip(wanted, block.columns, strict=True):
             if name not in settled:
-                later = guess(column, _asked(part, wanted[name]), block.place)
+                later = guess(column, _asked(part, column.name, wanted[name]), block.place)
                 reading = _revised(plan.readings.get(name), later, wanted[name])
                 plan.readings[name], plan.stored[name] = reading, column.dtype
                 if _is_final(reading, wanted[name], column):
@@ -97,11 +99,13 @@ def reconcile(
     return {name: _agree(plans, name, asked) for name, asked in wanted.items()}
 
 
-def _asked(part: Part, kind: Kind) -> Reading:
+def _asked(part: Part, name: str, kind: Kind) -> Reading:
     options = part.options
     decimal = options.decimal or {",": ".", ".": ","}.get(options.thousands or "")
     notation = Notation(decimal, options.thousands)
-    return Reading(kind, part.written, options.missing, notation, part.doubts_point, options.dates)
+    return Reading(
+        name, kind, part.written, options.missing, notation, part.doubts_point, options.dates
+    )
 
 
 def _consult_other_columns(plan: Plan, sampled: bool) -> None:
@@ -115,7 +119,7 @@ def _consult_other_columns(plan: Plan, sampled: bool) -> None:
     if not unsettled or not plan.part.written:
         return
     block = next(iter(plan.part.blocks(plan.part.columns)))
-    cells = pl.concat(c.head(10_000).alias("") for c in block.columns if c.dtype == pl.String)
+    cells = pl.concat(nameless(c).head(10_000) for c in block.columns if c.dtype == pl.String)
     cells = cells.str.strip_chars()
     decimal, order = sole_decimal_mark(cells), date_order(cells)
     for name in unsettled:
@@ -138,18 +142,17 @@ def _informed(reading: Reading, decimal: str | None, order: str | None) -> Readi
 def _agree(plans: Sequence[Plan], name: str, asked: Kind) -> Kind:
     filled = [plan for plan in plans if not plan.readings[name].empty] or plans
     readings = [plan.readings[name] for plan in filled]
-    kinds = {reading.kind for reading in readings}
-    if len(kinds) > 1 and asked is Kind.LABEL:
+    kind, temporal = readings[0].kind, readings[0].temporal
+    if asked is Kind.LABEL and len({(how.kind, how.temporal) for how in readings}) > 1:
         kind = Kind.TEXT
     else:
         _refuse_disagreement(filled, name)
-        kind = kinds.pop()
     decimal = _sole(reading.notation.decimal for reading in readings if not reading.doubtful)
     order = _sole(reading.order for reading in readings)
-    dtype = _common_type(kind, {plan.stored[name] for plan in plans})
+    dtype = _common_type(kind, temporal(), {plan.stored[name] for plan in plans})
     for plan in plans:
         reading = _informed(plan.readings[name], decimal, order)
-        plan.readings[name] = replace(reading, kind=kind, dtype=dtype)
+        plan.readings[name] = replace(reading, kind=kind, temporal=temporal, dtype=dtype)
     return kind
 
 
@@ -158,7 +161,8 @@ def _refuse_disagreement(plans: Sequence[Plan], name: str) -> None:
     for plan in plans:
         reading = plan.readings[name]
         symbol = reading.notation.symbol
-        held = f"numbers with {symbol!r}" if symbol else _PLURALS.get(reading.kind, "")
+        sort = reading.temporal if reading.kind is Kind.DATE else reading.kind
+        held = f"numbers with {symbol!r}" if symbol else _PLURALS.get(sort, "")
         holders.setdefault(held, plan.part.name)
     if len(holders) > 1:
         (first, here), (second, there), *_ = holders.items()
@@ -173,10 +177,12 @@ def _sole(values: Iterable[str | None]) -> str | None:
     return distinct.pop() if len(distinct) == 1 else None
 
 
-def _common_type(kind: Kind, stored: set[pl.DataType]) -> pl.DataType | None:
+def _common_type(kind: Kind, temporal: pl.DataType, stored: set[pl.DataType]) -> pl.DataType | None:
     """Return the type that every part must end in, if they would differ."""
-    if len(stored) == 1 or kind in (Kind.BOOLEAN, Kind.DATE):
+    if len(stored) == 1 or kind is Kind.BOOLEAN:
         return None
+    if kind is Kind.DATE:
+        return temporal
     numeric = [dtype for dtype in stored if dtype.is_numeric()]
     if kind is Kind.TEXT or (kind is Kind.VERBATIM and len(numeric) < len(stored)):
         return pl.String()

@@ -15,6 +15,8 @@ from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError, did_you_mean, listed
 
 Place = Callable[[int], str]
+Lines = Sequence[int] | pl.Series
+"""The line on which each row starts."""
 
 
 class Kind(StrEnum):
@@ -126,9 +128,19 @@ def find_column(name: str, columns: Sequence[str], owner: str) -> str:
     return column
 
 
+def nameless(column: pl.Series) -> pl.Series:
+    """Return a column to compute with: Polars' methods take a name such as ^a$ for a pattern."""
+    return column.alias("")
+
+
 def batch_rows(width: int) -> int:
     """Return how many rows of `width` columns repay a batch's overhead, in bounded memory."""
     return max(2**12, min(2**17, 2**23 // max(width, 1)))
+
+
+def file_place(unit: str, name: str, lines: Lines) -> Place:
+    """Return places such as 'line 212 of sales.csv'; `unit` is line or row."""
+    return partial(_in_file, unit, name, lines)
 
 
 def shifted(place: Place, start: int) -> Place:
@@ -141,6 +153,10 @@ def even_cuts(rows: int, most: int) -> Iterator[tuple[int, int]]:
     count = -(-rows // most)
     for start, stop in pairwise(rows * index // (count or 1) for index in range(count + 1)):
         yield start, stop - start
+
+
+def _in_file(unit: str, name: str, lines: Lines, row: int) -> str:
+    return f"{unit} {lines[row]} of {name}"
 
 
 def _shifted(place: Place, start: int, row: int) -> str:

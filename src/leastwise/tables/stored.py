@@ -33,8 +33,7 @@ class StoredSource(Source):
     def read(self, wanted: Mapping[str, Kind]) -> Table:
         for name in wanted:
             self.find(name)
-        for stamp in _stamps(self.parts):
-            stamp.verify()
+        _verify(self.parts)
         if sum(part.size for part in self.parts) <= HELD_BYTES:
             return self._hold(wanted)
         plans = [settle(part, wanted, part.blocks(_own(part, wanted))) for part in self.parts]
@@ -93,10 +92,7 @@ class StreamedTable(Table):
         ]
 
     def verify(self) -> bool:
-        parts = [plan.part for plan in self.plans]
-        for stamp in _stamps(parts):
-            stamp.verify()
-        return all(part.file is not None for part in parts)
+        return _verify([plan.part for plan in self.plans])
 
 
 def _own(part: Part, wanted: Mapping[str, Kind]) -> list[str]:
@@ -107,10 +103,16 @@ def _stamps(parts: Sequence[Part]) -> list[Stamp]:
     return [p.file.content for p in parts if p.file and isinstance(p.file.content, Stamp)]
 
 
+def _verify(parts: Sequence[Part]) -> bool:
+    for stamp in _stamps(parts):
+        stamp.verify()
+    return all(part.file is not None for part in parts)
+
+
 def _notes(plans: Sequence[Plan]) -> list[str]:
-    notes = [note for plan in plans for note in plan.part.notes]
+    notes = [note for plan in plans for note in plan.part.notes_on(plan.columns.values())]
     for plan in plans:
-        notes += [note for name, how in plan.readings.items() for note in how.notes(name)]
+        notes += [note for how in plan.readings.values() for note in how.notes()]
     return list(dict.fromkeys(notes))
 
 

@@ -15,7 +15,6 @@ from leastwise.errors import LeastwiseError, listed
 from leastwise.tables.files import File
 from leastwise.tables.layout import (
     HEAD_ROWS,
-    Lines,
     Row,
     find_layout,
     rows_before_total,
@@ -25,6 +24,7 @@ from leastwise.tables.numerals import TWO_WAYS
 from leastwise.tables.options import Options, override
 from leastwise.tables.parts import Block, Part
 from leastwise.tables.readings import as_text
+from leastwise.tables.source import file_place
 
 MAX_UNPACKED = 2**28
 MAX_CELLS = 20_000_000
@@ -67,7 +67,7 @@ class Sheet(Part):
             raise LeastwiseError(f"{layout.width} names were given for {text.width} columns.")
         first = layout.first_line
         body, lines = without_blank_rows(text[first - 1 :], range(first, text.height + 1))
-        self._place = partial(_place, self.name, lines)
+        self._place = file_place("row", self.name, lines)
         self._height = rows_before_total(body, self._place, options.total)
         kept = pl.Series(lines, dtype=pl.Int64).head(self._height) - 1
         self._columns = {
@@ -191,7 +191,3 @@ def _typed(text: pl.Series, numbers: pl.Series) -> pl.Series:
 
 def _too_large(name: str, fault: str) -> LeastwiseError:
     return LeastwiseError(f"{name} {fault}, the limit for a workbook. Save the table as CSV.")
-
-
-def _place(name: str, lines: Lines, row: int) -> str:
-    return f"row {lines[row]} of {name}"

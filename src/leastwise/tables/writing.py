@@ -12,6 +12,7 @@ from typing import BinaryIO
 import polars as pl
 
 from leastwise.errors import LeastwiseError
+from leastwise.tables.source import nameless
 
 _SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
@@ -61,15 +62,17 @@ def _write_text(frames: Iterable[pl.DataFrame], stream: BinaryIO, separator: str
         if index == 0:
             header = _defused(pl.Series(frame.columns)).to_frame().transpose()
             stream.write(header.write_csv(include_header=False, separator=separator).encode())
-        cells = pl.DataFrame({column.name: _writable(column) for column in frame})
+        cells = pl.DataFrame(
+            {column.name: _writable(column.name, nameless(column)) for column in frame}
+        )
         stream.write(cells.write_csv(include_header=False, separator=separator).encode())
     stream.flush()
 
 
-def _writable(column: pl.Series) -> pl.Series:
+def _writable(name: str, column: pl.Series) -> pl.Series:
     dtype = column.dtype
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
-        raise LeastwiseError(f"CSV cannot hold column {column.name!r} ({dtype}). Write .parquet.")
+        raise LeastwiseError(f"CSV cannot hold column {name!r} ({dtype}). Write .parquet.")
     if dtype == pl.Duration:
         return column.dt.to_string()
     is_text = dtype in (pl.String, pl.Categorical, pl.Enum)
@@ -91,7 +94,7 @@ def _write_parquet(frames: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
     def produce(*_: object) -> Iterator[pl.DataFrame]:
         # Polars would wrap our own failures in one of its own.
         try:
-            yield from (frame.cast(first.schema) for frame in chain([first], frames))
+            yield from chain([first], frames)
         except BaseException as failure:
             failures.append(failure)
 
