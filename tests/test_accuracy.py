@@ -60,10 +60,8 @@ def test_polynomials_match_exact_fractions_to_the_digits_claimed(
     assume(fit.coefficients["estimate"].null_count() == 0 and fit.statistics.rss > 0)
     powers = [[Fraction(v) ** k for v in x] for k in range(1, degree + 1)]
     estimates, errors = exact_least_squares([[1] * 25, z, *powers], data["y"], list(data["w"]))
-    digits = assert_vouched(fit, estimates, errors)
-    if offset * (degree - 1) <= 8:
-        assert digits >= 10
-        assert_close(fit.coefficients["std_error"], errors, 1e-9)
+    assert assert_vouched(fit, estimates, errors) >= 10
+    assert_close(fit.coefficients["std_error"], errors, 1e-9)
 
 
 @settings(max_examples=40)
@@ -261,3 +259,45 @@ def test_dates_and_times_are_days_since_1970():
     assert_close(lw.fit("y ~ day", data).coefficients["estimate"], [0, 2], abs=1e-12)
     assert_close(lw.fit("y ~ noon", data).coefficients["estimate"], [-1, 2])
     assert_close(lw.fit('y ~ I(day > "1970-06-01")', data).coefficients["estimate"], [5, 725])
+
+
+@pytest.mark.parametrize("stored", [pl.Datetime("us"), pl.Datetime("ns"), pl.Int64, pl.UInt64])
+def test_times_and_long_integers_keep_the_digits_that_float64_would_lose(stored, route):
+    ticks = 1_700_000_000_000_000_000 // (1000 if stored == pl.Datetime("us") else 1)
+    ticks += np.arange(60) * 1_000_001
+    per_day = {pl.Datetime("us"): 864 * 10**8, pl.Datetime("ns"): 864 * 10**11}.get(stored, 1)
+    y = np.arange(60) + np.random.default_rng(0).normal(size=60) / 1000
+    fit = lw.fit("y ~ t", pl.DataFrame({"t": pl.Series(ticks).cast(stored), "y": y}))
+    days = [Fraction(tick, per_day) for tick in ticks.tolist()]
+    assert assert_vouched(fit, *exact_least_squares([[1] * 60, days], y)) >= 10
+
+
+@pytest.mark.parametrize("penalty", ["ridge", "lasso", "elastic-net"])
+def test_a_penalised_fit_keeps_its_digits_on_a_raw_cubic_in_years(penalty, route):
+    rng = np.random.default_rng(0)
+    year = rng.integers(1990, 2021, 200).tolist()
+    y = ((np.array(year) - 2005) / 10) ** 3 + rng.normal(size=200) / 20
+    data, strength = {"year": year, "y": y}, 1e-12 if penalty == "ridge" else 1e-8
+    fit = lw.fit("y ~ year + year^2 + year^3", data, penalty=penalty, strength=strength)
+    found = fit.coefficients["estimate"].to_numpy()[1:]
+    with mpmath.workdps(60):
+        columns = [[mpmath.mpf(v) ** k for v in year] for k in (1, 2, 3)] + [[*map(mpmath.mpf, y)]]
+        centred = mpmath.matrix([[v - sum(c) / 200 for v in c] for c in columns])
+        covariance = centred * centred.T / 200
+        sd = [mpmath.sqrt(covariance[j, j]) for j in range(4)]
+        l1, l2 = {"ridge": (0, 1), "lasso": (1, 0), "elastic-net": (0.5, 0.5 / sd[3])}[penalty]
+        active, strength = np.flatnonzero(found).tolist(), mpmath.mpf(strength)
+        left = [[covariance[i, j] * (1 + (i == j) * strength * l2) for j in active] for i in active]
+        right = [covariance[i, 3] - strength * l1 * sd[i] * np.sign(found[i]) for i in active]
+        assert_close(found[active], [*mpmath.lu_solve(left, right)], 1e-10)
+    assert_close(fit.statistics.rss, 200 * fit.score(data).mse)
+
+
+def test_a_path_that_cannot_reach_least_squares_says_so():
+    rng = np.random.default_rng(0)
+    year = rng.integers(1990, 2021, 500)
+    data = {"year": year, "y": ((year - 2005) / 10) ** 4 + rng.normal(size=500) / 20}
+    raw, centred = (
+        lw.fit(f"y ~ poly(year, 4, raw={raw})", data, penalty="ridge") for raw in ("TRUE", "FALSE")
+    )
+    assert ["weakest strength" in " ".join(fit.notes) for fit in (raw, centred)] == [True, False]

@@ -191,3 +191,22 @@ def test_no_estimator_ignores_weights_or_an_offset(estimator):
 def test_an_option_that_would_be_ignored_is_refused(options):
     with pytest.raises(lw.LeastwiseError, match="|".join(options)):
         lw.fit("y ~ x", SURVEY, **options)
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda: lw.cross_validate("y ~ x", SURVEY, folds=np.arange(240) % 5),
+        lambda: lw.fit("y ~ x", SURVEY, penalty="lasso", strength=np.array([1.0, 2.0])),
+        lambda: lw.fit("y ~ x", SURVEY, penalty="lasso", tuning_folds=np.arange(240) % 5),
+        lambda: lw.fit("y ~ x", SURVEY).effects(["x"]),
+        lambda: lw.fit("y ~ x", SURVEY).test(terms=[1]),
+        lambda: lw.fit("y ~ x", SURVEY).test(terms=1),
+        lambda: lw.select("y ~ x", SURVEY).assess(np.arange(240) % 5),
+        lambda: lw.split(SURVEY, groups=3),
+        lambda: lw.fit_each(None, "~ x", SURVEY),
+    ],
+)
+def test_a_value_of_the_wrong_type_is_refused(mistake):
+    with pytest.raises(lw.LeastwiseError):
+        mistake()

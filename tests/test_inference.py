@@ -242,3 +242,18 @@ def test_rows_that_have_changed_are_refused(tmp_path):
     arrays["y"][5] += 1
     with pytest.raises(lw.LeastwiseError, match="changed"):
         fit.check()
+
+
+def test_a_coefficient_is_found_whatever_the_spacing_in_its_name():
+    fit = lw.fit("y ~ poly(z, 2) + I(x + u)", SURVEY)
+    squares = fit.coefficients["statistic"][2:] ** 2
+    assert_close([fit.test("poly(z,2)[2]=0").f, fit.test("I(x+u)").f], squares)
+
+
+def test_the_first_prediction_says_why_it_needs_a_large_training_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("leastwise.tables.stored.HELD_BYTES", 0)
+    SURVEY.write_parquet(path := tmp_path / "rows.parquet")
+    fit = lw.fit("y ~ x", path)
+    path.unlink()
+    with pytest.raises(lw.LeastwiseError, match="save the model first"):
+        fit.predict({"x": [1]})

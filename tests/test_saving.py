@@ -55,6 +55,24 @@ def test_a_file_of_format_version_1_opens_whole():
     assert_close(old.influence(SURVEY), fit.influence(), 1e-8)
 
 
+OTHER_KINDS = {
+    "huber": lambda: lw.fit("y ~ x + b + I(2 * x)", SURVEY, loss="huber"),
+    "quantile": lambda: lw.fit("y ~ x + z", SURVEY, loss="quantile", quantile=0.3, weights="w"),
+    "lasso": lambda: lw.fit("y ~ x + z + b", SURVEY, penalty="lasso"),
+    "selected": lambda: lw.select("y ~ x + z + a * b + gappy", SURVEY).best,
+}
+
+
+@pytest.mark.parametrize("kind", OTHER_KINDS)
+def test_other_kinds_of_model_in_format_version_1_open_whole(kind):
+    old, fit = lw.load(TESTS / "saved" / f"version-1-{kind}.json"), OTHER_KINDS[kind]()
+    assert str(old) == str(fit)
+    assert_close(old.predict(SURVEY), fit.predict(SURVEY), 1e-8)
+    assert_close(old.influence(SURVEY)["fitted"], fit.influence()["fitted"], 1e-8)
+    if kind == "lasso":
+        assert_close(old.curve(), fit.curve())
+
+
 def test_a_saved_model_does_not_grow_with_its_rows(tmp_path):
     for name, rows in [
         ("few", SURVEY),

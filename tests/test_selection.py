@@ -162,3 +162,14 @@ def test_forward_search_works_with_more_columns_than_rows():
     table = lw.select("y ~ .", data, method="forward").candidates
     assert table["terms"][1].to_list() == ["x0"]
     assert_close(table["rss"][5], fitted(table["terms"][5], data).statistics.rss)
+
+
+def test_an_assessment_takes_fewer_folds_where_groups_are_few():
+    assessed = lw.select("y ~ x + z", SURVEY, groups="b").assess(repeats=1)
+    assert sorted(assessed.by_fold["n"]) == sorted(SURVEY["b"].value_counts()["count"])
+
+
+def test_each_candidates_formula_fits_it_again():
+    candidates = lw.select("y ~ x + C(stars) + a * z + offset(u)", SURVEY).candidates
+    refits = [lw.fit(formula, SURVEY).statistics.rss for formula in candidates["formula"]]
+    assert_close(candidates["rss"], refits)

@@ -92,3 +92,24 @@ def test_a_huber_fit_that_does_not_converge_is_an_error(problem, monkeypatch):
     monkeypatch.setattr(huber, "_MAX_STEPS", 2)
     with pytest.raises(lw.LeastwiseError, match="did not converge"):
         lw.fit("y ~ a", problem("plain", 50)[0], loss="huber")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_mostly_zero_response_gets_no_errors_made_of_rounding(seed):
+    rng = np.random.default_rng(seed)
+    x, g = rng.normal(size=2000), rng.choice(list("abcdefghijkl"), 2000)
+    y = np.where(rng.random(2000) < 0.7, 0, np.exp(1 + x + rng.normal(size=2000)))
+    fit = lw.fit("y ~ x + g", {"x": x, "y": y, "g": g}, loss="huber")
+    assert (fit.statistics.scale, fit.coefficients["p_value"].count()) == (0, 0)
+    assert "exactly on the fit" in fit.notes[-1]
+
+
+@pytest.mark.parametrize("delta", [0.01, 0.1, 0.3])
+def test_intervals_under_a_small_delta_cover_or_are_withheld(delta):
+    missed = 0
+    for seed in range(40):
+        columns = np.random.default_rng(seed).normal(size=(4, 200))
+        fit = lw.fit("y ~ .", dict(zip("abcy", columns, strict=True)), loss="huber", delta=delta)
+        missed += (fit.coefficients["p_value"] < 0.05).sum()
+        assert fit.coefficients["p_value"].count() or "too few rows lie" in fit.notes[-1]
+    assert missed <= 0.1 * 160

@@ -3,7 +3,7 @@
 Validation, plots and reports are imported where they are used, so that a plain fit starts sooner.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -147,8 +147,12 @@ class Fit(Result):
 
     def test(self, *equations: str, terms: Sequence[str] | str = ()) -> FTest:
         """Test jointly that equations such as "2*X + r = 1" hold, and that `terms` are all zero."""
+        several = isinstance(terms, Iterable) and not isinstance(terms, str)
+        named: list[Any] = list(terms) if several else [terms]
         return hypotheses.joint_test(
-            self._model, equations, [terms] if isinstance(terms, str) else terms
+            self._model,
+            equations,
+            named,
         )
 
     def anova(self, type: int = 2) -> pl.DataFrame:
@@ -264,7 +268,13 @@ class Fit(Result):
         snapshot = (
             scan is not None and scan.table.held is not None and self._source and self._source.paths
         )
-        return learn_extent(self._model, scan if scan and snapshot else self._rows(None))
+        try:
+            return learn_extent(self._model, scan if scan and snapshot else self._rows(None))
+        except LeastwiseError as failure:
+            raise LeastwiseError(
+                "the first prediction, or saving, reads the training rows once more to learn "
+                f"their range, but {failure} To move or change them, save the model first."
+            ) from None
 
     def _evidence(self, data: Any = None, label: str | None = None) -> "Evidence":
         from leastwise.display.evidence import Evidence

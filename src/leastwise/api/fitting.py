@@ -1,6 +1,6 @@
 """The calls that fit models, and compare them."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import polars as pl
@@ -116,6 +116,7 @@ def fit_each(
     """
     if (
         isinstance(responses, str)
+        or not isinstance(responses, Sized)
         or not len(responses)
         or not all(isinstance(r, str) for r in responses)
     ):

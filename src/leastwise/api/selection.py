@@ -94,7 +94,7 @@ class Selection(Result):
     def candidates(self) -> pl.DataFrame:
         """The best model of each size: `size, terms, rss, aic, bic, r_squared, adj_r_squared`.
 
-        Where held-out rows chose the size, also `validation_mse` and its `std_error`.
+        Also its `formula` and, where held-out rows chose the size, `validation_mse, std_error`.
         """
         return self._selected.candidates()
 
@@ -124,14 +124,15 @@ class Selection(Result):
 
     def assess(
         self,
-        folds: int | str = 10,
+        folds: int | str | None = None,
         repeats: int | None = None,
         seed: int | None = None,
         scale: str = "model",
     ) -> Assessment:
         """Repeat the whole choice without each fold, to find the error to expect from it.
 
-        The keywords are those of `cross_validate`. Up to 1,000 rows, `repeats` is 20 by default.
+        The keywords are those of `cross_validate`. By default there are 10 folds, or as many as
+        the rows or groups allow, and up to 1,000 rows there are 20 repeats.
         """
         selected = self._selected
         scan = replace(selected.sample.scan, runner=self.best._rows(None).runner)

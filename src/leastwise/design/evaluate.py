@@ -99,9 +99,12 @@ class Evaluator:
         if kind_of(node, self.kinds) is Kind.TEXT:
             raise self._not_numbers(node)
         if isinstance(node, Name):
-            return self.rows.numbers(node.name)
+            return self.column(node.name)
         with np.errstate(all="ignore"):
             return self.finite(self._compute(node), node)
+
+    def column(self, name: str) -> Real:
+        return self.rows.exact_numbers(name) if self.precise else self.rows.numbers(name)
 
     def labels(self, node: Node) -> pl.Series:
         """Return values that are to be taken as levels."""

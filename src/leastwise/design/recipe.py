@@ -87,7 +87,7 @@ class Recipe:
 
     def restricted(self, terms: Sequence[int], moments: Moments) -> tuple["Recipe", Moments]:
         """Return the recipe and moments of some terms, with the same levels, knots and shifts."""
-        formula = replace(self.formula, terms=tuple(self.formula.terms[index] for index in terms))
+        formula = self.formula.only(terms)
         roots = [formula.response, *formula.variables, *formula.offsets]
         nodes = {node for root in roots for node in walk(root)}
         states = {node: state for node, state in self.states.items() if node in nodes}
@@ -172,10 +172,14 @@ class Recipe:
                 whole[span] = True
             elif len(numeric) > 1 or not isinstance(numeric[0], Name):
                 computed[span], rounded[span] = True, any(map(is_rounded, numeric))
+            elif self.kinds[numeric[0].name] is Kind.DATE:
+                computed[span] = True
             if self.single and self.single.intersection(names_in(*numeric)):
                 resolution[span] = _SINGLE_RESOLUTION
         resolution[-1] = 0.0
-        return Traits(shift[self.layout.coding.picks], resolution, whole, computed, rounded)
+        shift = shift[self.layout.coding.picks]
+        computed |= np.abs(shift) >= 2**52  # as integers may be, too long for float64
+        return Traits(shift, resolution, whole, computed, rounded)
 
 
 class _Builder:
@@ -190,7 +194,7 @@ class _Builder:
 
     def add(self, term: TermLayout, family: int) -> None:
         if term.bare is not None:
-            self.dense.append(self.evaluator.rows.numbers(term.bare))
+            self.dense.append(self.evaluator.column(term.bare))
             return
         numeric = [self.numeric(node) for node in term.variables if node not in term.factors]
         values = reduce(self.multiplied, numeric) if numeric else None

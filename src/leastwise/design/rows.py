@@ -8,6 +8,8 @@ import polars as pl
 
 from leastwise.arrays import Floats, Indices, Mask
 from leastwise.errors import LeastwiseError
+from leastwise.moments import double_double as dd
+from leastwise.moments.double_double import Real
 from leastwise.tables.source import Batch
 
 _PER_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
@@ -62,6 +64,20 @@ class Rows:
             self._numbers[name] = values
         return self._numbers[name]
 
+    def exact_numbers(self, name: str) -> Real:
+        """Also keep the digits of times, and of integers, that float64 cannot hold."""
+        values = self.numbers(name)
+        if name in self.batch.floats:
+            return values
+        series = self.series(name)
+        per_day = _ticks_per_day(series.dtype)
+        if per_day == 1 and not (
+            series.dtype in (pl.Int64, pl.UInt64) and np.abs(values).max(initial=0) >= 2**53
+        ):
+            return values
+        upper, lower = np.divmod(series.to_physical().to_numpy(), 2**32)
+        return dd.exact_sum(upper * 2.0**32, lower * 1.0) / float(per_day)
+
 
 @dataclass(frozen=True)
 class Screen:
@@ -109,9 +125,12 @@ def as_numbers(series: pl.Series) -> Floats:
     if isinstance(dtype, pl.Float64):
         return series.to_numpy()
     values = (series.to_physical() if dtype.is_temporal() else series).cast(pl.Float64).to_numpy()
-    if dtype.is_temporal() and dtype != pl.Date:
-        return np.asarray(values / _PER_DAY[getattr(dtype, "time_unit", "ns")])
-    return values
+    return values if (per_day := _ticks_per_day(dtype)) == 1 else np.asarray(values / per_day)
+
+
+def _ticks_per_day(dtype: pl.DataType) -> int:
+    finer = dtype.is_temporal() and dtype != pl.Date
+    return _PER_DAY[getattr(dtype, "time_unit", "ns")] if finer else 1
 
 
 def _either(gaps: Mask | None, more: Mask) -> Mask | None:

@@ -1,7 +1,7 @@
 """From a scan to a model: sum the moments, as precisely as they turn out to need, and solve."""
 
-from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -13,10 +13,12 @@ from leastwise.fitting import notes
 from leastwise.fitting.model import Model, Spread
 from leastwise.fitting.options import Options
 from leastwise.moments import double_double as dd
+from leastwise.moments.blas import products_of_rows
 from leastwise.moments.columns import Combinations, Group
 from leastwise.moments.sums import FULL, PLAIN, Moments, at_needed_precision, totals_by
+from leastwise.passes.merging import in_tree
 from leastwise.passes.scan import SMALLEST, Scan, Tally, out_of_range
-from leastwise.solvers.least_squares import least_squares, rss_is_blurred
+from leastwise.solvers.least_squares import Solution, least_squares, needs_refining, refined
 
 # Up to this many cells, full precision costs about a millisecond.
 _SMALL_TABLE = 50_000
@@ -43,11 +45,8 @@ def solved(text: str, scan: Scan, options: Options, moments: Moments, tally: Tal
     refuse_underflow(scan, moments)
     gram = scan.gram(moments)
     solution = least_squares(gram)
-    if rss_is_blurred(gram, solution):
-        residual = Combinations(
-            scan.recipe.layout.coding.on_raw(solution.residual), moments.scale()
-        )
-        solution = replace(solution, rss=scan.reduce(partial(_squares, scan.recipe, residual)))
+    if needs_refining(gram, solution):
+        solution = refined(gram, solution, _whitened_products(scan, moments, solution))
     df = solution.df_residual
     spread = Spread("classical", df, solution.variance) if df else None
     told = (*notes.on_data(scan, tally), *notes.on_solution(scan.recipe, gram, solution))
@@ -73,9 +72,19 @@ def refuse_underflow(scan: Scan, moments: Moments) -> None:
             raise out_of_range(scan.recipe, int(varying.argmax()), f"below {SMALLEST:g}")
 
 
-def _squares(recipe: Recipe, residual: Combinations, rows: Rows) -> float:
-    squares = recipe.columns(rows, residual.precise).times(residual)[0] ** 2
-    return float(squares.sum() if rows.weights is None else squares @ rows.weights)
+def _whitened_products(scan: Scan, moments: Moments, solution: Solution) -> Floats:
+    """Make one more pass, for the residual, the whitened columns and the response."""
+    response = np.eye(len(solution.residual))[:, -1:]
+    wanted = dd.joined(solution.residual, solution.whitener, response)
+    combinations = Combinations(scan.recipe.layout.coding.on_raw(wanted), moments.scale())
+    return cast(Floats, scan.reduce(partial(_products, scan.recipe, combinations)))
+
+
+def _products(recipe: Recipe, combinations: Combinations, rows: Rows) -> Floats | None:
+    roots = np.ones(len(rows)) if rows.weights is None else np.sqrt(rows.weights)
+    runs = recipe.columns(rows, precise=True).products(combinations)
+    weighted = (values * roots[run] for run, values in runs)
+    return in_tree(products_of_rows(values, values) for values in weighted)
 
 
 def _sizes(recipe: Recipe, rows: Rows) -> Floats:

@@ -61,7 +61,8 @@ def _notes(model: Model) -> Iterator[str]:
         yield (
             "There are no standard errors: at least half of the rows lie exactly on the fit."
             if not model.details["scale"]
-            else "There are no standard errors: no row lies within delta of the fit."
+            else "There are no standard errors: too few rows lie within delta of the fit. Use a "
+            'larger delta, which is in the response\'s units, or loss="absolute".'
         )
     elif model.spread is None:
         yield (

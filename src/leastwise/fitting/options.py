@@ -92,7 +92,8 @@ class Options:
         if self.loss != "squared":
             raise LeastwiseError(f"a penalty needs the squared loss, not {self.loss!r}; drop one.")
         strength: Any = self.strength
-        if strength not in (None, "best", "one-se") and not (is_number(strength) and strength > 0):
+        named = isinstance(strength, str | None) and strength in (None, "best", "one-se")
+        if not named and not (is_number(strength) and strength > 0):
             raise LeastwiseError(
                 f"strength must be a positive number, 'best' or 'one-se', not {strength!r}."
             )

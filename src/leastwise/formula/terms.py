@@ -1,7 +1,7 @@
 """R's algebra of terms: from a right-hand side to the ordered list of a model's terms."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 from leastwise.formula import functions
@@ -48,6 +48,9 @@ class Formula:
     def predictors(self) -> list[str]:
         """The columns that a prediction needs."""
         return names_in(*self.variables, *self.offsets)
+
+    def only(self, terms: Sequence[int]) -> "Formula":
+        return replace(self, terms=tuple(self.terms[index] for index in terms))
 
     def __str__(self) -> str:
         parts = [] if self.intercept else ["0"]

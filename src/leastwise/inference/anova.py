@@ -28,7 +28,8 @@ class Contribution:
 
 def anova(model: Model, kind: int) -> pl.DataFrame:
     one_of("type", kind, (1, 2, 3))
-    model.require_least_squares("an analysis of variance", "Use test(terms=[...]).")
+    instead = "" if model.spread is None else "Use test(terms=[...])."
+    model.require_least_squares("an analysis of variance", instead)
     spread = model.require_spread("an analysis of variance")
     classical = spread.name == "classical"
     if kind == 1 and not classical:

@@ -18,7 +18,8 @@ from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.fitting.model import Model
 from leastwise.formula.syntax import Name, names_in, quoted, spelled
 from leastwise.inference.collinearity import variance_inflation
-from leastwise.inference.influence import Gauge, Whitening
+from leastwise.inference.influence import Gauge
+from leastwise.inference.leverage import Whitening, with_exact_slack
 from leastwise.inference.results import f_tail, t_tail
 from leastwise.moments import double_double as dd
 from leastwise.passes.scan import Scan
@@ -72,8 +73,11 @@ def check(model: Model, scan: Scan) -> tuple[Finding, ...]:
     numeric = [term for term in model.recipe.layout.terms if len(term.raw) == 1][:_MAX_PROBES]
     sizes = np.sqrt(model.moments.squares() / model.moments.squares()[0])
     sizes[sizes == 0] = 1.0
-    task = partial(_probe, Whitening.of(model), Gauge.of(model), [t.raw[0] for t in numeric], sizes)
-    probes = scan.reduce(task, width=solution.rank + len(numeric), placed=True)
+    task = partial(_probe, Gauge.of(model), [term.raw[0] for term in numeric], sizes)
+    width = solution.rank + len(numeric)
+    probes = with_exact_slack(
+        model, scan, lambda whitening: scan.reduce(partial(task, whitening), width, placed=True)
+    )
     return (
         *_curvature(model, probes, numeric),
         *_variance(model, probes),
@@ -85,7 +89,7 @@ def check(model: Model, scan: Scan) -> tuple[Finding, ...]:
 
 
 def _probe(
-    whitening: Whitening, gauge: Gauge, raw: list[int], sizes: Floats, rows: Rows
+    gauge: Gauge, raw: list[int], sizes: Floats, whitening: Whitening, rows: Rows
 ) -> _Probes:
     columns = whitening.columns(rows)
     values = columns.times(whitening.combinations)
@@ -95,15 +99,14 @@ def _probe(
         for i in (*raw, len(columns.dense))
     ]
     fitted = shifted.pop() - values[0] / sizes[len(columns.dense)]
-    values *= root
-    leverages = np.minimum(np.einsum("ij,ij->j", values[1:], values[1:]), 1.0)
-    free = leverages < 1 - 1e-10
-    z = np.where(free, gauge.standardized(values[0], leverages), 0.0)
+    run = whitening.whitened(columns, slice(None), values)
+    free = ~run.pinned
+    z = np.where(free, gauge.standardized(run.residuals, run.slack), 0.0)
     bends = np.array([fitted**2, fitted**3, *(column**2 for column in shifted)]) * root
     probes = np.vstack([free, np.abs(z), values[0] / gauge.sigma, bends])
     powers = [free.sum(), z @ z, (z**4).sum(), (np.abs(z) > 3).sum(), z[1:] @ z[:-1]]
 
-    distances = np.nan_to_num(gauge.cooks_distance(z, leverages))
+    distances = np.nan_to_num(gauge.cooks_distance(z, run.leverages, run.slack))
     suspects = np.flatnonzero(distances * gauge.rank > min(4, gauge.rank))
     chance = np.nan_to_num(t_tail(gauge.studentized(z[suspects]), gauge.df - 1)) * (
         gauge.df + gauge.rank

@@ -14,7 +14,7 @@ from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.model import Model
 from leastwise.formula.syntax import names_in, spelled, unwrapped
-from leastwise.inference.influence import Whitening
+from leastwise.inference.leverage import Whitening
 from leastwise.inference.response import Transform
 from leastwise.inference.results import f_tail, frame
 from leastwise.inference.summary import aic, bic, log_likelihood
@@ -107,7 +107,7 @@ def _require_same_rows(models: Sequence[Model], signatures: Sequence[_Signature]
             raise LeastwiseError(
                 f"the models were fitted on different rows ({first.solution.n:,} and "
                 f"{model.solution.n:,} of them). Refit all on the rows that they share: "
-                f"data.drop_nulls({columns})."
+                f"data.fill_nan(None).drop_nulls({columns})."
             )
         if not equal.all():
             raise LeastwiseError("the models have different weights; refit them with the same.")

@@ -33,6 +33,8 @@ def adjusted_means(
     recipe = model.recipe
     back = way_back(recipe.formula.response, scale)
     settings = reference_values(recipe, extent)
+    if not isinstance(variable, str):
+        raise LeastwiseError(f"effects takes the name of one column, not {variable!r}.")
     if variable not in settings:
         hint = did_you_mean(variable, settings) or f" It uses {listed(list(settings))}."
         raise LeastwiseError(f"the model does not use a column {variable!r}.{hint}")

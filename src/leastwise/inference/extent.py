@@ -13,7 +13,7 @@ from leastwise.design.recipe import Recipe
 from leastwise.design.rows import Rows
 from leastwise.fitting.model import Model
 from leastwise.formula.syntax import Name
-from leastwise.inference.influence import Whitening
+from leastwise.inference.leverage import Whitening
 from leastwise.passes.scan import Scan
 from leastwise.tables.source import Kind
 
@@ -74,7 +74,7 @@ def factor_columns(recipe: Recipe) -> dict[str, Levels]:
 
 
 def _extent(whitening: Whitening, names: list[str], rows: Rows) -> Extent:
-    leverages = whitening.residuals(rows)[2]
+    leverages = whitening.measures(rows).leverages
     unweighted = leverages if rows.weights is None else leverages / rows.weights
     ranges = {}
     for name in names:

@@ -37,6 +37,8 @@ def joint_test(model: Model, hypotheses: Sequence[str], terms: Sequence[str]) ->
     spread = model.require_spread("a test")
     if not hypotheses and not terms:
         raise LeastwiseError('state a hypothesis, as test("a = b"), or terms, as terms=["g"].')
+    if not all(isinstance(name, str) for name in terms):
+        raise LeastwiseError(f'terms must list names, as terms=["g"], not {terms!r}.')
     columns = sorted({column for name in terms for column in columns_of(model.recipe, name)})
     if hypotheses or (model.recipe.formula.intercept and 0 in columns):
         stated = [_equation(model.recipe.names, text) for text in hypotheses]
@@ -116,8 +118,10 @@ def _equation(names: Sequence[str], text: str) -> Floats:
     if not isinstance(text, str):
         raise LeastwiseError(f'a hypothesis is text such as "a = b", not {type(text).__name__}.')
     # Names such as g[oak] and I(x^2) are not expressions: quote them before parsing.
-    present = sorted((name for name in (*names, f"({INTERCEPT})") if name in text), key=len)
-    known = "".join(f"(?<![\\w.]){re.escape(name)}(?![\\w.\\[(])|" for name in reversed(present))
+    squeezed = text.replace(" ", "")
+    present = [name for name in (*names, f"({INTERCEPT})") if name.replace(" ", "") in squeezed]
+    spellings = {_spacing_aside(name): name for name in sorted(present, key=len, reverse=True)}
+    known = "".join(f"(?<![\\w.]){spelling}(?![\\w.\\[(])|" for spelling in spellings)
     pattern = (
         rf"{known}(?P<kept>`(?:[^`\\]|\\.)*`|[<>!]=)|(?P<equals>==?)|(?P<odd>[\w.]+\[[^\]]*\])"
     )
@@ -125,7 +129,9 @@ def _equation(names: Sequence[str], text: str) -> Floats:
     def requoted(found: re.Match[str]) -> str:
         if found["equals"]:
             return "=="
-        return found["kept"] or quoted(found[0].replace(f"({INTERCEPT})", INTERCEPT))
+        meant = (name for spelling, name in spellings.items() if re.fullmatch(spelling, found[0]))
+        name = found[0] if found[0] in names else next(meant, found[0])
+        return found["kept"] or quoted(name.replace(f"({INTERCEPT})", INTERCEPT))
 
     node = parse_expression(re.sub(pattern, requoted, text))
     if isinstance(node, Chain) and node.rest[0][0] == "==":
@@ -135,6 +141,11 @@ def _equation(names: Sequence[str], text: str) -> Floats:
     if not row[:-1].any() or not np.isfinite(row).all():
         raise LeastwiseError(f"the hypothesis {text!r} says nothing about any coefficient.")
     return row
+
+
+def _spacing_aside(name: str) -> str:
+    """Return a pattern for a name, with any spacing after its commas and around its signs."""
+    return re.sub(r"(?:\\ )*(,|=|\\[+*^-]|/)(?:\\ )*", r" *\1 *", re.escape(name))
 
 
 def _linear(names: Sequence[str], node: Node) -> Floats:

@@ -11,7 +11,7 @@ from leastwise.design.levels import as_labels
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.fitting.model import Model, Spread
-from leastwise.inference.influence import Whitening
+from leastwise.inference.leverage import NEARLY_PINNED, Whitening, with_exact_slack
 from leastwise.moments import double_double as dd
 from leastwise.moments.blas import products_of_rows
 from leastwise.moments.columns import Combinations, Group
@@ -42,19 +42,27 @@ def with_robust_errors(model: Model, scan: Scan) -> Model:
 
 def _heteroskedastic(model: Model, scan: Scan) -> Spread:
     solution, name = model.solution, str(model.options.errors)
-    meat, pinned = scan.reduce(partial(_meat, Whitening.of(model), _LEVERAGE_POWER[name]))
-    meat *= solution.n / solution.df_residual if name == "HC1" else 1.0
-    return Spread(name, solution.df_residual, meat * (solution.rss > 0), _span(np.hstack(pinned)))
+    meat, *columns = with_exact_slack(
+        model, scan, lambda whitening: scan.reduce(partial(_meat, whitening, _LEVERAGE_POWER[name]))
+    )
+    pinned, extreme = map(np.hstack, columns)
+    factor = (solution.n / solution.df_residual if name == "HC1" else 1.0) * (solution.rss > 0)
+    dwarfing = extreme * factor**0.5 if extreme.size else None
+    return Spread(name, solution.df_residual, meat * factor, _span(pinned), dwarfing)
 
 
-def _meat(whitening: Whitening, power: float, rows: Rows) -> tuple[Floats, list[Floats]]:
+def _meat(
+    whitening: Whitening, power: float, rows: Rows
+) -> tuple[Floats, list[Floats], list[Floats]]:
+    """Return the scores' products, the pinned rows, and apart, the nearly pinned rows' scores."""
     parts = []
     for run in whitening.runs(whitening.columns(rows)):
-        pinned = run.pinned
-        blind = run.coordinates[:, np.flatnonzero(pinned)]
-        scores = run.coordinates
-        scores *= run.residuals / np.where(pinned, 1.0, 1 - run.leverages) ** power
-        parts.append((products_of_rows(scores, scores), [blind]))
+        scores, pinned = run.coordinates, run.pinned
+        blind = scores[:, np.flatnonzero(pinned)]
+        scores *= run.residuals / np.where(pinned, 1.0, run.slack) ** power
+        near = np.flatnonzero((run.slack < NEARLY_PINNED) & ~pinned)
+        extreme, scores[:, near] = scores[:, near], 0.0
+        parts.append((products_of_rows(scores, scores), [blind], [extreme]))
     return reduce(merge, parts)
 
 

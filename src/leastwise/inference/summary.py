@@ -68,7 +68,7 @@ def covariance(model: Model) -> Floats | None:
     if model.spread is None:
         return None
     loadings = model.solution.loadings
-    matrix = model.spread.times(loadings) @ loadings.T
+    matrix = model.spread.among(loadings)
     undefined = model.solution.aliased | np.isnan(model.spread.variances(loadings))
     matrix[undefined] = matrix[:, undefined] = np.nan
     return (matrix + matrix.T) / 2

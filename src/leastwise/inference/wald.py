@@ -17,7 +17,7 @@ def wald(spread: Spread, directions: Floats, values: Floats, given: int = 0) -> 
     df = len(values) - given
     if isinstance(spread.matrix, float):
         return math.fsum(values[given:] ** 2) / df / spread.matrix if spread.matrix else math.nan
-    covariance = spread.times(directions) @ directions.T
+    covariance = spread.among(directions)
     variances = np.linalg.eigvalsh(covariance)
     if np.isnan(spread.variances(directions)).any() or variances[0] <= 1e-12 * variances[-1]:
         return math.nan

@@ -56,7 +56,7 @@ class Traits:
     whole: Mask
     """Unweighted indicators, whose products with each other are exact counts."""
     computed: Mask
-    """Sums and products, which the plain route rounds and the precise route does not."""
+    """Sums, products, times and long integers, which only the plain route rounds."""
     rounded: Mask
     """Results of other functions, rounded to float64 on any route."""
 
@@ -102,6 +102,11 @@ class Gram:
         terms = self.times(combinations) * combinations
         total = dd.matmul(np.ones((1, len(self))), terms)
         return np.asarray(np.maximum(dd.rounded(total)[0], 0.0))
+
+    def blurs(self, combination: Real, square: float, digits: int) -> bool:
+        """Tell whether a combination cancels so far that its sum of squares has fewer digits."""
+        terms = dd.rounded(combination)[:, 0] ** 2 @ dd.rounded(self.values).diagonal()
+        return bool(square * 10.0**-digits < self.rounding * terms)
 
     def with_best_intercept(self, slopes: Floats) -> Floats:
         """Turn rows of slopes into combinations, in columns, that give residuals of mean zero."""

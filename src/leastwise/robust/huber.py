@@ -15,6 +15,8 @@ _DELTA_PER_MEDIAN = _TUNING / _NORMAL_MEDIAN
 _TOLERANCE = 1e-10
 _MAX_STEPS = 2000
 _LEAST_DAMPING = 1e-9
+# A scale on its way to zero stops shrinking within so many roundings of it.
+_LEAST_SCATTER = 1000
 
 
 def fit_huber(walk: Walk, stated: float | None) -> Estimate:
@@ -24,11 +26,13 @@ def fit_huber(walk: Walk, stated: float | None) -> Estimate:
     """
     point = _converge(walk, stated)
     delta, noise = float(stated or point.delta), rounding(walk, point.effects)
-    scale = point.median / _NORMAL_MEDIAN if point.median > noise else 0.0
+    scale = point.median / _NORMAL_MEDIAN if point.median > _LEAST_SCATTER * noise else 0.0
     details = {"objective": point.loss(delta), "delta": delta, "scale": scale}
     # With a scale of zero, an estimated delta is only rounding, and so would its errors be.
     scattered = scale > 0 or (stated is not None and point.outliers > 0)
-    known = scattered and point.inliers > 0 and walk.n > walk.rank
+    # Any fit can bring `rank` rows within delta; only the others tell how dense the errors are.
+    enough = point.inliers >= min(2 * walk.rank + 10, walk.n / 2)
+    known = scattered and enough and walk.n > walk.rank
     return Estimate(point.effects, details, _variance(point, walk.rank) if known else None)
 
 

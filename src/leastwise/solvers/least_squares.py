@@ -15,6 +15,8 @@ from leastwise.moments.gram import Gram
 from leastwise.moments.sums import FULL, PLAIN, ROUNDING, Imprecise
 
 PROMISED_DIGITS = 10
+# Of a float64 inner product, relative to the two norms, even if its terms repeat.
+_REFINED_ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
@@ -95,10 +97,24 @@ def least_squares(gram: Gram) -> Solution:
         return _solve(gram)
 
 
-def rss_is_blurred(gram: Gram, solution: Solution) -> bool:
-    """Tell whether a nearly perfect fit's RSS has lost promised digits among the cross-products."""
-    terms = dd.rounded(solution.residual)[:, 0] ** 2 @ dd.rounded(gram.values).diagonal()
-    return bool(0 < solution.rss * 10.0**-PROMISED_DIGITS < gram.rounding * terms)
+def needs_refining(gram: Gram, solution: Solution) -> bool:
+    """Tell whether even the most precise cross-products blur the estimates, or a tiny RSS."""
+    blurred = solution.rss > 0 and gram.blurs(solution.residual, solution.rss, PROMISED_DIGITS)
+    return gram.precision == FULL and (blurred or (solution.digits or 0) <= PROMISED_DIGITS)
+
+
+def refined(gram: Gram, solution: Solution, products: Floats) -> Solution:
+    """Solve again from the cross-products of the residual, the whitened columns and the response.
+
+    Those columns are nearly orthogonal, so squaring their condition number costs nothing.
+    """
+    inverse = np.linalg.inv(np.linalg.cholesky(products[1:-1, 1:-1], upper=True))
+    missed, effects = products[[0, -1], 1:-1] @ inverse
+    whitener = dd.matmul(solution.whitener, inverse)
+    residual = solution.residual - dd.matmul(whitener, missed[:, None])
+    rss = max(float(products[0, 0] - missed @ missed), 0.0) if solution.rss else 0.0
+    better = replace(solution, residual=residual, whitener=whitener, effects=effects, rss=rss)
+    return replace(better, digits=_digits(gram, better, math.sqrt(products[0, 0])))
 
 
 def _solve(gram: Gram) -> Solution:
@@ -125,8 +141,11 @@ def _solve(gram: Gram) -> Solution:
     return solution
 
 
-def _digits(gram: Gram, solution: Solution) -> int:
-    """Bound the estimates' errors to first order, against the larger of estimate and error."""
+def _digits(gram: Gram, solution: Solution, refined_from: float | None = None) -> int:
+    """Bound the estimates' errors to first order, against the larger of estimate and error.
+
+    A refined solution states the norm of the residual that it started from.
+    """
     if not solution.rank:
         return 15
     traits, kept = gram.traits, solution.kept
@@ -151,10 +170,10 @@ def _digits(gram: Gram, solution: Solution) -> int:
     in_variances = (np.linalg.norm(influence / deviations[:, None] * lengths, axis=1) ** 2).max()
     in_rss = total / solution.rss if solution.rss else 0.0
 
-    def from_rounding(columns: Mask) -> float:
+    def from_rounding(columns: Mask, unit: float = 2 * EPSILON) -> float:
         if not columns.any():
             return 0.0
-        errors = 2 * EPSILON * gram.norms() * columns
+        errors = unit * gram.norms() * columns
         moved = deviations * (errors @ residual) + influence @ errors * math.sqrt(solution.rss)
         return float((moved / yardstick).max())
 
@@ -166,5 +185,9 @@ def _digits(gram: Gram, solution: Solution) -> int:
         enough = (p for p in range(gram.precision + 1, FULL) if ROUNDING[p] * worst < 1e-12)
         raise Imprecise(next(enough, FULL))
     error = gram.rounding * amplified if gram.precision == FULL else curable
+    if refined_from is not None:
+        summing = _REFINED_ROUNDING * refined_from * math.sqrt(solution.rank)
+        error = summing * (deviations / yardstick).max()
+        error += from_rounding(np.ones(len(gram), np.bool_), 16 * gram.rounding)
     error += from_rounding(traits.rounded) + 4 * EPSILON
     return max(0, math.floor(-math.log10(error)))

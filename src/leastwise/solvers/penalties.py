@@ -1,6 +1,7 @@
 """Paths of the lasso, ridge regression and the elastic net, from the covariance of [X y]."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ KINDS = ("lasso", "ridge", "elastic-net")
 _NEAR = 1e-3
 # Work between returns to Python, where Ctrl-C is noticed.
 _SLICE = 10**9
+_MOST_POLISHED = 2000
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,39 @@ def path(penalty: Penalty, covariance: Floats, strengths: Floats) -> Floats:
     if scaled is not None and len(strengths):
         solve = _sparse_path if scaled.l1 else _ridge_path
         estimates[:, scaled.columns] = solve(scaled, strengths) * scaled.units
+    return estimates
+
+
+def polished(
+    penalty: Penalty,
+    covariance: Floats,
+    strength: float,
+    estimates: Floats,
+    pull: Callable[[Floats], Floats],
+) -> Floats:
+    """Regain the digits that collinear columns cost, by Newton's steps on the nonzero estimates.
+
+    `pull` gives the columns' covariances with the residuals, more precisely than `covariance` can.
+    """
+    scaled = _scale(penalty, covariance)
+    if (
+        scaled is None
+        or not 0 < len(active := np.flatnonzero(estimates[scaled.columns])) <= _MOST_POLISHED
+    ):
+        return estimates
+    columns, units, weights = scaled.columns[active], scaled.units[active], scaled.weights[active]
+    signs, l2 = np.sign(estimates[columns]), strength * scaled.l2 * weights**2
+    factor, failed = lapack.dpotrf(scaled.gram[np.ix_(active, active)] + np.diag(l2))
+    better, last = estimates.copy(), np.inf
+    while not failed:
+        slope = pull(better)[columns] * units / covariance[-1, -1] - l2 * better[columns] / units
+        step = lapack.dpotrs(factor, slope - strength * scaled.l1 * weights * signs)[0]
+        size, whole = np.abs(step).max(), np.abs(better[columns] / units).max()
+        if size <= 1e-13 * whole:
+            return estimates if scaled.l1 and (np.sign(better[columns]) != signs).any() else better
+        if not size < last / 2:
+            break
+        better[columns], last = better[columns] + step * units, size
     return estimates
 
 

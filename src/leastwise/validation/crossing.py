@@ -18,7 +18,7 @@ from leastwise.fitting.estimate import (
     require_enough_rows,
 )
 from leastwise.fitting.options import LEAVE_ONE_OUT, Options
-from leastwise.inference.influence import Whitening
+from leastwise.inference.leverage import with_exact_slack
 from leastwise.inference.predictor import Predictor
 from leastwise.moments.sums import at_needed_precision
 from leastwise.passes.merging import in_tree
@@ -29,7 +29,7 @@ from leastwise.tables.spool import spool
 from leastwise.validation.folds import Dealer, Folds, Stream
 from leastwise.validation.samples import Chooser, Sample, training_samples
 from leastwise.validation.scores import Errors, Scores
-from leastwise.validation.scoring import ByFold, ByLeverage, Scorer
+from leastwise.validation.scoring import ByFold, ByLeverage, HeldOut, Scorer
 from leastwise.validation.tuning import shrink, tuning_folds
 
 Procedure = Callable[[Sample], tuple[Solution, Sequence[int]]]
@@ -67,31 +67,30 @@ def plan_for(scan: Scan, options: Options, folds: int | str, repeats: int, scale
         scan = replace(scan, table=spool(scan.table))
     dealer = Dealer(scan.table, scan.runner, options.grouping)
     plain = options.loss == "squared" and options.penalty is None
-    exact = plain and folds == LEAVE_ONE_OUT and options.grouping is None and repeats == 1
+    by_row = isinstance(folds, str) and folds == LEAVE_ONE_OUT and options.grouping is None
+    exact = plain and by_row and repeats == 1
     outers = [] if exact else dealer.repeated(folds, repeats, options.seed)
     return Plan(scan, partial(_fit, options), outers, tuning_folds(dealer, options), options, scale)
 
 
 def cross(plan: Plan, choosers: tuple[Chooser, ...] = ()) -> Outcome:
     """One pass sums each fold's moments, and one more scores the held-out rows."""
-    scan, chosen = plan.scan, Counter[int]()
-    fitted: dict[tuple[int, int], tuple[int, float]] = {}
+    scan = plan.scan
     if plan.outers:
         attempt = partial(_train, plan, choosers)
         by_fold, tally, fitted, chosen = at_needed_precision(attempt, first_precision(scan))
-        scorer = Scorer(scan.recipe, by_fold, plan.scale)
+        outcome = replace(_scored(plan, by_fold, tally), fitted=fitted, chosen=chosen)
     else:
         model = fit_least_squares("", scan, plan.options)
-        tally = model.tally
-        scorer = Scorer(scan.recipe, ByLeverage(Whitening.of(model)), plan.scale, per_fold=False)
-    scorer = replace(scorer, keep_rows=scan.table.held is not None)
-    training, errors, worst, rows = scan.after(tally).reduce(scorer, placed=True)
-    if not choosers and not any(one.n for one in errors.values()):
+        outcome = with_exact_slack(
+            model, scan, lambda whitening: _scored(plan, ByLeverage(whitening), model.tally)
+        )
+    if not choosers and not any(one.n for one in outcome.by_fold.values()):
         raise LeastwiseError(
             "no held-out row can be predicted from the others: each has a level, or a column, of "
             "its own. Leave out the term that names the rows or the groups."
         )
-    return Outcome(scorer, training, errors, worst.rows, rows, tally, fitted, chosen)
+    return outcome
 
 
 def pooled(plan: Plan, outcome: Outcome, repeat: int | None = None) -> Scores:
@@ -134,7 +133,7 @@ def learning_curve(plan: Plan) -> pl.DataFrame:
     """Validate again with a growing random share of each training set, on the model's scale."""
     scan, options = plan.scan, plan.options
     dealer = Dealer(scan.table, scan.runner, options.grouping)
-    steps = dealer.tuning(None, options.seed).count
+    steps = dealer.usual_count()
     shares = dealer.deal(steps, options.seed, Stream.SUBSAMPLE)
     outers = plan.outers[:5] or dealer.repeated(_CURVE_STEPS, 1, options.seed)
     plan = replace(plan, outers=outers, scale="model")
@@ -163,6 +162,14 @@ def notes_on(plan: Plan, outcome: Outcome) -> tuple[str, ...]:
     if plan.scale == "original":
         told.append("Scores are in the response's own units; each prediction is a median.")
     return tuple(told)
+
+
+def _scored(plan: Plan, held_out: HeldOut, tally: Tally) -> Outcome:
+    scan = plan.scan.after(tally)
+    in_memory = scan.table.held is not None
+    scorer = Scorer(scan.recipe, held_out, plan.scale, bool(plan.outers), keep_rows=in_memory)
+    training, errors, worst, rows = scan.reduce(scorer, placed=True)
+    return Outcome(scorer, training, errors, worst.rows, rows, tally)
 
 
 def _train(

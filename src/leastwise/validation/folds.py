@@ -1,5 +1,6 @@
 """Which fold each row belongs to. It depends only on the seed and the row's position or group."""
 
+from collections.abc import Sized
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
@@ -87,15 +88,18 @@ class Dealer:
         return [self.deal(folds, seed, Stream.OUTER, repeat) for repeat in range(repeats)]
 
     def tuning(self, folds: int | str | None, seed: int) -> Folds:
-        """By default 10, or as many as there are groups."""
-        if folds is None:
-            folds = 10 if self.groups is None else max(2, min(10, len(self.labels(self.groups))))
-        return self.deal(folds, seed, Stream.INNER)
+        return self.deal(self.usual_count() if folds is None else folds, seed, Stream.INNER)
+
+    def usual_count(self) -> int:
+        """Return 10, or as many folds as there are groups."""
+        return 10 if self.groups is None else max(2, min(10, len(self.labels(self.groups))))
 
     def deal(self, folds: int | str, seed: int, stream: Stream, repeat: int = 0) -> Folds:
         whole_number("seed", seed, 0)
         if isinstance(folds, str):
             return self._stated(folds)
+        if isinstance(folds, Sized):
+            raise LeastwiseError("give labels of folds as the name of a column; add them as one.")
         whole_number("folds", folds, 2)
         self._require_few(folds)
         if self.groups is None:

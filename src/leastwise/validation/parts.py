@@ -12,7 +12,7 @@ import polars as pl
 from leastwise.arrays import Indices, Mask
 from leastwise.design.levels import as_labels
 from leastwise.errors import LeastwiseError, counted
-from leastwise.fitting.options import is_number, whole_number
+from leastwise.fitting.options import Options, is_number
 from leastwise.tables.source import Batch, Kind, Source, Table
 from leastwise.validation.folds import Stream
 
@@ -97,7 +97,7 @@ class _Lottery:
 
 
 def split(source: Source, shares: Any, seed: int, groups: str | None) -> tuple[Part, ...]:
-    whole_number("seed", seed, 0)
+    Options.of(seed=seed, groups=groups)  # checks them
     valid = isinstance(shares, Sequence | np.ndarray) and len(shares) in (2, 3)
     if not (valid and all(is_number(s) and s > 0 for s in shares) and abs(sum(shares) - 1) < 1e-9):
         raise LeastwiseError(

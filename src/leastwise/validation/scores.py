@@ -99,6 +99,8 @@ class Errors:
 
         mse_error = error(-mse, 1, 0, 0, 0)
         r_squared_error = error(-unexplained * mean**2, 1, 0, 2 * unexplained * mean, -unexplained)
+        if 0 < mse < 1e-145:  # the errors' fourth powers have vanished
+            mse_error = r_squared_error = math.nan
         return Scores(
             n,
             unscored,

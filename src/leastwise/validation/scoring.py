@@ -14,7 +14,7 @@ from leastwise.design.rows import Rows, Screen
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.model import Model
 from leastwise.formula.syntax import names_in
-from leastwise.inference.influence import Whitening
+from leastwise.inference.leverage import Whitening
 from leastwise.inference.predictor import Predictor
 from leastwise.inference.response import way_back
 from leastwise.inference.results import frame, ratio
@@ -80,8 +80,8 @@ class ByLeverage:
     whitening: Whitening
 
     def __call__(self, rows: Rows) -> tuple[Floats, list[tuple[Indices, Floats]]]:
-        _, residuals, leverages = self.whitening.residuals(rows)
-        return residuals, [(rows.positions, ratio(residuals, 1 - leverages))]
+        _, residuals, _, slack = self.whitening.measures(rows)
+        return residuals, [(rows.positions, ratio(residuals, slack))]
 
 
 @dataclass(frozen=True)

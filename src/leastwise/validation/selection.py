@@ -123,7 +123,7 @@ class Selected:
         )
 
     def plans(
-        self, scan: Scan, folds: int | str, repeats: int | None, seed: int | None, scale: str
+        self, scan: Scan, folds: int | str | None, repeats: int | None, seed: int | None, scale: str
     ) -> tuple[Plan, Plan]:
         """Plan to validate the whole choice, and the winner alone, on the same folds."""
         if repeats is None:
@@ -131,6 +131,8 @@ class Selected:
             repeats = _SMALL_TABLE_REPEATS if small else 1
         options = self.model.options
         dealer = Dealer(scan.table, scan.runner, options.grouping)
+        if folds is None:
+            folds = max(2, min(dealer.usual_count(), self.sample.total.n))
         outers = dealer.repeated(folds, repeats, options.seed if seed is None else seed)
         procedure = partial(_choose_and_fit, self.rule)
         honest = Plan(scan, procedure, outers, self.sample.inner, options, scale)
@@ -157,6 +159,7 @@ class Selected:
                 ),
                 "r_squared": 1 - ratio(rss, total),
                 "adj_r_squared": 1 - ratio(rss * (n - gram.intercept), total * (n - ranks)),
+                "formula": [str(self.rule.recipe.formula.only(one.terms)) for one in subsets],
             }
         )
 

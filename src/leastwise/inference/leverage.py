@@ -1,0 +1,148 @@
+"""Training rows in the basis where the columns are orthonormal: residuals and leverages."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from leastwise.arrays import Floats, Mask
+from leastwise.design.recipe import Recipe
+from leastwise.design.rows import Rows
+from leastwise.fitting.model import Model
+from leastwise.moments import double_double as dd
+from leastwise.moments.columns import Columns, Combinations
+from leastwise.passes.scan import Scan
+
+T = TypeVar("T")
+
+# Subtracting a leverage that is nearer than this from 1 loses promised digits.
+NEARLY_PINNED = 1e-5
+
+
+@dataclass(frozen=True)
+class Whitened:
+    """A run of rows, each times the root of its weight."""
+
+    rows: slice
+    coordinates: Floats
+    """A row for each estimated coefficient."""
+    residuals: Floats
+    leverages: Floats
+    slack: Floats
+    """One less the leverage."""
+
+    @property
+    def pinned(self) -> Mask:
+        """Rows of leverage 1, which the fit must pass through."""
+        return np.asarray(self.slack == 0)
+
+
+class Measures(NamedTuple):
+    fitted: Floats
+    residuals: Floats
+    """Unweighted."""
+    leverages: Floats
+    slack: Floats
+
+
+class _Extremes(NamedTuple):
+    """The rows that are nearly pinned, with the slack and residuals that the other rows imply."""
+
+    coordinates: Floats
+    slack: Floats
+    residuals: Floats
+
+
+class _ExtremeRow(Exception):
+    """A pass met a nearly pinned row, and has not been told of it."""
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """The part of a model that a pass over its rows needs."""
+
+    recipe: Recipe
+    combinations: Combinations
+    wary: bool = False
+    extremes: _Extremes | None = None
+
+    @classmethod
+    def of(cls, model: Model) -> "Whitening":
+        solution = model.solution
+        return cls(model.recipe, model.combinations(solution.residual, solution.whitener))
+
+    @property
+    def rounding(self) -> float:
+        """How far the basis may be from orthonormal."""
+        return 1e-13 if self.combinations.precise else 1e-10
+
+    def columns(self, rows: Rows) -> Columns:
+        return self.recipe.columns(rows, self.combinations.precise)
+
+    def runs(self, columns: Columns) -> Iterator[Whitened]:
+        for rows, values in columns.products(self.combinations):
+            yield self.whitened(columns, rows, values)
+
+    def whitened(self, columns: Columns, rows: slice, values: Floats) -> Whitened:
+        """Weight some rows' values of the combinations, in place, and find their leverages."""
+        if columns.weights is not None:
+            values *= np.sqrt(columns.weights[rows])
+        residuals, coordinates = values[0], values[1:]
+        leverages = np.einsum("ij,ij->j", coordinates, coordinates)
+        slack = 1 - leverages
+        if len(near := np.flatnonzero(slack < NEARLY_PINNED)):
+            if self.extremes is not None:
+                own = (self.extremes.coordinates.T @ coordinates[:, near]).argmax(axis=0)
+                slack[near], residuals[near] = (
+                    self.extremes.slack[own],
+                    self.extremes.residuals[own],
+                )
+            elif self.wary:
+                raise _ExtremeRow
+            else:
+                slack[slack < self.rounding] = 0.0
+            leverages[near] = 1 - slack[near]
+        return Whitened(rows, coordinates, residuals, leverages, slack)
+
+    def measures(self, rows: Rows) -> Measures:
+        residuals, leverages, slack = measured = np.empty((3, len(rows)))
+        for run in self.runs(self.columns(rows)):
+            measured[:, run.rows] = run.residuals, run.leverages, run.slack
+        if rows.weights is not None:
+            residuals /= np.sqrt(rows.weights)
+        response = dd.rounded(self.recipe.evaluator(rows).numbers(self.recipe.formula.response))
+        return Measures(response - residuals, residuals, leverages, slack)
+
+
+def with_exact_slack(model: Model, scan: Scan, job: Callable[[Whitening], T]) -> T:
+    """Run a job that divides by one less the leverage, taking two more passes if that is tiny.
+
+    A row at 999999 among values near 1 has a leverage that rounds to 1, yet it is not pinned. With
+    z its coordinates, and q = z'zⱼ for the other rows, Σq² = h(1 - h) and Σq rⱼ = -h r. Neither
+    sum cancels.
+    """
+    whitening = Whitening.of(model)
+    try:
+        return job(replace(whitening, wary=model.is_least_squares))
+    except _ExtremeRow:
+        coordinates = np.hstack(scan.reduce(partial(_nearly_pinned, whitening)))
+    leverages = (coordinates**2).sum(axis=0)
+    squares, pulls = scan.reduce(partial(_sums_of_others, whitening, coordinates)) / leverages
+    free = squares > whitening.rounding**2
+    return job(replace(whitening, extremes=_Extremes(coordinates, squares * free, -pulls * free)))
+
+
+def _nearly_pinned(whitening: Whitening, rows: Rows) -> list[Floats]:
+    runs = whitening.runs(whitening.columns(rows))
+    return [run.coordinates[:, run.slack < 2 * NEARLY_PINNED] for run in runs]
+
+
+def _sums_of_others(whitening: Whitening, extremes: Floats, rows: Rows) -> Floats:
+    sums = np.zeros((2, extremes.shape[1]))
+    for run in whitening.runs(whitening.columns(rows)):
+        along = extremes.T @ run.coordinates
+        along[along > 0.5] = 0.0  # only the row itself comes so near
+        sums += np.einsum("ij,ij->i", along, along), along @ run.residuals
+    return sums
