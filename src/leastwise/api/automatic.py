@@ -17,12 +17,15 @@ from leastwise.api.validation import Validation, cross_validate
 from leastwise.display.progress import watching
 from leastwise.display.study import Contender, Study, python_call
 from leastwise.errors import LeastwiseError
+from leastwise.inference.checks import Finding
 from leastwise.inference.preparation import Preparation, prepare
 from leastwise.passes.runner import Progress, Runner
 from leastwise.tables.opening import open_source
 from leastwise.tables.source import Source
 from leastwise.validation.outlook import fold_count
 
+# The search is repeated twenty times, and an exhaustive one of many terms takes seconds.
+_MOST_SEARCHED = 25
 _METHODS = {
     "Full": "least squares on every usable column",
     "Selected": "least squares on the columns that BIC chooses",
@@ -72,9 +75,10 @@ def _study(prepared: Preparation, source: Source, command: str, **running: Any) 
     def run(call: Callable[..., Any], **options: Any) -> Any:
         return call(prepared.formula, prepared.source, **running, **options)
 
+    method = "auto" if len(prepared.predictors) <= _MOST_SEARCHED else "forward"
     shrunk: Fit | LeastwiseError = attempt(partial(run, fit, penalty="lasso"))
-    choice: Selection | LeastwiseError = attempt(partial(run, select))
-    described = _described(full, shrunk, partial(run, fit))
+    choice: Selection | LeastwiseError = attempt(partial(run, select, method=method))
+    described, findings = _described(full, shrunk, partial(run, fit))
     folds = fold_count(described.statistics.n)
     validate = partial(run, cross_validate, folds=folds)
     scored: dict[str, Validation | LeastwiseError] = {
@@ -89,6 +93,7 @@ def _study(prepared: Preparation, source: Source, command: str, **running: Any) 
     return Study(
         replace(described._evidence(), source=source),
         own._outlook if isinstance(own, Validation) else own,
+        findings,
         command,
         choice._selected if isinstance(choice, Selection) else None,
         assessed.frequencies if isinstance(assessed, Assessment) else None,
@@ -103,19 +108,20 @@ def _study(prepared: Preparation, source: Source, command: str, **running: Any) 
 
 def _described(
     full: Fit | LeastwiseError, shrunk: Fit | LeastwiseError, refit: Callable[..., Fit]
-) -> Fit:
+) -> tuple[Fit, Sequence[Finding] | LeastwiseError]:
     """Only the full model has honest intervals, so it is described if the rows can bear it."""
     if isinstance(full, LeastwiseError):
         if isinstance(shrunk, LeastwiseError):
             raise full
-        return shrunk
+        return shrunk, attempt(shrunk.check)
     if isinstance(shrunk, Fit) and full.statistics.n < 2 * full._model.solution.rank:
-        return shrunk
+        return shrunk, attempt(shrunk.check)
     findings = attempt(full.check)
     uneven = isinstance(findings, tuple) and "non-constant variance" in {f.kind for f in findings}
     if uneven or full._model.solution.aliased.any():
-        return refit(errors="HC3" if uneven else None)
-    return full
+        full = refit(errors="HC3" if uneven else None)
+        findings = attempt(full.check)
+    return full, findings
 
 
 def _command(data: Any, target: str, output: str, ignored: list[str], seed: int) -> str:

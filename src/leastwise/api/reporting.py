@@ -9,6 +9,7 @@ from leastwise.api.outputs import output_path
 from leastwise.display.evidence import Evidence
 from leastwise.display.study import Study, python_call, stated_options
 from leastwise.errors import LeastwiseError
+from leastwise.inference.checks import check
 from leastwise.tables.source import Source
 from leastwise.validation.outlook import Outlook, folds_for, outlook_of, own_scale
 
@@ -40,7 +41,8 @@ def report_fit(evidence: Evidence, path: str | PathLike[str], command: str | Non
         outlook = attempt(lambda: outlook_of(model, scan))
     shrunk = None if model.options.penalty is None else model
     command = command or _script(call, evidence.source, path)
-    return written(Study(evidence, outlook, command, shrunk=shrunk), output)
+    findings = attempt(lambda: check(model, scan))
+    return written(Study(evidence, outlook, findings, command, shrunk=shrunk), output)
 
 
 def report_selection(choice: "Selection", path: str | PathLike[str], command: str | None) -> Path:
@@ -57,6 +59,7 @@ def report_selection(choice: "Selection", path: str | PathLike[str], command: st
     study = Study(
         evidence,
         honest if isinstance(honest, LeastwiseError) else honest._outlook,
+        attempt(lambda: check(model, scan)),
         command or _script(call, choice._source, path),
         selected,
         None if isinstance(honest, LeastwiseError) else honest.frequencies,

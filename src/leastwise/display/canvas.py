@@ -18,7 +18,7 @@ from leastwise.errors import printable
 
 BLUE, ORANGE, GREY, PALE = "#1f6398", "#c8551b", "#707a85", "#b9c2cb"
 LINE_COLOURS = (BLUE, ORANGE, "#23856d", "#8a4f9e", "#a8800a", "#b83a5e")
-SMALL = 8.5
+SMALL, LONGEST_NAME = 8.5, 26
 # Without these, $x$ in a column's name would be set as mathematics, or run through TeX.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 TITLE: dict[str, Any] = {"fontsize": 10, "fontweight": "bold", **PLAIN}
@@ -36,16 +36,19 @@ class Plot(Figure):
 
 
 class _Amounts(Formatter):
-    """Ticks as 12,000 or 1.5M, with no offset or multiplier hidden in a corner."""
+    """Ticks as 12,000, 250k or 1.5M, with no offset or multiplier hidden in a corner."""
 
     def __call__(self, x: float, pos: int | None = None) -> str:
         return self.format_ticks([x])[0]
 
     def format_ticks(self, values: Sequence[float]) -> list[str]:
         digits, size = digits_apart(*values) if len(values) else 3, np.abs(values).max(initial=0)
-        texts = [amount(v if abs(v) > 1e-12 * size else 0, digits) for v in values]
-        # Years take no comma.
-        comma = "," if size >= 1e4 else ""
+        shown = [v if abs(v) > 1e-12 * size else 0 for v in values]
+        texts = [amount(v, digits) for v in shown]
+        if size >= 1e5:
+            pairs = zip(shown, texts, strict=True)
+            texts = [f"{amount(v / 1e3, digits)}k" if 1e3 <= abs(v) < 1e6 else t for v, t in pairs]
+        comma = "" if all(1500 <= v <= 2200 for v in values) else ","  # years take none
         return [
             t.replace(" million", "M").replace(" billion", "B").replace(",", comma) for t in texts
         ]
@@ -57,8 +60,18 @@ def shortened(text: str, most: int = 44) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[most // 2 - most + 1 :]}"
 
 
+def abridged(name: str, most: int) -> str:
+    """Shorten a column's name. In 'factor: level' the level tells it from its neighbours."""
+    factor, colon, level = printable(name).partition(": ")
+    if not colon or len(factor) + len(colon) + len(level) <= most:
+        return shortened(name, most)
+    room = max(most - len(colon) - len(level), 5)
+    factor = factor if len(factor) <= room else f"{factor[: room - 1].rstrip()}…"
+    return f"{factor}{colon}{shortened(level, most - len(factor) - len(colon))}"
+
+
 def dress(ax: Axes, title: str, x: str = "", y: str = "") -> None:
-    ax.set_title(shortened(title, 46), loc="left", **TITLE)
+    ax.set_title(shortened(title, 46), loc="left", pad=12, **TITLE)
     ax.set_xlabel(shortened(x, 52), fontsize=9, **PLAIN)
     ax.set_ylabel(shortened(y, 36), fontsize=9, **PLAIN)
     ax.spines[["top", "right"]].set_visible(False)
@@ -69,14 +82,14 @@ def dress(ax: Axes, title: str, x: str = "", y: str = "") -> None:
         axis.set_major_formatter(_Amounts())
 
 
-def name_ticks(axis: Axis, names: Sequence[str], most: int = 26, **style: Any) -> None:
-    axis.set_ticks(range(len(names)), [shortened(name, most) for name in names], **PLAIN, **style)
+def name_ticks(axis: Axis, names: Sequence[str], most: int = LONGEST_NAME, **style: Any) -> None:
+    axis.set_ticks(range(len(names)), [abridged(name, most) for name in names], **PLAIN, **style)
     axis.set_tick_params(length=0)
 
 
-def name_rows(ax: Axes, names: Sequence[str]) -> None:
+def name_rows(ax: Axes, names: Sequence[str], most: int = LONGEST_NAME) -> None:
     """Give each name a row, from the top down."""
-    name_ticks(ax.yaxis, names)
+    name_ticks(ax.yaxis, names, most)
     ax.set_ylim(len(names) - 0.4, -0.6)
 
 
@@ -85,22 +98,39 @@ def tall_enough(rows: int) -> float:
     return max(1.8, 0.95 + 0.21 * rows)
 
 
-def label_points(
-    ax: Axes, x: Floats, y: Floats, names: Sequence[str], colours: Sequence[str] | None = None
-) -> None:
+def label_ends(
+    ax: Axes, x: float, y: Floats, names: Sequence[str], colours: Sequence[str]
+) -> float:
+    """Name lines to the right of their ends. Return the share of the width that this needs."""
+    ax.autoscale_view()
+    (low, high), texts = ax.get_ylim(), [abridged(name, 18) for name in names]
+    width, height = np.array(ax.bbox.size) * 72 / ax.figure.dpi
+    order = np.argsort(y)
+    # Each name stands at least a line above the last, and the highest stays inside the frame.
+    steps = np.arange(len(y)) * _LEADING * (high - low) / height
+    raised = np.maximum.accumulate(y[order] - steps).clip(max=high - steps[-1]) + steps
+    for index, level in zip(order, raised, strict=True):
+        style = {"fontsize": SMALL, "color": colours[index], "va": "center", **PLAIN}
+        style |= {"in_layout": False, "annotation_clip": False}
+        ax.annotate(texts[index], (x, level), (4, 0), textcoords="offset points", **style)
+    return float(min((1 + max(map(len, texts))) * _ADVANCE / width, 0.45))
+
+
+def label_points(ax: Axes, x: Floats, y: Floats, names: Sequence[str]) -> None:
     """Write each name beside its point, where it covers no other name and the fewest points."""
     ax.autoscale_view()
     to_points = ax.transData + ax.figure.dpi_scale_trans.inverted()
     frame = Bbox(ax.viewLim.transformed(to_points).get_points() * 72)
     drawn = [np.asarray(dots.get_offsets()) for dots in ax.collections]
     crowd = to_points.transform(np.vstack([np.empty((0, 2)), *drawn])) * 72
-    taken: list[Bbox] = []
+    named = to_points.transform(np.c_[x, y]) * 72
+    taken = [Bbox([point, point]).padded(1.5) for point in named]
     for index, name in enumerate(shortened(name, 20) for name in names):
-        point = to_points.transform((x[index], y[index])) * 72
+        point = named[index]
         spots = [
             (box.padded(2).count_contains(crowd), place, box)
             for place, box in enumerate(_spots(point, len(name) * _ADVANCE))
-            if frame.padded(4).count_contains(box.corners()) == 4
+            if frame.padded(4, 1).count_contains(box.corners()) == 4
             and not box.padded(1).count_overlaps(taken)
         ]
         if spots:
@@ -114,14 +144,14 @@ def label_points(
                 ha=side,
                 va="bottom",
                 fontsize=SMALL,
-                color=colours[index] if colours else ORANGE,
+                color=ORANGE,
                 in_layout=False,
                 **PLAIN,
             )
 
 
 def _spots(point: Floats, width: float) -> list[Bbox]:
-    rises, shifts = (-_LEADING / 2, 1, -_LEADING - 1), (4, -4 - width)
+    rises, shifts = (-_LEADING / 2, 1, -_LEADING - 1, 5, -_LEADING - 5), (4, -4 - width)
     return [
         Bbox.from_bounds(point[0] + dx, point[1] + dy, width, _LEADING)
         for dy, dx in product(rises, shifts)

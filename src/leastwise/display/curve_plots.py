@@ -13,7 +13,7 @@ from leastwise.display.canvas import (
     PALE,
     SMALL,
     dress,
-    label_points,
+    label_ends,
 )
 from leastwise.display.wording import amount, column_names, response_name
 from leastwise.errors import LeastwiseError
@@ -22,9 +22,13 @@ from leastwise.validation import tuning
 
 
 def by_size(ax: Axes, curve: pl.DataFrame, chosen: Model) -> None:
+    size = chosen.solution.rank - chosen.recipe.formula.intercept
+    # A factor enters whole, so some sizes are reached only by models worse than smaller ones.
+    error = pl.col("training_mse")
+    curve = curve.filter((error <= error.cum_min()) | (pl.col("size") == size))
     _errors(ax, curve, "size", "Error against size", "Coefficients besides the intercept")
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    _mark(ax, chosen.solution.rank - chosen.recipe.formula.intercept)
+    _mark(ax, size)
     _legend(ax)
 
 
@@ -58,10 +62,11 @@ def path(ax: Axes, model: Model) -> None:
     for column, colour in zip(named, LINE_COLOURS, strict=False):
         ax.plot(strengths, paths[:, column], color=colour, linewidth=1.4)
     _along_strengths(ax, model)
-    strong, weak = ax.get_xlim()
-    ax.set_xlim(strong, weak * (weak / strong) ** 0.25)  # room for the names
-    ends = np.full(len(named), strengths[-1])
-    label_points(ax, ends, paths[-1, named], [names[column] for column in named], LINE_COLOURS)
+    labels = [names[column] for column in named]
+    share = label_ends(ax, strengths[-1], paths[-1, named], labels, LINE_COLOURS)
+    strong, weak = ax.get_xlim()[0], strengths[-1]
+    chosen = model.details["strength"]
+    ax.set_xlim(strong, min(weak * (weak / strong) ** (share / (1 - share)), chosen / 1.2))
 
 
 def _errors(ax: Axes, curve: pl.DataFrame, along: str, title: str, label: str) -> None:

@@ -14,6 +14,7 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 
 from leastwise.display.canvas import SMALL, TITLE, Plot
+from leastwise.display.claims import Claim
 from leastwise.display.plots import WIDTH, Sketch
 from leastwise.errors import printable
 
@@ -65,7 +66,7 @@ class Page:
     subtitle: str
     lead: str
     figures: Sequence[tuple[str, str]]
-    associations: Sequence[str]
+    associations: Sequence[Claim]
     caveat: str
     error: str
     doubts: Sequence[str]
@@ -117,14 +118,15 @@ def _make_room_for_names(ax: Axes, height: float) -> None:
         for axis in (ax.yaxis, ax.xaxis)
     )
     left = max(0.7, across + (0.34 if ax.get_ylabel() else 0.12))
-    bottom = 0.5 if ax.get_xlabel() else down + 0.12
+    upright = not ax.get_xlabel() and ax.get_xticklabels()[0].get_rotation()
+    bottom = down + 0.12 if upright else 0.5 if ax.get_xlabel() else 0.3
     _set_margins(ax, height, left, bottom, right=0.5 if ax.child_axes else 0.2)
     ax.xaxis.set_label_coords(0.5, -0.28 / (height - bottom - 0.34))
     ax.yaxis.set_label_coords(
         0.2 / WIDTH, (bottom + height - 0.34) / 2 / height, ax.figure.transSubfigure
     )
     # At the figure's edge, since long names leave the axes too narrow for a title.
-    ax.figure.text(0.01, 1 - 0.2 / height, ax.get_title("left"), **TITLE)
+    ax.figure.text(0.01, 1 - 0.16 / height, ax.get_title("left"), **TITLE)
     ax.set_title("", loc="left", y=1)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, cast
 
 import numpy as np
@@ -65,7 +66,12 @@ def of_fit(
         case "effects":
             return effects(evidence, leading(evidence) if variable is None else [variable])
         case "correlations":
-            return [Sketch(partial(term_plots.correlations, model=model), 3.0 + columns / 16)]
+            return [
+                Sketch(
+                    partial(term_plots.correlations, model=model),
+                    min(1.6 + 0.3 * columns, 3 + columns / 16),
+                )
+            ]
         case "path":
             return [Sketch(partial(curve_plots.path, model=model))]
         case "curve":
@@ -77,8 +83,9 @@ def leading(evidence: Evidence) -> list[str]:
     """Return the variables whose effects are most worth a look."""
     ranked = sorted(evidence.associations, key=lambda one: one.clear is False)
     if not (names := [one.variable for one in ranked if one.size > 0]):
-        raise LeastwiseError("the model's predictions depend on no variable. Add a term.")
-    return names[:_MOST_EFFECTS]
+        way_out = "Weaken the penalty" if evidence.model.options.penalty else "Add a term"
+        raise LeastwiseError(f"the model's predictions depend on no variable. {way_out}.")
+    return list(islice(filter(evidence.determines, names), _MOST_EFFECTS)) or names[:1]
 
 
 def effects(evidence: Evidence, variables: Sequence[str]) -> list[Sketch]:

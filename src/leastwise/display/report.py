@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from leastwise.display import plots, report_tables, sentences
+from leastwise.display.claims import claim, target_name
 from leastwise.display.evidence import Evidence
 from leastwise.display.page import Block, Gallery, Page, Picture, Text, picture
 from leastwise.display.plots import Sketch
 from leastwise.display.study import Study
 from leastwise.display.summaries import method_name
-from leastwise.display.wording import amount
 from leastwise.errors import LeastwiseError, counted
 from leastwise.tables.writing import atomic
 from leastwise.validation.outlook import Outlook
@@ -49,7 +49,7 @@ def _page(study: Study) -> Page:
         "To reproduce": iter([Text(study.command, "code")]),
     }
     return Page(
-        title=f"What predicts {sentences.target_name(study.model)}",
+        title=f"What predicts {target_name(study.model)}",
         subtitle=_subtitle(study),
         lead=sentences.lead(study),
         figures=list(_figures(study)),
@@ -65,7 +65,8 @@ def _page(study: Study) -> Page:
 def _subtitle(study: Study) -> str:
     model, source = study.model, study.evidence.source
     predictors = counted(len(study.evidence.associations), "predictor")
-    method = f"{method_name(model)} on {predictors}"
+    method = method_name(model) + " regression" * (model.options.loss == "huber")
+    method += f" on {predictors}" * bool(study.evidence.associations)
     if model.selected:
         method += ", selected"
     elif study.contenders:
@@ -77,7 +78,7 @@ def _subtitle(study: Study) -> str:
 
 def _figures(study: Study) -> Iterator[tuple[str, str]]:
     if isinstance(study.outlook, Outlook):
-        yield amount(study.outlook.scores.rmse), "typical miss on held-out rows"
+        yield sentences.typical_miss(study.outlook.scores)[0], "typical miss on held-out rows"
         yield report_tables.explained(study.outlook.scores), "of their variance explained"
     used = study.model.solution.n
     yield f"{used:,}", "rows used" + f", of {study.rows_read:,}" * (used < study.rows_read)
@@ -86,7 +87,7 @@ def _figures(study: Study) -> Iterator[tuple[str, str]]:
 def _predictions(study: Study) -> Picture | Text:
     if isinstance(study.outlook, LeastwiseError):
         return _plot(study.evidence, "predicted")
-    caption = "Each row is predicted by a fit that never saw it. On the dashed line, it is exact."
+    caption = "Each row is predicted by a fit that never saw it. Exact ones lie on the line."
     return picture(plots.held_out(study.outlook, study.evidence.namer), caption)
 
 
@@ -94,7 +95,7 @@ def _coefficients(study: Study) -> Iterator[Block]:
     evidence = study.evidence
     yield from report_tables.coefficients(study)
     if len(study.model.recipe.names) - study.model.recipe.formula.intercept > 1:
-        caption = "A number's coefficient is for one standard deviation (SD), so sizes compare."
+        caption = "So that sizes compare, a number's coefficient is per standard deviation (SD)."
         sized = partial(plots.of_fit, evidence, "coefficients", standardize=True)
         ranking = _attempt("coefficients", lambda: sized()[0], caption)
         yield Gallery([ranking, _plot(evidence, "correlations")])
@@ -108,7 +109,7 @@ def _effects(evidence: Evidence) -> Iterator[Block]:
         yield Text(f"Left out: {failure}", "omitted")
         return
     leaders = (one for one in evidence.associations if one.variable in variables)
-    captions = {one.variable: sentences.association(evidence, one) for one in leaders}
+    captions = {one.variable: str(claim(evidence, one)) for one in leaders}
     band = "" if evidence.model.spread is None else ", with its 95% interval"
     yield Text(
         f"Blue is the model's prediction along one variable{band}: other numbers stand at their "

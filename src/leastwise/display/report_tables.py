@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from leastwise.display.page import Block, Grid, Text
+from leastwise.display.sentences import typical_miss
 from leastwise.display.study import Contender, Study
 from leastwise.display.validations import scheme
 from leastwise.display.wording import (
@@ -13,6 +14,7 @@ from leastwise.display.wording import (
     joined,
     percent,
     term_names,
+    with_margin,
 )
 from leastwise.errors import LeastwiseError, counted
 from leastwise.fitting.model import Model
@@ -20,6 +22,7 @@ from leastwise.fitting.notes import on_data
 from leastwise.inference import summary
 from leastwise.inference.preparation import MISSING_LEVEL
 from leastwise.passes.scan import Tally
+from leastwise.tables.source import Kind
 from leastwise.validation.outlook import Outlook
 from leastwise.validation.scores import Scores
 from leastwise.validation.selection import Selected
@@ -30,8 +33,9 @@ _SCORES = ("Typical miss (RMSE)", "Average miss (MAE)", "Explained (R²)")
 
 def audit(study: Study) -> Iterator[Block]:
     model, tally = study.model, study.model.tally
-    used = f"The model uses {model.solution.n:,} of {counted(study.rows_read, 'row')}."
-    used += f" It drops {tally.incomplete:,} for missing values." * bool(tally.incomplete)
+    some = "all" if model.solution.n == study.rows_read else f"{model.solution.n:,} of"
+    used = f"The model uses {some} {counted(study.rows_read, 'row')}."
+    used += f" It drops {tally.incomplete:,} with gaps." * bool(tally.incomplete)
     used += f" It does not count {tally.weightless:,} of weight 0." * bool(tally.weightless)
     yield Text(used)
     if study.gaps:
@@ -67,14 +71,14 @@ def validation(study: Study) -> Iterator[Block]:
     again = ", choosing the terms again inside each fold" * study.model.selected
     yield Text(f"{scheme(plan, scores)}{again}. Only held-out rows tell the error to expect.")
     training = study.outlook.outcome.training.scores()
-    rows = [("Held out", *_cells(scores)), ("Fitted (flatters)", *_cells(training, False))]
+    rows = [("Held out", *_cells(scores)), ("Fitted (optimistic)", *_cells(training, False))]
     yield Grid(("Rows", *_SCORES), rows, 3)
 
 
 def choice(selected: Selected) -> Iterator[Block]:
     words = term_names(selected.rule.recipe)
     kept = [words[selected.labels[term]] for term in selected.choice.winner.terms]
-    proof = "" if selected.choice.search.proven else " The search is not proven to be complete."
+    proof = "" if selected.choice.search.proven else " The search was not exhaustive."
     yield Text(
         f"Of {counted(len(words), 'term')}, selection by {selected.brief.judge} keeps "
         f"{joined(kept, 12) or 'none'}.{proof}"
@@ -85,7 +89,7 @@ def choice(selected: Selected) -> Iterator[Block]:
         if [words[term] for term in terms] != kept
     ]
     if rivals:
-        yield Text(f"The data hardly tell that from: {'; or '.join(rivals[:3])}.", "aside")
+        yield Text(f"Nearly as good: {'; or '.join(rivals[:3])}.", "aside")
 
 
 def coefficients(study: Study) -> Iterator[Block]:
@@ -101,7 +105,7 @@ def coefficients(study: Study) -> Iterator[Block]:
             [name, _estimate(r["estimate"]), _interval(r["low"], r["high"]), chance(r["p_value"])]
             for name, r in named
         ]
-        yield _grid(("Term", "Estimate", "95% interval", "p-value"), rows, 3, "coefficients")
+        yield _grid(("Term", "Estimate", "95% interval", "p\u2011value"), rows, 3, "coefficients")
     told = {*on_data(study.evidence.scan, model.tally)}
     remarks = [*_remarks(model), *(note for note in model.notes if note not in told)]
     yield Text(" ".join(remarks), "aside")
@@ -112,6 +116,7 @@ def checks(study: Study) -> Iterator[Block]:
         yield Text(f"The tests of assumptions are left out: {study.findings}", "omitted")
     elif study.findings:
         yield Grid(("Finding", "Remedy"), [(one.sentence, one.remedy) for one in study.findings])
+        yield Text("Remedies are formulas and options for leastwise fit, or lw.fit.", "aside")
     else:
         yield Text("No check found a fault that is both beyond chance and large enough to matter.")
 
@@ -130,11 +135,13 @@ def _prepared_columns(study: Study) -> Iterator[Block]:
     if prepared.filled:
         yield Text(
             f"Dropping every row with a gap would have left {percent(prepared.complete)} of those "
-            "with a target. Instead, a gap in a number takes the column's middle value, and a gap "
+            "with a target. Instead, a gap in a number takes the column's median, and a gap "
             f"in text is the level {MISSING_LEVEL}."
         )
         rows = [(name, f"{count:,}") for name, count in prepared.filled.items()]
         yield _grid(("Column", "Gaps filled"), rows, 1, "columns with gaps filled", 10)
+    if codes := [name for name in prepared.codes if name in prepared.predictors]:
+        yield Text(f"Taken as levels, since a postcode's number measures nothing: {joined(codes)}.")
     if prepared.left_out:
         yield _grid(("Left out", "Why"), list(prepared.left_out.items()), 0, "columns left out")
     else:
@@ -171,7 +178,9 @@ def _exceptions(contenders: Sequence[Contender]) -> Iterator[Block]:
 
 def _remarks(model: Model) -> Iterator[str]:
     statistics, spread = summary.statistics(model), model.spread
-    yield "Each estimate is for one unit of its term, with the other terms held fixed."
+    yield "Each estimate is for one unit of its term, among rows alike in the other terms."
+    if any(model.recipe.kinds[name] is Kind.DATE for name in model.recipe.formula.predictors):
+        yield "The unit of a date is one day."
     if spread is not None and model.options.cluster is not None:
         yield f"The intervals allow for correlation within each {model.options.cluster}."
     elif spread is not None and spread.name.startswith("HC"):
@@ -183,10 +192,9 @@ def _remarks(model: Model) -> Iterator[str]:
 
 
 def _cells(scores: Scores, margin: bool = True) -> tuple[str, str, str]:
-    rmse = amount(scores.rmse, zeros=True)
-    if margin and scores.rmse_std_error:
-        rmse += f" ± {amount(scores.rmse_std_error, 2)}"
-    return rmse, amount(scores.mae, zeros=True), explained(scores)
+    rmse, slack = typical_miss(scores)
+    mae = "0" if rmse == "0" else with_margin(scores.mae, scores.rmse_std_error)[0]
+    return rmse + f" ± {slack}" * bool(margin and slack), mae, explained(scores)
 
 
 def explained(scores: Scores) -> str:

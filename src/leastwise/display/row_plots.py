@@ -1,18 +1,18 @@
 """Plots with a point for each row: predictions, residuals and effects."""
 
 import numpy as np
+import polars as pl
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DateFormatter
 from scipy import special
 
 from leastwise.arrays import Floats, Indices
 from leastwise.design.levels import label
-from leastwise.display.canvas import BLUE, GREY, ORANGE, PALE, SMALL, dress, label_points, name_rows
+from leastwise.display.canvas import BLUE, GREY, ORANGE, PALE, dress, label_points, name_rows
 from leastwise.display.evidence import Evidence, Namer
 from leastwise.display.wording import amount, response_name
 from leastwise.errors import LeastwiseError
 from leastwise.inference.glimpse import Glimpse
-from leastwise.tables.source import Kind
 
 MOST_LEVELS = 20
 _NAMED_ROWS = 3
@@ -82,7 +82,10 @@ def leverage(ax: Axes, evidence: Evidence) -> None:
 
 
 def effect(ax: Axes, evidence: Evidence, variable: str, rows: Glimpse | None) -> None:
-    """Adjusted means with their band and, given `rows`, each row's residual added to them."""
+    """Adjusted means with their band and, given `rows`, each row's residual added to them.
+
+    A large table's extremes are left out: they would flatten the effect out of sight.
+    """
     if variable in evidence.extent.ranges:
         _along_numbers(ax, evidence, variable, rows)
     else:
@@ -97,15 +100,19 @@ def _along_numbers(ax: Axes, evidence: Evidence, variable: str, rows: Glimpse | 
         x = rows[f"column {variable}"]
         at = np.union1d(at, np.quantile(x, np.linspace(0, 1, 200), method="nearest"))
     means, low, high = _determined(evidence, variable, at)[1:]
-    dress(ax, variable, variable, f"{response_name(evidence.model.recipe)}, adjusted")
+    dress(ax, variable, variable, _adjusted(evidence, variable))
     ax.fill_between(at, low, high, color=BLUE, alpha=0.16, linewidth=0, zorder=2)
     ax.plot(at, means, color=BLUE, linewidth=1.8, zorder=3)
     if rows is not None:
-        _dots(ax, rows, x, np.interp(x, at, means) + rows["residual"], GREY)
-    if evidence.model.recipe.kinds[variable] is Kind.DATE:
+        _dots(ax, rows, x, np.interp(x, at, means) + rows["residual"], GREY, extremes=False)
+    if (time_type := evidence.time_type(variable)) == pl.Duration:
+        ax.xaxis.label.set_text(f"{ax.get_xlabel()} (days)")
+    elif time_type is not None:
         locator = AutoDateLocator(minticks=3, maxticks=6)  # type: ignore[no-untyped-call]
         ax.xaxis.set_major_locator(locator)
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        dates = ConciseDateFormatter(locator)  # type: ignore[no-untyped-call]
+        clock = DateFormatter("%H:%M")  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_formatter(clock if time_type == pl.Time else dates)
 
 
 def _across_levels(ax: Axes, evidence: Evidence, variable: str, rows: Glimpse | None) -> None:
@@ -115,7 +122,7 @@ def _across_levels(ax: Axes, evidence: Evidence, variable: str, rows: Glimpse | 
         order = np.argsort(-means)[: np.isfinite(means).sum()]
         shown = np.delete(order, slice(MOST_LEVELS // 2, -MOST_LEVELS // 2))
         title = f"{variable}: highest and lowest of {len(means):,}"
-    dress(ax, title, f"{response_name(evidence.model.recipe)}, adjusted")
+    dress(ax, title, _adjusted(evidence, variable))
     places = np.arange(len(shown))
     ax.hlines(places, low[shown], high[shown], color=BLUE, linewidth=2, zorder=3)
     ax.plot(means[shown], places, "o", color=BLUE, markersize=6, zorder=3)
@@ -124,15 +131,27 @@ def _across_levels(ax: Axes, evidence: Evidence, variable: str, rows: Glimpse | 
         heights = np.full(len(means), np.nan)
         heights[shown] = places
         jitter = np.random.default_rng(0).uniform(-0.22, 0.22, len(levels))
-        _dots(ax, rows, means[levels] + rows["residual"], heights[levels] + jitter, GREY)
+        _dots(
+            ax,
+            rows,
+            means[levels] + rows["residual"],
+            heights[levels] + jitter,
+            GREY,
+            extremes=False,
+        )
     name_rows(ax, [names[index] for index in shown])
+
+
+def _adjusted(evidence: Evidence, variable: str) -> str:
+    how = "adjusted" if evidence.is_anchored(variable) else "up to a constant"
+    return f"{response_name(evidence.model.recipe)}, {how}"
 
 
 def _determined(
     evidence: Evidence, variable: str, at: Floats | None
 ) -> tuple[list[str], Floats, Floats, Floats]:
     table = evidence.means(variable, at)
-    if table["estimate"].count() < 2:
+    if not evidence.determines(variable):
         raise LeastwiseError(
             f"the data do not determine an effect of {variable!r} on its own, because some terms "
             "are aliased. Leave those out of the formula."
@@ -159,31 +178,25 @@ def _scaled(evidence: Evidence) -> str:
     return "residual" if evidence.model.options.weights is None else "weighted residual"
 
 
-def _dots(ax: Axes, rows: Glimpse, x: Floats, y: Floats, colour: str = BLUE) -> None:
+def _dots(
+    ax: Axes, rows: Glimpse, x: Floats, y: Floats, colour: str = BLUE, extremes: bool = True
+) -> None:
     many, random = len(x) > _MOST_SHAPES, rows.random
-    size, alpha = (6, 0.35) if many else (16, 0.6)
+    size, alpha = (16, 0.6) if not many else (10, 0.5) if len(x) <= 1000 else (6, 0.35)
     ax.scatter(x[random], y[random], size, colour, alpha=alpha, linewidths=0, rasterized=many)
     if not rows.complete:
-        # Drawn like the others, the extremes would pass for heavy tails.
-        ax.scatter(x[~random], y[~random], 9, PALE, marker="x", linewidths=0.7, rasterized=True)
-        note = f"{random.sum():,} random rows of {rows.total:,}; × extremes"
-        ax.text(
-            1,
-            0.01,
-            note,
-            transform=ax.transAxes,
-            ha="right",
-            va="bottom",
-            fontsize=SMALL - 1.5,
-            color=GREY,
-        )
-        ax.set_ymargin(0.1)
+        note = f"{random.sum():,} random rows of {rows.total:,}"
+        if extremes:
+            # Drawn like the others, the extremes would pass for heavy tails.
+            ax.scatter(x[~random], y[~random], 9, PALE, marker="x", linewidths=0.7, rasterized=True)
+            note += "; × extremes"
+        ax.text(1, 1, note, transform=ax.transAxes, ha="right", va="bottom", size=7, color=GREY)
 
 
 def _trend(ax: Axes, x: Floats, y: Floats) -> None:
     """Join the means of equal shares of the rows, from left to right."""
     known = np.flatnonzero(np.isfinite(y))
-    if (count := min(len(known) // 12, 12)) >= 3:
+    if (count := min(len(known) // 12, 8)) >= 3 and np.ptp(x[known]) > 0:
         shares = np.array_split(known[np.argsort(x[known])], count)
         ax.plot([x[s].mean() for s in shares], [y[s].mean() for s in shares], color=ORANGE, lw=1.2)
 
@@ -194,4 +207,5 @@ def _name_largest(
     largest: Indices = np.argsort(-sizes)[:_NAMED_ROWS]
     largest = largest[(sizes[largest] > 0) & np.isfinite(x[largest] + y[largest])]
     ax.scatter(x[largest], y[largest], 18, ORANGE, linewidths=0, zorder=3)
+    ax.set_ymargin(0.1)  # room for the names
     label_points(ax, x[largest], y[largest], namer(rows["row"][largest].tolist()))

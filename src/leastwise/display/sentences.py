@@ -4,71 +4,73 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import polars as pl
 
-from leastwise.design.levels import label
+from leastwise.display.claims import Claim, claim, is_yes_or_no, target_name
 from leastwise.display.evidence import Evidence
 from leastwise.display.study import Study
 from leastwise.display.wording import (
-    amount,
     column_names,
-    digits_apart,
     joined,
     percent,
     response_name,
-    spoken,
+    with_margin,
 )
 from leastwise.errors import LeastwiseError, counted
 from leastwise.fitting.model import Model
-from leastwise.inference.associations import Association, covariances, near_copies
-from leastwise.inference.response import Transform
-from leastwise.tables.source import Kind
+from leastwise.inference.associations import Association, near_copies
 from leastwise.validation.outlook import Outlook
+from leastwise.validation.scores import Scores
 
 _MOST_SENTENCES = 4
-_BASES = {"log": math.e, "log2": 2.0, "log10": 10.0}
+_POOR = 0.1
 _WORRIES = {
     "curvature": "The model misses a curve in the data",
     "non-constant variance": "Some kinds of row are predicted less closely than others",
     "heavy tails": "A few rows miss by far more than the rest",
-    "serial correlation": "Neighbouring rows miss alike, so they are not independent",
+    "serial correlation": "Neighbouring rows are not independent, so the intervals and the error "
+    "to expect may be too small",
     "influential rows": "A few rows have a large say in the estimates",
     "collinearity": "Some predictors overlap so much that their separate parts are blurred",
 }
 
 
-def target_name(model: Model) -> str:
-    """Return the response's name, without any logarithm."""
-    transform = Transform.of(model.recipe.formula.response)
-    return response_name(model.recipe) if transform is None else transform.column
-
-
 def lead(study: Study) -> str:
-    found, target = study.evidence.associations, target_name(study.model)
-    names = [one.variable for one in _stated(found)]
-    if not found:
+    evidence, target = study.evidence, target_name(study.model)
+    names = [one.variable for one in _stated(evidence.associations)]
+    if not evidence.associations:
         return f"The model has no predictors of {target}."
+    if not names and evidence.blurred:
+        return f"Together the predictors go with {target}, but none stands out on its own."
     if not names:
         return f"No predictor shows a clear association with {target}."
-    if isinstance(study.outlook, Outlook) and (study.outlook.scores.r_squared or 0) <= 0:
+    if isinstance(study.outlook, Outlook) and (study.outlook.scores.r_squared or 0) < _POOR:
         return f"The model leans most on {joined(names)}, but it predicts {target} poorly."
-    return f"In this model, {target} goes most strongly with {joined(names)}."
+    # The strongest may be among those that hide each other.
+    how = "clearly" if evidence.blurred else "strongly"
+    return f"In this model, {target} goes most {how} with {joined(names)}."
 
 
-def associations(evidence: Evidence) -> Iterator[str]:
+def associations(evidence: Evidence) -> Iterator[Claim]:
     found = evidence.associations
     stated = _stated(found)
-    for one in stated:
-        yield association(evidence, one)
+    yield from (claim(evidence, one) for one in stated)
     rest = [one for one in found if one not in stated]
+    unclear = "Clear together, not one by one" if evidence.blurred else "Adding nothing clear"
     groups = {
-        "Smaller parts": [one for one in rest if one.size and one.clear is not False],
-        "No clear part of their own": [one for one in rest if one.size and one.clear is False],
+        "Weaker": [one for one in rest if one.size and one.clear is not False],
+        unclear: [one for one in rest if one.size and one.clear is False],
         "No part in the predictions": [one for one in rest if not one.size],
     }
     for title, members in groups.items():
         if members:
-            yield f"{title}: {joined([one.variable for one in members])}."
+            yield Claim(f"{title}: {joined([one.variable for one in members])}.")
+
+
+def typical_miss(scores: Scores) -> tuple[str, str]:
+    """Return the root mean squared error and its standard error, to the digits that they merit."""
+    if scores.r_squared == 1:
+        return "0", ""  # what is left is rounding
+    return with_margin(scores.rmse, scores.rmse_std_error)
 
 
 def caveat(model: Model) -> str:
@@ -85,13 +87,17 @@ def expected_error(study: Study) -> str:
     rescaled = study.outlook.plan.scale == "original"
     units = target_name(study.model) if rescaled else response_name(study.model.recipe)
     kind = "root mean square" if options.weights is None else "weighted root mean square"
-    text = f"On new rows like these, expect to miss {units} by about {amount(scores.rmse)} ({kind}"
-    text += f", ± {amount(scores.rmse_std_error, 2)})." if scores.rmse_std_error else ")."
+    miss, margin = typical_miss(scores)
+    if miss == "0":
+        return f"The model predicts {units} all but exactly, even on rows that it never saw."
+    kind += f"; standard error {margin}" * bool(margin)
+    text = f"On new rows like these, expect to miss {units} by about {miss} ({kind})."
     if scores.rmse and scores.r_squared is not None and scores.r_squared < 0.999:
         offset = study.model.recipe.formula.offsets and not rescaled
         guess = "the offset plus a constant" if offset else "the average"
         baseline = scores.rmse / math.sqrt(1 - scores.r_squared)
-        text += f" Always guessing {guess} would miss by {amount(baseline)}."
+        rounded = with_margin(baseline, scores.rmse_std_error)[0]
+        text += f" Always guessing {guess} would miss by {rounded}."
     if options.loss == "quantile" and options.quantile != 0.5:
         text += (
             f" The model aims at the {options.quantile:g} quantile, so it is off-centre by design."
@@ -108,6 +114,8 @@ def doubts(study: Study) -> Iterator[str]:
         yield f"Not estimated, because other columns hold the same information: {joined(names)}."
     if not isinstance(study.findings, LeastwiseError):
         yield from (f"{_WORRIES.get(one.kind, one.kind)} ({one.kind})." for one in study.findings)
+    if is_yes_or_no(model):
+        yield "The target is yes or no, and a linear model can predict chances beyond 0 and 1."
     if model.selected:
         yield "The terms were chosen on these rows, which tends to overstate their sizes."
     if model.options.penalty is not None:
@@ -141,9 +149,11 @@ def _doubtful_predictions(study: Study) -> Iterator[str]:
 
 def _doubtful_data(study: Study) -> Iterator[str]:
     if (share := study.model.tally.incomplete / study.rows_read) >= 0.05:
+        worst = study.gaps[0][0]
+        where = f"in {worst}" if len(study.gaps) == 1 else f"(most often in {worst})"
         yield (
-            f"Gaps cost {percent(share)} of the rows, most often in {study.gaps[0][0]}. Those "
-            "rows may differ from the ones that remain."
+            f"Gaps {where} cost {percent(share)} of the rows. Those may "
+            "differ from the rows that remain."
         )
     if (prepared := study.preparation) is not None and prepared.filled:
         yield (
@@ -155,84 +165,3 @@ def _doubtful_data(study: Study) -> Iterator[str]:
 
 def _stated(found: Sequence[Association]) -> list[Association]:
     return [one for one in found if one.size and one.clear is not False][:_MOST_SENTENCES]
-
-
-def association(evidence: Evidence, one: Association) -> str:
-    name = one.variable
-    try:
-        means = evidence.means(name).drop_nulls("estimate")
-    except LeastwiseError:
-        return f"{name} plays a part that no single figure sums up."
-    if len(means) < 2:
-        return f"{name} plays a part that cannot be told from that of other columns."
-    if one.slope is not None:
-        return _slope(evidence, name, one.slope)
-    text = (_curve if name in evidence.extent.ranges else _levels)(evidence.model, name, means)
-    return text + (f" That varies with {joined(one.partners, 3)}." if one.partners else "")
-
-
-def _slope(evidence: Evidence, name: str, column: int) -> str:
-    model, known = evidence.model, evidence.extent.ranges[name]
-    # A round step of about the size by which rows differ.
-    spread = min(2 * math.sqrt(covariances(model)[column, column]), known.high - known.low)
-    step = 10.0 ** math.floor(math.log10(spread))
-    row = evidence.coefficients.row(column, named=True)
-    dated = model.recipe.kinds[name] is Kind.DATE
-    if dated or (known.low.is_integer() and known.high.is_integer()):
-        step = max(step, 1.0)
-    more = f"{counted(int(step), 'day')} later" if dated else f"{amount(step)} higher"
-    change = row["estimate"] * step
-    size = _change(model, change)
-    direction = "lower" if change < 0 else "higher"
-    text = f"Where {name} is {more}, {_subject(model)} is {size.lstrip('−')} {direction}"
-    if row["low"] is None:
-        return f"{text}."
-    ends = [_change(model, row[end] * step) for end in ("low", "high")]
-    if change < 0:
-        ends = [end[1:] if end.startswith("−") else f"−{end}" for end in reversed(ends)]
-    return f"{text} (95% interval {ends[0]} to {ends[1]})."
-
-
-def _levels(model: Model, name: str, means: pl.DataFrame) -> str:
-    ranked = means.sort("estimate")
-    (lowest, low), (highest, high) = (ranked.row(end)[:2] for end in (0, -1))
-    span = "" if len(means) == 2 else f", the widest gap among its {len(means):,} levels"
-    return (
-        f"Where {name} is {label(highest)}, {_subject(model)} is {_change(model, high - low)} "
-        f"higher than where it is {label(lowest)}{span}."
-    )
-
-
-def _curve(model: Model, name: str, means: pl.DataFrame) -> str:
-    estimates = means["estimate"].to_numpy()
-    start, end = sorted((int(estimates.argmin()), int(estimates.argmax())))
-    ends = [means["value"][index] for index in (start, end)]
-    if model.recipe.kinds[name] is Kind.DATE:
-        first, last = (f"{moment:%Y-%m-%d}" for moment in ends)
-    else:
-        first, last = (amount(value, digits_apart(*ends)) for value in ends)
-    change = estimates[end] - estimates[start]
-    turns = "" if (start, end) == (0, len(means) - 1) else ", its widest swing"
-    return (
-        f"As {name} goes from {first} to {last}, {_subject(model)} "
-        f"{'falls' if change < 0 else 'rises'} by {_change(model, change).lstrip('−')}{turns}."
-    )
-
-
-def _base(model: Model) -> float | None:
-    """Return the base of a logged response, whose changes are ratios."""
-    transform = Transform.of(model.recipe.formula.response)
-    return None if transform is None or transform.constant else _BASES.get(transform.function)
-
-
-def _subject(model: Model) -> str:
-    name = target_name(model) if _base(model) else spoken(model.recipe.formula.response)
-    if model.options.loss == "quantile":
-        return f"the {model.options.quantile:g} quantile of {name}"
-    return f"the median {name}" if model.options.loss == "absolute" else name
-
-
-def _change(model: Model, change: float) -> str:
-    if (base := _base(model)) is None:
-        return amount(change)
-    return f"{amount(100 * math.expm1(min(change * math.log(base), 700)), 2)}%"

@@ -10,7 +10,7 @@ from leastwise.display.evidence import Evidence
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.model import Model
 from leastwise.fitting.options import Options
-from leastwise.inference import audit, checks
+from leastwise.inference import audit
 from leastwise.inference.checks import Finding
 from leastwise.inference.preparation import Preparation
 from leastwise.validation.outlook import Outlook
@@ -31,6 +31,7 @@ class Study:
 
     evidence: Evidence
     outlook: Outlook | LeastwiseError
+    findings: Sequence[Finding] | LeastwiseError
     command: str
     selected: Selected | None = None
     frequencies: pl.DataFrame | None = None
@@ -41,13 +42,6 @@ class Study:
     @property
     def model(self) -> Model:
         return self.evidence.model
-
-    @cached_property
-    def findings(self) -> Sequence[Finding] | LeastwiseError:
-        try:
-            return checks.check(self.model, self.evidence.scan)
-        except LeastwiseError as failure:
-            return failure
 
     @cached_property
     def gaps(self) -> list[tuple[str, int]]:

@@ -8,7 +8,16 @@ from matplotlib.ticker import PercentFormatter
 
 from leastwise.arrays import Floats, Indices
 from leastwise.design.recipe import Recipe
-from leastwise.display.canvas import BLUE, GREY, ORANGE, SMALL, dress, name_rows, name_ticks
+from leastwise.display.canvas import (
+    BLUE,
+    GREY,
+    LONGEST_NAME,
+    ORANGE,
+    SMALL,
+    dress,
+    name_rows,
+    name_ticks,
+)
 from leastwise.display.evidence import Evidence
 from leastwise.display.wording import column_names, response_name, term_names
 from leastwise.errors import LeastwiseError
@@ -42,7 +51,11 @@ def coefficients(ax: Axes, evidence: Evidence, standardize: bool) -> None:
     if model.spread is not None:
         ax.hlines(places, low, high, color=BLUE, linewidth=1.6)
     ax.plot(estimates, places, "o", color=BLUE, markersize=5)
-    names = column_names(model.recipe)
+    names, brief = column_names(model.recipe), column_names(model.recipe, contrasts=False)
+    for term in model.recipe.layout.terms:
+        if any(len(names[column]) > LONGEST_NAME for column in term.columns):
+            for column in term.columns:
+                names[column] = brief[column]
     name_rows(ax, [names[column] for column in shown])
 
 
@@ -53,14 +66,16 @@ def correlations(ax: Axes, model: Model) -> None:
         raise LeastwiseError("correlations need at least two columns that vary. Add a term.")
     own = deviations[varying]
     matrix = (covariances(model)[np.ix_(varying, varying)] / own / own[:, None]).clip(-1, 1)
-    kept = _most_correlated(matrix)
+    kept = _most_correlated(matrix, _owners(model.recipe)[varying])
     matrix, names = matrix[np.ix_(kept, kept)], column_names(model.recipe, contrasts=False)
     among = "" if len(kept) == len(varying) else f": top {len(kept)} of {len(varying):,}"
     dress(ax, f"Correlations{among}")
     edges = np.arange(len(kept) + 1) - 0.5
     mesh = ax.pcolormesh(edges, edges, matrix, cmap=_DIVERGING, vmin=-1, vmax=1, ec="w", lw=0.5)
-    name_rows(ax, labels := [names[column] for column in varying[kept]])
-    name_ticks(ax.xaxis, labels, 16, rotation=90)
+    name_rows(ax, labels := [names[column] for column in varying[kept]], 18)
+    crowded = len(labels) * max(map(len, labels)) > 30
+    name_ticks(ax.xaxis, labels, 18, rotation=90 * crowded)
+    ax.tick_params(labelsize=SMALL if len(kept) <= 14 else SMALL - 1)
     ax.spines[:].set_visible(False)
     if len(kept) > _MOST_PRINTED:
         bar = ax.figure.colorbar(mesh, cax=ax.inset_axes((1.02, 0.0, 0.03, 1.0)), ticks=[-1, 0, 1])
@@ -94,6 +109,17 @@ def _steps(recipe: Recipe, deviations: Floats) -> Floats:
     return np.where(recipe.indicators[recipe.layout.coding.picks[:-1]], 1.0, deviations)
 
 
-def _most_correlated(matrix: Floats) -> Indices:
-    strongest = np.abs(matrix - np.eye(len(matrix))).max(axis=1)
-    return np.sort(np.argsort(-strongest, kind="stable")[:MOST_TERMS])
+def _owners(recipe: Recipe) -> Indices:
+    """Return the term of each column."""
+    owners = np.full(len(recipe.names), -1, np.intp)
+    for index, term in enumerate(recipe.layout.terms):
+        owners[term.columns] = index
+    return owners
+
+
+def _most_correlated(matrix: Floats, owners: Indices) -> Indices:
+    """A factor's levels always correlate with each other, and must not crowd out other terms."""
+    strongest = np.abs(matrix).max(axis=1, where=owners != owners[:, None], initial=0)
+    order = np.lexsort((-strongest, owners))
+    turns = np.arange(len(order)) - np.searchsorted(owners[order], owners[order])
+    return np.sort(order[np.lexsort((-strongest[order], turns))][:MOST_TERMS])

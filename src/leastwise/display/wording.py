@@ -18,7 +18,7 @@ def amount(value: float | None, digits: int = 3, zeros: bool = False) -> str:
     mantissa, _, exponent = f"{abs(value):.{digits - 1}e}".partition("e")
     power, sign = int(exponent), "−" if value < 0 else ""
     if not -5 <= power < 12:
-        return f"{sign}{float(mantissa):g}×10{str(power).translate(_SUPERSCRIPTS)}"
+        return f"{sign}{float(mantissa):.{digits}g}×10{str(power).translate(_SUPERSCRIPTS)}"
     if power >= 6:
         word = "million" if power < 9 else "billion"
         return f"{sign}{float(mantissa) * 10 ** (power % 3):.{max(digits, 3)}g} {word}"
@@ -30,6 +30,20 @@ def digits_apart(*values: float) -> int:
     """Return the significant digits that show how values differ, as 1990 and 2024 do."""
     size, gap = max(map(abs, values)), max(values) - min(values)
     return min(12, max(3, 2 + math.ceil(math.log10(size / gap)))) if gap else 3
+
+
+def with_margin(value: float | None, margin: float | None) -> tuple[str, str]:
+    """Round both at one place, as 61 and 11. A margin too small to show there is left empty."""
+    if not value or not margin:
+        return amount(value, zeros=True), ""
+    place = min(max(_power(value) - 2, _power(margin) - 1), _power(value))
+    rounded = (round(one, -place) for one in (value, margin))
+    shown, slack = (amount(v, _power(v) - place + 1, zeros=True) if v else "" for v in rounded)
+    return shown, slack
+
+
+def _power(value: float) -> int:
+    return int(f"{value:.9e}".partition("e")[2])
 
 
 def percent(share: float) -> str:
@@ -83,7 +97,8 @@ def column_names(recipe: Recipe, contrasts: bool = True) -> list[str]:
 
 
 def _parts(term: TermLayout, labels: dict[Node, str]) -> list[str]:
-    return [labels[node] if node in term.factors else spoken(node) for node in term.variables]
+    # The label of C(g) is already plain g.
+    return [spoken(v) if labels[v] == spelled(v) else labels[v] for v in term.variables]
 
 
 def _column_name(term: TermLayout, labels: dict[Node, str], name: str) -> str:

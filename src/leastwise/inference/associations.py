@@ -17,6 +17,7 @@ from leastwise.moments import double_double as dd
 
 _FALSE_DISCOVERIES = 0.05
 _NEAR_COPY = 0.98
+_TOGETHER = 0.005
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,29 @@ def associations(model: Model) -> list[Association]:
         variance = estimates[own] @ covariance[np.ix_(own, own)] @ estimates[own]
         found.append(Association(name, terms, max(float(variance), 0.0) ** 0.5))
     return sorted(_tested(model, found), key=lambda one: -one.size)
+
+
+def clear_together(model: Model, found: Sequence[Association]) -> bool:
+    """Predictors that overlap can each be spared, although not all of them can."""
+    if len(found) < 2:
+        return False
+    terms = {term.label: term for one in found for term in one.terms}
+    p_value = _joint_p_value(model, list(terms.values()))
+    return p_value is not None and p_value < _TOGETHER
+
+
+def unentangled(model: Model, terms: Sequence[TermLayout]) -> Model | None:
+    """Return the model as if its aliased columns were absent, unless that changes these terms.
+
+    Aliasing elsewhere, as of towns within regions, leaves the height of their effect undetermined,
+    but not its shape.
+    """
+    solution, own = model.solution, [column for term in terms for column in term.columns]
+    parts = np.abs(dd.rounded(solution.null_space)) * model.gram.norms()[:, None]
+    if (parts[own] > 1e-7 * parts.max(axis=0, initial=0)).any() or solution.aliased[own].any():
+        return None
+    absent = replace(solution, null_space=solution.null_space[:, :0])
+    return replace(model, solution=absent, spread=None)
 
 
 def covariances(model: Model) -> Floats:

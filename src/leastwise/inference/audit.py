@@ -12,6 +12,7 @@ import polars as pl
 from leastwise.arrays import Indices
 from leastwise.design.levels import Level, distinct
 from leastwise.design.rows import Screen, as_numbers
+from leastwise.inference.naming import sounds_like_postcode
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
 from leastwise.tables.source import Batch, Kind, Table
@@ -24,7 +25,7 @@ class Profile:
     rows: int
     present: int = 0
     levels: frozenset[Level] = frozenset()
-    """Of text: all of them, or any number past MOST_LEVELS."""
+    """Of text and postcodes: all of them, or any number past MOST_LEVELS."""
     low: float = np.inf
     high: float = -np.inf
     whole: bool = True
@@ -92,7 +93,7 @@ def _profile(column: pl.Series, kind: Kind, positions: Indices) -> Profile:
     rows, present = len(column), column.drop_nulls()
     if present.is_empty():
         return Profile(rows, counts=not rows)
-    if kind is Kind.TEXT:
+    if kind is Kind.TEXT or (kind is Kind.NUMBER and sounds_like_postcode(column.name)):
         levels = frozenset(distinct(present)[: MOST_LEVELS + 1])
         return Profile(rows, len(present), levels, whole=False, counts=False)
     values = as_numbers(present)

@@ -10,11 +10,16 @@ from leastwise.errors import LeastwiseError
 from leastwise.tables.source import Kind, Source, Table
 
 _IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z]I[dD]$")
+_POSTCODE = re.compile(r"(?i)(^|[\W_])(zip|(zip|post|postal)[\W_]?code)$")
 _MOST_CANDIDATES, _LONGEST_NAME = 30, 40
 
 
 def sounds_like_identifier(name: str) -> bool:
     return _IDENTIFIER.search(name) is not None
+
+
+def sounds_like_postcode(name: str) -> bool:
+    return _POSTCODE.search(name) is not None
 
 
 def find_identifier(source: Source, used: Collection[str]) -> str | None:

@@ -5,10 +5,10 @@ No decision here looks at the target's values, so none of them flatters a later 
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import polars as pl
 
+from leastwise.design.levels import label
 from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.fitting.model import Model
 from leastwise.formula.syntax import quoted
@@ -37,10 +37,13 @@ class Preparation:
     complete: float
     """The share of rows with a target that had no gap."""
     source: Source
+    codes: Sequence[str]
+    """Columns of numbers that are taken as levels."""
 
     @property
     def formula(self) -> str:
-        return f"{quoted(self.target)} ~ {' + '.join(map(quoted, self.predictors))}"
+        terms = (f"C({quoted(n)})" if n in self.codes else quoted(n) for n in self.predictors)
+        return f"{quoted(self.target)} ~ {' + '.join(terms)}"
 
     def without_aliased(self, model: Model) -> "Preparation":
         """Leave out the predictors of which a fit to this formula could estimate nothing."""
@@ -96,7 +99,9 @@ def _readable(
         found = profiles(source.read(dict.fromkeys([target, *names], Kind.ANY)), [target], runner)
     except LeastwiseError as failure:
         if len(names) == 1:
-            left_out[names[0]] = f"It cannot be read: {failure}"
+            # Advice on what to write in the formula is no use to someone who wrote none.
+            reason = str(failure).partition(" For levels, write")[0]
+            left_out[names[0]] = f"It cannot be read: {reason}"
             return {}
         early, late = names[: len(names) // 2], names[len(names) // 2 :]
         found = _readable(source, target, early, runner, left_out)
@@ -132,6 +137,9 @@ def _with_gaps_settled(
     """Drop the rows with gaps if they are few. If not, fill the gaps and keep the rows."""
     gappy = {name: profile for name, profile in usable.items() if profile.missing}
     table, complete = _read(source, target, list(usable), left_out), 1.0
+    codes = [
+        name for name, one in usable.items() if one.levels and table.kinds[name] is Kind.NUMBER
+    ]
     if gappy:
         among = profiles(table, [target, *usable], runner)
         complete = among[target].rows / next(iter(gappy.values())).rows
@@ -139,8 +147,7 @@ def _with_gaps_settled(
         if enough and all(profile.varies for profile in among.values()):
             gappy = {}
         else:
-            fillers = {n: MISSING_LEVEL if p.levels else p.middle for n, p in gappy.items()}
-            table = _Filled(table, fillers)
+            table = _Filled(table, gappy)
     return Preparation(
         target,
         list(usable),
@@ -148,6 +155,7 @@ def _with_gaps_settled(
         {name: profile.missing for name, profile in gappy.items()},
         complete,
         _Prepared(source, table),
+        codes,
     )
 
 
@@ -173,9 +181,9 @@ class _Prepared(Source):
 
 
 class _Filled(Table):
-    def __init__(self, table: Table, fillers: Mapping[str, Any]) -> None:
-        self.kinds, self.notes = table.kinds, table.notes
-        self._table, self._fillers = table, fillers
+    def __init__(self, table: Table, gappy: Mapping[str, Profile]) -> None:
+        self.kinds = {**table.kinds, **{n: Kind.TEXT for n, one in gappy.items() if one.levels}}
+        self._table, self._gappy, self.notes = table, gappy, table.notes
         self.held = None if table.held is None else self._filled(table.held)
 
     def batches(self) -> Iterator[Batch]:
@@ -193,8 +201,17 @@ class _Filled(Table):
         return self._table.verify()
 
     def _filled(self, frame: pl.DataFrame) -> pl.DataFrame:
-        filled = []
-        for name, value in self._fillers.items():
-            column = frame[name].cast(pl.String) if isinstance(value, str) else frame[name]
-            filled.append(without_nan(column).fill_null(pl.lit(value)))
-        return frame.with_columns(filled)
+        return frame.with_columns(_filled(frame[name], one) for name, one in self._gappy.items())
+
+
+def _filled(column: pl.Series, profile: Profile) -> pl.Series:
+    if not profile.levels:
+        return without_nan(column).fill_null(pl.lit(profile.middle))
+    if column.dtype.is_numeric():
+        codes = {code: label(code) for code in sorted(profile.levels)}
+        kind = pl.Enum([*codes.values(), MISSING_LEVEL])
+        return column.replace_strict(codes, default=MISSING_LEVEL, return_dtype=kind)
+    # Sorted, the gaps would come first, and every other level would be measured against them.
+    own = column.dtype.categories.to_list() if isinstance(column.dtype, pl.Enum) else []
+    named = [level for level in own or sorted(map(str, profile.levels)) if level != MISSING_LEVEL]
+    return column.cast(pl.String).fill_null(MISSING_LEVEL).cast(pl.Enum([*named, MISSING_LEVEL]))
