@@ -210,3 +210,27 @@ def test_an_option_that_would_be_ignored_is_refused(options):
 def test_a_value_of_the_wrong_type_is_refused(mistake):
     with pytest.raises(lw.LeastwiseError):
         mistake()
+
+
+@pytest.mark.parametrize("odd", ["^a$", "*"])
+@pytest.mark.parametrize("column", ["gappy", "b", "site", "w", "y"])
+def test_a_name_that_polars_would_take_for_a_pattern_changes_nothing(odd, column):
+    def answers(data, name):
+        y, gappy, b, site, w = (name(own) for own in ("y", "gappy", "b", "site", "w"))
+        formula = f"`{y}` ~ `{gappy}` + `{b}` + x"
+        fit, part = lw.fit(formula, data, weights=w, cluster=site), lw.split(data, groups=site)[0]
+        tables = [
+            fit.coefficients,
+            fit.predict(data, "prediction"),
+            *(fit.effects(one) for one in (gappy, b)),
+            fit.correlations(),
+            lw.cross_validate(formula, data, folds=site, groups=site).by_fold,
+            lw.select(formula, part, groups=site, by="cv").curve(),
+        ]
+        return [[one.to_list() for one in table if one.dtype.is_float()] for table in tables]
+
+    def renamed(own):
+        return odd if own == column else own
+
+    data = {renamed(one.name): one for one in SURVEY}
+    assert answers(data, renamed) == answers(SURVEY, str)

@@ -9,6 +9,7 @@ import polars as pl
 
 from leastwise.arrays import Floats, Indices
 from leastwise.errors import LeastwiseError, did_you_mean, listed
+from leastwise.tables.source import nameless
 
 Level = str | float | int | bool
 
@@ -73,7 +74,7 @@ def comparable(series: pl.Series) -> pl.Series:
 
 def as_labels(series: pl.Series) -> pl.Series:
     """Return sortable labels of clusters, groups or folds, the same whatever their stored type."""
-    series = comparable(series)
+    series = comparable(nameless(series))
     if series.dtype.is_float():
         return series.fill_nan(None)
     return series if series.dtype.is_numeric() else series.cast(pl.String)

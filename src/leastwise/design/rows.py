@@ -10,7 +10,7 @@ from leastwise.arrays import Floats, Indices, Mask
 from leastwise.errors import LeastwiseError
 from leastwise.moments import double_double as dd
 from leastwise.moments.double_double import Real
-from leastwise.tables.source import Batch
+from leastwise.tables.source import Batch, nameless
 
 _PER_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 
@@ -47,14 +47,14 @@ class Rows:
         return self.batch.place(row if self.kept is None else int(self.kept[row]))
 
     def series(self, name: str) -> pl.Series:
-        series = self.batch.frame.get_column(name)
+        series = nameless(self.batch.frame.get_column(name))
         return series if self.kept is None else series.gather(self.kept)
 
     def numbers(self, name: str) -> Floats:
         if name not in self._numbers:
             values = self.batch.floats.get(name)
             if values is None:
-                values = as_numbers(self.batch.frame.get_column(name))
+                values = as_numbers(nameless(self.batch.frame.get_column(name)))
             values = values if self.kept is None else values[self.kept]
             if name not in self.unchecked and not (finite := np.isfinite(values)).all():
                 raise LeastwiseError(
@@ -96,7 +96,7 @@ class Screen:
                 if name not in unchecked:
                     gaps = _either(gaps, np.isnan(batch.floats[name]))
                 continue
-            series = batch.frame.get_column(name)
+            series = nameless(batch.frame.get_column(name))
             if series.has_nulls():
                 gaps = _either(gaps, series.is_null().to_numpy())
             if name not in unchecked and series.dtype.is_float():

@@ -105,8 +105,8 @@ class Gram:
 
     def blurs(self, combination: Real, square: float, digits: int) -> bool:
         """Tell whether a combination cancels so far that its sum of squares has fewer digits."""
-        terms = dd.rounded(combination)[:, 0] ** 2 @ dd.rounded(self.values).diagonal()
-        return bool(square * 10.0**-digits < self.rounding * terms)
+        terms = dd.rounded(combination)[:, 0] * np.sqrt(np.abs(dd.rounded(self.values).diagonal()))
+        return bool(square * 10.0**-digits < self.rounding * (terms @ terms))
 
     def with_best_intercept(self, slopes: Floats) -> Floats:
         """Turn rows of slopes into combinations, in columns, that give residuals of mean zero."""

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -103,11 +103,15 @@ class Source(ABC):
 
     def match(self, name: str) -> str | None:
         """Return the column of this name, or the only one that differs in case, space or form."""
-        return match_column(name, self.columns)
+        return name if name in self._names else match_column(name, self.columns)
 
     def find(self, name: str) -> str:
         """Return the column that `name` means, or refuse with the nearest one."""
-        return find_column(name, self.columns, self.name)
+        return name if name in self._names else find_column(name, self.columns, self.name)
+
+    @cached_property
+    def _names(self) -> frozenset[str]:
+        return frozenset(self.columns)
 
 
 def match_column(name: str, columns: Sequence[str]) -> str | None:

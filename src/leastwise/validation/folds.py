@@ -53,13 +53,14 @@ class ByPosition:
 @dataclass(frozen=True)
 class ByLabel:
     count: int
+    column: str
     labels: pl.Series
-    """Sorted, and named after their column."""
+    """Sorted."""
     folds: Indices
 
     def __call__(self, batch: Batch) -> Indices:
         """A row with no label is in no usable fold: it is dropped for its gap."""
-        found = self.labels.search_sorted(as_labels(batch.frame[self.labels.name]), side="left")
+        found = self.labels.search_sorted(as_labels(batch.frame[self.column]), side="left")
         return self.folds.take(found.to_numpy(), mode="clip")
 
 
@@ -111,10 +112,10 @@ class Dealer:
                 "folds. Use fewer folds."
             )
         order = np.random.default_rng([seed, stream, repeat]).permutation(len(labels))
-        return ByLabel(int(folds), labels, order % folds)
+        return ByLabel(int(folds), self.groups, labels, order % folds)
 
     def labels(self, column: str) -> pl.Series:
-        return self._distinct(column)[column].sort()
+        return self._distinct(column).to_series().sort()
 
     def _stated(self, folds: str) -> Folds:
         column = self.groups if folds == LEAVE_ONE_OUT else folds
@@ -123,17 +124,17 @@ class Dealer:
         if self.groups in (None, column):
             labels = self.labels(column)
         else:
-            pairs = self._distinct(column, self.groups)
-            if (divided := pairs[self.groups].is_duplicated()).any():
+            fold, group = self._distinct(column, self.groups)
+            if (divided := group.is_duplicated()).any():
                 raise LeastwiseError(
                     f"the folds in {column!r} divide group "
-                    f"{pairs[self.groups].filter(divided)[0]!r} "
+                    f"{group.filter(divided)[0]!r} "
                     f"of {self.groups!r}. Mend the labels, or give a number of folds."
                 )
-            labels = pairs[column].unique().sort()
+            labels = fold.unique().sort()
         if len(labels) < 2:
             raise LeastwiseError(f"column {column!r} has one label; folds need at least two.")
-        return ByLabel(self._require_few(len(labels)), labels, np.arange(len(labels)))
+        return ByLabel(self._require_few(len(labels)), column, labels, np.arange(len(labels)))
 
     def _distinct(self, *columns: str) -> pl.DataFrame:
         if columns not in self._known:
@@ -148,6 +149,5 @@ class Dealer:
 
 
 def _distinct(columns: tuple[str, ...], batch: Batch) -> _Distinct:
-    return _Distinct(
-        pl.DataFrame([as_labels(batch.frame[c]) for c in columns]).drop_nulls().unique()
-    )
+    labels = {str(index): as_labels(batch.frame[name]) for index, name in enumerate(columns)}
+    return _Distinct(pl.DataFrame(labels).drop_nulls().unique())
