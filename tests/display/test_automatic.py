@@ -101,6 +101,19 @@ def test_the_four_models_are_scored_on_the_same_rows_and_folds(automatic):
         assert document.row(name)[1] == f"{np.abs(list(residuals)).mean():.1f}"
 
 
+def test_names_that_polars_would_read_as_patterns_are_plain_names(tmp_path, read):
+    data = noisy_line(N).with_columns(
+        a=pl.when(ROW % 3 > 0).then("a"), b=pl.when(ROW % 4 > 0).then(pl.format("g{}", ROW % 2))
+    )
+    names = {"a": "*", "b": "^b.*$", "y": "^y$"}
+    data = {names.get(column.name, column.name): column.to_list() for column in data}
+    data["^name$"] = [f"house {row}" for row in range(N)]
+    document = read(lw.report(data, target="^y$", output=tmp_path / "report.html"))
+    assert (document.row("*"), document.row("^b.*$")) == (["30"], ["23"])
+    assert "is left out:" not in document.text
+    assert "Where * is 1 higher, ^y$ is" in document.text
+
+
 def test_more_columns_than_rows_are_described_by_the_lasso(automatic):
     document = automatic(noisy_line(10, columns="abcdefghijkl"))
     assert "(the shrunk model)" in document.text

@@ -166,6 +166,18 @@ def test_a_validation_draws_predictions_made_without_each_row():
     assert_close(points(ax), np.c_[Y, Y - RESIDUALS / (1 - LEVERAGES)])
 
 
+def test_a_learning_curve_ends_at_the_validations_own_error():
+    validation = lw.cross_validate("K ~ BP + X", TABLE)
+    rows, errors = axes(validation, "curve").lines[1].get_data()
+    assert_close([rows[-1], errors[-1]], [round(0.9 * len(Y)), validation.scores.rmse])
+
+
+def test_a_term_that_every_fold_chooses_has_a_full_bar():
+    ax = axes(lw.select("y ~ c + a", noisy_line(2000)).assess(), "frequencies")
+    assert texts(ax.get_yticklabels()) == ["a", "c"]
+    assert [bar.get_width() for bar in ax.patches] == [1, 0]
+
+
 def test_long_names_keep_the_level_that_tells_them_apart():
     places = ["Airport", "Old Town", "Riverside", "University Heights"]
     data = noisy_line(80).with_columns(Neighbourhood=np.array(places * 20))

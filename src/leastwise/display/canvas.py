@@ -24,6 +24,14 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 TITLE: dict[str, Any] = {"fontsize": 10, "fontweight": "bold", **PLAIN}
 # Of a small character, in points: its usual width, and the height of its line.
 _ADVANCE, _LEADING = 0.6 * SMALL, 1.2 * SMALL
+_LEADER = {
+    "arrowstyle": "-",
+    "color": ORANGE,
+    "lw": 0.6,
+    "shrinkA": 0,
+    "shrinkB": 0,
+    "patchA": None,
+}
 
 
 class Plot(Figure):
@@ -65,9 +73,9 @@ def abridged(name: str, most: int) -> str:
     factor, colon, level = printable(name).partition(": ")
     if not colon or len(factor) + len(colon) + len(level) <= most:
         return shortened(name, most)
-    room = max(most - len(colon) - len(level), 5)
-    factor = factor if len(factor) <= room else f"{factor[: room - 1].rstrip()}…"
-    return f"{factor}{colon}{shortened(level, most - len(factor) - len(colon))}"
+    if (room := most - len(colon) - len(level)) < 5:
+        return shortened(level, most)
+    return f"{factor[: room - 1].rstrip()}…{colon}{level}"
 
 
 def dress(ax: Axes, title: str, x: str = "", y: str = "") -> None:
@@ -136,6 +144,9 @@ def label_points(ax: Axes, x: Floats, y: Floats, names: Sequence[str]) -> None:
         if spots:
             taken.append(box := min(spots)[-1])
             side = "left" if box.x0 > point[0] else "right"
+            # Beside two named points, a name needs a line to show whose it is.
+            ambiguous = box.padded(9).count_contains(named) > 1
+            leader = {**_LEADER, "relpos": (float(side == "right"), 0.5)} if ambiguous else None
             ax.annotate(
                 name,
                 (x[index], y[index]),
@@ -145,6 +156,7 @@ def label_points(ax: Axes, x: Floats, y: Floats, names: Sequence[str]) -> None:
                 va="bottom",
                 fontsize=SMALL,
                 color=ORANGE,
+                arrowprops=leader,
                 in_layout=False,
                 **PLAIN,
             )

@@ -87,7 +87,7 @@ def _figures(study: Study) -> Iterator[tuple[str, str]]:
 def _predictions(study: Study) -> Picture | Text:
     if isinstance(study.outlook, LeastwiseError):
         return _plot(study.evidence, "predicted")
-    caption = "Each row is predicted by a fit that never saw it. Exact ones lie on the line."
+    caption = "Each row is predicted by a fit that never saw it."
     return picture(plots.held_out(study.outlook, study.evidence.namer), caption)
 
 

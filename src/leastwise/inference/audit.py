@@ -15,7 +15,7 @@ from leastwise.design.rows import Screen, as_numbers
 from leastwise.inference.naming import sounds_like_postcode
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
-from leastwise.tables.source import Batch, Kind, Table
+from leastwise.tables.source import Batch, Kind, Table, nameless
 
 MOST_LEVELS = 300
 
@@ -74,6 +74,7 @@ def gaps(scan: Scan) -> list[tuple[str, int]]:
 
 
 def without_nan(column: pl.Series) -> pl.Series:
+    column = nameless(column)
     return column.fill_nan(None) if column.dtype.is_float() else column
 
 
@@ -84,16 +85,16 @@ def _gaps(names: Sequence[str], batch: Batch) -> dict[str, int]:
 def _profiles(kinds: Mapping[str, Kind], screen: Screen, batch: Batch) -> dict[str, Profile]:
     rows = screen(batch)
     return {
-        name: _profile(without_nan(rows.series(name)), kind, rows.positions)
+        name: _profile(name, without_nan(rows.series(name)), kind, rows.positions)
         for name, kind in kinds.items()
     }
 
 
-def _profile(column: pl.Series, kind: Kind, positions: Indices) -> Profile:
+def _profile(name: str, column: pl.Series, kind: Kind, positions: Indices) -> Profile:
     rows, present = len(column), column.drop_nulls()
     if present.is_empty():
         return Profile(rows, counts=not rows)
-    if kind is Kind.TEXT or (kind is Kind.NUMBER and sounds_like_postcode(column.name)):
+    if kind is Kind.TEXT or (kind is Kind.NUMBER and sounds_like_postcode(name)):
         levels = frozenset(distinct(present)[: MOST_LEVELS + 1])
         return Profile(rows, len(present), levels, whole=False, counts=False)
     values = as_numbers(present)

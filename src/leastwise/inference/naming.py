@@ -7,7 +7,7 @@ from contextlib import suppress
 import polars as pl
 
 from leastwise.errors import LeastwiseError
-from leastwise.tables.source import Kind, Source, Table
+from leastwise.tables.source import Kind, Source, Table, nameless
 
 _IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z]I[dD]$")
 _POSTCODE = re.compile(r"(?i)(^|[\W_])(zip|(zip|post|postal)[\W_]?code)$")
@@ -28,7 +28,7 @@ def find_identifier(source: Source, used: Collection[str]) -> str | None:
     numbered = None
     for name in [name for name in source.columns if name not in taken][:_MOST_CANDIDATES]:
         with suppress(LeastwiseError):
-            cells = next(source.read({name: Kind.VERBATIM}).batches()).frame.to_series()
+            cells = nameless(next(source.read({name: Kind.VERBATIM}).batches()).frame.to_series())
             if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary):
                 continue
             if cells.drop_nulls().n_unique() >= 0.9 * len(cells):

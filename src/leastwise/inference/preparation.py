@@ -201,12 +201,15 @@ class _Filled(Table):
         return self._table.verify()
 
     def _filled(self, frame: pl.DataFrame) -> pl.DataFrame:
-        return frame.with_columns(_filled(frame[name], one) for name, one in self._gappy.items())
+        columns = frame.to_dict()
+        for name, profile in self._gappy.items():
+            columns[name] = _filled(without_nan(columns[name]), profile)
+        return pl.DataFrame(columns)
 
 
 def _filled(column: pl.Series, profile: Profile) -> pl.Series:
     if not profile.levels:
-        return without_nan(column).fill_null(pl.lit(profile.middle))
+        return column.fill_null(pl.lit(profile.middle))
     if column.dtype.is_numeric():
         codes = {code: label(code) for code in sorted(profile.levels)}
         kind = pl.Enum([*codes.values(), MISSING_LEVEL])
