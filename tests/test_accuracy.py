@@ -267,9 +267,11 @@ def test_times_and_long_integers_keep_the_digits_that_float64_would_lose(stored,
     ticks += np.arange(60) * 1_000_001
     per_day = {pl.Datetime("us"): 864 * 10**8, pl.Datetime("ns"): 864 * 10**11}.get(stored, 1)
     y = np.arange(60) + np.random.default_rng(0).normal(size=60) / 1000
-    fit = lw.fit("y ~ t", pl.DataFrame({"t": pl.Series(ticks).cast(stored), "y": y}))
+    data = pl.DataFrame({"t": pl.Series(ticks).cast(stored), "y": y})
     days = [Fraction(tick, per_day) for tick in ticks.tolist()]
-    assert assert_vouched(fit, *exact_least_squares([[1] * 60, days], y)) >= 10
+    exact = exact_least_squares([[1] * 60, days], y)
+    for term in ("t", "pmax(t, 0)", "pmin(t, 1e19)", "abs(-t)"):
+        assert assert_vouched(lw.fit(f"y ~ {term}", data), *exact) >= 10
 
 
 @pytest.mark.parametrize("penalty", ["ridge", "lasso", "elastic-net"])
@@ -289,7 +291,12 @@ def test_a_penalised_fit_keeps_its_digits_on_a_raw_cubic_in_years(penalty, route
         active, strength = np.flatnonzero(found).tolist(), mpmath.mpf(strength)
         left = [[covariance[i, j] * (1 + (i == j) * strength * l2) for j in active] for i in active]
         right = [covariance[i, 3] - strength * l1 * sd[i] * np.sign(found[i]) for i in active]
-        assert_close(found[active], [*mpmath.lu_solve(left, right)], 1e-10)
+        exact = mpmath.lu_solve(left, right)
+        assert_close(found[active], [*exact], 1e-10)
+        for idle in set(range(3)) - set(active):
+            fitted = sum(covariance[idle, j] * b for j, b in zip(active, exact, strict=True))
+            assert abs(covariance[idle, 3] - fitted) <= strength * l1 * sd[idle]
+    assert "vouched" not in " ".join(fit.notes)
     assert_close(fit.statistics.rss, 200 * fit.score(data).mse)
 
 
@@ -301,3 +308,6 @@ def test_a_path_that_cannot_reach_least_squares_says_so():
         lw.fit(f"y ~ poly(year, 4, raw={raw})", data, penalty="ridge") for raw in ("TRUE", "FALSE")
     )
     assert ["weakest strength" in " ".join(fit.notes) for fit in (raw, centred)] == [True, False]
+    for penalty, strength in (("ridge", 1e-18), ("lasso", 1e-10)):
+        fit = lw.fit("y ~ poly(year, 4, raw=TRUE)", data, penalty=penalty, strength=strength)
+        assert "No digit" in " ".join(fit.notes)

@@ -166,3 +166,14 @@ def test_a_bar_appears_only_for_long_work(capsys, monkeypatch):
     monkeypatch.setattr(progress, "_PATIENCE", 0)
     lw.cross_validate("y ~ x", SURVEY, progress=True)
     assert "Reading rows" in capsys.readouterr().err
+
+
+def test_a_selections_report_has_the_folds_that_were_asked_for(leastwise, tmp_path):
+    leastwise("select", "y ~ x + z", DATA, "--folds", 3, "--repeats", 2, "--report", "choice.html")
+    assert "3-fold validation on 240 rows, repeated 2" in (tmp_path / "choice.html").read_text(
+        "utf-8"
+    )
+
+
+def test_a_missing_folder_is_found_before_the_fit(leastwise):
+    assert "no folder" in leastwise("fit", "y ~ absent", DATA, "--save", "no/m.json", status=2)

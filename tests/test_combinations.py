@@ -204,10 +204,14 @@ def test_an_option_that_would_be_ignored_is_refused(options):
         lambda: lw.fit("y ~ x", SURVEY).test(terms=1),
         lambda: lw.select("y ~ x", SURVEY).assess(np.arange(240) % 5),
         lambda: lw.split(SURVEY, groups=3),
+        lambda: lw.fit("y ~ x", SURVEY, penalty="elastic-net", mix=1.5),
+        lambda: lw.fit("y ~ x", SURVEY, penalty="lasso", strength=-1),
+        lambda: lw.fit("y ~ x", SURVEY).predict(SURVEY, level=0.9),
+        lambda: lw.fit_each(["y"], "~ x", SURVEY)["typo"],
         lambda: lw.fit_each(None, "~ x", SURVEY),
     ],
 )
-def test_a_value_of_the_wrong_type_is_refused(mistake):
+def test_a_mistaken_value_is_refused(mistake):
     with pytest.raises(lw.LeastwiseError):
         mistake()
 

@@ -257,3 +257,18 @@ def test_the_first_prediction_says_why_it_needs_a_large_training_file(tmp_path, 
     path.unlink()
     with pytest.raises(lw.LeastwiseError, match="save the model first"):
         fit.predict({"x": [1]})
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_no_clustered_error_is_given_for_what_one_cluster_alone_estimates(
+    weights, route, small_batches
+):
+    for formula in ("y ~ x * g", "y ~ 0 + x:g"):
+        fit = lw.fit(formula, SURVEY, cluster="g", weights=weights)
+        assert fit.coefficients["std_error"].count() == 0
+        assert "one cluster alone" in fit.notes[-1]
+    lone = SURVEY.with_columns(rare=pl.int_range(240) == 7)
+    fit = lw.fit("y ~ x + rare", lone, cluster="site", weights=weights)
+    assert fit.coefficients["std_error"].is_null().to_list() == [False, False, True]
+    few = lw.fit("y ~ x + z + u + g", SURVEY, cluster="b", weights=weights)
+    assert few.coefficients["std_error"].null_count() == 0

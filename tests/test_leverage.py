@@ -40,3 +40,7 @@ def test_hc3_equals_the_sum_of_squared_changes_on_leaving_out_each_row(code, rou
     without = [data.with_row_index().filter(pl.col("index") != row) for row in range(60)]
     changes = [lw.fit("y ~ a + b", d).coefficients["estimate"] - whole["estimate"] for d in without]
     assert_close(whole["std_error"], np.linalg.norm(changes, axis=0), 1e-7)
+    standardised = np.linalg.lstsq(np.array(changes)[:, 1:].T, whole["estimate"][1:])[0]
+    assert_close(
+        lw.fit("y ~ a + b", data, errors="HC3").statistics.f, sum(standardised**2) / 2, 1e-6
+    )

@@ -208,3 +208,37 @@ def test_a_split_keeps_groups_together():
 def test_an_impossible_validation_is_refused(options, message):
     with pytest.raises(lw.LeastwiseError, match=message):
         lw.cross_validate("y ~ x", SURVEY, **options)
+
+
+def test_rows_changed_behind_a_frame_are_refused_by_all_that_read_them_again():
+    columns = dict(zip("abcy", np.random.default_rng(0).normal(size=(4, 210_000)), strict=True))
+    data = pl.DataFrame(columns)
+    validation, choice = lw.cross_validate("y ~ .", data), lw.select("y ~ .", data)
+    assert "c" not in choice.best.formula
+    columns["c"][:] = columns["y"]
+    for reading in (validation.learning_curve, validation.plot, choice.assess, choice.curve):
+        with pytest.raises(lw.LeastwiseError, match="changed"):
+            reading()
+    with pytest.raises(lw.LeastwiseError, match="changed"):
+        _ = validation.predictions
+
+
+def test_a_score_counts_gaps_that_fill_whole_batches(small_batches):
+    gappy = SURVEY.with_columns(y=pl.when(pl.int_range(240) >= 150).then("y"))
+    scores = lw.fit("y ~ x", SURVEY).score(gappy)
+    assert (scores.n, scores.n_unscored) == (90, 150)
+
+
+def test_nan_and_null_are_the_same_gap_also_in_rows_that_are_never_summed():
+    def answers(gap):
+        data = noisy_line(200).with_columns(w=(pl.int_range(200) != 5) * 1.0)
+        data = data.with_columns(a=pl.when(pl.int_range(200) == 5).then(gap).otherwise("a"))
+        curve = lw.cross_validate("y ~ a", data).learning_curve()
+        return lw.fit("y ~ a", data, weights="w").statistics.n_dropped, curve.rows()
+
+    assert answers(float("nan")) == answers(None)
+
+
+def test_the_table_of_folds_has_the_same_columns_when_each_row_is_a_fold():
+    tables = [lw.cross_validate("y ~ x", SURVEY, folds=folds).by_fold for folds in (5, "loo")]
+    assert tables[0].schema == tables[1].schema

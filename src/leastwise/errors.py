@@ -3,6 +3,9 @@
 import difflib
 from collections.abc import Iterable, Sequence
 
+# Spaces that do not break, and the joiners that Persian, Indic scripts and emoji need.
+_HARMLESS = "\xa0\u2009\u202f\u3000\u200c\u200d"
+
 
 class LeastwiseError(Exception):
     """A failure that the user can mend. The message names the cause and the way out."""
@@ -33,7 +36,10 @@ def printable(text: str) -> str:
     """Spell out control characters, so that a user's text cannot drive the terminal."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return "".join(
+        c if c.isprintable() or c in _HARMLESS else c.encode("unicode_escape").decode()
+        for c in text
+    )
 
 
 def one_of(option: str, value: object, choices: Sequence[object]) -> None:

@@ -8,11 +8,12 @@ from sklearn.datasets import load_diabetes
 from sklearn.linear_model import Lasso, Ridge
 
 from leastwise.errors import LeastwiseError
+from leastwise.fitting.options import PENALTIES
 from leastwise.solvers import active_set
-from leastwise.solvers.penalties import KINDS, Penalty, path, strengths
+from leastwise.solvers.penalties import Penalty, path, strengths
 
 GLMNET = json.loads((Path(__file__).parent / "answers.json").read_text())["glmnet"]
-PENALTIES = [Penalty(kind, standardize=flag) for kind in KINDS for flag in (True, False)]
+PENALTIES = [Penalty(kind, standardize=flag) for kind in PENALTIES for flag in (True, False)]
 
 
 def covariance_of(x, y):
@@ -113,7 +114,7 @@ def test_diabetes_matches_glmnet(answer):
 
 
 @pytest.mark.parametrize("shape", ["plain", "collinear", "wide"])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", PENALTIES)
 def test_a_path_scales_with_the_units_of_the_response_and_the_columns(shape, kind):
     def estimates(x, y):
         covariance, penalty = covariance_of(x, y), Penalty(kind)
@@ -128,7 +129,7 @@ def test_a_path_scales_with_the_units_of_the_response_and_the_columns(shape, kin
 
 def test_of_two_equal_columns_the_lasso_takes_the_first_and_the_others_share():
     covariance = covariance_of(*table("collinear"))
-    lasso, ridge, net = (path(Penalty(kind), covariance, [0.01])[0] for kind in KINDS)
+    lasso, ridge, net = (path(Penalty(kind), covariance, [0.01])[0] for kind in PENALTIES)
     assert lasso[5] > 0 == lasso[6]
     assert ridge[5] == pytest.approx(ridge[6], rel=1e-10)
     assert net[5] == pytest.approx(net[6], rel=1e-10)
@@ -143,15 +144,6 @@ def test_nothing_to_fit_gives_zeros(penalty):
         grid = strengths(penalty, covariance, len(y), count=5)
         assert (grid > 0).all()
         assert np.array_equal(path(penalty, covariance, grid), np.zeros((5, columns.shape[1])))
-
-
-def test_bad_settings_are_refused():
-    with pytest.raises(LeastwiseError, match="must be one of"):
-        Penalty("l1")
-    with pytest.raises(LeastwiseError, match="between 0 and 1"):
-        Penalty("elastic-net", mix=1.5)
-    with pytest.raises(LeastwiseError, match="zero or more"):
-        path(Penalty("lasso"), covariance_of(*table("plain")), [-1.0])
 
 
 def test_a_fit_that_does_not_converge_is_an_error(monkeypatch):

@@ -4,7 +4,6 @@ Validation, plots and reports are imported where they are used, so that a plain 
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -132,18 +131,18 @@ class Fit(Result):
 
     def path(self) -> pl.DataFrame:
         """Return a penalised fit's `strength, term, estimate, standardized` along 100 strengths."""
-        from leastwise.validation import tuning
+        from leastwise.validation import paths
 
-        return tuning.path_table(self._model)
+        return paths.path_table(self._model)
 
     def curve(self) -> pl.DataFrame:
         """Return a penalised fit's `strength, size, training_mse, validation_mse, std_error`.
 
         The last two are null unless the strength was tuned.
         """
-        from leastwise.validation import tuning
+        from leastwise.validation import paths
 
-        return tuning.curve_table(self._model)
+        return paths.curve_table(self._model)
 
     def test(self, *equations: str, terms: Sequence[str] | str = ()) -> FTest:
         """Test jointly that equations such as "2*X + r = 1" hold, and that `terms` are all zero."""
@@ -290,7 +289,7 @@ class Fit(Result):
             raise LeastwiseError(
                 "a loaded model holds no rows. Pass the data that it was fitted on, as data=."
             )
-        return unchanged(self._model, replace(self._scan, runner=self._scan.runner.still_open()))
+        return unchanged(self._model.moments, self._scan)
 
 
 def load(path: str | PathLike[str]) -> Fit:

@@ -7,7 +7,7 @@ import polars as pl
 
 from leastwise.api.fit import Fit
 from leastwise.display.progress import watching
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, listed
 from leastwise.fitting import each
 from leastwise.fitting.estimate import fit_least_squares
 from leastwise.fitting.options import Options
@@ -96,7 +96,9 @@ class Fits(tuple[Fit, ...]):
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, str):
-            return dict(zip(self._responses, self, strict=True))[index]
+            if index not in self._responses:
+                raise LeastwiseError(f"no response {index!r}; there are {listed(self._responses)}.")
+            index = self._responses.index(index)
         return super().__getitem__(index)
 
 
@@ -131,7 +133,7 @@ def fit_each(
     table = source.read({name: kind for one in requests for name, kind in one.wanted.items()})
 
     def job(scans: list[Scan]) -> list[Fit]:
-        if settled.penalty is not None or settled.loss != "squared":
+        if not settled.is_least_squares:
             return [_fit(t, scan, settled, source) for t, scan in zip(texts, scans, strict=True)]
         models = zip(each.fit_each(texts, scans, settled), scans, strict=True)
         return [Fit(with_robust_errors(model, scan), scan, source) for model, scan in models]

@@ -14,7 +14,7 @@ from leastwise.tables.source import Source
 from leastwise.validation.outlook import Outlook, folds_for, outlook_of, own_scale
 
 if TYPE_CHECKING:
-    from leastwise.api.selection import Selection
+    from leastwise.api.selection import Assessment, Selection
 
 T = TypeVar("T")
 
@@ -45,11 +45,13 @@ def report_fit(evidence: Evidence, path: str | PathLike[str], command: str | Non
     return written(Study(evidence, outlook, findings, command, shrunk=shrunk), output)
 
 
-def report_selection(choice: "Selection", path: str | PathLike[str], command: str | None) -> Path:
+def report_selection(
+    choice: "Selection", path: str | PathLike[str], given: "Assessment | None", command: str | None
+) -> Path:
     selected, evidence = choice._selected, choice.best._evidence()
     model, scan, brief = selected.model, evidence.scan, selected.brief
     output = output_path(path, choice._source, brief.validation)
-    honest = attempt(lambda: choice.assess(folds_for(model, scan), scale=own_scale(model)))
+    honest = given or attempt(lambda: choice.assess(folds_for(model, scan), scale=own_scale(model)))
     keywords = vars(brief) | {"keep": list(brief.keep), "validation": None}
     call = python_call(
         "select",

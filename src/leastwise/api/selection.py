@@ -119,8 +119,7 @@ class Selection(Result):
 
     def curve(self) -> pl.DataFrame:
         """Return `size, training_mse, validation_mse, std_error`, searching afresh in each fold."""
-        self.best._rows(None)
-        return self._selected.curve()
+        return self._selected.revisited().curve()
 
     def assess(
         self,
@@ -134,8 +133,8 @@ class Selection(Result):
         The keywords are those of `cross_validate`. By default there are 10 folds, or as many as
         the rows or groups allow, and up to 1,000 rows there are 20 repeats.
         """
-        selected = self._selected
-        scan = replace(selected.sample.scan, runner=self.best._rows(None).runner)
+        selected = self._selected.revisited()
+        scan = selected.sample.scan
         if isinstance(folds, str) and folds != LEAVE_ONE_OUT and folds not in scan.table.kinds:
             table = self._source.read({**scan.recipe.kinds, folds: Kind.LABEL})
             scan = replace(
@@ -172,9 +171,25 @@ class Selection(Result):
             raise LeastwiseError(f"the plot 'curve' takes no {next(iter(options))}; leave it out.")
         return plots.drawn([plots.by_size(self.curve(), self._selected.model)], ax)
 
-    def report(self, path: str | PathLike[str], *, command: str | None = None) -> Path:
-        """Write one HTML file, as `Fit.report` does. Its error repeats the choice in each fold."""
-        return reporting.report_selection(self, path, command)
+    def report(
+        self,
+        path: str | PathLike[str],
+        *,
+        assessment: Assessment | None = None,
+        command: str | None = None,
+    ) -> Path:
+        """Write one HTML file, as `Fit.report` does. Its error repeats the choice in each fold.
+
+        Give the result of `assess` to report that, in place of one with the usual folds.
+        """
+        own = (
+            isinstance(assessment, Assessment)
+            and assessment._source is self._source
+            and assessment.formula == self.formula
+        )
+        if assessment is not None and not own:
+            raise LeastwiseError("assessment must come from this selection's own assess().")
+        return reporting.report_selection(self, path, assessment, command)
 
     def _panel(self) -> Panel:
         return validations.selection_panel(self.formula, self._selected)

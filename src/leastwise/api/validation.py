@@ -19,7 +19,7 @@ from leastwise.passes.runner import Progress, Runner
 from leastwise.passes.scan import Scan
 from leastwise.tables.opening import open_source
 from leastwise.tables.source import Source
-from leastwise.validation import crossing, parts
+from leastwise.validation import crossing, outcomes, parts
 from leastwise.validation.crossing import Outcome, Plan
 from leastwise.validation.outlook import Outlook
 from leastwise.validation.parts import Part
@@ -53,7 +53,7 @@ class Validation(Result):
     @property
     def by_fold(self) -> pl.DataFrame:
         """Each fold's scores, beside the error on its training rows."""
-        return crossing.fold_table(self._plan, self._outcome)
+        return outcomes.fold_table(self._plan, self._outcome)
 
     @property
     def by_repeat(self) -> pl.DataFrame:
@@ -64,7 +64,7 @@ class Validation(Result):
     @property
     def predictions(self) -> pl.DataFrame:
         """`row, fold, actual, prediction, residual` for each row used; null if unpredictable."""
-        return crossing.predictions(self._plan, self._outcome)
+        return outcomes.predictions(self._plan, self._outcome)
 
     @property
     def worst(self) -> pl.DataFrame:
@@ -73,12 +73,11 @@ class Validation(Result):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return crossing.notes_on(self._plan, self._outcome)
+        return outcomes.notes_on(self._plan, self._outcome)
 
     def learning_curve(self) -> pl.DataFrame:
         """Return `rows, training_mse, validation_mse, std_error` for growing training sets."""
-        self._plan.scan.table.verify()
-        return crossing.learning_curve(self._plan)
+        return outcomes.learning_curve(self._plan.revisited(self._outcome))
 
     def plot(
         self, kind: str = "predicted", ax: Any = None, *, label: str | None = None
@@ -101,7 +100,7 @@ class Validation(Result):
 
     @property
     def _outlook(self) -> Outlook:
-        return Outlook(self._plan, self._outcome)
+        return Outlook(self._plan.revisited(self._outcome), self._outcome)
 
     @cached_property
     def _repeats(self) -> list[Scores]:

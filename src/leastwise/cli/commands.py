@@ -1,6 +1,7 @@
 """The commands: the library's words, in the same order. `command` is the line as typed."""
 
 import json
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -68,7 +69,7 @@ def predict(
     loaded.write_predictions(
         data, output, **predicting, progress=sys.stderr.isatty() and not to_screen
     )
-    if predicting.get("scale") == "original":
+    if predicting.get("scale") == "original" and re.match(r"[^~]*log\w*\s*\(", loaded.formula):
         print("Note: a logged response's prediction is a median, not a mean.", file=sys.stderr)
 
 
@@ -116,15 +117,15 @@ def select(
             "candidates": choice.candidates,
             "ties": choice.ties,
         }
-        if not no_assess:
-            honest = choice.assess(**assessing)
+        honest = None if no_assess else choice.assess(**assessing)
+        if honest is not None:
             shown.append(str(honest))
             extras = {"optimistic": honest.optimistic, "frequencies": honest.frequencies}
             record["assessment"] = _validation_record(honest) | extras
         if save is not None:
             choice.best.save(save)
         if report is not None:
-            choice.report(report, command=command)
+            choice.report(report, assessment=honest if assessing else None, command=command)
     _print(record | {"notes": choice.notes} if as_json else shown)
 
 

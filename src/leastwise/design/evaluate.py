@@ -12,7 +12,7 @@ import polars as pl
 from leastwise.design.polynomials import Polynomials
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
-from leastwise.formula.functions import BASES, EXTREMES, STANDARDISERS, settings
+from leastwise.formula.functions import BASES, STANDARDISERS, settings
 from leastwise.formula.syntax import (
     COMPARISONS,
     Call,
@@ -38,12 +38,9 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log1p": np.log1p,
     "exp": np.exp,
     "sqrt": np.sqrt,
-    "abs": np.abs,
     "sin": np.sin,
     "cos": np.cos,
     "tanh": np.tanh,
-    "pmin": np.minimum,
-    "pmax": np.maximum,
 }
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -80,7 +77,7 @@ def is_rounded(node: Node) -> bool:
         if isinstance(inner, Power) and _whole_exponent(inner) is None:
             return True
         if isinstance(inner, Call) and inner.function in (*_FUNCTIONS, *BASES):
-            exact = inner.function in ("abs", *EXTREMES) or settings(inner).get("raw")
+            exact = settings(inner).get("raw")
             if not exact or not all(isinstance(a, Name | Constant) for a in inner.arguments):
                 return True
     return False
@@ -162,9 +159,14 @@ class Evaluator:
             state: Polynomials = self.states[node]
             centred = self.operand(node.arguments[0]) - state.origin - state.centres[0]
             return centred if node.function == "center" else centred / state.deviation
-        arguments = [dd.rounded(self.numbers(argument)) for argument in node.arguments]
-        function = _FUNCTIONS[node.function]
-        return np.asarray(reduce(function, arguments) if arguments[1:] else function(*arguments))
+        arguments = [self.numbers(argument) for argument in node.arguments]
+        if node.function in _FUNCTIONS:
+            return np.asarray(_FUNCTIONS[node.function](dd.rounded(arguments[0])))
+        if node.function == "pmin":
+            return -reduce(dd.maximum, (-argument for argument in arguments))
+        return reduce(
+            dd.maximum, [*arguments, -arguments[0]] if node.function == "abs" else arguments
+        )
 
     def _compare(self, left: Node, sign: str, right: Node) -> Any:
         sides = (unwrapped(left), unwrapped(right))

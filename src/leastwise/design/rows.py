@@ -113,6 +113,8 @@ class Screen:
                     "negative. Weights are precisions: zero or more."
                 )
             if not weights.all():
+                if unchecked:  # a gap in a row that is never summed would go unseen
+                    return self(batch)
                 rows = Rows(batch, (rows.positions - batch.start)[weights > 0], unchecked)
             rows.weights = rows.numbers(self.weights)
         rows.incomplete = incomplete

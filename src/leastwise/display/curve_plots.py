@@ -18,7 +18,7 @@ from leastwise.display.canvas import (
 from leastwise.display.wording import amount, column_names, response_name
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.model import Model
-from leastwise.validation import tuning
+from leastwise.validation.paths import curve_table, path_table
 
 
 def by_size(ax: Axes, curve: pl.DataFrame, chosen: Model) -> None:
@@ -43,13 +43,13 @@ def by_strength(ax: Axes, model: Model) -> None:
             'this fit has one complexity, so it has no curve. Fit with penalty="lasso", or plot '
             "the result of select or cross_validate."
         )
-    _errors(ax, tuning.curve_table(model), "strength", "Error against penalty", "")
+    _errors(ax, curve_table(model), "strength", "Error against penalty", "")
     _along_strengths(ax, model)
     _legend(ax)
 
 
 def path(ax: Axes, model: Model) -> None:
-    table = tuning.path_table(model)
+    table = path_table(model)
     names = column_names(model.recipe, contrasts=False)[model.recipe.formula.intercept :]
     if not names:
         raise LeastwiseError("the model has no coefficient but the intercept. Add a term.")

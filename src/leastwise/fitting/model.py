@@ -30,21 +30,21 @@ class Spread:
     """A number stands for that multiple of the identity."""
     blind: Floats | None = None
     """Orthonormal columns: directions in which the data say nothing of the error."""
-    dwarfing: Floats | None = None
-    """Columns whose products belong to `matrix`, but would round its other entries away."""
+    extremes: Floats | None = None
+    """Scores of nearly pinned rows. Their products belong in `matrix`, but would swamp it."""
 
     def among(self, directions: Floats) -> Floats:
         """Return the covariance matrix of some directions, given in rows."""
         covariance = np.dot(directions, self.matrix) @ directions.T
-        if self.dwarfing is not None:
-            covariance += (along := directions @ self.dwarfing) @ along.T
+        if self.extremes is not None:
+            covariance += (along := directions @ self.extremes) @ along.T
         return np.asarray(covariance)
 
     def variances(self, directions: Floats) -> Floats:
         """Return the variance along each row, or NaN where the data cannot estimate it."""
         variances = np.einsum("ij,ij->i", np.dot(directions, self.matrix), directions).clip(0)
-        if self.dwarfing is not None:
-            variances += ((directions @ self.dwarfing) ** 2).sum(axis=1)
+        if self.extremes is not None:
+            variances += ((directions @ self.extremes) ** 2).sum(axis=1)
         if self.blind is not None:
             unseen = np.linalg.norm(directions @ self.blind, axis=1)
             variances[unseen > 1e-7 * np.linalg.norm(directions, axis=1)] = np.nan
@@ -81,7 +81,7 @@ class Model:
 
     @property
     def is_least_squares(self) -> bool:
-        return self.options.loss == "squared" and self.options.penalty is None
+        return self.options.is_least_squares
 
     @cached_property
     def gram(self) -> Gram:

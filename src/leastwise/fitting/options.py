@@ -54,6 +54,10 @@ class Options:
         return self.groups or self.cluster
 
     @property
+    def is_least_squares(self) -> bool:
+        return self.loss == "squared" and self.penalty is None
+
+    @property
     def tuned(self) -> bool:
         return self.penalty is not None and isinstance(self.strength, str | None)
 

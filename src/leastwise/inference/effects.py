@@ -21,7 +21,7 @@ from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Group
 from leastwise.moments.double_double import Real
 from leastwise.moments.sums import FULL, PLAIN, totals_by
-from leastwise.tables.source import Batch, Kind
+from leastwise.tables.source import Batch, Kind, nameless
 
 _POINTS = 50
 
@@ -53,7 +53,7 @@ def adjusted_means(
         "high": back(estimates + margins),
     }
     if recipe.kinds[variable] is Kind.DATE and variable in extent.ranges:
-        focus = (focus * 86_400_000).round().cast(pl.Int64).cast(pl.Datetime("ms"))
+        focus = (nameless(focus) * 86_400_000).round().cast(pl.Int64).cast(pl.Datetime("ms"))
     return frame({"value" if variable in table else variable: focus, **table})
 
 

@@ -98,8 +98,8 @@ def _test_equations(model: Model, spread: Spread, equations: Floats) -> tuple[fl
     units = np.where(norms > 0, norms, 1.0)
     sizes = np.linalg.norm(weights / units, axis=1)
     null_space = solution.combined(np.eye(len(units)), solution.null_space) * units[:, None]
-    slack = 1e-7 * np.outer(sizes, np.linalg.norm(null_space, axis=0))
-    if (np.abs(solution.combined(weights, solution.null_space)) > slack).any():
+    leeway = 1e-7 * np.outer(sizes, np.linalg.norm(null_space, axis=0))
+    if (np.abs(solution.combined(weights, solution.null_space)) > leeway).any():
         raise LeastwiseError(
             "the hypothesis involves aliased columns, whose separate effects the data cannot "
             "tell. Leave the aliased term out of the formula, or test whole terms."

@@ -110,6 +110,8 @@ def forecast(
 ) -> Forecast:
     one_of("interval", interval, (None, "confidence", "prediction"))
     fraction("level", level)
+    if interval is None and level != 0.95:
+        raise LeastwiseError('level only applies with interval="confidence" or "prediction".')
     back = way_back(model.recipe.formula.response, scale)
     if interval == "prediction" and model.options.loss != "squared":
         raise LeastwiseError(

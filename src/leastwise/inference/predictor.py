@@ -19,7 +19,7 @@ class Predictor:
     residual: Combinations
     relations: Combinations | None
     """Combinations that were zero in every training row. A row that breaks one is undetermined."""
-    slack: Floats
+    leeway: Floats
     """How far each relation may be broken by the rounding of the data alone."""
     resolution: float
 
@@ -29,16 +29,16 @@ class Predictor:
         residual = Combinations(coding.on_raw(solution.residual), scale)
         sizes = np.abs(dd.rounded(solution.null_space))
         typical = gram.norms() / np.sqrt(moments.weight)
-        slack = 100 * (gram.traits.resolution * typical) @ sizes
+        leeway = 100 * (gram.traits.resolution * typical) @ sizes
         relations = coding.on_raw(solution.null_space)
         # A penalty gives no null space, yet knows nothing of a cell it never saw.
         unseen = recipe.indicators & (moments.squares() == 0)
         if unseen.any() and not solution.whitener.shape[1]:
             relations = dd.joined(relations, unseen[:, None].astype(np.float64))
-            slack = np.append(slack, 0.0)
+            leeway = np.append(leeway, 0.0)
         resolution = max(1e-10, 10 * float(gram.traits.resolution.max()))
         return cls(
-            residual, Combinations(relations, scale) if len(slack) else None, slack, resolution
+            residual, Combinations(relations, scale) if len(leeway) else None, leeway, resolution
         )
 
     def residuals(self, columns: Columns) -> Floats:
@@ -53,6 +53,6 @@ class Predictor:
             sizes = Combinations(
                 np.abs(dd.rounded(self.relations.coefficients)), self.relations.scale
             )
-            allowed = self.slack[:, None] + self.resolution * columns.magnitudes().times(sizes)
+            allowed = self.leeway[:, None] + self.resolution * columns.magnitudes().times(sizes)
             broken = (np.abs(columns.times(self.relations)) > allowed).any(axis=0)
         return np.asarray(broken)

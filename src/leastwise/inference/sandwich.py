@@ -8,6 +8,7 @@ import polars as pl
 
 from leastwise.arrays import Floats, Indices
 from leastwise.design.levels import as_labels
+from leastwise.design.recipe import Recipe
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.fitting.model import Model, Spread
@@ -15,7 +16,7 @@ from leastwise.inference.leverage import NEARLY_PINNED, Whitening, with_exact_sl
 from leastwise.moments import double_double as dd
 from leastwise.moments.blas import products_of_rows
 from leastwise.moments.columns import Combinations, Group
-from leastwise.moments.sums import FULL, PLAIN, totals_by
+from leastwise.moments.sums import FULL, PLAIN, Moments, sum_moments, totals_by
 from leastwise.passes.merging import merge
 from leastwise.passes.scan import Scan
 
@@ -47,8 +48,8 @@ def _heteroskedastic(model: Model, scan: Scan) -> Spread:
     )
     pinned, extreme = map(np.hstack, columns)
     factor = (solution.n / solution.df_residual if name == "HC1" else 1.0) * (solution.rss > 0)
-    dwarfing = extreme * factor**0.5 if extreme.size else None
-    return Spread(name, solution.df_residual, meat * factor, _span(pinned), dwarfing)
+    extremes = extreme * factor**0.5 if extreme.size else None
+    return Spread(name, solution.df_residual, meat * factor, _span(pinned), extremes)
 
 
 def _meat(
@@ -68,7 +69,7 @@ def _meat(
 
 @dataclass(frozen=True)
 class _Clusters:
-    """For each cluster, in a column: its weight, its whitened score, and its whitened sum."""
+    """Each cluster's whitened score, in a column."""
 
     labels: pl.Series
     sums: Floats
@@ -82,39 +83,65 @@ class _Clusters:
 
 
 def _clustered(model: Model, scan: Scan, column: str) -> Spread:
-    solution, rank = model.solution, model.solution.rank
+    solution = model.solution
     task = partial(
-        _cluster_sums,
-        Whitening(model.recipe, model.combinations(solution.residual)),
+        _cluster_scores,
+        model.recipe,
+        model.combinations(solution.residual),
         model.combinations(solution.whitener),
         column,
     )
-    sums = scan.reduce(task, width=model.recipe.layout.coding.raw_width).sums
-    weights, scores, totals = sums[0], sums[1 : rank + 1], sums[rank + 1 :]
-    count = len(weights)
-    if count < 2:
+    scores = scan.reduce(task, width=model.recipe.layout.coding.raw_width).sums
+    if (count := scores.shape[1]) < 2:
         raise LeastwiseError(
             f"column {column!r} has {counted(count, 'cluster')}; clustered errors need at least 2."
         )
     correction = count / (count - 1) * (solution.n - 1) / solution.df_residual
-    # A cluster's indicator lies among the columns exactly when projecting it loses no length.
-    own = (totals**2).sum(axis=0) > (1 - 1e-10) * weights
     meat = correction * scores @ scores.T * (solution.rss > 0)
-    return Spread("clustered", count - 1, meat, _span(totals[:, own]))
+    variances = np.linalg.eigvalsh(meat)
+    singular = len(meat) and variances[0] <= 1e-10 * max(variances[-1], solution.variance)
+    return Spread(
+        "clustered", count - 1, meat, _confined(model, scan, column) if singular else None
+    )
 
 
-def _cluster_sums(fit: Whitening, whitener: Combinations, column: str, rows: Rows) -> _Clusters:
+def _cluster_scores(
+    recipe: Recipe, residual: Combinations, whitener: Combinations, column: str, rows: Rows
+) -> _Clusters:
     labels, codes = _coded(as_labels(rows.series(column)))
-    columns = fit.columns(rows)
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    scale = whitener.scale[:, None]
+    columns = recipe.columns(rows, whitener.precise)
+    pulls = columns.times(residual)[0] * (1.0 if rows.weights is None else rows.weights)
+    by = Group(codes, len(labels), pulls, family=-1)
+    totals, scale = (
+        totals_by(columns, by, FULL if whitener.precise else PLAIN),
+        whitener.scale[:, None],
+    )
     onto = dd.rescaled(whitener.coefficients, scale).T
-    sums: list[Floats] = [np.bincount(codes, weights).astype(np.float64)[None, :]]
-    for values in (weights * columns.times(fit.combinations)[0], weights):
-        by = Group(codes, len(labels), values, family=-1)
-        totals = totals_by(columns, by, FULL if whitener.precise else PLAIN)
-        sums.append(dd.rounded(dd.matmul(onto, dd.rescaled(totals, 1 / scale))))
-    return _Clusters(labels, np.vstack(sums))
+    return _Clusters(labels, dd.rounded(dd.matmul(onto, dd.rescaled(totals, 1 / scale))))
+
+
+def _confined(model: Model, scan: Scan, column: str) -> Floats | None:
+    """Find the combinations of columns that are zero outside one cluster, whose scores are 0.
+
+    Give each cluster a random number t. Just those combinations are eigenvectors of the whitened
+    Σt zz' over whose rows t does not vary.
+    """
+    whitener = model.combinations(model.solution.whitener).coefficients
+    task = partial(_marked_moments, model.recipe, model.moments.precision, column)
+    first, second = (moments.inner(whitener, whitener) for moments in scan.reduce(task))
+    means, vectors = np.linalg.eigh(first)
+    spreads = np.einsum("ij,ij->j", vectors, second @ vectors) - means**2
+    return _span(vectors[:, spreads < 1e-10])
+
+
+def _marked_moments(recipe: Recipe, precision: int, column: str, rows: Rows) -> tuple[Moments, ...]:
+    # Whole numbers may be stored as integers in one file, and as floats in the next.
+    marks = as_labels(rows.series(column)).cast(pl.String).str.strip_suffix(".0").hash()
+    shares, weights = marks.to_numpy() / 2**64, 1.0 if rows.weights is None else rows.weights
+    columns = recipe.columns(rows, precision > PLAIN)
+    return tuple(
+        sum_moments(replace(columns, weights=weights * shares**k), precision) for k in (1, 2)
+    )
 
 
 def _coded(labels: pl.Series) -> tuple[pl.Series, Indices]:

@@ -101,6 +101,14 @@ def rescaled(value: Real, powers_of_two: Floats) -> Real:
     return value * powers_of_two
 
 
+def maximum(a: Real, b: Real) -> Real:
+    if not isinstance(a, DoubleDouble) and not isinstance(b, DoubleDouble):
+        return np.maximum(a, b)
+    a, b = extended(a), extended(b)
+    first = (a.high > b.high) | ((a.high == b.high) & (a.low > b.low))
+    return DoubleDouble(np.where(first, a.high, b.high), np.where(first, a.low, b.low))
+
+
 def power_of_two_above(magnitudes: Floats) -> Floats:
     """Scaling by these changes no digit. Zero gives 1."""
     return np.asarray(np.ldexp(1.0, np.frexp(magnitudes)[1]))

@@ -84,7 +84,7 @@ class _Scaled:
     """The cross-products scaled to a diagonal near 1, and the rule for aliasing."""
 
     def __init__(self, gram: Gram) -> None:
-        lengths = np.sqrt(np.maximum(dd.rounded(gram.values).diagonal(), 0.0))
+        lengths = gram.lengths()
         self.gram = gram
         self.scale = 1 / dd.power_of_two_above(lengths)
         self.values = dd.rescaled(gram.values, self.scale[:, None] * self.scale)

@@ -85,6 +85,10 @@ class Gram:
         values = self.values[np.ix_(columns, columns)]
         return replace(self, values=values, traits=self.traits.take(columns))
 
+    def lengths(self) -> Floats:
+        """Return the shifted columns' norms."""
+        return np.asarray(np.sqrt(np.maximum(dd.rounded(self.values).diagonal(), 0.0)))
+
     def norms(self) -> Floats:
         """Return the columns' norms before they were shifted."""
         values, shift = dd.rounded(self.values), self.traits.shift
@@ -93,7 +97,7 @@ class Gram:
 
     def times(self, combinations: Real) -> Real:
         """Return the columns' products with some combinations of them."""
-        scale = dd.power_of_two_above(np.sqrt(np.abs(dd.rounded(self.values).diagonal())))[:, None]
+        scale = dd.power_of_two_above(self.lengths())[:, None]
         unit = dd.rescaled(self.values, 1 / (scale * scale.T))
         return dd.rescaled(dd.matmul(unit, dd.rescaled(combinations, scale)), scale)
 
@@ -105,7 +109,7 @@ class Gram:
 
     def blurs(self, combination: Real, square: float, digits: int) -> bool:
         """Tell whether a combination cancels so far that its sum of squares has fewer digits."""
-        terms = dd.rounded(combination)[:, 0] * np.sqrt(np.abs(dd.rounded(self.values).diagonal()))
+        terms = dd.rounded(combination)[:, 0] * self.lengths()
         return bool(square * 10.0**-digits < self.rounding * (terms @ terms))
 
     def with_best_intercept(self, slopes: Floats) -> Floats:

@@ -1,1 +1,1 @@
-"""The only code that walks rows: map a function over batches, and merge."""
+"""Passes over the rows: map a function over batches, and merge."""

@@ -13,7 +13,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.robust.blocks import Block
 from leastwise.robust.estimate import Estimate
 from leastwise.robust.interior import approach
-from leastwise.robust.sampling import Plan, local_programme
+from leastwise.robust.sampling import Sampling, local_programme
 from leastwise.robust.simplex import optimal_vertex
 from leastwise.robust.walk import Walk
 
@@ -52,9 +52,9 @@ def _minimise(walk: Walk, quantile: float, effects: Floats) -> Floats:
     """Solve local programmes, each about the last one's solution, until one proves exact."""
     if not walk.rank:
         return effects
-    plan, last = _plan(walk, quantile), math.inf
+    sampling, last = _sampling(walk, quantile), math.inf
     for _ in range(_MAX_PASSES):
-        programme, radius = local_programme(walk, plan, effects)
+        programme, radius = local_programme(walk, sampling, effects)
         step = approach(programme, quantile)
         if step is None:
             # The sampled kinks cannot stop the whole table's slope, but they do stop their own.
@@ -71,7 +71,9 @@ def _minimise(walk: Walk, quantile: float, effects: Floats) -> Floats:
                 return _through(programme.block.take(rows))
         effects, size = effects + step, float(np.linalg.norm(step))
         if radius < 0 or size > last / 2:
-            plan = replace(plan, near_rows=2 * plan.near_rows, per_column=2 * plan.per_column)
+            sampling = replace(
+                sampling, near_rows=2 * sampling.near_rows, per_column=2 * sampling.per_column
+            )
         last = size
     raise LeastwiseError(
         f"the fit of quantile {quantile:g} did not converge in {_MAX_PASSES} passes. Look for "
@@ -79,12 +81,12 @@ def _minimise(walk: Walk, quantile: float, effects: Floats) -> Floats:
     )
 
 
-def _plan(walk: Walk, quantile: float) -> Plan:
+def _sampling(walk: Walk, quantile: float) -> Sampling:
     residual = walk.typical_residual * walk.n / walk.total_weight
     # Far below the scatter, so that it only orders tied rows, and yet well above rounding.
     jitter = max(1e-9 * min(residual, walk.typical_response), 2e-13 * walk.typical_response)
     near_rows = max(_LEAST_ROWS, _NEAR_ROWS_PER_COLUMN * walk.rank)
-    return Plan(quantile, jitter, near_rows, _TAIL_ROWS / min(quantile, 1 - quantile))
+    return Sampling(quantile, jitter, near_rows, _TAIL_ROWS / min(quantile, 1 - quantile))
 
 
 def _through(rows: Block) -> Floats:

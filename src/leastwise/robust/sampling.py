@@ -20,7 +20,7 @@ from leastwise.robust.walk import Walk
 
 
 @dataclass(frozen=True)
-class Plan:
+class Sampling:
     quantile: float
     jitter: float
     """The width of the noise, fixed for each row, that is added to the response to break ties."""
@@ -66,30 +66,30 @@ class _Sample:
         return _Sample(*kept, self.capacity, radius)
 
 
-def local_programme(walk: Walk, plan: Plan, effects: Floats) -> tuple[Programme, float]:
+def local_programme(walk: Walk, sampling: Sampling, effects: Floats) -> tuple[Programme, float]:
     """Make a pass. Return a programme for the step from `effects`, and its radius.
 
     A row that was left to chance has |r| > radius |z|, so no step shorter than the radius can
     change its sign: within it, the programme is the whole table's loss.
     """
-    capacity = plan.near_rows + math.ceil(1.5 * plan.per_column * walk.rank)
-    pull, sample = walk.reduce(partial(_sample_block, plan, effects, capacity))
+    capacity = sampling.near_rows + math.ceil(1.5 * sampling.per_column * walk.rank)
+    pull, sample = walk.reduce(partial(_sample_block, sampling, effects, capacity))
     block, residuals = sample.block, sample.residuals
     if math.isfinite(sample.radius):
         distances = np.maximum(_distances(block, residuals), sample.radius)
-        chances = np.maximum(sample.radius / distances, plan.least_chances(block))
+        chances = np.maximum(sample.radius / distances, sampling.least_chances(block))
         weights = 1 / np.minimum(chances, 1.0)
         block, residuals = block.scaled(weights), residuals * weights
     return Programme(block, residuals, pull + block.total(residuals < 0)), sample.radius
 
 
 def _sample_block(
-    plan: Plan, effects: Floats, capacity: int, block: Block
+    sampling: Sampling, effects: Floats, capacity: int, block: Block
 ) -> tuple[Floats, _Sample]:
-    residuals, draws = plan.residuals(block, effects), block.draws[1]
+    residuals, draws = sampling.residuals(block, effects), block.draws[1]
     keys = _distances(block, residuals) * draws
-    keys[draws < plan.least_chances(block)] = 0.0
-    pull = block.total(np.subtract(plan.quantile, residuals < 0))
+    keys[draws < sampling.least_chances(block)] = 0.0
+    pull = block.total(np.subtract(sampling.quantile, residuals < 0))
     return pull, _Sample(block, residuals, keys, capacity).trimmed()
 
 

@@ -55,9 +55,8 @@ class Solution:
 
     def with_residual(self, residual: Real, gram: Gram) -> "Solution":
         """Return other coefficients for the same columns, with their own effects and RSS."""
-        scale = dd.power_of_two_above(np.sqrt(dd.rounded(gram.values).diagonal()))[:, None]
-        change = dd.rescaled(residual - self.residual, scale)
-        half = dd.matmul(dd.rescaled(gram.values, 1 / (scale * scale.T)), change)
+        scale = dd.power_of_two_above(gram.lengths())[:, None]
+        half = dd.rescaled(gram.times(residual - self.residual), 1 / scale)
         moved = dd.rounded(dd.matmul(dd.rescaled(self.whitener, scale).T, half))[:, 0]
         rss = self.rss + float(moved @ moved)
         return replace(self, residual=residual, effects=self.effects - moved, rss=rss, digits=None)
@@ -154,7 +153,7 @@ def _digits(gram: Gram, solution: Solution, refined_from: float | None = None) -
     # How each estimate answers to an error in each normal equation.
     influence = np.abs(loadings @ dd.rounded(solution.whitener).T)
     residual = np.abs(dd.rounded(solution.residual)[:, 0])
-    lengths = np.sqrt(np.maximum(dd.rounded(gram.values).diagonal(), 0.0))
+    lengths = gram.lengths()
     shares = (residual * lengths) ** 2
     total, inexact = shares.sum(), shares[~traits.whole].sum()
     equations = lengths * np.sqrt(np.where(traits.whole, inexact, total))

@@ -9,9 +9,7 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from leastwise.arrays import Floats, Indices
-from leastwise.errors import LeastwiseError, one_of
-
-KINDS = ("lasso", "ridge", "elastic-net")
+from leastwise.errors import LeastwiseError
 
 # A path starts and ends about this near to no fit and to least squares.
 _NEAR = 1e-3
@@ -27,11 +25,6 @@ class Penalty:
     kind: str
     mix: float = 0.5
     standardize: bool = True
-
-    def __post_init__(self) -> None:
-        one_of("penalty", self.kind, KINDS)
-        if not 0 <= self.mix <= 1:
-            raise LeastwiseError(f"mix must be between 0 and 1, not {self.mix!r}.")
 
 
 @dataclass(frozen=True)
@@ -81,8 +74,6 @@ def path(penalty: Penalty, covariance: Floats, strengths: Floats) -> Floats:
     `covariance` holds the centred cross-products of [X y] over n. Estimates are in original units.
     """
     strengths = np.asarray(strengths, dtype=np.float64)
-    if not (np.isfinite(strengths) & (strengths >= 0)).all():
-        raise LeastwiseError("strength must be a finite number, zero or more.")
     estimates = np.zeros((len(strengths), len(covariance) - 1))
     scaled = _scale(penalty, covariance)
     if scaled is not None and len(strengths):
@@ -97,31 +88,34 @@ def polished(
     strength: float,
     estimates: Floats,
     pull: Callable[[Floats], Floats],
-) -> Floats:
+) -> Floats | None:
     """Regain the digits that collinear columns cost, by Newton's steps on the nonzero estimates.
 
     `pull` gives the columns' covariances with the residuals, more precisely than `covariance` can.
+    Return None if the conditions for a minimum cannot be met.
     """
     scaled = _scale(penalty, covariance)
-    if (
-        scaled is None
-        or not 0 < len(active := np.flatnonzero(estimates[scaled.columns])) <= _MOST_POLISHED
-    ):
+    if scaled is None or not 0 < np.count_nonzero(estimates) <= _MOST_POLISHED:
         return estimates
-    columns, units, weights = scaled.columns[active], scaled.units[active], scaled.weights[active]
-    signs, l2 = np.sign(estimates[columns]), strength * scaled.l2 * weights**2
-    factor, failed = lapack.dpotrf(scaled.gram[np.ix_(active, active)] + np.diag(l2))
     better, last = estimates.copy(), np.inf
+    signs = np.sign(estimates[scaled.columns])
+    active = (signs != 0) | (scaled.l1 == 0)
+    l1, l2 = strength * scaled.l1 * scaled.weights, strength * scaled.l2 * scaled.weights**2
+    factor, failed = lapack.dpotrf((scaled.gram + np.diag(l2))[np.ix_(active, active)])
     while not failed:
-        slope = pull(better)[columns] * units / covariance[-1, -1] - l2 * better[columns] / units
-        step = lapack.dpotrs(factor, slope - strength * scaled.l1 * weights * signs)[0]
-        size, whole = np.abs(step).max(), np.abs(better[columns] / units).max()
-        if size <= 1e-13 * whole:
-            return estimates if scaled.l1 and (np.sign(better[columns]) != signs).any() else better
+        current = better[scaled.columns] / scaled.units
+        slope = pull(better)[scaled.columns] * scaled.units / covariance[-1, -1] - l2 * current
+        step = lapack.dpotrs(factor, (slope - l1 * signs)[active])[0]
+        if (size := np.abs(step).max()) <= 1e-13 * np.abs(current).max():
+            # The last step takes the rounding of the estimates out of the other columns' slopes.
+            wanting = np.abs(slope - scaled.gram[:, active] @ step) > l1 * (1 + 1e-6) + 1e-14
+            flipped = scaled.l1 > 0 and (np.sign(current) != signs).any()
+            return None if flipped or wanting[~active].any() else better
         if not size < last / 2:
             break
-        better[columns], last = better[columns] + step * units, size
-    return estimates
+        better[scaled.columns[active]] += step * scaled.units[active]
+        last = size
+    return None
 
 
 def _scale(penalty: Penalty, covariance: Floats) -> _Scaled | None:

@@ -30,7 +30,6 @@ class Outlook:
 
     def glimpse(self) -> Glimpse:
         """Return `row, actual, fitted, residual` for held-out rows of the first repeat."""
-        self.plan.scan.table.verify()
         task = partial(_glimpse, replace(self.outcome.scorer, keep_rows=True))
         return cast(Glimpse, self.plan.scan.reduce(task, placed=True))
 
@@ -43,8 +42,7 @@ def outlook_of(model: Model, scan: Scan) -> Outlook:
 
 def folds_for(model: Model, scan: Scan) -> int:
     dealer = Dealer(scan.table, scan.runner, model.options.grouping)
-    most = dealer.tuning(None, model.options.seed).count
-    return min(most, fold_count(model.solution.n))
+    return min(dealer.usual_count(), fold_count(model.solution.n))
 
 
 def fold_count(rows: int) -> int:

@@ -15,9 +15,9 @@ from leastwise.moments.columns import Columns, Combinations
 from leastwise.moments.sums import PLAIN, Moments, sum_moments
 from leastwise.passes.merging import in_tree, merge
 from leastwise.passes.scan import Scan, Tally, in_range, unscreened_first
+from leastwise.tables.filtered import Filtered
 from leastwise.tables.source import Batch
 from leastwise.validation.folds import Folds
-from leastwise.validation.parts import Filtered
 
 # Past this many numbers, folds' moments are summed one at a time, at a pass each.
 MAX_STORED = 50_000_000

@@ -16,7 +16,7 @@ class Scores:
 
     n: int
     n_unscored: int
-    """Rows that could not be predicted, such as those of a level that training never saw."""
+    """Rows that could not be predicted, as of a rare level. `Fit.score` adds those with gaps."""
     mse: float | None = None
     rmse: float | None = None
     mae: float | None = None

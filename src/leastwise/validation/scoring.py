@@ -22,7 +22,7 @@ from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
-from leastwise.tables.source import Source
+from leastwise.tables.source import Batch, Source
 from leastwise.validation.folds import Folds
 from leastwise.validation.samples import by_cell
 from leastwise.validation.scores import Errors, Scores
@@ -137,10 +137,11 @@ def score(model: Model, source: Source, scale: str) -> Scores:
     recipe = model.recipe
     scan = scan_of(source, recipe, model.options.weights)
     whole = Predictor.of(recipe, model.moments, model.gram, model.solution)
-    summed = scan.reduce(partial(_own_errors, Scorer(recipe, ByFold(recipe, whole), scale)))
-    if summed is None:
+    scorer = Scorer(recipe, ByFold(recipe, whole), scale)
+    task = partial(_own_errors, scan.screen, scorer)
+    errors, dropped = scan.runner.reduce(scan.table, task, recipe.layout.response) or (None, 0)
+    if errors is None:
         raise LeastwiseError(f"{source.name} has no row with all the values that a score needs.")
-    errors, dropped = summed
     return cast(Scores, replace(errors, unscored=errors.unscored + dropped).scores())
 
 
@@ -154,8 +155,9 @@ def scan_of(source: Source, recipe: Recipe, weights: str | None) -> Scan:
     return Scan(table, recipe, Screen(tuple(names), weights), Runner())
 
 
-def _own_errors(scorer: Scorer, rows: Rows) -> tuple[Errors, int]:
-    return scorer(rows)[0], rows.incomplete
+def _own_errors(screen: Screen, scorer: Scorer, batch: Batch) -> tuple[Errors | None, int]:
+    rows = screen(batch)
+    return scorer(rows)[0] if len(rows) else None, rows.incomplete
 
 
 def _worst(table: Mapping[str, Any]) -> Worst:

@@ -12,6 +12,7 @@ from leastwise.errors import LeastwiseError, counted, one_of
 from leastwise.fitting.estimate import first_precision, refuse_underflow, solved
 from leastwise.fitting.model import Curve, Model
 from leastwise.fitting.options import Options, is_number
+from leastwise.fitting.revisit import unchanged
 from leastwise.formula.terms import margins
 from leastwise.inference.hypotheses import find_term
 from leastwise.inference.results import frame, ratio
@@ -79,6 +80,10 @@ class Selected:
     def labels(self) -> list[str]:
         return [term.label for term in self.rule.recipe.layout.terms]
 
+    def revisited(self) -> "Selected":
+        scan = unchanged(self.sample.total, self.sample.scan)
+        return replace(self, sample=replace(self.sample, scan=scan))
+
     def candidates(self) -> pl.DataFrame:
         table = self._table(self.choice.search.best)
         if (curve := self.choice.curve) is None:
@@ -89,10 +94,10 @@ class Selected:
         search, curve, winner = self.choice.search, self.choice.curve, self.choice.winner
         if curve is not None:
             best = search.best.index(winner)
-            slack = np.nan_to_num(curve.std_error[best], nan=0.02 * curve.mse[best])
+            margin = np.nan_to_num(curve.std_error[best], nan=0.02 * curve.mse[best])
             return (
                 self.candidates()
-                .filter(curve.mse <= curve.mse[best] + slack)
+                .filter(curve.mse <= curve.mse[best] + margin)
                 .sort("validation_mse")
             )
         criterion = self.rule.criterion(self.sample.scan.gram(self.sample.total))

@@ -2,18 +2,14 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import cast
 
 import numpy as np
-import polars as pl
 
 from leastwise.arrays import Floats
-from leastwise.errors import LeastwiseError
 from leastwise.fitting import notes
 from leastwise.fitting.estimate import first_precision, refuse_underflow
 from leastwise.fitting.model import Curve, Model
 from leastwise.fitting.options import Options
-from leastwise.inference.results import frame
 from leastwise.moments import blas
 from leastwise.moments import double_double as dd
 from leastwise.moments.gram import Gram
@@ -25,12 +21,18 @@ from leastwise.validation.curves import simplest_within, validation_curve
 from leastwise.validation.folds import Dealer, Folds
 from leastwise.validation.samples import Sample, whole_sample
 
+_REMEDY = (
+    "some columns are very nearly collinear. Use center() or poly() on variables that lie far "
+    "from 0."
+)
+
 
 @dataclass(frozen=True)
 class Shrunk:
     solution: Solution
     strength: float
     curve: Curve | None
+    optimal: bool
 
 
 def tuning_folds(dealer: Dealer, options: Options) -> Folds | None:
@@ -54,11 +56,9 @@ def fit_penalised(text: str, scan: Scan, options: Options) -> Model:
         rule = "within one standard error of the least" if options.strength == "one-se" else "least"
         told.append(f"The strength was tuned by validation: its held-out error is {rule}.")
         if plain is not None and _ends_early(options, scan.gram(sample.total), shrunk.curve, plain):
-            told.append(
-                "Even the weakest strength tried fits these rows worse than least squares does, "
-                "because some columns are very nearly collinear. Use center() or poly() on "
-                "variables that lie far from 0."
-            )
+            told.append(f"Even the weakest strength tried fits worse than least squares: {_REMEDY}")
+    if not shrunk.optimal:
+        told.append(f"No digit of the separate estimates can be vouched for: {_REMEDY}")
     told.append(
         "Penalised estimates are biased on purpose, and have no standard errors or p-values."
     )
@@ -82,12 +82,14 @@ def shrink(options: Options, sample: Sample) -> Shrunk:
     gram = sample.scan.gram(sample.total)
     curve = None
     if isinstance(options.strength, str | None):
-        strengths = _strengths(options, gram)
-        curve = validation_curve(sample, strengths, partial(_slopes, options, strengths))
+        strengths = strengths_for(options, gram)
+        curve = validation_curve(sample, strengths, partial(slopes_along, options, strengths))
         strength = float(strengths[simplest_within(curve, options.strength == "one-se")])
     else:
         strength = float(options.strength)
-    residual = gram.with_best_intercept(_final_slopes(options, strength, gram)[None, :])
+    slopes = slopes_along(options, np.array([strength]), gram)[0]
+    exact = slopes if gram.precision == PLAIN else _polished(options, strength, gram, slopes)
+    residual = gram.with_best_intercept((slopes if exact is None else exact)[None, :])
     rss = float(gram.squares(residual)[0])
     if gram.precision < FULL and gram.blurs(residual, rss, PROMISED_DIGITS):
         raise Imprecise(FULL)
@@ -103,44 +105,7 @@ def shrink(options: Options, sample: Sample) -> Shrunk:
         shift=gram.traits.shift,
         digits=None,
     )
-    return Shrunk(solution, strength, curve)
-
-
-def path_table(model: Model) -> pl.DataFrame:
-    strengths, slopes = _path(model)
-    names = model.recipe.names[model.gram.intercept :]
-    deviations = np.sqrt(model.gram.centred().diagonal()[:-1] / model.moments.weight)
-    return frame(
-        {
-            "strength": np.repeat(strengths, len(names)),
-            "term": pl.Series(list(names) * len(strengths), dtype=pl.String),
-            "estimate": slopes.ravel(),
-            "standardized": (slopes * deviations).ravel(),
-        }
-    )
-
-
-def curve_table(model: Model) -> pl.DataFrame:
-    (strengths, slopes), gram, curve = _path(model), model.gram, model.curve
-    untuned = np.full(len(strengths), np.nan)
-    return frame(
-        {
-            "strength": strengths,
-            "size": np.count_nonzero(slopes, axis=1),
-            "training_mse": gram.squares(gram.with_best_intercept(slopes)) / model.moments.weight,
-            "validation_mse": untuned if curve is None else curve.mse,
-            "std_error": untuned if curve is None else curve.std_error,
-        }
-    )
-
-
-def _path(model: Model) -> tuple[Floats, Floats]:
-    if model.options.penalty is None:
-        raise LeastwiseError(
-            'only a penalised fit has a path of strengths; fit with penalty="lasso".'
-        )
-    strengths = model.curve.complexity if model.curve else _strengths(model.options, model.gram)
-    return strengths, _slopes(model.options, strengths, model.gram)
+    return Shrunk(solution, strength, curve, optimal=exact is not None)
 
 
 def _penalty(options: Options) -> penalties.Penalty:
@@ -148,20 +113,16 @@ def _penalty(options: Options) -> penalties.Penalty:
     return penalties.Penalty(str(options.penalty), mix, options.standardize is not False)
 
 
-def _strengths(options: Options, gram: Gram) -> Floats:
+def strengths_for(options: Options, gram: Gram) -> Floats:
     return penalties.strengths(_penalty(options), gram.centred() / gram.weight, gram.n)
 
 
-def _slopes(options: Options, strengths: Floats, gram: Gram) -> Floats:
+def slopes_along(options: Options, strengths: Floats, gram: Gram) -> Floats:
     with blas.threads_for(len(gram)):
         return penalties.path(_penalty(options), gram.centred() / gram.weight, strengths)
 
 
-def _final_slopes(options: Options, strength: float, gram: Gram) -> Floats:
-    slopes = _slopes(options, np.array([strength]), gram)[0]
-    if gram.precision == PLAIN:
-        return cast(Floats, slopes)
-
+def _polished(options: Options, strength: float, gram: Gram, slopes: Floats) -> Floats | None:
     def pull(slopes: Floats) -> Floats:
         products = dd.rounded(gram.times(gram.with_best_intercept(slopes[None, :])))[:-1, 0]
         if gram.intercept:  # which was rounded, so the residuals' mean is not quite zero
@@ -174,5 +135,5 @@ def _final_slopes(options: Options, strength: float, gram: Gram) -> Floats:
 
 def _ends_early(options: Options, gram: Gram, curve: Curve, plain: Solution) -> bool:
     """A path is found in float64, which cannot follow the faintest directions of the columns."""
-    weakest = gram.with_best_intercept(_slopes(options, curve.complexity[-1:], gram))
+    weakest = gram.with_best_intercept(slopes_along(options, curve.complexity[-1:], gram))
     return bool(gram.squares(weakest)[0] > 1.05 * plain.rss + 1e-9 * gram.centred()[-1, -1])
