@@ -30,17 +30,23 @@ def main(names):
         f"Python {platform.python_version()},",
         ", ".join(f"{p} {version(p)}" for p in PACKAGES.split()),
     )
-    print("\n| Row | Leastwise | Beside | Its time | Its time / ours |\n|---|--:|---|--:|--:|")
+    print("\n| Row | Leastwise | Beside | Its time | Leastwise is |\n|---|--:|---|--:|--:|")
     for name in names or [name for name in WORKLOADS if name not in ON_REQUEST]:
         for label, ours, others in WORKLOADS[name]():
             cells = f"{label} | {shown(ours)}"
             for other, seconds in others.items():
                 if seconds is not None:
                     print(
-                        f"| {cells} | {other} | {shown(seconds)} | {seconds / ours:.3g} |",
+                        f"| {cells} | {other} | {shown(seconds)} | {verdict(seconds / ours)} |",
                         flush=True,
                     )
                     cells = " | "
+
+
+def verdict(ratio):
+    times = max(ratio, 1 / ratio)
+    decimals = 2 if times < 2 else 1 if times < 10 else 0
+    return f"{times:.{decimals}f}× {'faster' if ratio > 1 else 'slower'}"
 
 
 def shown(seconds):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 from timing import best, best_in_r, best_process
 
 import leastwise as lw
@@ -71,8 +72,10 @@ def dense(label, rows, columns):
     expression = polars_ds.lin_reg(*frame.columns[:-1], target="y", add_bias=True)
     with_constant = sm.add_constant(X)
     plain = ours(frame)
+    with threadpool_limits(1):  # on a narrow table, BLAS's threads can slow it
+        serial = best(lambda: X.T @ X)
     others = {
-        "bare X.T @ X": best(lambda: X.T @ X),
+        "bare X.T @ X": min(serial, best(lambda: X.T @ X)),
         "polars-ds": best(lambda: frame.select(expression)),
         "scikit-learn": best(lambda: LinearRegression().fit(X, y)),
         "statsmodels": best(lambda: sm.OLS(y, with_constant).fit().bse),

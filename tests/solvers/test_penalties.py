@@ -8,12 +8,12 @@ from sklearn.datasets import load_diabetes
 from sklearn.linear_model import Lasso, Ridge
 
 from leastwise.errors import LeastwiseError
-from leastwise.fitting.options import PENALTIES
 from leastwise.solvers import active_set
 from leastwise.solvers.penalties import Penalty, path, strengths
 
 GLMNET = json.loads((Path(__file__).parent / "answers.json").read_text())["glmnet"]
-PENALTIES = [Penalty(kind, standardize=flag) for kind in PENALTIES for flag in (True, False)]
+KINDS = ("lasso", "ridge", "elastic-net")
+PENALTIES = [Penalty(kind, standardize=flag) for kind in KINDS for flag in (True, False)]
 
 
 def covariance_of(x, y):
@@ -114,7 +114,7 @@ def test_diabetes_matches_glmnet(answer):
 
 
 @pytest.mark.parametrize("shape", ["plain", "collinear", "wide"])
-@pytest.mark.parametrize("kind", PENALTIES)
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_path_scales_with_the_units_of_the_response_and_the_columns(shape, kind):
     def estimates(x, y):
         covariance, penalty = covariance_of(x, y), Penalty(kind)
@@ -129,7 +129,7 @@ def test_a_path_scales_with_the_units_of_the_response_and_the_columns(shape, kin
 
 def test_of_two_equal_columns_the_lasso_takes_the_first_and_the_others_share():
     covariance = covariance_of(*table("collinear"))
-    lasso, ridge, net = (path(Penalty(kind), covariance, [0.01])[0] for kind in PENALTIES)
+    lasso, ridge, net = (path(Penalty(kind), covariance, [0.01])[0] for kind in KINDS)
     assert lasso[5] > 0 == lasso[6]
     assert ridge[5] == pytest.approx(ridge[6], rel=1e-10)
     assert net[5] == pytest.approx(net[6], rel=1e-10)

@@ -79,6 +79,11 @@ def fit_penalised(text: str, scan: Scan, options: Options) -> Model:
 
 def shrink(options: Options, sample: Sample) -> Shrunk:
     """Each training set, inner ones too, is standardised by its own rows."""
+    with blas.threads_for(len(sample.scan.recipe.names)):
+        return _shrink(options, sample)
+
+
+def _shrink(options: Options, sample: Sample) -> Shrunk:
     gram = sample.scan.gram(sample.total)
     curve = None
     if isinstance(options.strength, str | None):
@@ -118,8 +123,7 @@ def strengths_for(options: Options, gram: Gram) -> Floats:
 
 
 def slopes_along(options: Options, strengths: Floats, gram: Gram) -> Floats:
-    with blas.threads_for(len(gram)):
-        return penalties.path(_penalty(options), gram.centred() / gram.weight, strengths)
+    return penalties.path(_penalty(options), gram.centred() / gram.weight, strengths)
 
 
 def _polished(options: Options, strength: float, gram: Gram, slopes: Floats) -> Floats | None:
@@ -135,5 +139,7 @@ def _polished(options: Options, strength: float, gram: Gram, slopes: Floats) -> 
 
 def _ends_early(options: Options, gram: Gram, curve: Curve, plain: Solution) -> bool:
     """A path is found in float64, which cannot follow the faintest directions of the columns."""
-    weakest = gram.with_best_intercept(slopes_along(options, curve.complexity[-1:], gram))
-    return bool(gram.squares(weakest)[0] > 1.05 * plain.rss + 1e-9 * gram.centred()[-1, -1])
+    with blas.threads_for(len(gram)):
+        weakest = gram.with_best_intercept(slopes_along(options, curve.complexity[-1:], gram))
+        rss = gram.squares(weakest)[0]
+    return bool(rss > 1.05 * plain.rss + 1e-9 * gram.centred()[-1, -1])
