@@ -58,3 +58,13 @@ def noisy_line(n, seed=0, columns="abc"):
     rng = np.random.default_rng(seed)
     data = {name: rng.normal(size=n) for name in columns}
     return pl.DataFrame({**data, "y": 1 + 2 * data[columns[0]] + rng.normal(size=n)})
+
+
+def assert_vouched(fit, estimates, errors):
+    """The fit is as accurate as it says. Return the digits that it claims."""
+    found, digits = fit.coefficients["estimate"].to_numpy(), fit.statistics.digits
+    assert (
+        np.abs(found - estimates) <= 10.0**-digits * np.maximum(np.abs(estimates), errors)
+    ).all()
+    assert digits >= 10 or any("vouched" in note for note in fit.notes)
+    return digits

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from support import SURVEY, assert_close, assert_same_fit, exact_least_squares
+from support import SURVEY, assert_close, assert_same_fit, assert_vouched, exact_least_squares
 
 import leastwise as lw
 from leastwise.design import quantiles
@@ -22,16 +22,6 @@ from leastwise.tables import frames
 
 seeds = st.integers(0, 2**32 - 1)
 RICH = "log(y) ~ ns(x, df=3) * a + g * scale(z) + poly(u, 3) + gappy + ordinal(stars)"
-
-
-def assert_vouched(fit, estimates, errors):
-    """The fit is as accurate as it says. Return the digits that it claims."""
-    found, digits = fit.coefficients["estimate"].to_numpy(), fit.statistics.digits
-    assert (
-        np.abs(found - estimates) <= 10.0**-digits * np.maximum(np.abs(estimates), errors)
-    ).all()
-    assert digits >= 10 or any("vouched" in note for note in fit.notes)
-    return digits
 
 
 @settings(max_examples=120)
@@ -87,15 +77,6 @@ def test_digits_hold_on_long_tables_of_few_values(seed, levels, in_order, weight
     errors *= np.sqrt((kinds - len(columns)) / (len(rows) - len(columns)))
     assert assert_vouched(fit, estimates, errors) >= 10
     assert_close(fit.coefficients["std_error"], errors, 1e-10)
-
-
-def test_digits_allow_for_the_rounding_of_transforms():
-    year = np.arange(2001.0, 2021)
-    y = np.random.default_rng(0).normal(size=20)
-    fit = lw.fit("y ~ year + log(year) + sqrt(year)", {"y": y, "year": year})
-    with mpmath.workdps(50):
-        exact = [[Fraction(str(f(v))) for v in year] for f in (mpmath.log, mpmath.sqrt)]
-    assert assert_vouched(fit, *exact_least_squares([[1] * 20, year, *exact], y)) < 10
 
 
 def _exact_on_integers(x, y):

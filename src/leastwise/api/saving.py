@@ -74,7 +74,7 @@ def to_json(model: Model, extent: Extent) -> str:
         "selected": model.selected,
         "details": dict(model.details),
         "notes": model.notes,
-        "tally": asdict(model.tally),
+        "tally": {"incomplete": model.tally.incomplete, "weightless": model.tally.weightless},
         "extent": asdict(extent),
         "solution": _fields(model.solution),
         "spread": model.spread and _fields(model.spread),

@@ -1,14 +1,16 @@
 """Row-wise arithmetic: the value of an expression tree on some rows."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import reduce
+from itertools import accumulate
 from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
+from leastwise.arrays import Floats
 from leastwise.design.polynomials import Polynomials
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
@@ -31,7 +33,7 @@ from leastwise.moments.double_double import Real
 from leastwise.tables.source import Kind
 
 _MAX_EXACT_POWER = 64
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log": np.log,
     "log2": np.log2,
     "log10": np.log10,
@@ -42,7 +44,17 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "cos": np.cos,
     "tanh": np.tanh,
 }
-_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+# The same of a double-double, for functions that would magnify the loss of its low half.
+_OF_BOTH_HALVES: dict[str, Callable[[Floats, Floats], Any]] = {
+    "log": lambda x, low: np.log(x) + low / x,
+    "log2": lambda x, low: np.log2(x) + low / x / np.log(2),
+    "log10": lambda x, low: np.log10(x) + low / x / np.log(10),
+    "log1p": lambda x, low: np.log1p(x) + low / (1 + x),
+    "exp": lambda x, low: np.exp(x) * (1 + low),
+    "sin": lambda x, low: np.sin(x) * np.cos(low) + np.cos(x) * np.sin(low),
+    "cos": lambda x, low: np.cos(x) * np.cos(low) - np.sin(x) * np.sin(low),
+}
+OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
@@ -74,9 +86,9 @@ def kind_of(node: Node, kinds: Mapping[str, Kind]) -> Kind:
 def is_rounded(node: Node) -> bool:
     """Tell whether some step is only ever done in float64."""
     for inner in walk(node):
-        if isinstance(inner, Power) and _whole_exponent(inner) is None:
+        if isinstance(inner, Power) and whole_exponent(inner) is None:
             return True
-        if isinstance(inner, Call) and inner.function in (*_FUNCTIONS, *BASES):
+        if isinstance(inner, Call) and inner.function in (*FUNCTIONS, *BASES):
             exact = settings(inner).get("raw")
             if not exact or not all(isinstance(a, Name | Constant) for a in inner.arguments):
                 return True
@@ -116,6 +128,17 @@ class Evaluator:
         values = self.numbers(node)
         return dd.extended(values) if self.precise else values
 
+    def basis(self, node: Call) -> Sequence[Real]:
+        with np.errstate(over="ignore", invalid="ignore"):
+            columns = self.basis_at(node, self.operand(node.arguments[0]))
+        return [self.finite(column, node) for column in columns]
+
+    def basis_at(self, node: Call, values: Real) -> Sequence[Real]:
+        stated = settings(node)
+        if stated.get("raw"):
+            return list(accumulate([values] * stated["degree"], operator.mul))
+        return cast(Sequence[Real], self.states[node].columns(dd.extended(values)))
+
     def finite(self, values: Real, node: Node) -> Real:
         finite = np.isfinite(dd.rounded(values))
         if finite.all():
@@ -137,7 +160,7 @@ class Evaluator:
             case Prefix():
                 values = self.numbers(node.operand)
                 return -values if node.operator == "-" else values
-            case Power() if (exponent := _whole_exponent(node)) is not None:
+            case Power() if (exponent := whole_exponent(node)) is not None:
                 return _whole_power(self.operand(node.base), exponent)
             case Power():
                 return dd.rounded(self.numbers(node.base)) ** dd.rounded(
@@ -147,12 +170,12 @@ class Evaluator:
                 return cast(Real, self._compare(node.first, sign, other).astype(np.float64))
             case Chain(rest=(("&" | "|" as sign, _), *_)):
                 parts = [node.first, *(operand for _, operand in node.rest)]
-                truth = reduce(_OPERATORS[sign], (dd.rounded(self.numbers(p)) for p in parts))
+                truth = reduce(OPERATORS[sign], (dd.rounded(self.numbers(p)) for p in parts))
                 return truth.astype(np.float64)
             case Chain():
                 total = self.operand(node.first)
                 for sign, operand in node.rest:
-                    total = _OPERATORS[sign](total, self.numbers(operand))
+                    total = OPERATORS[sign](total, self.numbers(operand))
                 return total
         assert isinstance(node, Call)
         if node.function in STANDARDISERS:
@@ -160,8 +183,10 @@ class Evaluator:
             centred = self.operand(node.arguments[0]) - state.origin - state.centres[0]
             return centred if node.function == "center" else centred / state.deviation
         arguments = [self.numbers(argument) for argument in node.arguments]
-        if node.function in _FUNCTIONS:
-            return np.asarray(_FUNCTIONS[node.function](dd.rounded(arguments[0])))
+        if node.function in _OF_BOTH_HALVES and isinstance(x := arguments[0], dd.DoubleDouble):
+            return np.asarray(_OF_BOTH_HALVES[node.function](x.high, x.low))
+        if node.function in FUNCTIONS:
+            return np.asarray(FUNCTIONS[node.function](dd.rounded(arguments[0])))
         if node.function == "pmin":
             return -reduce(dd.maximum, (-argument for argument in arguments))
         return reduce(
@@ -172,11 +197,11 @@ class Evaluator:
         sides = (unwrapped(left), unwrapped(right))
         kinds = {kind_of(side, self.kinds) for side in sides}
         if kinds == {Kind.TEXT} and sign in ("==", "!="):
-            return _OPERATORS[sign](*map(self._texts, sides)).to_numpy()
+            return OPERATORS[sign](*map(self._texts, sides)).to_numpy()
         # Compared in float64 on both routes, so that the rows chosen never depend on the route.
         plain = Evaluator(self.rows, self.kinds, self.states, precise=False)
         dates = Kind.DATE in kinds
-        return _OPERATORS[sign](
+        return OPERATORS[sign](
             *(
                 _days(side.value) if dates and isinstance(side, Constant) else plain.numbers(side)
                 for side in sides
@@ -201,7 +226,7 @@ class Evaluator:
         )
 
 
-def _whole_exponent(node: Power) -> int | None:
+def whole_exponent(node: Power) -> int | None:
     match node.exponent:
         case Constant(value=float(value)) if value.is_integer() and 0 < value <= _MAX_EXACT_POWER:
             return int(value)

@@ -70,7 +70,9 @@ class PolynomialLearner:
     node: Call
 
     def summarise(self, evaluator: Evaluator) -> Polynomials:
-        values = dd.rounded(evaluator.numbers(self.node.arguments[0]))
+        # Precisely on any route, because the state is learnt only once.
+        precise = Evaluator(evaluator.rows, evaluator.kinds, evaluator.states, precise=True)
+        values = dd.extended(precise.numbers(self.node.arguments[0]))
         return Polynomials.of(values, settings(self.node).get("degree", 1))
 
     def advance(self, learnt: Polynomials) -> Polynomials:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.moments.double_double import DoubleDouble
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,10 @@ class Polynomials:
     """Fewer than `degree` if the values have too few distinct points."""
 
     @classmethod
-    def of(cls, values: Floats, degree: int) -> "Polynomials":
-        origin = float(np.median(values[:: len(values) // 64 + 1]))
-        shares = np.full(len(values), 1 / len(values))
-        return cls(degree, len(values), origin, *_lanczos(values - origin, shares, degree))
+    def of(cls, values: DoubleDouble, degree: int) -> "Polynomials":
+        origin = float(np.median(values.high[:: len(values) // 64 + 1]))
+        nodes, shares = values.high - origin + values.low, np.full(len(values), 1 / len(values))
+        return cls(degree, len(values), origin, *_lanczos(nodes, shares, degree))
 
     def __add__(self, other: "Polynomials") -> "Polynomials":
         (nodes, counts), (more_nodes, more_counts) = self._quadrature(), other._quadrature()
@@ -41,9 +42,9 @@ class Polynomials:
     def deviation(self) -> float:
         return self.steps[0] * math.sqrt(self.count / (self.count - 1))
 
-    def columns(self, values: Floats) -> list[Floats]:
+    def columns(self, exact: DoubleDouble) -> list[Floats]:
         """Return degrees 1 and up, each of unit norm over the values learnt from, as in R."""
-        values = values - self.origin
+        values = exact.high - self.origin + exact.low
         columns = [np.zeros(len(values)), np.full(len(values), self.count**-0.5)]
         for centre, step, last_step in zip(
             self.centres, self.steps, (0, *self.steps), strict=False

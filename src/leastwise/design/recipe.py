@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from itertools import accumulate, compress
-from operator import mul
+from itertools import compress
 
 import numpy as np
 
@@ -13,11 +12,12 @@ from leastwise.design.evaluate import Evaluator, is_rounded
 from leastwise.design.layout import Layout, TermLayout, lay_out, subject
 from leastwise.design.levels import Levels
 from leastwise.design.polynomials import Polynomials
+from leastwise.design.rounding import builds_up, errors_of
 from leastwise.design.rows import Rows
 from leastwise.design.splines import Spline
-from leastwise.formula.functions import BASES, settings
-from leastwise.formula.syntax import Call, Name, Node, names_in, spelled, walk
-from leastwise.formula.terms import Formula
+from leastwise.formula.functions import BASES
+from leastwise.formula.syntax import Call, Chain, Name, Node, names_in, spelled, walk
+from leastwise.formula.terms import Formula, Term
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Group
 from leastwise.moments.double_double import Real
@@ -26,6 +26,8 @@ from leastwise.moments.sums import Moments
 from leastwise.tables.source import Kind
 
 State = Levels | Polynomials | Spline
+Drift = dict[Term, Floats]
+"""For a term or the response, the weighted sums of its raw columns' squared errors."""
 
 # How finely data are stored: a 15-digit export of float64, and float32.
 _RESOLUTION, _SINGLE_RESOLUTION = 1e-14, 2e-7
@@ -130,11 +132,39 @@ class Recipe:
 
     def columns(self, rows: Rows, precise: bool, response: bool = True) -> Columns:
         """Return the raw columns. Without `response`, a zero stands in for it."""
-        builder = _Builder(self.evaluator(rows, precise))
+        builder = _Builder(self.evaluator(rows, precise), {})
         for family, term in enumerate(self.layout.terms):
             builder.add(term, family)
         target = self.target(rows, precise, response)
         return Columns([*builder.dense, target], self.shift, builder.groups, rows.weights)
+
+    def drift(self, rows: Rows, precise: bool) -> Drift:
+        """Bound the rounding that builds up in expressions of several steps."""
+        evaluator, drift = self.evaluator(rows, precise), Drift()
+        with np.errstate(over="ignore", invalid="ignore"):
+            for term in (*self.layout.terms, self._target_term):
+                for node in () if term.bare else term.variables:
+                    if node not in term.factors and builds_up(node, evaluator):
+                        # A term is linear in each variable, so it carries that one's errors alike.
+                        builder = _Builder(evaluator, {node: errors_of(node, evaluator)})
+                        builder.add(term, 0)
+                        key = term.variables
+                        drift[key] = drift.get(key, 0.0) + builder.squares(rows.weights)
+        return drift
+
+    def coded_drift(self, drift: Drift) -> Floats:
+        """Return bounds on the norms of the coded columns' errors."""
+        raw = np.zeros(self.layout.coding.raw_width)
+        for term in (*self.layout.terms, self._target_term) if drift else ():
+            raw[term.raw] = drift.get(term.variables, 0.0)
+        return np.sqrt(self.layout.coding.encode_squares(raw))
+
+    @cached_property
+    def _target_term(self) -> TermLayout:
+        node, place = self.formula.response, self.layout.response
+        if self.formula.offsets:
+            node = Chain(node, tuple(("-", offset) for offset in self.formula.offsets))
+        return TermLayout((node,), "", (), 1, 1, range(place, place + 1), range(0))
 
     def gram(self, moments: Moments, weighted: bool) -> Gram:
         """Return the cross-products of the coded columns."""
@@ -179,17 +209,17 @@ class Recipe:
         resolution[-1] = 0.0
         shift = shift[self.layout.coding.picks]
         computed |= np.abs(shift) >= 2**52  # as integers may be, too long for float64
-        return Traits(shift, resolution, whole, computed, rounded)
+        return Traits(shift, resolution, whole, computed, rounded, np.zeros(size))
 
 
 class _Builder:
-    """Makes the raw columns term by term, evaluating each variable once."""
+    """Makes the raw columns term by term, evaluating once each variable that is not `stated`."""
 
-    def __init__(self, evaluator: Evaluator) -> None:
+    def __init__(self, evaluator: Evaluator, stated: Mapping[Node, Sequence[Real]]) -> None:
         self.evaluator = evaluator
         self.dense: list[Real] = []
         self.groups: list[Group] = []
-        self._numeric: dict[Node, Sequence[Real]] = {}
+        self._numeric = dict(stated)
         self._codes: dict[Node, Indices] = {}
 
     def add(self, term: TermLayout, family: int) -> None:
@@ -229,16 +259,19 @@ class _Builder:
 
     def numeric(self, node: Node) -> Sequence[Real]:
         if node not in self._numeric:
-            basis = isinstance(node, Call) and node.function in BASES
-            self._numeric[node] = self.basis(node) if basis else [self.evaluator.numbers(node)]
+            if isinstance(node, Call) and node.function in BASES:
+                self._numeric[node] = self.evaluator.basis(node)
+            else:
+                self._numeric[node] = [self.evaluator.numbers(node)]
         return self._numeric[node]
 
-    def basis(self, node: Node) -> Sequence[Real]:
-        assert isinstance(node, Call)
-        values, stated = self.evaluator.operand(node.arguments[0]), settings(node)
-        with np.errstate(over="ignore", invalid="ignore"):
-            if stated.get("raw"):
-                columns = list(accumulate([values] * stated["degree"], mul))
-            else:
-                columns = self.evaluator.states[node].columns(dd.rounded(values))
-        return [self.evaluator.finite(column, node) for column in columns]
+    def squares(self, weights: Floats | None) -> Floats:
+        """Return the weighted sum of squares of each raw column made."""
+        each = 1.0 if weights is None else weights
+        sums = [[np.sum(each * dd.rounded(x) ** 2)] for x in self.dense]
+        for group in self.groups:
+            assert group.values is not None
+            sums.append(
+                [*np.bincount(group.codes, each * dd.rounded(group.values) ** 2, group.cells)]
+            )
+        return np.concatenate(sums)

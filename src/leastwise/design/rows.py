@@ -64,19 +64,21 @@ class Rows:
             self._numbers[name] = values
         return self._numbers[name]
 
-    def exact_numbers(self, name: str) -> Real:
-        """Also keep the digits of times, and of integers, that float64 cannot hold."""
-        values = self.numbers(name)
+    def is_long(self, name: str) -> bool:
+        """Tell whether a column holds times, or integers, with more digits than float64."""
         if name in self.batch.floats:
-            return values
+            return False
+        dtype = self.batch.frame.get_column(name).dtype
+        if dtype in (pl.Int64, pl.UInt64):
+            return bool(np.abs(self.numbers(name)).max(initial=0) >= 2**53)
+        return _ticks_per_day(dtype) > 1
+
+    def exact_numbers(self, name: str) -> Real:
+        if not self.is_long(name):
+            return self.numbers(name)
         series = self.series(name)
-        per_day = _ticks_per_day(series.dtype)
-        if per_day == 1 and not (
-            series.dtype in (pl.Int64, pl.UInt64) and np.abs(values).max(initial=0) >= 2**53
-        ):
-            return values
         upper, lower = np.divmod(series.to_physical().to_numpy(), 2**32)
-        return dd.exact_sum(upper * 2.0**32, lower * 1.0) / float(per_day)
+        return dd.exact_sum(upper * 2.0**32, lower * 1.0) / float(_ticks_per_day(series.dtype))
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.moments.double_double import DoubleDouble
 
 
 @dataclass(frozen=True)
@@ -19,20 +20,21 @@ class Spline:
     def width(self) -> int:
         return len(self.knots) + (1 if self.natural else self.degree)
 
-    def columns(self, values: Floats) -> list[Floats]:
+    def columns(self, exact: DoubleDouble) -> list[Floats]:
         """Past the boundary, `bs` continues its end polynomials and `ns` is straight."""
+        values, rest = exact.high, exact.low
         if not self.natural:
-            return list(self._basis(values)[1:])
+            return list(self._basis(values, rest=rest)[1:])
         inside = np.clip(values, self.low, self.high)
-        basis = self._basis(inside)
+        basis = self._basis(inside, rest=rest)
         beyond = np.flatnonzero(inside != values)
         basis[:, beyond] += self._basis(inside[beyond], 1) * (values - inside)[beyond]
         curvatures = self._basis(np.array([self.low, self.high]), 2)[1:] + 0.0
         straight_at_ends = np.linalg.qr(curvatures, mode="complete")[0][:, 2:]
         return list(straight_at_ends.T @ basis[1:])
 
-    def _basis(self, values: Floats, derivative: int = 0) -> Floats:
-        """Return a row for each B-spline, by the recurrence of Cox and de Boor."""
+    def _basis(self, values: Floats, derivative: int = 0, rest: Floats | float = 0.0) -> Floats:
+        """Return a row for each B-spline at `values + rest`, by Cox and de Boor's recurrence."""
         order = self.degree + 1
         knots = np.array([self.low] * order + list(self.knots) + [self.high] * order)
         first = np.searchsorted(knots, self.low, "right") - 1
@@ -48,8 +50,8 @@ class Spline:
                 if degree + derivative >= order:
                     active[index], carried = carried - degree * share, degree * share
                 else:
-                    active[index] = carried + (right - values) * share
-                    carried = (values - left) * share
+                    active[index] = carried + (right - values - rest) * share
+                    carried = (values - left + rest) * share
             active[degree] = carried
         basis = np.zeros((len(knots) - order, len(values)))
         basis[span - self.degree + np.arange(order)[:, None], np.arange(len(values))] = active

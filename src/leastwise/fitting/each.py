@@ -60,5 +60,5 @@ def _moments_of_each(
         width = len(columns.dense)
         for place, index in enumerate(together, start=width):
             own = joint.take([*range(width), place], range(len(columns.groups)))
-            summed[index] = in_range(recipes[index], own), Tally.of(rows)
+            summed[index] = in_range(recipes[index], own), Tally.of(rows, recipes[index], precision)
     return summed

@@ -43,7 +43,7 @@ def solved(text: str, scan: Scan, options: Options, moments: Moments, tally: Tal
     """Raise `Imprecise` if these moments will not do."""
     require_enough_rows(scan.recipe, moments.n)
     refuse_underflow(scan, moments)
-    gram = scan.gram(moments)
+    gram = scan.gram(moments).with_drift(scan.recipe.coded_drift(tally.drift))
     solution = least_squares(gram)
     if needs_refining(gram, solution):
         solution = refined(gram, solution, _whitened_products(scan, moments, solution))

@@ -10,6 +10,15 @@ from leastwise.moments.gram import Gram
 from leastwise.passes.scan import Scan, Tally
 from leastwise.solvers.least_squares import PROMISED_DIGITS, Solution
 
+_COLLINEAR = (
+    "the columns are very nearly collinear. Use center() or poly() on variables that lie far "
+    "from 0."
+)
+_ROUNDED = (
+    "transforms are rounded to float64, and the fit rests on their last digits. Cancel inside the "
+    "transform, as in log(x/1000) or log(a/b), or drop a term that nearly repeats the others."
+)
+
 
 def on_data(scan: Scan, tally: Tally) -> Iterator[str]:
     yield from scan.table.notes
@@ -35,9 +44,6 @@ def on_solution(recipe: Recipe, gram: Gram, solution: Solution) -> Iterator[str]
     elif not solution.rss:
         yield "The fit is perfect to within the data's rounding, so its tests are undefined."
     if solution.digits is not None and solution.digits < PROMISED_DIGITS:
-        cause = ", and transforms are rounded to float64" if gram.traits.rounded.any() else ""
-        yield (
-            f"Only {counted(solution.digits, 'digit')} of the estimates can be vouched for: the "
-            f"columns are very nearly collinear{cause}. Use center() or poly() on variables that "
-            "lie far from 0."
-        )
+        cause = _ROUNDED if gram.traits.rounded.any() else _COLLINEAR
+        digits = counted(solution.digits, "digit")
+        yield f"Only {digits} of the estimates can be vouched for: {cause}"

@@ -36,6 +36,13 @@ class Coding:
             coded[mixture.coded] = dd.matmul(mixture.matrix.T, raw[mixture.raw])
         return cast(Real, coded)
 
+    def encode_squares(self, raw: Floats) -> Floats:
+        """Do the same for sums of squares. The raw columns of a mixture share no row."""
+        coded = raw[self.picks]
+        for mixture in self.mixtures:
+            coded[mixture.coded] = mixture.matrix.T**2 @ raw[mixture.raw]
+        return coded
+
     def on_raw(self, coefficients: Real) -> Real:
         """Return coefficients of the raw columns that give the same values as these."""
         precise = isinstance(coefficients, DoubleDouble)
@@ -59,6 +66,8 @@ class Traits:
     """Sums, products, times and long integers, which only the plain route rounds."""
     rounded: Mask
     """Results of other functions, rounded to float64 on any route."""
+    drift: Floats
+    """The norm of the error that builds up over an expression's steps, where it was measured."""
 
     def take(self, columns: Indices) -> "Traits":
         return Traits(*(values[columns] for values in vars(self).values()))
@@ -84,6 +93,9 @@ class Gram:
         """Return a subset of the columns, which must keep the intercept first and y last."""
         values = self.values[np.ix_(columns, columns)]
         return replace(self, values=values, traits=self.traits.take(columns))
+
+    def with_drift(self, drift: Floats) -> "Gram":
+        return replace(self, traits=replace(self.traits, drift=drift))
 
     def lengths(self) -> Floats:
         """Return the shifted columns' norms."""

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from leastwise.design.recipe import Recipe
+from leastwise.design.recipe import Drift, Recipe
 from leastwise.design.rows import Rows, Screen
 from leastwise.errors import LeastwiseError
 from leastwise.moments.gram import Gram
 from leastwise.moments.sums import PLAIN, Moments, sum_moments
+from leastwise.passes.merging import merge
 from leastwise.passes.runner import Runner
 from leastwise.tables.source import Batch, Table
 
@@ -22,17 +23,19 @@ LARGEST, SMALLEST = 1e130, 1e-130
 
 @dataclass(frozen=True)
 class Tally:
-    """The rows that were left out."""
+    """What the moments do not show: the rows that were left out, and rounding in the others."""
 
     incomplete: int = 0
     weightless: int = 0
+    drift: Drift = field(default_factory=dict, compare=False)
 
     @classmethod
-    def of(cls, rows: Rows) -> "Tally":
-        return cls(rows.incomplete, rows.batch.frame.height - rows.incomplete - len(rows))
+    def of(cls, rows: Rows, recipe: Recipe, precision: int) -> "Tally":
+        weightless = rows.batch.frame.height - rows.incomplete - len(rows)
+        return cls(rows.incomplete, weightless, recipe.drift(rows, precision > PLAIN))
 
     def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.incomplete + other.incomplete, self.weightless + other.weightless)
+        return Tally(*map(merge, vars(self).values(), vars(other).values()))
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,7 @@ def batch_moments(
 ) -> tuple[Moments, Tally]:
     def job(rows: Rows) -> tuple[Moments, Tally]:
         moments = sum_moments(recipe.columns(rows, precision > PLAIN), precision)
-        return in_range(recipe, moments), Tally.of(rows)
+        return in_range(recipe, moments), Tally.of(rows, recipe, precision)
 
     return unscreened_first(recipe, screen, job, batch)
 

@@ -169,16 +169,20 @@ def _digits(gram: Gram, solution: Solution, refined_from: float | None = None) -
     in_variances = (np.linalg.norm(influence / deviations[:, None] * lengths, axis=1) ** 2).max()
     in_rss = total / solution.rss if solution.rss else 0.0
 
-    def from_rounding(columns: Mask, unit: float = 2 * EPSILON) -> float:
-        if not columns.any():
+    def from_errors(norms: Floats) -> float:
+        if not norms.any():
             return 0.0
-        errors = unit * gram.norms() * columns
-        moved = deviations * (errors @ residual) + influence @ errors * math.sqrt(solution.rss)
+        # An error as large as its column leaves no digit, and a larger one may overflow.
+        norms = np.fmin(norms, gram.norms())
+        moved = deviations * (norms @ residual) + influence @ norms * math.sqrt(solution.rss)
         return float((moved / yardstick).max())
+
+    def from_rounding(columns: Mask, unit: float = 2 * EPSILON) -> float:
+        return from_errors(unit * gram.norms() * columns) if columns.any() else 0.0
 
     curable = gram.rounding * max(amplified, in_variances, in_rss)
     if gram.precision == PLAIN:
-        curable += from_rounding(traits.computed)
+        curable += from_rounding(traits.computed) + from_errors(traits.drift)
     if gram.precision < FULL and not curable < 0.9 * 10.0**-PROMISED_DIGITS:
         worst = max(amplified, in_variances, in_rss)
         enough = (p for p in range(gram.precision + 1, FULL) if ROUNDING[p] * worst < 1e-12)
@@ -188,5 +192,7 @@ def _digits(gram: Gram, solution: Solution, refined_from: float | None = None) -
         summing = _REFINED_ROUNDING * refined_from * math.sqrt(solution.rank)
         error = summing * (deviations / yardstick).max()
         error += from_rounding(np.ones(len(gram), np.bool_), 16 * gram.rounding)
+    if gram.precision > PLAIN:
+        error += from_errors(traits.drift)
     error += from_rounding(traits.rounded) + 4 * EPSILON
     return max(0, math.floor(-math.log10(error)))

@@ -170,7 +170,7 @@ def _sum_cells(
         ordered = columns.take(order)
         for key, span in spans.items():
             summed[index, key] = in_range(recipe, sum_moments(ordered.take(span), precision))
-    return summed, Tally.of(rows)
+    return summed, Tally.of(rows, recipe, precision)
 
 
 def _touching(columns: Columns, indicators: Mask) -> Mask:
