@@ -1,7 +1,8 @@
 """Digits on NIST's regressions: uv run --group benchmarks benchmarks/accuracy.py FOLDER
 
-FOLDER holds each set as CSV, and `certified.json`: its formula, its certified estimates, and the
-digits that an exact solver reaches from float64 data. Every contender has its default settings.
+FOLDER holds each set as NAME.csv, and `certified.json`. Under each NAME, that has "kind":
+"regression", the "formula", the certified "estimates", and "ceiling_exact_powers": the digits that
+an exact solver reaches from float64 data. Every contender has its default settings.
 """
 
 import json

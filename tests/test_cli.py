@@ -40,6 +40,13 @@ def test_json_holds_the_fit_at_full_precision(leastwise):
     )
 
 
+def test_intervals_at_another_level_are_added(leastwise):
+    expected = lw.fit("y ~ x", DATA).intervals(0.9)["term", "low", "high"].to_dicts()
+    arguments = ("fit", "y ~ x", DATA, "--level", 0.9)
+    assert json.loads(leastwise(*arguments, "--json"))["intervals"] == expected
+    assert "90% intervals" in leastwise(*arguments)
+
+
 @pytest.mark.parametrize(
     ("flags", "options"),
     [

@@ -1,5 +1,6 @@
 """Size changes nothing but the wait: streamed files, many files, and a cluster."""
 
+import io
 import os
 import signal
 import tracemalloc
@@ -12,7 +13,7 @@ from support import SURVEY, assert_close, assert_same_fit, noisy_line
 
 import leastwise as lw
 from leastwise.passes import threads
-from leastwise.tables import stored
+from leastwise.tables import columnar, stored
 
 FORMULA = "y ~ ns(x, df=3) + z + g + a * b + gappy"
 
@@ -96,6 +97,25 @@ def test_a_workers_refusal_reaches_the_user(folder, client):
         lw.fit("y ~ x", folder, weights="z", executor=client)
 
 
+def test_what_a_cluster_cannot_use_is_refused(client, streamed, monkeypatch):
+    with Client(client.scheduler.address, set_as_default=False) as closed:
+        pass
+    for executor, words in [(client.cluster, "not LocalCluster"), (closed, "has been closed")]:
+        with pytest.raises(lw.LeastwiseError, match=words):
+            lw.fit("y ~ x", SURVEY, executor=executor)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(SURVEY.write_csv().encode())))
+    with pytest.raises(lw.LeastwiseError, match="workers cannot read a pipe"):
+        lw.fit("y ~ x", "-", executor=client)
+
+
+def test_a_lazy_frame_that_workers_cannot_run_is_refused(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(columnar, "HELD_BYTES", 0)
+    monkeypatch.chdir(tmp_path)
+    SURVEY.write_parquet("here.parquet")
+    with pytest.raises(lw.LeastwiseError, match="cannot read the data"):
+        lw.fit("y ~ x", pl.scan_parquet("h*.parquet").filter(pl.col("x") > 0), executor=client)
+
+
 def test_the_command_line_reaches_a_scheduler(folder, client, capsys):
     from leastwise.cli.running import run
 
@@ -140,7 +160,9 @@ def test_a_worker_killed_midway_changes_nothing(folder, client, tmp_path_factory
         (lambda path: lw.cross_validate("y ~ a + g", path, folds=50, repeats=2), 2),
         (lambda path: lw.cross_validate("y ~ a + g", path, folds="loo"), 2),
         (lambda path: lw.cross_validate("y ~ a + g", path, penalty="ridge"), 2),
+        (lambda path: lw.cross_validate("y ~ a + g", path, loss="huber", folds=3), 1),
         (lambda path: lw.select("y ~ a + b + g", path, by="cv"), 1),
+        (lambda path: lw.select("y ~ a + b", path, by="cv", groups="g", tuning_folds=2), 2),
     ],
 )
 def test_rows_are_read_as_few_times_as_the_manual_says(job, expected, tmp_path, passes):

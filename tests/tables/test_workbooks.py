@@ -1,6 +1,7 @@
 import zipfile
 from datetime import date, datetime
 
+import polars as pl
 import pytest
 import xlsxwriter
 
@@ -90,3 +91,17 @@ def test_an_empty_damaged_or_oversized_workbook_is_refused(book, save, monkeypat
         archive.writestr("xl/padding.xml", bytes(2**20))
     with pytest.raises(LeastwiseError, match="unpacks to more than 1 MB"):
         open_source(path)
+
+
+def test_an_option_that_no_file_can_use_is_refused(read, book, save, tmp_path):
+    sheet, text, typed = book(data=[["y"], [1]]), save("y\n2\n"), tmp_path / "y.parquet"
+    pl.DataFrame({"y": [3]}).write_parquet(typed)
+    for path, option, value in [
+        (sheet, "separator", ";"),
+        (text, "sheet", 1),
+        (typed, "names", ["x"]),
+        (typed, "header", 3),
+    ]:
+        with pytest.raises(LeastwiseError, match=f"{option} does not apply .* {path.name}"):
+            read(path, **{option: value})
+    assert read([sheet, text, typed], sheet=1, separator=",", missing=3) == {"y": [1, 2, None]}

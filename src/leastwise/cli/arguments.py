@@ -91,6 +91,7 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
         "Fit a formula and print its table.",
         "formula",
         {
+            "level": _flag("X", "add the coefficients' intervals at this coverage", float),
             "anova": _switch("add the analysis of variance"),
             "anova_type": _flag("N", "1, 2 (the default) or 3", int),
             "check": _switch("check the assumptions"),

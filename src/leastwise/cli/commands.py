@@ -25,6 +25,7 @@ def fit(
     files: list[str],
     fitting: Keywords,
     reading: Keywords,
+    level: float | None = None,
     anova: bool = False,
     anova_type: int | None = None,
     check: bool = False,
@@ -37,6 +38,10 @@ def fit(
     with _running(scheduler) as running:
         result = lw.fit(formula, data, **fitting, **running)
         shown, record = [str(result)], _fit_record(result)
+        if level is not None:
+            table = result.intervals(level).select("term", "low", "high")
+            shown.append(Panel(f"{100 * level:g}% intervals", [table]).as_text())
+            record["intervals"] = table
         if anova or anova_type is not None:
             kind = 2 if anova_type is None else anova_type
             table = result.anova(kind)

@@ -24,6 +24,7 @@ from leastwise.moments.sums import FULL, PLAIN, totals_by
 from leastwise.tables.source import Batch, Kind, nameless
 
 _POINTS = 50
+_SEVERAL = 'To set several columns, give their values to predict, with interval="confidence".'
 
 
 def adjusted_means(
@@ -34,7 +35,7 @@ def adjusted_means(
     back = way_back(recipe.formula.response, scale)
     settings = reference_values(recipe, extent)
     if not isinstance(variable, str):
-        raise LeastwiseError(f"effects takes the name of one column, not {variable!r}.")
+        raise LeastwiseError(f"effects takes the name of one column, not {variable!r}. {_SEVERAL}")
     if variable not in settings:
         hint = did_you_mean(variable, settings) or f" It uses {listed(list(settings))}."
         raise LeastwiseError(f"the model does not use a column {variable!r}.{hint}")
@@ -88,6 +89,8 @@ def _focus(recipe: Recipe, extent: Extent, usual: pl.Series, at: Sequence[Any] |
             if known is None
             else pl.Series(usual.name, np.linspace(known.low, known.high, _POINTS))
         )
+    if isinstance(at, Mapping):
+        raise LeastwiseError(f"at lists values of {usual.name!r} alone. {_SEVERAL}")
     stated = pl.Series(usual.name, np.atleast_1d(np.asarray(at, object)).tolist(), strict=False)
     if not len(stated) or stated.has_nulls() or (known is not None and stated.dtype == pl.String):
         raise LeastwiseError(f"at must list values of {usual.name!r}, not {at!r}.")

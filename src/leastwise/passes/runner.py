@@ -23,10 +23,14 @@ class Runner:
     progress: Progress | None = None
 
     def __post_init__(self) -> None:
-        if self.executor is not None and not hasattr(self.executor, "scheduler_info"):
+        if self.executor is None:
+            return
+        if not all(hasattr(self.executor, name) for name in ("scheduler_info", "submit")):
             raise LeastwiseError(
                 f"executor must be a dask.distributed Client, not {type(self.executor).__name__}."
             )
+        if self.executor.status in ("closing", "closed"):
+            raise LeastwiseError("the executor has been closed. Connect a new Client.")
 
     def still_open(self) -> "Runner":
         """Return this runner, or one for this machine if its cluster has since closed."""

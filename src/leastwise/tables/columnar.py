@@ -23,6 +23,7 @@ class Columnar(Part):
     """A Parquet or Arrow file, or a run of its rows."""
 
     file: File
+    ignored = ("separator", "encoding", "sheet", "header", "first_row", "names", "total")
 
     def __init__(self, file: File, options: Options, *, parquet: bool) -> None:
         self.file, self.name, self.options, self._parquet = file, file.name, options, parquet
@@ -92,8 +93,8 @@ class Query(Part):
         self._query, self.columns = query, query.collect_schema().names()
 
     def blocks(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[Block]:
-        query, start = _selected(self._query, columns or self.columns[:1]), 0
         with failing_as(self.name):
+            query, start = _selected(self._query, columns or self.columns[:1]), 0
             for frame in query.collect_batches(chunk_size=batch_rows(len(self.columns))):
                 chosen = [frame.get_column(name) for name in columns]
                 yield Block(chosen, frame.height, shifted(row_place, start))

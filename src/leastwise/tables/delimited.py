@@ -36,6 +36,7 @@ class Delimited(Part):
 
     file: File
     written = parsed = True
+    ignored = ("sheet",)
 
     def __init__(self, file: File, options: Options) -> None:
         self.file, self.name, self.options = file, file.name, options

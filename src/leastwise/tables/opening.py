@@ -101,7 +101,13 @@ def table(
             "or as a mapping of names to columns."
         )
     files = [file for each in paths for file in find_files(os.fspath(each))]
-    return StoredSource([_open_part(file, options) for file in files])
+    parts = [_open_part(file, options) for file in files]
+    for option, value in vars(options).items():
+        if value is not None and all(option in part.ignored for part in parts):
+            raise LeastwiseError(
+                f"{option} does not apply to the format of {parts[0].name}. Leave it out."
+            )
+    return StoredSource(parts)
 
 
 def _texts(values: object) -> tuple[str, ...] | None:

@@ -42,6 +42,8 @@ class Part(ABC):
     size: int
     """Its bytes once unpacked. Past HELD_BYTES, any number past that will do."""
     options: Options
+    ignored: Collection[str] = ()
+    """The options that mean nothing to its format."""
     file: File | None = None
     notes: Sequence[str] = ()
     written: bool = False

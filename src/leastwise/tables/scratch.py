@@ -3,7 +3,7 @@
 import io
 import threading
 import weakref
-from typing import Any, NoReturn
+from typing import Any
 
 from leastwise.errors import LeastwiseError
 
@@ -44,9 +44,6 @@ class Scratch:
     def open(self) -> io.BufferedReader:
         """Return a stream of all the bytes."""
         return io.BufferedReader(_Reader(self))
-
-    def __reduce__(self) -> NoReturn:
-        raise LeastwiseError("workers cannot read a pipe. Save the data to a file that they share.")
 
 
 class _Reader(io.RawIOBase):

@@ -85,6 +85,11 @@ class StreamedTable(Table):
         return self._count
 
     def pieces(self) -> Sequence[Table]:
+        files = [plan.part.file for plan in self.plans]
+        if any(file and not isinstance(file.content, Stamp) for file in files):
+            raise LeastwiseError(
+                "workers cannot read a pipe. Save the data to a file that they share."
+            )
         return [
             StreamedTable([replace(plan, part=piece)], self.kinds, self.width)
             for plan in self.plans

@@ -51,6 +51,7 @@ class Sheet(Part):
     """The table on one sheet, read whole."""
 
     written = True
+    ignored = ("separator", "encoding")
 
     def __init__(self, file: File, options: Options) -> None:
         self.file, self.name, self.options = file, file.name, options
