@@ -32,6 +32,7 @@ FUNCTIONS = {
 } | {
     "I": lambda x: x,
     "abs": abs,
+    "log2": np.vectorize(lambda x: mpmath.log(x, 2), "O"),
     "pmax": np.maximum,
     "center": lambda x: x - x.mean(),
     "scale": lambda x: (x - x.mean()) / mpmath.sqrt(((x - x.mean()) ** 2).sum() / (N - 1)),
@@ -82,6 +83,7 @@ def test_a_rounding_that_is_magnified_is_told(term, route, small_batches):
     [
         "log(t / 1700000000)",
         "log10(u / t)",
+        "log2(u / t)",
         "sin(t * 6.283185307179586 / 24)",
         "cos(long)",
         "I(u * u - t * t)",

@@ -141,15 +141,22 @@ class Recipe:
     def drift(self, rows: Rows, precise: bool) -> Drift:
         """Bound the rounding that builds up in expressions of several steps."""
         evaluator, drift = self.evaluator(rows, precise), Drift()
-        with np.errstate(over="ignore", invalid="ignore"):
-            for term in (*self.layout.terms, self._target_term):
-                for node in () if term.bare else term.variables:
-                    if node not in term.factors and builds_up(node, evaluator):
-                        # A term is linear in each variable, so it carries that one's errors alike.
-                        builder = _Builder(evaluator, {node: errors_of(node, evaluator)})
-                        builder.add(term, 0)
-                        key = term.variables
-                        drift[key] = drift.get(key, 0.0) + builder.squares(rows.weights)
+        uses: dict[Node, list[TermLayout]] = {}
+        for term in (*self.layout.terms, self._target_term):
+            for node in () if term.bare else term.variables:
+                if node not in term.factors:
+                    uses.setdefault(node, []).append(term)
+        for node, terms in uses.items():
+            if not builds_up(node, evaluator):
+                continue
+            # A term is linear in each variable, so it carries that one's errors alike.
+            errors = {node: errors_of(node, evaluator)}
+            for term in terms:
+                builder = _Builder(evaluator, errors)
+                with np.errstate(over="ignore", invalid="ignore"):
+                    builder.add(term, 0)
+                    squares = builder.squares(rows.weights)
+                    drift[term.variables] = drift.get(term.variables, 0.0) + squares
         return drift
 
     def coded_drift(self, drift: Drift) -> Floats:

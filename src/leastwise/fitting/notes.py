@@ -10,9 +10,8 @@ from leastwise.moments.gram import Gram
 from leastwise.passes.scan import Scan, Tally
 from leastwise.solvers.least_squares import PROMISED_DIGITS, Solution
 
-_COLLINEAR = (
-    "the columns are very nearly collinear. Use center() or poly() on variables that lie far "
-    "from 0."
+COLLINEAR = (
+    "columns are very nearly collinear. Use center() or poly() on variables that lie far from 0."
 )
 _ROUNDED = (
     "transforms are rounded to float64, and the fit rests on their last digits. Cancel inside the "
@@ -44,6 +43,6 @@ def on_solution(recipe: Recipe, gram: Gram, solution: Solution) -> Iterator[str]
     elif not solution.rss:
         yield "The fit is perfect to within the data's rounding, so its tests are undefined."
     if solution.digits is not None and solution.digits < PROMISED_DIGITS:
-        cause = _ROUNDED if gram.traits.rounded.any() else _COLLINEAR
+        cause = _ROUNDED if gram.traits.rounded.any() else f"the {COLLINEAR}"
         digits = counted(solution.digits, "digit")
         yield f"Only {digits} of the estimates can be vouched for: {cause}"

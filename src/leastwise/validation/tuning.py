@@ -21,10 +21,7 @@ from leastwise.validation.curves import simplest_within, validation_curve
 from leastwise.validation.folds import Dealer, Folds
 from leastwise.validation.samples import Sample, whole_sample
 
-_REMEDY = (
-    "some columns are very nearly collinear. Use center() or poly() on variables that lie far "
-    "from 0."
-)
+_REMEDY = f"some {notes.COLLINEAR}"
 
 
 @dataclass(frozen=True)
