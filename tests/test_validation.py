@@ -7,7 +7,7 @@ from sklearn.preprocessing import StandardScaler
 from support import SURVEY, assert_close, noisy_line
 
 import leastwise as lw
-from leastwise.validation import samples
+from leastwise.passes import training
 
 FORMULA = "y ~ x * a + g + gappy + offset(u)"
 
@@ -155,7 +155,7 @@ def test_validation_repeats_the_whole_fit_inside_each_fold(options):
 
 def test_folds_too_large_to_store_give_the_same_answers(monkeypatch):
     stored = lw.cross_validate("y ~ x + g", SURVEY, folds=3, repeats=2, penalty="lasso")
-    monkeypatch.setattr(samples, "MAX_STORED", 0)
+    monkeypatch.setattr(training, "MAX_STORED", 0)
     one_at_a_time = lw.cross_validate("y ~ x + g", SURVEY, folds=3, repeats=2, penalty="lasso")
     assert_close(one_at_a_time.predictions, stored.predictions)
 

@@ -1,7 +1,10 @@
 """The failures that users see."""
 
 import difflib
+import math
 from collections.abc import Iterable, Sequence
+from numbers import Integral, Real
+from typing import Any
 
 # Spaces that do not break, and the joiners that Persian, Indic scripts and emoji need.
 _HARMLESS = "\xa0\u2009\u202f\u3000\u200c\u200d"
@@ -47,3 +50,17 @@ def one_of(option: str, value: object, choices: Sequence[object]) -> None:
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
         allowed = ", ".join(repr(choice) for choice in choices)
         raise LeastwiseError(f"{option} must be one of {allowed}, not {value!r}.")
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def fraction(name: str, value: Any) -> None:
+    if not (is_number(value) and 0 < value < 1):
+        raise LeastwiseError(f"{name} must be a number between 0 and 1, not {value!r}.")
+
+
+def whole_number(name: str, value: Any, least: int) -> None:
+    if not (isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least):
+        raise LeastwiseError(f"{name} must be a whole number of at least {least}, not {value!r}.")

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from leastwise.display import page, report
+from leastwise.reports import document, page
 
 
 class Document(HTMLParser):
@@ -48,5 +48,5 @@ def read():
 @pytest.fixture
 def words(monkeypatch, tmp_path):
     """Read what a function writes to a path, without the pictures, which take most of the time."""
-    monkeypatch.setattr(report, "picture", lambda sketch, caption: page.Text(caption))
+    monkeypatch.setattr(document, "picture", lambda sketch, caption: page.Text(caption))
     return lambda write: Document(write(tmp_path / "report.html"))

@@ -6,10 +6,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import leastwise as lw
-from leastwise.fitting.losses import fit_robust
-from leastwise.fitting.options import Options
-from leastwise.fitting.request import bind
-from leastwise.fitting.survey import with_scan
+from leastwise.design.request import bind
+from leastwise.estimators.options import Options
+from leastwise.estimators.robust.losses import fit_robust
+from leastwise.passes.recipes import with_scan
 from leastwise.passes.runner import Runner
 from leastwise.tables.frames import FrameTable
 from leastwise.tables.opening import open_source
@@ -146,7 +146,7 @@ class Repeated(Table):
 
 def fit_streamed(table, loss):
     options = Options(loss=loss)
-    request = bind("y ~ .", open_source(table.frame), options)
+    request = bind("y ~ .", open_source(table.frame), options.weights)
     return with_scan(request, table, Runner(), lambda scan: fit_robust("y ~ .", scan, options))
 
 

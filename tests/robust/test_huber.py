@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
 import leastwise as lw
-from leastwise.robust import huber
+from leastwise.estimators.robust import huber
 
 KINDS = ["plain", "weighted", "tied", "sorted", "fanning", "leverage", "rare levels"]
 

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import linprog
 
 import leastwise as lw
-from leastwise.robust import quantile as solver
+from leastwise.estimators.robust import quantile as solver
 
 KINDS = [
     *("plain", "weighted", "tied", "binary", "sorted"),

@@ -15,14 +15,14 @@ from leastwise.api.reporting import attempt, written
 from leastwise.api.selection import Assessment, Selection, select
 from leastwise.api.validation import Validation, cross_validate
 from leastwise.display.progress import watching
-from leastwise.display.study import Contender, Study, python_call
 from leastwise.errors import LeastwiseError
 from leastwise.inference.checks import Finding
 from leastwise.inference.preparation import Preparation, prepare
 from leastwise.passes.runner import Progress, Runner
+from leastwise.reports.report_data import Contender, ReportData, python_call
 from leastwise.tables.opening import open_source
 from leastwise.tables.source import Source
-from leastwise.validation.outlook import fold_count
+from leastwise.validation.held_out_summary import fold_count
 
 # The search is repeated twenty times, and an exhaustive one of many terms takes seconds.
 _MOST_SEARCHED = 25
@@ -63,11 +63,11 @@ def report(
     command = command or _command(data, target, fspath(output), ignored, seed)
     with watching(progress) as callback:
         prepared = prepare(source, target, ignored, Runner(progress=callback))
-        study = _study(prepared, source, command, seed=seed, progress=callback)
-        return written(study, path)
+        report_data = _report_data(prepared, source, command, seed=seed, progress=callback)
+        return written(report_data, path)
 
 
-def _study(prepared: Preparation, source: Source, command: str, **running: Any) -> Study:
+def _report_data(prepared: Preparation, source: Source, command: str, **running: Any) -> ReportData:
     full = attempt(partial(fit, prepared.formula, prepared.source, **running))
     if isinstance(full, Fit) and full.statistics.df_residual:
         prepared = prepared.without_aliased(full._model)
@@ -90,9 +90,9 @@ def _study(prepared: Preparation, source: Source, command: str, **running: Any) 
         "Robust": attempt(partial(validate, loss="huber")),
     }
     own, assessed = scored["Shrunk" if described is shrunk else "Full"], scored["Selected"]
-    return Study(
-        replace(described._evidence(), source=source),
-        own._outlook if isinstance(own, Validation) else own,
+    return ReportData(
+        replace(described._plot_data(), source=source),
+        own._held_out_summary if isinstance(own, Validation) else own,
         findings,
         command,
         choice._selected if isinstance(choice, Selection) else None,

@@ -19,16 +19,15 @@ from leastwise.display import markup
 from leastwise.display.panels import Panel
 from leastwise.display.progress import watching
 from leastwise.display.summaries import fit_panel
-from leastwise.errors import LeastwiseError
-from leastwise.fitting.model import Model
-from leastwise.fitting.options import fraction
-from leastwise.fitting.revisit import reopened, unchanged
+from leastwise.errors import LeastwiseError, fraction
+from leastwise.estimators.model import Model
+from leastwise.estimators.training_rows import reopened, unchanged
 from leastwise.inference import anova, checks, collinearity, effects, hypotheses, influence, summary
 from leastwise.inference.checks import Finding
-from leastwise.inference.extent import Extent, learn_extent
 from leastwise.inference.hypotheses import FTest
 from leastwise.inference.prediction import forecast, with_inputs
 from leastwise.inference.summary import Statistics
+from leastwise.inference.training_range import TrainingRange, learn_training_range
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
 from leastwise.tables.opening import open_source
@@ -38,7 +37,7 @@ from leastwise.tables.writing import write_table
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from leastwise.display.evidence import Evidence
+    from leastwise.plots.plot_data import PlotData
     from leastwise.validation.scores import Scores
 
 
@@ -100,7 +99,7 @@ class Fit(Result):
         A row with a gap, or one that an aliased model cannot determine, is null. `extrapolated`
         marks a value outside the training range, or a leverage above any in training.
         """
-        job = forecast(self._model, lambda: self._extent, interval, level, scale)
+        job = forecast(self._model, lambda: self._region, interval, level, scale)
         return pl.concat(job.stream(open_source(data), Runner()))
 
     def write_predictions(
@@ -117,7 +116,7 @@ class Fit(Result):
         Memory does not grow with the rows. The file appears whole or not at all; None stands for
         standard output.
         """
-        job = forecast(self._model, lambda: self._extent, interval, level, scale)
+        job = forecast(self._model, lambda: self._region, interval, level, scale)
         source = open_source(data)
         with watching(progress) as callback:
             frames = with_inputs(source, job.stream(source, Runner(progress=callback)))
@@ -197,7 +196,7 @@ class Fit(Result):
         Other numeric columns stand at their means, and other factors' levels count equally. The
         values are a factor's levels, 50 points across a number's range, or those in `at`.
         """
-        return effects.adjusted_means(self._model, self._extent, variable, at, level, scale)
+        return effects.adjusted_means(self._model, self._region, variable, at, level, scale)
 
     def plot(
         self,
@@ -220,10 +219,10 @@ class Fit(Result):
             standardize: whether "coefficients" are for a standard deviation of each number.
             label: the column that names notable rows; by default, the table's identifier.
         """
-        from leastwise.display import plots
+        from leastwise.plots import sketches
 
-        return plots.drawn(
-            plots.of_fit(self._evidence(data, label), kind, variable, standardize), ax
+        return sketches.drawn(
+            sketches.of_fit(self._plot_data(data, label), kind, variable, standardize), ax
         )
 
     def report(
@@ -236,7 +235,7 @@ class Fit(Result):
         from leastwise.api import reporting
 
         output_path(path, self._source)
-        return reporting.report_fit(self._evidence(data), path, command)
+        return reporting.report_fit(self._plot_data(data), path, command)
 
     def to_markdown(self) -> str:
         """Return the table of coefficients as Markdown."""
@@ -248,10 +247,10 @@ class Fit(Result):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON, without its rows. `load` reads it back."""
-        saving.save(self._model, self._extent, output_path(path, self._source))
+        saving.save(self._model, self._region, output_path(path, self._source))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_json, (saving.to_json(self._model, self._extent),)
+        return _from_json, (saving.to_json(self._model, self._region),)
 
     def _panel(self) -> Panel:
         return fit_panel(self._model, self._coefficients, self.statistics)
@@ -261,26 +260,28 @@ class Fit(Result):
         return summary.coefficients(self._model, 0.95)
 
     @cached_property
-    def _extent(self) -> Extent:
+    def _region(self) -> TrainingRange:
         scan = self._scan
         # A small file was read whole at the fit, so its rows outlive the file.
         snapshot = (
             scan is not None and scan.table.held is not None and self._source and self._source.paths
         )
         try:
-            return learn_extent(self._model, scan if scan and snapshot else self._rows(None))
+            return learn_training_range(
+                self._model, scan if scan and snapshot else self._rows(None)
+            )
         except LeastwiseError as failure:
             raise LeastwiseError(
                 "the first prediction, or saving, reads the training rows once more to learn "
                 f"their range, but {failure} To move or change them, save the model first."
             ) from None
 
-    def _evidence(self, data: Any = None, label: str | None = None) -> "Evidence":
-        from leastwise.display.evidence import Evidence
+    def _plot_data(self, data: Any = None, label: str | None = None) -> "PlotData":
+        from leastwise.plots.plot_data import PlotData
 
         given = None if data is None else open_source(data)
         source = self._source if given is None else given
-        return Evidence(self._model, source, lambda: self._rows(given), lambda: self._extent, label)
+        return PlotData(self._model, source, lambda: self._rows(given), lambda: self._region, label)
 
     def _rows(self, data: Any) -> Scan:
         if data is not None:
@@ -294,10 +295,10 @@ class Fit(Result):
 
 def load(path: str | PathLike[str]) -> Fit:
     """Read a model that `Fit.save` wrote. Nothing in the file is ever run."""
-    model, extent = saving.load(path)
-    return Fit(model, None, None, _extent=extent)
+    model, region = saving.load(path)
+    return Fit(model, None, None, _region=region)
 
 
 def _from_json(text: str) -> Fit:
-    model, extent = saving.from_json(text, "the pickle")
-    return Fit(model, None, None, _extent=extent)
+    model, region = saving.from_json(text, "the pickle")
+    return Fit(model, None, None, _region=region)

@@ -6,17 +6,17 @@ from typing import Any
 import polars as pl
 
 from leastwise.api.fit import Fit
+from leastwise.design.request import bind
 from leastwise.display.progress import watching
 from leastwise.errors import LeastwiseError, listed
-from leastwise.fitting import each
-from leastwise.fitting.estimate import fit_least_squares
-from leastwise.fitting.options import Options
-from leastwise.fitting.request import bind
-from leastwise.fitting.survey import with_scan, with_scans
+from leastwise.estimators import each
+from leastwise.estimators.least_squares import fit_least_squares
+from leastwise.estimators.options import Options
 from leastwise.formula.parser import parse_expression, parse_formula
 from leastwise.formula.syntax import names_in, quoted
 from leastwise.inference import comparison
 from leastwise.inference.sandwich import with_robust_errors
+from leastwise.passes.recipes import with_scan, with_scans
 from leastwise.passes.runner import Progress, Runner
 from leastwise.passes.scan import Scan
 from leastwise.tables.opening import open_source
@@ -80,7 +80,7 @@ def fit(
         seed=seed,
     )
     source = open_source(data)
-    request = bind(formula, source, options)
+    request = bind(formula, source, options.weights, options.labels())
     with watching(progress) as callback:
         table, runner = source.read(request.wanted), Runner(executor, callback)
         return with_scan(request, table, runner, lambda scan: _fit(formula, scan, options, source))
@@ -129,7 +129,7 @@ def fit_each(
     spellings = [quoted(name) if source.match(name) else name for name in responses]
     texts = [f"{response} {formula.strip()}" for response in spellings]
     unswept = names_in(*map(parse_expression, spellings))
-    requests = [bind(text, source, settled, unswept=unswept) for text in texts]
+    requests = [bind(text, source, settled.weights, settled.labels(), unswept) for text in texts]
     table = source.read({name: kind for one in requests for name, kind in one.wanted.items()})
 
     def job(scans: list[Scan]) -> list[Fit]:
@@ -163,7 +163,7 @@ def _fit(text: str, scan: Scan, options: Options, source: Source) -> Fit:
 
         model = fit_penalised(text, scan, options)
     elif options.loss != "squared":
-        from leastwise.fitting.losses import fit_robust
+        from leastwise.estimators.robust.losses import fit_robust
 
         model = fit_robust(text, scan, options)
     else:

@@ -6,12 +6,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from leastwise.api.outputs import output_path
-from leastwise.display.evidence import Evidence
-from leastwise.display.study import Study, python_call, stated_options
 from leastwise.errors import LeastwiseError
 from leastwise.inference.checks import check
+from leastwise.plots.plot_data import PlotData
+from leastwise.reports.report_data import ReportData, python_call, stated_options
 from leastwise.tables.source import Source
-from leastwise.validation.outlook import Outlook, folds_for, outlook_of, own_scale
+from leastwise.validation.held_out_summary import (
+    HeldOutSummary,
+    folds_for,
+    own_scale,
+    summarise_held_out,
+)
 
 if TYPE_CHECKING:
     from leastwise.api.selection import Assessment, Selection
@@ -27,29 +32,31 @@ def attempt(work: Callable[[], T]) -> T | LeastwiseError:
         return failure
 
 
-def report_fit(evidence: Evidence, path: str | PathLike[str], command: str | None) -> Path:
-    model, scan, output = evidence.model, evidence.scan, output_path(path, evidence.source)
+def report_fit(plot_data: PlotData, path: str | PathLike[str], command: str | None) -> Path:
+    model, scan, output = plot_data.model, plot_data.scan, output_path(path, plot_data.source)
     call = python_call("fit", [repr(model.text), "data"], stated_options(model.options))
-    outlook: Outlook | LeastwiseError
+    held_out_summary: HeldOutSummary | LeastwiseError
     if model.selected:
         call = "selection.best"
-        outlook = LeastwiseError(
+        held_out_summary = LeastwiseError(
             "these rows chose the terms, so only repeating the choice can tell it. "
             "Use the selection's own report."
         )
     else:
-        outlook = attempt(lambda: outlook_of(model, scan))
+        held_out_summary = attempt(lambda: summarise_held_out(model, scan))
     shrunk = None if model.options.penalty is None else model
-    command = command or _script(call, evidence.source, path)
+    command = command or _script(call, plot_data.source, path)
     findings = attempt(lambda: check(model, scan))
-    return written(Study(evidence, outlook, findings, command, shrunk=shrunk), output)
+    return written(
+        ReportData(plot_data, held_out_summary, findings, command, shrunk=shrunk), output
+    )
 
 
 def report_selection(
     choice: "Selection", path: str | PathLike[str], given: "Assessment | None", command: str | None
 ) -> Path:
-    selected, evidence = choice._selected, choice.best._evidence()
-    model, scan, brief = selected.model, evidence.scan, selected.brief
+    selected, plot_data = choice._selected, choice.best._plot_data()
+    model, scan, brief = selected.model, plot_data.scan, selected.brief
     output = output_path(path, choice._source, brief.validation)
     honest = given or attempt(lambda: choice.assess(folds_for(model, scan), scale=own_scale(model)))
     keywords = vars(brief) | {"keep": list(brief.keep), "validation": None}
@@ -58,21 +65,21 @@ def report_selection(
         [repr(choice.formula), "data", *["validation=validation"] * (brief.validation is not None)],
         keywords | stated_options(model.options),
     )
-    study = Study(
-        evidence,
-        honest if isinstance(honest, LeastwiseError) else honest._outlook,
+    report_data = ReportData(
+        plot_data,
+        honest if isinstance(honest, LeastwiseError) else honest._held_out_summary,
         attempt(lambda: check(model, scan)),
         command or _script(call, choice._source, path),
         selected,
         None if isinstance(honest, LeastwiseError) else honest.frequencies,
     )
-    return written(study, output)
+    return written(report_data, output)
 
 
-def written(study: Study, output: Path) -> Path:
-    from leastwise.display import report
+def written(report_data: ReportData, output: Path) -> Path:
+    from leastwise.reports import document
 
-    report.write(study, output)
+    document.write(report_data, output)
     return output
 
 

@@ -13,34 +13,34 @@ from leastwise.design.layout import lay_out
 from leastwise.design.levels import Levels
 from leastwise.design.polynomials import Polynomials
 from leastwise.design.recipe import Recipe
-from leastwise.design.rows import Screen
+from leastwise.design.rows import RowFilter
 from leastwise.design.splines import Spline
 from leastwise.errors import LeastwiseError
-from leastwise.fitting.model import Curve, Model, Spread
-from leastwise.fitting.options import Options
+from leastwise.estimators.model import Covariance, Curve, Model
+from leastwise.estimators.options import Options
 from leastwise.formula import functions
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Node, spelled
 from leastwise.formula.terms import Formula
-from leastwise.inference.extent import Extent, Range
+from leastwise.inference.training_range import Range, TrainingRange
 from leastwise.moments.double_double import DoubleDouble
 from leastwise.moments.sums import Moments
-from leastwise.passes.scan import Tally
+from leastwise.passes.scan import RowCounts
 from leastwise.solvers.least_squares import Solution
-from leastwise.tables.source import Kind
+from leastwise.tables.source import Conventions, Kind
 from leastwise.tables.writing import atomic
 
 FORMAT, VERSION = "leastwise-model", 1
 _STATES = {"levels": Levels, "polynomials": Polynomials, "spline": Spline}
 
 
-def save(model: Model, extent: Extent, path: Path) -> None:
-    text = to_json(model, extent)
+def save(model: Model, region: TrainingRange, path: Path) -> None:
+    text = to_json(model, region)
     with atomic(path) as temporary:
         temporary.write_text(text, encoding="ascii")
 
 
-def load(path: str | PathLike[str]) -> tuple[Model, Extent]:
+def load(path: str | PathLike[str]) -> tuple[Model, TrainingRange]:
     try:
         with Path(path).expanduser().open("rb") as file:
             # A large data file given by mistake is refused without being read.
@@ -52,7 +52,7 @@ def load(path: str | PathLike[str]) -> tuple[Model, Extent]:
     return from_json(content, str(path))
 
 
-def to_json(model: Model, extent: Extent) -> str:
+def to_json(model: Model, region: TrainingRange) -> str:
     recipe, formula = model.recipe, model.recipe.formula
     body = {
         "formula": model.text,
@@ -66,16 +66,17 @@ def to_json(model: Model, extent: Extent) -> str:
             spelled(node): {type(state).__name__.lower(): asdict(state)}
             for node, state in recipe.states.items()
         },
+        "conventions": {name: asdict(one) for name, one in recipe.conventions.items()},
         "shift": _plain(recipe.shift),
-        "required": model.screen.required,
+        "required": model.row_filter.required,
         "options": {
             key: value for key, value in asdict(model.options).items() if value is not None
         },
         "selected": model.selected,
         "details": dict(model.details),
         "notes": model.notes,
-        "tally": {"incomplete": model.tally.incomplete, "weightless": model.tally.weightless},
-        "extent": asdict(extent),
+        "tally": {"incomplete": model.counts.incomplete, "weightless": model.counts.weightless},
+        "extent": asdict(region),
         "solution": _fields(model.solution),
         "spread": model.spread and _fields(model.spread),
         "curve": model.curve and _fields(model.curve),
@@ -85,7 +86,7 @@ def to_json(model: Model, extent: Extent) -> str:
     return json.dumps(document, allow_nan=False) + "\n"
 
 
-def from_json(content: str | bytes, name: str) -> tuple[Model, Extent]:
+def from_json(content: str | bytes, name: str) -> tuple[Model, TrainingRange]:
     foreign = LeastwiseError(
         f"{name} is not a saved Leastwise model. Make one with --save or Fit.save."
     )
@@ -112,7 +113,7 @@ def from_json(content: str | bytes, name: str) -> tuple[Model, Extent]:
         raise damaged from None
 
 
-def _model(body: dict[str, Any]) -> tuple[Model, Extent]:
+def _model(body: dict[str, Any]) -> tuple[Model, TrainingRange]:
     formula = Formula(
         _expression(body["response"]),
         tuple(tuple(map(_expression, term)) for term in body["terms"]),
@@ -127,9 +128,19 @@ def _model(body: dict[str, Any]) -> tuple[Model, Extent]:
         for kind, fields in state.items()
     }
     kinds = {name: Kind(kind) for name, kind in body["kinds"].items()}
+    conventions = {
+        name: Conventions(**{k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()})
+        for name, fields in body.get("conventions", {}).items()
+    }
     layout = lay_out(formula, states)
     recipe = Recipe(
-        formula, kinds, states, frozenset(body["float32"]), layout, _restored(body["shift"])
+        formula,
+        kinds,
+        states,
+        frozenset(body["float32"]),
+        layout,
+        _restored(body["shift"]),
+        conventions,
     )
     options = Options(**body["options"])
     solution = Solution(**_restored(body["solution"]))
@@ -140,19 +151,19 @@ def _model(body: dict[str, Any]) -> tuple[Model, Extent]:
     model = Model(
         body["formula"],
         recipe,
-        Screen(tuple(body["required"]), options.weights),
+        RowFilter(tuple(body["required"]), options.weights),
         options,
         moments,
-        Tally(**body["tally"]),
+        RowCounts(**body["tally"]),
         solution,
-        body["spread"] and Spread(**_restored(body["spread"])),
+        body["spread"] and Covariance(*_restored(body["spread"]).values()),
         tuple(body["notes"]),
         body["selected"],
         body["details"],
         body["curve"] and Curve(**_restored(body["curve"])),
     )
     ranges = {name: Range(**fields) for name, fields in body["extent"]["ranges"].items()}
-    return model, Extent(**body["extent"] | {"ranges": ranges})
+    return model, TrainingRange(**body["extent"] | {"ranges": ranges})
 
 
 def _expression(text: str) -> Node:

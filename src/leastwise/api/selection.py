@@ -13,24 +13,25 @@ from leastwise.api import reporting
 from leastwise.api.fit import Fit
 from leastwise.api.result import Result
 from leastwise.api.validation import Validation
+from leastwise.design.request import bind
 from leastwise.display import validations
 from leastwise.display.panels import Panel
 from leastwise.display.progress import watching
 from leastwise.errors import LeastwiseError
-from leastwise.fitting.options import LEAVE_ONE_OUT, Options
-from leastwise.fitting.request import bind
-from leastwise.fitting.survey import with_scan
+from leastwise.estimators.options import Options
+from leastwise.passes.folds import LEAVE_ONE_OUT
+from leastwise.passes.recipes import with_scan
 from leastwise.passes.runner import Progress, Runner
 from leastwise.tables.opening import open_source
 from leastwise.tables.source import Kind, Source
-from leastwise.validation import crossing, selection
+from leastwise.validation import cross_validation, selection
 from leastwise.validation.scores import Scores
 from leastwise.validation.selection import Brief, Selected
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from leastwise.display.plots import Sketch
+    from leastwise.plots.sketches import Sketch
 
 
 class Assessment(Validation):
@@ -52,10 +53,10 @@ class Assessment(Validation):
         )
 
     def _sketch(self, kind: str, label: str | None) -> "Sketch":
-        from leastwise.display import plots
+        from leastwise.plots import sketches
 
         if kind == "frequencies":
-            return plots.frequencies(self.frequencies, self._plan.scan.recipe)
+            return sketches.frequencies(self.frequencies, self._plan.scan.recipe)
         return super()._sketch(kind, label)
 
     def _panel(self) -> Panel:
@@ -140,7 +141,7 @@ class Selection(Result):
             scan = replace(
                 scan,
                 table=table,
-                screen=replace(scan.screen, required=(*scan.screen.required, folds)),
+                row_filter=replace(scan.row_filter, required=(*scan.row_filter.required, folds)),
             )
         if isinstance(folds, str) and folds in scan.recipe.formula.predictors:
             raise LeastwiseError(
@@ -151,9 +152,9 @@ class Selection(Result):
             honest, fixed = selected.plans(scan, folds, repeats, seed, scale)
             return Assessment(
                 formula=self.formula,
-                optimistic=crossing.pooled(fixed, crossing.cross(fixed)),
+                optimistic=cross_validation.pooled(fixed, cross_validation.cross(fixed)),
                 _plan=honest,
-                _outcome=crossing.cross(honest),
+                _outcome=cross_validation.cross(honest),
                 _labels=selected.labels,
                 _source=self._source,
             )
@@ -163,13 +164,13 @@ class Selection(Result):
 
         Other kinds and options are those of `Fit.plot`, for the chosen model.
         """
-        from leastwise.display import plots
+        from leastwise.plots import sketches
 
         if kind != "curve":
             return self.best.plot(kind, ax, **options)
         if options:
             raise LeastwiseError(f"the plot 'curve' takes no {next(iter(options))}; leave it out.")
-        return plots.drawn([plots.by_size(self.curve(), self._selected.model)], ax)
+        return sketches.drawn([sketches.by_size(self.curve(), self._selected.model)], ax)
 
     def report(
         self,
@@ -227,7 +228,7 @@ def select(
     held_out = None if validation is None else open_source(validation)
     kept = [keep] if isinstance(keep, str) else keep or ()
     brief = Brief(by, method, kept, held_out, tuning_folds, time_limit)
-    request = bind(formula, source, options, labels=[tuning_folds])
+    request = bind(formula, source, weights, options.labels(tuning_folds))
     with watching(progress) as callback:
         table, runner = source.read(request.wanted), Runner(executor, callback)
         selected = with_scan(

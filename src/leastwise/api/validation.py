@@ -7,28 +7,29 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from leastwise.api.result import Result
+from leastwise.design.request import bind
 from leastwise.display import validations
-from leastwise.display.evidence import Namer
 from leastwise.display.panels import Panel
 from leastwise.display.progress import watching
 from leastwise.errors import LeastwiseError, one_of
-from leastwise.fitting.options import Options
-from leastwise.fitting.request import bind
-from leastwise.fitting.survey import with_scan
+from leastwise.estimators.options import Options
+from leastwise.passes import splits
+from leastwise.passes.recipes import with_scan
 from leastwise.passes.runner import Progress, Runner
 from leastwise.passes.scan import Scan
+from leastwise.passes.splits import Part
+from leastwise.plots.plot_data import Namer
 from leastwise.tables.opening import open_source
 from leastwise.tables.source import Source
-from leastwise.validation import crossing, outcomes, parts
-from leastwise.validation.crossing import Outcome, Plan
-from leastwise.validation.outlook import Outlook
-from leastwise.validation.parts import Part
+from leastwise.validation import cross_validation, outcomes
+from leastwise.validation.cross_validation import Outcome, Plan
+from leastwise.validation.held_out_summary import HeldOutSummary
 from leastwise.validation.scores import Scores
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from leastwise.display.plots import Sketch
+    from leastwise.plots.sketches import Sketch
 
 
 class Validation(Result):
@@ -43,7 +44,7 @@ class Validation(Result):
     @cached_property
     def scores(self) -> Scores:
         """`mse, rmse, mae, r_squared`, pooled over the held-out rows, each with a `_std_error`."""
-        return crossing.pooled(self._plan, self._outcome)
+        return cross_validation.pooled(self._plan, self._outcome)
 
     @cached_property
     def training(self) -> Scores:
@@ -86,26 +87,28 @@ class Validation(Result):
 
         An assessment also has "frequencies". `ax` and `label` are those of `Fit.plot`.
         """
-        from leastwise.display import plots
+        from leastwise.plots import sketches
 
         one_of("kind", kind, self._PLOTS)
-        return plots.drawn([self._sketch(kind, label)], ax)
+        return sketches.drawn([self._sketch(kind, label)], ax)
 
     def _sketch(self, kind: str, label: str | None) -> "Sketch":
-        from leastwise.display import plots
+        from leastwise.plots import sketches
 
         if kind == "curve":
-            return plots.by_rows(self.learning_curve())
-        return plots.held_out(self._outlook, Namer(self._plan.scan, self._source, label))
+            return sketches.by_rows(self.learning_curve())
+        return sketches.held_out(
+            self._held_out_summary, Namer(self._plan.scan, self._source, label)
+        )
 
     @property
-    def _outlook(self) -> Outlook:
-        return Outlook(self._plan.revisited(self._outcome), self._outcome)
+    def _held_out_summary(self) -> HeldOutSummary:
+        return HeldOutSummary(self._plan.revisited(self._outcome), self._outcome)
 
     @cached_property
     def _repeats(self) -> list[Scores]:
         repeats = range(max(1, len(self._plan.outers)))
-        return [crossing.pooled(self._plan, self._outcome, repeat) for repeat in repeats]
+        return [cross_validation.pooled(self._plan, self._outcome, repeat) for repeat in repeats]
 
     def _panel(self) -> Panel:
         shown: list[str | pl.DataFrame] = [
@@ -139,12 +142,12 @@ def cross_validate(
     settled, source = Options.of(**options), open_source(data)
     if settled.errors is not None:
         raise LeastwiseError("errors changes no prediction, so it does not apply; leave it out.")
-    request = bind(formula, source, settled, labels=[folds])
+    request = bind(formula, source, settled.weights, settled.labels(folds))
 
     def job(scan: Scan) -> Validation:
-        plan = crossing.plan_for(scan, settled, folds, repeats, scale)
+        plan = cross_validation.plan_for(scan, settled, folds, repeats, scale)
         return Validation(
-            formula=formula, _plan=plan, _outcome=crossing.cross(plan), _source=source
+            formula=formula, _plan=plan, _outcome=cross_validation.cross(plan), _source=source
         )
 
     with watching(progress) as callback:
@@ -158,4 +161,4 @@ def split(
 
     With `groups`, whole groups are dealt in those shares. `part.collect()` gives a part's rows.
     """
-    return parts.split(open_source(data), shares, seed, groups)
+    return splits.split(open_source(data), shares, seed, groups)

@@ -11,10 +11,11 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
+from leastwise.design.dates import date_part
 from leastwise.design.polynomials import Polynomials
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
-from leastwise.formula.functions import BASES, STANDARDISERS, settings
+from leastwise.formula.functions import BASES, DATE_PARTS, STANDARDISERS, settings
 from leastwise.formula.syntax import (
     COMPARISONS,
     Call,
@@ -182,6 +183,9 @@ class Evaluator:
             state: Polynomials = self.states[node]
             centred = self.operand(node.arguments[0]) - state.origin - state.centres[0]
             return centred if node.function == "center" else centred / state.deviation
+        if node.function in DATE_PARTS:
+            dates = node.arguments[0]
+            return date_part(node.function, spelled(dates), self.labels(dates))
         arguments = [self.numbers(argument) for argument in node.arguments]
         if node.function in _OF_BOTH_HALVES and isinstance(x := arguments[0], dd.DoubleDouble):
             return np.asarray(_OF_BOTH_HALVES[node.function](x.high, x.low))

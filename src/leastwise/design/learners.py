@@ -117,7 +117,7 @@ class SplineLearner:
 Learner = LevelLearner | PolynomialLearner | SplineLearner
 
 
-def curriculum(
+def learners_for(
     formula: Formula, kinds: Mapping[str, Kind], swept: Collection[str]
 ) -> tuple[dict[Node, Any], dict[Node, Learner]]:
     """Return the states known without any rows, and a learner for each of the others."""

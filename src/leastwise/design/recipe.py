@@ -1,7 +1,7 @@
 """A frozen, saveable recipe for the columns of any batch."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import compress
 
@@ -23,7 +23,7 @@ from leastwise.moments.columns import Columns, Group
 from leastwise.moments.double_double import Real
 from leastwise.moments.gram import Gram, Traits
 from leastwise.moments.sums import Moments
-from leastwise.tables.source import Kind
+from leastwise.tables.source import Conventions, Kind, Source, Table
 
 State = Levels | Polynomials | Spline
 Drift = dict[Term, Floats]
@@ -44,6 +44,7 @@ class Recipe:
     layout: Layout
     shift: Floats
     """For each dense raw column after the constant."""
+    conventions: Mapping[str, Conventions] = field(default_factory=dict)
 
     @classmethod
     def unshifted(
@@ -75,6 +76,10 @@ class Recipe:
             marks[term.raw.start : term.raw.stop] = len(term.factors) == len(term.variables)
         return marks
 
+    def read(self, source: Source, names: Iterable[str]) -> Table:
+        """Read some of the model's columns from any data, as it knows them."""
+        return source.read_like({name: self.kinds[name] for name in names}, self.conventions)
+
     def names_of(self, columns: Mask) -> list[str]:
         return list(compress(self.names, columns))
 
@@ -100,8 +105,8 @@ class Recipe:
             i for i, t in enumerate(self.layout.terms) if t.grouped for _ in range(t.products)
         ]
         groups = [group for group, owner in enumerate(owners) if owner in terms]
-        recipe = Recipe.unshifted(formula, self.kinds, states, self.single)
-        recipe = replace(recipe, shift=self.shift[np.array(dense) - 1])
+        layout, shift = lay_out(formula, states), self.shift[np.array(dense) - 1]
+        recipe = replace(self, formula=formula, states=states, layout=layout, shift=shift)
         return recipe, moments.take([0, *dense], groups)
 
     def recoded(self, coding: str) -> "Recipe":

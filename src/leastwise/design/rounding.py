@@ -11,13 +11,13 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.design.evaluate import FUNCTIONS, OPERATORS, Evaluator, kind_of, whole_exponent
-from leastwise.formula.functions import BASES, STANDARDISERS
+from leastwise.formula.functions import BASES, DATE_PARTS, STANDARDISERS
 from leastwise.formula.syntax import Call, Chain, Name, Node, Power, Prefix, unwrapped, walk
 from leastwise.moments import double_double as dd
 from leastwise.moments.factorisation import EPSILON
 from leastwise.tables.source import Kind
 
-_EXACT_CALLS = ("I", "abs", "pmin", "pmax")
+_EXACT_CALLS = ("I", "abs", "pmin", "pmax", *DATE_PARTS)
 _NUDGE = 16
 
 
@@ -91,7 +91,7 @@ def _bounded(node: Node, evaluator: Evaluator) -> tuple[Floats, Floats]:
         case Call() if node.function in FUNCTIONS:
             errors = _passed_on(FUNCTIONS[node.function], *bounded(node.arguments[0]))
             return values, errors + 2 * EPSILON * sizes
-        case Call():
+        case Call() if node.function not in DATE_PARTS:
             return values, np.max([bounded(one)[1] for one in node.arguments], axis=0)
     return values, np.zeros(len(values))
 

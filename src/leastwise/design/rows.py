@@ -82,7 +82,7 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Screen:
+class RowFilter:
     """Which rows count: those with a value in every required column, and some weight."""
 
     required: tuple[str, ...]

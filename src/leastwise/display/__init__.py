@@ -1,1 +1,1 @@
-"""Tables and findings as text, figures and HTML."""
+"""Values as text."""

@@ -4,7 +4,7 @@ import polars as pl
 
 from leastwise.display.panels import Panel, figure, p_value
 from leastwise.errors import counted, printable
-from leastwise.fitting.model import Model
+from leastwise.estimators.model import Model
 from leastwise.inference.summary import Statistics
 
 

@@ -6,7 +6,7 @@ import polars as pl
 
 from leastwise.display.panels import Panel, figure
 from leastwise.errors import counted, printable
-from leastwise.validation.crossing import Plan
+from leastwise.validation.cross_validation import Plan
 from leastwise.validation.scores import Scores
 from leastwise.validation.selection import Selected
 

@@ -21,7 +21,8 @@ EXTREMES = ("pmin", "pmax")
 STANDARDISERS = ("center", "scale")
 BASES = ("poly", "bs", "ns")
 FACTORS = ("C", "factor", "ordinal")
-_KNOWN = (*ROW_WISE, *EXTREMES, *STANDARDISERS, *BASES, *FACTORS, "offset", "c")
+DATE_PARTS = ("year", "month", "weekday", "hour", "yearday")
+_KNOWN = (*ROW_WISE, *EXTREMES, *STANDARDISERS, *BASES, *FACTORS, *DATE_PARTS, "offset", "c")
 MAX_DEGREE = 30
 MAX_SPLINE_COLUMNS = 500
 

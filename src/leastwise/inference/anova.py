@@ -10,7 +10,7 @@ import polars as pl
 from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError, listed, one_of
-from leastwise.fitting.model import Model, Spread
+from leastwise.estimators.model import Covariance, Model
 from leastwise.inference.results import f_tail, frame
 from leastwise.inference.wald import wald
 from leastwise.moments import double_double as dd
@@ -30,7 +30,7 @@ def anova(model: Model, kind: int) -> pl.DataFrame:
     one_of("type", kind, (1, 2, 3))
     instead = "" if model.spread is None else "Use test(terms=[...])."
     model.require_least_squares("an analysis of variance", instead)
-    spread = model.require_spread("an analysis of variance")
+    spread = model.require_covariance("an analysis of variance")
     classical = spread.name == "classical"
     if kind == 1 and not classical:
         raise LeastwiseError(f"type 1 has no form under {spread.name} errors; use type=2.")
@@ -61,7 +61,7 @@ def contribution(
 
     `recipe` may code the model's raw columns in another way, and `gram` is then in that coding.
     """
-    spread = model.require_spread("a test")
+    spread = model.require_covariance("a test")
     response = len(gram) - 1
     earlier = np.setdiff1d(np.arange(response), [*tested, *later])
     order = np.array([*earlier, *tested, *later, response], np.intp)
@@ -86,7 +86,7 @@ def contribution(
     return Contribution(len(found) - given, math.fsum(effects[given:] ** 2), f)
 
 
-def _sequential(model: Model, spread: Spread) -> list[Contribution]:
+def _sequential(model: Model, spread: Covariance) -> list[Contribution]:
     solution = model.solution
     rows = []
     for term in model.recipe.layout.terms:
@@ -99,7 +99,7 @@ def _sequential(model: Model, spread: Spread) -> list[Contribution]:
     return rows
 
 
-def _marginal(model: Model, spread: Spread, kind: int) -> list[Contribution]:
+def _marginal(model: Model, spread: Covariance, kind: int) -> list[Contribution]:
     recipe = model.recipe.recoded("sum") if kind == 3 else model.recipe
     with_factors = [term for term in recipe.layout.terms if term.factors]
     # If a factor stands in for the intercept, dropping it must not leave the others' base levels

@@ -8,7 +8,7 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.design.layout import TermLayout
 from leastwise.errors import LeastwiseError
-from leastwise.fitting.model import Model
+from leastwise.estimators.model import Model
 from leastwise.formula.syntax import names_in
 from leastwise.inference import summary
 from leastwise.inference.hypotheses import joint_test

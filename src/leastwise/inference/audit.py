@@ -11,7 +11,7 @@ import polars as pl
 
 from leastwise.arrays import Indices
 from leastwise.design.levels import Level, distinct
-from leastwise.design.rows import Screen, as_numbers
+from leastwise.design.rows import RowFilter, as_numbers
 from leastwise.inference.naming import sounds_like_postcode
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
@@ -61,14 +61,14 @@ class Profile:
 
 def profiles(table: Table, required: Sequence[str], runner: Runner) -> dict[str, Profile]:
     """Describe every column, in the rows that have all the `required` ones."""
-    found = runner.reduce(table, partial(_profiles, table.kinds, Screen(tuple(required))))
+    found = runner.reduce(table, partial(_profiles, table.kinds, RowFilter(tuple(required))))
     return found or dict.fromkeys(table.kinds, Profile(0))
 
 
 def gaps(scan: Scan) -> list[tuple[str, int]]:
     """Return the model's columns that have missing values, with how many, the worst first."""
     counts = cast(
-        dict[str, int], scan.runner.reduce(scan.table, partial(_gaps, scan.screen.required))
+        dict[str, int], scan.runner.reduce(scan.table, partial(_gaps, scan.row_filter.required))
     )
     return (+Counter(counts)).most_common()
 
@@ -82,8 +82,8 @@ def _gaps(names: Sequence[str], batch: Batch) -> dict[str, int]:
     return {name: without_nan(batch.frame[name]).null_count() for name in names}
 
 
-def _profiles(kinds: Mapping[str, Kind], screen: Screen, batch: Batch) -> dict[str, Profile]:
-    rows = screen(batch)
+def _profiles(kinds: Mapping[str, Kind], row_filter: RowFilter, batch: Batch) -> dict[str, Profile]:
+    rows = row_filter(batch)
     return {
         name: _profile(name, without_nan(rows.series(name)), kind, rows.positions)
         for name, kind in kinds.items()

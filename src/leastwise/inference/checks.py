@@ -15,11 +15,11 @@ from leastwise.arrays import Floats
 from leastwise.design.layout import TermLayout
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError, counted, listed
-from leastwise.fitting.model import Model
+from leastwise.estimators.model import Model
 from leastwise.formula.syntax import Name, names_in, quoted, spelled
 from leastwise.inference.collinearity import variance_inflation
-from leastwise.inference.influence import Gauge
-from leastwise.inference.leverage import Whitening, with_exact_slack
+from leastwise.inference.influence import InfluenceScale
+from leastwise.inference.leverage import Whitening, with_exact_leverages
 from leastwise.inference.results import f_tail, t_tail
 from leastwise.moments import double_double as dd
 from leastwise.passes.scan import Scan
@@ -73,9 +73,9 @@ def check(model: Model, scan: Scan) -> tuple[Finding, ...]:
     numeric = [term for term in model.recipe.layout.terms if len(term.raw) == 1][:_MAX_PROBES]
     sizes = np.sqrt(model.moments.squares() / model.moments.squares()[0])
     sizes[sizes == 0] = 1.0
-    task = partial(_probe, Gauge.of(model), [term.raw[0] for term in numeric], sizes)
+    task = partial(_probe, InfluenceScale.of(model), [term.raw[0] for term in numeric], sizes)
     width = solution.rank + len(numeric)
-    probes = with_exact_slack(
+    probes = with_exact_leverages(
         model, scan, lambda whitening: scan.reduce(partial(task, whitening), width, placed=True)
     )
     return (
@@ -89,7 +89,7 @@ def check(model: Model, scan: Scan) -> tuple[Finding, ...]:
 
 
 def _probe(
-    gauge: Gauge, raw: list[int], sizes: Floats, whitening: Whitening, rows: Rows
+    influence_scale: InfluenceScale, raw: list[int], sizes: Floats, whitening: Whitening, rows: Rows
 ) -> _Probes:
     columns = whitening.columns(rows)
     values = columns.times(whitening.combinations)
@@ -101,16 +101,18 @@ def _probe(
     fitted = shifted.pop() - values[0] / sizes[len(columns.dense)]
     run = whitening.whitened(columns, slice(None), values)
     free = ~run.pinned
-    z = np.where(free, gauge.standardized(run.residuals, run.slack), 0.0)
+    z = np.where(free, influence_scale.standardized(run.residuals, run.one_minus_leverage), 0.0)
     bends = np.array([fitted**2, fitted**3, *(column**2 for column in shifted)]) * root
-    probes = np.vstack([free, np.abs(z), values[0] / gauge.sigma, bends])
+    probes = np.vstack([free, np.abs(z), values[0] / influence_scale.sigma, bends])
     powers = [free.sum(), z @ z, (z**4).sum(), (np.abs(z) > 3).sum(), z[1:] @ z[:-1]]
 
-    distances = np.nan_to_num(gauge.cooks_distance(z, run.leverages, run.slack))
-    suspects = np.flatnonzero(distances * gauge.rank > min(4, gauge.rank))
-    chance = np.nan_to_num(t_tail(gauge.studentized(z[suspects]), gauge.df - 1)) * (
-        gauge.df + gauge.rank
+    distances = np.nan_to_num(
+        influence_scale.cooks_distance(z, run.leverages, run.one_minus_leverage)
     )
+    suspects = np.flatnonzero(distances * influence_scale.rank > min(4, influence_scale.rank))
+    chance = np.nan_to_num(
+        t_tail(influence_scale.studentized(z[suspects]), influence_scale.df - 1)
+    ) * (influence_scale.df + influence_scale.rank)
     suspects = suspects[(distances[suspects] > 2) | (chance < _CHANCE)]
     worst = [(float(distances[i]), int(rows.positions[i]), rows.place(i)) for i in suspects]
     named = sorted(worst, reverse=True)[:_NAMED_ROWS]

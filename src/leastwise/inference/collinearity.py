@@ -7,7 +7,7 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
-from leastwise.fitting.model import Model
+from leastwise.estimators.model import Model
 from leastwise.inference.results import frame, ratio
 from leastwise.moments.factorisation import factorise
 from leastwise.moments.gram import Gram

@@ -12,7 +12,7 @@ from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
-from leastwise.fitting.model import Model
+from leastwise.estimators.model import Model
 from leastwise.formula.syntax import names_in, spelled, unwrapped
 from leastwise.inference.leverage import Whitening
 from leastwise.inference.response import Transform
@@ -103,7 +103,7 @@ def _require_same_rows(models: Sequence[Model], signatures: Sequence[_Signature]
         # Positions can only be compared if both fits started from a table of the same length.
         same_gaps = (signature.rows - mark.rows) % 2**64 == 0 or _length(model) != _length(first)
         if model.solution.n != first.solution.n or not same_gaps or not equal[:2].all():
-            columns = sorted({name for one in models for name in one.screen.required})
+            columns = sorted({name for one in models for name in one.row_filter.required})
             raise LeastwiseError(
                 f"the models were fitted on different rows ({first.solution.n:,} and "
                 f"{model.solution.n:,} of them). Refit all on the rows that they share: "
@@ -114,7 +114,7 @@ def _require_same_rows(models: Sequence[Model], signatures: Sequence[_Signature]
 
 
 def _length(model: Model) -> int:
-    return model.solution.n + model.tally.incomplete + model.tally.weightless
+    return model.solution.n + model.counts.incomplete + model.counts.weightless
 
 
 def _nested_test(above: Fitted, below: Fitted) -> tuple[float, float]:

@@ -9,14 +9,13 @@ import polars as pl
 from leastwise.design.levels import label
 from leastwise.design.recipe import Recipe
 from leastwise.design.rows import Rows, as_numbers
-from leastwise.errors import LeastwiseError, did_you_mean, listed
-from leastwise.fitting.model import Model
-from leastwise.fitting.options import fraction
+from leastwise.errors import LeastwiseError, did_you_mean, fraction, listed
+from leastwise.estimators.model import Model
 from leastwise.formula.syntax import Chain, Constant, Name, names_in, walk
-from leastwise.inference.extent import Extent, factor_columns
 from leastwise.inference.prediction import Means
 from leastwise.inference.response import way_back
 from leastwise.inference.results import frame, t_quantile
+from leastwise.inference.training_range import TrainingRange, factor_columns
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Group
 from leastwise.moments.double_double import Real
@@ -28,18 +27,23 @@ _SEVERAL = 'To set several columns, give their values to predict, with interval=
 
 
 def adjusted_means(
-    model: Model, extent: Extent, variable: str, at: Sequence[Any] | None, level: float, scale: str
+    model: Model,
+    region: TrainingRange,
+    variable: str,
+    at: Sequence[Any] | None,
+    level: float,
+    scale: str,
 ) -> pl.DataFrame:
     fraction("level", level)
     recipe = model.recipe
     back = way_back(recipe.formula.response, scale)
-    settings = reference_values(recipe, extent)
+    settings = reference_values(recipe, region)
     if not isinstance(variable, str):
         raise LeastwiseError(f"effects takes the name of one column, not {variable!r}. {_SEVERAL}")
     if variable not in settings:
         hint = did_you_mean(variable, settings) or f" It uses {listed(list(settings))}."
         raise LeastwiseError(f"the model does not use a column {variable!r}.{hint}")
-    focus = _focus(recipe, extent, settings[variable], at)
+    focus = _focus(recipe, region, settings[variable], at)
     means = Means.of(model, model.spread)
     raw = _averaged_columns(recipe, settings, focus, means.whitener.precise)
     estimates, variances, _ = means(
@@ -53,18 +57,18 @@ def adjusted_means(
         "low": back(estimates - margins),
         "high": back(estimates + margins),
     }
-    if recipe.kinds[variable] is Kind.DATE and variable in extent.ranges:
+    if recipe.kinds[variable] is Kind.DATE and variable in region.ranges:
         focus = (nameless(focus) * 86_400_000).round().cast(pl.Int64).cast(pl.Datetime("ms"))
     return frame({"value" if variable in table else variable: focus, **table})
 
 
-def reference_values(recipe: Recipe, extent: Extent) -> dict[str, pl.Series]:
+def reference_values(recipe: Recipe, region: TrainingRange) -> dict[str, pl.Series]:
     """Return the values of each column that an adjusted mean averages over."""
     values: dict[str, Sequence[Any]] = {}
     factors = factor_columns(recipe)
     for name in recipe.formula.predictors:
-        if name in extent.ranges:
-            values[name] = [extent.ranges[name].mean]
+        if name in region.ranges:
+            values[name] = [region.ranges[name].mean]
         elif name in factors:
             values[name] = factors[name].values
         else:
@@ -81,8 +85,10 @@ def _compared_with(recipe: Recipe, name: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _focus(recipe: Recipe, extent: Extent, usual: pl.Series, at: Sequence[Any] | None) -> pl.Series:
-    known = extent.ranges.get(usual.name)
+def _focus(
+    recipe: Recipe, region: TrainingRange, usual: pl.Series, at: Sequence[Any] | None
+) -> pl.Series:
+    known = region.ranges.get(usual.name)
     if at is None:
         return (
             usual

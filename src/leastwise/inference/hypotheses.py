@@ -12,7 +12,7 @@ from leastwise.arrays import Floats
 from leastwise.design.layout import INTERCEPT
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError, did_you_mean, listed
-from leastwise.fitting.model import Model, Spread
+from leastwise.estimators.model import Covariance, Model
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Chain, Constant, Name, Node, Prefix, quoted, spelled
 from leastwise.formula.terms import Term
@@ -34,7 +34,7 @@ class FTest:
 
 
 def joint_test(model: Model, hypotheses: Sequence[str], terms: Sequence[str]) -> FTest:
-    spread = model.require_spread("a test")
+    spread = model.require_covariance("a test")
     if not hypotheses and not terms:
         raise LeastwiseError('state a hypothesis, as test("a = b"), or terms, as terms=["g"].')
     if not all(isinstance(name, str) for name in terms):
@@ -91,7 +91,7 @@ def _variables(text: str) -> Term:
     return (node,)
 
 
-def _test_equations(model: Model, spread: Spread, equations: Floats) -> tuple[float, int]:
+def _test_equations(model: Model, spread: Covariance, equations: Floats) -> tuple[float, int]:
     """Each row holds weights on the coefficients and then a constant, which together give 0."""
     solution, weights = model.solution, equations[:, :-1]
     norms = model.gram.norms()[:-1]

@@ -9,14 +9,14 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.design.rows import Rows
-from leastwise.fitting.model import Model
-from leastwise.inference.leverage import Whitening, with_exact_slack
+from leastwise.estimators.model import Model
+from leastwise.inference.leverage import Whitening, with_exact_leverages
 from leastwise.inference.results import frame, ratio
 from leastwise.passes.scan import Scan
 
 
 @dataclass(frozen=True)
-class Gauge:
+class InfluenceScale:
     """Turns residuals and leverages into measures of influence. NaN sigma makes them all NaN."""
 
     sigma: float
@@ -24,21 +24,23 @@ class Gauge:
     df: int
 
     @classmethod
-    def of(cls, model: Model) -> "Gauge":
+    def of(cls, model: Model) -> "InfluenceScale":
         solution = model.solution
         sigma = solution.variance**0.5 if model.is_least_squares else np.nan
         return cls(sigma, solution.rank, solution.df_residual)
 
-    def standardized(self, weighted_residuals: Floats, slack: Floats) -> Floats:
-        return np.asarray(ratio(weighted_residuals, self.sigma * np.sqrt(slack)))
+    def standardized(self, weighted_residuals: Floats, one_minus_leverage: Floats) -> Floats:
+        return np.asarray(ratio(weighted_residuals, self.sigma * np.sqrt(one_minus_leverage)))
 
     def studentized(self, standardized: Floats) -> Floats:
         remaining = self.df - standardized**2
         remaining[(remaining < 1e-13 * self.df) | (self.df < 2)] = np.nan
         return standardized * np.sqrt((self.df - 1) / remaining)
 
-    def cooks_distance(self, standardized: Floats, leverages: Floats, slack: Floats) -> Floats:
-        return np.asarray(standardized**2 * ratio(leverages, slack * self.rank))
+    def cooks_distance(
+        self, standardized: Floats, leverages: Floats, one_minus_leverage: Floats
+    ) -> Floats:
+        return np.asarray(standardized**2 * ratio(leverages, one_minus_leverage * self.rank))
 
 
 def influence(model: Model, scan: Scan) -> pl.DataFrame:
@@ -46,7 +48,7 @@ def influence(model: Model, scan: Scan) -> pl.DataFrame:
         task = partial(_listed, replace(InfluenceTable.of(model), whitening=whitening))
         return cast(pl.DataFrame, pl.concat(scan.reduce(task, placed=True)))
 
-    return with_exact_slack(model, scan, job)
+    return with_exact_leverages(model, scan, job)
 
 
 @dataclass(frozen=True)
@@ -54,27 +56,29 @@ class InfluenceTable:
     """Gives the rows of the influence table that belong to one batch."""
 
     whitening: Whitening
-    gauge: Gauge
+    influence_scale: InfluenceScale
     least_squares: bool
     delta: float | None
 
     @classmethod
     def of(cls, model: Model) -> "InfluenceTable":
         delta = model.details.get("delta")
-        return cls(Whitening.of(model), Gauge.of(model), model.is_least_squares, delta)
+        return cls(Whitening.of(model), InfluenceScale.of(model), model.is_least_squares, delta)
 
     def __call__(self, rows: Rows) -> pl.DataFrame:
-        fitted, residuals, leverages, slack = self.whitening.measures(rows)
+        fitted, residuals, leverages, one_minus_leverage = self.whitening.measures(rows)
         weighted = residuals if rows.weights is None else residuals * np.sqrt(rows.weights)
-        standardized = self.gauge.standardized(weighted, slack)
+        standardized = self.influence_scale.standardized(weighted, one_minus_leverage)
         table = {
             "row": rows.positions,
             "fitted": fitted,
             "residual": residuals,
             "leverage": leverages if self.least_squares else leverages * np.nan,
             "standardized": standardized,
-            "studentized": self.gauge.studentized(standardized),
-            "cooks_distance": self.gauge.cooks_distance(standardized, leverages, slack),
+            "studentized": self.influence_scale.studentized(standardized),
+            "cooks_distance": self.influence_scale.cooks_distance(
+                standardized, leverages, one_minus_leverage
+            ),
         }
         if self.delta is not None:
             beyond = np.abs(weighted) > self.delta

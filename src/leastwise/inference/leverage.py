@@ -10,7 +10,7 @@ import numpy as np
 from leastwise.arrays import Floats, Mask
 from leastwise.design.recipe import Recipe
 from leastwise.design.rows import Rows
-from leastwise.fitting.model import Model
+from leastwise.estimators.model import Model
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Combinations
 from leastwise.passes.scan import Scan
@@ -30,13 +30,13 @@ class Whitened:
     """A row for each estimated coefficient."""
     residuals: Floats
     leverages: Floats
-    slack: Floats
+    one_minus_leverage: Floats
     """One less the leverage."""
 
     @property
     def pinned(self) -> Mask:
         """Rows of leverage 1, which the fit must pass through."""
-        return np.asarray(self.slack == 0)
+        return np.asarray(self.one_minus_leverage == 0)
 
 
 class Measures(NamedTuple):
@@ -44,14 +44,14 @@ class Measures(NamedTuple):
     residuals: Floats
     """Unweighted."""
     leverages: Floats
-    slack: Floats
+    one_minus_leverage: Floats
 
 
 class _Extremes(NamedTuple):
     """The rows that are nearly pinned, with the slack and residuals that the other rows imply."""
 
     coordinates: Floats
-    slack: Floats
+    one_minus_leverage: Floats
     residuals: Floats
 
 
@@ -91,32 +91,32 @@ class Whitening:
             values *= np.sqrt(columns.weights[rows])
         residuals, coordinates = values[0], values[1:]
         leverages = np.einsum("ij,ij->j", coordinates, coordinates)
-        slack = 1 - leverages
-        if len(near := np.flatnonzero(slack < NEARLY_PINNED)):
+        one_minus_leverage = 1 - leverages
+        if len(near := np.flatnonzero(one_minus_leverage < NEARLY_PINNED)):
             if self.extremes is not None:
                 own = (self.extremes.coordinates.T @ coordinates[:, near]).argmax(axis=0)
-                slack[near], residuals[near] = (
-                    self.extremes.slack[own],
+                one_minus_leverage[near], residuals[near] = (
+                    self.extremes.one_minus_leverage[own],
                     self.extremes.residuals[own],
                 )
             elif self.wary:
                 raise _ExtremeRow
             else:
-                slack[slack < self.rounding] = 0.0
-            leverages[near] = 1 - slack[near]
-        return Whitened(rows, coordinates, residuals, leverages, slack)
+                one_minus_leverage[one_minus_leverage < self.rounding] = 0.0
+            leverages[near] = 1 - one_minus_leverage[near]
+        return Whitened(rows, coordinates, residuals, leverages, one_minus_leverage)
 
     def measures(self, rows: Rows) -> Measures:
-        residuals, leverages, slack = measured = np.empty((3, len(rows)))
+        residuals, leverages, one_minus_leverage = measured = np.empty((3, len(rows)))
         for run in self.runs(self.columns(rows)):
-            measured[:, run.rows] = run.residuals, run.leverages, run.slack
+            measured[:, run.rows] = run.residuals, run.leverages, run.one_minus_leverage
         if rows.weights is not None:
             residuals /= np.sqrt(rows.weights)
         response = dd.rounded(self.recipe.evaluator(rows).numbers(self.recipe.formula.response))
-        return Measures(response - residuals, residuals, leverages, slack)
+        return Measures(response - residuals, residuals, leverages, one_minus_leverage)
 
 
-def with_exact_slack(model: Model, scan: Scan, job: Callable[[Whitening], T]) -> T:
+def with_exact_leverages(model: Model, scan: Scan, job: Callable[[Whitening], T]) -> T:
     """Run a job that divides by one less the leverage, taking two more passes if that is tiny.
 
     A row at 999999 among values near 1 has a leverage that rounds to 1, yet it is not pinned. With
@@ -136,7 +136,7 @@ def with_exact_slack(model: Model, scan: Scan, job: Callable[[Whitening], T]) ->
 
 def _nearly_pinned(whitening: Whitening, rows: Rows) -> list[Floats]:
     runs = whitening.runs(whitening.columns(rows))
-    return [run.coordinates[:, run.slack < 2 * NEARLY_PINNED] for run in runs]
+    return [run.coordinates[:, run.one_minus_leverage < 2 * NEARLY_PINNED] for run in runs]
 
 
 def _sums_of_others(whitening: Whitening, extremes: Floats, rows: Rows) -> Floats:

@@ -8,14 +8,13 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
-from leastwise.design.rows import Rows, Screen, as_numbers
-from leastwise.errors import LeastwiseError, one_of
-from leastwise.fitting.model import Model, Spread
-from leastwise.fitting.options import fraction
-from leastwise.inference.extent import Extent
+from leastwise.design.rows import RowFilter, Rows, as_numbers
+from leastwise.errors import LeastwiseError, fraction, one_of
+from leastwise.estimators.model import Covariance, Model
 from leastwise.inference.predictor import Predictor
 from leastwise.inference.response import way_back
 from leastwise.inference.results import frame, ratio, t_quantile
+from leastwise.inference.training_range import TrainingRange
 from leastwise.moments.columns import Columns, Combinations
 from leastwise.passes.runner import Runner
 from leastwise.tables.source import Batch, Kind, Source, Table
@@ -27,10 +26,10 @@ class Means:
 
     predictor: Predictor
     whitener: Combinations
-    spread: Spread | None
+    spread: Covariance | None
 
     @classmethod
-    def of(cls, model: Model, spread: Spread | None) -> "Means":
+    def of(cls, model: Model, spread: Covariance | None) -> "Means":
         predictor = Predictor.of(model.recipe, model.moments, model.gram, model.solution)
         return cls(predictor, model.combinations(model.solution.whitener), spread)
 
@@ -52,7 +51,7 @@ class Forecast:
 
     recipe: Recipe
     means: Means
-    extent: Extent
+    region: TrainingRange
     back: Callable[[Floats], Floats]
     reach: float | None
     """Standard errors either side, if there is an interval."""
@@ -78,10 +77,12 @@ class Forecast:
                     f"column {self.weights!r} to {source.name}."
                 )
             wanted[self.weights] = Kind.NUMBER
-        return source.read(wanted or {source.columns[0]: Kind.VERBATIM})
+        return source.read_like(
+            wanted or {source.columns[0]: Kind.VERBATIM}, self.recipe.conventions
+        )
 
     def __call__(self, batch: Batch) -> pl.DataFrame:
-        rows = Screen(tuple(self.recipe.formula.predictors))(batch)
+        rows = RowFilter(tuple(self.recipe.formula.predictors))(batch)
         columns = self.recipe.columns(rows, self.means.whitener.precise, response=False)
         means, variances, leverages = self.means(columns)
         values = {"prediction": means}
@@ -90,7 +91,7 @@ class Forecast:
             values |= {"low": means - margins, "high": means + margins}
         values = {name: self.back(column) for name, column in values.items()}
         values["extrapolated"] = np.where(
-            np.isnan(means), 1.0, self.extent.excludes(rows, leverages)
+            np.isnan(means), 1.0, self.region.excludes(rows, leverages)
         )
         whole = np.full((len(values), batch.frame.height), np.nan)
         whole[:, rows.positions - batch.start] = list(values.values())
@@ -101,12 +102,16 @@ class Forecast:
     def _weights(self, rows: Rows) -> Floats | float:
         if self.weights is None:
             return 1.0
-        Screen((self.weights,), self.weights)(rows.batch)  # refuses a negative weight
+        RowFilter((self.weights,), self.weights)(rows.batch)  # refuses a negative weight
         return as_numbers(rows.series(self.weights))
 
 
 def forecast(
-    model: Model, extent: Callable[[], Extent], interval: str | None, level: float, scale: str
+    model: Model,
+    region: Callable[[], TrainingRange],
+    interval: str | None,
+    level: float,
+    scale: str,
 ) -> Forecast:
     one_of("interval", interval, (None, "confidence", "prediction"))
     fraction("level", level)
@@ -119,12 +124,12 @@ def forecast(
             f"interval. Use two fits with loss='quantile', at {(1 - level) / 2:g} and "
             f"{(1 + level) / 2:g}."
         )
-    spread = model.require_spread("an interval") if interval else None
+    spread = model.require_covariance("an interval") if interval else None
     new_rows = interval == "prediction"
     return Forecast(
         model.recipe,
         Means.of(model, spread),
-        extent(),
+        region(),
         back,
         reach=None if spread is None else t_quantile(level, spread.df),
         scatter=model.solution.variance if new_rows else 0.0,

@@ -10,7 +10,7 @@ import polars as pl
 
 from leastwise.design.levels import label
 from leastwise.errors import LeastwiseError, counted, listed
-from leastwise.fitting.model import Model
+from leastwise.estimators.model import Model
 from leastwise.formula.syntax import quoted
 from leastwise.inference.audit import MOST_LEVELS, Profile, profiles, without_nan
 from leastwise.inference.naming import sounds_like_identifier

@@ -11,8 +11,8 @@ from leastwise.design.levels import as_labels
 from leastwise.design.recipe import Recipe
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError, counted, listed
-from leastwise.fitting.model import Model, Spread
-from leastwise.inference.leverage import NEARLY_PINNED, Whitening, with_exact_slack
+from leastwise.estimators.model import Covariance, Model
+from leastwise.inference.leverage import NEARLY_PINNED, Whitening, with_exact_leverages
 from leastwise.moments import double_double as dd
 from leastwise.moments.blas import products_of_rows
 from leastwise.moments.columns import Combinations, Group
@@ -28,7 +28,7 @@ def with_robust_errors(model: Model, scan: Scan) -> Model:
     options = model.options
     if model.spread is None or (options.cluster is None and options.errors not in _LEVERAGE_POWER):
         return model
-    scan = scan.after(model.tally)
+    scan = scan.after(model.counts)
     if options.cluster is None:
         spread, cause = _heteroskedastic(model, scan), "a row of leverage 1"
     else:
@@ -41,15 +41,15 @@ def with_robust_errors(model: Model, scan: Scan) -> Model:
     return replace(model, spread=spread, notes=notes)
 
 
-def _heteroskedastic(model: Model, scan: Scan) -> Spread:
+def _heteroskedastic(model: Model, scan: Scan) -> Covariance:
     solution, name = model.solution, str(model.options.errors)
-    meat, *columns = with_exact_slack(
+    meat, *columns = with_exact_leverages(
         model, scan, lambda whitening: scan.reduce(partial(_meat, whitening, _LEVERAGE_POWER[name]))
     )
     pinned, extreme = map(np.hstack, columns)
     factor = (solution.n / solution.df_residual if name == "HC1" else 1.0) * (solution.rss > 0)
     extremes = extreme * factor**0.5 if extreme.size else None
-    return Spread(name, solution.df_residual, meat * factor, _span(pinned), extremes)
+    return Covariance(name, solution.df_residual, meat * factor, _span(pinned), extremes)
 
 
 def _meat(
@@ -59,11 +59,11 @@ def _meat(
     parts = []
     for run in whitening.runs(whitening.columns(rows)):
         scores, pinned = run.coordinates, run.pinned
-        blind = scores[:, np.flatnonzero(pinned)]
-        scores *= run.residuals / np.where(pinned, 1.0, run.slack) ** power
-        near = np.flatnonzero((run.slack < NEARLY_PINNED) & ~pinned)
+        inestimable = scores[:, np.flatnonzero(pinned)]
+        scores *= run.residuals / np.where(pinned, 1.0, run.one_minus_leverage) ** power
+        near = np.flatnonzero((run.one_minus_leverage < NEARLY_PINNED) & ~pinned)
         extreme, scores[:, near] = scores[:, near], 0.0
-        parts.append((products_of_rows(scores, scores), [blind], [extreme]))
+        parts.append((products_of_rows(scores, scores), [inestimable], [extreme]))
     return reduce(merge, parts)
 
 
@@ -82,7 +82,7 @@ class _Clusters:
         return _Clusters(labels, sums)
 
 
-def _clustered(model: Model, scan: Scan, column: str) -> Spread:
+def _clustered(model: Model, scan: Scan, column: str) -> Covariance:
     solution = model.solution
     task = partial(
         _cluster_scores,
@@ -100,7 +100,7 @@ def _clustered(model: Model, scan: Scan, column: str) -> Spread:
     meat = correction * scores @ scores.T * (solution.rss > 0)
     variances = np.linalg.eigvalsh(meat)
     singular = len(meat) and variances[0] <= 1e-10 * max(variances[-1], solution.variance)
-    return Spread(
+    return Covariance(
         "clustered", count - 1, meat, _confined(model, scan, column) if singular else None
     )
 

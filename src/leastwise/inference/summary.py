@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
-from leastwise.fitting.model import Model
+from leastwise.estimators.model import Model
 from leastwise.inference.results import f_tail, frame, number, ratio, t_quantile, t_tail
 from leastwise.inference.wald import wald
 
@@ -89,7 +89,7 @@ def bic(log_likelihood: float, rank: int, n: int) -> float:
 
 
 def statistics(model: Model) -> Statistics:
-    solution, dropped = model.solution, model.tally.incomplete
+    solution, dropped = model.solution, model.counts.incomplete
     n, rss, df = solution.n, solution.rss, solution.df_residual
     if model.options.penalty is not None:
         r_squared = number(1 - ratio(rss, model.gram.centred()[-1, -1]))

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from leastwise.arrays import Floats
-from leastwise.fitting.model import Spread
+from leastwise.estimators.model import Covariance
 
 
-def wald(spread: Spread, directions: Floats, values: Floats, given: int = 0) -> float:
+def wald(spread: Covariance, directions: Floats, values: Floats, given: int = 0) -> float:
     """Test whether `values`, estimated along orthonormal rows of `directions`, are all zero.
 
     The first `given` are adjusted for, not tested. NaN if their covariance is singular.

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from leastwise.design.recipe import Drift, Recipe
-from leastwise.design.rows import Rows, Screen
+from leastwise.design.rows import RowFilter, Rows
 from leastwise.errors import LeastwiseError
 from leastwise.moments.gram import Gram
 from leastwise.moments.sums import PLAIN, Moments, sum_moments
@@ -22,7 +22,7 @@ LARGEST, SMALLEST = 1e130, 1e-130
 
 
 @dataclass(frozen=True)
-class Tally:
+class RowCounts:
     """What the moments do not show: the rows that were left out, and rounding in the others."""
 
     incomplete: int = 0
@@ -30,26 +30,26 @@ class Tally:
     drift: Drift = field(default_factory=dict, compare=False)
 
     @classmethod
-    def of(cls, rows: Rows, recipe: Recipe, precision: int) -> "Tally":
+    def of(cls, rows: Rows, recipe: Recipe, precision: int) -> "RowCounts":
         weightless = rows.batch.frame.height - rows.incomplete - len(rows)
         return cls(rows.incomplete, weightless, recipe.drift(rows, precision > PLAIN))
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(*map(merge, vars(self).values(), vars(other).values()))
+    def __add__(self, other: "RowCounts") -> "RowCounts":
+        return RowCounts(*map(merge, vars(self).values(), vars(other).values()))
 
 
 @dataclass(frozen=True)
 class Scan:
     table: Table
     recipe: Recipe
-    screen: Screen
+    row_filter: RowFilter
     runner: Runner
     clean: bool = False
     """Whether an earlier pass found no gap, so that this one need not look."""
 
-    def after(self, tally: Tally) -> "Scan":
+    def after(self, counts: RowCounts) -> "Scan":
         """Return a scan for passes that follow at once on the one that gave this tally."""
-        return replace(self, clean=not tally.incomplete)
+        return replace(self, clean=not counts.incomplete)
 
     def reduce(self, function: Callable[[Rows], Any], width: int = 0, placed: bool = False) -> Any:
         """Merge a function's results over the batches that have usable rows.
@@ -64,39 +64,41 @@ class Scan:
         results = self.runner.stream(self.table, task, max(width, self.recipe.layout.response))
         return (result for result in results if result is not None)
 
-    def moments(self, precision: int) -> tuple[Moments, Tally]:
-        task = partial(batch_moments, self.recipe, self.screen, precision)
-        summed: tuple[Moments, Tally] = self.runner.reduce(
+    def moments(self, precision: int) -> tuple[Moments, RowCounts]:
+        task = partial(batch_moments, self.recipe, self.row_filter, precision)
+        summed: tuple[Moments, RowCounts] = self.runner.reduce(
             self.table, task, self.recipe.layout.response
         )
         return summed
 
     def gram(self, moments: Moments) -> Gram:
-        return self.recipe.gram(moments, weighted=self.screen.weights is not None)
+        return self.recipe.gram(moments, weighted=self.row_filter.weights is not None)
 
     def _on_batches(self, function: Callable[[Rows], T]) -> Callable[[Batch], T | None]:
-        unchecked = frozenset(self.screen.required if self.clean else ())
-        return partial(_on_rows, self.screen, unchecked, function)
+        unchecked = frozenset(self.row_filter.required if self.clean else ())
+        return partial(_on_rows, self.row_filter, unchecked, function)
 
 
 def batch_moments(
-    recipe: Recipe, screen: Screen, precision: int, batch: Batch
-) -> tuple[Moments, Tally]:
-    def job(rows: Rows) -> tuple[Moments, Tally]:
+    recipe: Recipe, row_filter: RowFilter, precision: int, batch: Batch
+) -> tuple[Moments, RowCounts]:
+    def job(rows: Rows) -> tuple[Moments, RowCounts]:
         moments = sum_moments(recipe.columns(rows, precision > PLAIN), precision)
-        return in_range(recipe, moments), Tally.of(rows, recipe, precision)
+        return in_range(recipe, moments), RowCounts.of(rows, recipe, precision)
 
-    return unscreened_first(recipe, screen, job, batch)
+    return unchecked_first(recipe, row_filter, job, batch)
 
 
-def unscreened_first(recipe: Recipe, screen: Screen, job: Callable[[Rows], T], batch: Batch) -> T:
+def unchecked_first(
+    recipe: Recipe, row_filter: RowFilter, job: Callable[[Rows], T], batch: Batch
+) -> T:
     """Run a job that refuses non-finite sums, looking for NaN only if it does.
 
     Looking first would read every column twice, for something that is rare.
     """
     with suppress(LeastwiseError):
-        return job(screen(batch, unchecked=recipe.bare))
-    return job(screen(batch))
+        return job(row_filter(batch, unchecked=recipe.bare))
+    return job(row_filter(batch))
 
 
 def in_range(recipe: Recipe, moments: Moments) -> Moments:
@@ -114,7 +116,7 @@ def out_of_range(recipe: Recipe, raw: int, how: str) -> LeastwiseError:
 
 
 def _on_rows(
-    screen: Screen, unchecked: frozenset[str], function: Callable[[Rows], T], batch: Batch
+    row_filter: RowFilter, unchecked: frozenset[str], function: Callable[[Rows], T], batch: Batch
 ) -> T | None:
-    rows = screen(batch, unchecked)
+    rows = row_filter(batch, unchecked)
     return function(rows) if len(rows) else None

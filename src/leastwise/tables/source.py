@@ -8,6 +8,7 @@ from enum import StrEnum
 from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
+from types import MappingProxyType
 
 import polars as pl
 
@@ -29,6 +30,11 @@ class Kind(StrEnum):
     ANY = "any"  # whichever of those fits; a stray word among numbers is refused
     LABEL = "label"  # as ANY, but words among numbers, or codes such as 007, make it text
     VERBATIM = "verbatim"  # to be copied to an output: cells of a text file stay as written
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """How a column was read, beyond its kind. A model keeps them, to read new data alike."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,8 @@ class Table(ABC):
 
     kinds: Mapping[str, Kind]
     """For each column asked for: NUMBER, TEXT, BOOLEAN, DATE, or VERBATIM if asked so."""
+    conventions: Mapping[str, Conventions] = MappingProxyType({})
+    """For the columns that have any."""
     notes: Sequence[str] = ()
     """What the user must know about how these columns were read."""
     held: pl.DataFrame | None = None
@@ -100,6 +108,10 @@ class Source(ABC):
 
         The table's columns carry the names as they were asked for.
         """
+
+    def read_like(self, kinds: Mapping[str, Kind], conventions: Mapping[str, Conventions]) -> Table:
+        """Read columns as a model's training data were read."""
+        return self.read(kinds)
 
     def match(self, name: str) -> str | None:
         """Return the column of this name, or the only one that differs in case, space or form."""

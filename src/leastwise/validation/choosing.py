@@ -12,16 +12,16 @@ from scipy.linalg import lapack
 from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError
-from leastwise.fitting.model import Curve
+from leastwise.estimators.model import Curve
 from leastwise.moments import double_double as dd
 from leastwise.moments.factorisation import factorise
 from leastwise.moments.gram import Gram
 from leastwise.moments.sums import Moments
+from leastwise.passes.training import Sample
 from leastwise.solvers import subsets
 from leastwise.solvers.least_squares import Solution, least_squares
 from leastwise.solvers.subsets import Problem, Search, Subset
 from leastwise.validation.curves import held_out_squares, simplest_within, validation_curve
-from leastwise.validation.samples import Sample
 
 CRITERIA = ("aic", "bic", "adj_r2", "cv")
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
-from leastwise.fitting.model import Curve
+from leastwise.estimators.model import Curve
 from leastwise.moments.gram import Gram
 from leastwise.moments.sums import Moments
-from leastwise.validation.samples import Sample
+from leastwise.passes.training import Sample
 
 SlopesFor = Callable[[Gram], Floats]
 """Fits a training set at each complexity, and gives a row of slopes for each."""

@@ -8,10 +8,10 @@ import polars as pl
 
 from leastwise.arrays import Mask
 from leastwise.errors import LeastwiseError, counted
-from leastwise.fitting import notes
+from leastwise.estimators import notes
+from leastwise.passes.folds import FoldMaker, Folds, Stream
 from leastwise.tables.source import Batch
-from leastwise.validation.crossing import Outcome, Plan, cross, pooled
-from leastwise.validation.folds import Dealer, Folds, Stream
+from leastwise.validation.cross_validation import Outcome, Plan, cross, pooled
 
 
 def predictions(plan: Plan, outcome: Outcome) -> pl.DataFrame:
@@ -49,10 +49,10 @@ def fold_table(plan: Plan, outcome: Outcome) -> pl.DataFrame:
 def learning_curve(plan: Plan) -> pl.DataFrame:
     """Validate again with a growing random share of each training set, on the model's scale."""
     scan, options = plan.scan, plan.options
-    dealer = Dealer(scan.table, scan.runner, options.grouping)
-    steps = dealer.usual_count()
-    shares = dealer.deal(steps, options.seed, Stream.SUBSAMPLE)
-    outers = plan.outers[:5] or dealer.repeated(steps, 1, options.seed)
+    fold_maker = FoldMaker(scan.table, scan.runner, options.grouping)
+    steps = fold_maker.usual_count()
+    shares = fold_maker.deal(steps, options.seed, Stream.SUBSAMPLE)
+    outers = plan.outers[:5] or fold_maker.repeated(steps, 1, options.seed)
     plan = replace(plan, outers=outers, scale="model")
     points: list[tuple[object, ...]] = []
     for step in range(steps, 0, -1):
@@ -70,7 +70,7 @@ def learning_curve(plan: Plan) -> pl.DataFrame:
 
 
 def notes_on(plan: Plan, outcome: Outcome) -> tuple[str, ...]:
-    told = [*notes.on_data(plan.scan, outcome.tally)]
+    told = [*notes.on_data(plan.scan, outcome.counts)]
     if unscored := pooled(plan, outcome).n_unscored:
         told.append(
             f"{counted(unscored, 'held-out row')} could not be predicted from the other folds (a "

@@ -5,7 +5,7 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
-from leastwise.fitting.model import Model
+from leastwise.estimators.model import Model
 from leastwise.inference.results import frame
 from leastwise.validation.tuning import slopes_along, strengths_for
 

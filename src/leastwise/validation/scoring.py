@@ -10,9 +10,9 @@ import polars as pl
 
 from leastwise.arrays import Floats, Indices
 from leastwise.design.recipe import Recipe
-from leastwise.design.rows import Rows, Screen
+from leastwise.design.rows import RowFilter, Rows
 from leastwise.errors import LeastwiseError
-from leastwise.fitting.model import Model
+from leastwise.estimators.model import Model
 from leastwise.formula.syntax import names_in
 from leastwise.inference.leverage import Whitening
 from leastwise.inference.predictor import Predictor
@@ -20,11 +20,11 @@ from leastwise.inference.response import way_back
 from leastwise.inference.results import frame, ratio
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns
+from leastwise.passes.folds import Folds
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
+from leastwise.passes.training import by_cell
 from leastwise.tables.source import Batch, Source
-from leastwise.validation.folds import Folds
-from leastwise.validation.samples import by_cell
 from leastwise.validation.scores import Errors, Scores
 
 _WORST_ROWS = 10
@@ -80,8 +80,8 @@ class ByLeverage:
     whitening: Whitening
 
     def __call__(self, rows: Rows) -> tuple[Floats, list[tuple[Indices, Floats]]]:
-        _, residuals, _, slack = self.whitening.measures(rows)
-        return residuals, [(rows.positions, ratio(residuals, slack))]
+        _, residuals, _, one_minus_leverage = self.whitening.measures(rows)
+        return residuals, [(rows.positions, ratio(residuals, one_minus_leverage))]
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ def score(model: Model, source: Source, scale: str) -> Scores:
     scan = scan_of(source, recipe, model.options.weights)
     whole = Predictor.of(recipe, model.moments, model.gram, model.solution)
     scorer = Scorer(recipe, ByFold(recipe, whole), scale)
-    task = partial(_own_errors, scan.screen, scorer)
+    task = partial(_own_errors, scan.row_filter, scorer)
     errors, dropped = scan.runner.reduce(scan.table, task, recipe.layout.response) or (None, 0)
     if errors is None:
         raise LeastwiseError(f"{source.name} has no row with all the values that a score needs.")
@@ -151,12 +151,12 @@ def scan_of(source: Source, recipe: Recipe, weights: str | None) -> Scan:
     names = dict.fromkeys(
         [*names_in(formula.response), *formula.predictors, *filter(None, [weights])]
     )
-    table = source.read({name: recipe.kinds[name] for name in names})
-    return Scan(table, recipe, Screen(tuple(names), weights), Runner())
+    table = recipe.read(source, names)
+    return Scan(table, recipe, RowFilter(tuple(names), weights), Runner())
 
 
-def _own_errors(screen: Screen, scorer: Scorer, batch: Batch) -> tuple[Errors | None, int]:
-    rows = screen(batch)
+def _own_errors(row_filter: RowFilter, scorer: Scorer, batch: Batch) -> tuple[Errors | None, int]:
+    rows = row_filter(batch)
     return scorer(rows)[0] if len(rows) else None, rows.incomplete
 
 

@@ -8,24 +8,24 @@ import numpy as np
 import polars as pl
 
 from leastwise.design.layout import lay_out
-from leastwise.errors import LeastwiseError, counted, one_of
-from leastwise.fitting.estimate import first_precision, refuse_underflow, solved
-from leastwise.fitting.model import Curve, Model
-from leastwise.fitting.options import Options, is_number
-from leastwise.fitting.revisit import unchanged
+from leastwise.errors import LeastwiseError, counted, is_number, one_of
+from leastwise.estimators.least_squares import first_precision, refuse_underflow, solved
+from leastwise.estimators.model import Curve, Model
+from leastwise.estimators.options import Options
+from leastwise.estimators.training_rows import unchanged
 from leastwise.formula.terms import margins
 from leastwise.inference.hypotheses import find_term
 from leastwise.inference.results import frame, ratio
 from leastwise.inference.summary import aic, bic, log_likelihood
 from leastwise.moments.sums import at_needed_precision
+from leastwise.passes.folds import FoldMaker
 from leastwise.passes.scan import Scan
+from leastwise.passes.training import Sample, whole_sample
 from leastwise.solvers.least_squares import Solution, least_squares
 from leastwise.solvers.subsets import METHODS, Subset
 from leastwise.tables.source import Source
 from leastwise.validation.choosing import CRITERIA, Choice, Rule
-from leastwise.validation.crossing import Plan
-from leastwise.validation.folds import Dealer
-from leastwise.validation.samples import Sample, whole_sample
+from leastwise.validation.cross_validation import Plan
 from leastwise.validation.scoring import scan_of
 
 # Models this near the winner, in units of AIC, are not told apart by the data.
@@ -109,7 +109,7 @@ class Selected:
         curve: Curve | None = self.choice.curve
         if curve is None:
             scan, options = self.sample.scan, self.model.options
-            inner = Dealer(scan.table, scan.runner, options.grouping).tuning(None, options.seed)
+            inner = FoldMaker(scan.table, scan.runner, options.grouping).tuning(None, options.seed)
 
             def attempt(precision: int) -> Curve:
                 sample = whole_sample(scan, precision, inner)[0]
@@ -135,10 +135,10 @@ class Selected:
             small = self.sample.total.n <= _SMALL_TABLE and not isinstance(folds, str)
             repeats = _SMALL_TABLE_REPEATS if small else 1
         options = self.model.options
-        dealer = Dealer(scan.table, scan.runner, options.grouping)
+        fold_maker = FoldMaker(scan.table, scan.runner, options.grouping)
         if folds is None:
-            folds = max(2, min(dealer.usual_count(), self.sample.total.n))
-        outers = dealer.repeated(folds, repeats, options.seed if seed is None else seed)
+            folds = max(2, min(fold_maker.usual_count(), self.sample.total.n))
+        outers = fold_maker.repeated(folds, repeats, options.seed if seed is None else seed)
         procedure = partial(_choose_and_fit, self.rule)
         honest = Plan(scan, procedure, outers, self.sample.inner, options, scale)
         fixed = partial(_fit_terms, self.rule, self.choice.winner.terms)
@@ -179,21 +179,21 @@ def select(scan: Scan, options: Options, brief: Brief) -> Selected:
     keep = frozenset(kept.union(*(needs[index] for index in kept)))
     by = brief.by if brief.validation is None else "cv"
     rule = Rule(recipe, needs, keep, by, brief.method, brief.time_limit)
-    dealer = Dealer(scan.table, scan.runner, options.grouping)
+    fold_maker = FoldMaker(scan.table, scan.runner, options.grouping)
     folded = by == "cv" and brief.validation is None
-    inner = dealer.tuning(brief.tuning_folds, options.seed) if folded else None
+    inner = fold_maker.tuning(brief.tuning_folds, options.seed) if folded else None
     watch = scan.runner.progress
     progress = None if watch is None else lambda done: watch("Searching", done, 1.0)
 
     def attempt(precision: int) -> Selected:
-        sample, tally = whole_sample(scan, precision, inner)
+        sample, counts = whole_sample(scan, precision, inner)
         refuse_underflow(scan, sample.total)
         if len(recipe.names) < sample.total.n:
             least_squares(scan.gram(sample.total))  # settles the precision for all its subsets
         judged = _with_validation(rule, brief.validation, options, precision)
         choice = judged.choose(sample, progress, rivals=True)
         chosen, moments = recipe.restricted(choice.winner.terms, sample.total)
-        model = solved(str(chosen.formula), replace(scan, recipe=chosen), options, moments, tally)
+        model = solved(str(chosen.formula), replace(scan, recipe=chosen), options, moments, counts)
         caveat = (
             f"These terms were chosen by {brief.judge} from {counted(len(needs), 'term')}, "
             "so ordinary errors and p-values would be wrong, and the fit to these rows flatters "

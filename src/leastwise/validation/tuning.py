@@ -6,20 +6,20 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.fitting import notes
-from leastwise.fitting.estimate import first_precision, refuse_underflow
-from leastwise.fitting.model import Curve, Model
-from leastwise.fitting.options import Options
+from leastwise.estimators import notes
+from leastwise.estimators.least_squares import first_precision, refuse_underflow
+from leastwise.estimators.model import Curve, Model
+from leastwise.estimators.options import Options
 from leastwise.moments import blas
 from leastwise.moments import double_double as dd
 from leastwise.moments.gram import Gram
 from leastwise.moments.sums import FULL, PLAIN, Imprecise, at_needed_precision
-from leastwise.passes.scan import Scan, Tally
+from leastwise.passes.folds import FoldMaker, Folds
+from leastwise.passes.scan import RowCounts, Scan
+from leastwise.passes.training import Sample, whole_sample
 from leastwise.solvers import penalties
 from leastwise.solvers.least_squares import PROMISED_DIGITS, Solution, least_squares
 from leastwise.validation.curves import simplest_within, validation_curve
-from leastwise.validation.folds import Dealer, Folds
-from leastwise.validation.samples import Sample, whole_sample
 
 _REMEDY = f"some {notes.COLLINEAR}"
 
@@ -32,23 +32,23 @@ class Shrunk:
     optimal: bool
 
 
-def tuning_folds(dealer: Dealer, options: Options) -> Folds | None:
-    return dealer.tuning(options.tuning_folds, options.seed) if options.tuned else None
+def tuning_folds(fold_maker: FoldMaker, options: Options) -> Folds | None:
+    return fold_maker.tuning(options.tuning_folds, options.seed) if options.tuned else None
 
 
 def fit_penalised(text: str, scan: Scan, options: Options) -> Model:
-    inner = tuning_folds(Dealer(scan.table, scan.runner, options.grouping), options)
+    inner = tuning_folds(FoldMaker(scan.table, scan.runner, options.grouping), options)
 
-    def attempt(precision: int) -> tuple[Sample, Tally, Solution | None, Shrunk]:
-        sample, tally = whole_sample(scan, precision, inner)
+    def attempt(precision: int) -> tuple[Sample, RowCounts, Solution | None, Shrunk]:
+        sample, counts = whole_sample(scan, precision, inner)
         refuse_underflow(scan, sample.total)
         # Where least squares is defined, it settles the precision for every strength.
         tall = sample.total.n > 2 * len(scan.recipe.names)
         plain = least_squares(scan.gram(sample.total)) if tall else None
-        return sample, tally, plain, shrink(options, sample)
+        return sample, counts, plain, shrink(options, sample)
 
-    sample, tally, plain, shrunk = at_needed_precision(attempt, first_precision(scan))
-    told = [*notes.on_data(scan, tally)]
+    sample, counts, plain, shrunk = at_needed_precision(attempt, first_precision(scan))
+    told = [*notes.on_data(scan, counts)]
     if shrunk.curve is not None:
         rule = "within one standard error of the least" if options.strength == "one-se" else "least"
         told.append(f"The strength was tuned by validation: its held-out error is {rule}.")
@@ -62,10 +62,10 @@ def fit_penalised(text: str, scan: Scan, options: Options) -> Model:
     return Model(
         text,
         scan.recipe,
-        scan.screen,
+        scan.row_filter,
         options,
         sample.total,
-        tally,
+        counts,
         shrunk.solution,
         spread=None,
         notes=tuple(told),

@@ -1,0 +1,1 @@
+"""The ways of fitting, each from a training set to an estimate."""

@@ -1,0 +1,67 @@
+"""Several responses against one right-hand side, from one pass."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.design.recipe import Recipe
+from leastwise.design.rows import RowFilter
+from leastwise.estimators.least_squares import first_precision, solved
+from leastwise.estimators.model import Model
+from leastwise.estimators.options import Options
+from leastwise.moments.sums import PLAIN, Moments, at_needed_precision, sum_moments
+from leastwise.passes.scan import RowCounts, Scan, batch_moments, in_range
+from leastwise.tables.source import Batch
+
+
+def fit_each(texts: Sequence[str], scans: Sequence[Scan], options: Options) -> list[Model]:
+    """Each response keeps its own rows, levels and knots, and so equals its separate fit."""
+    first = scans[0]
+    recipes, row_filters = [scan.recipe for scan in scans], [scan.row_filter for scan in scans]
+
+    def attempt(precision: int) -> list[Model]:
+        task = partial(_moments_of_each, recipes, row_filters, precision)
+        summed = first.runner.reduce(first.table, task, first.recipe.layout.response + len(scans))
+        return [
+            solved(text, scan, options, *summed[index])
+            for index, (text, scan) in enumerate(zip(texts, scans, strict=True))
+        ]
+
+    return at_needed_precision(attempt, first_precision(first))
+
+
+def _moments_of_each(
+    recipes: Sequence[Recipe], row_filters: Sequence[RowFilter], precision: int, batch: Batch
+) -> dict[int, tuple[Moments, RowCounts]]:
+    shared = set.intersection(*(set(row_filter.required) for row_filter in row_filters))
+    # Responses with no gap in this batch, and the same columns, share one product.
+    together = [
+        index
+        for index, (recipe, row_filter) in enumerate(zip(recipes, row_filters, strict=True))
+        if recipe.states == recipes[0].states
+        and np.array_equal(recipe.shift[:-1], recipes[0].shift[:-1])
+        and not RowFilter(tuple(set(row_filter.required) - shared))(batch).incomplete
+    ]
+    summed = {
+        index: batch_moments(recipes[index], row_filters[index], precision, batch)
+        for index in range(len(recipes))
+        if index not in together
+    }
+    if together:
+        rows = row_filters[together[0]](batch)
+        columns = recipes[together[0]].columns(rows, precision > PLAIN)
+        targets = [recipes[index].target(rows, precision > PLAIN) for index in together]
+        shift = np.append(columns.shift[:-1], [recipes[index].shift[-1] for index in together])
+        joint = sum_moments(
+            replace(columns, dense=[*columns.dense[:-1], *targets], shift=shift), precision
+        )
+        width = len(columns.dense)
+        for place, index in enumerate(together, start=width):
+            own = joint.take([*range(width), place], range(len(columns.groups)))
+            summed[index] = (
+                in_range(recipes[index], own),
+                RowCounts.of(rows, recipes[index], precision),
+            )
+    return summed

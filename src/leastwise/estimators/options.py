@@ -1,0 +1,120 @@
+"""The keywords of a fit, checked once."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from leastwise.errors import LeastwiseError, did_you_mean, fraction, is_number, one_of, whole_number
+from leastwise.passes.folds import LEAVE_ONE_OUT
+
+ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3")
+LOSSES = ("squared", "huber", "absolute", "quantile")
+PENALTIES = ("lasso", "ridge", "elastic-net")
+
+
+@dataclass(frozen=True)
+class Options:
+    """None means not given, so that an option that would have no effect can be refused."""
+
+    weights: str | None = None
+    errors: str | None = None
+    cluster: str | None = None
+    groups: str | None = None
+    loss: str = "squared"
+    delta: float | None = None
+    quantile: float | None = None
+    penalty: str | None = None
+    strength: float | str | None = None
+    mix: float | None = None
+    standardize: bool | None = None
+    tuning_folds: int | str | None = None
+    seed: int = 0
+
+    @classmethod
+    def of(cls, **given: Any) -> "Options":
+        known = [field.name for field in fields(cls)]
+        for name in given:
+            if name not in known:
+                raise LeastwiseError(f"there is no option {name!r}.{did_you_mean(name, known)}")
+        return cls(**{name: _native(value) for name, value in given.items() if value is not None})
+
+    def __post_init__(self) -> None:
+        for name in ("weights", "cluster", "groups"):
+            if not isinstance(getattr(self, name), str | None):
+                raise LeastwiseError(f"{name} takes the name of a column; add the values as one.")
+        whole_number("seed", self.seed, 0)
+        self._check_errors()
+        self._check_loss()
+        self._check_penalty()
+
+    @property
+    def grouping(self) -> str | None:
+        """The column whose rows stay together in every split and fold."""
+        return self.groups or self.cluster
+
+    def labels(self, *folds: object) -> list[str]:
+        """Return the columns of labels that these options name, and any among some `folds`."""
+        roles = (self.cluster, self.groups, self.tuning_folds, *folds)
+        return [name for name in roles if isinstance(name, str) and name != LEAVE_ONE_OUT]
+
+    @property
+    def is_least_squares(self) -> bool:
+        return self.loss == "squared" and self.penalty is None
+
+    @property
+    def tuned(self) -> bool:
+        return self.penalty is not None and isinstance(self.strength, str | None)
+
+    def _check_errors(self) -> None:
+        if self.errors is not None:
+            one_of("errors", self.errors, ERRORS)
+        if self.cluster is not None and self.errors not in (None, "HC1"):
+            raise LeastwiseError("cluster gives CR1 errors by itself; leave errors out.")
+        for name in ("errors", "cluster"):
+            if getattr(self, name) is not None and self.penalty is not None:
+                raise LeastwiseError(
+                    f"a penalised fit has no standard errors, so {name} does not apply. "
+                    "To keep rows together while tuning, use groups."
+                )
+            if getattr(self, name) is not None and self.loss != "squared":
+                raise LeastwiseError(
+                    f"{name} is for least squares; loss {self.loss!r} has its own."
+                )
+
+    def _check_loss(self) -> None:
+        one_of("loss", self.loss, LOSSES)
+        self._only_with(self.loss == "huber", "loss 'huber'", "delta")
+        self._only_with(self.loss == "quantile", "loss 'quantile'", "quantile")
+        if self.delta is not None and not (is_number(self.delta) and self.delta > 0):
+            raise LeastwiseError(f"delta must be a positive number, not {self.delta!r}.")
+        if self.loss == "quantile":
+            fraction("with loss 'quantile', quantile", self.quantile)
+
+    def _check_penalty(self) -> None:
+        self._only_with(self.penalty is not None, "a penalty", "strength", "standardize")
+        self._only_with(self.penalty == "elastic-net", "penalty 'elastic-net'", "mix")
+        self._only_with(self.tuned, "a penalty whose strength is tuned", "tuning_folds")
+        if self.penalty is None:
+            return
+        one_of("penalty", self.penalty, PENALTIES)
+        if self.loss != "squared":
+            raise LeastwiseError(f"a penalty needs the squared loss, not {self.loss!r}; drop one.")
+        strength: Any = self.strength
+        named = isinstance(strength, str | None) and strength in (None, "best", "one-se")
+        if not named and not (is_number(strength) and strength > 0):
+            raise LeastwiseError(
+                f"strength must be a positive number, 'best' or 'one-se', not {strength!r}."
+            )
+        if self.mix is not None and not (is_number(self.mix) and 0 <= self.mix <= 1):
+            raise LeastwiseError(f"mix must be from 0 (ridge) to 1 (lasso), not {self.mix!r}.")
+        if self.standardize is not None:
+            one_of("standardize", self.standardize, (True, False))
+
+    def _only_with(self, holds: bool, condition: str, *names: str) -> None:
+        for name in names:
+            if not holds and getattr(self, name) is not None:
+                raise LeastwiseError(f"{name} only applies with {condition}; leave it out.")
+
+
+def _native(value: Any) -> Any:
+    """NumPy's scalars, as a grid search hands them over, become Python's."""
+    return value.item() if getattr(value, "ndim", None) == 0 else value

@@ -1,0 +1,115 @@
+"""Huber's M-estimate, by damped Newton steps that take one pass each."""
+
+import math
+
+import numpy as np
+
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.robust.estimate import Estimate
+from leastwise.estimators.robust.huber_pass import Point, first_point, next_point, rounding
+from leastwise.estimators.robust.whitened_rows import WhitenedRows
+
+# As in MASS::rlm: the median size of a standard normal, and the delta that is 95% efficient there.
+_NORMAL_MEDIAN, _TUNING = 0.6745, 1.345
+_DELTA_PER_MEDIAN = _TUNING / _NORMAL_MEDIAN
+_TOLERANCE = 1e-10
+_MAX_STEPS = 2000
+_LEAST_DAMPING = 1e-9
+# A scale on its way to zero stops shrinking within so many roundings of it.
+_LEAST_SCATTER = 1000
+
+
+def fit_huber(whitened: WhitenedRows, stated: float | None) -> Estimate:
+    """Minimise the sum of r² within delta, and of 2 delta |r| - delta² beyond.
+
+    Unless it is stated, delta is at once 1.345 median|r| / 0.6745.
+    """
+    point = _converge(whitened, stated)
+    delta, noise = float(stated or point.delta), rounding(whitened, point.effects)
+    scale = point.median / _NORMAL_MEDIAN if point.median > _LEAST_SCATTER * noise else 0.0
+    details = {"objective": point.loss(delta), "delta": delta, "scale": scale}
+    # With a scale of zero, an estimated delta is only rounding, and so would its errors be.
+    scattered = scale > 0 or (stated is not None and point.outliers > 0)
+    # Any fit can bring `rank` rows within delta; only the others tell how dense the errors are.
+    enough = point.inliers >= min(2 * whitened.rank + 10, whitened.n / 2)
+    known = scattered and enough and whitened.n > whitened.rank
+    return Estimate(point.effects, details, _variance(point, whitened.rank) if known else None)
+
+
+def _variance(point: Point, rank: int) -> float:
+    """Return the variance of each effect, with Huber's correction for small samples."""
+    n = point.inliers + point.outliers
+    share = point.inliers / n
+    correction = 1 + rank * (1 - share) / ((n - 1) * share) if point.outliers else 1.0
+    clipped = point.squares + point.outliers * point.delta * point.delta
+    return clipped / (n - rank) * (correction / share) ** 2
+
+
+def _converge(whitened: WhitenedRows, stated: float | None) -> Point:
+    guess = _DELTA_PER_MEDIAN * whitened.typical_residual
+    point = first_point(whitened, max(guess, stated or 0.0, rounding(whitened, whitened.start)))
+    descent, secant = _Descent(whitened), _Secant()
+    for _ in range(_MAX_STEPS):
+        delta, noise = point.delta, rounding(whitened, point.effects)
+        wanted = _DELTA_PER_MEDIAN * point.median
+        if stated is not None:
+            # Few rows lie within a small delta until the fit is close, so it is neared in stages.
+            wanted = max(stated, min(wanted, delta / 4))
+        gap, unsettled = max(wanted, noise) - delta, descent.remaining(point)
+        tolerance = _TOLERANCE * delta + noise / 2
+        if max(unsettled, abs(gap)) <= tolerance:
+            return point
+        # The gap means something only when the residuals have less than that left to move.
+        if unsettled <= max(tolerance, abs(gap) / 2):
+            delta = max(noise, wanted if stated else secant.next(delta, gap))
+        point = descent.advance(point, delta)
+    raise LeastwiseError(
+        f"the Huber fit did not converge in {_MAX_STEPS:,} steps. State a larger delta, or use "
+        'loss="absolute".'
+    )
+
+
+class _Secant:
+    """Finds the delta that leaves no gap to the delta that its own residuals ask for."""
+
+    def __init__(self) -> None:
+        self.last: tuple[float, float] | None = None
+        self.stride = 1.0
+
+    def next(self, delta: float, gap: float) -> float:
+        if self.last is not None and delta != self.last[0]:
+            slope = (self.last[1] - gap) / (delta - self.last[0])
+            # The gap is only piecewise linear, so strides lengthen gradually.
+            self.stride = 1 / max(slope, 1 / (2 * max(self.stride, 1.0)))
+        self.last = delta, gap
+        return max(delta + self.stride * gap, 0.25 * min(delta, delta + gap))
+
+
+class _Descent:
+    """Levenberg and Marquardt's method, which sums the curvature only when steps disappoint."""
+
+    def __init__(self, whitened: WhitenedRows) -> None:
+        self.whitened, self.damping, self.slow = whitened, 1 / 16, False
+
+    def remaining(self, point: Point) -> float:
+        """Return about how far the inliers' residuals have yet to move at this point's delta."""
+        decrement = float(point.step(point.delta, self.damping) @ point.pull(point.delta))
+        return math.sqrt(max(decrement, 0.0) / max(point.inliers, 1))
+
+    def advance(self, point: Point, delta: float) -> Point:
+        """Return a point of lower loss, or the same fit made ready for a more careful step."""
+        step, pull = point.step(delta, self.damping), point.pull(delta)
+        trial = next_point(self.whitened, point, step, delta, curved=self.slow)
+        self.slow = bool(np.linalg.norm(trial.pull(delta)) > np.linalg.norm(pull) / 8)
+        gain, noise = point.loss(delta) - trial.loss(delta), 1e-13 * trial.loss(delta)
+        # Where rounding hides the gain, the slope still shows whether the step overshot.
+        if gain > noise or (gain >= -noise and step @ (trial.pull(delta) + pull / 2) >= 0):
+            self.damping = max(self.damping / 4, _LEAST_DAMPING)
+            return trial
+        self.slow = True
+        if not point.fresh or delta != point.delta:
+            return next_point(self.whitened, point, 0 * step, delta, curved=True)
+        if self.damping == 1:
+            return trial
+        self.damping = min(self.damping * 8, 1.0)
+        return point

@@ -1,0 +1,151 @@
+"""One pass of a Huber fit: the loss, its derivatives and the exact median of |r|."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.design.quantiles import QuantileSearch, Sketch
+from leastwise.estimators.robust.blocks import RowBlock
+from leastwise.estimators.robust.definite import solver
+from leastwise.estimators.robust.whitened_rows import WhitenedRows
+from leastwise.passes.merging import in_tree
+
+_EASILY_SORTED = 2**15
+# Four standard errors of the median that a glance finds.
+_GLANCE_ERROR = 0.05
+
+Window = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Point:
+    """What one pass finds at some effects, with the rows sorted into inliers and outliers."""
+
+    effects: Floats
+    delta: float
+    median: float
+    """Of |r|."""
+    inliers: int
+    outliers: int
+    squares: float
+    """The inliers' sum of r²."""
+    distances: float
+    """The outliers' sum of |r|."""
+    inner: Floats
+    """The inliers' sum of r z."""
+    outer: Floats
+    """The outliers' sum of sign(r) z."""
+    curvature: tuple[Floats, Floats]
+    """The inliers' sum of zz', and the outliers' sum of zz' delta/|r|."""
+    fresh: bool = False
+    """Whether the curvature was summed here, and not guessed or handed down."""
+
+    def loss(self, delta: float) -> float:
+        """Exact if no row changes side between this point's delta and the other."""
+        return self.squares + delta * (2 * self.distances - delta * self.outliers)
+
+    def pull(self, delta: float) -> Floats:
+        """Return half the loss's downhill gradient."""
+        return self.inner + delta * self.outer
+
+    def step(self, delta: float, damping: float) -> Floats:
+        """Damping 0 gives Newton's step; 1 gives reweighted least squares', which cannot fail."""
+        return solver(self.curvature[0] + damping * self.curvature[1])(self.pull(delta))
+
+
+def first_point(whitened: WhitenedRows, delta: float) -> Point:
+    """Survey the least-squares fit."""
+    guess, nothing = whitened.typical_residual, np.zeros((whitened.rank, whitened.rank))
+    window = _window(whitened, whitened.start, guess, _GLANCE_ERROR * guess)
+    point = _survey(whitened, whitened.start, delta, window, (nothing, nothing))
+    # In whitened coordinates, a random share of the rows has about that share of the identity.
+    return replace(point, curvature=(np.eye(whitened.rank) * point.inliers / whitened.n, nothing))
+
+
+def next_point(
+    whitened: WhitenedRows, last: Point, step: Floats, delta: float, curved: bool
+) -> Point:
+    """Survey the fit a step away. Unless it is `curved`, the last curvature is handed down."""
+    effects, median = last.effects + step, last.median
+    reach = 3 * float(np.linalg.norm(step)) / math.sqrt(whitened.n)
+    if reach > _GLANCE_ERROR * median and whitened.n > _EASILY_SORTED:
+        median = whitened.glance(effects)
+        reach = _GLANCE_ERROR * median
+    window = _window(whitened, effects, median, reach)
+    return _survey(whitened, effects, delta, window, None if curved else last.curvature)
+
+
+def rounding(whitened: WhitenedRows, effects: Floats) -> float:
+    """Return the size below which a weighted residual is only rounding."""
+    return whitened.rounding(effects) * math.sqrt(whitened.total_weight / whitened.n)
+
+
+def _window(whitened: WhitenedRows, effects: Floats, median: float, reach: float) -> Window:
+    """Return likely bounds on the median of |r|, with room for the rows on either side of it."""
+    if whitened.n <= _EASILY_SORTED:
+        return -math.inf, math.inf
+    reach += 200 * median / whitened.n + rounding(whitened, effects)
+    return median - reach, median + reach
+
+
+def _survey(
+    whitened: WhitenedRows,
+    effects: Floats,
+    delta: float,
+    window: Window,
+    known: tuple[Floats, Floats] | None,
+) -> Point:
+    sums, curvature, sketch = whitened.reduce(
+        partial(_sum_block, effects, delta, window, not known)
+    )
+    median = _median(whitened, effects, window, sketch)
+    return Point(effects, delta, median, **sums, curvature=known or curvature, fresh=not known)
+
+
+def _sum_block(
+    effects: Floats, delta: float, window: Window, curved: bool, block: RowBlock
+) -> tuple[Any, ...]:
+    sizes = np.empty(len(block))
+    sums = in_tree(_sum_run(effects, delta, run, sizes[rows]) for rows, run in block.runs())
+    curvature = None
+    if curved:
+        beyond = np.flatnonzero(sizes > delta)
+        curvature = block.gram(sizes <= delta), block.take(beyond).gram(delta / sizes[beyond])
+    return sums, curvature, Sketch.of(sizes, window)
+
+
+def _sum_run(effects: Floats, delta: float, run: RowBlock, sizes: Floats) -> dict[str, Any]:
+    """Also fill `sizes` with each |r|."""
+    residuals = run.residuals(effects)
+    beyond = np.abs(residuals, out=sizes) > delta
+    inner, signs = residuals * ~beyond, np.copysign(1.0 * beyond, residuals)
+    outliers = int(np.count_nonzero(beyond))
+    return {
+        "inliers": len(run) - outliers,
+        "outliers": outliers,
+        "squares": float(inner @ inner),
+        "distances": float(signs @ residuals),
+        "inner": run.total(inner),
+        "outer": run.total(signs),
+    }
+
+
+def _median(whitened: WhitenedRows, effects: Floats, window: Window, sketch: Sketch) -> float:
+    """Return the exact median of |r|, from a sketch of the window if that is enough."""
+    ranks, search = ((whitened.n - 1) // 2, whitened.n // 2), QuantileSearch((0.5,))
+    if sketch.below <= ranks[0] and ranks[1] < sketch.below + sketch.counts.sum():
+        search = replace(
+            search, windows=(window,), waiting=dict.fromkeys(ranks, 0), count=whitened.n
+        )
+        search = search.narrow((sketch,))
+    while not search.done:
+        search = search.narrow(whitened.reduce(partial(_sketch_sizes, search, effects)))
+    return search.quantiles()[0]
+
+
+def _sketch_sizes(search: QuantileSearch, effects: Floats, block: RowBlock) -> tuple[Sketch, ...]:
+    return search.summarise(np.abs(block.residuals(effects)))

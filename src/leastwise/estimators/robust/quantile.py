@@ -1,0 +1,127 @@
+"""Quantile regression, solved to an optimal vertex, with errors from two neighbouring fits."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.robust.blocks import RowBlock
+from leastwise.estimators.robust.estimate import Estimate
+from leastwise.estimators.robust.interior import approach
+from leastwise.estimators.robust.sampling import Sampling, local_programme
+from leastwise.estimators.robust.simplex import optimal_vertex
+from leastwise.estimators.robust.whitened_rows import WhitenedRows
+
+_MAX_PASSES = 50
+_LEAST_ROWS, _NEAR_ROWS_PER_COLUMN = 4000, 200
+# So many rows of each level are expected in the sample, on the quantile's thinner side.
+_TAIL_ROWS = 15
+
+
+def fit_quantile(whitened: WhitenedRows, quantile: float) -> Estimate:
+    """Minimise the sum of τ r over rows above the fit and (τ - 1) r over rows below it.
+
+    The covariance is Hendricks and Koenker's sandwich, quantreg's "nid": each row's density at
+    the quantile is inferred from how far apart two fits on either side of it pass.
+    """
+    effects = _minimise(whitened, quantile, whitened.start)
+    width = _bandwidth(quantile, whitened.n)
+    lower = _minimise(whitened, quantile - width, effects)
+    upper = _minimise(whitened, quantile + width, 2 * effects - lower)
+    spacing = float(np.linalg.norm(upper - lower)) / math.sqrt(whitened.total_weight)
+    touching = 1e-8 * spacing + 64 * whitened.rounding(effects)
+    task = partial(_sum_block, quantile, effects, upper - lower, touching, whitened.weighted)
+    objective, densities, scatter = whitened.reduce(task)
+
+    values, vectors = np.linalg.eigh(2 * width * densities)
+    seen = values > max(1e-12, 1e-15 * whitened.condition**2) * values.max(initial=0.0)
+    if not seen.any():
+        return Estimate(effects, {"objective": objective}, None)
+    bread = vectors[:, seen] / values[seen] @ vectors[:, seen].T
+    covariance = (
+        quantile * (1 - quantile) * (bread @ scatter if whitened.weighted else bread) @ bread
+    )
+    inestimable = None if seen.all() else vectors[:, ~seen]
+    return Estimate(effects, {"objective": objective}, covariance, inestimable)
+
+
+def _minimise(whitened: WhitenedRows, quantile: float, effects: Floats) -> Floats:
+    """Solve local programmes, each about the last one's solution, until one proves exact."""
+    if not whitened.rank:
+        return effects
+    sampling, last = _sampling(whitened, quantile), math.inf
+    for _ in range(_MAX_PASSES):
+        programme, radius = local_programme(whitened, sampling, effects)
+        step = approach(programme, quantile)
+        if step is None:
+            # The sampled kinks cannot stop the whole table's slope, but they do stop their own.
+            tilt = programme.block.total(np.full(len(programme.block), quantile))
+            step, radius = approach(replace(programme, tilt=tilt), quantile), -math.inf
+        if step is None:
+            step = np.zeros(whitened.rank)
+        radius += whitened.rounding(effects) * math.sqrt(whitened.total_weight)
+        if np.linalg.norm(step) < radius and (vertex := optimal_vertex(programme, step)):
+            step, rows = vertex
+            # From a start that outliers have dragged far away, residuals lose their digits.
+            sharp = whitened.rounding(effects) < 16 * whitened.rounding(effects + step)
+            if np.linalg.norm(step) < radius and sharp:
+                return _through(programme.block.take(rows))
+        effects, size = effects + step, float(np.linalg.norm(step))
+        if radius < 0 or size > last / 2:
+            sampling = replace(
+                sampling, near_rows=2 * sampling.near_rows, per_column=2 * sampling.per_column
+            )
+        last = size
+    raise LeastwiseError(
+        f"the fit of quantile {quantile:g} did not converge in {_MAX_PASSES} passes. Look for "
+        "weights or values that dwarf all the others."
+    )
+
+
+def _sampling(whitened: WhitenedRows, quantile: float) -> Sampling:
+    residual = whitened.typical_residual * whitened.n / whitened.total_weight
+    # Far below the scatter, so that it only orders tied rows, and yet well above rounding.
+    jitter = max(1e-9 * min(residual, whitened.typical_response), 2e-13 * whitened.typical_response)
+    near_rows = max(_LEAST_ROWS, _NEAR_ROWS_PER_COLUMN * whitened.rank)
+    return Sampling(quantile, jitter, near_rows, _TAIL_ROWS / min(quantile, 1 - quantile))
+
+
+def _through(rows: RowBlock) -> Floats:
+    """Return the fit that passes through these rows as they are, without their jitter."""
+    rows = rows.scaled(1 / rows.lengths)
+    inverse = np.linalg.inv(rows.coordinates())
+    effects = inverse @ rows.response
+    return np.asarray(effects + inverse @ rows.residuals(effects))
+
+
+def _bandwidth(quantile: float, n: int) -> float:
+    """Return Hall and Sheather's bandwidth for 95% intervals, halved until it fits."""
+    normal = NormalDist()
+    point = normal.inv_cdf(quantile)
+    shape = 1.5 * normal.pdf(point) ** 2 / (2 * point**2 + 1)
+    width = math.cbrt(normal.inv_cdf(0.975) ** 2 * shape / n)
+    while width >= min(quantile, 1 - quantile):
+        width /= 2
+    return width
+
+
+def _sum_block(
+    quantile: float,
+    effects: Floats,
+    spread: Floats,
+    touching: float,
+    weighted: bool,
+    block: RowBlock,
+) -> tuple[Any, ...]:
+    """Return the loss, and the sums of zz'/spacing and zz'. The last is I without weights."""
+    residuals, spacings = block.residuals(effects), block.times(spread)
+    # Where the two fits touch or cross, they say nothing of the density.
+    apart = spacings > touching * block.multipliers
+    densities = block.gram(np.divide(1.0, spacings, out=np.zeros(len(block)), where=apart))
+    scatter = block.gram(np.ones(len(block))) if weighted else None
+    return float(residuals @ (quantile - (residuals < 0))), densities, scatter

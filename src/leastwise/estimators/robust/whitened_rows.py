@@ -1,0 +1,131 @@
+"""Repeated passes over a model's rows, in the coordinates of its least-squares fit."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.design.recipe import Recipe
+from leastwise.design.rows import Rows
+from leastwise.estimators.robust.blocks import RowBlock
+from leastwise.moments import double_double as dd
+from leastwise.moments.columns import Combinations
+from leastwise.moments.sums import Moments
+from leastwise.passes.merging import in_tree
+from leastwise.passes.scan import Scan
+from leastwise.passes.threads import map_in_order
+from leastwise.solvers.least_squares import Solution
+
+# Whitening a sum of raw cross-products loses the square of the condition number.
+_MAX_CONDITION = 3e4
+# A table keeps its blocks between passes up to this many cells: in memory, and streamed.
+_KEPT_CELLS, _KEPT_STREAMED_CELLS = 2**26, 2**18
+_GLANCE_ROWS = 2**13
+_RESOLUTION = 2.0**-48
+
+
+@dataclass(frozen=True)
+class _Builder:
+    """The part of a walk that a cluster's workers are sent."""
+
+    recipe: Recipe
+    basis: Floats
+    whitening: Combinations | None
+    """For columns so nearly collinear that each row must be whitened, precisely, before use."""
+    power: float
+    first_serial: int
+
+    def __call__(self, rows: Rows) -> RowBlock:
+        columns = self.recipe.columns(rows, self.whitening is not None and self.whitening.precise)
+        if self.whitening is None:
+            dense, groups = np.empty((len(columns.dense) + 1, len(rows))), columns.groups
+            dense[0] = 1.0
+            for column, shift, out in zip(columns.dense, columns.shift, dense[1:], strict=True):
+                np.subtract(dd.rounded(column), shift, out=out)
+        else:
+            dense, groups = columns.times(self.whitening), ()
+        shape, start = (len(groups), len(rows)), len(dense)
+        cells, values = np.empty(shape, np.intp), np.empty(shape)
+        for index, group in enumerate(groups):
+            cells[index] = group.codes + start
+            values[index] = 1.0 if group.values is None else dd.rounded(group.values)
+            start += group.cells
+        serials = rows.positions + self.first_serial
+        block = RowBlock(dense, cells, values, np.ones(len(rows)), serials, self.basis)
+        return block if rows.weights is None else block.scaled(rows.weights**self.power)
+
+    def apply(self, function: Callable[[RowBlock], Any], rows: Rows) -> Any:
+        return function(self(rows))
+
+
+class WhitenedRows:
+    """A table's rows, each times its weight to some `power`.
+
+    A fit is a vector of effects: its coefficients are the least-squares whitener times those.
+    """
+
+    def __init__(
+        self, scan: Scan, moments: Moments, solution: Solution, power: float, seed: int | None
+    ) -> None:
+        """With a `seed`, each row has random draws of its own."""
+        self.n, self.rank, self.start = solution.n, solution.rank, solution.effects
+        self.total_weight = float(dd.rounded(moments.dense)[0, 0])
+        self.weighted = scan.row_filter.weights is not None
+        self._scan, self._placed = scan, seed is not None
+
+        response = np.eye(len(solution.residual))[:, -1:]
+        raw = scan.recipe.layout.coding.on_raw(dd.joined(solution.whitener, response))
+        basis, whitening = np.ascontiguousarray(dd.rounded(raw)[:, :-1]), None
+        self._norms, self._width = np.sqrt(moments.squares()), len(moments.dense)
+        self.condition = max(1.0, float(np.linalg.norm(basis * self._norms[:, None])))
+        if self.condition > _MAX_CONDITION:
+            basis, whitening = np.eye(self.rank + 1, self.rank), Combinations(raw, moments.scale())
+            self._norms, self._width, self.condition = np.ones(len(basis)), len(basis), 1.0
+        first_serial = int(np.random.default_rng(seed).integers(2**62)) if self._placed else 0
+        self._builder = _Builder(scan.recipe, basis, whitening, power, first_serial)
+
+        cells = self.n * (self._width + 2 * len(moments.crossed))
+        room = _KEPT_STREAMED_CELLS if scan.table.held is None else _KEPT_CELLS
+        keep = scan.runner.executor is None and cells <= room
+        self._kept = list(scan.stream(self._builder, self._width)) if keep else None
+
+        self._stride = self.n // _GLANCE_ROWS + 1
+        task = partial(_first_sizes, self.start, scan.recipe.shift[-1], self._stride)
+        residuals, *responses = map(np.concatenate, self.reduce(task))
+        self.typical_residual = float(np.median(residuals))
+        """Of least squares, times the rows' multipliers."""
+        self.typical_response = min((float(np.median(y)) for y in responses if len(y)), default=1.0)
+        """Never zero, and moved neither by an offset nor by outliers."""
+
+    def reduce(self, function: Callable[[RowBlock], Any]) -> Any:
+        """Make one pass, merging a function's results. It must not hold on to this walk."""
+        if self._kept is not None:
+            return in_tree(map_in_order(function, self._kept))
+        return self._scan.reduce(partial(self._builder.apply, function), self._width, self._placed)
+
+    def glance(self, effects: Floats) -> float:
+        """Make a pass over a few thousand rows, for the median size of their residuals."""
+        sizes = self.reduce(partial(_residual_sizes, effects, self._stride))
+        return float(np.median(np.concatenate(sizes)))
+
+    def rounding(self, effects: Floats) -> float:
+        """Return the size below which an unweighted residual of this fit is only rounding."""
+        terms = np.abs(self._builder.basis @ effects) @ self._norms / math.sqrt(self.total_weight)
+        return _RESOLUTION * (float(terms) + self.typical_response)
+
+
+def _residual_sizes(effects: Floats, stride: int, block: RowBlock) -> list[Floats]:
+    return [np.abs(block.take(np.arange(0, len(block), stride)).residuals(effects))]
+
+
+def _first_sizes(
+    effects: Floats, shift: float, stride: int, block: RowBlock
+) -> tuple[list[Floats], ...]:
+    """Return sizes of residuals, and of nonzero responses with and without their shift."""
+    shifted = block.response / block.multipliers
+    responses = ([np.abs(y[y != 0][::stride])] for y in (shifted, shifted + shift))
+    return _residual_sizes(effects, stride, block), *responses

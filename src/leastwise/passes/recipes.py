@@ -1,0 +1,164 @@
+"""Learn a recipe from the rows: levels, centres, knots and shifts."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from leastwise.design.evaluate import Evaluator
+from leastwise.design.learners import Learner, LevelLearner, is_ready, learners_for
+from leastwise.design.levels import UnseenLevel
+from leastwise.design.recipe import Recipe
+from leastwise.design.request import Request
+from leastwise.design.rows import RowFilter, Rows
+from leastwise.errors import LeastwiseError, listed
+from leastwise.formula.syntax import Node
+from leastwise.passes.runner import Runner
+from leastwise.passes.scan import Scan
+from leastwise.tables.source import Batch, Kind, Table
+
+T = TypeVar("T")
+States = dict[Node, Any]
+_SAMPLE_ROWS = 63
+
+
+def with_scan(request: Request, table: Table, runner: Runner, job: Callable[[Scan], T]) -> T:
+    return with_scans([request], table, runner, lambda scans: job(scans[0]))
+
+
+def with_scans(
+    requests: Sequence[Request], table: Table, runner: Runner, job: Callable[[list[Scan]], T]
+) -> T:
+    """Learn a recipe for each request, in shared passes, and run a job with them.
+
+    A file's first batch usually shows every level. Trusting it saves a pass, and if a new level
+    does turn up, the job starts again with the levels of all the rows.
+    """
+    samples = _samples([request.row_filter for request in requests], table)
+    if table.held is None:
+        guesses = [
+            _levels_from_head(r, table, s.batch) for r, s in zip(requests, samples, strict=True)
+        ]
+        if all(guesses):
+            with suppress(UnseenLevel):
+                return job(_scans(requests, table, runner, samples, guesses))
+    return job(_scans(requests, table, runner, samples, _learn(requests, table, runner)))
+
+
+def _scans(
+    requests: Sequence[Request],
+    table: Table,
+    runner: Runner,
+    samples: Sequence[Rows],
+    learnt: Sequence[States],
+) -> list[Scan]:
+    columns = samples[0].batch.frame.get_columns()
+    single = frozenset(column.name for column in columns if isinstance(column.dtype, pl.Float32))
+    scans = []
+    for request, sample, states in zip(requests, samples, learnt, strict=True):
+        kinds = {name: table.kinds[name] for name in request.wanted}
+        recipe = Recipe.unshifted(request.formula, kinds, states, single)
+        recipe = replace(recipe, conventions=dict(table.conventions))
+        if request.formula.intercept:
+            recipe = recipe.shifted_by(sample)
+        scans.append(Scan(table, recipe, request.row_filter, runner))
+    return scans
+
+
+def _learn(requests: Sequence[Request], table: Table, runner: Runner) -> list[States]:
+    plans = [learners_for(request.formula, table.kinds, request.swept) for request in requests]
+    while any(learners for _, learners in plans):
+        lessons = [
+            (
+                request.row_filter,
+                dict(states),
+                [v for k, v in learners.items() if is_ready(k, learners)],
+            )
+            for request, (states, learners) in zip(requests, plans, strict=True)
+        ]
+        summaries = runner.reduce(table, partial(_summarise, table.kinds, lessons))
+        for (states, learners), (*_, ready), found in zip(plans, lessons, summaries, strict=True):
+            for learner, summary in zip(ready, found, strict=True):
+                learnt = learners.pop(learner.node).advance(summary)
+                if isinstance(learnt, Learner):
+                    learners[learner.node] = learnt
+                else:
+                    states[learner.node] = learnt
+    return [states for states, _ in plans]
+
+
+def _summarise(
+    kinds: Mapping[str, Kind],
+    lessons: Sequence[tuple[RowFilter, States, list[Learner]]],
+    batch: Batch,
+) -> tuple[Any, ...]:
+    summaries = []
+    for row_filter, states, learners in lessons:
+        evaluator = Evaluator(row_filter(batch), kinds, states, precise=False)
+        summaries.append(
+            tuple(one.summarise(evaluator) if evaluator.rows else None for one in learners)
+        )
+    return tuple(summaries)
+
+
+def _samples(row_filters: Sequence[RowFilter], table: Table) -> list[Rows]:
+    """For each screen, find a few usable rows, spread over the first batch that has any."""
+    found: dict[RowFilter, Rows] = {}
+    gaps: Counter[str] = Counter()
+    total = 0
+    for batch in table.batches():
+        for row_filter in set(row_filters) - set(found):
+            if sample := _sample(row_filter, batch):
+                found[row_filter] = sample
+        if found.keys() == set(row_filters):
+            return [found[row_filter] for row_filter in row_filters]
+        total += batch.frame.height
+        gaps.update({name: RowFilter((name,))(batch).incomplete for name in batch.frame.columns})
+    if not total:
+        raise LeastwiseError("the data have no rows.")
+    causes = [f"{name!r} is missing in {count:,}" for name, count in (+gaps).most_common()]
+    raise LeastwiseError(
+        f"none of the {total:,} rows can be used: {listed(causes or ['every weight is 0'], 4)}."
+    )
+
+
+def _sample(row_filter: RowFilter, batch: Batch) -> Rows:
+    rows = row_filter(
+        batch, unchecked=set(row_filter.required) if batch.frame.height > 4096 else ()
+    )
+    if rows.unchecked:
+        # Looking for NaN in the sample alone saves reading the whole batch.
+        rows = rows.thinned(_SAMPLE_ROWS)
+        types = batch.frame.schema
+        numeric = (name for name in row_filter.required if types[name].is_float())
+        if rows and all(np.isfinite(rows.numbers(name)).all() for name in numeric):
+            return rows
+        rows = row_filter(batch)
+    return rows.thinned(_SAMPLE_ROWS)
+
+
+def _levels_from_head(request: Request, table: Table, head: Batch) -> States:
+    """Return every factor's levels if both halves of the first batch agree on them."""
+    guess, learners = learners_for(request.formula, table.kinds, request.swept)
+    # Any other state needs a pass anyway, and that pass finds the levels too.
+    if not learners or not all(isinstance(one, LevelLearner) for one in learners.values()):
+        return {}
+    halves = [
+        Evaluator(Rows(head, half), table.kinds, {}, precise=False)
+        for half in np.array_split(request.row_filter(head).positions - head.start, 2)
+    ]
+    for node, learner in learners.items():
+        assert isinstance(learner, LevelLearner)
+        early, late = map(learner.summarise, halves)
+        if early.values != late.values:
+            return {}
+        try:
+            guess[node] = learner.advance(early + late)
+        except LeastwiseError:
+            return {}  # a stated base, or a second level, may yet come
+    return guess

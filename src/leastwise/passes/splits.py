@@ -1,0 +1,102 @@
+"""Parts of a table, chosen as it is read, so that no file is copied."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Indices, Mask
+from leastwise.design.levels import as_labels
+from leastwise.errors import LeastwiseError, counted, is_number, whole_number
+from leastwise.passes.folds import Stream
+from leastwise.tables.filtered import Filtered
+from leastwise.tables.source import Batch, Kind, Source, Table
+
+_PAGE_ROWS = 2**16
+
+
+class Part(Source):
+    """Some rows of a table, usable wherever `data` is."""
+
+    def __init__(self, whole: Source, choose: Callable[[Batch], Mask], rows: int) -> None:
+        self._whole, self._choose, self._rows = whole, choose, rows
+        self.name, self.paths = f"a part of {whole.name}", whole.paths
+        self.columns, self.index_columns = whole.columns, whole.index_columns
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def __repr__(self) -> str:
+        return f"<{counted(self._rows, 'row')} of {self._whole.name}>"
+
+    def read(self, wanted: Mapping[str, Kind]) -> Table:
+        return Filtered(self._whole.read(wanted), self._choose)
+
+    def collect(self) -> pl.DataFrame:
+        """Return the rows as a frame."""
+        batches = self.read(dict.fromkeys(self.columns, Kind.LABEL)).batches()
+        return pl.concat([batch.frame for batch in batches], how="vertical_relaxed")
+
+
+@dataclass(frozen=True)
+class _Lottery:
+    """Deals each page of items to the parts in their exact proportions, in a random order."""
+
+    edges: tuple[float, ...]
+    items: int
+    seed: int
+
+    def draw(self, start: int, stop: int) -> Indices:
+        pages = []
+        for page in range(start // _PAGE_ROWS, stop // _PAGE_ROWS + 1):
+            size = max(1, min(_PAGE_ROWS, self.items - page * _PAGE_ROWS))
+            order = np.random.default_rng([self.seed, Stream.SPLIT, page]).permutation(size)
+            pages.append(np.searchsorted(self.edges, (order + 0.5) / size))
+        drawn = np.concatenate(pages)[start % _PAGE_ROWS :][: stop - start]
+        if len(drawn) < stop - start:
+            raise LeastwiseError("the data have changed since they were split. Split them again.")
+        return drawn
+
+
+def split(source: Source, shares: Any, seed: int, groups: str | None) -> tuple[Part, ...]:
+    whole_number("seed", seed, 0)
+    if not isinstance(groups, str | None):
+        raise LeastwiseError("groups takes the name of a column; add the values as one.")
+    valid = isinstance(shares, Sequence | np.ndarray) and len(shares) in (2, 3)
+    if not (valid and all(is_number(s) and s > 0 for s in shares) and abs(sum(shares) - 1) < 1e-9):
+        raise LeastwiseError(
+            f"give two or three positive shares that add up to 1, as (0.8, 0.2); got {shares!r}."
+        )
+    edges = tuple(accumulate(shares[:-1]))
+    if groups is None:
+        rows = source.read({source.columns[0]: Kind.VERBATIM}).count()
+        draw: Callable[[int, int], Any] = _Lottery(edges, rows, seed).draw
+    else:
+        by_row = _by_group(source.read({groups: Kind.LABEL}), edges, seed)
+        rows, draw = len(by_row), lambda start, stop: by_row[start:stop]
+    sizes = np.zeros(len(shares), np.intp)
+    for start in range(0, rows, _PAGE_ROWS):
+        sizes += np.bincount(draw(start, min(start + _PAGE_ROWS, rows)), minlength=len(shares))
+    if not sizes.all():
+        raise LeastwiseError(
+            f"there are too few {'rows' if groups is None else 'groups'} for the share "
+            f"{shares[int(sizes.argmin())]:g} to get one. Give it more."
+        )
+    return tuple(Part(source, partial(_in_part, draw, i), int(n)) for i, n in enumerate(sizes))
+
+
+def _by_group(table: Table, edges: tuple[float, ...], seed: int) -> Any:
+    """Return each row's part, in a byte. Rows with no label count as one group."""
+    seen = [as_labels(batch.frame.to_series()).unique() for batch in table.batches()]
+    labels = pl.concat(seen).unique().sort() if seen else pl.Series()
+    parts = _Lottery(edges, len(labels), seed).draw(0, len(labels)).astype(np.int8)
+    found = (labels.search_sorted(as_labels(b.frame.to_series()), "left") for b in table.batches())
+    return np.concatenate([parts[:0], *(parts[index.to_numpy()] for index in found)])
+
+
+def _in_part(draw: Callable[[int, int], Any], part: int, batch: Batch) -> Mask:
+    return np.asarray(np.equal(draw(batch.start, batch.start + batch.frame.height), part))

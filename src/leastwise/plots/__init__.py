@@ -1,0 +1,1 @@
+"""Values as Matplotlib figures."""

@@ -1,0 +1,1 @@
+"""The page: what it computes, says and shows."""
