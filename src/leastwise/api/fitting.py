@@ -158,6 +158,8 @@ def compare(*fits: Fit, data: Any = None) -> pl.DataFrame:
 
 
 def _fit(text: str, scan: Scan, options: Options, source: Source) -> Fit:
+    if scan.recipe.formula.absorbed:
+        raise LeastwiseError("'|' is not supported; add a group as + C(g).")
     if options.penalty is not None:
         from leastwise.validation.tuning import fit_penalised
 

@@ -56,7 +56,8 @@ def bind(
     wanted = dict.fromkeys(weighting, Kind.NUMBER)
     for root in (formula.response, *formula.variables, *formula.offsets):
         _note_kinds(root, Kind.ANY, wanted)
-    wanted |= {name: Kind.LABEL for name in labels if name not in wanted}
+    absorbed = (name for factor in formula.absorbed for name in factor)
+    wanted |= {name: Kind.LABEL for name in (*absorbed, *labels) if name not in wanted}
     row_filter = RowFilter(tuple(wanted), weights)
     return Request(formula, wanted, row_filter, frozenset(others) - set(mentioned))
 

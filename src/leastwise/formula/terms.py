@@ -18,6 +18,7 @@ from leastwise.formula.syntax import (
     Prefix,
     fault,
     names_in,
+    quoted,
     spelled,
     unwrapped,
     walk,
@@ -39,6 +40,8 @@ class Formula:
     terms: tuple[Term, ...]
     intercept: bool
     offsets: tuple[Node, ...] = ()
+    absorbed: tuple[tuple[str, ...], ...] = ()
+    """For each factor after `|`, the columns whose combinations are its levels."""
 
     @property
     def variables(self) -> list[Node]:
@@ -47,7 +50,8 @@ class Formula:
     @property
     def predictors(self) -> list[str]:
         """The columns that a prediction needs."""
-        return names_in(*self.variables, *self.offsets)
+        factors = (Name(name) for factor in self.absorbed for name in factor)
+        return names_in(*self.variables, *self.offsets, *factors)
 
     def only(self, terms: Sequence[int]) -> "Formula":
         return replace(self, terms=tuple(self.terms[index] for index in terms))
@@ -56,7 +60,8 @@ class Formula:
         parts = [] if self.intercept else ["0"]
         parts += [":".join(spelled(v, BINDING[":"] + 1) for v in term) for term in self.terms]
         parts += [f"offset({spelled(offset)})" for offset in self.offsets]
-        return f"{spelled(self.response)} ~ {' + '.join(parts) or '1'}"
+        factors = " + ".join(":".join(map(quoted, factor)) for factor in self.absorbed)
+        return f"{spelled(self.response)} ~ {' + '.join(parts) or '1'}{factors and ' | '}{factors}"
 
 
 def expand(text: str, response: Node | None, right: Node, others: Sequence[str]) -> Formula:
@@ -64,7 +69,11 @@ def expand(text: str, response: Node | None, right: Node, others: Sequence[str])
     if response is None or not names_in(response):
         raise fault(text, 0, "the formula needs a response column before '~', as in y ~ x.")
     functions.check(text, response)
-    algebra = _Algebra(text, others)
+    right, absorbed = _without_absorbed(text, right)
+    taken = {name for factor in absorbed for name in factor}
+    if taken.intersection(names_in(response)):
+        raise fault(text, right.at, "the response cannot also be absorbed.")
+    algebra = _Algebra(text, [name for name in others if name not in taken])
     terms = sorted(algebra.terms(right), key=len)
     variables = list(algebra.variables)
     if (own := algebra.variables.get(response)) is not None and frozenset([own]) in terms:
@@ -72,7 +81,27 @@ def expand(text: str, response: Node | None, right: Node, others: Sequence[str])
     if not terms and not algebra.intercept:
         raise fault(text, right.at, "the model has no terms; y ~ 1 fits a mean.")
     ordered = tuple(tuple(variables[index] for index in sorted(term)) for term in terms)
-    return Formula(response, ordered, algebra.intercept, tuple(algebra.offsets))
+    return Formula(response, ordered, algebra.intercept, tuple(algebra.offsets), absorbed)
+
+
+def _without_absorbed(text: str, right: Node) -> tuple[Node, tuple[tuple[str, ...], ...]]:
+    """Divide `x | firm + firm:year` into its terms and its absorbed factors."""
+    if not (isinstance(right, Chain) and right.rest[0][0] == "|"):
+        return right, ()
+    if len(right.rest) > 1:
+        raise fault(text, right.rest[1][1].at, "one '|' is enough: y ~ x | firm + year.")
+    factors, algebra = right.rest[0][1], _Algebra(text, ())
+    terms, names = algebra.terms(factors), []
+    for node in algebra.variables:
+        plain = isinstance(node, Call) and node.function in ("C", "factor") and not node.keywords
+        column = node.arguments[0] if plain and isinstance(node, Call) else node
+        if not isinstance(column, Name):
+            raise fault(text, node.at, "only columns can be absorbed, as | firm + firm:year.")
+        names.append(column.name)
+    if not terms or algebra.offsets or not algebra.intercept:
+        raise fault(text, factors.at, "after '|', name the factors to absorb: | firm + year.")
+    found = (tuple(dict.fromkeys(names[index] for index in sorted(term))) for term in terms)
+    return right.first, tuple(dict.fromkeys(found))
 
 
 def margins(terms: Sequence[Term]) -> list[frozenset[int]]:
@@ -146,7 +175,7 @@ class _Algebra:
             case Chain(rest=(("*" | "/" | ":", _), *_)):
                 return self.product(node)
             case Chain(rest=(("|", _), *_)):
-                raise fault(self.text, node.at, "'|' is not supported; add a group as + C(g).")
+                raise fault(self.text, node.at, "absorb factors at the end: y ~ x | g.")
             case Chain(rest=((operator, other),)) if operator in COMPARISONS and any(
                 isinstance(side, Chain) for side in (node.first, other)
             ):
