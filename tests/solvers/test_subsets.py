@@ -9,11 +9,12 @@ import polars as pl
 import pytest
 
 from leastwise.errors import LeastwiseError
-from leastwise.solvers import subset_exhaustive, subset_search
 from leastwise.solvers.subsets import (
     METHODS,
     Problem,
     Subset,
+    exhaustive,
+    methods,
     path_coefficients,
     search,
 )
@@ -210,7 +211,7 @@ def test_rivals_begin_with_the_winners_closest_neighbour():
 def test_slicing_changes_nothing_and_progress_rises_to_one(monkeypatch):
     problem, shares = problem_of(*correlated(60, 22)), []
     whole = search(problem, "exhaustive", bic)
-    monkeypatch.setattr(subset_exhaustive, "SLICE", 1)
+    monkeypatch.setattr(exhaustive, "SLICE", 1)
     assert search(problem, "exhaustive", bic, progress=shares.append) == whole
     assert len(shares) > 20
     assert all(0 <= earlier <= later + 1e-12 for earlier, later in pairwise(shares))
@@ -226,8 +227,8 @@ def test_a_time_limit_gives_the_best_so_far_unproven():
 
 
 def test_auto_beyond_its_budget_improves_on_greedy_search(monkeypatch):
-    monkeypatch.setattr(subset_search, "_AUTO_SLICES", 1)
-    monkeypatch.setattr(subset_search, "_SWAP_WORK", 2 * 10**7)
+    monkeypatch.setattr(methods, "_AUTO_SLICES", 1)
+    monkeypatch.setattr(methods, "_SWAP_WORK", 2 * 10**7)
     problem = problem_of(*correlated(50, 80))
     auto, forward = search(problem, "auto", bic), search(problem, "forward", bic)
     assert (auto.method, auto.proven) == ("swap", False)

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.arrays import Floats, Indices
-from leastwise.solvers.compiled import ZERO, dot, kernel, subroutine, subtract
+from leastwise.solvers.compiled import ZERO, kernel, subroutine
+from leastwise.solvers.vectors import dot, move_up, subtract
 
 # The optimality conditions must hold to this share of the terms that they are summed from.
 _TOLERANCE = 1e-14
@@ -160,14 +161,9 @@ def _remove(state: State, size: int, first: int) -> None:
     """Make the column of row `first` inactive, and restore the triangle by Givens rotations."""
     estimates, signs, _, active, lower = state
     estimates[active[first]] = signs[active[first]] = 0.0
+    rotations = np.empty((size, 2))
     for row in range(first, size - 1):
         active[row] = active[row + 1]
         for i in range(row + 2):
             lower[row, i] = lower[row + 1, i]
-    for i in range(first, size - 1):
-        norm = math.sqrt(lower[i, i] ** 2 + lower[i, i + 1] ** 2)
-        cosine, sine = lower[i, i] / norm, lower[i, i + 1] / norm
-        for row in range(i, size - 1):
-            left, right = lower[row, i], lower[row, i + 1]
-            lower[row, i] = cosine * left + sine * right
-            lower[row, i + 1] = cosine * right - sine * left
+        move_up(lower[row], rotations, first, row)

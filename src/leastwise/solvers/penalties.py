@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 
 from leastwise.arrays import Floats, Indices
 from leastwise.errors import LeastwiseError
+from leastwise.solvers import active_set
 
 # A path starts and ends about this near to no fit and to least squares.
 _NEAR = 1e-3
@@ -194,8 +195,6 @@ def _graded_spectrum(factor: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def _sparse_path(scaled: _Scaled, strengths: Floats) -> Floats:
-    from leastwise.solvers import active_set
-
     gram, correlations, weights = scaled.gram, scaled.correlations, scaled.weights
     # Each point starts from the last, so a first strength that is small is approached by stages.
     stages = np.abs(correlations / weights).max() / scaled.l1 * 0.5 ** np.arange(1, 20)

@@ -6,23 +6,23 @@ from itertools import accumulate
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
-from leastwise.solvers.subset_model import Model
-from leastwise.solvers.subset_records import Records
-from leastwise.solvers.subset_tree import Rules, Stack, explore
+from leastwise.solvers.subsets.fit import SubsetFit
+from leastwise.solvers.subsets.records import Records
+from leastwise.solvers.subsets.tree import Rules, Stack, explore
 
 # Work between returns to Python, where Ctrl-C and the clock are noticed: some 20 ms.
 SLICE = 25_000_000
 _MOST_BYTES = 2**31
 
 
-def fits_in_memory(full: Model) -> bool:
+def fits_in_memory(full: SubsetFit) -> bool:
     """Say whether there is room for a factor at every depth of the tree."""
     return 8 * len(full.members) * full.size * len(full.columns) <= _MOST_BYTES
 
 
-def exhaust(full: Model, records: Records) -> Iterator[float]:
+def exhaust(full: SubsetFit, records: Records) -> Iterator[float]:
     """Find the best model of each size. Yield the share of the tree done after each slice."""
-    base = full.copy().move(full.layout.keep)
+    base = full.copy().move(full.terms.keep)
     rules = _rules(full, base.size, len(records.rss))
     stack = _root(rules, base)
     depth = explore(rules, stack, records, -1, SLICE)
@@ -31,18 +31,18 @@ def exhaust(full: Model, records: Records) -> Iterator[float]:
         depth = explore(rules, stack, records, depth, SLICE)
 
 
-def _rules(full: Model, kept_size: int, sizes: int) -> Rules:
-    layout = full.layout
-    needs = np.zeros((len(layout.keep), len(layout.keep)), np.bool_)
-    needs[layout.needs[:, 0], layout.needs[:, 1]] = True
-    widths = layout.starts[1:] - layout.starts[:-1]
-    free_widths = widths[~layout.keep].tolist()
+def _rules(full: SubsetFit, kept_size: int, sizes: int) -> Rules:
+    terms = full.terms
+    needs = np.zeros((len(terms.keep), len(terms.keep)), np.bool_)
+    needs[terms.needs[:, 0], terms.needs[:, 1]] = True
+    widths = terms.starts[1:] - terms.starts[:-1]
+    free_widths = widths[~terms.keep].tolist()
     return Rules(
-        starts=layout.starts,
+        starts=terms.starts,
         tolerance=_tolerance_in_any_order(full),
         needs=needs,
         simple=(widths == 1) & ~needs.any(axis=0),
-        keep=layout.keep,
+        keep=terms.keep,
         possible=_possible_sizes(kept_size, free_widths, full.size, sizes),
         rank=full.size,
         floor=full.rss,
@@ -59,12 +59,12 @@ def _possible_sizes(kept_size: int, widths: list[int], rank: int, sizes: int) ->
     return np.array([bits >> size & 1 for size in range(sizes)], np.bool_)
 
 
-def _tolerance_in_any_order(full: Model) -> Floats:
+def _tolerance_in_any_order(full: SubsetFit) -> Floats:
     """Widen the tolerances so that a dependence shows at whichever of its columns comes last.
 
     In duration = end - start, the small column inherits the rounding of the large ones.
     """
-    tolerance = full.layout.tolerance.copy()
+    tolerance = full.terms.tolerance.copy()
     if full.size and full.aliased_count():
         pivots = full.pivots[: full.size]
         aliased, coefficients, parts = full.dependences()
@@ -77,7 +77,7 @@ def _tolerance_in_any_order(full: Model) -> Floats:
     return tolerance
 
 
-def _root(rules: Rules, base: Model) -> Stack:
+def _root(rules: Rules, base: SubsetFit) -> Stack:
     """Return a stack that holds the terms that are not kept, each after those that it needs."""
     order = np.argsort(rules.needs.sum(axis=1), kind="stable")
     free = order[~rules.keep[order]]

@@ -2,17 +2,21 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from itertools import islice
 
 import numpy as np
 
 from leastwise.arrays import Mask
-from leastwise.errors import LeastwiseError, counted
-from leastwise.solvers import subset_greedy as greedy
-from leastwise.solvers.subset_exhaustive import exhaust, fits_in_memory
-from leastwise.solvers.subset_model import Model
-from leastwise.solvers.subset_records import PERFECT, no_records, record, tied
+from leastwise.errors import LeastwiseError, counted, one_of
+from leastwise.solvers.subsets import greedy
+from leastwise.solvers.subsets.exhaustive import exhaust, fits_in_memory
+from leastwise.solvers.subsets.fit import SubsetFit
+from leastwise.solvers.subsets.problem import Problem, Search, Subset
+from leastwise.solvers.subsets.records import PERFECT, Records, record, tied
+
+METHODS = ("auto", "exhaustive", "forward", "backward", "stepwise")
+_MOST_RIVALS = 20
 
 # Budgets count work, not seconds, so that every run gives the same answer.
 _AUTO_SLICES = 100
@@ -26,19 +30,43 @@ _MOST_SMALL_MODELS = 10**7
 _MOST_BACKWARD_COLUMNS = 1000
 
 
-class Searcher:
+def search(
+    problem: Problem,
+    method: str,
+    criterion: greedy.Criterion,
+    *,
+    time_limit: float | None = None,
+    progress: Callable[[float], None] | None = None,
+    rivals: bool = False,
+) -> Search:
+    """Minimise the RSS at each size, over the models that respect `needs` and `keep`.
+
+    `criterion(rss, size)`, lower being better, steers the stepwise and swap searches and picks the
+    model whose `rivals` are wanted. Ties go to earlier terms. After `time_limit` seconds the best
+    so far is returned. `progress` is called with a fraction that rises to 1.
+    """
+    one_of("method", method, METHODS)
+    methods = _Methods(SubsetFit(problem), problem.max_size, criterion, time_limit, progress)
+    method, proven = methods.run(method)
+    best = methods.best()
+    others = methods.rivals(best) if rivals else ()
+    methods.report(1.0)
+    return Search(best, others, method, proven)
+
+
+class _Methods:
     """One search. Its methods fill `records` and stop early at the time limit."""
 
     def __init__(
         self,
-        empty: Model,
+        empty: SubsetFit,
         max_size: int,
-        criterion: greedy.Score,
+        criterion: greedy.Criterion,
         time_limit: float | None,
         progress: Callable[[float], None] | None,
     ) -> None:
         self.empty, self.criterion, self.progress = empty, criterion, progress
-        self.base = empty.copy().move(empty.layout.keep)
+        self.base = empty.copy().move(empty.terms.keep)
         if self.base.size > max_size:
             raise LeastwiseError(
                 f"the kept terms have {counted(self.base.size, 'column')}, but these rows allow "
@@ -46,7 +74,8 @@ class Searcher:
             )
         self.max_size = min(max_size, *empty.duals.shape)
         self.deadline = math.inf if time_limit is None else time.monotonic() + time_limit
-        self.records = no_records(self.max_size, len(empty.members))
+        shape = self.max_size + 1, len(empty.members)
+        self.records = Records(np.full(shape[0], np.inf), np.zeros(shape, np.bool_))
         self._offer(self.base)
 
     def run(self, method: str) -> tuple[str, bool]:
@@ -71,22 +100,31 @@ class Searcher:
         """Return the criterion of a model."""
         return self.criterion(self.rss(share), int(size))
 
-    def holders(self) -> list[tuple[Mask, int, float]]:
-        """Return the terms, size and RSS of the best model of each size reached."""
-        shares = enumerate(self.records.rss.tolist())
-        return [
-            (self.records.members[size], size, self.rss(share))
-            for size, share in shares
-            if share < math.inf
-        ]
+    def best(self) -> tuple[Subset, ...]:
+        """Return the best model of each size reached."""
+        shares, members = self.records
+        sizes = np.flatnonzero(shares < math.inf).tolist()
+        return tuple(self._subset(members[size], size, shares[size]) for size in sizes)
 
-    def rivals(self) -> Iterator[tuple[Mask, int, float]]:
-        """Yield the terms, size and RSS of the neighbours of the criterion's winner."""
-        members, _, _ = min(self.holders(), key=lambda held: self.criterion(held[2], held[1]))
-        nearby = greedy.neighbours(self.empty.copy().move(members), self.max_size, breadth=5)
-        for model in islice(nearby, self._affordable(_RIVAL_WORK)):
-            if model.size <= self.max_size:
-                yield model.members, model.size, self.rss(model.rss)
+    def rivals(self, best: tuple[Subset, ...]) -> tuple[Subset, ...]:
+        """Return the best neighbours of the criterion's winner, apart from those in `best`."""
+
+        def judged(subset: Subset) -> float:
+            return self.criterion(subset.rss, subset.size)
+
+        winner = self.empty.copy().move(self.records.members[min(best, key=judged).size])
+        nearby = greedy.neighbours(winner, self.max_size, breadth=5)
+        found = {
+            (rival := self._subset(model.members, model.size, model.rss)).terms: rival
+            for model in islice(nearby, self._affordable(_RIVAL_WORK))
+            if model.size <= self.max_size
+        }
+        for subset in best:
+            found.pop(subset.terms, None)
+        return tuple(sorted(found.values(), key=judged)[:_MOST_RIVALS])
+
+    def _subset(self, members: Mask, size: int, share: float) -> Subset:
+        return Subset(tuple(members.nonzero()[0].tolist()), size, self.rss(share))
 
     def _backward(self) -> None:
         full = self._full()
@@ -127,15 +165,15 @@ class Searcher:
         self._swap(range(self.max_size + 1))
         return "swap", False
 
-    def _seed(self, full: Model | None, *, report: bool = False) -> None:
+    def _seed(self, full: SubsetFit | None, *, report: bool = False) -> None:
         self._follow(greedy.forward(self.base.copy(), self.max_size), report=report)
         if full and full.rss > PERFECT:
             self._follow(greedy.backward(full.copy()))
 
-    def _exhaust(self, full: Model, most_slices: float) -> bool:
+    def _exhaust(self, full: SubsetFit, most_slices: float) -> bool:
         """Search the tree, and say whether to its end."""
         for slices, share in enumerate(exhaust(full, self.records), start=1):
-            self._report(max(share, slices / most_slices))
+            self.report(max(share, slices / most_slices))
             if slices >= most_slices or self._late():
                 return False
         # The tree leaves the ties among models that fit as well as all terms do to be broken here.
@@ -161,18 +199,18 @@ class Searcher:
                 if allowance <= 0 or self._late():
                     return
 
-    def _follow(self, steps: Iterable[Model], *, report: bool = False) -> None:
+    def _follow(self, steps: Iterable[SubsetFit], *, report: bool = False) -> None:
         for count, model in enumerate(steps):
             self._offer(model)
             if report:
-                self._report(count / (len(model.members) + 1))
+                self.report(count / (len(model.members) + 1))
             if self._late():
                 return
 
-    def _full(self) -> Model:
+    def _full(self) -> SubsetFit:
         return self.empty.copy().move(np.ones_like(self.empty.members))
 
-    def _offer(self, model: Model) -> bool:
+    def _offer(self, model: SubsetFit) -> bool:
         return record(self.records, model.members, model.size, model.rss)
 
     def _affordable(self, work: int) -> int:
@@ -181,6 +219,6 @@ class Searcher:
     def _late(self) -> bool:
         return time.monotonic() >= self.deadline
 
-    def _report(self, share: float) -> None:
+    def report(self, share: float) -> None:
         if self.progress:
             self.progress(min(share, 1.0))

@@ -10,14 +10,14 @@ Factors are in echelon form: an aliased column takes no row. Inner loops count i
 which spares each index a test for being negative.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.arrays import Floats, Indices, Mask
 from leastwise.solvers.compiled import ZERO, kernel, subroutine
-from leastwise.solvers.subset_records import Records, record, tied
+from leastwise.solvers.subsets.records import Records, record, tied
+from leastwise.solvers.vectors import givens
 
 
 class Rules(NamedTuple):
@@ -254,12 +254,8 @@ def _arrange(
 @subroutine
 def _rotate(factor: Floats, level: int, row: int, column: int, width: int) -> None:
     """Zero an entry against the one above it, by a Givens rotation."""
-    upper, lower = factor[level, row - 1, column], factor[level, row, column]
-    norm = math.sqrt(upper * upper + lower * lower)
+    cosine, sine, norm = givens(factor[level, row - 1, column], factor[level, row, column])
     factor[level, row - 1, column], factor[level, row, column] = norm, 0.0
-    if norm == 0.0:  # Both squares underflowed.
-        return
-    cosine, sine = upper / norm, lower / norm
     for j in range(np.uintp(column + 1), np.uintp(width)):
         upper, lower = factor[level, row - 1, j], factor[level, row, j]
         factor[level, row - 1, j] = cosine * upper + sine * lower

@@ -3,10 +3,8 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from leastwise.arrays import Floats, Mask
-from leastwise.solvers.compiled import kernel
+from leastwise.solvers.compiled import kernel, subroutine
 
 # Below this share of the response's sum of squares, an RSS is rounding error: the fit is perfect.
 PERFECT = 1e-26
@@ -19,12 +17,7 @@ class Records(NamedTuple):
     members: Mask  # sizes by terms
 
 
-def no_records(max_size: int, terms: int) -> Records:
-    """Return records that any model will beat."""
-    return Records(np.full(max_size + 1, np.inf), np.zeros((max_size + 1, terms), np.bool_))
-
-
-@kernel
+@subroutine
 def tied(rss: float) -> float:
     """Return the largest RSS that only rounding may tell from this one."""
     return rss + 1e-11 * rss + 2 * math.sqrt(PERFECT * rss) + PERFECT

@@ -12,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.arrays import Floats, Indices, Mask
-from leastwise.solvers.compiled import ZERO, dot, kernel, subroutine, subtract
+from leastwise.solvers.compiled import ZERO, kernel, subroutine
+from leastwise.solvers.vectors import dot, move_up, rotate, subtract
 
 
-class Layout(NamedTuple):
+class Terms(NamedTuple):
     """How columns form terms, and what the terms ask of each other."""
 
     starts: Indices  # term t has the columns starts[t]:starts[t + 1]
@@ -27,19 +28,19 @@ class Layout(NamedTuple):
 
 @kernel
 def move(
-    layout: Layout, table: Floats, duals: Floats, pivots: Indices, rank: int, members: Mask
+    terms: Terms, table: Floats, duals: Floats, pivots: Indices, rank: int, members: Mask
 ) -> tuple[int, float]:
     """Make the model that of `members`, and return its rank and residual sum of squares."""
     placed = np.zeros(len(table), np.bool_)
     for row in range(rank - 1, -1, -1):
-        if members[layout.owners[pivots[row]]]:
+        if members[terms.owners[pivots[row]]]:
             placed[pivots[row]] = True
         else:
             _leave(table, duals, pivots, rank, row)
             rank -= 1
-    for column in range(len(layout.owners)):
-        if members[layout.owners[column]] and not placed[column]:
-            rank += _enter(table, duals, pivots, rank, column, layout.tolerance)
+    for column in range(len(terms.owners)):
+        if members[terms.owners[column]] and not placed[column]:
+            rank += _enter(table, duals, pivots, rank, column, terms.tolerance)
     return rank, dot(table[-1, rank:], table[-1, rank:])
 
 
@@ -100,67 +101,51 @@ def _reflect(table: Floats, rank: int, column: int, norm: float) -> None:
 @subroutine
 def _leave(table: Floats, duals: Floats, pivots: Indices, rank: int, first: int) -> None:
     """Remove the pivot of row `first`, and restore the triangle by Givens rotations."""
-    turns = np.empty((rank, 2))
+    rotations = np.empty((rank, 2))
     done = np.zeros(len(table), np.bool_)
     for row in range(first, rank - 1):
         pivots[row] = pivots[row + 1]
-        vector = table[pivots[row]]
-        _turn(vector, turns, first, row)
-        norm = math.sqrt(vector[row] ** 2 + vector[row + 1] ** 2)
-        turns[row, 0], turns[row, 1] = vector[row] / norm, vector[row + 1] / norm
-        vector[row], vector[row + 1] = norm, 0.0
+        move_up(table[pivots[row]], rotations, first, row)
     for row in range(rank - 1):
         done[pivots[row]] = True
-        _turn(duals[pivots[row]], turns, first, rank - 1)
+        rotate(duals[pivots[row]], rotations, first, rank - 1)
     for column in range(len(table)):
         if not done[column]:
-            _turn(table[column], turns, first, rank - 1)
-
-
-@subroutine
-def _turn(vector: Floats, turns: Floats, first: int, last: int) -> None:
-    """Apply a chain of rotations, each to one coordinate and the next."""
-    upper = vector[first]
-    for row in range(first, last):
-        cosine, sine, lower = turns[row, 0], turns[row, 1], vector[row + 1]
-        vector[row] = cosine * upper + sine * lower
-        upper = cosine * lower - sine * upper
-    vector[last] = upper
+            rotate(table[column], rotations, first, rank - 1)
 
 
 @kernel
-def additions(layout: Layout, table: Floats, rank: int, members: Mask) -> tuple[Floats, Indices]:
+def additions(terms: Terms, table: Floats, rank: int, members: Mask) -> tuple[Floats, Indices]:
     """Return the RSS with each term added, and the rank that it adds: 0 if it may not enter."""
     rss, added = np.empty(len(members)), np.zeros(len(members), np.intp)
     for term in range(len(members)):
         if not members[term]:
-            first, last = layout.starts[term], layout.starts[term + 1]
+            first, last = terms.starts[term], terms.starts[term + 1]
             residual = table[-1, rank:].copy()
-            added[term] = _project(table[first:last], rank, layout.tolerance[first:], residual)
+            added[term] = _project(table[first:last], rank, terms.tolerance[first:], residual)
             rss[term] = dot(residual, residual)
     # A needed term that adds no rank never enters by itself, so it must not bar the way.
     barring = added.copy()
-    for pair in range(len(layout.needs)):
-        if barring[layout.needs[pair, 1]]:
-            added[layout.needs[pair, 0]] = 0
+    for pair in range(len(terms.needs)):
+        if barring[terms.needs[pair, 1]]:
+            added[terms.needs[pair, 0]] = 0
     return rss, added
 
 
 @kernel
 def removals(
-    layout: Layout, table: Floats, duals: Floats, pivots: Indices, rank: int
+    terms: Terms, table: Floats, duals: Floats, pivots: Indices, rank: int
 ) -> tuple[Floats, Indices]:
     """Return the RSS and the rank lost with each term, if no aliased column takes its place."""
-    terms = len(layout.keep)
-    loss, lost = np.zeros(terms), np.zeros(terms, np.intp)
+    loss, lost = np.zeros(len(terms.keep)), np.zeros(len(terms.keep), np.intp)
     threshold = np.empty(len(duals))
     threshold[:] = np.inf
     for row in range(rank):
         threshold[pivots[row]] = 0.0
-        lost[layout.owners[pivots[row]]] += 1
-    for term in range(terms):
+        lost[terms.owners[pivots[row]]] += 1
+    for term in range(len(lost)):
         if lost[term]:
-            first, last = layout.starts[term], layout.starts[term + 1]
+            first, last = terms.starts[term], terms.starts[term + 1]
             fit = table[-1, :rank].copy()
             _project(duals[first:last], ZERO, threshold[first:], fit)
             subtract(fit, 1.0, table[-1])

@@ -5,21 +5,18 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from leastwise.arrays import Floats, Indices, Mask
-from leastwise.solvers import subset_updates as updates
-
-if TYPE_CHECKING:
-    from leastwise.solvers.subsets import Problem
+from leastwise.solvers.subsets import updates
+from leastwise.solvers.subsets.problem import Problem, Subset
 
 # What long chains of rotations may leave of a unit column that is aliased.
 ROUNDING = 1e-13
 
 
-class Model:
+class SubsetFit:
     """The fit of some of a problem's terms; at first, of none.
 
     The columns and the response are scaled to unit length, so that no choice depends on units
@@ -33,7 +30,7 @@ class Model:
             factor = np.asarray(np.linalg.qr(factor, mode="r"))
         self.lengths = np.sqrt(np.einsum("ij,ij->j", factor, factor))
         self.units = np.where(self.lengths > 0, self.lengths, 1.0)
-        self.layout = _layout(problem, problem.noise[self.columns] / self.units[:-1] + ROUNDING)
+        self.terms = _terms(problem, problem.noise[self.columns] / self.units[:-1] + ROUNDING)
         self.table = np.ascontiguousarray((factor / self.units).T)
         self.duals = np.zeros((len(self.columns), len(factor)))
         self.pivots = np.zeros(len(self.columns), np.intp)
@@ -41,31 +38,25 @@ class Model:
         self.size = 0
         self.rss = float(self.lengths[-1] > 0)
 
-    def copy(self) -> Model:
+    def copy(self) -> SubsetFit:
         """Return a model that moves independently of this one."""
         twin = copy.copy(self)
         twin.table, twin.duals = self.table.copy(), self.duals.copy()
         twin.pivots = self.pivots.copy()
         return twin
 
-    def move(self, members: Mask) -> Model:
+    def move(self, members: Mask) -> SubsetFit:
         """Become the fit of the given terms. Of collinear newcomers, the later is aliased."""
         self.members = members
         self.size, self.rss = updates.move(
-            self.layout, self.table, self.duals, self.pivots, self.size, members
+            self.terms, self.table, self.duals, self.pivots, self.size, members
         )
         return self
 
-    def fit(self, terms: Sequence[int]) -> Model:
-        """Become the fit of the numbered terms."""
-        members = np.zeros(len(self.members), np.bool_)
-        members[list(terms)] = True
-        return self.move(members)
-
-    def add(self, term: int) -> Model:
+    def add(self, term: int) -> SubsetFit:
         """Take in a term and those that it needs, unless that adds no rank."""
         before, size, aliased = self.members, self.size, self.aliased_count()
-        members, needs = before.copy(), self.layout.needs
+        members, needs = before.copy(), self.terms.needs
         members[term] = True
         if len(needs):
             members[needs[needs[:, 0] == term, 1]] = True
@@ -73,13 +64,13 @@ class Model:
             return self.move(before)
         return self.shed() if self.aliased_count() > aliased else self
 
-    def drop(self, term: int) -> Model:
+    def drop(self, term: int) -> SubsetFit:
         """Let a term go."""
         members = self.members.copy()
         members[term] = False
         return self.move(members)
 
-    def shed(self) -> Model:
+    def shed(self) -> SubsetFit:
         """Drop the terms that add no rank and that nothing needs, the latest first."""
         while self.aliased_count():
             terms, _, lost = self.removals()
@@ -90,14 +81,14 @@ class Model:
 
     def additions(self, max_size: int) -> tuple[Indices, Floats, Indices]:
         """Return the terms that may enter, the RSS with each, and the rank that each adds."""
-        rss, added = updates.additions(self.layout, self.table, self.size, self.members)
+        rss, added = updates.additions(self.terms, self.table, self.size, self.members)
         (terms,) = ((added > 0) & (added <= max_size - self.size)).nonzero()
         return terms, rss[terms], added[terms]
 
     def removals(self) -> tuple[Indices, Floats, Indices]:
         """Return the terms that may leave, the RSS without each, and the rank that each takes."""
-        loss, lost = updates.removals(self.layout, self.table, self.duals, self.pivots, self.size)
-        free, needs = self.members & ~self.layout.keep, self.layout.needs
+        loss, lost = updates.removals(self.terms, self.table, self.duals, self.pivots, self.size)
+        free, needs = self.members & ~self.terms.keep, self.terms.needs
         if len(needs):
             free[needs[self.members[needs[:, 0]], 1]] = False
         if self.aliased_count():
@@ -119,14 +110,14 @@ class Model:
 
     def aliased_count(self) -> int:
         """Return how many of the model's columns are aliased."""
-        return int(np.count_nonzero(self.members[self.layout.owners])) - self.size
+        return int(np.count_nonzero(self.members[self.terms.owners])) - self.size
 
     def dependences(self) -> tuple[Indices, Floats, Floats]:
         """Return the aliased columns, their |coefficients| on the pivots, and the pivots' parts.
 
         A pivot's part in an aliased column is the residual that the column has without it.
         """
-        pivots, inside = self.pivots[: self.size], self.members[self.layout.owners]
+        pivots, inside = self.pivots[: self.size], self.members[self.terms.owners]
         inside[pivots] = False
         (aliased,) = inside.nonzero()
         duals = self.duals[pivots, : self.size]
@@ -136,15 +127,30 @@ class Model:
     def _replaceable(self) -> set[int]:
         """Return the terms on whose leaving an aliased column of another term may come alive."""
         aliased, _, parts = self.dependences()
-        owners = self.layout.owners[self.pivots[: self.size]]
-        foreign = self.layout.owners[aliased, None] != owners
+        owners = self.terms.owners[self.pivots[: self.size]]
+        foreign = self.terms.owners[aliased, None] != owners
         return set(owners[((parts > ROUNDING) & foreign).any(axis=0)].tolist())
 
 
-def _layout(problem: Problem, tolerance: Floats) -> updates.Layout:
+def path_coefficients(problem: Problem, subsets: Sequence[Subset]) -> Floats:
+    """Return a row of estimates for each model, 0 where absent or aliased."""
+    empty = SubsetFit(problem)
+    model, columns = empty.copy(), np.array(empty.columns, np.intp)
+    estimates = np.zeros((len(subsets), len(problem.noise)))
+    for row, subset in zip(estimates, subsets, strict=True):
+        members = np.zeros_like(empty.members)
+        members[list(subset.terms)] = True
+        if model.move(members).aliased_count():
+            # Which column is aliased must not depend on the models that came before.
+            model = empty.copy().move(members)
+        row[columns] = model.coefficients()
+    return estimates
+
+
+def _terms(problem: Problem, tolerance: Floats) -> updates.Terms:
     widths = [len(term) for term in problem.terms]
     pairs = [(term, needed) for term, needs in enumerate(problem.needs) for needed in needs]
-    return updates.Layout(
+    return updates.Terms(
         starts=np.array([0, *accumulate(widths)], np.intp),
         owners=np.arange(len(widths)).repeat(np.array(widths, np.intp)),
         tolerance=tolerance,

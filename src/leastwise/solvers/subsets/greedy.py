@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from leastwise.arrays import Floats, Indices
-from leastwise.solvers.subset_model import Model
-from leastwise.solvers.subset_records import tied
+from leastwise.solvers.subsets.fit import SubsetFit
+from leastwise.solvers.subsets.records import tied
 
-Score = Callable[[float, int], float]
+Criterion = Callable[[float, int], float]
 
 
-def forward(model: Model, max_size: int) -> Iterator[Model]:
+def forward(model: SubsetFit, max_size: int) -> Iterator[SubsetFit]:
     """Add the term that lowers the RSS most per column, until none is left."""
     while True:
         terms, rss, added = model.additions(max_size)
@@ -20,7 +20,7 @@ def forward(model: Model, max_size: int) -> Iterator[Model]:
         yield model.add(terms[_first_least(rss + (model.rss - rss) * (1 - 1 / added))])
 
 
-def backward(model: Model) -> Iterator[Model]:
+def backward(model: SubsetFit) -> Iterator[SubsetFit]:
     """Drop the term that raises the RSS least per column, until none is left."""
     while True:
         yield model.shed()
@@ -31,7 +31,7 @@ def backward(model: Model) -> Iterator[Model]:
         model.drop(terms[::-1][_first_least(per_column[::-1])])
 
 
-def stepwise(model: Model, max_size: int, score: Score) -> Iterator[Model]:
+def stepwise(model: SubsetFit, max_size: int, score: Criterion) -> Iterator[SubsetFit]:
     """Make the addition or removal that lowers the score most, until none does."""
     seen = set()
     while True:
@@ -52,7 +52,7 @@ def stepwise(model: Model, max_size: int, score: Score) -> Iterator[Model]:
             return
 
 
-def neighbours(model: Model, max_size: int, breadth: int) -> Iterator[Model]:
+def neighbours(model: SubsetFit, max_size: int, breadth: int) -> Iterator[SubsetFit]:
     """Yield the models one addition, removal or swap away, the weakest terms leaving first.
 
     Of the terms that could enter at one place, only the `breadth` best of each width are tried.
@@ -65,7 +65,9 @@ def neighbours(model: Model, max_size: int, breadth: int) -> Iterator[Model]:
         yield from _extensions(smaller, max_size, breadth, barred=term)
 
 
-def _extensions(model: Model, max_size: int, breadth: int, barred: int = -1) -> Iterator[Model]:
+def _extensions(
+    model: SubsetFit, max_size: int, breadth: int, barred: int = -1
+) -> Iterator[SubsetFit]:
     terms, rss, added = model.additions(max_size)
     untried = terms != barred
     for _ in range(breadth):
