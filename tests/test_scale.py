@@ -3,16 +3,17 @@
 import io
 import os
 import signal
-import tracemalloc
+import threading
+import time
 
 import numpy as np
 import polars as pl
 import pytest
 from distributed import Client, LocalCluster
+from memory import peak_bytes
 from support import SURVEY, assert_close, assert_same_fit, noisy_line
 
 import leastwise as lw
-from leastwise.passes import threads
 from leastwise.tables import columnar, stored
 
 FORMULA = "y ~ ns(x, df=3) + z + g + a * b + gappy"
@@ -108,6 +109,28 @@ def test_what_a_cluster_cannot_use_is_refused(client, streamed, monkeypatch):
         lw.fit("y ~ x", "-", executor=client)
 
 
+def test_a_restart_of_the_cluster_is_a_refusal(client):
+    busy = client.map(time.sleep, [30, 31])
+    restart = threading.Thread(target=client.restart)
+
+    def restart_once(*_):
+        if restart.ident is None:
+            restart.start()
+
+    with pytest.raises(lw.LeastwiseError, match="cluster dropped the work"):
+        lw.fit("y ~ x", SURVEY, executor=client, progress=restart_once)
+    restart.join()
+    assert all(task.cancelled() for task in busy)
+
+
+def test_a_client_closed_midway_is_a_refusal(client):
+    with Client(client.scheduler.address, set_as_default=False) as other:
+        busy = other.map(time.sleep, [1.0, 1.1])
+        with pytest.raises(lw.LeastwiseError, match="cluster"):
+            lw.fit("y ~ x", SURVEY, executor=other, progress=lambda *_: other.close())
+        del busy
+
+
 def test_a_lazy_frame_that_workers_cannot_run_is_refused(client, tmp_path, monkeypatch):
     monkeypatch.setattr(columnar, "HELD_BYTES", 0)
     monkeypatch.chdir(tmp_path)
@@ -171,22 +194,26 @@ def test_rows_are_read_as_few_times_as_the_manual_says(job, expected, tmp_path, 
     assert len(passes) == expected
 
 
-def test_memory_does_not_grow_with_the_rows(tmp_path, streamed, monkeypatch):
-    # With more threads, the peak depends on how their batches happen to overlap.
-    monkeypatch.setattr(threads, "thread_count", lambda: 1)
+EVERY_PASS = """
+fit = lw.fit("y ~ a * b + c", folder, errors="HC3")
+fit.check(), fit.write_predictions(folder, folder + ".parquet")
+lw.cross_validate("y ~ a * b + c", folder)
+"""
 
-    def peak(parts):
+
+def test_memory_does_not_grow_with_the_rows(tmp_path):
+    def peak(parts, job=EVERY_PASS):
+        folder = tmp_path / str(parts)
+        folder.mkdir(exist_ok=True)
         for index in range(parts):
-            noisy_line(20_000, index).write_parquet(tmp_path / f"{index}.parquet")
-        tracemalloc.start()
-        fit = lw.fit("y ~ a * b + c", tmp_path, errors="HC3")
-        fit.check(), fit.write_predictions(tmp_path, tmp_path.parent / "predicted.parquet")
-        lw.cross_validate("y ~ a * b + c", tmp_path)
-        most = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return most
+            noisy_line(50_000, index).write_parquet(folder / f"{index}.parquet")
+        return peak_bytes(f"folder = {str(folder)!r}\n{job}")
 
-    assert peak(8) > peak(64) / 1.5
+    added = (100 - 30) * 50_000 * 4 * 8
+    assert peak(100) - peak(30) < added / 4
+    # The measure does see rows that Polars holds.
+    hold = "import polars; polars.read_parquet(folder)"
+    assert peak(100, hold) - peak(30, hold) > added / 2
 
 
 @pytest.mark.parametrize("options", [{}, {"weights": "w", "errors": "HC1"}, {"penalty": "ridge"}])

@@ -1,7 +1,8 @@
 """Sharing the cores between BLAS's threads and ours."""
 
+import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
@@ -25,33 +26,56 @@ def threads_for(size: int) -> AbstractContextManager[None]:
 
 
 @cache
-def _blas() -> Any:
+def _controller() -> Any:
+    import scipy.linalg  # noqa: F401 (its BLAS must be loaded to be found)
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
 
 
+def _set_threads(counts: Sequence[int]) -> None:
+    # threadpoolctl lets only the thread that last set a count set another, until that thread
+    # leaves a limit. Leaving this empty one lets any thread, ours or the host's, be the next.
+    with _controller().select(user_api=[]).limit():
+        for library, count in zip(_controller().lib_controllers, counts, strict=True):
+            library.set_num_threads(count)
+
+
 class _SerialBlas:
-    """One BLAS thread for each of ours. The setting is global, so overlapping passes share it."""
+    """One BLAS thread for each of ours. The setting is global, so overlapping calls share it."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.holders = 0
-        self.limit: Any = None
+        self.holders: set[object] = set()
+        self.before: list[int] = []
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        with self.lock:
-            if not self.holders:
-                self.limit = _blas().limit(limits=1)
-            self.holders += 1
+        holder = object()
         try:
+            with self.lock:
+                if not self.before:
+                    self.before = [library.num_threads for library in _controller().lib_controllers]
+                    _set_threads([1] * len(self.before))
+                self.holders.add(holder)
             yield
         finally:
             with self.lock:
-                self.holders -= 1
-                if not self.holders:
-                    self.limit.restore_original_limits()
+                self.holders.discard(holder)
+                self._restore_if_free()
+
+    def forget_other_threads(self) -> None:
+        """They do not exist in a forked child, so they would never let go."""
+        self.lock, self.holders = threading.Lock(), set()
+        self._restore_if_free()
+
+    def _restore_if_free(self) -> None:
+        if self.before and not self.holders:
+            _set_threads(self.before)
+            self.before = []
 
 
-one_thread = _SerialBlas().held
+_SERIAL = _SerialBlas()
+one_thread = _SERIAL.held
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_SERIAL.forget_other_threads)

@@ -2,6 +2,8 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
@@ -15,6 +17,8 @@ from leastwise.tables.source import Batch, Table, batch_rows
 T = TypeVar("T")
 Progress = Callable[[str, float, float | None], None]
 """Told what is being done, how much is done, and of how much if that is known."""
+
+_LOST = "the connection to the cluster was lost. Connect and try again."
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,8 @@ class Runner:
         """
         if self.executor is None:
             return in_tree(self.stream(table, function, width))
-        return self._reduce_on_cluster(table, function, width, placed)
+        with _cluster_failures(self.executor):
+            return self._reduce_on_cluster(table, function, width, placed)
 
     def stream(self, table: Table, function: Callable[[Batch], T], width: int = 1) -> Iterator[T]:
         """Yield the function's result for each batch, in order, from this machine."""
@@ -63,40 +68,55 @@ class Runner:
     def _reduce_on_cluster(
         self, table: Table, function: Callable[[Batch], Any], width: int, placed: bool
     ) -> Any:
-        from distributed import KilledWorker
-
         client = self.executor
         pieces = [client.submit(_itself, piece, pure=False) for piece in table.pieces()]
-        try:
-            counts = [0] * len(pieces)
-            if placed and len(pieces) > 1:
-                counts = client.gather([client.submit(_count, piece) for piece in pieces])
-            merged = in_tree(
-                (
-                    client.submit(_reduce_piece, piece, function, width, start, pure=False)
-                    for piece, start in zip(pieces, accumulate([0, *counts]), strict=False)
-                ),
-                partial(client.submit, merge),
-            )
-            # With no other reference held, the cluster forgets each result once it is merged.
-            del pieces
-            return None if merged is None else self._awaited(merged)
-        except KilledWorker as failure:
-            raise LeastwiseError(
-                "workers keep dying on one part of the data. Give them more memory."
-            ) from failure
+        counts = [0] * len(pieces)
+        if placed and len(pieces) > 1:
+            counts = [self._awaited(count) for count in client.map(_count, pieces)]
+        merged = in_tree(
+            (
+                client.submit(_reduce_piece, piece, function, width, start, pure=False)
+                for piece, start in zip(pieces, accumulate([0, *counts]), strict=False)
+            ),
+            partial(client.submit, merge),
+        )
+        # With no other reference held, the cluster forgets each result once it is merged.
+        del pieces
+        return None if merged is None else self._awaited(merged)
 
     def _awaited(self, future: Any) -> Any:
         finished = threading.Event()
         future.add_done_callback(lambda _: finished.set())
         while not finished.wait(0.25):
             if self.executor.status == "closed":
-                raise LeastwiseError(
-                    "the connection to the cluster was lost. Connect and try again."
-                )
+                raise LeastwiseError(_LOST)
             if self.progress is not None:
                 self.progress("Waiting for the cluster", 0, None)
         return future.result()
+
+
+@contextmanager
+def _cluster_failures(client: Any) -> Iterator[None]:
+    from distributed import KilledWorker
+
+    try:
+        yield
+    except KilledWorker as failure:
+        raise LeastwiseError(
+            "workers keep dying on one part of the data. Give them more memory."
+        ) from failure
+    except CancelledError as failure:
+        raise LeastwiseError(
+            "the cluster dropped the work, as it does when it restarts or closes. Try again."
+        ) from failure
+    except ImportError as failure:
+        raise LeastwiseError(
+            f"a worker failed: {failure}. Install this version of Leastwise on every worker."
+        ) from failure
+    except Exception as failure:  # A closed client fails in many ways.
+        if client.status == "running":
+            raise
+        raise LeastwiseError(_LOST) from failure
 
 
 def _itself(piece: Table) -> Table:

@@ -32,7 +32,9 @@ def map_in_order(function: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
     if threads == 1:
         yield from map(function, items)
         return
-    with blas.one_thread(), ThreadPoolExecutor(threads) as pool:
+    # Each call holds BLAS for itself, as the caller may never come back for the next result.
+    function = blas.one_thread()(function)
+    with ThreadPoolExecutor(threads) as pool:
         running: deque[Future[T]] = deque()
         try:
             for item in items:

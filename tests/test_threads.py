@@ -1,0 +1,81 @@
+"""Leastwise leaves another program's threads as it found them."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import scipy.linalg  # noqa: F401
+from support import noisy_line
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import leastwise as lw
+from leastwise.passes import threads
+
+DATA = noisy_line(400)
+
+
+def blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+@pytest.fixture(autouse=True)
+def three_blas_threads(small_batches, monkeypatch):
+    monkeypatch.setattr(threads, "thread_count", lambda: 2)
+    pools = threadpool_info()
+
+    def limit(limits):
+        # On a thread that ends, so that this one does not come to own the setting.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(threadpool_limits, limits).result()
+
+    limit({"blas": 3})
+    yield
+    limit(pools)
+
+
+def test_each_of_our_threads_gets_one_blas_thread():
+    assert list(threads.map_in_order(lambda _: blas_threads(), range(9))) == [{1}] * 9
+    assert blas_threads() == {3}
+
+
+def test_blas_has_its_threads_after_calls_that_end_in_the_order_they_began():
+    both_inside, first_done = threading.Barrier(2), threading.Event()
+
+    def meet_then_wait_for(event):
+        met = []
+
+        def progress(*_):
+            if not met:
+                met.append(both_inside.wait(20))
+                assert event is None or event.wait(20)
+
+        return progress
+
+    with ThreadPoolExecutor(1) as pool:
+        second = pool.submit(lw.fit, "y ~ a", DATA, progress=meet_then_wait_for(first_done))
+        lw.fit("y ~ a", DATA, progress=meet_then_wait_for(None))
+        first_done.set()
+        second.result()
+    assert blas_threads() == {3}
+
+
+def test_blas_has_its_threads_after_a_failure():
+    with pytest.raises(lw.LeastwiseError, match="negative"):
+        lw.fit("y ~ a", DATA, weights="b")
+    assert blas_threads() == {3}
+
+
+def test_blas_has_its_threads_while_a_stream_lies_abandoned():
+    stream = threads.map_in_order(abs, range(-3, 0))
+    assert [next(stream) for _ in range(3)] == [3, 2, 1]
+    assert blas_threads() == {3}
+
+
+def test_another_thread_can_limit_blas_after_a_fit():
+    def host():
+        with threadpool_limits(2, "blas"):
+            return blas_threads()
+
+    lw.fit("y ~ a", DATA)
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(host).result() == {2}
