@@ -1,10 +1,15 @@
 import os
 import subprocess
 import sys
+import time
 
+import numpy as np
 import pytest
 from numba.core import caching
+from support import ELEMENTS
 
+import leastwise as lw
+from leastwise.solvers import compiled
 from leastwise.solvers.compiled import kernel
 
 HELPER = """
@@ -33,18 +38,23 @@ def run(tmp_path):
     (tmp_path / "main.py").write_text(MAIN)
     settings = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     command = [sys.executable, "-B", tmp_path / "main.py"]
-    return lambda: int(subprocess.check_output(command, env=settings))
+
+    def run():
+        done = subprocess.run(command, env=settings, capture_output=True, text=True, check=True)
+        return int(done.stdout), "is compiling" in done.stderr
+
+    return run
 
 
-def test_a_damaged_or_outdated_cache_is_rebuilt(run, tmp_path):
-    assert run() == 42
+def test_a_damaged_or_outdated_cache_is_rebuilt_with_a_word_to_the_user(run, tmp_path):
+    assert [run(), run()] == [(42, True), (42, False)]
     for kind in ("nbi", "nbc"):
         (file,) = tmp_path.rglob(f"*.{kind}")
         file.write_bytes(b"")
-        assert run() == 42
+        assert run() == (42, True)
         assert file.stat().st_size
     (tmp_path / "helper.py").write_text(HELPER.format(3))
-    assert run() == 63
+    assert run() == (63, True)
 
 
 def test_kernels_run_where_no_folder_can_hold_their_cache(monkeypatch):
@@ -58,7 +68,31 @@ def test_kernels_run_where_no_folder_can_hold_their_cache(monkeypatch):
     assert kernel(double)(21) == 42
 
 
-def test_importing_the_solvers_does_not_import_numba():
-    modules = "leastwise.solvers.subsets, leastwise.solvers.penalties"
-    script = f"import sys, {modules}; sys.exit('numba' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+def test_compiling_does_not_count_against_a_time_limit(monkeypatch):
+    now = [0.0]
+
+    def slowly(function, _):
+        now[0] += 60
+        return function
+
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(compiled, "_SECONDS", dict.fromkeys(compiled._SECONDS, 0.0))
+    monkeypatch.setattr(compiled, "_compile", slowly)
+    assert kernel(np.negative)(1) == -1
+    assert (now[0], compiled.clock()) == (60, 0)
+
+
+SMALL_JOBS = f"""
+formula, path = "K ~ MP + BP + Z + X + r + block + MP:X", {str(ELEMENTS)!r}
+tables = [lw.fit(formula, path, penalty=kind).path() for kind in ("lasso", "elastic-net")]
+tables += [lw.select(formula, path, method=way).candidates for way in ("auto", "stepwise")]
+digits = repr([table.rows() for table in tables])
+"""
+
+
+def test_small_problems_get_the_same_digits_without_importing_numba():
+    script = f"import sys, leastwise as lw\n{SMALL_JOBS}\nprint('numba' in sys.modules, digits)"
+    here = {"lw": lw}
+    exec(SMALL_JOBS, here)
+    said = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert said.strip() == f"False {here['digits']}"

@@ -4,16 +4,14 @@ from pathlib import Path
 import mpmath
 import numpy as np
 import pytest
+from optimality import KINDS, PENALTIES, assert_optimal, multiples
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import Lasso, Ridge
 
 from leastwise.errors import LeastwiseError
-from leastwise.solvers import active_set
-from leastwise.solvers.penalties import Penalty, path, strengths
+from leastwise.solvers.penalties import Penalty, active_set, path, strengths
 
 GLMNET = json.loads((Path(__file__).parent / "answers.json").read_text())["glmnet"]
-KINDS = ("lasso", "ridge", "elastic-net")
-PENALTIES = [Penalty(kind, standardize=flag) for kind in KINDS for flag in (True, False)]
 
 
 def covariance_of(x, y):
@@ -35,23 +33,6 @@ def table(shape, seed=0):
         x[:, :4] = np.column_stack([t, t**2, np.sqrt(t), np.log(t)])
     y = x[:, ::5].sum(axis=1) + np.sin(3 * x[:, 0]) + rng.normal(size=rows)
     return (x * np.logspace(-6, 6, columns) if shape == "units" else x), y
-
-
-def multiples(penalty, covariance, strength):
-    """Return each column's multiples of |b| and of b²/2 in the objective."""
-    spreads = np.sqrt(covariance.diagonal())
-    scale = spreads[:-1] if penalty.standardize else np.ones(len(spreads) - 1)
-    net = penalty.mix, (1 - penalty.mix) / spreads[-1]
-    l1, l2 = {"lasso": (1, 0), "ridge": (0, 1), "elastic-net": net}[penalty.kind]
-    return strength * l1 * scale, strength * l2 * scale**2
-
-
-def assert_optimal(penalty, covariance, strength, estimates):
-    l1, l2 = multiples(penalty, covariance, strength)
-    gradient = covariance[:-1, -1] - covariance[:-1, :-1] @ estimates - l2 * estimates
-    excess = np.where(estimates, np.abs(gradient - l1 * np.sign(estimates)), np.abs(gradient) - l1)
-    spreads = np.sqrt(covariance.diagonal())
-    assert (excess <= 1e-12 * spreads[:-1] * (spreads[-1] + spreads[:-1] @ np.abs(estimates))).all()
 
 
 @pytest.mark.parametrize("shape", ["plain", "collinear", "powers", "units", "square", "wide"])

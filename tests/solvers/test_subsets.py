@@ -237,6 +237,20 @@ def test_auto_beyond_its_budget_improves_on_greedy_search(monkeypatch):
     assert max(ratios) < 1 + 1e-9
 
 
+def test_auto_beyond_its_budget_leaves_no_better_swap_or_removal():
+    x, y = correlated(300, 100)
+    problem = replace(problem_of(x, y), max_size=40)
+    found = search(problem, "auto", bic)
+    assert found.method == "swap"
+    for model in found.best[3], found.best[27]:
+        for rest in combinations(model.terms, model.size - 1):
+            assert refit(problem, rest).rss >= found.best[model.size - 1].rss * (1 - 1e-9)
+            left = np.linalg.qr(problem.factor[:, rest], mode="complete")[0][:, len(rest) :]
+            *others, response = (left.T @ np.delete(problem.factor, rest, axis=1)).T
+            gain = max((other @ response) ** 2 / (other @ other) for other in others)
+            assert response @ response - gain >= model.rss * (1 - 1e-9)
+
+
 def test_searches_that_cannot_work_are_refused_with_a_way_out():
     wide = problem_of(*correlated(10, 20))
     with pytest.raises(LeastwiseError, match="method='forward'"):

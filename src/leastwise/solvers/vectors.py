@@ -1,18 +1,21 @@
-"""The steps on vectors that the compiled solvers share."""
+"""The steps on vectors and triangles that the compiled solvers are made of.
+
+Some take four rows at a time, whose sums stay in registers and do not wait on each other. An
+unsigned index spares the test for being negative.
+"""
 
 import math
 
-from leastwise.arrays import Floats
+import numpy as np
+
+from leastwise.arrays import Floats, Indices
 from leastwise.solvers.compiled import subroutine
 
 
 @subroutine
 def dot(left: Floats, right: Floats) -> float:
     """Return the inner product, over the length of `left`."""
-    total = 0.0
-    for i in range(len(left)):
-        total += left[i] * right[i]
-    return total
+    return np.dot(left, right[: len(left)])  # type: ignore[no-any-return]
 
 
 @subroutine
@@ -20,6 +23,60 @@ def subtract(target: Floats, multiple: float, vector: Floats) -> None:
     """Take a multiple of `vector` from `target`, over the length of `target`."""
     for i in range(len(target)):
         target[i] -= multiple * vector[i]
+
+
+@subroutine
+def subtract_rows(
+    target: Floats, matrix: Floats, multiples: Floats, rows: Indices, count: int
+) -> None:
+    """Take a multiple of each of `matrix[rows[:count]]` from `target`."""
+    whole, length = count - count % 4, len(target)
+    for k in range(0, whole, 4):
+        _subtract_four(
+            target, length, matrix, multiples, rows[k], rows[k + 1], rows[k + 2], rows[k + 3]
+        )
+    for k in range(whole, count):
+        subtract(target, multiples[rows[k]], matrix[rows[k]])
+
+
+@subroutine
+def _subtract_four(
+    target: Floats, length: int, matrix: Floats, multiples: Floats, p: int, q: int, r: int, s: int
+) -> None:
+    a, b, c, d = multiples[p], multiples[q], multiples[r], multiples[s]
+    for i in range(np.uintp(length)):
+        target[i] -= (a * matrix[p, i] + b * matrix[q, i]) + (c * matrix[r, i] + d * matrix[s, i])
+
+
+@subroutine
+def forward_substitute(lower: Floats, vector: Floats, size: int) -> None:
+    """Solve Lx = v in place, for the first `size` rows."""
+    for p in range(0, size, 4):
+        q, r, s = min(p + 1, size - 1), min(p + 2, size - 1), min(p + 3, size - 1)
+        a = b = c = d = 0.0
+        for i in range(np.uintp(p)):
+            a += lower[p, i] * vector[i]
+            b += lower[q, i] * vector[i]
+            c += lower[r, i] * vector[i]
+            d += lower[s, i] * vector[i]
+        for row in range(p, s + 1):
+            known = (a, b, c, d)[row - p]
+            for i in range(p, row):
+                known += lower[row, i] * vector[i]
+            vector[row] = (vector[row] - known) / lower[row, row]
+
+
+@subroutine
+def back_substitute(lower: Floats, vector: Floats, size: int) -> None:
+    """Solve L'x = v in place, for the first `size` rows."""
+    for end in range(size, 0, -4):
+        p = max(end - 4, 0)
+        for row in range(end - 1, p - 1, -1):
+            vector[row] /= lower[row, row]
+            for i in range(p, row):
+                vector[i] -= vector[row] * lower[row, i]
+        if p:
+            _subtract_four(vector, p, lower, vector, p, p + 1, p + 2, p + 3)
 
 
 @subroutine

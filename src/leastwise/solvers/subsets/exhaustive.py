@@ -25,10 +25,10 @@ def exhaust(full: SubsetFit, records: Records) -> Iterator[float]:
     base = full.copy().move(full.terms.keep)
     rules = _rules(full, base.size, len(records.rss))
     stack = _root(rules, base)
-    depth = explore(rules, stack, records, -1, SLICE)
+    depth = explore(stack, rules, records, -1, SLICE)
     while depth >= 0:
         yield _share_done(stack, depth)
-        depth = explore(rules, stack, records, depth, SLICE)
+        depth = explore(stack, rules, records, depth, SLICE)
 
 
 def _rules(full: SubsetFit, kept_size: int, sizes: int) -> Rules:

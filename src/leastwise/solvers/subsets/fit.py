@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
@@ -25,14 +26,15 @@ class SubsetFit:
 
     def __init__(self, problem: Problem) -> None:
         self.columns = [column for term in problem.terms for column in term]
-        factor = np.asarray(problem.factor, dtype=np.float64)[:, [*self.columns, -1]]
-        if len(factor) > factor.shape[1]:
-            factor = np.asarray(np.linalg.qr(factor, mode="r"))
-        self.lengths = np.sqrt(np.einsum("ij,ij->j", factor, factor))
+        table = np.asarray(problem.factor, dtype=np.float64).T[[*self.columns, -1]]
+        if len(table) < table.shape[1]:
+            table = np.asarray(np.linalg.qr(table.T, mode="r")).T
+        self.lengths = np.sqrt(np.einsum("ij,ij->i", table, table))
         self.units = np.where(self.lengths > 0, self.lengths, 1.0)
         self.terms = _terms(problem, problem.noise[self.columns] / self.units[:-1] + ROUNDING)
-        self.table = np.ascontiguousarray((factor / self.units).T)
-        self.duals = np.zeros((len(self.columns), len(factor)))
+        self.table = np.ascontiguousarray(table)
+        self.table /= self.units[:, None]
+        self.duals = np.zeros((len(self.columns), table.shape[1]))
         self.pivots = np.zeros(len(self.columns), np.intp)
         self.members = np.zeros(len(problem.terms), np.bool_)
         self.size = 0
@@ -41,15 +43,17 @@ class SubsetFit:
     def copy(self) -> SubsetFit:
         """Return a model that moves independently of this one."""
         twin = copy.copy(self)
-        twin.table, twin.duals = self.table.copy(), self.duals.copy()
-        twin.pivots = self.pivots.copy()
+        twin.table, twin.pivots = self.table.copy(), self.pivots.copy()
+        # Rows that are never written take no memory, and in a wide table that is most of them.
+        twin.duals, pivots = np.zeros(self.duals.shape), self.pivots[: self.size]
+        twin.duals[pivots] = self.duals[pivots]
         return twin
 
     def move(self, members: Mask) -> SubsetFit:
         """Become the fit of the given terms. Of collinear newcomers, the later is aliased."""
         self.members = members
         self.size, self.rss = updates.move(
-            self.terms, self.table, self.duals, self.pivots, self.size, members
+            self.table, self.terms, self.duals, self.pivots, self.size, members
         )
         return self
 
@@ -81,13 +85,13 @@ class SubsetFit:
 
     def additions(self, max_size: int) -> tuple[Indices, Floats, Indices]:
         """Return the terms that may enter, the RSS with each, and the rank that each adds."""
-        rss, added = updates.additions(self.terms, self.table, self.size, self.members)
+        rss, added = updates.additions(self.table, self.terms, self.size, self.members)
         (terms,) = ((added > 0) & (added <= max_size - self.size)).nonzero()
         return terms, rss[terms], added[terms]
 
     def removals(self) -> tuple[Indices, Floats, Indices]:
         """Return the terms that may leave, the RSS without each, and the rank that each takes."""
-        loss, lost = updates.removals(self.terms, self.table, self.duals, self.pivots, self.size)
+        loss, lost = updates.removals(self.table, self.terms, self.duals, self.pivots, self.size)
         free, needs = self.members & ~self.terms.keep, self.terms.needs
         if len(needs):
             free[needs[self.members[needs[:, 0]], 1]] = False
@@ -98,6 +102,22 @@ class SubsetFit:
                     loss[term], lost[term] = trial.rss - self.rss, self.size - trial.size
         (terms,) = free.nonzero()
         return terms, self.rss + loss[terms], lost[terms]
+
+    def swaps(self) -> Floats | None:
+        """Return, by term, about the least RSS with any other in its place; if that is simple."""
+        if (np.diff(self.terms.starts) != 1).any() or self.aliased_count() or self.members.all():
+            return None
+        pivots, outside = self.pivots[: self.size], self.table[:-1][~self.members]
+        duals = self.duals[pivots, : self.size]
+        duals /= np.linalg.norm(duals, axis=1)[:, None]
+        # A pivot that leaves gives back its direction, to the response and to every other column.
+        lost, freed = duals @ self.table[-1, : self.size], outside[:, : self.size] @ duals.T
+        residuals = outside[:, self.size :]
+        products = (residuals @ self.table[-1, self.size :])[:, None] + freed * lost
+        squares = np.einsum("ij,ij->i", residuals, residuals)[:, None] + freed**2 + ROUNDING**2
+        rss = np.zeros(len(self.members))
+        rss[pivots] = (self.rss + lost**2) * (1 - 1e-7) - (products**2 / squares).max(axis=0)
+        return rss
 
     def coefficients(self) -> Floats:
         """Return the estimates in the original units, in the order of `columns`."""
@@ -134,12 +154,14 @@ class SubsetFit:
 
 def path_coefficients(problem: Problem, subsets: Sequence[Subset]) -> Floats:
     """Return a row of estimates for each model, 0 where absent or aliased."""
-    empty = SubsetFit(problem)
+    used = sorted({term for subset in subsets for term in subset.terms})
+    terms, nothing = tuple(problem.terms[term] for term in used), frozenset[int]()
+    empty = SubsetFit(replace(problem, terms=terms, needs=(), keep=nothing))
     model, columns = empty.copy(), np.array(empty.columns, np.intp)
     estimates = np.zeros((len(subsets), len(problem.noise)))
     for row, subset in zip(estimates, subsets, strict=True):
         members = np.zeros_like(empty.members)
-        members[list(subset.terms)] = True
+        members[np.searchsorted(used, subset.terms)] = True
         if model.move(members).aliased_count():
             # Which column is aliased must not depend on the models that came before.
             model = empty.copy().move(members)

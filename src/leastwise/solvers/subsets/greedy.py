@@ -52,14 +52,23 @@ def stepwise(model: SubsetFit, max_size: int, score: Criterion) -> Iterator[Subs
             return
 
 
-def neighbours(model: SubsetFit, max_size: int, breadth: int) -> Iterator[SubsetFit]:
+def neighbours(
+    model: SubsetFit, max_size: int, breadth: int, bars: Floats | None = None
+) -> Iterator[SubsetFit]:
     """Yield the models one addition, removal or swap away, the weakest terms leaving first.
 
     Of the terms that could enter at one place, only the `breadth` best of each width are tried.
+    Models may be passed over if their RSS is above the `bars` of their sizes.
     """
     yield from _extensions(model, max_size, breadth)
     terms, rss, _ = model.removals()
-    for term in terms[np.argsort(rss, kind="stable")]:
+    swapped = None if bars is None else model.swaps()
+    for place in np.argsort(rss, kind="stable"):
+        term = terms[place]
+        if bars is not None and swapped is not None:
+            removal_bar, swap_bar = tied(bars[model.size - 1]), tied(bars[model.size])
+            if rss[place] * (1 - 1e-7) > removal_bar and swapped[term] > swap_bar:
+                continue
         smaller = model.copy().drop(term).shed()
         yield smaller
         yield from _extensions(smaller, max_size, breadth, barred=term)

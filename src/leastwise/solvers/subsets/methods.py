@@ -1,7 +1,6 @@
 """The course of a subset search: which methods run, for how long, and what is kept of them."""
 
 import math
-import time
 from collections.abc import Callable, Iterable
 from itertools import islice
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from leastwise.arrays import Mask
 from leastwise.errors import LeastwiseError, counted, one_of
+from leastwise.solvers.compiled import clock
 from leastwise.solvers.subsets import greedy
 from leastwise.solvers.subsets.exhaustive import exhaust, fits_in_memory
 from leastwise.solvers.subsets.fit import SubsetFit
@@ -20,12 +20,14 @@ _MOST_RIVALS = 20
 
 # Budgets count work, not seconds, so that every run gives the same answer.
 _AUTO_SLICES = 100
-_SWAP_WORK = 400_000_000  # entries of the factor, over all the models tried
+_SWAP_WORK = 200_000_000  # entries of the factor, over all the models tried
 _RIVAL_WORK = 100_000_000
 _WORK_PER_MODEL = 20_000  # what Python adds to each model tried
 
 _FEW_TERMS = 30  # up to here, the tree is searched before a greedy seed would pay
 _MANY_TERMS = 100  # beyond, only a tree of very small models is worth trying
+_REACH = 58  # with more branches than this left after one slice, the budget will not do
+_SHALLOW = 10
 _MOST_SMALL_MODELS = 10**7
 _MOST_BACKWARD_COLUMNS = 1000
 
@@ -66,14 +68,14 @@ class _Methods:
         progress: Callable[[float], None] | None,
     ) -> None:
         self.empty, self.criterion, self.progress = empty, criterion, progress
-        self.base = empty.copy().move(empty.terms.keep)
+        self.base = empty.copy().move(empty.terms.keep) if empty.terms.keep.any() else empty
         if self.base.size > max_size:
             raise LeastwiseError(
                 f"the kept terms have {counted(self.base.size, 'column')}, but these rows allow "
                 f"at most {max(max_size, 0)}. Keep fewer terms."
             )
         self.max_size = min(max_size, *empty.duals.shape)
-        self.deadline = math.inf if time_limit is None else time.monotonic() + time_limit
+        self.deadline = math.inf if time_limit is None else clock() + time_limit
         shape = self.max_size + 1, len(empty.members)
         self.records = Records(np.full(shape[0], np.inf), np.zeros(shape, np.bool_))
         self._offer(self.base)
@@ -150,7 +152,7 @@ class _Methods:
             return "swap", False
         if len(full.members) > _FEW_TERMS:
             self._seed(full)
-        return "exhaustive", self._exhaust(full, math.inf)
+        return "exhaustive", self._exhaust(full)
 
     def _auto(self) -> tuple[str, bool]:
         terms = len(self.base.members) - int(self.base.members.sum())
@@ -160,7 +162,9 @@ class _Methods:
         full = self._full() if hopeful or reversible else None
         if terms > _FEW_TERMS:
             self._seed(full, report=not hopeful)
-        if full and hopeful and fits_in_memory(full) and self._exhaust(full, _AUTO_SLICES):
+        # What a deep tree costs about doubles with every few of the root's branches that are left.
+        reach = _REACH if depth > _SHALLOW else math.inf
+        if full and hopeful and fits_in_memory(full) and self._exhaust(full, _AUTO_SLICES, reach):
             return "exhaustive", True
         self._swap(range(self.max_size + 1))
         return "swap", False
@@ -170,11 +174,14 @@ class _Methods:
         if full and full.rss > PERFECT:
             self._follow(greedy.backward(full.copy()))
 
-    def _exhaust(self, full: SubsetFit, most_slices: float) -> bool:
+    def _exhaust(
+        self, full: SubsetFit, most_slices: float = math.inf, reach: float = math.inf
+    ) -> bool:
         """Search the tree, and say whether to its end."""
         for slices, share in enumerate(exhaust(full, self.records), start=1):
             self.report(max(share, slices / most_slices))
-            if slices >= most_slices or self._late():
+            hopeless = (1 - share) * len(full.members) > reach - 5 * math.log2(slices)
+            if slices >= most_slices or hopeless or self._late():
                 return False
         # The tree leaves the ties among models that fit as well as all terms do to be broken here.
         self._swap(np.flatnonzero(self.records.rss[: full.size] <= tied(full.rss)).tolist())
@@ -192,7 +199,7 @@ class _Methods:
             size = min(pending, key=pending.__getitem__)
             del pending[size]
             holder.move(self.records.members[size].copy())
-            for model in greedy.neighbours(holder, self.max_size, breadth=1):
+            for model in greedy.neighbours(holder, self.max_size, breadth=1, bars=shares):
                 if self._offer(model) and model.size in wanted:
                     pending[model.size] = self.score(model.rss, model.size)
                 allowance -= 1
@@ -217,7 +224,7 @@ class _Methods:
         return work // (self.empty.table.size + _WORK_PER_MODEL)
 
     def _late(self) -> bool:
-        return time.monotonic() >= self.deadline
+        return clock() >= self.deadline
 
     def report(self, share: float) -> None:
         if self.progress:

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from leastwise.arrays import Floats, Mask
-from leastwise.solvers.compiled import kernel, subroutine
+from leastwise.solvers.compiled import kernel_beyond, subroutine
 
 # Below this share of the response's sum of squares, an RSS is rounding error: the fit is perfect.
 PERFECT = 1e-26
@@ -23,7 +23,7 @@ def tied(rss: float) -> float:
     return rss + 1e-11 * rss + 2 * math.sqrt(PERFECT * rss) + PERFECT
 
 
-@kernel
+@kernel_beyond(32**2)
 def record(records: Records, members: Mask, size: int, rss: float) -> bool:
     """Keep a model if it beats the holder of its size, and say whether it did.
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.arrays import Floats, Indices, Mask
-from leastwise.solvers.compiled import ZERO, kernel, subroutine
+from leastwise.solvers.compiled import ZERO, kernel_beyond, subroutine
 from leastwise.solvers.subsets.records import Records, record, tied
 from leastwise.solvers.vectors import givens
 
@@ -47,8 +47,8 @@ class Stack(NamedTuple):
     child: Indices  # the child being searched; children go from last to first
 
 
-@kernel
-def explore(rules: Rules, stack: Stack, records: Records, depth: int, allowance: int) -> int:
+@kernel_beyond(18**3)
+def explore(stack: Stack, rules: Rules, records: Records, depth: int, allowance: int) -> int:
     """Search on for about `allowance` units of work, and return the depth to resume from.
 
     A search starts at depth -1, with the root's columns at level 0, and ends on returning there.

@@ -12,8 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.arrays import Floats, Indices, Mask
-from leastwise.solvers.compiled import ZERO, kernel, subroutine
+from leastwise.solvers.compiled import ZERO, kernel_beyond, subroutine
 from leastwise.solvers.vectors import dot, move_up, rotate, subtract
+
+_SMALL = 18**2
 
 
 class Terms(NamedTuple):
@@ -26,9 +28,9 @@ class Terms(NamedTuple):
     keep: Mask
 
 
-@kernel
+@kernel_beyond(_SMALL)
 def move(
-    terms: Terms, table: Floats, duals: Floats, pivots: Indices, rank: int, members: Mask
+    table: Floats, terms: Terms, duals: Floats, pivots: Indices, rank: int, members: Mask
 ) -> tuple[int, float]:
     """Make the model that of `members`, and return its rank and residual sum of squares."""
     placed = np.zeros(len(table), np.bool_)
@@ -44,7 +46,7 @@ def move(
     return rank, dot(table[-1, rank:], table[-1, rank:])
 
 
-@kernel
+@kernel_beyond(_SMALL)
 def regress(table: Floats, pivots: Indices, rank: int, column: int) -> Floats:
     """Return the coefficients of a column on the pivots, by back substitution."""
     coefficients = table[column, :rank].copy()
@@ -114,14 +116,24 @@ def _leave(table: Floats, duals: Floats, pivots: Indices, rank: int, first: int)
             rotate(table[column], rotations, first, rank - 1)
 
 
-@kernel
-def additions(terms: Terms, table: Floats, rank: int, members: Mask) -> tuple[Floats, Indices]:
+@kernel_beyond(_SMALL)
+def additions(table: Floats, terms: Terms, rank: int, members: Mask) -> tuple[Floats, Indices]:
     """Return the RSS with each term added, and the rank that it adds: 0 if it may not enter."""
     rss, added = np.empty(len(members)), np.zeros(len(members), np.intp)
+    before = table[-1, rank:]
+    total = dot(before, before)
     for term in range(len(members)):
-        if not members[term]:
-            first, last = terms.starts[term], terms.starts[term + 1]
-            residual = table[-1, rank:].copy()
+        first, last = terms.starts[term], terms.starts[term + 1]
+        if members[term]:
+            continue
+        if last == first + 1:
+            square = dot(table[first, rank:], table[first, rank:])
+            if square <= terms.tolerance[first] ** 2:
+                continue
+            rss[term], added[term] = total - dot(before, table[first, rank:]) ** 2 / square, 1
+        # That difference will do, unless it cancelled.
+        if last != first + 1 or rss[term] < total / 100:
+            residual = before.copy()
             added[term] = _project(table[first:last], rank, terms.tolerance[first:], residual)
             rss[term] = dot(residual, residual)
     # A needed term that adds no rank never enters by itself, so it must not bar the way.
@@ -132,9 +144,9 @@ def additions(terms: Terms, table: Floats, rank: int, members: Mask) -> tuple[Fl
     return rss, added
 
 
-@kernel
+@kernel_beyond(_SMALL)
 def removals(
-    terms: Terms, table: Floats, duals: Floats, pivots: Indices, rank: int
+    table: Floats, terms: Terms, duals: Floats, pivots: Indices, rank: int
 ) -> tuple[Floats, Indices]:
     """Return the RSS and the rank lost with each term, if no aliased column takes its place."""
     loss, lost = np.zeros(len(terms.keep)), np.zeros(len(terms.keep), np.intp)
