@@ -162,6 +162,47 @@ def lasso():
     yield "lasso: path and 10 folds, 200,000 × 100", ours(frame, penalty="lasso"), others
 
 
+def with_few_that_matter(frame, count):
+    """Give the response `count` evenly spaced columns of coefficient 0.3, and no others."""
+    X = arrays(frame)[0]
+    signal = 0.3 * X[:, :: X.shape[1] // count].sum(axis=1)
+    return frame.with_columns(y=signal + np.random.default_rng(4).normal(size=len(X)))
+
+
+def wide_penalty(penalty, alpha):
+    frame = with_few_that_matter(table(200, 2000), 20)
+    others = {"R glmnet": best_in_r(frame, f"cv.glmnet(X, d$y, alpha = {alpha})", "glmnet")}
+    yield f"wide {penalty}: path and 10 folds, 200 × 2,000", ours(frame, penalty=penalty), others
+
+
+def square_lasso():
+    from sklearn.linear_model import LassoCV
+
+    frame = table(5000, 1000)
+    X, y = arrays(frame)
+    others = {"scikit-learn": best(lambda: LassoCV(cv=10).fit(X, y))}
+    yield "square lasso: path and 10 folds, 5,000 × 1,000", ours(frame, penalty="lasso"), others
+
+
+def search():
+    import abess
+
+    frame = with_few_that_matter(table(2000, 100), 10)
+    X, y = arrays(frame)
+    peer, choice = abess.LinearRegression(ic_type="bic"), lw.select("y ~ .", frame)
+    theirs = best(lambda: peer.fit(X, y))
+    terms = " + ".join(f"x{j}" for j in np.flatnonzero(peer.coef_))
+    their_bic = lw.fit(f"y ~ {terms}", frame).statistics.bic
+    seconds = best(lambda: lw.select("y ~ .", frame).best.coefficients)
+    yield (
+        f"search: 2,000 × 100 (BIC {choice.candidates['bic'].min():.1f})",
+        seconds,
+        {f"abess (BIC {their_bic:.1f})": theirs},
+    )
+    assessing = best(lambda: lw.select("y ~ .", frame).assess().scores)
+    yield "search, and its assessment", assessing, {"our search": seconds}
+
+
 def huber():
     import statsmodels.api as sm
     from sklearn.linear_model import HuberRegressor
@@ -245,6 +286,22 @@ def start():
         )
 
 
+def first_use():
+    with tempfile.TemporaryDirectory() as folder:
+        commands = {
+            "select": ["select", "log(K) ~ . - Element + X^2", ELEMENTS],
+            "report": ["report", ELEMENTS, "--target", "K", "--output", Path(folder, "K.html")],
+        }
+        for name, arguments in commands.items():
+            runs = [
+                ["env", f"NUMBA_CACHE_DIR={folder}/{name}-{run}", LEASTWISE, *arguments]
+                for run in range(3)
+            ]
+            first = min(best_process(command, 1)[0] for command in runs)
+            later = best_process(runs[0])[0]
+            yield f"first use: {name} on the elements", first, {"our later run": later}
+
+
 WORKLOADS = {
     "small": small,
     "tall": partial(dense, "tall", 2_000_000, 20),
@@ -254,10 +311,15 @@ WORKLOADS = {
     "cv": cv,
     "subsets": subsets,
     "lasso": lasso,
+    "wide-lasso": partial(wide_penalty, "lasso", 1),
+    "wide-ridge": partial(wide_penalty, "ridge", 0),
+    "square-lasso": square_lasso,
+    "search": search,
     "huber": huber,
     "median": median,
     "file": partial(file, 1),
     "file-10gb": partial(file, 10),
     "start": start,
+    "first-use": first_use,
 }
 ON_REQUEST = {"file-10gb"}
