@@ -14,7 +14,8 @@ from memory import peak_bytes
 from support import SURVEY, assert_close, assert_same_fit, noisy_line
 
 import leastwise as lw
-from leastwise.tables import columnar, stored
+from leastwise.tables import stored
+from leastwise.tables.formats import query
 
 FORMULA = "y ~ ns(x, df=3) + z + g + a * b + gappy"
 
@@ -132,7 +133,7 @@ def test_a_client_closed_midway_is_a_refusal(client):
 
 
 def test_a_lazy_frame_that_workers_cannot_run_is_refused(client, tmp_path, monkeypatch):
-    monkeypatch.setattr(columnar, "HELD_BYTES", 0)
+    monkeypatch.setattr(query, "HELD_BYTES", 0)
     monkeypatch.chdir(tmp_path)
     SURVEY.write_parquet("here.parquet")
     with pytest.raises(lw.LeastwiseError, match="cannot read the data"):

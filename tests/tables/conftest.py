@@ -1,7 +1,8 @@
 import polars as pl
 import pytest
 
-from leastwise.tables import columnar, delimited, records, stored
+from leastwise.tables import stored
+from leastwise.tables.formats import delimited, query, records
 from leastwise.tables.opening import open_source, table
 from leastwise.tables.source import Kind
 
@@ -35,7 +36,7 @@ def read():
 @pytest.fixture
 def streaming(monkeypatch):
     """Shrink the sizes at which data are streamed, so that small files take that route."""
-    for module in (columnar, delimited, stored):
+    for module in (query, delimited, stored):
         monkeypatch.setattr(module, "HELD_BYTES", 4_000)
     monkeypatch.setattr(records, "SAMPLE_BYTES", 1_000)
     monkeypatch.setattr(records, "BLOCK_BYTES", 5_000)

@@ -1,12 +1,10 @@
-import sys
-
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from leastwise.tables import columnar
+from leastwise.tables.formats import columnar
 from leastwise.tables.opening import open_source
 from leastwise.tables.source import Kind
 
@@ -54,12 +52,3 @@ def test_a_later_row_group_may_bring_new_categories(tmp_path):
             writer.write_table(table)
     assert column(path).dtype == pl.Enum(ORDER)
     assert column(path).to_list() == ORDER
-
-
-def test_without_pyarrow_a_lost_order_is_noted(tmp_path, monkeypatch):
-    frame = pd.DataFrame({"y": 1.0, "g": pd.Categorical(VALUES, ORDER)})
-    frame.to_parquet(path := tmp_path / "a.parquet")
-    assert not open_source(path).read({"g": Kind.ANY}).notes
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
-    assert "install pyarrow" in open_source(path).read({"g": Kind.ANY}).notes[0]
-    assert not open_source(path).read({"y": Kind.ANY}).notes

@@ -1,5 +1,5 @@
 import re
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time
 
 import pytest
 
@@ -36,7 +36,7 @@ def column(read, save):
         (["CHF 1'200.50", "CHF -3"], [1200.5, -3]),
         (["12,5 kr", "3 kr"], [12.5, 3]),
         (["CAD1", "CAD2"], ["CAD1", "CAD2"]),
-        (["12%", "0.5 %"], [12, 0.5]),
+        (["12%", "0.5 %"], [0.12, 0.005]),
         (["1", "NA", "n/a", "NULL", "-", ".", "", "2"], [1, *[None] * 6, 2]),
         (["TRUE", "false", "True", "NA"], [True, False, True, None]),
         (["None", "Na", "-", "null", "NA", ""], ["None", "Na", "-", "null", None, None]),
@@ -53,7 +53,7 @@ def column(read, save):
         (["31-Jan-24", "January 2, 2024"], JANUARY),
         (
             ["2024-01-31T10:30:00+01:00", "2024-01-31"],
-            [datetime(2024, 1, 31, 9, 30), datetime(2024, 1, 31)],
+            [datetime(2024, 1, 31, 9, 30, tzinfo=UTC), datetime(2024, 1, 30, 23, tzinfo=UTC)],
         ),
         (["1/31/2024 1:05 PM"], [datetime(2024, 1, 31, 13, 5)]),
         (["9:30", "23:00:01.5"], [time(9, 30), time(23, 0, 1, 500_000)]),

@@ -2,7 +2,7 @@ import pickle
 import re
 import subprocess
 import sys
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import numpy as np
@@ -44,7 +44,7 @@ def test_every_kind_of_frame_gives_the_same_columns(read, make):
         (pd.Series([1.5, None], dtype="double[pyarrow]"), [1.5, None]),
         (pd.Series(["a", None], dtype="string[python]"), ["a", None]),
         (pd.Series([2.0, None, 10.0], dtype="category"), ["2", None, "10"]),
-        (pd.to_datetime(["2024-01-31 01:00+01:00"]), [datetime(2024, 1, 31)]),
+        (pd.to_datetime(["2024-01-31 01:00+01:00"]), [datetime(2024, 1, 31, tzinfo=UTC)]),
     ],
 )
 def test_arrays_keep_their_values_and_their_gaps(read, values, expected):
@@ -144,3 +144,8 @@ def test_a_reading_of_no_columns_still_has_its_rows(save):
 def test_what_is_not_a_table_is_refused(data):
     with pytest.raises(LeastwiseError, match="mapping"):
         open_source(data)
+
+
+def test_a_frame_of_more_columns_than_rows_keeps_each_ones_type(read):
+    columns = {"g": ["a", None], **{f"x{i}": [i + 0.5, 1.0] for i in range(5)}, "n": [2**60, 1]}
+    assert read(pd.DataFrame(columns)) == columns

@@ -2,13 +2,13 @@ import gzip
 import io
 import pickle
 import sys
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time
 
 import polars as pl
 import pytest
 
 from leastwise.errors import LeastwiseError
-from leastwise.tables import columnar
+from leastwise.tables.formats import columnar
 from leastwise.tables.opening import open_source, table
 from leastwise.tables.source import Kind
 from leastwise.tables.spool import spool
@@ -153,7 +153,7 @@ def test_parts_may_store_moments_in_different_ways(read, save, tmp_path):
     moments = pl.Series([datetime(2024, 1, 31, 10)], dtype=pl.Datetime("ms"))
     in_oslo = pl.DataFrame({"d": moments.dt.replace_time_zone("Europe/Oslo")})
     in_oslo.write_parquet(path := tmp_path / "a.parquet")
-    expected = [datetime(2024, 1, 31, 9), datetime(2024, 2, 1)]
+    expected = [datetime(2024, 1, 31, 9, tzinfo=UTC), datetime(2024, 1, 31, 23, tzinfo=UTC)]
     assert read([path, save("d\n2024-02-01\n")])["d"] == expected
 
 

@@ -129,7 +129,7 @@ REFUSED = {
     "g;y\na;1,5 €\nb;2 €\nAll;3,5 €\n": "line 4 of data.csv is labelled 'All'",
     bytes(range(256)): "is not text",
     gzip.compress(TEXT.encode())[:-12]: "cannot read data.csv",
-    b"\xd0\xcf\x11\xe0\xa1\xb1": "old xls workbook",
+    b"\xd0\xcf\x11\xe0\xa1\xb1": "is not a workbook, or is damaged",
     b"PAR1\x15\x00 cut short": "cannot read data.csv",
 }
 

@@ -1,9 +1,16 @@
-"""The parts of a date, in the column's own time zone."""
+"""Dates, times and durations in the column's own time zone: their parts, and their days."""
+
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
 from leastwise.arrays import Floats
+from leastwise.design.rows import as_numbers
 from leastwise.errors import LeastwiseError
+from leastwise.tables.cells.dates import parse_durations
+from leastwise.tables.frames import FrameSource
+from leastwise.tables.source import Conventions, Kind
 
 _POLARS_NAMES = {"yearday": "ordinal_day"}
 
@@ -16,3 +23,42 @@ def date_part(part: str, column: str, dates: pl.Series) -> Floats:
         raise LeastwiseError(f"{part}() needs a column of dates, which {column!r} is not.")
     values: pl.Series = getattr(dates.dt, _POLARS_NAMES.get(part, part))()
     return values.cast(pl.Float64).to_numpy()
+
+
+def stated_days(text: str, column: pl.DataType) -> float:
+    """Return the days that a formula's text stands for, beside a column of this type."""
+    if column in (pl.Time, pl.Duration):
+        if (length := parse_durations(pl.Series([text]))).has_nulls():
+            raise LeastwiseError(f'{text!r} is not a time or a duration; write it as "14:30".')
+        return float(as_numbers(length)[0])
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise LeastwiseError(f'{text!r} is not a date; write it as "2024-03-31".') from None
+    zone = getattr(column, "time_zone", None)
+    if zone is None and moment.utcoffset():
+        raise LeastwiseError(f"{text!r} has a time zone, but its column has none. Leave it out.")
+    return (
+        moment.replace(tzinfo=moment.tzinfo or (ZoneInfo(zone) if zone else UTC)).timestamp()
+        / 86_400
+    )
+
+
+def to_days(values: pl.Series, conventions: Conventions | None) -> Floats:
+    """Return the days that a user's values of a model's column stand for. Numbers are days."""
+    if values.dtype.is_numeric():
+        return as_numbers(values)
+    name, known = values.name, {values.name: conventions or Conventions()}
+    table = FrameSource(values.to_frame()).read_like({name: Kind.DATE}, known)
+    return as_numbers(pl.concat(batch.frame for batch in table.batches()).to_series())
+
+
+def from_days(days: Floats, conventions: Conventions | None) -> pl.Series:
+    """Return days as what the model's column held: dates in its zone, times or durations."""
+    known = conventions or Conventions()
+    ticks = (pl.Series(days) * 86_400_000).round().cast(pl.Int64)
+    if known.temporal == "duration":
+        return ticks.cast(pl.Duration("ms"))
+    if known.temporal == "time":
+        return (ticks % 86_400_000 * 1_000_000).cast(pl.Time)
+    return ticks.cast(pl.Datetime("ms", known.zone))

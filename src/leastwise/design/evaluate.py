@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, datetime
 from functools import reduce
 from itertools import accumulate
 from typing import Any, cast
@@ -11,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
-from leastwise.design.dates import date_part
+from leastwise.design.dates import date_part, stated_days
 from leastwise.design.polynomials import Polynomials
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
@@ -25,6 +24,7 @@ from leastwise.formula.syntax import (
     Node,
     Power,
     Prefix,
+    names_in,
     spelled,
     unwrapped,
     walk,
@@ -174,6 +174,7 @@ class Evaluator:
                 truth = reduce(OPERATORS[sign], (dd.rounded(self.numbers(p)) for p in parts))
                 return truth.astype(np.float64)
             case Chain():
+                _refuse_mixed_zones(self._date_types(node), [node])
                 total = self.operand(node.first)
                 for sign, operand in node.rest:
                     total = OPERATORS[sign](total, self.numbers(operand))
@@ -204,13 +205,28 @@ class Evaluator:
             return OPERATORS[sign](*map(self._texts, sides)).to_numpy()
         # Compared in float64 on both routes, so that the rows chosen never depend on the route.
         plain = Evaluator(self.rows, self.kinds, self.states, precise=False)
-        dates = Kind.DATE in kinds
-        return OPERATORS[sign](
-            *(
-                _days(side.value) if dates and isinstance(side, Constant) else plain.numbers(side)
-                for side in sides
-            )
-        )
+        types = [self.rows.batch.frame.get_column(name).dtype for name in names_in(*sides)]
+        dates = self._date_types(*sides)
+        _refuse_mixed_zones(dates, sides)
+        values = [
+            stated_days(side.value, dates[0])
+            if dates and isinstance(side, Constant) and isinstance(side.value, str)
+            else dd.rounded(plain.numbers(side))
+            for side in sides
+        ]
+        if set(types) == {pl.Float32()}:  # as in pandas, a float32 0.1 is not above 0.1
+            return OPERATORS[sign](*(np.asarray(side, np.float32) for side in values))
+        return OPERATORS[sign](*values)
+
+    def _date_types(self, *nodes: Node) -> list[pl.DataType]:
+        """Return the types of the dates that are compared, added or subtracted as they are."""
+        types = []
+        for node in map(unwrapped, nodes):
+            if isinstance(node, Chain) and kind_of(node, self.kinds) is Kind.NUMBER:
+                types += self._date_types(node.first, *(operand for _, operand in node.rest))
+            elif isinstance(node, Name) and self.kinds[node.name] is Kind.DATE:
+                types.append(self.rows.batch.frame.get_column(node.name).dtype)
+        return types
 
     def _texts(self, node: Node) -> pl.Series:
         if isinstance(node, Constant):
@@ -244,11 +260,10 @@ def _whole_power(base: Real, exponent: int) -> Real:
     return half * half * base if exponent % 2 else half * half
 
 
-def _days(value: float | str) -> float:
-    if not isinstance(value, str):
-        return value
-    try:
-        moment = datetime.fromisoformat(value)
-    except ValueError:
-        raise LeastwiseError(f'{value!r} is not a date; write it as "2024-03-31".') from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400
+def _refuse_mixed_zones(types: Sequence[pl.DataType], nodes: Sequence[Node]) -> None:
+    zones = {getattr(one, "time_zone", None) for one in types if one in (pl.Date, pl.Datetime)}
+    if None in zones and zones - {None, "UTC"}:
+        raise LeastwiseError(
+            f"{' and '.join(map(spelled, nodes))}: only one of these times has a zone. "
+            "Give one to all, or to none."
+        )

@@ -1,5 +1,6 @@
 """A factor's levels: their order, their codes and their contrasts."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +10,14 @@ import polars as pl
 
 from leastwise.arrays import Floats, Indices
 from leastwise.errors import LeastwiseError, did_you_mean, listed
+from leastwise.tables.cells.readings import widened
 from leastwise.tables.source import nameless
 
 Level = str | float | int | bool
+
+# Numbers that agree this far are one level, as in R: 0.1 + 0.2 is 0.3.
+_DIGITS = 15
+_DECIMAL = re.compile(r"-?\d+(\.\d+)?")
 
 
 class UnseenLevel(LeastwiseError):
@@ -58,18 +64,32 @@ class Levels:
 
 def label(value: Level) -> str:
     if isinstance(value, float):
-        return repr(value + 0.0).removesuffix(".0")
+        rounded = value if value.is_integer() else float(f"{value:.{_DIGITS}g}")
+        return repr(rounded + 0.0).removesuffix(".0")
     return str(value)
 
 
 def comparable(series: pl.Series) -> pl.Series:
     """Return values that are equal whenever the user would call them the same level."""
     if series.dtype.is_temporal():
-        text = series.dt.to_string("iso")
-        return text.str.replace(r"(:\d\d)\.0+$", "${1}").str.strip_suffix(" 00:00:00")
+        return _written_times(series)
+    if not series.dtype.is_float():
+        return series
     if series.dtype == pl.Float32:
-        return series.cast(pl.String).cast(pl.Float64)
-    return series
+        return widened(series)
+    whole = series == series.floor()  # these may be identifiers, of 16 digits
+    return series if whole.all() else series.zip_with(whole, series.round_sig_figs(_DIGITS))
+
+
+def _written_times(times: pl.Series) -> pl.Series:
+    """Write times as the clocks of their own zone showed them."""
+    zone = getattr(times.dtype, "time_zone", None)
+    clocks = times.dt.replace_time_zone(None) if zone else times
+    text = clocks.dt.to_string("iso").str.replace(r"(:\d\d)\.0+$", "${1}")
+    text = text.str.strip_suffix(" 00:00:00")
+    if zone and (twice := clocks.dt.replace_time_zone(zone, ambiguous="null").is_null()).any():
+        return (text + times.dt.to_string("%:z")).zip_with(twice, text)
+    return text
 
 
 def as_labels(series: pl.Series) -> pl.Series:
@@ -85,12 +105,20 @@ def distinct(series: pl.Series) -> list[Level]:
     if isinstance(series.dtype, pl.Enum):
         present = np.flatnonzero(np.bincount(series.to_physical().to_numpy()))
         return series.dtype.categories.gather(present).to_list()
-    return comparable(series.drop_nulls().unique()).drop_nulls().to_list()
+    return comparable(series.drop_nulls().unique()).drop_nulls().unique().to_list()
 
 
 def positions_among(series: pl.Series, values: Sequence[Level]) -> Indices:
     """Return where each of the series' values stands in `values`, or -1."""
-    series = comparable(series)
+    if series.dtype != pl.Float64:
+        return _positions(comparable(series), values)
+    found = _positions(series, values)
+    if (missed := found < 0).any():  # rounding is slow, and seldom needed
+        found[missed] = _positions(comparable(series.filter(missed)), values)
+    return found
+
+
+def _positions(series: pl.Series, values: Sequence[Level]) -> Indices:
     if series.dtype == pl.Boolean:
         table = [values.index(truth) if truth in values else -1 for truth in (False, True)]
         return np.asarray(np.array(table, np.intp)[series.to_numpy().astype(np.intp)])
@@ -159,4 +187,13 @@ def look_alikes(levels: Levels) -> list[list[str]]:
 
 def _in_order(present: set[Level], order: Sequence[str]) -> list[Level]:
     rank = {level: index for index, level in enumerate(order)}
+    if _are_decimals(present):  # kept as text only for their spelling, as 3.10 is
+        rank = rank or {
+            str(v): i for i, v in enumerate(sorted(present, key=lambda v: (float(v), v)))
+        }
     return sorted(present, key=lambda value: (rank.get(label(value), len(rank)), value))
+
+
+def _are_decimals(levels: set[Level]) -> bool:
+    numerals = all(isinstance(level, str) and _DECIMAL.fullmatch(level) for level in levels)
+    return numerals and any("." in str(level) for level in levels)

@@ -1,7 +1,10 @@
-"""Find the files that a user means, open their bytes, and notice when they change."""
+"""Open a file's bytes, and notice when they change."""
 
+import bz2
 import glob
 import gzip
+import io
+import lzma
 import os
 import re
 import stat
@@ -10,13 +13,15 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO
 
 from leastwise.errors import LeastwiseError, did_you_mean
 from leastwise.tables.scratch import Scratch
 
-_TABLE_NAME = re.compile(r"(?i)\.(parquet|pq|arrow|ipc|feather|xlsx|(csv|tsv)(\.gz)?)$")
+MAX_UNPACKED = 2**31
+_PACKED = {rb"\x1f\x8b": gzip.open, rb"BZh[1-9]1AY&SY": bz2.open, rb"\xfd7zXZ": lzma.open}
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class Stamp:
         try:
             status = self.path.stat()
         except OSError as error:
-            raise _unreadable(str(self.path), error) from None
+            raise unreadable(str(self.path), error) from None
         if (status.st_size, status.st_mtime_ns) != (self.size, self.modified):
             raise LeastwiseError(f"{self.path.name} has changed since it was read. Fit it again.")
 
@@ -43,87 +48,64 @@ class File:
 
     name: str
     content: Stamp | Scratch
-    partitioned: bool = False
-    """Whether it was found in folders such as year=2024, which stand for columns."""
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
-        """Yield a stream of the bytes, unpacked if they are gzip."""
+        """Yield a stream of the bytes, unpacked if they are gzip, bzip2 or xz."""
         content = self.content
         try:
             with content.open() if isinstance(content, Scratch) else content.path.open("rb") as raw:
-                packed = raw.peek(2).startswith(b"\x1f\x8b")
-                yield cast(BinaryIO, gzip.GzipFile(fileobj=raw) if packed else raw)
-        except (OSError, EOFError, zlib.error) as error:
-            raise _unreadable(self.name, error) from None
+                start = raw.peek(10)
+                unpack: Any = next(
+                    (how for sign, how in _PACKED.items() if re.match(sign, start)), None
+                )
+                yield unpack(raw) if unpack else raw
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            raise unreadable(self.name, error) from None
 
     def whole(self) -> Path | bytes:
         """Return what a library that needs random access can open."""
-        content = self.content
-        return content.path if isinstance(content, Stamp) else content.read(0, content.size)
+        with self.open() as stream:
+            if isinstance(self.content, Stamp) and isinstance(stream, io.BufferedReader):
+                return self.content.path
+            data = b"".join(islice(iter(lambda: stream.read(2**20), b""), (MAX_UNPACKED >> 20) + 1))
+            if len(data) > MAX_UNPACKED:
+                raise LeastwiseError(
+                    f"{self.name} is past the limit of {MAX_UNPACKED >> 30} GB for its format when "
+                    "it is packed or piped. Save it as a plain file."
+                )
+            return data
 
 
-def find_files(path: str) -> list[File]:
-    """Return the files meant by a path, a folder, a pattern, or '-' for standard input."""
-    if path == "-":
-        if sys.stdin is None or sys.stdin.isatty():
-            raise LeastwiseError("'-' reads standard input, but nothing is piped in. Name a file.")
-        return [_copy("standard input", sys.stdin.buffer)]
+def checked_path(path: str) -> str:
+    """Return a path with ~ spelt out, or refuse what is none."""
     if re.match(r"[A-Za-z][\w+.-]+://", path):
         raise LeastwiseError(f"{path!r} is a URL. Download the file, and give its path.")
     if not path or "\n" in path or "\0" in path:
         raise LeastwiseError(f"{path[:40]!r} is not a path. Give the name of a file.")
-    path = os.path.expanduser(path)
-    if os.path.lexists(path) or glob.escape(path) == path:
-        return _files_at(path, os.path.basename(path))
-    matches = sorted(glob.glob(path, recursive=True), key=_natural)
-    # With ** a folder and the files in it both match.
-    files = {file.content: file for match in matches for file in _files_at(match, match)}
-    if not files:
-        raise LeastwiseError(f"no file matches {path!r}. Check the pattern.")
-    return list(files.values())
+    return os.path.expanduser(path)
 
 
-def _files_at(path: str, name: str) -> list[File]:
+def file_at(path: str, name: str) -> File:
+    """Return the file or pipe at a path, or standard input for '-'."""
+    if path == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise LeastwiseError("'-' reads standard input, but nothing is piped in. Name a file.")
+        return _copy("standard input", sys.stdin.buffer)
     try:
         status = os.stat(path)
-        if stat.S_ISDIR(status.st_mode):
-            return _folder(Path(path))
         if stat.S_ISREG(status.st_mode):
-            return [File(name, Stamp(Path(path).absolute(), status.st_size, status.st_mtime_ns))]
+            return File(name, Stamp(Path(path).absolute(), status.st_size, status.st_mtime_ns))
         if not stat.S_ISFIFO(status.st_mode):
             raise LeastwiseError(f"{path!r} is a device, not a file. Name a file.")
         with open(path, "rb") as pipe:
-            return [_copy(path, pipe)]
+            return _copy(path, pipe)
     except FileNotFoundError:
         folder, base = os.path.split(path)
         hint = did_you_mean(base, glob.glob("*", root_dir=folder or None))
         raise LeastwiseError(f"no file {path!r}.{hint or ' Check the path.'}") from None
     except OSError as error:
-        raise _unreadable(repr(path), error) from None
-
-
-def _folder(folder: Path) -> list[File]:
-    """Return the tables under a folder, without the hidden files and markers that tools leave."""
-    found = [
-        relative
-        for relative in (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-        if _TABLE_NAME.search(relative.name)
-        and not any(step.startswith((".", "_", "~$")) for step in relative.parts)
-    ]
-    if not found:
-        raise LeastwiseError(f"the folder {str(folder)!r} holds no tables. Name a file.")
-    return [
-        File(file.name, file.content, partitioned="=" in str(relative.parent))
-        for relative in sorted(found, key=_natural)
-        for file in _files_at(str(folder / relative), relative.as_posix())
-    ]
-
-
-def _natural(path: object) -> list[str | int]:
-    """Sort part-2 before part-10."""
-    runs = re.split(r"([0-9]+)", str(path))
-    return [int(run) if index % 2 else run for index, run in enumerate(runs)]
+        raise unreadable(repr(path), error) from None
 
 
 def _copy(name: str, stream: BinaryIO) -> File:
@@ -133,5 +115,5 @@ def _copy(name: str, stream: BinaryIO) -> File:
     return File(name, scratch)
 
 
-def _unreadable(name: str, error: Exception) -> LeastwiseError:
+def unreadable(name: str, error: Exception) -> LeastwiseError:
     return LeastwiseError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}.")

@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Mapping, Sequence, Sized
 from decimal import Decimal
+from itertools import compress
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,11 +11,11 @@ import numpy as np
 import polars as pl
 
 from leastwise.errors import LeastwiseError
-from leastwise.tables.categories import stated_order
-from leastwise.tables.frames import MemorySource, row_place
-from leastwise.tables.layout import refuse_repeats
-from leastwise.tables.readings import as_text, misfit
-from leastwise.tables.source import Kind
+from leastwise.tables.arrow import from_arrow, pandas_index, stated_order
+from leastwise.tables.cells.readings import as_text, misfit
+from leastwise.tables.cells.zones import in_own_zone
+from leastwise.tables.frames import MemorySource
+from leastwise.tables.source import Kind, refuse_repeats, row_place
 
 _FAMILIES: dict[str, Any] = {
     "text": str,
@@ -29,17 +30,28 @@ _FAMILIES: dict[str, Any] = {
 class ForeignSource(MemorySource):
     """Anything that gives a column for a key: a mapping, a pandas frame, an Arrow table."""
 
-    def __init__(self, data: Any, keys: Sequence[object], height: int | None = None) -> None:
+    def __init__(
+        self, data: Any, keys: Sequence[object], height: int | None = None, index: Any = None
+    ) -> None:
         names = [_name(key) for key in keys]
         refuse_repeats(names, self.name)
         self._data, self._keys = data, dict(zip(names, keys, strict=True))
-        self._from_pandas = comes_from("pyarrow", data) and bool(data.schema.pandas_metadata)
+        self._index = index
+        pandas = data.schema.pandas_metadata if comes_from("pyarrow", data) else None
+        self._from_pandas = bool(pandas)
         if height is None:
             height = next((len(data[key]) for key in keys if _is_column(data[key])), 0)
         super().__init__(names, height)
+        self.index_columns = list(dict.fromkeys([*self.index_columns, *pandas_index(pandas)]))
 
     def column(self, name: str, kind: Kind) -> pl.Series:
         values = self._data[self._keys[name]]
+        if (
+            type(values) is np.ndarray
+            and values.dtype == np.float64
+            and values.shape == (self.height,)
+        ):
+            return pl.Series(name, values)  # a wide table has little else
         if not _is_column(values):
             raise LeastwiseError(
                 f"column {name!r} must be an array or a list, not {type(values).__name__}."
@@ -50,11 +62,58 @@ class ForeignSource(MemorySource):
                 f"{self.height:,}. Give every column the same length."
             )
         try:
-            return _series(name, values, self._from_pandas)
+            column = _series(name, values, self._from_pandas)
         except LeastwiseError:
             if kind is not Kind.VERBATIM:
                 raise
             return pl.Series([None if _is_gap(value) else str(value) for value in values])
+        if kind is Kind.LABEL and column.dtype == pl.Float64 and _has_long_integers(values):
+            return pl.Series([None if _is_gap(value) else str(value) for value in values])
+        return column
+
+    def row_labels(self) -> Any:
+        if self._index is not None and self._index.dtype.kind == "O":
+            return self._index.get_level_values(0)
+        first = self._data[next(iter(self._keys.values()))]
+        return (
+            getattr(first, "array", first)
+            if _is_column(first) and len(first) == self.height
+            else ()
+        )
+
+
+def from_frame(frame: Any) -> ForeignSource:
+    """Return a frame's columns: a wide one's numbers at once, as pandas is slow to give each."""
+    keys = list(frame.columns)
+    if frame.shape[1] <= len(frame) or not frame.columns.is_unique:
+        return ForeignSource(frame.copy(deep=False), keys, len(frame), frame.index)
+    floats = frame.dtypes.to_numpy() == np.dtype(np.float64)
+    rows = np.ascontiguousarray(frame.iloc[:, floats].to_numpy().T)
+    columns = dict(zip(compress(keys, floats), rows, strict=True))
+    others = dict(frame.iloc[:, ~floats].items())
+    return ForeignSource(columns | others, keys, len(frame), frame.index)
+
+
+def from_mapping(columns: Mapping[Any, Any]) -> ForeignSource:
+    """Return named columns. pandas Series are paired by their indexes, as pandas pairs them."""
+    pandas_types = {
+        cls
+        for cls in set(map(type, columns.values()))
+        if cls.__name__ == "Series" and hasattr(cls, "reindex")
+    }
+    indexes = {key: one.index for key, one in columns.items() if type(one) in pandas_types}
+    first, usual = next(iter(indexes.items()), (None, None))
+    odd = next((key for key, index in indexes.items() if not index.equals(usual)), None)
+    if odd is None:
+        return ForeignSource(dict(columns), list(columns))
+    if len(indexes) < len(columns) or not all(index.is_unique for index in indexes.values()):
+        raise LeastwiseError(
+            f"columns {first!r} and {odd!r} are Series with different indexes, so it is not clear "
+            "which values share a row. Give them one index, or use .to_numpy() on each."
+        )
+    import pandas as pd
+
+    return from_frame(pd.DataFrame(dict(columns)))
 
 
 def comes_from(package: str, value: object) -> bool:
@@ -88,11 +147,8 @@ def _series(name: str, values: Any, from_pandas: bool) -> pl.Series:
 
 
 def _from_arrow(values: Any, from_pandas: bool) -> pl.Series:
-    column = pl.Series(values)
-    if column.dtype != pl.Categorical:
-        return column
-    order = stated_order(getattr(values, "chunks", [values]), from_pandas=from_pandas)
-    return column if order is None else column.cast(order)
+    chunks, coded = getattr(values, "chunks", [values]), hasattr(values.type, "index_type")
+    return from_arrow(values, stated_order(chunks, from_pandas=from_pandas) if coded else None)
 
 
 def _from_numpy(name: str, array: Any) -> pl.Series:
@@ -123,7 +179,10 @@ def _from_pandas(name: str, values: Any) -> pl.Series:
         filled = array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
         return _masked(_from_numpy(name, filled), array.isna())
     if hasattr(dtype, "tz"):
-        return _from_numpy(name, array.tz_convert(None).to_numpy())
+        moments = _from_numpy(name, array.tz_convert(None).to_numpy())
+        if zone := _zone_name(dtype.tz):
+            return moments.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+        return in_own_zone(moments, _from_numpy(name, array.tz_localize(None).to_numpy()))
     if hasattr(array, "to_timestamp"):
         return _from_numpy(name, array.to_timestamp().to_numpy())
     return _from_numpy(name, np.asarray(array))
@@ -150,6 +209,8 @@ def _from_objects(name: str, values: list[Any]) -> pl.Series:
     families = {_family(cls) for cls in types}
     if len(families) > 1 or None in families:
         raise _mixture(name, values)
+    if families == {"dates"} and any(getattr(value, "tzinfo", None) for value in values):
+        return _from_zoned(name, values)
     if families != {"numbers"}:
         return pl.Series(values, strict=False)
     if all(issubclass(cls, Integral) for cls in types):
@@ -160,6 +221,37 @@ def _from_objects(name: str, values: list[Any]) -> pl.Series:
         return pl.Series([None if value is None else float(value) for value in values])
     except OverflowError:
         raise LeastwiseError(f"column {name!r} holds a number beyond 1e308. Rescale it.") from None
+
+
+def _from_zoned(name: str, values: list[Any]) -> pl.Series:
+    for row, value in enumerate(values):
+        if value is not None and not getattr(value, "tzinfo", None):
+            reason = "has no time zone, but others have. Give one to all, or to none."
+            raise misfit(name, row_place(row), str(value), reason)
+    clocks = pl.Series([value and value.replace(tzinfo=None) for value in values])
+    moments = clocks - pl.Series([value and value.utcoffset() for value in values])
+    zone, *others = {_zone_name(value.tzinfo) for value in values if value}
+    if zone and not others:
+        return moments.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+    return in_own_zone(moments, clocks)
+
+
+def _zone_name(zone: object) -> str | None:
+    """Return the name of a zone of zoneinfo or pytz. A bare offset has none."""
+    return getattr(zone, "key", None) or getattr(zone, "zone", None)
+
+
+def _has_long_integers(values: Any) -> bool:
+    if (
+        isinstance(values, pl.Series)
+        or str(getattr(values, "dtype", "object")) != "object"
+        or comes_from("pyarrow", values)
+    ):
+        return False
+    return any(
+        isinstance(value, int | Decimal) and not _is_gap(value) and abs(float(value)) >= 2**53
+        for value in values
+    )
 
 
 def _is_gap(value: object) -> bool:

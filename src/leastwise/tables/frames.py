@@ -2,35 +2,38 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 
+from leastwise.errors import LeastwiseError
+from leastwise.tables.cells.guessing import asked_as, conclude, guess
+from leastwise.tables.cells.readings import Reading, stored_kind
 from leastwise.tables.files import Stamp
-from leastwise.tables.guessing import guess
-from leastwise.tables.layout import index_columns
-from leastwise.tables.readings import Reading, stored_kind
+from leastwise.tables.formats.footers import is_summary_label, refuse_footer
 from leastwise.tables.source import (
+    PLAIN_COLUMN,
     Batch,
+    Conventions,
     Kind,
     Place,
     Source,
     Table,
     batch_rows,
     even_cuts,
+    index_columns,
+    row_place,
     shifted,
 )
 
 SNAPSHOT_CELLS = 100_000
 _BATCHES_PER_PIECE = 4
-_TAKE_NUMBERS = (Kind.ANY, Kind.LABEL, Kind.NUMBER)
+_TAKE_NUMBERS = (Kind.ANY, Kind.AMOUNT, Kind.LABEL, Kind.NUMBER)
+_LABELS = Conventions(label=True)
 _USUAL_NUMBERS = frozenset({pl.Float64, pl.Float32, pl.Int64, pl.Int32})
-
-
-def row_place(row: int) -> str:
-    """Name a row of a frame by its position."""
-    return f"row {row}"
 
 
 def framed(columns: Sequence[pl.Series], height: int) -> pl.DataFrame:
@@ -55,6 +58,7 @@ class FrameTable(Table):
     notes: Sequence[str] = ()
     stamps: Sequence[Stamp] | None = None
     """The files that the rows came from; None if the rows may be changed behind our back."""
+    conventions: Mapping[str, Conventions] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.held = self.frame
@@ -83,7 +87,11 @@ class FrameTable(Table):
     def pieces(self) -> Sequence[Table]:
         return [
             FrameTable(
-                self.frame.slice(start, length), self.kinds, self.width, shifted(self.place, start)
+                self.frame.slice(start, length),
+                self.kinds,
+                self.width,
+                shifted(self.place, start),
+                conventions=self.conventions,
             )
             for start, length in even_cuts(self.frame.height, self._rows * _BATCHES_PER_PIECE)
         ] or [self]
@@ -107,21 +115,53 @@ class MemorySource(Source):
     def column(self, name: str, kind: Kind) -> pl.Series:
         """Return a column's values, under any name, sharing their memory if possible."""
 
+    @abstractmethod
+    def row_labels(self) -> Any:
+        """Return the values that would say so if the last row were a total."""
+
+    def refuse_summaries(self) -> None:
+        labels = self.row_labels() if self.height and self.columns else ()
+        if (
+            hasattr(labels, "__getitem__")
+            and len(labels)
+            and is_summary_label(labels[len(labels) - 1])
+        ):
+            refuse_footer(pl.Series([str(label) for label in labels]), self._readable(), self.name)
+
+    def _readable(self) -> Iterator[pl.Series]:
+        for name in self.columns:
+            with suppress(LeastwiseError):
+                yield self.column(name, Kind.ANY)
+
     def read(self, wanted: Mapping[str, Kind]) -> Table:
-        columns, kinds, notes = [], {}, []
+        return self._read(wanted, None)
+
+    def read_like(self, kinds: Mapping[str, Kind], conventions: Mapping[str, Conventions]) -> Table:
+        return self._read(kinds, conventions)
+
+    def _read(self, wanted: Mapping[str, Kind], known: Mapping[str, Conventions] | None) -> Table:
+        columns, kinds, notes, conventions = [], {}, [], {}
         for name, kind in wanted.items():
             column = self.column(self.find(name), kind)
-            if kind in _TAKE_NUMBERS and type(column.dtype) in _USUAL_NUMBERS:
+            like = None if known is None else known.get(name, PLAIN_COLUMN)
+            usual = kind in _TAKE_NUMBERS and type(column.dtype) in _USUAL_NUMBERS
+            if usual and not (like and like.missing):
                 kinds[name] = Kind.NUMBER
+                if kind is Kind.LABEL:
+                    conventions[name] = _LABELS
             else:
-                reading = guess(column, Reading(name, kind), row_place)
+                [reading] = conclude(
+                    [guess(column, asked_as(Reading(name, kind), like), row_place)]
+                )
                 column, kinds[name] = reading.apply(column, row_place), reading.kind
                 notes += reading.notes()
+                if (own := reading.conventions()) != PLAIN_COLUMN:
+                    conventions[name] = own
             columns.append(column if column.name == name else column.alias(name))
         frame = framed(columns, self.height)
-        if frame.height * frame.width > SNAPSHOT_CELLS:
-            return FrameTable(frame, kinds, len(self.columns), notes=notes)
-        return FrameTable(_copied(frame), kinds, len(self.columns), notes=notes, stamps=())
+        small = frame.height * frame.width <= SNAPSHOT_CELLS
+        frame, stamps = (_copied(frame), ()) if small else (frame, None)
+        return FrameTable(frame, kinds, len(self.columns), row_place, notes, stamps, conventions)
 
 
 class FrameSource(MemorySource):
@@ -133,6 +173,9 @@ class FrameSource(MemorySource):
 
     def column(self, name: str, kind: Kind) -> pl.Series:
         return self.frame.get_column(name)
+
+    def row_labels(self) -> Any:
+        return self.frame.to_series()
 
 
 def _copied(frame: pl.DataFrame) -> pl.DataFrame:

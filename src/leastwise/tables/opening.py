@@ -1,47 +1,61 @@
 """From whatever a user passes as `data` to a source."""
 
+import glob
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from leastwise.errors import LeastwiseError
-from leastwise.tables.columnar import Columnar, Query, collect_if_small, failing_as
-from leastwise.tables.delimited import Delimited
-from leastwise.tables.files import File, find_files
-from leastwise.tables.foreign import ForeignSource, comes_from
-from leastwise.tables.frames import FrameSource
-from leastwise.tables.options import Options
-from leastwise.tables.parts import Part
-from leastwise.tables.source import Source
+from leastwise.errors import LeastwiseError, listed
+from leastwise.tables.files import File, checked_path, file_at, unreadable
+from leastwise.tables.folders import Partitioned, members
+from leastwise.tables.foreign import ForeignSource, comes_from, from_frame, from_mapping
+from leastwise.tables.forks import refuse_if_forked
+from leastwise.tables.formats.columnar import ArrowFile, Columnar, ParquetFile
+from leastwise.tables.formats.delimited import Delimited
+from leastwise.tables.formats.query import run_once
+from leastwise.tables.frames import FrameSource, MemorySource
+from leastwise.tables.options import FileOptions
+from leastwise.tables.parts import FilePart, failing_as
+from leastwise.tables.source import Source, match_column
 from leastwise.tables.stored import StoredSource
 
 PathLike = str | os.PathLike[str]
 
+_STATISTICAL_FORMATS = {
+    rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01[\x00\x01]": "dta",
+    rb"\$FL[23]@": "sav",
+    rb"\x00{12}\xc2\xea\x81\x60": "sas7bdat",
+    rb"HEADER RECORD\*{7}": "xport",
+}
 _OTHER_FORMATS = {
-    b"\xd0\xcf\x11\xe0": "an old xls workbook, or one with a password",
     b"\xff\xff\xff\xff": "an Arrow stream",
     b"\x28\xb5\x2f\xfd": "packed with zstd",
-    b"\xfd7zXZ": "packed with xz",
-    b"BZh91AY": "packed with bzip2",
     b"%PDF-": "a PDF",
+    b"Obj\x01": "an Avro file",
+    b"RDX3\n": "an R workspace",
+    b"X\n\0\0\0": "an R object",
 }
 
 
 def open_source(data: object) -> Source:
     """Return the source that reads `data`."""
-    if isinstance(data, pl.DataFrame):
-        return FrameSource(data)
+    refuse_if_forked()
     if isinstance(data, Source):
         return data
-    if isinstance(data, pl.LazyFrame):
-        frame = collect_if_small(data)
-        return StoredSource([Query(data)]) if frame is None else FrameSource(frame)
     if isinstance(data, str | os.PathLike | list | tuple):
         return table(data)
-    return _open_foreign(data)
+    if isinstance(data, pl.LazyFrame):
+        data = run_once(data)
+    if isinstance(data, FilePart):
+        return StoredSource([data])
+    source = FrameSource(data) if isinstance(data, pl.DataFrame) else _open_foreign(data)
+    source.refuse_summaries()
+    return source
 
 
 def table(
@@ -55,6 +69,7 @@ def table(
     missing: str | float | Iterable[str | float] | None = None,
     header: int | None = None,
     first_row: int | None = None,
+    last_row: int | None = None,
     names: Iterable[str] | None = None,
     dates: str | None = None,
     total: str | None = None,
@@ -66,7 +81,7 @@ def table(
         fit("price ~ area", table("homes.csv", decimal=",", missing=["?", -999]))
 
     Args:
-        path: A CSV or TSV file (perhaps gzipped), a Parquet, Arrow or xlsx file, a folder of
+        path: A file of text, Parquet or Arrow, a workbook, a Stata, SPSS or SAS file, a folder of
             them, a pattern such as "sales-*.csv", "-" for standard input, or a list of these.
         separator: The sign between cells, such as ";". A tab may be written "tab".
         decimal: The decimal mark, "." or ",".
@@ -77,11 +92,13 @@ def table(
             numeric columns and replace "NA" in text columns, so `[]` keeps "NA" as a level.
         header: The line or row of the column names, from 1.
         first_row: The line or row on which the data start, to pass over a row of units.
+        last_row: The line or row on which they end, to stop before notes or a second table.
         names: Column names for a file that has none; with `header`, in place of that line's.
         dates: "day-first" or "month-first", for dates such as 03/04/2024.
-        total: "drop" or "keep" a last row labelled as a total, which is otherwise refused.
+        total: "drop" or "keep" the rows that sum up others, which are otherwise refused.
     """
-    options = Options(
+    refuse_if_forked()
+    options = FileOptions(
         separator="\t" if separator in ("tab", r"\t") else separator,
         decimal=decimal,
         thousands=thousands,
@@ -90,6 +107,7 @@ def table(
         missing=_texts(missing),
         header=header,
         first_row=first_row,
+        last_row=last_row,
         names=_texts(names),
         dates=dates,
         total=total,
@@ -100,14 +118,25 @@ def table(
             "expected a path or a list of paths. Give rows in memory as a frame, "
             "or as a mapping of names to columns."
         )
-    files = [file for each in paths for file in find_files(os.fspath(each))]
-    parts = [_open_part(file, options) for file in files]
+    parts: list[FilePart] = []
+    notes: list[str] = []
+    for each in (checked_path(os.fspath(each)) for each in paths):
+        if os.path.isdir(each) or not (os.path.lexists(each) or glob.escape(each) == each):
+            found, others = _open_many(each, options)
+            parts += found
+            notes += [f"Left out of {each}, as no part of its table: {listed(others)}."] * bool(
+                others
+            )
+        else:
+            parts.append(_open_part(file_at(each, os.path.basename(each)), options))
     for option, value in vars(options).items():
         if value is not None and all(option in part.ignored for part in parts):
             raise LeastwiseError(
                 f"{option} does not apply to the format of {parts[0].name}. Leave it out."
             )
-    return StoredSource(parts)
+    if len(parts) == 1 and isinstance(parts[0], Columnar):
+        parts[0].refuse_summaries()
+    return StoredSource(parts, notes)
 
 
 def _texts(values: object) -> tuple[str, ...] | None:
@@ -117,27 +146,62 @@ def _texts(values: object) -> tuple[str, ...] | None:
     return tuple(str(value).strip() for value in several)
 
 
-def _open_part(file: File, options: Options) -> Part:
+def _open_many(path: str, options: FileOptions) -> tuple[list[FilePart], list[str]]:
+    """Return the tables of a folder or a pattern, and the names of its other files."""
+    try:
+        found = members(path)
+    except OSError as error:
+        raise unreadable(repr(error.filename), error) from None
+    shown = [member for member in found if not member.hidden]
+    # A name such as b.txt or notes.dat does not tell. Such a file is a part if it has the columns.
+    sure = [member for member in shown if member.surely_table] or [
+        m for m in shown if m.may_be_table
+    ]
+    if not sure and os.path.isdir(path):
+        raise LeastwiseError(f"the folder {path!r} holds no tables. Name a file.")
+    if not sure:
+        raise LeastwiseError(f"no table matches {path!r}. Check the pattern.")
+    parts = {m.name: _open_part(file_at(str(m.path), m.name), options) for m in sure}
+    columns = parts[sure[0].name].columns
+    for member in shown:
+        if member.name not in parts and member.may_be_table:
+            with suppress(LeastwiseError):
+                part = _open_part(file_at(str(member.path), member.name), options)
+                if all(match_column(name, part.columns) for name in columns):
+                    parts[member.name] = part
+    tables = [(parts[m.name], m.partition) for m in found if m.name in parts]
+    others = [member.name for member in found if member.name not in parts]
+    return [Partitioned(part, values) if values else part for part, values in tables], others
+
+
+def _open_part(file: File, options: FileOptions) -> FilePart:
     """Tell a file's format by its first bytes, which unlike its name are always there and true."""
     with file.open() as stream:
-        start = stream.read(8)
-    if start.startswith((b"PAR1\x15", b"PAR1\x19", b"ARROW1\0")):
-        return Columnar(file, options, parquet=start.startswith(b"PAR1"))
-    if start.startswith(b"PK\x03\x04"):
-        from leastwise.tables.workbook import Sheet
+        start = stream.read(32)
+    if start.startswith((b"PAR1\x15", b"PAR1\x19")):
+        return ParquetFile(file, options)
+    if start.startswith(b"ARROW1\0"):
+        return ArrowFile(file, options)
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        from leastwise.tables.formats.workbook import Sheet
 
         return Sheet(file, options)
+    for pattern, suffix in _STATISTICAL_FORMATS.items():
+        if re.match(pattern, start):
+            from leastwise.tables.formats.statistical import StatisticalFile
+
+            return StatisticalFile(file, options, suffix)
     for signature, what in _OTHER_FORMATS.items():
         if start.startswith(signature):
             raise LeastwiseError(f"{file.name} is {what}. Save it as CSV, Parquet or xlsx.")
     return Delimited(file, options)
 
 
-def _open_foreign(data: Any) -> Source:
+def _open_foreign(data: Any) -> MemorySource:
     if isinstance(data, Mapping):
-        return ForeignSource(dict(data), list(data))
+        return from_mapping(data)
     if comes_from("pandas", data) and getattr(data, "ndim", None) == 2:
-        return ForeignSource(data.copy(deep=False), list(data.columns), len(data))
+        return from_frame(data)
     if comes_from("pyarrow", data) and hasattr(data, "column_names"):
         return ForeignSource(data, data.column_names, len(data))
     if isinstance(data, np.ndarray) and data.dtype.names:

@@ -8,7 +8,7 @@ from leastwise.errors import LeastwiseError, one_of
 
 
 @dataclass(frozen=True)
-class Options:
+class FileOptions:
     """The keywords of `table`. None leaves a matter to be worked out from the file."""
 
     separator: str | None = None
@@ -19,6 +19,7 @@ class Options:
     missing: tuple[str, ...] | None = None
     header: int | None = None
     first_row: int | None = None
+    last_row: int | None = None
     names: tuple[str, ...] | None = None
     dates: str | None = None
     total: str | None = None
@@ -35,6 +36,7 @@ class Options:
             )
         _check_line("header", self.header, 0)
         _check_line("first_row", self.first_row, (self.header or 0) + 1)
+        _check_line("last_row", self.last_row, self.first_row or (self.header or 0) + 1)
         if self.header == 0 and not self.names:
             raise LeastwiseError(f"a file with no header needs {override('names', ['y', 'x'])}.")
         try:

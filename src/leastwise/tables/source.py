@@ -1,7 +1,9 @@
 """What every kind of data looks like to the layers above: a source, its tables, their batches."""
 
+import re
 import unicodedata
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -19,6 +21,8 @@ Place = Callable[[int], str]
 Lines = Sequence[int] | pl.Series
 """The line on which each row starts."""
 
+_INDEX = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|\.\.\.1")
+
 
 class Kind(StrEnum):
     """How a column is read. The first four are what a column can turn out to be."""
@@ -28,13 +32,37 @@ class Kind(StrEnum):
     BOOLEAN = "boolean"
     DATE = "date"  # Date, Datetime, Duration or Time
     ANY = "any"  # whichever of those fits; a stray word among numbers is refused
-    LABEL = "label"  # as ANY, but words among numbers, or codes such as 007, make it text
+    AMOUNT = "amount"  # as ANY, but to compute with: codes that have value labels stay numbers
+    LABEL = "label"  # as ANY, but words among numbers, or codes such as 007 or 3.10, make it text
     VERBATIM = "verbatim"  # to be copied to an output: cells of a text file stay as written
 
 
 @dataclass(frozen=True)
 class Conventions:
     """How a column was read, beyond its kind. A model keeps them, to read new data alike."""
+
+    missing: tuple[str, ...] | None = None
+    """The cells that were stated to mean a missing value."""
+    separator: str | None = None
+    """Of the text file, if it was one. `decimal` says nothing of files in another style."""
+    decimal: str | None = None
+    percent: float | None = None
+    """What 1% stands for, if the column was in percent."""
+    label: bool = False
+    """Whether its numbers only name things."""
+    codes: tuple[str, ...] = ()
+    value_labels: tuple[str, ...] = ()
+    """The level that each of the codes stands for."""
+    temporal: str | None = None
+    """What a column of dates holds: "date", "time" of day or "duration"."""
+    order: str | None = None
+    """Of day and month."""
+    century: int | None = None
+    """The first of the hundred years that two-digit years stand for."""
+    zone: str | None = None
+
+
+PLAIN_COLUMN = Conventions()
 
 
 @dataclass(frozen=True)
@@ -144,6 +172,18 @@ def find_column(name: str, columns: Sequence[str], owner: str) -> str:
     return column
 
 
+def index_columns(names: Sequence[str]) -> list[str]:
+    """Return the names that pandas, R and we give to a column that had none."""
+    return [name for name in names if _INDEX.fullmatch(name)]
+
+
+def refuse_repeats(names: Sequence[str], owner: str) -> None:
+    """Refuse two columns of one name."""
+    if len(set(names)) < len(names):
+        name, times = Counter(names).most_common(1)[0]
+        raise LeastwiseError(f"{owner} has {times} columns named {name!r}. Rename all but one.")
+
+
 def nameless(column: pl.Series) -> pl.Series:
     """Return a column to compute with: Polars' methods take a name such as ^a$ for a pattern."""
     return column.alias("")
@@ -152,6 +192,11 @@ def nameless(column: pl.Series) -> pl.Series:
 def batch_rows(width: int) -> int:
     """Return how many rows of `width` columns repay a batch's overhead, in bounded memory."""
     return max(2**12, min(2**17, 2**23 // max(width, 1)))
+
+
+def row_place(row: int) -> str:
+    """Name a row of a frame by its position."""
+    return f"row {row}"
 
 
 def file_place(unit: str, name: str, lines: Lines) -> Place:

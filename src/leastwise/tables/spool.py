@@ -27,6 +27,7 @@ class _Saved(NamedTuple):
 class _Spool(Table):
     def __init__(self, table: Table) -> None:
         self._table, self.kinds, self.notes = table, table.kinds, table.notes
+        self.conventions = table.conventions
         self._scratch, self._lock = Scratch(), threading.Lock()
         self._saved: list[_Saved] = []
         self._unread: Iterator[Batch] | None = None

@@ -2,68 +2,103 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
 
 import polars as pl
 
 from leastwise.errors import LeastwiseError
+from leastwise.tables.column_types import ReadPlan, own_names, plan_reading, reconcile
 from leastwise.tables.files import Stamp
 from leastwise.tables.frames import FrameTable
-from leastwise.tables.layout import index_columns
-from leastwise.tables.parts import HELD_BYTES, Part, read_ahead
-from leastwise.tables.settling import Plan, own_names, reconcile, settle
-from leastwise.tables.source import Batch, Kind, Place, Source, Table, batch_rows, match_column
+from leastwise.tables.parts import HELD_BYTES, FilePart, RawBlock, read_ahead
+from leastwise.tables.source import (
+    PLAIN_COLUMN,
+    Batch,
+    Conventions,
+    Kind,
+    Place,
+    Source,
+    Table,
+    batch_rows,
+    index_columns,
+    match_column,
+)
+
+_MEASURED = (Kind.ANY, Kind.AMOUNT, Kind.NUMBER)
 
 
 class StoredSource(Source):
     """The rows of one or more parts, one after another."""
 
-    def __init__(self, parts: Sequence[Part]) -> None:
+    def __init__(self, parts: Sequence[FilePart], notes: Sequence[str] = ()) -> None:
         self.parts, first = parts, parts[0]
         self.name = first.name if len(parts) == 1 else f"{first.name} and the files after it"
         self.columns = columns = list(first.columns)
         for part in parts[1:]:
             if part.columns != first.columns:
                 columns += [name for name in part.columns if match_column(name, columns) is None]
-        self.index_columns = index_columns(columns)
+        self.index_columns = list(dict.fromkeys([*index_columns(columns), *first.index_columns]))
+        self._notes = [*notes, *(note for part in parts for note in part.notes)]
         self.paths = [stamp.path for stamp in _stamps(parts)]
 
     def read(self, wanted: Mapping[str, Kind]) -> Table:
+        return self._read(wanted, None)
+
+    def read_like(self, kinds: Mapping[str, Kind], conventions: Mapping[str, Conventions]) -> Table:
+        return self._read(kinds, conventions)
+
+    def _read(self, wanted: Mapping[str, Kind], known: Mapping[str, Conventions] | None) -> Table:
         for name in wanted:
             self.find(name)
         _verify(self.parts)
-        if sum(part.size for part in self.parts) <= HELD_BYTES:
-            return self._hold(wanted)
-        plans = [settle(part, wanted, part.blocks(_own(part, wanted))) for part in self.parts]
-        kinds = reconcile(plans, wanted, sampled=True)
-        return StreamedTable(plans, kinds, len(self.columns), _notes(plans))
+        held = sum(part.size for part in self.parts) <= HELD_BYTES
+        # One of several files must show its cells as written, for they may settle another's.
+        labels = {name for name, one in (known or {}).items() if one.label}
+        measured = [n for n, kind in wanted.items() if kind in _MEASURED and n not in labels]
+        measured = measured if len(self.parts) == 1 else []
+        stored, plans = [], []
+        for part in self.parts:
+            names = own_names(part, wanted)
+            own = list(names.values())
+            if held:
+                stored.append(list(part.whole(own, [names[name] for name in measured])))
+            plans.append(
+                plan_reading(part, wanted, known, stored[-1] if held else part.blocks(own))
+            )
+        reconcile(plans, wanted, sampled=not held)
+        kinds = {name: reading.kind for name, reading in plans[0].readings.items()}
+        notes = [note for plan in plans for how in plan.readings.values() for note in how.notes()]
+        notes = list(dict.fromkeys([*self._notes, *notes]))
+        width, conventions = len(self.columns), _conventions(plans)
+        if not held:
+            return StreamedTable(plans, kinds, width, notes, conventions)
+        frame, place = self._gathered(plans, stored)
+        return FrameTable(frame, kinds, width, place, notes, _stamps(self.parts), conventions)
 
-    def _hold(self, wanted: Mapping[str, Kind]) -> Table:
-        stored = [list(part.whole(_own(part, wanted))) for part in self.parts]
-        plans = [settle(p, wanted, blocks) for p, blocks in zip(self.parts, stored, strict=True)]
-        kinds = reconcile(plans, wanted, sampled=False)
+    def _gathered(
+        self, plans: Sequence[ReadPlan], stored: Sequence[Sequence[RawBlock]]
+    ) -> tuple[pl.DataFrame, Place]:
         pairs = [(plan, b) for plan, blocks in zip(plans, stored, strict=True) for b in blocks]
         pairs = [(plan, block) for plan, block in pairs if block.height]
         if not pairs:
             raise LeastwiseError(f"there are column names in {self.name}, but no rows.")
         frame = pl.concat([plan.apply(block) for plan, block in pairs], how="vertical_relaxed")
         starts = [0, *accumulate(block.height for _, block in pairs)]
-        place = partial(_place, starts, [block.place for _, block in pairs])
-        stamps = _stamps(self.parts)
-        return FrameTable(frame.rechunk(), kinds, len(self.columns), place, _notes(plans), stamps)
+        return frame.rechunk(), partial(_place, starts, [block.place for _, block in pairs])
 
 
 @dataclass(eq=False)
 class StreamedTable(Table):
     """Parts that are read again for every pass."""
 
-    plans: Sequence[Plan]
+    plans: Sequence[ReadPlan]
     kinds: Mapping[str, Kind]
     width: int
     """The source's width. Cutting by it gives every choice of columns the same batches."""
     notes: Sequence[str] = ()
+    conventions: Mapping[str, Conventions] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.parsed = any(plan.part.parsed for plan in self.plans)
@@ -91,34 +126,31 @@ class StreamedTable(Table):
                 "workers cannot read a pipe. Save the data to a file that they share."
             )
         return [
-            StreamedTable([replace(plan, part=piece)], self.kinds, self.width)
+            StreamedTable([replace(plan, part=piece)], self.kinds, self.width, (), self.conventions)
             for plan in self.plans
             for piece in plan.part.pieces()
         ]
 
     def verify(self) -> bool:
-        return _verify([plan.part for plan in self.plans])
+        _verify([plan.part for plan in self.plans])
+        return True
 
 
-def _own(part: Part, wanted: Mapping[str, Kind]) -> list[str]:
-    return list(own_names(part, wanted).values())
-
-
-def _stamps(parts: Sequence[Part]) -> list[Stamp]:
+def _stamps(parts: Sequence[FilePart]) -> list[Stamp]:
     return [p.file.content for p in parts if p.file and isinstance(p.file.content, Stamp)]
 
 
-def _verify(parts: Sequence[Part]) -> bool:
+def _verify(parts: Sequence[FilePart]) -> None:
     for stamp in _stamps(parts):
         stamp.verify()
-    return all(part.file is not None for part in parts)
 
 
-def _notes(plans: Sequence[Plan]) -> list[str]:
-    notes = [note for plan in plans for note in plan.part.notes_on(plan.columns.values())]
-    for plan in plans:
-        notes += [note for how in plan.readings.values() for note in how.notes()]
-    return list(dict.fromkeys(notes))
+def _conventions(plans: Sequence[ReadPlan]) -> dict[str, Conventions]:
+    found = {}
+    for name, first in plans[0].readings.items():
+        readings = (plan.readings[name] for plan in plans)
+        found[name] = next((how for how in readings if not how.empty), first).conventions()
+    return {name: one for name, one in found.items() if one != PLAIN_COLUMN}
 
 
 def _place(starts: Sequence[int], places: Sequence[Place], row: int) -> str:

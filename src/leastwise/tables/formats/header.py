@@ -5,15 +5,14 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain, count, zip_longest
 from typing import NamedTuple
 
 import polars as pl
 
 from leastwise.errors import LeastwiseError
-from leastwise.tables.numerals import Notation, common_symbol, decimal_mark
-from leastwise.tables.options import Options, override
-from leastwise.tables.source import Lines, Place
+from leastwise.tables.options import FileOptions, override
+from leastwise.tables.source import Lines, refuse_repeats
 
 HEAD_ROWS = 200
 """How far down the header is looked for."""
@@ -21,11 +20,6 @@ MAX_COLUMNS = 50_000
 
 _NUMBER = re.compile(r"[-+−($€£¥ ]*[.,]?\d[-+\d.,'’:/ \xa0eE]*[)%$€£ ]*")
 _NO_VALUE = re.compile(r"(?i)|na|n/a|nan|null|[-–—.]|[-+]?inf")
-_INDEX = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|\.\.\.1")
-_SUM = "((grand|sub|overall)[- ]?)?(total[se]?|totaal|sum|summe|(ins)?gesamt|итого|合计|合計)"
-_TOTAL = re.compile(rf"(?i){_SUM}( général| general| geral| ?\(.*\))?[ :]*")
-_PERHAPS_TOTAL = re.compile(rf"(?i)({_SUM}|all|overall)\b.*|.*\b{_SUM}[ :]*")
-_AVERAGE = re.compile(r"(?i)(average|mean|median)[ :]*")
 
 
 class Row(NamedTuple):
@@ -37,8 +31,8 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
-    """The shape of a table."""
+class Header:
+    """A table's columns, and where its rows start."""
 
     positions: dict[str, int]
     """Where each column stands. Those with neither a name nor values are left out."""
@@ -46,17 +40,20 @@ class Layout:
     """How many cells a row has."""
     first_line: int
     """The line or row on which the data start, from 1."""
+    texts: tuple[int, ...]
+    """Where the columns of words stand, as far as the first rows show."""
+    numbers: tuple[int, ...]
 
 
-def find_layout(
-    head: Sequence[Row], options: Options, name: str, unit: str, row_names: bool = False
-) -> Layout:
+def find_header(
+    head: Sequence[Row], options: FileOptions, name: str, unit: str, row_names: bool = False
+) -> Header:
     """Find the header among the first rows; `unit` is what messages call one: line or row.
 
     With `row_names`, a header that is one cell short lacks its first.
     """
     rows = [Row(*row[:2], [cell.strip() for cell in row.cells]) for row in head]
-    rows = [row for row in rows if any(row.cells)]
+    rows = [row for row in rows if any(row.cells) and row.line <= (options.last_row or row.line)]
     if not rows:
         raise LeastwiseError(f"{name} is empty.")
     if max(len(row.cells) for row in rows) > MAX_COLUMNS:
@@ -73,19 +70,9 @@ def find_layout(
         for position, cell in enumerate(names)
         if cell or any(any(row.cells[position : position + 1]) for row in body)
     }
-    return Layout(positions, len(names), first_line)
-
-
-def index_columns(names: Sequence[str]) -> list[str]:
-    """Return the names that pandas, R and we give to a column that had none."""
-    return [name for name in names if _INDEX.fullmatch(name)]
-
-
-def refuse_repeats(names: Sequence[str], owner: str) -> None:
-    """Refuse two columns of one name."""
-    if len(set(names)) < len(names):
-        name, times = Counter(names).most_common(1)[0]
-        raise LeastwiseError(f"{owner} has {times} columns named {name!r}. Rename all but one.")
+    numbers = tuple(_under_numbers(Row(0, 0, names), body))
+    texts = tuple(sorted(set(positions.values()).difference(numbers)))
+    return Header(positions, len(names), first_line, texts, numbers)
 
 
 def without_blank_rows(cells: pl.DataFrame, lines: Lines) -> tuple[pl.DataFrame, Lines]:
@@ -105,50 +92,11 @@ def _is_blank(column: pl.Series) -> pl.Expr:
     return cell.is_null() | (cell.str.strip_chars() == "")
 
 
-def rows_before_total(last: pl.DataFrame, place: Place, total: str | None) -> int:
-    """Return how many of a table's last rows are observations; refuse a total unless told."""
-    rows = last.height
-    if total == "keep":
-        return rows
-    for row in reversed(range(max(rows - 20, 0), rows)):
-        named = last.row(row, named=True).items()
-        cells = {column: cell for column, cell in named if cell is not None and str(cell).strip()}
-        texts = {column: cell for column, cell in cells.items() if isinstance(cell, str)}
-        upto = last.head(row + 1)
-        label = next((cell for column, cell in texts.items() if _sums_up(cell, column, upto)), None)
-        if label is not None and total is None:
-            raise LeastwiseError(
-                f"{place(row)} is labelled {label!r}: a total is not an observation. "
-                f"Delete it, or use {override('total', 'drop')} ('keep' if it is one)."
-            )
-        if label is not None:
-            rows = row
-        elif len(cells) > 1 or last.width == 1:  # only footnotes may follow a total
-            break
-    return rows
+def is_numeral(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
 
 
-def _sums_up(cell: str, column: str, rows: pl.DataFrame) -> bool:
-    """Tell whether a cell of the last row labels it as a summary of the others."""
-    label = cell.strip()
-    if _TOTAL.fullmatch(label):
-        return True
-    if _AVERAGE.fullmatch(label):
-        return (rows[column] == cell).sum() == 1  # "Mean" on other rows too is a level
-    # "Total sales" is a total and "Total Recall" is a film: only the numbers can tell.
-    return bool(_PERHAPS_TOTAL.fullmatch(label)) and any(map(_ends_in_sum, rows))
-
-
-def _ends_in_sum(column: pl.Series) -> bool:
-    """Tell whether the last number is as large as the sum of the others, which may be a tail."""
-    cells = column.cast(pl.String).str.strip_chars()
-    numbers = Notation(decimal_mark(cells), symbol=common_symbol(cells.drop_nulls())).parse(cells)
-    above, last = numbers.head(-1), numbers[-1]
-    several = (above > 0).sum() > 1 and not (above < 0).any()
-    return several and last is not None and bool(last >= 0.99 * float(above.sum()))
-
-
-def _header(rows: Sequence[Row], options: Options, name: str, unit: str) -> Row:
+def _header(rows: Sequence[Row], options: FileOptions, name: str, unit: str) -> Row:
     if options.header == 0 or (options.names and options.header is None):
         return Row(0, 0, [])
     if options.header is not None:
@@ -186,12 +134,19 @@ def _first_full_row(rows: Sequence[Row]) -> int:
 
 def _under_numbers(row: Row, below: Sequence[Row]) -> dict[int, str]:
     """Return the cells of a row in the columns that are numeric further down."""
-    cells = {}
-    for position, cell in enumerate(row.cells):
-        column = [other.cells[position] for other in below[:10] if position < len(other.cells)]
-        if 2 * sum(bool(_NUMBER.fullmatch(other)) for other in column) > len(column):
-            cells[position] = cell
-    return cells
+    columns = zip_longest(*(other.cells for other in below[:10]))
+    return {
+        position: cell
+        for position, (cell, column) in enumerate(zip(row.cells, columns, strict=False))
+        if _is_numeric(
+            [other for other in column if other is not None] if None in column else column
+        )
+    }
+
+
+def _is_numeric(cells: Sequence[str]) -> bool:
+    others = list(map(_NUMBER.fullmatch, cells)).count(None)
+    return 2 * others < len(cells)
 
 
 def _is_data(row: Row, below: Sequence[Row]) -> bool:
@@ -201,7 +156,7 @@ def _is_data(row: Row, below: Sequence[Row]) -> bool:
 
 
 def _refuse_units_row(
-    body: Sequence[Row], names: Sequence[str], options: Options, name: str, unit: str
+    body: Sequence[Row], names: Sequence[str], options: FileOptions, name: str, unit: str
 ) -> None:
     if len(body) < 2:
         return

@@ -23,6 +23,8 @@ class Notation:
     """None allows any of the usual marks."""
     symbol: str = ""
     """The currency or percent sign that every number carries."""
+    hundredths: bool = True
+    """Whether 5% is 0.05, as it is in a spreadsheet, and not 5."""
 
     def parse_plain(self, cells: pl.Series) -> pl.Series:
         """Read the numbers that have no ornament, quickly; all else becomes null."""
@@ -41,6 +43,10 @@ class Notation:
         text = digits.otherwise(text)
         if self.symbol:
             text = pl.when(pl.first().str.contains(self.symbol, literal=True)).then(text)
+        if self.symbol == "%" and self.hundredths:
+            # Dividing would round twice, and 5.1% would not be the 0.051 of its workbook.
+            power = text.str.extract(r"[eE]([+-]?\d+)$").cast(pl.Int64, strict=False).fill_null(0)
+            text = text.str.replace(r"[eE][+-]?\d+$", "") + "e" + (power - 2).cast(pl.String)
         return Notation(decimal).parse_plain(cells.to_frame().select(text).to_series())
 
 

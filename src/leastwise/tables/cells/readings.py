@@ -1,15 +1,23 @@
 """Turn a stored column into one of a settled kind, or name the cell that does not fit."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NoReturn
 
 import polars as pl
 
 from leastwise.errors import LeastwiseError
-from leastwise.tables.dates import date_order, parse_dates, parse_times, two_way_dates
-from leastwise.tables.numerals import NUMBER_LIKE, TWO_WAYS, Notation, decimal_mark
+from leastwise.tables.cells.clues import Clues
+from leastwise.tables.cells.dates import (
+    date_order,
+    parse_dates,
+    parse_durations,
+    parse_times,
+    two_way_dates,
+)
+from leastwise.tables.cells.numerals import NUMBER_LIKE, TWO_WAYS, Notation, decimal_mark
 from leastwise.tables.options import override
-from leastwise.tables.source import Kind, Place, nameless
+from leastwise.tables.source import Conventions, Kind, Place, nameless
 
 # None of these can be a number, a date or a truth value; but "Na" and "-" can be levels.
 _NO_VALUE = ["", "na", "n/a", "nan", "null", "-", "–", "—", "."]
@@ -19,6 +27,17 @@ _EMPTY: dict[Kind, pl.DataType] = {
     Kind.TEXT: pl.String(),
     Kind.BOOLEAN: pl.Boolean(),
 }
+TEMPORALS: dict[str, type[pl.DataType]] = {
+    "date": pl.Datetime,
+    "time": pl.Time,
+    "duration": pl.Duration,
+}
+_EXAMPLES = {
+    pl.Datetime: "a date. Write it like 2024-01-31.",
+    pl.Time: "a time of day. Write it like 14:30.",
+    pl.Duration: "a duration. Write it like 36:30:00.",
+}
+_USUAL_CENTURY = 1950
 
 
 @dataclass(frozen=True)
@@ -31,8 +50,18 @@ class Reading:
     """Whether its text is cells of a file, to be tidied, and not values that a program made."""
     missing: tuple[str, ...] | None = None
     notation: Notation = field(default_factory=Notation)
-    doubts_point: bool = False
-    """Whether 1.200 needs proof that it is not 1200, as in files with semicolons."""
+    separator: str | None = None
+    percent: bool = False
+    """Whether a workbook shows it in percent."""
+    value_labels: Mapping[str, str] = field(default_factory=dict)
+    """The level that each code stands for, in order."""
+    known: Conventions | None = None
+    """How a model's training data had it, if it is read for a model."""
+    label: bool = False
+    """Whether its values only name things."""
+    clues: Clues = field(default_factory=Clues)
+    century: int | None = None
+    zone: str | None = None
     order: str | None = None
     temporal: type[pl.DataType] = pl.Datetime
     """What a column of dates holds: Datetime (a Date is its midnight), Time or Duration."""
@@ -46,18 +75,31 @@ class Reading:
     """The type to end in, where parts store the column in different ones."""
 
     @property
+    def doubts_point(self) -> bool:
+        """Whether 1.200 needs proof that it is not 1200."""
+        return self.separator == ";"
+
+    @property
+    def exact(self) -> bool:
+        """Whether whole numbers must keep all their digits, to be matched with a model's labels."""
+        return self.known is not None and self.known.label
+
+    @property
     def plain(self) -> bool:
         """Whether any cell that an ordinary parser takes for a number is that number."""
         decimal = self.notation.decimal or ("," if self.doubts_point else ".")
-        return self.kind is Kind.NUMBER and decimal == "." and not self.notation.symbol
+        return (
+            self.kind is Kind.NUMBER and decimal == "." and not (self.notation.symbol or self.exact)
+        )
 
     def apply(self, column: pl.Series, place: Place) -> pl.Series:
         """Return the column as this kind, and nameless."""
         column = nameless(column)
-        if self.kind is Kind.VERBATIM:
+        if self.kind is Kind.VERBATIM or self._is_ready(column):
             values = column
         elif stored_kind(self.name, column) is not self.kind and not column.count():
             values = pl.Series(dtype=_EMPTY.get(self.kind, self.temporal)).clear(len(column))
+            values = self._dates(values, place) if self.kind is Kind.DATE else values
         elif self.kind is Kind.TEXT:
             values = self._text(column)
         elif self.kind is Kind.DATE:
@@ -66,13 +108,49 @@ class Reading:
             values = self._booleans(column, place)
         else:
             values = self._numbers(column, place)
-        return values if self.dtype is None else values.cast(self.dtype)
+        if self.dtype is None:
+            return values
+        if self.dtype == pl.Datetime:
+            return values.cast(pl.Datetime("us", self.zone))
+        return (widened(values) if self.dtype == pl.Float64 else values).cast(self.dtype)
+
+    def _is_ready(self, column: pl.Series) -> bool:
+        return (
+            self.kind is Kind.NUMBER and not self.missing and isinstance(column.dtype, pl.Float64)
+        )
+
+    def conventions(self) -> Conventions:
+        """Return what a model must remember, to read this column of new data alike."""
+        if self.kind is Kind.NUMBER:
+            decimal, percent = self.notation.decimal, self.percent or self.notation.symbol == "%"
+            return Conventions(
+                self.missing,
+                self.separator if decimal else None,
+                decimal if self.separator else None,
+                percent=(0.01 if self.notation.hundredths else 1.0) if percent else None,
+                label=self.label,
+            )
+        if self.kind is Kind.DATE:
+            temporal = next(name for name, dtype in TEMPORALS.items() if dtype is self.temporal)
+            return Conventions(
+                self.missing,
+                temporal=temporal,
+                order=self.order,
+                century=self.century,
+                zone=self.zone,
+            )
+        labels = self.value_labels if self.kind is Kind.TEXT else {}
+        return Conventions(self.missing, codes=tuple(labels), value_labels=tuple(labels.values()))
 
     def notes(self) -> list[str]:
         """Return what the user must know about reading the column this way."""
         name, symbol = self.name, self.notation.symbol.strip()
         if symbol == "%":
-            return [f"Column {name!r} is in percent: 5% was read as 5."]
+            value = 0.05 if self.notation.hundredths else 5
+            return [f"Column {name!r} is in percent: 5% was read as {value}."]
+        if self.century and self.clues.lacks_century:
+            years = [self.century + (y - self.century) % 100 for y in self.clues.years if y < 100]
+            return [f"The two-digit years in {name!r} were read as {min(years)} to {max(years)}."]
         return [f"The sign {symbol!r} in column {name!r} was ignored."] if symbol else []
 
     def present(self, cells: pl.Series) -> pl.Series:
@@ -92,10 +170,14 @@ class Reading:
         if self.written:
             column = tidy(column)
             missing = ("NA",) if self.missing is None else self.missing
-            return column.set(column.is_in(["", *missing]), None)
-        if self.missing:
-            return column.set(column.cast(pl.String).is_in(self.missing), None)
-        return column
+            column = column.set(column.is_in(["", *missing]), None)
+        elif self.missing:
+            column = column.set(column.cast(pl.String).is_in(self.missing), None)
+        if not self.value_labels:
+            return column
+        levels = column.cast(pl.String).replace(self.value_labels)
+        order = [*self.value_labels.values(), *levels.drop_nulls().unique().sort()]
+        return levels.cast(pl.Enum(list(dict.fromkeys(order)))) if self.known is None else levels
 
     def _numbers(self, column: pl.Series, place: Place) -> pl.Series:
         kind = stored_kind(self.name, column)
@@ -114,6 +196,10 @@ class Reading:
 
     def _parse_numbers(self, column: pl.Series, place: Place) -> pl.Series:
         notation = self.notation
+        if self.exact:
+            cells = self.present(column)
+            if (whole := cells.cast(pl.Int64, strict=False)).count() == cells.count():
+                return whole
         if notation.decimal is None and self.doubts_point:
             notation = self._prove_decimal(column, place)
         values = notation.parse_plain(column)
@@ -172,19 +258,64 @@ class Reading:
         return values.cast(pl.Boolean)
 
     def _dates(self, column: pl.Series, place: Place) -> pl.Series:
-        if column.dtype.is_temporal():
+        if not column.dtype.is_temporal():
+            return self._parse_dates(self.present(as_text(column)), place)
+        if (column.dtype in (pl.Date, pl.Datetime)) != (self.temporal is pl.Datetime):
+            self.refuse(column, column.is_not_null(), place, f"is not {_EXAMPLES[self.temporal]}")
+        if self.temporal is not pl.Datetime:
+            return (
+                column.cast(pl.Duration("us"))
+                if column.dtype == pl.Time and self.temporal is pl.Duration
+                else column
+            )
+        own = getattr(column.dtype, "time_zone", None)
+        if own == self.zone:
             return column
-        cells = self.present(as_text(column))
-        if self.temporal is pl.Time:
-            values = parse_times(cells)
-            reason = "is not a time of day. Write it like 14:30."
-        else:
+        if own is None:
+            return self._on_own_clocks(column, place)
+        if self.zone is not None:
+            return column.dt.convert_time_zone(self.zone)
+        clocks = column.dt.replace_time_zone(None)
+        offsets = clocks - column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        return self._placed(column, clocks, offsets, place)
+
+    def _parse_dates(self, cells: pl.Series, place: Place) -> pl.Series:
+        offsets, what = None, _EXAMPLES[self.temporal]
+        if self.temporal is pl.Datetime:
             order = self.order or self._prove_order(cells, place)
-            values = parse_dates(cells, order or "day-first")
-            reason = f"is not a {f'{order} date' if order else 'date'}. Write it like 2024-01-31."
+            century = self.century or _USUAL_CENTURY
+            values, offsets = parse_dates(cells, order or "day-first", century)
+            what = what.replace("date", f"{order} date") if order else what
+        else:
+            values = parse_times(cells) if self.temporal is pl.Time else parse_durations(cells)
         if values.null_count() > cells.null_count():
-            self.refuse(cells, values.is_null() & cells.is_not_null(), place, reason)
-        return values
+            self.refuse(cells, values.is_null() & cells.is_not_null(), place, f"is not {what}")
+        return values if offsets is None else self._placed(cells, values, offsets, place)
+
+    def _placed(
+        self, cells: pl.Series, clocks: pl.Series, offsets: pl.Series, place: Place
+    ) -> pl.Series:
+        """Put times in the column's zone. Those with no offset are already on its clocks."""
+        if not offsets.count():
+            return self._on_own_clocks(clocks, place)
+        if self.zone is None:
+            if (shifted := offsets.to_physical() != 0).any():
+                others = "the rows above" if self.known is None else "the model's training data"
+                reason = f"has a time zone, but {others} had none. Give one to both, or to neither."
+                self.refuse(cells, shifted, place, reason)
+            return clocks
+        stated = (clocks - offsets).dt.replace_time_zone("UTC").dt.convert_time_zone(self.zone)
+        return stated.fill_null(self._on_own_clocks(clocks.set(offsets.is_not_null(), None), place))
+
+    def _on_own_clocks(self, clocks: pl.Series, place: Place) -> pl.Series:
+        if self.zone is None:
+            return clocks
+        clocks = clocks.cast(pl.Datetime("us")) if clocks.dtype == pl.Date else clocks
+        moments = clocks.dt.replace_time_zone(self.zone, ambiguous="null", non_existent="null")
+        if (unclear := moments.is_null() & clocks.is_not_null()).any():
+            reason = f"is skipped or repeated in the zone {self.zone}. Add its offset, as +01:00."
+            self.refuse(clocks, unclear, place, reason)
+        return moments
 
     def _prove_order(self, cells: pl.Series, place: Place) -> str | None:
         order = date_order(cells)
@@ -216,6 +347,11 @@ def as_text(column: pl.Series) -> pl.Series:
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     return column.dt.to_string() if column.dtype == pl.Duration else column.cast(pl.String)
+
+
+def widened(column: pl.Series) -> pl.Series:
+    """Return float32 values as the float64 of the same spelling, so that 0.1 stays 0.1."""
+    return column.cast(pl.String).cast(pl.Float64) if column.dtype == pl.Float32 else column
 
 
 def as_factor(name: str) -> str:

@@ -1,75 +1,124 @@
 """CSV and its relatives."""
 
 import codecs
-import csv
 import io
 import math
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from copy import copy
 from typing import Any, BinaryIO
 
+import polars as pl
+
 from leastwise.errors import LeastwiseError
-from leastwise.tables import records
 from leastwise.tables.files import File, Stamp
-from leastwise.tables.layout import (
-    HEAD_ROWS,
-    Row,
-    find_layout,
-    rows_before_total,
-    without_blank_rows,
+from leastwise.tables.formats import records
+from leastwise.tables.formats.header import HEAD_ROWS, find_header, without_blank_rows
+from leastwise.tables.formats.records import Splitter
+from leastwise.tables.formats.separators import (
+    aligned_cell,
+    likeliest_separator,
+    split_lines,
+    with_tabs,
 )
-from leastwise.tables.options import Options, override
-from leastwise.tables.parts import HELD_BYTES, Block, Part, read_ahead
-from leastwise.tables.records import Splitter
-from leastwise.tables.source import file_place
+from leastwise.tables.formats.summaries import Summaries, refuse_summaries, without_lines
+from leastwise.tables.options import FileOptions, override
+from leastwise.tables.parts import HELD_BYTES, FilePart, RawBlock, read_ahead
+from leastwise.tables.source import Lines, file_place
 
 PIECE_BYTES = 2**26
 _ENCODINGS = ["utf_16", "utf_8", "cp1252"]  # the first that fits is taken
-_SEPARATORS = "\t;|,"  # a tie goes to the one that is least likely to stand inside a cell
 
 
-class Delimited(Part):
+class Delimited(FilePart):
     """A text file, or a run of its records."""
 
     file: File
     written = parsed = True
     ignored = ("sheet",)
 
-    def __init__(self, file: File, options: Options) -> None:
+    def __init__(self, file: File, options: FileOptions) -> None:
         self.file, self.name, self.options = file, file.name, options
         self._inspect_bytes()
         head = self._head()
         stated = re.fullmatch(r'"?sep=([,;|\t:^~ ])"?[,;\t]*\s*', head[0]) if head else None
         if stated:
             head[0] = "\n"
-        separator = options.separator or (stated[1] if stated else _likeliest_separator(head))
-        # R quotes its row names and gives them no header. Among commas that is too like a slip.
+        separator = options.separator or (stated[1] if stated else likeliest_separator(head))
+        self.separator, self._aligned = separator, None
+        if separator == " " or not (options.separator or stated):
+            self._aligned = aligned_cell(head, separator, stated=separator == " ")
+        # R gives its row names no header. Among commas that is too like a slip.
         row_names = separator != "," and all(line.startswith('"') for line in head)
-        layout = find_layout(_rows(head, separator), options, self.name, "line", row_names)
-        self.columns, self.doubts_point = list(layout.positions), separator == ";"
-        self._positions, self._line = layout.positions, layout.first_line
-        needed = max(layout.positions.values()) + 1
-        self._splitter = Splitter(self.name, separator, layout.width, needed)
+        if self._aligned:
+            head = with_tabs(pl.Series(head), self._aligned).to_list()
+            self.separator, separator, row_names = " ", "\t", _are_row_names(head)
+        header = find_header(split_lines(head, separator), options, self.name, "line", row_names)
+        self.columns, self._numbers = list(header.positions), header.numbers
+        self._positions, self._line = header.positions, header.first_line
+        needed = max(header.positions.values()) + 1
+        self._splitter = Splitter(self.name, separator, header.width, needed)
+        self._summaries, self._first_line = Summaries(header), header.first_line
+        self._summary_lines: dict[int, str] | None = {} if options.total == "keep" else None
         self._span: tuple[int, int] | None = None
         self._ends_file = True
 
-    def blocks(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[Block]:
+    def blocks(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[RawBlock]:
+        if self.options.total == "drop" or self.size <= HELD_BYTES:
+            self._find_summaries()
+        typed = {self._positions[column] for column in numeric}
         # A small first block makes it cheap to take a sample.
-        return self._split(read_ahead(self._bytes(records.SAMPLE_BYTES)), columns, numeric)
+        for cells, lines, last in self._split(read_ahead(self._bytes(records.SAMPLE_BYTES)), typed):
+            if self._summary_lines is None and cells.height:
+                # A look through the whole file costs a pass, so it waits for some cause.
+                first = self._line == self._first_line and lines[0] < self._line + HEAD_ROWS
+                if self._summaries.may_hold(cells, lines, first=first, last=last):
+                    self._find_summaries()
+            yield self._observations(cells, lines, columns)
 
-    def whole(self, columns: Sequence[str]) -> Iterator[Block]:
-        return self._split(self._bytes(HELD_BYTES), columns, ())
+    def whole(self, columns: Sequence[str], numeric: Collection[str]) -> Iterator[RawBlock]:
+        data, typed = list(self._bytes(HELD_BYTES)), set[int]()
+        # Between commas, only a quoted cell could have a decimal comma.
+        stated = self.options.decimal == "," or self.options.thousands == "."
+        if self.separator == "," and not stated and not any(b'"' in block for block in data):
+            typed = {self._positions[name] for name in numeric}.intersection(self._numbers)
+        blocks = [(cells, lines) for cells, lines, _ in self._split(iter(data), typed)]
+        if self._summary_lines is None:
+            self._summary_lines = self._summaries.find(blocks)
+        return (self._observations(cells, lines, columns) for cells, lines in blocks)
+
+    def may_have_decimal_commas(self) -> bool:
+        sign = b'"' if self.separator == "," else b","
+        with self._open() as stream:
+            self._skip_to_data(stream)
+            return any(sign in data for data in iter(lambda: stream.read(2**20), b""))
+
+    def _observations(self, cells: pl.DataFrame, lines: Lines, columns: Sequence[str]) -> RawBlock:
+        if self.options.total is None:
+            refuse_summaries(self._summary_lines or {}, "line", self.name)
+        cells, lines = without_lines(cells, lines, self._summary_lines or ())
+        chosen = [cells.to_series(self._positions[name]).alias(name) for name in columns]
+        return RawBlock(chosen, cells.height, file_place("line", self.name, lines))
+
+    def _find_summaries(self) -> None:
+        if self._summary_lines is None:
+            whole = copy(self)
+            whole._span, whole._line, whole._ends_file = None, self._first_line, True
+            blocks = whole._split(whole._bytes(records.BLOCK_BYTES), set())
+            self._summary_lines = self._summaries.find(block[:2] for block in blocks)
 
     def _split(
-        self, blocks: Iterator[bytes], columns: Sequence[str], numeric: Collection[str]
-    ) -> Iterator[Block]:
-        line, typed = self._line, {self._positions[column] for column in numeric}
+        self, blocks: Iterator[bytes], typed: set[int]
+    ) -> Iterator[tuple[pl.DataFrame, Lines, bool]]:
+        """Yield each block's cells and their lines, and whether it ends the file."""
+        line = self._line
         for data, last in _marking_last(blocks):
             last = last and self._ends_file
             data = data.rstrip(b"\r\n\x1a") if last else data
+            if self._aligned:
+                text = pl.Series(self._splitter.decode(data, line).split("\n"))
+                data = with_tabs(text, self._aligned).str.join("\n").item().encode()
             split = self._splitter.quickly(data, line, typed) if typed else None
             if split is None:
                 typed = set()  # what is irregular once tends to be so again
@@ -77,17 +126,19 @@ class Delimited(Part):
             cells, lines, line = split
             if cells.width > 1:  # else a blank line is the only way to write a missing value
                 cells, lines = without_blank_rows(cells, lines)
-            place = file_place("line", self.name, lines)
-            if last:
-                cells = cells.head(rows_before_total(cells, place, self.options.total))
-            chosen = [cells.to_series(self._positions[name]).alias(name) for name in columns]
-            yield Block(chosen, cells.height, place)
+            yield cells, lines, last
 
-    def pieces(self) -> Sequence[Part]:
+    def pieces(self) -> Sequence[FilePart]:
         """Cut a large plain file into ranges of bytes. Only a scan can tell where records end."""
         content = self.file.content
-        if self._span or not (self._seekable and content.size > PIECE_BYTES):
+        if (
+            self._span
+            or self.options.last_row
+            or not (self._seekable and content.size > PIECE_BYTES)
+        ):
             return [self]
+        if self.options.total == "drop":
+            self._find_summaries()
         pieces: list[Delimited] = []
         with self._open() as stream:
             self._skip_to_data(stream)
@@ -141,6 +192,7 @@ class Delimited(Part):
                     break
                 lines.append(line)
                 size += len(line)
+        lines = lines[: self.options.last_row]
         head = [line.decode(errors="replace").removeprefix("\ufeff") for line in lines]
         if head and "\0" in head[0]:
             raise _undecodable(self.name, self._encoding, example="utf-16-le")
@@ -155,7 +207,11 @@ class Delimited(Part):
         with self._open() as stream:
             if self._span is None:
                 self._skip_to_data(stream)
-                yield from records.cut_blocks(stream, self.name, first)
+                blocks, last_row = (
+                    records.cut_blocks(stream, self.name, first),
+                    self.options.last_row,
+                )
+                yield from _first_lines(blocks, last_row - self._line + 1) if last_row else blocks
                 return
             # The same cuts as in `pieces`, so one of them falls on the end of the span.
             stream.seek(self._span[0])
@@ -202,25 +258,20 @@ def _undecodable(name: str, encoding: str, example: str = "cp1251") -> Leastwise
     )
 
 
-def _rows(lines: Sequence[str], separator: str) -> list[Row]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows: list[Row] = []
-    with suppress(csv.Error):  # reading the data will name the line
-        for cells in reader:
-            rows.append(Row(rows[-1].last_line + 1 if rows else 1, reader.line_num, cells))
-    return rows
+def _are_row_names(lines: Sequence[str]) -> bool:
+    """Tell whether the lines of tabbed text start with R's quoted names, or with their numbers."""
+    firsts = [line.partition("\t")[0] for line in lines if line][1:]
+    counted = (firsts == [str(start + row) for row in range(len(firsts))] for start in (0, 1))
+    return any(counted) or all(cell.startswith('"') for cell in firsts)
 
 
-def _likeliest_separator(lines: Sequence[str]) -> str:
-    """Return the separator that splits the most lines into the same number of cells."""
-
-    def agreeing(separator: str) -> int:
-        widths = Counter(len(row.cells) for row in _rows(lines, separator) if row.cells)
-        return max((rows for width, rows in widths.items() if width > 1), default=0)
-
-    scores = {mark: agreeing(mark) for mark in _SEPARATORS if any(mark in line for line in lines)}
-    best = max(scores, key=scores.__getitem__, default=",")
-    return best if scores.get(best) else ","
+def _first_lines(blocks: Iterator[bytes], lines: int) -> Iterator[bytes]:
+    for block in blocks:
+        if (ends := records.count(block, "\n")) >= lines:
+            yield b"\n".join(block.split(b"\n", max(lines, 0))[:-1])
+            return
+        yield block
+        lines -= ends
 
 
 def _marking_last(blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:

@@ -91,7 +91,7 @@ class Splitter:
 
     def carefully(self, block: bytes, line: int) -> tuple[pl.DataFrame, Lines, int]:
         """Return any block's cells, their lines and the next line, or name the line at fault."""
-        text = io.StringIO(self._decode(block, line), newline=None)
+        text = io.StringIO(self.decode(block, line), newline=None)
         reader = csv.reader(text, delimiter=self.separator, skipinitialspace=True, strict=True)
         frames, rows, lines, start = [], [], [], line
         try:
@@ -126,10 +126,11 @@ class Splitter:
         )
         raise LeastwiseError(
             f"line {line} of {self.name} has {counted(len(cells), 'cell')}, but the header has "
-            f"{self.width:,}: {shown[:60]!r}. {way_out}"
+            f"{self.width:,}: {shown[:60]!r}. {way_out} If the table has ended, use "
+            f"{override('last_row', line - 1)}."
         )
 
-    def _decode(self, block: bytes, line: int) -> str:
+    def decode(self, block: bytes, line: int) -> str:
         try:
             return block.decode()
         except UnicodeDecodeError as error:

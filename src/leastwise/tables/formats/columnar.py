@@ -1,0 +1,211 @@
+"""Parquet and Arrow files. Polars reads what it reads rightly, and pyarrow the rest."""
+
+import base64
+import json
+import re
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from copy import copy
+from typing import Any
+
+import polars as pl
+
+from leastwise.tables.arrow import from_arrow, pandas_index, sorted_levels, stated_order
+from leastwise.tables.cells.readings import as_text
+from leastwise.tables.files import File
+from leastwise.tables.formats.footers import is_summary_label, refuse_footer
+from leastwise.tables.options import FileOptions
+from leastwise.tables.parts import TEXT_OPTIONS, FilePart, RawBlock, failing_as
+from leastwise.tables.source import batch_rows, file_place
+
+_WINDOW_CELLS = 2**23
+PIECE_BATCHES = 8
+
+
+class Columnar(FilePart):
+    """A file of typed columns, or a run of its rows."""
+
+    file: File
+    ignored = TEXT_OPTIONS
+
+    def __init__(self, file: File, options: FileOptions) -> None:
+        self.file, self.name, self.options = file, file.name, options
+        with failing_as(self.name):
+            self.columns, height, self._pandas = self._describe()
+        self._rows, self.size = range(height), 8 * height * len(self.columns)
+        self.index_columns = pandas_index(self._pandas)
+        self._orders: dict[str, pl.Enum | None] = {}
+
+    @abstractmethod
+    def _describe(self) -> tuple[list[str], int, Any]:
+        """Return the columns, the number of rows, and what pandas says of the file."""
+
+    @abstractmethod
+    def _arrow_batches(self, columns: Sequence[str], start: int) -> Iterator[Any]:
+        """Yield some columns from a row on."""
+
+    def blocks(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[RawBlock]:
+        # Collecting a window at a time, unlike streaming, takes the same memory on any machine.
+        step = batch_rows(len(self.columns))
+        window = step * max(1, _WINDOW_CELLS // (step * max(len(columns), 8)))
+        starts = self._rows[::window] or [0]
+        spans = [(start, min(window, self._rows.stop - start)) for start in starts]
+        with failing_as(self.name):
+            for (start, length), read in zip(spans, self._windows(columns, spans), strict=True):
+                for offset in range(0, length or 1, step):
+                    place = file_place("row", self.name, range(start + offset, self._rows.stop))
+                    chosen = [read[name].slice(offset, step) for name in columns]
+                    yield RawBlock(chosen, min(step, length - offset), place)
+
+    def refuse_summaries(self) -> None:
+        last, label = copy(self), [*self.index_columns, *self.columns][:1]
+        last._rows = self._rows[-1:]
+        if label and self._rows and is_summary_label(next(last.blocks(label)).columns[0][0]):
+            whole = (
+                pl.concat(b.columns[0] for b in self.blocks([c])) for c in [*label, *self.columns]
+            )
+            refuse_footer(next(whole), whole, self.name)
+
+    def count(self) -> int:
+        return len(self._rows)
+
+    def pieces(self) -> Sequence[FilePart]:
+        step = batch_rows(len(self.columns)) * PIECE_BATCHES
+        pieces = []
+        for start in range(0, len(self._rows), step):
+            pieces.append(piece := copy(self))
+            piece._rows = self._rows[start : start + step]
+        return pieces
+
+    def _windows(
+        self, columns: Sequence[str], spans: Sequence[tuple[int, int]]
+    ) -> Iterator[dict[str, pl.Series]]:
+        import pyarrow as pa
+
+        names = list(dict.fromkeys(columns))
+        batches = self._arrow_batches(names, spans[0][0])
+        waiting: list[Any] = []
+        for _, length in spans:
+            if not names or not length:
+                yield {name: pl.Series(name) for name in names}
+                continue
+            rows = sum(map(len, waiting))
+            while rows < length:
+                waiting.append(next(batches))
+                rows += len(waiting[-1])
+            table = pa.Table.from_batches(waiting)
+            waiting, table = table.slice(length).to_batches(), table.slice(0, length)
+            coded = (name for name in names if pa.types.is_dictionary(table[name].type))
+            orders = {name: self._order(name) for name in coded}
+            yield {name: from_arrow(table[name], orders.get(name)).alias(name) for name in names}
+
+    def _order(self, column: str) -> pl.Enum | None:
+        if column not in self._orders:
+            chunks = (batch.column(column) for batch in self._arrow_batches([column], 0))
+            self._orders[column] = stated_order(chunks, from_pandas=bool(self._pandas))
+        return self._orders[column]
+
+    def _arrow_file(self) -> Any:
+        import pyarrow as pa
+
+        content = self.file.whole()
+        return pa.BufferReader(content) if isinstance(content, bytes) else pa.OSFile(str(content))
+
+
+class ArrowFile(Columnar):
+    def _describe(self) -> tuple[list[str], int, Any]:
+        import pyarrow as pa
+
+        schema = pa.ipc.open_file(self._arrow_file()).schema
+        self.columns = schema.names
+        self._heights = [len(batch) for batch in self._read(schema.names[:1], 0)]
+        return schema.names, sum(self._heights), schema.pandas_metadata
+
+    def _arrow_batches(self, columns: Sequence[str], start: int) -> Iterator[Any]:
+        first, skipped = _locate(start, self._heights)
+        return _skipping(skipped, self._read(columns, first))
+
+    def _read(self, columns: Sequence[str], first: int) -> Iterator[Any]:
+        import pyarrow as pa
+
+        wanted = set(columns)
+        fields = [index for index, name in enumerate(self.columns) if name in wanted]
+        only = pa.ipc.IpcReadOptions(included_fields=fields)
+        file = pa.ipc.open_file(self._arrow_file(), options=only)
+        return map(file.get_batch, range(first, file.num_record_batches))
+
+
+class ParquetFile(Columnar):
+    def _describe(self) -> tuple[list[str], int, Any]:
+        metadata = pl.read_parquet_metadata(self.file.whole())
+        pandas = json.loads(metadata.get("pandas", "{}"))
+        described = pandas.get("columns", ())
+        self._categories = {c["field_name"] for c in described if c["pandas_type"] == "categorical"}
+        self._schema: pl.Schema | None = None
+        # Polars cannot even list the columns if one has a zone such as +05:30.
+        if re.search(rb"[+-]\d\d:(?!00)\d\d\0", base64.b64decode(metadata.get("ARROW:schema", ""))):
+            file = self._parquet()
+            return file.schema_arrow.names, file.metadata.num_rows, pandas
+        self._schema = self._scan().collect_schema()
+        return self._schema.names(), self._scan().select(pl.len()).collect().item(), pandas
+
+    def _windows(
+        self, columns: Sequence[str], spans: Sequence[tuple[int, int]]
+    ) -> Iterator[dict[str, pl.Series]]:
+        if self._schema is None or self._has_int96(self._schema, columns):
+            windows = super()._windows(columns, spans)
+        else:
+            # By position, because Polars takes a name such as * or ^a$ for a pattern.
+            positions = {name: index for index, name in enumerate(self.columns)}
+            query = self._scan().select(pl.nth(sorted({positions[name] for name in columns})))
+            windows = (query.slice(*span).collect().to_dict() for span in spans)
+        for read in windows:
+            yield {name: self._with_categories(name, column) for name, column in read.items()}
+
+    def _with_categories(self, name: str, column: pl.Series) -> pl.Series:
+        if column.dtype == pl.Categorical:
+            return column.cast(self._order(name) or pl.Categorical)
+        if name not in self._categories or column.dtype in (pl.Enum, pl.Null):
+            return column
+        if name not in self._orders:  # Parquet keeps the order only of categories that are text
+            seen = (batch.column(name).unique() for batch in self._arrow_batches([name], 0))
+            self._orders[name] = sorted_levels(pl.concat(from_arrow(some, None) for some in seen))
+        return as_text(column.alias("")).cast(self._orders[name] or pl.Categorical).alias(name)
+
+    def _has_int96(self, schema: pl.Schema, columns: Sequence[str]) -> bool:
+        """Polars makes nanoseconds of Spark's timestamps, and 9999-12-31 wraps round in those."""
+        suspects = {name for name in columns if schema[name] == pl.Datetime("ns")}
+        stored = self._parquet().schema if suspects else ()
+        return any(one.path in suspects and one.physical_type == "INT96" for one in stored)
+
+    def _arrow_batches(self, columns: Sequence[str], start: int) -> Iterator[Any]:
+        file = self._parquet()
+        groups = range(file.num_row_groups)
+        first, skipped = _locate(start, [file.metadata.row_group(g).num_rows for g in groups])
+        # One at a time, because each may have a dictionary of its own.
+        each = (file.iter_batches(row_groups=[group], columns=columns) for group in groups[first:])
+        return _skipping(skipped, (batch for batches in each for batch in batches))
+
+    def _parquet(self) -> Any:
+        import pyarrow.parquet as pq
+
+        return pq.ParquetFile(self._arrow_file(), coerce_int96_timestamp_unit="us")
+
+    def _scan(self) -> pl.LazyFrame:
+        return pl.scan_parquet(self.file.whole(), glob=False, hive_partitioning=False)
+
+
+def _locate(row: int, heights: Sequence[int]) -> tuple[int, int]:
+    """Return the run of rows that holds a row, and how many come before it there."""
+    for index, height in enumerate(heights):
+        if row < height:
+            return index, row
+        row -= height
+    return len(heights), 0
+
+
+def _skipping(rows: int, batches: Iterator[Any]) -> Iterator[Any]:
+    for batch in batches:
+        if rows < len(batch):
+            yield batch.slice(rows)
+        rows = max(rows - len(batch), 0)

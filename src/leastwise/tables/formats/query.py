@@ -1,0 +1,79 @@
+"""A lazy frame, run just once: Polars does not promise the same order of rows a second time."""
+
+import io
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from copy import copy
+from itertools import chain
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from leastwise.tables.options import FileOptions
+from leastwise.tables.parts import HELD_BYTES, FilePart, RawBlock, failing_as
+from leastwise.tables.scratch import Scratch
+from leastwise.tables.source import batch_rows, row_place, shifted
+
+_PIECE_BATCHES = 4
+
+
+def run_once(query: pl.LazyFrame) -> "pl.DataFrame | QueryResult":
+    """Return a query's result: as a frame if it is small, and else in a temporary file."""
+    with failing_as("the data"):
+        schema = query.collect_schema()
+        frames = iter(query.collect_batches(chunk_size=batch_rows(len(schema))))
+        held, cells = [], 0
+        for frame in frames:
+            held.append(frame)
+            if 8 * (cells := cells + frame.height * frame.width) > HELD_BYTES:
+                return QueryResult(schema.names(), chain(held, frames))
+        return pl.concat(held, rechunk=True) if held else pl.DataFrame(schema=schema)
+
+
+class _Spilled:
+    """A column's values on disk. Sent to a worker, it takes them along."""
+
+    def __init__(self, scratch: Scratch, column: pl.Series) -> None:
+        column.alias("").to_frame().write_ipc(buffer := io.BytesIO())
+        self._scratch, self._span = scratch, (scratch.append(buffer.getbuffer()), buffer.tell())
+
+    def load(self) -> pl.Series:
+        return pl.read_ipc(self._scratch.read(*self._span)).to_series()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pl.Series, (self.load(),)
+
+
+class _Stored(NamedTuple):
+    start: int
+    height: int
+    columns: dict[str, _Spilled | pl.Series]
+
+
+class QueryResult(FilePart):
+    """The rows of a query that are too many to hold, each column apart."""
+
+    name, size, options = "the data", 2**62, FileOptions()
+
+    def __init__(self, columns: Sequence[str], frames: Iterable[pl.DataFrame]) -> None:
+        self.columns, scratch, start = columns, Scratch(), 0
+        self._stored: list[_Stored] = []
+        for frame in frames:
+            kept = {c.name: c if c.dtype == pl.Object else _Spilled(scratch, c) for c in frame}
+            self._stored.append(_Stored(start, frame.height, kept))
+            start += frame.height
+
+    def blocks(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[RawBlock]:
+        for start, height, kept in self._stored:
+            read = (c.load() if isinstance(c := kept[name], _Spilled) else c for name in columns)
+            named = [column.alias(name) for column, name in zip(read, columns, strict=True)]
+            yield RawBlock(named, height, shifted(row_place, start))
+
+    def count(self) -> int:
+        return sum(stored.height for stored in self._stored)
+
+    def pieces(self) -> Sequence[FilePart]:
+        pieces = []
+        for start in range(0, len(self._stored), _PIECE_BATCHES):
+            pieces.append(piece := copy(self))
+            piece._stored = self._stored[start : start + _PIECE_BATCHES]
+        return pieces

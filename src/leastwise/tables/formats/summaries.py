@@ -1,0 +1,350 @@
+"""Rows that sum up other rows: totals, subtotals, means and their like.
+
+A row is suspected for its label, for lacking one, for its place at either end, or for adding up.
+It is a summary if its numbers bear that out, or if it ends the table under a label such as Total.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Floats, Mask
+from leastwise.errors import LeastwiseError
+from leastwise.tables.cells.numerals import Notation, common_symbol, decimal_mark
+from leastwise.tables.formats.header import Header
+from leastwise.tables.formats.summary_odds import Runs, chance, last_places
+from leastwise.tables.options import override
+from leastwise.tables.source import Lines
+
+_SUM = "(?:total[se]?|totaal|sum|summe|(?:ins)?gesamt|итого|合计|合計)"
+# What a label can say, by the statistic that it names. The first that fits is taken.
+_LABELS = {
+    "subtotal": rf"(?:grand|sub|overall)[- ]?{_SUM}|{_SUM} (?:général|general|geral)|zwischensumme",
+    "total": _SUM,
+    "average": "average|mean|avg|mittelwert|moyenne|promedio",
+    "median": "median",
+    "sd": r"s\.?d|st(?:an)?d(?:ard)?\.? ?(?:dev(?:iation)?)?|st\.? ?dev",
+    "se": r"s\.?e\.?m?|st(?:an)?d(?:ard)?\.? ?err(?:or)?",
+    "variance": "var(?:iance)?",
+    "min": "min(?:imum)?",
+    "max": "max(?:imum)?",
+    "count": "count|n",
+    "other": r"cv%?|%?rsd|range|(?:25|50|75)%",
+    # "Total sales" is a total and "Total Recall" is a film: only the numbers can tell.
+    "phrase": rf"(?:{_SUM}|sub-?total|all|overall|mean|average)\b.*"
+    rf"|.*\s(?:(?:sub-?)?{_SUM}|mean|average)",
+}
+_PATTERNS = {word: rf"(?i)^\s*(?:{said})(?: ?\(.*\))?[ .:]*$" for word, said in _LABELS.items()}
+SUMMARY_LABEL = rf"(?i)^\s*(?:{'|'.join(_LABELS.values())})(?: ?\(.*\))?[ .:]*$"
+_BLANK, _ADDS_UP, _FORMULA, _END = "blank", "adds up", "formula", "end"
+_UNLABELLED = (_BLANK, _ADDS_UP, _END)
+_PLAINLY_SAID = ("total", "average", "median")
+_STATISTICS = dict.fromkeys([*_UNLABELLED, "total", "phrase"], ("sum", "mean")) | {
+    "average": ("mean",)
+}
+
+_MOST_LABEL_COLUMNS, _MOST_NUMBER_COLUMNS, _FOOTER_ROWS, _TRIALS = 5, 8, 3, 50
+# The chances below which a match is believed: with a label, with a gap for one, and with neither.
+LABELLED, _UNMARKED = 1e-3, 1e-6
+
+Cells = tuple[pl.DataFrame, Lines]
+
+
+class _Suspect(NamedTuple):
+    run: int
+    row: int
+    line: int
+    word: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Summaries:
+    """Finds the summary rows of one table, given as blocks of cells."""
+
+    header: Header
+    formulas: Collection[int] = ()
+    """The lines on which a sheet's own formulas sum up their columns."""
+
+    def find(self, blocks: Iterable[Cells]) -> dict[int, str]:
+        """Return the lines that are not observations, each with any label that says so."""
+        suspects: list[_Suspect] = []
+        runs: list[Floats] = []
+        units, footnotes, rows, counted = None, [], 0, 0
+        adding_up = _RunningSums()
+        with np.errstate(all="ignore"):
+            for cells, lines in blocks:
+                if not cells.height:
+                    continue
+                footnotes = [lines[row] for row in _footnotes(cells)]
+                cells = cells.head(cells.height - len(footnotes))
+                numbers = self._numbers(cells)
+                if units is None:
+                    units = last_places(numbers[1 : 2 + min(len(numbers) // 2, 50)]).min(
+                        0, initial=1
+                    )
+                words = self._suspected(cells, lines, adding_up(numbers))
+                starts = sorted({0, *words, *(row + 1 for row in words)} - {cells.height})
+                runs.append(Runs.of(numbers, starts).sums)
+                suspects += [
+                    _Suspect(counted + run, rows + row, lines[row], *words[row])
+                    for run, row in enumerate(starts)
+                    if row in words
+                ]
+                rows, counted = rows + cells.height, counted + len(starts)
+            if units is None:
+                return {}
+            found = _Trial(suspects, Runs(np.concatenate(runs)), units, rows).verdicts()
+        ends_table = any(one.row == rows - 1 for one in found)
+        return {one.line: one.label for one in found} | dict.fromkeys(footnotes * ends_table, "")
+
+    def may_hold(self, cells: pl.DataFrame, lines: Lines, *, first: bool, last: bool) -> bool:
+        """Tell whether a block of a long file gives cause to look through the whole of it."""
+        words = Counter(word for word, _ in self._labelled(cells).values())
+        if words["subtotal"] or any(0 < words[w] <= 3 for w in (*_PLAINLY_SAID, "phrase")):
+            return True
+        if (first or words["total"] or words["phrase"]) and self.find([(cells[:5_000], lines)]):
+            return True
+        ends = [cells.head(1_000).reverse()] * first + [cells.tail(1_000)] * last
+        return any(self._ends_oddly(end) for end in ends if end.height > _FOOTER_ROWS)
+
+    def _ends_oddly(self, cells: pl.DataFrame) -> bool:
+        footer, above = cells.tail(_FOOTER_ROWS), cells.head(-_FOOTER_ROWS)
+        if any(a.has_nulls() and not b.has_nulls() for a, b in zip(footer, above, strict=True)):
+            return True
+        if self._labelled(footer):
+            return True
+        numbers = np.nan_to_num(self._numbers(cells))
+        ends, others = numbers[-_FOOTER_ROWS:], numbers[:-_FOOTER_ROWS]
+        towering = np.abs(ends) > 2 * np.abs(others).max(0)
+        finer = last_places(ends) < last_places(others[-50:]).min(0)
+        return bool((2 * (towering | finer).sum(1) >= max(numbers.shape[1], 1)).any())
+
+    def _numbers(self, cells: pl.DataFrame) -> Floats:
+        at, half = self.header.numbers, _MOST_NUMBER_COLUMNS // 2
+        numbers = np.empty(
+            (cells.height, len(chosen := sorted({*at[:half], *at[-half:]}))), order="F"
+        )
+        for index, position in enumerate(chosen):
+            numbers[:, index] = _as_numbers(cells.to_series(position)).to_numpy()
+        numbers[np.isinf(numbers)] = np.nan
+        return numbers
+
+    def _label_columns(self, cells: pl.DataFrame) -> list[pl.Series]:
+        first = min(self.header.positions.values())
+        return [
+            cells.to_series(at) for at in sorted({first, *self.header.texts})[:_MOST_LABEL_COLUMNS]
+        ]
+
+    def _labelled(self, cells: pl.DataFrame) -> dict[int, tuple[str, str]]:
+        """Return the word and the label of each row that has one such as a summary has."""
+        found: dict[int, tuple[str, str]] = {}
+        for column in self._label_columns(cells):
+            if column.dtype == pl.String:
+                found = _labels_in(column) | found
+        start = max(cells.height - 20, 0)
+        last = [column for column in cells[start:] if column.dtype == pl.String]
+        if last:  # a footer's label may stand in any column
+            for cell, said in _labels_in(pl.concat([c.alias("") for c in last])).items():
+                found.setdefault(start + cell % (cells.height - start), said)
+        return found
+
+    def _suspected(
+        self, cells: pl.DataFrame, lines: Lines, adding_up: Iterable[int]
+    ) -> dict[int, tuple[str, str]]:
+        ends = [0, *range(max(cells.height - _FOOTER_ROWS, 0), cells.height)]
+        words = dict.fromkeys(ends, (_END, "")) | dict.fromkeys(adding_up, (_ADDS_UP, ""))
+        for column in self._label_columns(cells):
+            if 0 < column.null_count() <= len(column) / 3 + 1:
+                words |= dict.fromkeys(column.is_null().arg_true(), (_BLANK, ""))
+        words |= self._labelled(cells)
+        for row in pl.Series(lines).is_in(self.formulas).arg_true() if self.formulas else ():
+            words[row] = (_FORMULA, words.get(row, ("", ""))[1])
+        return words
+
+
+class _Trial:
+    """Weighs each suspected row against the rows that it could sum up."""
+
+    def __init__(self, suspects: list[_Suspect], runs: Runs, units: Floats, rows: int) -> None:
+        self.suspects, self.runs, self.units, self.rows = suspects, runs, units, rows
+        self.ordinary: Mask = np.ones(len(runs.sums), np.bool_)
+        self._set_apart(one for one in suspects if one.word != _END)
+
+    def _set_apart(self, some: Iterable[_Suspect]) -> None:
+        self.ordinary[[one.run for one in some]] = False
+        self.fences = np.array([-1, *np.flatnonzero(~self.ordinary), len(self.ordinary)])
+        self.body = self.runs.pooled(self.ordinary)
+
+    def verdicts(self) -> list[_Suspect]:
+        by_word = defaultdict(list)
+        for one in self.suspects:
+            by_word[one.word].append(one)
+        found = [*by_word.pop("subtotal", ()), *by_word.pop(_FORMULA, ())]
+        labelled = {one.row for one in self.suspects if one.word not in _UNLABELLED}
+        for word, some in by_word.items():
+            judge = self._unlabelled if word in _UNLABELLED else self._labelled
+            found += judge(some, labelled)
+        if not found:
+            return []
+        self._set_apart(found)
+        # Beside a summary, "Max" and "SD" are no longer a name and a state.
+        rows = {one.row for one in found}
+        for one in (*self.suspects, *reversed(self.suspects)):
+            beside = one.row not in rows and rows & {one.row - 1, one.row + 1}
+            if beside and self._belongs(one, len(by_word[one.word]), len(found)):
+                rows.add(one.row)
+                found.append(one)
+        return sorted(found)
+
+    def _belongs(self, one: _Suspect, namesakes: int, summaries: int) -> bool:
+        if one.word in (*_UNLABELLED, "phrase"):
+            statistics = ("sum", "mean", "sd")
+            return self._chance(one, statistics, marked=one.word != _END) < 0.1
+        return namesakes <= summaries and one.word != "total"
+
+    def _labelled(self, some: list[_Suspect], labelled: Collection[int]) -> list[_Suspect]:
+        word = some[0].word
+        statistics = _STATISTICS.get(word, (word,))
+        tried = some[:_TRIALS]
+        chances = [self._chance(one, statistics, marked=True) for one in tried]
+        matched = [p for p in chances if p < math.inf]
+        if 2 * len(matched) > len(tried) and math.prod(matched) < LABELLED:
+            if word != "phrase":
+                return some
+            return [one for one in some if self._chance(one, statistics, marked=True) < math.inf]
+        found = []
+        times = Counter(one.label for one in some)
+        for one in dict.fromkeys([some[0], some[-1]]):
+            below = range(one.row + 1, self.rows)
+            in_footer = len(below) < 20 and all(row in labelled for row in below)
+            if not (in_footer or one.row == 0):
+                continue
+            alone = times[one.label] == 1  # "Total" on other rows too is a level
+            plain = word in _PLAINLY_SAID and (in_footer or word == "total")
+            # A lone "Max" may be a name, but hardly beside a "Min".
+            paired = alone and any(row in labelled for row in (one.row - 1, one.row + 1))
+            odds = self._chance(one, statistics, marked=True)
+            if (
+                (alone and plain)
+                or odds < (1.0 if paired else LABELLED)
+                or (in_footer and word == "phrase" and self._is_sum(one))
+            ):
+                found.append(one)
+        return found
+
+    def _is_sum(self, one: _Suspect) -> bool:
+        """Tell whether a row exceeds the others, and is their sum, in every column."""
+        row, (_, total, _, _, most) = self.runs.row(one.run), self.body
+        return bool(len(row) and (np.isclose(row, total, 1e-11, 0) & (row > most)).all())
+
+    def _unlabelled(self, some: list[_Suspect], _: Collection[int]) -> list[_Suspect]:
+        word, chances, matched = some[0].word, {}, 0
+        for index, one in enumerate(some):
+            at_end = one.row == 0 or one.row >= self.rows - _FOOTER_ROWS
+            if at_end or (word != _END and index < _TRIALS + 2 * matched):
+                chances[one] = self._chance(one, _STATISTICS[word], marked=word == _BLANK)
+                matched += chances[one] < LABELLED
+        # Where most gaps are only gaps, one more says nothing.
+        limit = LABELLED if word == _BLANK and 2 * matched > len(chances) else _UNMARKED
+        return [one for one, odds in chances.items() if odds < limit]
+
+    def _chance(self, one: _Suspect, statistics: Collection[str], *, marked: bool) -> float:
+        row, usual = self.runs.row(one.run), None if self.ordinary[one.run] else self.body
+        return min(
+            chance(row, some, self.units, statistics, marked=marked, usual=usual)
+            for some in self._scopes(one)
+        )
+
+    def _scopes(self, one: _Suspect) -> Iterable[Floats]:
+        """Yield what a row may sum up: the rows above it or below it, or the whole table."""
+        fences, run = self.fences, one.run
+        stop, at = run, int(np.searchsorted(fences, run)) - 1
+        while at > 0 and fences[at] == stop - 1 and run - stop < 20:  # past other summaries
+            stop, at = stop - 1, at - 1
+        yield self.runs.pooled(slice(fences[at] + 1, stop))
+        yield self.runs.pooled(slice(run + 1, fences[np.searchsorted(fences, run, "right")]))
+        if one.row < 20 or one.row >= self.rows - 20:
+            yield self.runs.pooled(np.arange(len(self.ordinary)) != run)
+            if not self.ordinary[run]:
+                yield self.body
+            elif one.row and len(fences) > 2:
+                yield self.runs.pooled(np.flatnonzero(self.ordinary[:run]))
+
+
+def refuse_summaries(found: Mapping[int, str], unit: str, name: str) -> None:
+    """Refuse the first summary row, if there is one."""
+    if found:
+        line = min(found)
+        what = f"is labelled {found[line]!r}" if found[line] else "sums up other rows"
+        raise LeastwiseError(
+            f"{unit} {line} of {name} {what}: a total or other summary is not an observation. "
+            f"Delete such rows, or use {override('total', 'drop')} ('keep' if it is one)."
+        )
+
+
+def without_lines(cells: pl.DataFrame, lines: Lines, unwanted: Collection[int]) -> Cells:
+    if not unwanted:
+        return cells, lines
+    numbers = pl.Series(lines, dtype=pl.Int64)
+    kept = ~numbers.is_in(list(unwanted))
+    return cells.filter(kept), numbers.filter(kept)
+
+
+def _labels_in(column: pl.Series) -> dict[int, tuple[str, str]]:
+    rows = column.str.contains(SUMMARY_LABEL).arg_true()
+    if rows.is_empty():
+        return {}
+    labels = column.gather(rows).str.strip_chars()
+    words = (pl.when(pl.first().str.contains(p)).then(pl.lit(w)) for w, p in _PATTERNS.items())
+    said = labels.to_frame().select(pl.coalesce(words)).to_series()
+    return dict(zip(rows, zip(said, labels, strict=True), strict=True))
+
+
+def _footnotes(cells: pl.DataFrame) -> range:
+    """Return the last rows that hold a lone remark, such as the source."""
+    start = cells.height
+    while cells.width > 1 and start > max(cells.height - 20, 1):
+        filled = [cell for cell in cells.row(start - 1) if cell is not None and str(cell).strip()]
+        if len(filled) > 1 or not any(map(str.isalpha, str(filled and filled[0]))):
+            break
+        start -= 1
+    return range(start, cells.height)
+
+
+def _as_numbers(column: pl.Series) -> pl.Series:
+    numbers = column.cast(pl.Float64, strict=False)
+    if column.dtype != pl.String or numbers.count() == column.count():
+        return numbers
+    odd = column.filter(numbers.is_null()).head(200).drop_nulls().str.strip_chars()
+    if not odd.str.contains(r"\d").any():
+        return numbers
+    cells = column.str.strip_chars()
+    sample = pl.concat([odd, cells.head(200)]).drop_nulls()
+    return Notation(decimal_mark(sample), symbol=common_symbol(sample)).parse(cells)
+
+
+class _RunningSums:
+    """Finds the rows that hold, in every column, the sum of the rows since the last such row."""
+
+    def __init__(self) -> None:
+        self._sums: Floats | float = 0.0
+        self._rows = 0
+
+    def __call__(self, numbers: Floats) -> list[int]:
+        filled, found, start = np.nan_to_num(numbers), [], 0
+        while len(run := filled[start : start + 2_048]):
+            sums = self._sums + run.cumsum(0)
+            hits = (np.abs(2 * run - sums) <= 1e-11 * np.abs(run)).all(1) & run.any(1)
+            hits[: max(3 - self._rows, 0)] = False
+            if hits.any():
+                found.append(start + int(hits.argmax()))
+                start, self._sums, self._rows = found[-1] + 1, 0.0, 0
+            else:
+                start, self._sums, self._rows = start + len(run), sums[-1], self._rows + len(run)
+        return found
