@@ -2,7 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import leastwise.tables.frames
-from leastwise.estimators import least_squares
+from leastwise.passes import training
 
 settings.register_profile(
     "seeded",
@@ -18,7 +18,7 @@ settings.load_profile("seeded")
 def route(request, monkeypatch):
     """Small tables start on the precise route; this also starts them as large ones do."""
     if request.param == "plain":
-        monkeypatch.setattr(least_squares, "_SMALL_TABLE", 0)
+        monkeypatch.setattr(training, "_SMALL_TABLE", 0)
 
 
 @pytest.fixture

@@ -16,8 +16,7 @@ from support import SURVEY, assert_close, assert_same_fit, assert_vouched, exact
 
 import leastwise as lw
 from leastwise.design import quantiles
-from leastwise.estimators import least_squares
-from leastwise.passes import threads
+from leastwise.passes import threads, training
 from leastwise.tables import frames
 
 seeds = st.integers(0, 2**32 - 1)
@@ -43,7 +42,7 @@ def test_polynomials_match_exact_fractions_to_the_digits_claimed(
     assume(abs(unit) * degree < 90)
     data = {"x": x, "z": z, "y": 1e3 + t**degree + rng.normal(size=25) * 10.0**noise}
     data["w"] = rng.uniform(0.01, 9, 25) if weighted else np.ones(25)
-    with mock.patch.object(least_squares, "_SMALL_TABLE", 0 if plain else 10**6):
+    with mock.patch.object(training, "_SMALL_TABLE", 0 if plain else 10**6):
         fit = lw.fit(
             f"y ~ z + poly(x, {degree}, raw=TRUE)", data, weights="w" if weighted else None
         )
@@ -121,7 +120,7 @@ def test_answers_ignore_row_order_batch_size_and_threads(seed, rows, count, plai
         mock.patch.object(frames, "batch_rows", return_value=rows),
         mock.patch.object(threads, "thread_count", return_value=count),
         mock.patch.object(quantiles, "_CAPACITY", 32),
-        mock.patch.object(least_squares, "_SMALL_TABLE", 0 if plain else 10**6),
+        mock.patch.object(training, "_SMALL_TABLE", 0 if plain else 10**6),
     ):
         fit = lw.fit(RICH, SURVEY.sample(fraction=1, shuffle=True, seed=seed), weights="w")
     assert_same_fit(fit, lw.fit(RICH, SURVEY, weights="w"))
@@ -221,7 +220,7 @@ def test_the_later_of_collinear_columns_is_aliased(seed, plain):
     recipes = rng.integers(-2, 3, (9, 5)) * (rng.random((9, 5)) < 0.4)
     data = {f"x{i}": column + 1e4 for i, column in enumerate(recipes @ free)}
     ranks = [np.linalg.matrix_rank(recipes[: i + 1]) for i in range(9)]
-    with mock.patch.object(least_squares, "_SMALL_TABLE", 0 if plain else 10**6):
+    with mock.patch.object(training, "_SMALL_TABLE", 0 if plain else 10**6):
         fit = lw.fit("y ~ .", {**data, "y": rng.normal(size=30)})
     assert _aliased(fit) == [f"x{i}" for i in np.flatnonzero(np.diff(ranks, prepend=0) == 0)]
 

@@ -65,7 +65,9 @@ class Study:
         self.data, self.r = read(), R[name]
 
     def fit(self, errors="classical"):
-        options = {"cluster": "block"} if errors == "cluster" else {"errors": errors}
+        options = (
+            {"cluster": "block", "errors": "CR1"} if errors == "cluster" else {"errors": errors}
+        )
         weights = "w" if "w" in self.data.columns else None
         return lw.fit(self.formula, self.data, weights=weights, **options)
 

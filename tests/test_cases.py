@@ -48,7 +48,7 @@ def test_type_3_does_not_depend_on_the_coding():
     for formula in (case.formula, 'y ~ C(a, base="q") * C(b, coding="sum")', "y ~ 0 + a * b"):
         table = lw.fit(formula, case.data).anova(3)[:-1]
         expected = [list(row.values()) for row in case.expect["anova_type3"].values()]
-        assert_close(table.drop("term"), expected)
+        assert_close(table["df", "sum_sq", "f", "p_value"], expected)
 
 
 def test_an_aliased_column_and_an_uncentred_r_squared_are_named():

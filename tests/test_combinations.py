@@ -125,7 +125,7 @@ ANSWERED_BY = {
     check_vif: set(ESTIMATORS),
     check_test: WITH_ERRORS,
     check_confidence: WITH_ERRORS,
-    check_prediction: SQUARES,
+    check_prediction: set(ESTIMATORS),
     check_anova: SQUARES,
     check_check: SQUARES | {"selected"},
     check_compare: SQUARES | {"selected"},

@@ -18,7 +18,7 @@ def test_intervals_cover_their_level():
         fit = lw.fit("y ~ x", {"x": x[::10], "y": 2 * x[::10] + noise[::10]})
         hits["slope"] += fit.coefficients["low"][1] < 2 < fit.coefficients["high"][1]
         for interval, truth in [("confidence", 12), ("prediction", 12 + rng.normal())]:
-            _, low, high, _ = fit.predict({"x": [6]}, interval).row(0)
+            low, high = fit.predict({"x": [6]}, interval)["low", "high"].row(0)
             hits[interval] += low < truth < high
         table = lw.fit("y ~ x", {"x": x, "y": 2 * x + noise * x**2}, errors="HC3").coefficients
         hits["HC3"] += table["low"][1] < 2 < table["high"][1]
@@ -158,7 +158,7 @@ def test_a_logged_response_is_compared_by_its_lognormal_likelihood():
 def test_other_responses_weights_and_rows_are_not_compared():
     base = lw.fit("y ~ x", SURVEY)
     with pytest.raises(lw.LeastwiseError, match="responses"):
-        lw.compare(base, lw.fit("sqrt(y) ~ x", SURVEY))
+        lw.compare(base, lw.fit("tanh(y) ~ x", SURVEY))
     with pytest.raises(lw.LeastwiseError, match="weights"):
         lw.compare(base, lw.fit("y ~ x", SURVEY, weights="w"))
     data = {"y": [1, 1, 0, 1, 0], "a": [None, 1, 2, 4, 1], "b": [1, None, 3, 2, 2]}
@@ -196,8 +196,8 @@ def test_the_original_scale_undoes_the_logarithm():
         fit.predict(SURVEY, "prediction", scale=s)[:, :3] for s in ("model", "original")
     )
     assert_close(original, np.exp(logged.to_numpy()) - 2)
-    with pytest.raises(lw.LeastwiseError, match="sqrt"):
-        lw.fit("sqrt(y) ~ x", SURVEY).predict(SURVEY, scale="original")
+    with pytest.raises(lw.LeastwiseError, match="tanh"):
+        lw.fit("tanh(y) ~ x", SURVEY).predict(SURVEY, scale="original")
 
 
 def test_ill_conditioned_predictions_keep_their_digits_also_after_saving(tmp_path, route):
@@ -210,7 +210,7 @@ def test_ill_conditioned_predictions_keep_their_digits_also_after_saving(tmp_pat
     fit = lw.fit("y ~ year + year^2 + year^3 + year^4", {"y": y, "year": year})
     fit.save(tmp_path / "model.json")
     for model in (fit, lw.load(tmp_path / "model.json")):
-        prediction, low, _, _ = model.predict({"year": [2010.5]}, "confidence").row(0)
+        prediction, low, *_ = model.predict({"year": [2010.5]}, "confidence").row(0)
         assert_close(
             [prediction, prediction - low],
             [estimates[0], errors[0] * stats.t.ppf(0.975, 35)],

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import assert_close, assert_vouched, exact_least_squares
 
 import leastwise as lw
-from leastwise.estimators import least_squares
+from leastwise.passes import training
 
 N = 24
 RNG = np.random.default_rng(0)
@@ -145,7 +145,7 @@ expressions = st.recursive(
 @example("sin(t * (t - x))", False)
 @example("sin(center(u + long))", False)
 def test_digits_never_overclaim_for_any_expression(expression, plain):
-    with mock.patch.object(least_squares, "_SMALL_TABLE", 0 if plain else 10**6):
+    with mock.patch.object(training, "_SMALL_TABLE", 0 if plain else 10**6):
         try:
             fit = lw.fit(f"y ~ I({expression})", DATA)
         except lw.LeastwiseError:

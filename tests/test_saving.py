@@ -47,10 +47,10 @@ def test_a_loaded_model_answers_identically_in_another_process(saved):
 def test_a_file_of_format_version_1_opens_whole():
     old, fit = (
         lw.load(TESTS / "saved" / "version-1.json"),
-        lw.fit(FORMULA, SURVEY, weights="w", cluster="site"),
+        lw.fit(FORMULA, SURVEY, weights="w", cluster="site", errors="CR1"),
     )
     assert str(old) == str(fit)
-    assert_close(old.predict(SURVEY, "prediction"), fit.predict(SURVEY, "prediction"))
+    assert_close(old.predict(SURVEY, "confidence"), fit.predict(SURVEY, "confidence"))
     assert_close(old.anova()["f"], fit.anova()["f"])
     assert_close(old.influence(SURVEY), fit.influence(), 1e-8)
 
@@ -58,7 +58,6 @@ def test_a_file_of_format_version_1_opens_whole():
 OTHER_KINDS = {
     "huber": lambda: lw.fit("y ~ x + b + I(2 * x)", SURVEY, loss="huber"),
     "quantile": lambda: lw.fit("y ~ x + z", SURVEY, loss="quantile", quantile=0.3, weights="w"),
-    "lasso": lambda: lw.fit("y ~ x + z + b", SURVEY, penalty="lasso"),
     "selected": lambda: lw.select("y ~ x + z + a * b + gappy", SURVEY).best,
 }
 
@@ -69,8 +68,15 @@ def test_other_kinds_of_model_in_format_version_1_open_whole(kind):
     assert str(old) == str(fit)
     assert_close(old.predict(SURVEY), fit.predict(SURVEY), 1e-8)
     assert_close(old.influence(SURVEY)["fitted"], fit.influence()["fitted"], 1e-8)
-    if kind == "lasso":
-        assert_close(old.curve(), fit.curve())
+
+
+def test_a_tuned_lasso_in_format_version_1_keeps_its_strength_and_curve():
+    path = TESTS / "saved" / "version-1-lasso.json"
+    old, written = lw.load(path), json.loads(path.read_text())["model"]
+    fit = lw.fit("y ~ x + z + b", SURVEY, penalty="lasso", strength=written["details"]["strength"])
+    assert_close(old.predict(SURVEY), fit.predict(SURVEY), 1e-8)
+    assert_close(old.path()["estimate"], fit.path()["estimate"], 1e-8)
+    assert old.curve()["validation_mse"].to_list() == written["curve"]["mse"]["values"]
 
 
 def test_a_saved_model_does_not_grow_with_its_rows(tmp_path):
@@ -94,7 +100,7 @@ def test_a_loaded_model_asks_for_its_rows_and_checks_them(saved):
     [
         (lambda text: text[: len(text) // 2], "cut short"),
         (lambda text: text.replace('"n": 240', '"n": 241'), "damaged"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "newer"),
         (lambda text: json.dumps({"format": "leastwise-model", "version": 1}), "damaged"),
         (lambda text: '{"coefficients": []}', "not a saved"),
         (lambda text: "y,x\n1,2\n", "not a saved"),

@@ -7,7 +7,7 @@ from sklearn.preprocessing import StandardScaler
 from support import SURVEY, assert_close, noisy_line
 
 import leastwise as lw
-from leastwise.passes import training
+from leastwise.passes import fold_moments
 
 FORMULA = "y ~ x * a + g + gappy + offset(u)"
 
@@ -59,12 +59,12 @@ def test_standard_errors_of_scores_agree_with_the_jackknife(small_batches):
     )
 
 
-def test_folds_are_balanced_and_depend_only_on_seed_and_position(request):
+def test_folds_are_balanced_and_depend_on_neither_batches_nor_gaps(request):
     folds = lw.cross_validate("y ~ x", SURVEY).predictions["fold"]
     assert set(folds.value_counts()["count"]) == {24}
     assert not folds.equals(lw.cross_validate("y ~ x", SURVEY, seed=1).predictions["fold"])
     request.getfixturevalue("small_batches")
-    fewer = lw.cross_validate("y ~ gappy", SURVEY[:200]).predictions
+    fewer = lw.cross_validate("y ~ gappy", SURVEY).predictions
     assert fewer["fold"].equals(folds[fewer["row"]])
 
 
@@ -96,9 +96,9 @@ def repeated_measurements(seed):
 
 def test_groups_remove_the_leak_in_validation_tuning_and_selection():
     data, formula = repeated_measurements(0), "y ~ . - subject"
-    assert lw.cross_validate(formula, data).scores.r_squared > 0.2
     honest = lw.cross_validate(formula, data, groups="subject")
-    assert honest.scores.r_squared < 0
+    assert honest.scores.r_squared < 0 < lw.cross_validate(formula, data).scores.r_squared
+    assert honest.scores.mse > 1.5 * lw.cross_validate(formula, data).scores.mse
     assert honest.predictions["fold"].to_numpy().reshape(40, 5).std(axis=1).max() == 0
     leaky, tight = (
         lw.fit(formula, data, penalty="lasso", groups=g).statistics for g in (None, "subject")
@@ -155,7 +155,7 @@ def test_validation_repeats_the_whole_fit_inside_each_fold(options):
 
 def test_folds_too_large_to_store_give_the_same_answers(monkeypatch):
     stored = lw.cross_validate("y ~ x + g", SURVEY, folds=3, repeats=2, penalty="lasso")
-    monkeypatch.setattr(training, "MAX_STORED", 0)
+    monkeypatch.setattr(fold_moments, "MAX_STORED", 0)
     one_at_a_time = lw.cross_validate("y ~ x + g", SURVEY, folds=3, repeats=2, penalty="lasso")
     assert_close(one_at_a_time.predictions, stored.predictions)
 

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from leastwise.errors import LeastwiseError
     from leastwise.tables.opening import table
 
+__version__ = "0.2.0"
+
 __all__ = [
     "Assessment",
     "Fit",

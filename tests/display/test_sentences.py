@@ -98,7 +98,7 @@ def test_a_clear_but_weak_association_is_said_to_predict_poorly(words):
     assert "but it predicts y poorly" in report_of(words, "y ~ a", data)
 
 
-def test_a_selections_error_repeats_the_choice_and_its_winner_claims_none(words):
+def test_a_selections_error_repeats_the_choice_and_so_does_its_winners(words):
     data = noisy_line(40, seed=3, columns="abcdefghijklmn").drop("y")
     choice = lw.select("a ~ .", data, by="aic")
     assessed = choice.assess()
@@ -106,7 +106,7 @@ def test_a_selections_error_repeats_the_choice_and_its_winner_claims_none(words)
     document = words(choice.report)
     assert document.row("Held out")[0].startswith(f"{assessed.scores.rmse:.2f} ±")
     assert "95% interval" not in document.text
-    assert "error to expect on new rows is not given" in words(choice.best.report).text
+    assert words(choice.best.report).row("Held out") == document.row("Held out")
 
 
 def test_terms_are_named_in_words(words):

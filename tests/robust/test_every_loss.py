@@ -7,10 +7,12 @@ from numpy.testing import assert_allclose
 
 import leastwise as lw
 from leastwise.design.request import bind
+from leastwise.estimators import driver
+from leastwise.estimators.choice import estimator_for
 from leastwise.estimators.options import Options
-from leastwise.estimators.robust.losses import fit_robust
-from leastwise.passes.recipes import with_scan
+from leastwise.passes.recipes import learn_recipe
 from leastwise.passes.runner import Runner
+from leastwise.passes.training import TrainingSet
 from leastwise.tables.frames import FrameTable
 from leastwise.tables.opening import open_source
 from leastwise.tables.source import Batch, Table
@@ -113,8 +115,8 @@ def test_the_statistics_of_least_squares_are_not_borrowed(problem, loss):
     fit = lw.fit("y ~ a", problem("plain", 50)[0], loss=loss)
     statistics = fit.statistics
     assert {statistics.rss, statistics.r_squared, statistics.aic, statistics.digits} == {None}
-    with pytest.raises(lw.LeastwiseError, match="two fits with loss='quantile'"):
-        fit.predict({"a": [0.0]}, interval="prediction")
+    with pytest.raises(lw.LeastwiseError, match="belongs to least squares"):
+        fit.anova()
 
 
 def test_a_saved_fit_predicts_as_before(problem, loss, tmp_path):
@@ -147,7 +149,8 @@ class Repeated(Table):
 def fit_streamed(table, loss):
     options = Options(loss=loss)
     request = bind("y ~ .", open_source(table.frame), options.weights)
-    return with_scan(request, table, Runner(), lambda scan: fit_robust("y ~ .", scan, options))
+    rows = TrainingSet.of(learn_recipe(request, table, Runner()))
+    return driver.run(estimator_for(options, request.formula), rows)[0]
 
 
 def test_a_text_file_is_parsed_once_and_fitted_as_in_memory(problem, loss):
@@ -155,7 +158,7 @@ def test_a_text_file_is_parsed_once_and_fitted_as_in_memory(problem, loss):
     model = fit_streamed(table, loss)
     held = lw.fit("y ~ .", table.frame, loss=loss)
     assert table.finished == 1
-    assert_allclose(model.solution.estimates, held.coefficients["estimate"], rtol=0, atol=1e-9)
+    assert_allclose(model.coefficients.estimates, held.coefficients["estimate"], rtol=0, atol=1e-9)
 
 
 def test_memory_does_not_grow_with_the_rows(problem, loss, monkeypatch):

@@ -22,7 +22,7 @@ from leastwise.passes.runner import Progress, Runner
 from leastwise.reports.report_data import Contender, ReportData, python_call
 from leastwise.tables.opening import open_source
 from leastwise.tables.source import Source
-from leastwise.validation.held_out_summary import fold_count
+from leastwise.validation.held_out_summary import folds_for
 
 # The search is repeated twenty times, and an exhaustive one of many terms takes seconds.
 _MOST_SEARCHED = 25
@@ -79,7 +79,7 @@ def _report_data(prepared: Preparation, source: Source, command: str, **running:
     shrunk: Fit | LeastwiseError = attempt(partial(run, fit, penalty="lasso"))
     choice: Selection | LeastwiseError = attempt(partial(run, select, method=method))
     described, findings = _described(full, shrunk, partial(run, fit))
-    folds = fold_count(described.statistics.n)
+    folds = folds_for(described._model, described._training(None).scan)
     validate = partial(run, cross_validate, folds=folds)
     scored: dict[str, Validation | LeastwiseError] = {
         "Full": attempt(validate),
@@ -92,10 +92,10 @@ def _report_data(prepared: Preparation, source: Source, command: str, **running:
     own, assessed = scored["Shrunk" if described is shrunk else "Full"], scored["Selected"]
     return ReportData(
         replace(described._plot_data(), source=source),
-        own._held_out_summary if isinstance(own, Validation) else own,
+        own._validation if isinstance(own, Validation) else own,
         findings,
         command,
-        choice._selected if isinstance(choice, Selection) else None,
+        choice._candidates if isinstance(choice, Selection) else None,
         assessed.frequencies if isinstance(assessed, Assessment) else None,
         shrunk._model if isinstance(shrunk, Fit) else None,
         prepared,
@@ -114,11 +114,11 @@ def _described(
         if isinstance(shrunk, LeastwiseError):
             raise full
         return shrunk, attempt(shrunk.check)
-    if isinstance(shrunk, Fit) and full.statistics.n < 2 * full._model.solution.rank:
+    if isinstance(shrunk, Fit) and full.statistics.n < 2 * full.coefficients["estimate"].count():
         return shrunk, attempt(shrunk.check)
     findings = attempt(full.check)
     uneven = isinstance(findings, tuple) and "non-constant variance" in {f.kind for f in findings}
-    if uneven or full._model.solution.aliased.any():
+    if uneven or full._model.estimate.coefficients.aliased.any():
         full = refit(errors="HC3" if uneven else None)
         findings = attempt(full.check)
     return full, findings

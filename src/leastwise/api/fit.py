@@ -4,28 +4,30 @@ Validation, plots and reports are imported where they are used, so that a plain 
 """
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from leastwise.api import saving
 from leastwise.api.outputs import output_path
 from leastwise.api.result import Result
+from leastwise.api.training_data import TrainingData
 from leastwise.arrays import Floats
+from leastwise.caching import cached_property
+from leastwise.design.response import Smearing, Transform
 from leastwise.display import markup
 from leastwise.display.panels import Panel
 from leastwise.display.progress import watching
 from leastwise.display.summaries import fit_panel
 from leastwise.errors import LeastwiseError, fraction
+from leastwise.estimators.covariance import FTest
+from leastwise.estimators.estimate import Absent, Estimate, require
 from leastwise.estimators.model import Model
-from leastwise.estimators.training_rows import reopened, unchanged
 from leastwise.inference import anova, checks, collinearity, effects, hypotheses, influence, summary
 from leastwise.inference.checks import Finding
-from leastwise.inference.hypotheses import FTest
-from leastwise.inference.prediction import forecast, with_inputs
+from leastwise.inference.prediction import Forecast, forecast, learn_smearing, with_inputs
 from leastwise.inference.summary import Statistics
 from leastwise.inference.training_range import TrainingRange, learn_training_range
 from leastwise.passes.runner import Runner
@@ -37,23 +39,25 @@ from leastwise.tables.writing import write_table
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from leastwise.api.validation import Validation
+    from leastwise.inference.scatter import Scatter
     from leastwise.plots.plot_data import PlotData
+    from leastwise.storage.schema import SavedModel
     from leastwise.validation.scores import Scores
 
 
 class Fit(Result):
-    """A fitted model. Get one from `fit`, `select` or `load`.
+    """A fitted model. Get one from `fit`, `select`, `learn` or `load`.
 
     Methods that take `data=None` read the training rows again. They refuse if those have changed,
     and a loaded model must be given them.
     """
 
     _model: Model
-    _scan: Scan | None
-    _source: Source | None
+    _data: TrainingData | None
 
-    def __init__(self, model: Model, scan: Scan | None, source: Source | None, **known: Any):
-        super().__init__(_model=model, _scan=scan, _source=source, **known)
+    def __init__(self, model: Model, data: TrainingData | None, **known: Any):
+        super().__init__(_model=model, _data=data, **known)
 
     @property
     def formula(self) -> str:
@@ -72,7 +76,12 @@ class Fit(Result):
     def intervals(self, level: float = 0.95) -> pl.DataFrame:
         """Return the table of coefficients with `low` and `high` at another level."""
         fraction("level", level)
-        return summary.coefficients(self._model, level)
+        table = summary.coefficients(self._estimate, level)
+        return (
+            table.filter(summary.shown_columns(self._estimate))
+            if self._estimate.effective_df
+            else table
+        )
 
     @cached_property
     def statistics(self) -> Statistics:
@@ -84,10 +93,10 @@ class Fit(Result):
 
         None for a selected or penalised fit.
         """
-        return summary.covariance(self._model)
+        return summary.covariance(self._estimate)
 
     def predict(
-        self, data: Any, interval: str | None = None, level: float = 0.95, scale: str = "model"
+        self, data: Any, interval: str | None = None, level: float = 0.95, scale: str | None = None
     ) -> pl.DataFrame:
         """Return a row for each row of `data`: `prediction`, `low`, `high`, `extrapolated`.
 
@@ -99,7 +108,7 @@ class Fit(Result):
         A row with a gap, or one that an aliased model cannot determine, is null. `extrapolated`
         marks a value outside the training range, or a leverage above any in training.
         """
-        job = forecast(self._model, lambda: self._region, interval, level, scale)
+        job = self._forecast(interval, level, scale)
         return pl.concat(job.stream(open_source(data), Runner()))
 
     def write_predictions(
@@ -108,7 +117,7 @@ class Fit(Result):
         path: str | PathLike[str] | None,
         interval: str | None = None,
         level: float = 0.95,
-        scale: str = "model",
+        scale: str | None = None,
         progress: Any = None,
     ) -> None:
         """Stream the columns of `data` and their predictions to a CSV, TSV or Parquet file.
@@ -116,50 +125,74 @@ class Fit(Result):
         Memory does not grow with the rows. The file appears whole or not at all; None stands for
         standard output.
         """
-        job = forecast(self._model, lambda: self._region, interval, level, scale)
+        job = self._forecast(interval, level, scale)
         source = open_source(data)
         with watching(progress) as callback:
             frames = with_inputs(source, job.stream(source, Runner(progress=callback)))
             write_table(frames, None if path is None else output_path(path, source, self._source))
 
-    def score(self, data: Any, scale: str = "model") -> "Scores":
+    def score(self, data: Any, scale: str | None = None) -> "Scores":
         """Return `mse, rmse, mae, r_squared` on other rows, each with a `_std_error`."""
         from leastwise.validation import scoring
 
-        return scoring.score(self._model, open_source(data), scale)
+        return scoring.score(
+            self._model, open_source(data), scale or self._estimate.scale, self._mean_smearing
+        )
+
+    def assess(
+        self,
+        folds: int | str | None = None,
+        repeats: int | None = None,
+        seed: int | None = None,
+        time: str | None = None,
+        *,
+        scale: str | None = None,
+        data: Any = None,
+    ) -> "Validation":
+        """Find the error to expect, by repeating without each fold all that made this fit.
+
+        That includes any tuning, selection or learning. The keywords are those of `cross_validate`.
+        By default there are 10 folds, or as many as the rows or groups allow.
+        """
+        from leastwise.api.validation import Validation, assessed
+
+        training = self._training(data)
+        if data is not None and self._data is not None:
+            training = self._training(None)  # which also has the columns that were not chosen
+        found = assessed(self._model, training, folds, repeats, seed, scale, time)
+        return Validation(formula=self.formula, _validation=found, _source=training.source)
 
     def path(self) -> pl.DataFrame:
         """Return a penalised fit's `strength, term, estimate, standardized` along 100 strengths."""
-        from leastwise.validation import paths
-
-        return paths.path_table(self._model)
+        return require(self._estimate.path, "a path").coefficients(self._estimate)
 
     def curve(self) -> pl.DataFrame:
         """Return a penalised fit's `strength, size, training_mse, validation_mse, std_error`.
 
         The last two are null unless the strength was tuned.
         """
-        from leastwise.validation import paths
+        return require(self._estimate.path, "a curve").errors(self._estimate)
 
-        return paths.curve_table(self._model)
+    def estimate(self, *combinations: str, level: float = 0.95) -> pl.DataFrame:
+        """Return a row for each linear combination of the coefficients, such as "2*a - g[oak]".
+
+        It has `term, estimate, std_error, statistic, df, p_value, low, high`. A base level is 0.
+        """
+        return hypotheses.linear_combinations(self._estimate, combinations, level)
 
     def test(self, *equations: str, terms: Sequence[str] | str = ()) -> FTest:
         """Test jointly that equations such as "2*X + r = 1" hold, and that `terms` are all zero."""
         several = isinstance(terms, Iterable) and not isinstance(terms, str)
         named: list[Any] = list(terms) if several else [terms]
-        return hypotheses.joint_test(
-            self._model,
-            equations,
-            named,
-        )
+        return hypotheses.joint_test(self._estimate, equations, named)
 
-    def anova(self, type: int = 2) -> pl.DataFrame:
+    def anova(self, type: int | str = 2) -> pl.DataFrame:
         """Return `term, df, sum_sq, f, p_value`, and a last row for the residuals.
 
         Type 1 adds terms in order, type 2 adds each to all that do not contain it, and type 3 adds
         each to all others under sum coding. With robust errors, `f` is Wald's and `sum_sq` null.
         """
-        return anova.anova(self._model, type)
+        return anova.anova(self._estimate, type)
 
     def influence(self, data: Any = None) -> pl.DataFrame:
         """Return `row, fitted, residual, leverage, standardized, studentized, cooks_distance`.
@@ -167,15 +200,15 @@ class Fit(Result):
         `row` is the position in the data, from 0. The last four belong to least squares, and are
         otherwise null. A Huber fit adds each row's final `weight`.
         """
-        return influence.influence(self._model, self._rows(data))
+        return influence.influence(self._estimate, self._rows(data))
 
     def vif(self) -> pl.DataFrame:
         """Return `term, vif, df`: generalised for several columns, null for an aliased term."""
-        return collinearity.variance_inflation(self._model)
+        return collinearity.variance_inflation(self._estimate)
 
     def correlations(self) -> pl.DataFrame:
         """Return the correlation matrix of the model's columns."""
-        return collinearity.correlations(self._model)
+        return collinearity.correlations(self._estimate)
 
     def check(self, data: Any = None) -> tuple[Finding, ...]:
         """Return the assumptions that the data contradict by enough to matter; none if all is well.
@@ -235,7 +268,7 @@ class Fit(Result):
         from leastwise.api import reporting
 
         output_path(path, self._source)
-        return reporting.report_fit(self._plot_data(data), path, command)
+        return reporting.report_fit(self._plot_data(data), self._training(data), path, command)
 
     def to_markdown(self) -> str:
         """Return the table of coefficients as Markdown."""
@@ -247,34 +280,87 @@ class Fit(Result):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON, without its rows. `load` reads it back."""
-        saving.save(self._model, self._region, output_path(path, self._source))
+        from leastwise.storage import format
+
+        output = output_path(path, self._source)
+        format.save(self._saved, output)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_json, (saving.to_json(self._model, self._region),)
+        from leastwise.storage import format
+
+        return _from_json, (format.to_json(self._saved),)
 
     def _panel(self) -> Panel:
         return fit_panel(self._model, self._coefficients, self.statistics)
 
+    @property
+    def _estimate(self) -> Estimate:
+        return self._model.estimate
+
+    @property
+    def _source(self) -> Source | None:
+        return None if self._data is None else self._data.source
+
     @cached_property
     def _coefficients(self) -> pl.DataFrame:
-        return summary.coefficients(self._model, 0.95)
+        return self.intervals()
+
+    @property
+    def _saved(self) -> "SavedModel":
+        from leastwise.storage.schema import SavedModel
+
+        return SavedModel(self._model, self._region, self._smearing, self._scatter)
 
     @cached_property
     def _region(self) -> TrainingRange:
-        scan = self._scan
-        # A small file was read whole at the fit, so its rows outlive the file.
-        snapshot = (
-            scan is not None and scan.table.held is not None and self._source and self._source.paths
+        return learn_training_range(self._estimate, self._model.own_rows(self._rows_once_more()))
+
+    @cached_property
+    def _smearing(self) -> Smearing | Absent:
+        transform = Transform.of(self._model.recipe.formula.response)
+        if transform is None or transform.is_linear:
+            return Absent("needs a response that is transformed.")
+        return self._estimate.smearing or learn_smearing(
+            self._estimate.predictor, self._model.own_rows(self._rows_once_more()).reduce
         )
-        try:
-            return learn_training_range(
-                self._model, scan if scan and snapshot else self._rows(None)
+
+    @cached_property
+    def _scatter(self) -> "Scatter | Absent":
+        from leastwise.validation.held_out_scatter import learn_scatter
+
+        with watching(None if self._data is None else self._data.progress) as callback:
+            scan = self._rows_once_more()
+            return learn_scatter(
+                self._model, replace(scan, runner=replace(scan.runner, progress=callback))
             )
+
+    def _rows_once_more(self) -> Scan:
+        """Return the training rows as the estimator was offered them."""
+        data = self._data
+        if data is not None and data.scan.table.held is not None and data.source.paths:
+            # A small file was read whole at the fit, so its rows outlive the file.
+            return replace(data.scan, runner=Runner())
+        try:
+            return self._training(None).scan
         except LeastwiseError as failure:
             raise LeastwiseError(
                 "the first prediction, or saving, reads the training rows once more to learn "
                 f"their range, but {failure} To move or change them, save the model first."
             ) from None
+
+    def _mean_smearing(self) -> Smearing:
+        return require(self._smearing, "scale='mean'")
+
+    def _forecast(self, interval: str | None, level: float, scale: str | None) -> Forecast:
+        return forecast(
+            self._model,
+            lambda: self._region,
+            self._mean_smearing,
+            lambda: self._scatter,
+            interval,
+            level,
+            scale,
+        )
 
     def _plot_data(self, data: Any = None, label: str | None = None) -> "PlotData":
         from leastwise.plots.plot_data import PlotData
@@ -283,22 +369,27 @@ class Fit(Result):
         source = self._source if given is None else given
         return PlotData(self._model, source, lambda: self._rows(given), lambda: self._region, label)
 
+    def _training(self, data: Any) -> TrainingData:
+        return TrainingData.of(self._model, self._data, data)
+
     def _rows(self, data: Any) -> Scan:
-        if data is not None:
-            return reopened(self._model, open_source(data))
-        if self._scan is None:
-            raise LeastwiseError(
-                "a loaded model holds no rows. Pass the data that it was fitted on, as data=."
-            )
-        return unchanged(self._model.moments, self._scan)
+        return self._model.own_rows(self._training(data).scan)
 
 
 def load(path: str | PathLike[str]) -> Fit:
     """Read a model that `Fit.save` wrote. Nothing in the file is ever run."""
-    model, region = saving.load(path)
-    return Fit(model, None, None, _region=region)
+    from leastwise.storage import format
+
+    return _from_saved(format.load(path))
 
 
 def _from_json(text: str) -> Fit:
-    model, region = saving.from_json(text, "the pickle")
-    return Fit(model, None, None, _region=region)
+    from leastwise.storage import format
+
+    return _from_saved(format.from_json(text, "the pickle"))
+
+
+def _from_saved(saved: "SavedModel") -> Fit:
+    return Fit(
+        saved.model, None, _region=saved.region, _smearing=saved.smearing, _scatter=saved.scatter
+    )

@@ -1,24 +1,28 @@
 """The calls that fit models, and compare them."""
 
 from collections.abc import Sequence, Sized
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from leastwise.api.fit import Fit
-from leastwise.design.request import bind
+from leastwise.api.training_data import TrainingData
+from leastwise.design.request import Request, bind
 from leastwise.display.progress import watching
 from leastwise.errors import LeastwiseError, listed
-from leastwise.estimators import each
-from leastwise.estimators.least_squares import fit_least_squares
+from leastwise.estimators import driver, each
+from leastwise.estimators.choice import estimator_for
+from leastwise.estimators.estimate import Estimator
+from leastwise.estimators.model import Model
 from leastwise.estimators.options import Options
 from leastwise.formula.parser import parse_expression, parse_formula
 from leastwise.formula.syntax import names_in, quoted
 from leastwise.inference import comparison
-from leastwise.inference.sandwich import with_robust_errors
-from leastwise.passes.recipes import with_scan, with_scans
+from leastwise.inference.covariances.choice import with_stated_errors
+from leastwise.passes.recipes import learn_recipe
 from leastwise.passes.runner import Progress, Runner
-from leastwise.passes.scan import Scan
+from leastwise.passes.training import TrainingSet
 from leastwise.tables.opening import open_source
 from leastwise.tables.source import Source
 
@@ -29,7 +33,8 @@ def fit(
     *,
     weights: str | None = None,
     errors: str | None = None,
-    cluster: str | None = None,
+    lags: int | None = None,
+    cluster: str | Sequence[str] | None = None,
     loss: str = "squared",
     delta: float | None = None,
     quantile: float | None = None,
@@ -39,6 +44,7 @@ def fit(
     standardize: bool | None = None,
     tuning_folds: int | str | None = None,
     groups: str | None = None,
+    time: str | None = None,
     seed: int = 0,
     executor: Any = None,
     progress: bool | Progress | None = None,
@@ -49,8 +55,10 @@ def fit(
         data: a path, a glob, a folder or a list of paths; a Polars, pandas or Arrow table; a
             mapping of names to arrays; or the result of `table` or `split`.
         weights: a column of precisions. A row of weight 0 is not counted.
-        errors: "classical" (the default), or "HC0" to "HC3" for non-constant variance.
-        cluster: a column of labels, for errors that allow correlation within each cluster.
+        errors: "classical" (the default); "HC0" to "HC3" for non-constant variance; "HAC" for
+            serial correlation too; with `cluster`, "jackknife" (the default) or "CR1".
+        lags: how far apart rows may correlate under "HAC". By default it grows with the rows.
+        cluster: a column of labels, or several, for errors that allow correlation within each.
         loss: "squared", "huber", "absolute" (the median) or "quantile".
         delta: where Huber's loss turns linear, in the response's units. By default it is estimated.
         quantile: between 0 and 1, for `loss="quantile"`.
@@ -60,6 +68,7 @@ def fit(
         standardize: whether the penalty sees columns of unit deviation; True by default.
         tuning_folds: how many folds tune the strength (10), "loo", or a column of fold labels.
         groups: a column whose rows stay together in every fold; by default, `cluster`.
+        time: a column of dates or numbers: in every fold, rows are predicted from earlier ones.
         seed: fixes the folds.
         executor: a `dask.distributed.Client`, whose workers then read the rows.
         progress: True shows a bar for work over a second; or a function of (what, done, total).
@@ -67,6 +76,7 @@ def fit(
     options = Options.of(
         weights=weights,
         errors=errors,
+        lags=lags,
         cluster=cluster,
         loss=loss,
         delta=delta,
@@ -77,13 +87,44 @@ def fit(
         standardize=standardize,
         tuning_folds=tuning_folds,
         groups=groups,
+        time=time,
         seed=seed,
     )
     source = open_source(data)
     request = bind(formula, source, options.weights, options.labels())
+    estimator = estimator_for(options, request.formula)
+    return fit_with(estimator, formula, request, source, options, executor, progress)
+
+
+def fit_with(
+    estimator: Estimator,
+    formula: str,
+    request: Request,
+    source: Source,
+    options: Options,
+    executor: Any = None,
+    progress: bool | Progress | None = None,
+) -> Fit:
+    """Fit by any estimator."""
     with watching(progress) as callback:
-        table, runner = source.read(request.wanted), Runner(executor, callback)
-        return with_scan(request, table, runner, lambda scan: _fit(formula, scan, options, source))
+        scan = learn_recipe(request, source.read(request.wanted), Runner(executor, callback))
+        rows = TrainingSet.of(scan, options.fold_rule)
+        return fitted(estimator, formula, rows, source, options, progress)
+
+
+def fitted(
+    estimator: Estimator,
+    formula: str,
+    rows: TrainingSet,
+    source: Source,
+    options: Options,
+    progress: bool | Progress | None,
+) -> Fit:
+    table = rows.whole.table  # an estimator may swap it for a temporary copy
+    estimate, rows = driver.run(estimator, rows)
+    model = Model.of(formula, options, estimator, estimate, rows)
+    model = with_stated_errors(model, model.own_rows(rows.whole))
+    return Fit(model, TrainingData(source, replace(rows.whole, table=table), progress))
 
 
 class Fits(tuple[Fit, ...]):
@@ -132,14 +173,13 @@ def fit_each(
     requests = [bind(text, source, settled.weights, settled.labels(), unswept) for text in texts]
     table = source.read({name: kind for one in requests for name, kind in one.wanted.items()})
 
-    def job(scans: list[Scan]) -> list[Fit]:
-        if not settled.is_least_squares:
-            return [_fit(t, scan, settled, source) for t, scan in zip(texts, scans, strict=True)]
-        models = zip(each.fit_each(texts, scans, settled), scans, strict=True)
-        return [Fit(with_robust_errors(model, scan), scan, source) for model, scan in models]
-
     with watching(progress) as callback:
-        fits = Fits(with_scans(requests, table, Runner(executor, callback), job))
+        runner = Runner(executor, callback)
+        sets = each.training_sets(requests, table, runner, settled.fold_rule)
+        fits = Fits(
+            fitted(estimator_for(settled, one.formula), text, rows, source, settled, progress)
+            for text, one, rows in zip(texts, requests, sets, strict=True)
+        )
     fits._responses = tuple(responses)
     return fits
 
@@ -155,19 +195,3 @@ def compare(*fits: Fit, data: Any = None) -> pl.DataFrame:
         raise LeastwiseError("compare takes two or more fits, as compare(small, large).")
     source = None if data is None else open_source(data)
     return comparison.compare([(one._model, one._rows(source)) for one in fits])
-
-
-def _fit(text: str, scan: Scan, options: Options, source: Source) -> Fit:
-    if scan.recipe.formula.absorbed:
-        raise LeastwiseError("'|' is not supported; add a group as + C(g).")
-    if options.penalty is not None:
-        from leastwise.validation.tuning import fit_penalised
-
-        model = fit_penalised(text, scan, options)
-    elif options.loss != "squared":
-        from leastwise.estimators.robust.losses import fit_robust
-
-        model = fit_robust(text, scan, options)
-    else:
-        model = with_robust_errors(fit_least_squares(text, scan, options), scan)
-    return Fit(model, scan, source)

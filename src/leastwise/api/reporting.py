@@ -3,23 +3,21 @@
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from leastwise.api.outputs import output_path
+from leastwise.api.training_data import TrainingData
+from leastwise.api.validation import assessed
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimate import Absent
+from leastwise.estimators.model import Model
 from leastwise.inference.checks import check
 from leastwise.plots.plot_data import PlotData
 from leastwise.reports.report_data import ReportData, python_call, stated_options
 from leastwise.tables.source import Source
-from leastwise.validation.held_out_summary import (
-    HeldOutSummary,
-    folds_for,
-    own_scale,
-    summarise_held_out,
-)
-
-if TYPE_CHECKING:
-    from leastwise.api.selection import Assessment, Selection
+from leastwise.validation.cross_validation import CrossValidation
+from leastwise.validation.held_out_summary import folds_for, own_scale
+from leastwise.validation.selection import Candidates
 
 T = TypeVar("T")
 
@@ -32,48 +30,55 @@ def attempt(work: Callable[[], T]) -> T | LeastwiseError:
         return failure
 
 
-def report_fit(plot_data: PlotData, path: str | PathLike[str], command: str | None) -> Path:
-    model, scan, output = plot_data.model, plot_data.scan, output_path(path, plot_data.source)
+def report_fit(
+    plot_data: PlotData, data: TrainingData, path: str | PathLike[str], command: str | None
+) -> Path:
+    model, output = plot_data.model, output_path(path, data.source)
     call = python_call("fit", [repr(model.text), "data"], stated_options(model.options))
-    held_out_summary: HeldOutSummary | LeastwiseError
-    if model.selected:
-        call = "selection.best"
-        held_out_summary = LeastwiseError(
-            "these rows chose the terms, so only repeating the choice can tell it. "
-            "Use the selection's own report."
-        )
-    else:
-        held_out_summary = attempt(lambda: summarise_held_out(model, scan))
-    shrunk = None if model.options.penalty is None else model
-    command = command or _script(call, plot_data.source, path)
-    findings = attempt(lambda: check(model, scan))
-    return written(
-        ReportData(plot_data, held_out_summary, findings, command, shrunk=shrunk), output
+    call = "selection.best" if model.estimate.choice == "choosing" else call
+    contents = ReportData(
+        plot_data,
+        _usual_validation(model, data),
+        attempt(lambda: check(model, plot_data.scan)),
+        command or _script(call, data.source, path),
+        shrunk=None if isinstance(model.estimate.path, Absent) else model,
     )
+    return written(contents, output)
 
 
 def report_selection(
-    choice: "Selection", path: str | PathLike[str], given: "Assessment | None", command: str | None
+    formula: str,
+    candidates: Candidates,
+    plot_data: PlotData,
+    data: TrainingData,
+    path: str | PathLike[str],
+    given: CrossValidation | None,
+    command: str | None,
 ) -> Path:
-    selected, plot_data = choice._selected, choice.best._plot_data()
-    model, scan, brief = selected.model, plot_data.scan, selected.brief
-    output = output_path(path, choice._source, brief.validation)
-    honest = given or attempt(lambda: choice.assess(folds_for(model, scan), scale=own_scale(model)))
-    keywords = vars(brief) | {"keep": list(brief.keep), "validation": None}
+    model, search = plot_data.model, candidates.search
+    output = output_path(path, data.source, search.validation)
+    names = ("by", "method", "tuning_folds", "time_limit", "max_size")
+    keywords = {name: getattr(search, name) for name in names} | {"keep": list(search.keep)}
     call = python_call(
         "select",
-        [repr(choice.formula), "data", *["validation=validation"] * (brief.validation is not None)],
+        [repr(formula), "data", *["validation=validation"] * (search.validation is not None)],
         keywords | stated_options(model.options),
     )
-    report_data = ReportData(
+    honest = given or _usual_validation(model, data)
+    contents = ReportData(
         plot_data,
-        honest if isinstance(honest, LeastwiseError) else honest._held_out_summary,
-        attempt(lambda: check(model, scan)),
-        command or _script(call, choice._source, path),
-        selected,
-        None if isinstance(honest, LeastwiseError) else honest.frequencies,
+        honest,
+        attempt(lambda: check(model, plot_data.scan)),
+        command or _script(call, data.source, path),
+        candidates,
+        None if isinstance(honest, LeastwiseError) else honest.frequency_table(),
     )
-    return written(report_data, output)
+    return written(contents, output)
+
+
+def _usual_validation(model: Model, data: TrainingData) -> CrossValidation | LeastwiseError:
+    folds, scale = folds_for(model, data.scan), own_scale(model)
+    return attempt(lambda: assessed(model, data, folds, None, None, scale, None))
 
 
 def written(report_data: ReportData, output: Path) -> Path:

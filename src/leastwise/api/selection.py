@@ -2,31 +2,32 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import polars as pl
 
-from leastwise.api import reporting
 from leastwise.api.fit import Fit
 from leastwise.api.result import Result
-from leastwise.api.validation import Validation
+from leastwise.api.training_data import TrainingData
+from leastwise.api.validation import Validation, assessed
 from leastwise.design.request import bind
 from leastwise.display import validations
 from leastwise.display.panels import Panel
 from leastwise.display.progress import watching
 from leastwise.errors import LeastwiseError
+from leastwise.estimators import driver
+from leastwise.estimators.model import Model
 from leastwise.estimators.options import Options
-from leastwise.passes.folds import LEAVE_ONE_OUT
-from leastwise.passes.recipes import with_scan
+from leastwise.estimators.subsets import FixedTerms, Selected, SubsetSearch
+from leastwise.passes.recipes import learn_recipe
 from leastwise.passes.runner import Progress, Runner
+from leastwise.passes.training import TrainingSet
 from leastwise.tables.opening import open_source
-from leastwise.tables.source import Kind, Source
-from leastwise.validation import cross_validation, selection
+from leastwise.validation.cross_validation import by_folds
 from leastwise.validation.scores import Scores
-from leastwise.validation.selection import Brief, Selected
+from leastwise.validation.selection import Candidates
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,24 +40,18 @@ class Assessment(Validation):
 
     optimistic: Scores
     """The winner alone on the same folds. Every row helped to choose it, so this flatters."""
-    _labels: Sequence[str]
     _PLOTS = ("predicted", "curve", "frequencies")
 
     @property
     def frequencies(self) -> pl.DataFrame:
         """`term, frequency`: the share of training sets that chose each term."""
-        shares = [
-            self._outcome.chosen[i] / len(self._outcome.fitted) for i in range(len(self._labels))
-        ]
-        return pl.DataFrame(
-            [self._labels, shares], {"term": pl.String, "frequency": pl.Float64}, orient="col"
-        )
+        return self._validation.frequency_table()
 
     def _sketch(self, kind: str, label: str | None) -> "Sketch":
         from leastwise.plots import sketches
 
         if kind == "frequencies":
-            return sketches.frequencies(self.frequencies, self._plan.scan.recipe)
+            return sketches.frequencies(self.frequencies, self._validation.scan.recipe)
         return super()._sketch(kind, label)
 
     def _panel(self) -> Panel:
@@ -64,7 +59,7 @@ class Assessment(Validation):
         often = self.frequencies.filter(pl.col("frequency") > 0)
         often = often.sort("frequency", descending=True, maintain_order=True).head(25)
         shown: list[str | pl.DataFrame] = [
-            f"{validations.scheme(self._plan, self.scores)}, choosing again inside each fold",
+            validations.scheme(self._validation),
             validations.score_table(self.scores, others),
             *validations.spread_over(self._repeats),
             often.select(
@@ -81,15 +76,9 @@ class Selection(Result):
     """The outcome of a search among a formula's terms."""
 
     formula: str
-    _selected: Selected
-    _source: Source
-    _progress: bool | Progress | None
-
-    @cached_property
-    def best(self) -> Fit:
-        """The chosen model. It has no standard errors or p-values: those would be wrong."""
-        model = self._selected.model
-        return Fit(model, replace(self._selected.sample.scan, recipe=model.recipe), self._source)
+    best: Fit
+    """The chosen model. It has no standard errors or p-values: those would be wrong."""
+    _candidates: Candidates
 
     @property
     def candidates(self) -> pl.DataFrame:
@@ -97,30 +86,30 @@ class Selection(Result):
 
         Also its `formula` and, where held-out rows chose the size, `validation_mse, std_error`.
         """
-        return self._selected.candidates()
+        return self._candidates.table()
 
     @property
     def ties(self) -> pl.DataFrame:
         """The winner, and the models found within 2 of its criterion or one standard error."""
-        return self._selected.ties()
+        return self._candidates.ties()
 
     @property
     def method(self) -> str:
         """The search that ran; "swap" is greedy search improved by exchanging terms."""
-        return self._selected.choice.search.method
+        return self._candidates.selected.search.method
 
     @property
     def proven(self) -> bool:
         """Whether each candidate is certain to be the best of its size."""
-        return self._selected.choice.search.proven
+        return self._candidates.selected.search.proven
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return self._selected.model.notes
+        return self.best.notes
 
     def curve(self) -> pl.DataFrame:
         """Return `size, training_mse, validation_mse, std_error`, searching afresh in each fold."""
-        return self._selected.revisited().curve()
+        return self._candidates.curve()
 
     def assess(
         self,
@@ -128,36 +117,21 @@ class Selection(Result):
         repeats: int | None = None,
         seed: int | None = None,
         scale: str = "model",
+        time: str | None = None,
     ) -> Assessment:
         """Repeat the whole choice without each fold, to find the error to expect from it.
 
         The keywords are those of `cross_validate`. By default there are 10 folds, or as many as
         the rows or groups allow, and up to 1,000 rows there are 20 repeats.
         """
-        selected = self._selected.revisited()
-        scan = selected.sample.scan
-        if isinstance(folds, str) and folds != LEAVE_ONE_OUT and folds not in scan.table.kinds:
-            table = self._source.read({**scan.recipe.kinds, folds: Kind.LABEL})
-            scan = replace(
-                scan,
-                table=table,
-                row_filter=replace(scan.row_filter, required=(*scan.row_filter.required, folds)),
-            )
-        if isinstance(folds, str) and folds in scan.recipe.formula.predictors:
-            raise LeastwiseError(
-                f"the folds column {folds!r} is among the terms. Select with . - {folds}"
-            )
-        with watching(self._progress) as callback:
-            scan = replace(scan, runner=replace(scan.runner, progress=callback))
-            honest, fixed = selected.plans(scan, folds, repeats, seed, scale)
-            return Assessment(
-                formula=self.formula,
-                optimistic=cross_validation.pooled(fixed, cross_validation.cross(fixed)),
-                _plan=honest,
-                _outcome=cross_validation.cross(honest),
-                _labels=selected.labels,
-                _source=self._source,
-            )
+        model, data = self.best._model, self.best._training(None)
+        honest = assessed(model, data, folds, repeats, seed, scale, time)
+        winner = FixedTerms(self._candidates.search, self._candidates.selected.winner.terms)
+        scan = replace(honest.scan, runner=data.scan.runner)
+        fixed = by_folds(model.text, honest.model.options, winner, scan, honest.outers, scale)
+        return Assessment(
+            formula=self.formula, optimistic=fixed.scores, _validation=honest, _source=data.source
+        )
 
     def plot(self, kind: str = "curve", ax: Any = None, **options: Any) -> "Figure":
         """Return a Matplotlib figure of the "curve": training and held-out error against size.
@@ -170,7 +144,7 @@ class Selection(Result):
             return self.best.plot(kind, ax, **options)
         if options:
             raise LeastwiseError(f"the plot 'curve' takes no {next(iter(options))}; leave it out.")
-        return sketches.drawn([sketches.by_size(self.curve(), self._selected.model)], ax)
+        return sketches.drawn([sketches.by_size(self.curve(), self.best._model)], ax)
 
     def report(
         self,
@@ -183,31 +157,43 @@ class Selection(Result):
 
         Give the result of `assess` to report that, in place of one with the usual folds.
         """
+        from leastwise.api import reporting
+
         own = (
             isinstance(assessment, Assessment)
-            and assessment._source is self._source
-            and assessment.formula == self.formula
+            and assessment._validation.model.estimator is self._candidates.search
         )
         if assessment is not None and not own:
             raise LeastwiseError("assessment must come from this selection's own assess().")
-        return reporting.report_selection(self, path, assessment, command)
+        given = None if assessment is None else assessment._validation
+        return reporting.report_selection(
+            self.formula,
+            self._candidates,
+            self.best._plot_data(),
+            self.best._training(None),
+            path,
+            given,
+            command,
+        )
 
     def _panel(self) -> Panel:
-        return validations.selection_panel(self.formula, self._selected)
+        return validations.selection_panel(self.formula, self._candidates)
 
 
 def select(
     formula: str,
     data: Any,
     *,
-    by: str = "bic",
+    by: str | None = None,
     method: str = "auto",
     keep: Sequence[str] | str = (),
     weights: str | None = None,
     validation: Any = None,
     tuning_folds: int | str | None = None,
     time_limit: float | None = None,
+    max_size: int | None = None,
     groups: str | None = None,
+    time: str | None = None,
     seed: int = 0,
     executor: Any = None,
     progress: bool | Progress | None = None,
@@ -215,23 +201,37 @@ def select(
     """Choose among a formula's terms. A term enters whole, and only with its margins.
 
     Args:
-        by: "bic", "aic", "adj_r2", or "cv", which repeats the search in each training fold.
+        by: "bic", "aic", "adj_r2", or "cv", which repeats the search in each training fold. By
+            default it is "bic", or "cv" where the columns on offer exceed half the rows.
         method: "exhaustive", "forward", "backward", "stepwise", or "auto": exhaustive if quick.
         keep: terms that every model has.
         validation: other rows, whose error chooses the size in place of `by`.
         tuning_folds: the folds of `by="cv"`: a number (10), "loo" or a column of labels.
         time_limit: seconds for each search, after which the best found so far stands.
+        max_size: the most columns that a candidate may have; by default, half the rows.
 
     The other keywords are those of `fit`.
     """
-    options, source = Options.of(weights=weights, groups=groups, seed=seed), open_source(data)
-    held_out = None if validation is None else open_source(validation)
-    kept = [keep] if isinstance(keep, str) else keep or ()
-    brief = Brief(by, method, kept, held_out, tuning_folds, time_limit)
-    request = bind(formula, source, weights, options.labels(tuning_folds))
+    options, source = (
+        Options.of(weights=weights, groups=groups, time=time, seed=seed),
+        open_source(data),
+    )
+    search = SubsetSearch(
+        by.lower() if isinstance(by, str) else by,
+        method,
+        [keep] if isinstance(keep, str) else keep or (),
+        None if validation is None else open_source(validation),
+        tuning_folds,
+        time_limit,
+        max_size,
+    )
+    request = replace(bind(formula, source, weights, options.labels(tuning_folds)), standalone=True)
     with watching(progress) as callback:
-        table, runner = source.read(request.wanted), Runner(executor, callback)
-        selected = with_scan(
-            request, table, runner, lambda scan: selection.select(scan, options, brief)
-        )
-    return Selection(formula=formula, _selected=selected, _source=source, _progress=progress)
+        scan = learn_recipe(request, source.read(request.wanted), Runner(executor, callback))
+        selected, rows = driver.run(search, TrainingSet.of(scan, options.fold_rule))
+    model = Model.of(str(selected.recipe.formula), options, search, selected, rows)
+    return Selection(
+        formula=formula,
+        best=Fit(model, TrainingData(source, rows.whole, progress)),
+        _candidates=Candidates(model, search, cast(Selected, selected), rows),
+    )

@@ -5,10 +5,10 @@ from typing import Any
 
 import polars as pl
 
+from leastwise.design.response import way_back
 from leastwise.errors import LeastwiseError
 from leastwise.formula.parser import parse_formula
 from leastwise.formula.syntax import names_in, quoted
-from leastwise.inference.response import way_back
 from leastwise.tables.frames import FrameSource
 from leastwise.tables.opening import open_source
 from leastwise.tables.source import Kind, Source, Table

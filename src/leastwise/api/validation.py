@@ -1,29 +1,32 @@
 """Scoring on held-out rows: `split` and `cross_validate`."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from leastwise.api.result import Result
+from leastwise.api.training_data import TrainingData
+from leastwise.caching import cached_property
 from leastwise.design.request import bind
 from leastwise.display import validations
 from leastwise.display.panels import Panel
 from leastwise.display.progress import watching
 from leastwise.errors import LeastwiseError, one_of
+from leastwise.estimators.choice import estimator_for
+from leastwise.estimators.estimate import require
+from leastwise.estimators.model import Model
 from leastwise.estimators.options import Options
 from leastwise.passes import splits
-from leastwise.passes.recipes import with_scan
+from leastwise.passes.folds import USUAL_FOLDS
+from leastwise.passes.recipes import learn_recipe
 from leastwise.passes.runner import Progress, Runner
-from leastwise.passes.scan import Scan
 from leastwise.passes.splits import Part
-from leastwise.plots.plot_data import Namer
 from leastwise.tables.opening import open_source
 from leastwise.tables.source import Source
 from leastwise.validation import cross_validation, outcomes
-from leastwise.validation.cross_validation import Outcome, Plan
-from leastwise.validation.held_out_summary import HeldOutSummary
+from leastwise.validation.cross_validation import CrossValidation
 from leastwise.validation.scores import Scores
 
 if TYPE_CHECKING:
@@ -31,30 +34,31 @@ if TYPE_CHECKING:
 
     from leastwise.plots.sketches import Sketch
 
+_SMALL_TABLE, _SMALL_TABLE_REPEATS = 1000, 20
+
 
 class Validation(Result):
     """The error of a way of fitting, on rows that it never saw."""
 
     formula: str
-    _plan: Plan
-    _outcome: Outcome
+    _validation: CrossValidation
     _source: Source
     _PLOTS: tuple[str, ...] = ("predicted", "curve")
 
-    @cached_property
+    @property
     def scores(self) -> Scores:
         """`mse, rmse, mae, r_squared`, pooled over the held-out rows, each with a `_std_error`."""
-        return cross_validation.pooled(self._plan, self._outcome)
+        return self._validation.scores
 
     @cached_property
     def training(self) -> Scores:
         """The same scores for the fit to all the rows, on those rows."""
-        return self._outcome.training.scores()
+        return self._validation.training.scores()
 
     @property
     def by_fold(self) -> pl.DataFrame:
         """Each fold's scores, beside the error on its training rows."""
-        return outcomes.fold_table(self._plan, self._outcome)
+        return outcomes.fold_table(self._validation)
 
     @property
     def by_repeat(self) -> pl.DataFrame:
@@ -64,21 +68,21 @@ class Validation(Result):
 
     @property
     def predictions(self) -> pl.DataFrame:
-        """`row, fold, actual, prediction, residual` for each row used; null if unpredictable."""
-        return outcomes.predictions(self._plan, self._outcome)
+        """`row, fold, actual, prediction, residual` for each held-out row; null if unknown."""
+        return outcomes.predictions(self._validation)
 
     @property
     def worst(self) -> pl.DataFrame:
         """The ten held-out rows with the largest errors, in the first repeat."""
-        return self._outcome.worst.clone()
+        return self._validation.worst.clone()
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return outcomes.notes_on(self._plan, self._outcome)
+        return outcomes.notes_on(self._validation)
 
     def learning_curve(self) -> pl.DataFrame:
         """Return `rows, training_mse, validation_mse, std_error` for growing training sets."""
-        return outcomes.learning_curve(self._plan.revisited(self._outcome))
+        return outcomes.learning_curve(self._validation)
 
     def plot(
         self, kind: str = "predicted", ax: Any = None, *, label: str | None = None
@@ -94,25 +98,21 @@ class Validation(Result):
 
     def _sketch(self, kind: str, label: str | None) -> "Sketch":
         from leastwise.plots import sketches
+        from leastwise.plots.plot_data import Namer
 
         if kind == "curve":
             return sketches.by_rows(self.learning_curve())
         return sketches.held_out(
-            self._held_out_summary, Namer(self._plan.scan, self._source, label)
+            self._validation, Namer(self._validation.scan, self._source, label)
         )
-
-    @property
-    def _held_out_summary(self) -> HeldOutSummary:
-        return HeldOutSummary(self._plan.revisited(self._outcome), self._outcome)
 
     @cached_property
     def _repeats(self) -> list[Scores]:
-        repeats = range(max(1, len(self._plan.outers)))
-        return [cross_validation.pooled(self._plan, self._outcome, repeat) for repeat in repeats]
+        return [self._validation.pooled(repeat) for repeat in range(self._validation.repeats)]
 
     def _panel(self) -> Panel:
         shown: list[str | pl.DataFrame] = [
-            validations.scheme(self._plan, self.scores),
+            validations.scheme(self._validation),
             validations.score_table(self.scores, {"training": self.training}),
             *validations.spread_over(self._repeats),
             *validations.worst_rows(self.worst),
@@ -124,34 +124,56 @@ def cross_validate(
     formula: str,
     data: Any,
     *,
-    folds: int | str = 10,
+    folds: int | str = USUAL_FOLDS,
     repeats: int = 1,
     scale: str = "model",
     executor: Any = None,
     progress: bool | Progress | None = None,
     **options: Any,
 ) -> Validation:
-    """Score a way of fitting on held-out rows. A tuned penalty is tuned again inside each fold.
+    """Score a way of fitting on held-out rows. Any tuning is done again inside each fold.
 
     Args:
         folds: how many; "loo" to leave out each row (or each group); or a column of fold labels.
-        repeats: how many times to shuffle the folds.
-        scale: "original" scores a logged response in its own units.
-        options: those of `fit`, such as `weights`, `groups`, `loss`, `penalty` and `seed`.
+        repeats: how many times to shuffle the folds, up to 1,000.
+        scale: "original" or "mean" scores a transformed response in its own units.
+        options: those of `fit`, such as `weights`, `groups`, `time`, `loss`, `penalty` and `seed`.
     """
     settled, source = Options.of(**options), open_source(data)
     if settled.errors is not None:
         raise LeastwiseError("errors changes no prediction, so it does not apply; leave it out.")
     request = bind(formula, source, settled.weights, settled.labels(folds))
-
-    def job(scan: Scan) -> Validation:
-        plan = cross_validation.plan_for(scan, settled, folds, repeats, scale)
-        return Validation(
-            formula=formula, _plan=plan, _outcome=cross_validation.cross(plan), _source=source
-        )
-
+    estimator = estimator_for(settled, request.formula)
     with watching(progress) as callback:
-        return with_scan(request, source.read(request.wanted), Runner(executor, callback), job)
+        scan = learn_recipe(request, source.read(request.wanted), Runner(executor, callback))
+        found = cross_validation.cross_validate(
+            formula, settled, estimator, scan, folds, repeats, scale
+        )
+    return Validation(formula=formula, _validation=found, _source=source)
+
+
+def assessed(
+    model: Model,
+    data: TrainingData,
+    folds: int | str | None,
+    repeats: int | None,
+    seed: int | None,
+    scale: str | None,
+    time: str | None,
+) -> CrossValidation:
+    """Validate the way in which a model was made. A search on few rows varies: repeat it."""
+    estimator, options = require(model.estimator, "an assessment"), model.options
+    options = replace(options, **Options.given(seed=seed, time=time))
+    if repeats is None:
+        shuffled = options.time is None and not isinstance(folds, str)
+        lucky = model.estimate.choice == "choosing" and model.n <= _SMALL_TABLE
+        repeats = _SMALL_TABLE_REPEATS if shuffled and lucky else 1
+    with watching(data.progress) as callback:
+        scan = data.with_labels(options, folds)
+        scan = replace(scan, runner=replace(scan.runner, progress=callback))
+        return cross_validation.cross_validate(
+            model.text, options, estimator, scan, folds, repeats, scale
+        )
 
 
 def split(

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from leastwise import __version__
 from leastwise.errors import LeastwiseError, did_you_mean
 
 Flags = Mapping[str, Mapping[str, Any]]
@@ -71,9 +72,10 @@ _READING: Flags = {
     "missing": _repeated("CELL", "a cell that means a missing value"),
     "header": _flag("LINE", "where the column names are, from 1", int),
     "first_row": _flag("LINE", "where the data start", int),
+    "last_row": _flag("LINE", "where they end", int),
     "names": _flag("A,B,...", "column names for a file with none", lambda text: text.split(",")),
     "dates": _flag("ORDER", "day-first or month-first"),
-    "total": _flag("drop|keep", "a last row labelled as a total"),
+    "total": _flag("drop|keep", "rows that sum up others"),
 }
 _RESULT: Flags = {
     "as_json": _switch("print JSON, at full precision"),
@@ -192,13 +194,5 @@ def _command_name(arguments: Sequence[str]) -> str:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("command", metavar="COMMAND", choices=_COMMANDS, help=argparse.SUPPRESS)
-    parser.add_argument("--version", action="version", version=_version(arguments))
+    parser.add_argument("--version", action="version", version=f"leastwise {__version__}")
     return str(parser.parse_args(arguments).command)
-
-
-def _version(arguments: Sequence[str]) -> str:
-    if "--version" not in arguments:
-        return ""  # looking it up would slow every start
-    from importlib.metadata import version
-
-    return f"leastwise {version('leastwise')}"

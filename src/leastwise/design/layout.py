@@ -7,6 +7,7 @@ map from those, so that changing it needs no rows.
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import product
@@ -17,9 +18,10 @@ import numpy as np
 from leastwise.arrays import Indices
 from leastwise.design.levels import Levels
 from leastwise.design.splines import Spline
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, did_you_mean, listed
 from leastwise.formula.functions import BASES, FACTORS, settings
-from leastwise.formula.syntax import BINDING, Call, Name, Node, spelled
+from leastwise.formula.parser import parse_expression
+from leastwise.formula.syntax import BINDING, Call, Chain, Name, Node, children, spelled
 from leastwise.formula.terms import Formula, Term
 from leastwise.moments.gram import Coding, Mixture
 
@@ -108,6 +110,22 @@ def lay_out(formula: Formula, states: Mapping[Node, Any], standalone: bool = Fal
         )
     coding = Coding(starts[True], np.array([*picks, response], np.intp), mixtures)
     return Layout(terms, names, response, coding)
+
+
+def find_term(layout: Layout, name: str) -> int:
+    """Return the position of a term, named as it is printed or as it was written."""
+    labels = [term.label for term in layout.terms]
+    if name in labels:
+        return labels.index(name)
+    with suppress(LeastwiseError):
+        node = parse_expression(name)
+        crossed = isinstance(node, Chain) and node.rest[0][0] == ":"
+        written = set(children(node) if crossed else [node])
+        for index, term in enumerate(layout.terms):
+            if written in (set(term.variables), set(map(subject, term.variables))):
+                return index
+    hint = did_you_mean(name, labels) or f" Its terms are {listed(labels, 12)}."
+    raise LeastwiseError(f"the model has no term {name!r}.{hint}")
 
 
 def subject(variable: Node) -> Node:

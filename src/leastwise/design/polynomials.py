@@ -32,7 +32,7 @@ class Polynomials:
         return cls(degree, len(values), origin, *_lanczos(nodes, shares, degree))
 
     def __add__(self, other: "Polynomials") -> "Polynomials":
-        (nodes, counts), (more_nodes, more_counts) = self._quadrature(), other._quadrature()
+        (nodes, counts), (more_nodes, more_counts) = self.quadrature(), other.quadrature()
         count = self.count + other.count
         nodes = np.append(nodes, more_nodes + (other.origin - self.origin))
         recurrence = _lanczos(nodes, np.append(counts, more_counts) / count, self.degree)
@@ -52,7 +52,7 @@ class Polynomials:
             columns.append(((values - centre) * columns[-1] - last_step * columns[-2]) / step)
         return columns[2:]
 
-    def _quadrature(self) -> tuple[Floats, Floats]:
+    def quadrature(self) -> tuple[Floats, Floats]:
         nodes, vectors = np.linalg.eigh(np.diag(self.centres) + np.diag(self.steps, -1))
         return nodes, self.count * vectors[0] ** 2
 

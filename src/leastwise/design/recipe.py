@@ -13,11 +13,11 @@ from leastwise.design.layout import Layout, TermLayout, lay_out, subject
 from leastwise.design.levels import Levels
 from leastwise.design.polynomials import Polynomials
 from leastwise.design.rounding import builds_up, errors_of
-from leastwise.design.rows import Rows
+from leastwise.design.rows import RowFilter, Rows
 from leastwise.design.splines import Spline
 from leastwise.formula.functions import BASES
 from leastwise.formula.syntax import Call, Chain, Name, Node, names_in, spelled, walk
-from leastwise.formula.terms import Formula, Term
+from leastwise.formula.terms import Formula, Term, margins
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Group
 from leastwise.moments.double_double import Real
@@ -53,8 +53,9 @@ class Recipe:
         kinds: Mapping[str, Kind],
         states: Mapping[Node, State],
         single: frozenset[str],
+        standalone: bool = False,
     ) -> "Recipe":
-        layout = lay_out(formula, states)
+        layout = lay_out(formula, states, standalone)
         return cls(formula, kinds, states, single, layout, np.zeros(layout.response))
 
     @property
@@ -80,6 +81,10 @@ class Recipe:
         """Read some of the model's columns from any data, as it knows them."""
         return source.read_like({name: self.kinds[name] for name in names}, self.conventions)
 
+    def row_filter(self, names: Iterable[str], weights: str | None = None) -> RowFilter:
+        """Return the filter for rows that have as many of some columns as this recipe needs."""
+        return RowFilter(tuple(names), weights)
+
     def names_of(self, columns: Mask) -> list[str]:
         return list(compress(self.names, columns))
 
@@ -92,22 +97,34 @@ class Recipe:
                 shift[term.raw.start - 1 : term.raw.stop - 1] = 0.0
         return replace(self, shift=shift)
 
-    def restricted(self, terms: Sequence[int], moments: Moments) -> tuple["Recipe", Moments]:
-        """Return the recipe and moments of some terms, with the same levels, knots and shifts."""
+    def only(self, terms: Sequence[int]) -> "Recipe":
+        """Return the recipe of some terms, with the same levels, knots and shifts."""
         formula = self.formula.only(terms)
         roots = [formula.response, *formula.variables, *formula.offsets]
         nodes = {node for root in roots for node in walk(root)}
         states = {node: state for node, state in self.states.items() if node in nodes}
-        chosen = [self.layout.terms[index] for index in terms]
-        dense = [raw for term in chosen if not term.grouped for raw in term.raw]
-        dense.append(self.layout.response)
+        layout = lay_out(formula, states)
+        shift = self.shift[self.raw_columns_of(terms)[1 : layout.response + 1] - 1]
+        return replace(self, formula=formula, states=states, layout=layout, shift=shift)
+
+    def raw_columns_of(self, terms: Sequence[int]) -> Indices:
+        """Return where the raw columns of `only(terms)` stand among these."""
+        own = (raw for index in terms for raw in self.layout.terms[index].raw)
+        return np.sort(np.array([0, self.layout.response, *own], np.intp))
+
+    def moments_of(self, terms: Sequence[int], moments: Moments) -> Moments:
+        """Return the moments of `only(terms)`."""
+        raw = self.raw_columns_of(terms)
         owners = [
             i for i, t in enumerate(self.layout.terms) if t.grouped for _ in range(t.products)
         ]
         groups = [group for group, owner in enumerate(owners) if owner in terms]
-        layout, shift = lay_out(formula, states), self.shift[np.array(dense) - 1]
-        recipe = replace(self, formula=formula, states=states, layout=layout, shift=shift)
-        return recipe, moments.take([0, *dense], groups)
+        return moments.take(raw[raw <= self.layout.response].tolist(), groups)
+
+    @cached_property
+    def margins(self) -> tuple[frozenset[int], ...]:
+        """For each term, those that must be in a model with it."""
+        return tuple(margins(self.formula.terms))
 
     def recoded(self, coding: str) -> "Recipe":
         """Return a recipe with the same raw columns, and every factor coded in one way."""
@@ -182,7 +199,7 @@ class Recipe:
         """Return the cross-products of the coded columns."""
         coding = self.layout.coding
         values = coding.encode(coding.encode(moments.matrix()).T)
-        traits = self._traits
+        traits = self.traits
         if weighted:
             traits = replace(traits, whole=np.zeros_like(traits.whole))
         return Gram(
@@ -194,10 +211,11 @@ class Recipe:
             moments.log_weights,
             moments.precision,
             moments.rounding,
+            weighted,
         )
 
     @cached_property
-    def _traits(self) -> Traits:
+    def traits(self) -> Traits:
         size = len(self.names) + 1
         shift = np.zeros(self.layout.coding.raw_width)
         shift[1 : len(self.shift) + 1] = self.shift

@@ -29,6 +29,8 @@ class Request:
     row_filter: RowFilter
     swept: frozenset[str]
     """The columns that only `.` names."""
+    standalone: bool = False
+    """Whether each term must be coded so that others can be dropped."""
 
 
 def bind(

@@ -2,9 +2,11 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from leastwise.arrays import Floats, Indices, Mask
 from leastwise.errors import LeastwiseError
@@ -34,9 +36,14 @@ class Rows:
         """Each row's position in the whole table."""
         return self.batch.start + (np.arange(len(self)) if self.kept is None else self.kept)
 
-    def among(self, values: Indices) -> Indices:
+    def among(self, values: NDArray[Any]) -> NDArray[Any]:
         """Pick these rows' entries from values for the whole batch."""
         return values if self.kept is None else values[self.kept]
+
+    def take(self, some: Indices) -> "Rows":
+        rows = Rows(self.batch, some if self.kept is None else self.kept[some], self.unchecked)
+        rows.weights = None if self.weights is None else self.weights[some]
+        return rows
 
     def thinned(self, most: int) -> "Rows":
         """Return at most so many of the rows, evenly spread and unweighted."""

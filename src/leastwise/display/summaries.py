@@ -4,58 +4,57 @@ import polars as pl
 
 from leastwise.display.panels import Panel, figure, p_value
 from leastwise.errors import counted, printable
+from leastwise.estimators.estimate import Absent, optional
 from leastwise.estimators.model import Model
-from leastwise.inference.summary import Statistics
+from leastwise.inference.summary import Statistics, overall_test
 
 
 def fit_panel(model: Model, coefficients: pl.DataFrame, statistics: Statistics) -> Panel:
-    if model.spread is None:
+    if isinstance(model.estimate.covariance, Absent):
         coefficients = coefficients.select("term", "estimate")
     parts: list[str | pl.DataFrame] = [_setting(model), coefficients]
-    parts.append("\n".join(_figures(model, statistics)))
+    if smooths := model.estimate.effective_df:
+        parts.append(pl.DataFrame({"term": list(smooths), "effective_df": list(smooths.values())}))
+    if lines := [line for figures in _figures(model, statistics) if (line := "   ".join(figures))]:
+        parts.append("\n".join(lines))
     return Panel(model.text, parts, model.notes)
 
 
-def method_name(model: Model) -> str:
-    options = model.options
-    if options.penalty is not None:
-        return {"lasso": "Lasso", "ridge": "Ridge", "elastic-net": "Elastic net"}[options.penalty]
-    if options.loss == "quantile":
-        return f"Quantile regression at {options.quantile:g}"
-    names = {"squared": "Least squares", "huber": "Huber", "absolute": "Median regression"}
-    return names[options.loss]
-
-
 def _setting(model: Model) -> str:
-    options, spread = model.options, model.spread
-    parts = [f"{method_name(model)} on {counted(model.solution.n, 'row')}"]
-    if options.weights is not None:
-        parts.append(f"weighted by {options.weights}")
-    if spread is not None and options.cluster is not None:
-        parts.append(f"errors clustered by {options.cluster} ({counted(spread.df + 1, 'cluster')})")
-    elif spread is not None and spread.name != "classical":
-        parts.append(f"{spread.name} errors")
-    if spread is not None:
-        parts.append("95% intervals")
-    return printable(", ".join(parts))
+    parts = [f"{model.estimate.title} on {counted(model.n, 'row')}"]
+    if model.options.weights is not None:
+        parts.append(f"weighted by {model.options.weights}")
+    if (covariance := optional(model.estimate.covariance)) is not None:
+        parts += [covariance.description, "95% intervals"]
+    return printable(", ".join(filter(None, parts)))
 
 
-def _figures(model: Model, statistics: Statistics) -> list[str]:
-    s = statistics
-    r_squared = "R²" if model.recipe.formula.intercept else "Uncentred R² (no intercept)"
-    if model.options.penalty is not None:
-        return [
-            f"Strength {figure(s.strength, 4)}   {r_squared} on these rows {figure(s.r_squared, 4)}"
-        ]
-    if not model.is_least_squares:
-        named = {"Summed loss": s.objective, "delta": s.delta, "robust scale": s.scale}
-        return ["   ".join(f"{name} {figure(v)}" for name, v in named.items() if v is not None)]
-    lines = [
-        f"Residual standard error {figure(s.sigma)} on {s.df_residual:,} degrees of freedom",
-        f"{r_squared} {figure(s.r_squared, 4)}   adjusted {figure(s.adj_r_squared, 4)}",
-        f"AIC {figure(s.aic, 6)}   BIC {figure(s.bic, 6)}   digits vouched for {s.digits}",
+def _figures(model: Model, s: Statistics) -> list[list[str]]:
+    """Return lines of the figures that the estimate states."""
+    estimate = model.estimate
+
+    def stated(*named: tuple[str, str, int]) -> list[str]:
+        shown = (one for one in named if one[1] in estimate.figures)
+        return [f"{title} {figure(getattr(s, name), digits)}" for title, name, digits in shown]
+
+    centred = model.recipe.formula.intercept or model.recipe.formula.absorbed
+    r_squared = "R²" if centred else "Uncentred R² (no intercept)"
+    r_squared += "" if "adj_r_squared" in estimate.figures else " on these rows"
+    fit = stated(
+        ("Strength", "strength", 4),
+        (r_squared, "r_squared", 4),
+        ("adjusted", "adj_r_squared", 4),
+        ("within", "within_r_squared", 4),
+    )
+    if s.f is not None and (test := overall_test(estimate)) is not None:
+        fit += [f"F({test.degrees}) {figure(s.f, 4)}", f"p {p_value(s.f_p_value)}"]
+    on = "" if s.df_residual is None else f" on {round(s.df_residual, 1):,} degrees of freedom"
+    vouched = [f"digits vouched for {s.digits}"] * (s.digits is not None)
+    return [
+        [f"{sigma}{on}" for sigma in stated(("Residual standard error", "sigma", 5))],
+        fit,
+        [*stated(("AIC", "aic", 6), ("BIC", "bic", 6)), *vouched],
+        stated(
+            ("Summed loss", "objective", 5), ("delta", "delta", 5), ("robust scale", "scale", 5)
+        ),
     ]
-    if s.f is not None and model.spread is not None:
-        df = model.solution.rank - model.recipe.formula.intercept
-        lines[1] += f"   F({df}, {model.spread.df}) {figure(s.f, 4)}   p {p_value(s.f_p_value)}"
-    return lines

@@ -6,9 +6,9 @@ import polars as pl
 
 from leastwise.display.panels import Panel, figure
 from leastwise.errors import counted, printable
-from leastwise.validation.cross_validation import Plan
+from leastwise.validation.cross_validation import CrossValidation
 from leastwise.validation.scores import Scores
-from leastwise.validation.selection import Selected
+from leastwise.validation.selection import Candidates
 
 _SHOWN_SIZES, _SHOWN_TIES, _SHOWN_ROWS = 25, 6, 5
 _MEASURES = ("rmse", "mse", "mae", "r_squared")
@@ -24,15 +24,18 @@ def score_table(held_out: Scores, others: Mapping[str, Scores]) -> pl.DataFrame:
     return pl.DataFrame([pl.Series("score", _MEASURES), *numbers])
 
 
-def scheme(plan: Plan, scores: Scores) -> str:
-    folds = f"{plan.outers[0].count:,}-fold" if plan.outers else "Leave-one-out"
-    parts = [f"{folds} validation on {counted(scores.n, 'row')}"]
-    if plan.options.grouping is not None:
-        parts.append(f"keeping each {printable(plan.options.grouping)} together")
-    if len(plan.outers) > 1:
-        parts.append(f"repeated {len(plan.outers)} times")
-    if plan.options.tuned:
-        parts.append("tuning again inside each fold")
+def scheme(validation: CrossValidation) -> str:
+    outers, rule = validation.outers, validation.rule
+    folds = f"{len(outers[0].held_out):,}-fold" if outers else "Leave-one-out"
+    parts = [f"{folds} validation on {counted(validation.scores.n, 'row')}"]
+    if rule.groups is not None:
+        parts.append(f"keeping each {printable(rule.groups)} together")
+    if rule.time is not None:
+        parts.append(f"each predicted from an earlier {printable(rule.time)}")
+    if len(outers) > 1:
+        parts.append(f"repeated {len(outers)} times")
+    if choice := validation.model.estimate.choice:
+        parts.append(f"{choice} again inside each fold")
     return ", ".join(parts)
 
 
@@ -48,26 +51,25 @@ def worst_rows(worst: pl.DataFrame) -> list[str | pl.DataFrame]:
     return ["Worst held-out rows (counted from 0):", worst.drop("fold").head(_SHOWN_ROWS)]
 
 
-def selection_panel(formula: str, selected: Selected) -> Panel:
-    search, candidates = selected.choice.search, selected.candidates()
+def selection_panel(formula: str, found: Candidates) -> Panel:
+    selected, candidates = found.selected, found.table()
+    search = selected.search
     proof = "proven the best of each size" if search.proven else "not proven to be the best"
     method = "greedy search with swaps" if search.method == "swap" else f"{search.method} search"
-    judge = {"cv": "validation_mse", "adj_r2": "adj_r_squared"}.get(
-        selected.rule.by, selected.rule.by
-    )
-    best = search.best.index(selected.choice.winner)
+    judge = {"adj_r2": "adj_r_squared"}.get(selected.by, selected.by)
+    judge = judge if selected.curve is None else "validation_mse"
+    best = search.best.index(selected.winner)
     marks = pl.Series(" ", ["*" if index == best else "" for index in range(len(candidates))])
     start = max(0, min(best - _SHOWN_SIZES // 2, len(candidates) - _SHOWN_SIZES))
     shown = candidates.select(marks, "size", "rss", judge, "terms").slice(start, _SHOWN_SIZES)
     parts: list[str | pl.DataFrame] = [
-        f"Chosen by {selected.brief.judge} on {counted(selected.sample.total.n, 'row')}; "
-        f"{method}, {proof}",
+        f"Chosen by {selected.judge} on {counted(found.model.n, 'row')}; {method}, {proof}",
         shown,
-        f"Best: {printable(selected.model.text)}",
+        f"Best: {printable(found.model.text)}",
     ]
-    if len(ties := selected.ties()) > 1:
+    if len(ties := found.ties()) > 1:
         parts += [
             "Near-ties, which the data hardly tell apart:",
             ties.select("size", judge, "terms").head(_SHOWN_TIES),
         ]
-    return Panel(formula, parts, selected.model.notes)
+    return Panel(formula, parts, found.model.notes)

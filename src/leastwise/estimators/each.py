@@ -2,34 +2,52 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
+from leastwise.design.levels import UnseenLevel
 from leastwise.design.recipe import Recipe
+from leastwise.design.request import Request
 from leastwise.design.rows import RowFilter
-from leastwise.estimators.least_squares import first_precision, solved
-from leastwise.estimators.model import Model
-from leastwise.estimators.options import Options
-from leastwise.moments.sums import PLAIN, Moments, at_needed_precision, sum_moments
+from leastwise.moments.sums import PLAIN, Moments, sum_moments
+from leastwise.passes.folds import FoldRule
+from leastwise.passes.recipes import learn_recipes
+from leastwise.passes.runner import Runner
 from leastwise.passes.scan import RowCounts, Scan, batch_moments, in_range
-from leastwise.tables.source import Batch
+from leastwise.passes.training import TrainingSet
+from leastwise.tables.source import Batch, Table
 
 
-def fit_each(texts: Sequence[str], scans: Sequence[Scan], options: Options) -> list[Model]:
+def training_sets(
+    requests: Sequence[Request], table: Table, runner: Runner, rule: FoldRule
+) -> list[TrainingSet]:
     """Each response keeps its own rows, levels and knots, and so equals its separate fit."""
-    first = scans[0]
+    try:
+        return _sharing_passes(learn_recipes(requests, table, runner), rule)
+    except UnseenLevel:
+        return _sharing_passes(learn_recipes(requests, table, runner, guess=False), rule)
+
+
+def _sharing_passes(scans: Sequence[Scan], rule: FoldRule) -> list[TrainingSet]:
+    first, sets = scans[0], [TrainingSet.of(scan, rule) for scan in scans]
     recipes, row_filters = [scan.recipe for scan in scans], [scan.row_filter for scan in scans]
 
-    def attempt(precision: int) -> list[Model]:
+    @cache
+    def summed(precision: int) -> dict[int, tuple[Moments, RowCounts]]:
         task = partial(_moments_of_each, recipes, row_filters, precision)
-        summed = first.runner.reduce(first.table, task, first.recipe.layout.response + len(scans))
-        return [
-            solved(text, scan, options, *summed[index])
-            for index, (text, scan) in enumerate(zip(texts, scans, strict=True))
-        ]
+        return dict(
+            first.runner.reduce(first.table, task, first.recipe.layout.response + len(sets))
+        )
 
-    return at_needed_precision(attempt, first_precision(first))
+    def own(index: int, precision: int) -> tuple[Moments, RowCounts]:
+        return summed(precision)[index]
+
+    if first.guessed is not None:
+        summed(sets[0].precision)  # meets any late level
+    for index, rows in enumerate(sets):
+        rows.shared.sum_whole = partial(own, index)
+    return sets
 
 
 def _moments_of_each(

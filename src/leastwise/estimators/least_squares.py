@@ -1,58 +1,105 @@
-"""From a scan to a model: sum the moments, as precisely as they turn out to need, and solve."""
+"""Least squares, from moments that are as precise as it turns out to need."""
 
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import cast
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Indices
 from leastwise.design.recipe import Recipe
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError, counted
 from leastwise.estimators import notes
-from leastwise.estimators.model import Covariance, Model
-from leastwise.estimators.options import Options
+from leastwise.estimators.coefficients import Basis, Coefficients, entangled
+from leastwise.estimators.covariance import Covariance
+from leastwise.estimators.estimate import Absent, Estimate, Likelihood
 from leastwise.moments import double_double as dd
 from leastwise.moments.blas import products_of_rows
-from leastwise.moments.columns import Combinations, Group
-from leastwise.moments.sums import FULL, PLAIN, Moments, at_needed_precision, totals_by
+from leastwise.moments.columns import Combinations
+from leastwise.moments.factorisation import factorise
+from leastwise.moments.gram import Gram
+from leastwise.moments.sums import Moments
 from leastwise.passes.merging import in_tree
-from leastwise.passes.scan import SMALLEST, RowCounts, Scan, out_of_range
-from leastwise.solvers.least_squares import Solution, least_squares, needs_refining, refined
+from leastwise.passes.training import TrainingSet
+from leastwise.results import number, ratio
+from leastwise.solvers.least_squares import (
+    PROMISED_DIGITS,
+    Solution,
+    least_squares,
+    needs_refining,
+    refined,
+)
 
-# Up to this many cells, full precision costs about a millisecond.
-_SMALL_TABLE = 50_000
-
-
-def first_precision(scan: Scan) -> int:
-    held, layout = scan.table.held, scan.recipe.layout
-    small = held is not None and held.height * (layout.response + 1) <= _SMALL_TABLE
-    return FULL if small and len(layout.names) <= 200 else PLAIN
-
-
-def fit_least_squares(text: str, scan: Scan, options: Options) -> Model:
-    if scan.table.held is not None:
-        require_enough_rows(scan.recipe, scan.table.held.height)
-    return at_needed_precision(
-        lambda precision: solved(text, scan, options, *scan.moments(precision)),
-        first_precision(scan),
-    )
+TOO_FEW_ROWS = Absent("needs standard errors, and these rows are too few to give any.")
 
 
-def solved(text: str, scan: Scan, options: Options, moments: Moments, counts: RowCounts) -> Model:
-    """Raise `Imprecise` if these moments will not do."""
-    require_enough_rows(scan.recipe, moments.n)
-    refuse_underflow(scan, moments)
-    gram = scan.gram(moments).with_drift(scan.recipe.coded_drift(counts.drift))
+@dataclass(frozen=True)
+class LeastSquares:
+    def fit(self, rows: TrainingSet) -> Estimate:
+        recipe = rows.whole.recipe
+        if rows.whole.table.held is not None:
+            require_enough_rows(recipe, rows.whole.table.held.height)
+        return fit_columns(rows, recipe, rows.moments, rows.gram)
+
+
+def fit_columns(rows: TrainingSet, recipe: Recipe, moments: Moments, gram: Gram) -> Estimate:
+    """Fit the columns of any recipe whose moments on these rows are known."""
+    return estimate_from(recipe, moments, gram, solve(rows, recipe, moments, gram))
+
+
+def solve(rows: TrainingSet, recipe: Recipe, moments: Moments, gram: Gram) -> Solution:
+    require_enough_rows(recipe, moments.n)
     solution = least_squares(gram)
-    if needs_refining(gram, solution):
-        solution = refined(gram, solution, _whitened_products(scan, moments, solution))
-    df = solution.df_residual
-    spread = Covariance("classical", df, solution.variance) if df else None
-    told = (*notes.on_data(scan, counts), *notes.on_solution(scan.recipe, gram, solution))
-    return Model(
-        text, scan.recipe, scan.row_filter, options, moments, counts, solution, spread, told
+    if len(late := _determined_by_factors(recipe, gram, solution)):
+        solution = _with_last(gram, late)
+    if not needs_refining(gram, solution):
+        return solution
+    response = np.eye(len(gram))[:, -1:]
+    wanted = recipe.layout.coding.on_raw(dd.joined(solution.residual, solution.whitener, response))
+    task = partial(_products, recipe, Combinations(wanted, moments.scale()))
+    return refined(gram, solution, rows.scan.reduce(task))
+
+
+def estimate_from(recipe: Recipe, moments: Moments, gram: Gram, solution: Solution) -> Estimate:
+    likelihood = Likelihood(solution.rss, solution.n, solution.rank, moments.log_weights)
+    covariance: Covariance | Absent = TOO_FEW_ROWS
+    if df := likelihood.df_residual:
+        variance = likelihood.variance
+        covariance = Covariance(name="classical", df=df, variance=variance, scatter=variance)
+    return Estimate(
+        "Least squares",
+        Coefficients.of_moments(
+            recipe, moments, gram, solution.residual, solution.null_space, solution.aliased
+        ),
+        figures(likelihood, solution.effects, recipe.formula.intercept, solution.digits),
+        (*notes.on_aliasing(recipe, solution.aliased, df), *_notes(gram, solution)),
+        covariance,
+        likelihood,
+        Basis.of_solution(solution),
+        moments,
+        projects=True,
     )
+
+
+def figures(
+    likelihood: Likelihood, effects: Floats, intercept: bool, digits: int | None
+) -> dict[str, float | None]:
+    # Summed from the effects, since the total less the residual would cancel.
+    explained = math.fsum(effects[intercept:] ** 2)
+    total = explained + likelihood.rss
+    return {
+        "df_residual": likelihood.df_residual,
+        "rss": likelihood.rss,
+        "sigma": number(math.sqrt(likelihood.variance)),
+        "r_squared": number(ratio(explained, total)),
+        "adj_r_squared": number(1 - ratio(likelihood.variance * (likelihood.n - intercept), total)),
+        "log_likelihood": number(likelihood.log),
+        "aic": number(likelihood.aic),
+        "bic": number(likelihood.bic),
+        "digits": digits,
+    }
 
 
 def require_enough_rows(recipe: Recipe, rows: int) -> None:
@@ -65,21 +112,46 @@ def require_enough_rows(recipe: Recipe, rows: int) -> None:
         )
 
 
-def refuse_underflow(scan: Scan, moments: Moments) -> None:
-    """A column whose squares vanish must really be constant, and not merely in tiny units."""
-    faint = (moments.squares() < SMALLEST**2) & ~scan.recipe.indicators
-    if faint.any():
-        varying = (scan.reduce(partial(_sizes, scan.recipe)) > 0) & faint
-        if varying.any():
-            raise out_of_range(scan.recipe, int(varying.argmax()), f"below {SMALLEST:g}")
+def _determined_by_factors(recipe: Recipe, gram: Gram, solution: Solution) -> Indices:
+    """Find the numbers that have taken a later level's place, though the factors determine them.
+
+    Such a number's estimate would only be the difference between two arbitrary levels.
+    """
+    nothing = np.empty(0, np.intp)
+    if not solution.aliased.any():
+        return nothing
+    levels = recipe.indicators[recipe.layout.coding.picks[:-1]]
+    lost = solution.null_space[:, levels[solution.aliased]]
+    suspects = entangled(lost, gram.norms())[:-1] & ~levels & ~solution.aliased
+    suspects[: gram.intercept] = False
+    if not suspects.any():
+        return nothing
+    order = np.append(np.argsort(suspects, kind="stable"), len(levels))
+    late = order[:-1][factorise(gram.take(order)).aliased[:-1]]
+    return np.asarray(late[suspects[late]])
 
 
-def _whitened_products(scan: Scan, moments: Moments, solution: Solution) -> Floats:
-    """Make one more pass, for the residual, the whitened columns and the response."""
-    response = np.eye(len(solution.residual))[:, -1:]
-    wanted = dd.joined(solution.residual, solution.whitener, response)
-    combinations = Combinations(scan.recipe.layout.coding.on_raw(wanted), moments.scale())
-    return cast(Floats, scan.reduce(partial(_products, scan.recipe, combinations)))
+def _with_last(gram: Gram, late: Indices) -> Solution:
+    """Solve as if some columns came after all others."""
+    order = np.array([*np.setdiff1d(np.arange(len(gram) - 1), late), *late, len(gram) - 1])
+    solution, back = least_squares(gram.take(order)), np.argsort(order)
+    return replace(
+        solution,
+        residual=solution.residual[back],
+        whitener=solution.whitener[back],
+        null_space=solution.null_space[back][:, np.argsort(order[:-1][solution.aliased])],
+        aliased=solution.aliased[back[:-1]],
+        shift=gram.traits.shift,
+    )
+
+
+def _notes(gram: Gram, solution: Solution) -> Iterator[str]:
+    if solution.df_residual and not solution.rss:
+        yield "The fit is perfect to within the data's rounding, so its tests are undefined."
+    if solution.digits is not None and solution.digits < PROMISED_DIGITS:
+        cause = notes.ROUNDED if gram.traits.rounded.any() else f"the {notes.COLLINEAR}"
+        digits = counted(solution.digits, "digit")
+        yield f"Only {digits} of the estimates can be vouched for: {cause}"
 
 
 def _products(recipe: Recipe, combinations: Combinations, rows: Rows) -> Floats | None:
@@ -87,9 +159,3 @@ def _products(recipe: Recipe, combinations: Combinations, rows: Rows) -> Floats 
     runs = recipe.columns(rows, precise=True).products(combinations)
     weighted = (values * roots[run] for run, values in runs)
     return in_tree(products_of_rows(values, values) for values in weighted)
-
-
-def _sizes(recipe: Recipe, rows: Rows) -> Floats:
-    sizes = recipe.columns(rows, precise=False).magnitudes()
-    everything = Group(np.zeros(len(rows), np.intp), 1, None, family=-1)
-    return dd.rounded(totals_by(sizes, everything, PLAIN))[:, 0]

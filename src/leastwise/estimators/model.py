@@ -1,114 +1,97 @@
-"""All that is known of a fitted model, without its rows."""
+"""A fitted model, without its rows."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from leastwise.arrays import Floats
+from leastwise.caching import cached_property
 from leastwise.design.recipe import Recipe
 from leastwise.design.rows import RowFilter
 from leastwise.errors import LeastwiseError
+from leastwise.estimators import notes
+from leastwise.estimators.estimate import Absent, Estimate, Estimator, require
 from leastwise.estimators.options import Options
-from leastwise.moments import double_double as dd
-from leastwise.moments.columns import Combinations
-from leastwise.moments.double_double import Real
-from leastwise.moments.gram import Gram
-from leastwise.moments.sums import Moments
-from leastwise.passes.scan import RowCounts
-from leastwise.solvers.least_squares import Solution
-
-
-@dataclass(frozen=True)
-class Covariance:
-    """The covariance of a solution's effects, from which every standard error follows."""
-
-    name: str
-    df: int
-    matrix: Floats | float
-    """A number stands for that multiple of the identity."""
-    inestimable: Floats | None = None
-    """Orthonormal columns: directions in which the data say nothing of the error."""
-    extremes: Floats | None = None
-    """Scores of nearly pinned rows. Their products belong in `matrix`, but would swamp it."""
-
-    def among(self, directions: Floats) -> Floats:
-        """Return the covariance matrix of some directions, given in rows."""
-        covariance = np.dot(directions, self.matrix) @ directions.T
-        if self.extremes is not None:
-            covariance += (along := directions @ self.extremes) @ along.T
-        return np.asarray(covariance)
-
-    def variances(self, directions: Floats) -> Floats:
-        """Return the variance along each row, or NaN where the data cannot estimate it."""
-        variances = np.einsum("ij,ij->i", np.dot(directions, self.matrix), directions).clip(0)
-        if self.extremes is not None:
-            variances += ((directions @ self.extremes) ** 2).sum(axis=1)
-        if self.inestimable is not None:
-            unseen = np.linalg.norm(directions @ self.inestimable, axis=1)
-            variances[unseen > 1e-7 * np.linalg.norm(directions, axis=1)] = np.nan
-        return np.asarray(variances)
-
-
-@dataclass(frozen=True)
-class Curve:
-    """The held-out mean squared error at each of some complexities, with its standard error."""
-
-    complexity: Floats
-    mse: Floats
-    std_error: Floats
+from leastwise.passes.fingerprint import Fingerprint
+from leastwise.passes.runner import Runner
+from leastwise.passes.scan import RowCounts, Scan
+from leastwise.passes.training import TrainingSet
+from leastwise.tables.source import Source
 
 
 @dataclass(frozen=True)
 class Model:
     text: str
-    recipe: Recipe
-    row_filter: RowFilter
     options: Options
-    moments: Moments
-    """Of the rows used, under the user's weights alone."""
+    estimator: Estimator | Absent
+    estimate: Estimate
+    row_filter: RowFilter
+    n: int
     counts: RowCounts
-    solution: Solution
-    spread: Covariance | None
-    """None where ordinary errors would be wrong, or there is nothing to estimate them from."""
-    notes: tuple[str, ...]
-    selected: bool = False
-    details: Mapping[str, float] = field(default_factory=dict)
-    """Figures of one estimator: `delta`, `scale`, `objective` or `strength`."""
-    curve: Curve | None = None
-    """Along the strengths, if a penalty was tuned."""
+    data_notes: tuple[str, ...]
+    stated_fingerprint: Fingerprint | None
+    """None where the moments give one."""
+
+    @classmethod
+    def of(
+        cls,
+        text: str,
+        options: Options,
+        estimator: Estimator,
+        estimate: Estimate,
+        rows: TrainingSet,
+    ) -> "Model":
+        scan, fingerprint = rows.whole.through(estimate.recipe), estimate.fingerprint
+        scan = replace(scan, row_filter=estimate.row_filter or scan.row_filter)
+        if fingerprint is None and isinstance(estimate.moments, Absent):
+            fingerprint = Fingerprint.of_rows(scan.after(rows.counts), estimate.coefficients.scale)
+        n = fingerprint.n if fingerprint else require(estimate.moments, "counting the rows").n
+        told = tuple(notes.on_data(scan, rows.counts))
+        return cls(
+            text, options, estimator, estimate, scan.row_filter, n, rows.counts, told, fingerprint
+        )
 
     @property
-    def is_least_squares(self) -> bool:
-        return self.options.is_least_squares
+    def recipe(self) -> Recipe:
+        return self.estimate.recipe
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self.data_notes, *self.estimate.notes)
+
+    @property
+    def rows_read(self) -> int:
+        return self.n + self.counts.incomplete + self.counts.weightless
 
     @cached_property
-    def gram(self) -> Gram:
-        return self.recipe.gram(self.moments, weighted=self.options.weights is not None)
-
-    def combinations(self, *matrices: Real) -> Combinations:
-        """Make some of the solution's matrices ready to multiply rows."""
-        coefficients = self.recipe.layout.coding.on_raw(dd.joined(*matrices))
-        return Combinations(coefficients, self.moments.scale())
-
-    def require_least_squares(self, what: str, instead: str = "") -> None:
-        if not self.is_least_squares:
-            other = self.options.penalty or self.options.loss
-            raise LeastwiseError(
-                f"{what} belongs to least squares, and has no meaning for this {other} fit. "
-                + (instead or "Ask it of a fit without loss or penalty.")
-            )
-
-    def require_covariance(self, what: str) -> Covariance:
-        if self.spread is not None:
-            return self.spread
-        if self.selected or self.options.penalty is not None:
-            how = "selected" if self.selected else "penalised"
-            raise LeastwiseError(
-                f"{what} would be wrong for a {how} model. Fit the formula by least squares to "
-                "rows that took no part in the choice (lw.split), and ask that fit."
-            )
-        raise LeastwiseError(
-            f"{what} needs standard errors, and these rows are too few to give any."
+    def fingerprint(self) -> Fingerprint:
+        if self.stated_fingerprint is not None:
+            return self.stated_fingerprint
+        return Fingerprint.of_moments(
+            self.recipe, require(self.estimate.moments, "a check of rows")
         )
+
+    def own_rows(self, offered: Scan) -> Scan:
+        """Return the rows and columns that it used, of those that its estimator was offered."""
+        return replace(offered.through(self.recipe), row_filter=self.row_filter)
+
+    def unchanged(self, offered: Scan) -> Scan:
+        """Return the rows on offer ready for another pass, or refuse if they have changed."""
+        offered = replace(offered, runner=offered.runner.still_open())
+        if offered.table.verify():
+            return offered
+        if (moments := self.estimate.offered) is not None:
+            same = Fingerprint.of_moments(offered.recipe, moments).matches(offered)
+        else:
+            same = self.fingerprint.matches(self.own_rows(offered))
+        if not same:
+            raise LeastwiseError("the data have changed since the model was fitted. Fit it again.")
+        return offered
+
+    def training_rows(self, source: Source) -> Scan:
+        """Return a scan of data that the user says are the training rows, once they prove to be."""
+        names = dict.fromkeys([*self.row_filter.required, *self.recipe.formula.predictors])
+        scan = Scan(self.recipe.read(source, names), self.recipe, self.row_filter, Runner())
+        if not self.fingerprint.matches(scan):
+            raise LeastwiseError(
+                f"the rows of {source.name} are not those that the model was fitted on. "
+                "For other rows, use predict or score."
+            )
+        return scan

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
+from leastwise.arrays import Mask
 from leastwise.design.layout import variable_labels
 from leastwise.design.levels import Levels, look_alikes
 from leastwise.design.recipe import Recipe
 from leastwise.errors import counted, listed
-from leastwise.moments.gram import Gram
+from leastwise.estimators.estimate import Absent
 from leastwise.passes.scan import RowCounts, Scan
-from leastwise.solvers.least_squares import PROMISED_DIGITS, Solution
 
 COLLINEAR = (
     "columns are very nearly collinear. Use center() or poly() on variables that lie far from 0."
 )
-_ROUNDED = (
+ROUNDED = (
     "transforms are rounded to float64, and the fit rests on their last digits. Cancel inside the "
     "transform, as in log(x/1000) or log(a/b), or drop a term that nearly repeats the others."
 )
@@ -34,15 +34,23 @@ def on_data(scan: Scan, counts: RowCounts) -> Iterator[str]:
             )
 
 
-def on_solution(recipe: Recipe, gram: Gram, solution: Solution) -> Iterator[str]:
-    if solution.aliased.any():
-        names = recipe.names_of(solution.aliased)
+def on_aliasing(recipe: Recipe, aliased: Mask, df_residual: int) -> Iterator[str]:
+    if aliased.any():
+        names = recipe.names_of(aliased)
         yield f"Not estimated, because aliased with earlier columns: {listed(names, 30)}."
-    if not solution.df_residual:
+    if not df_residual:
         yield "There are as many coefficients as rows, so the fit is exact and has no errors."
-    elif not solution.rss:
-        yield "The fit is perfect to within the data's rounding, so its tests are undefined."
-    if solution.digits is not None and solution.digits < PROMISED_DIGITS:
-        cause = _ROUNDED if gram.traits.rounded.any() else f"the {COLLINEAR}"
-        digits = counted(solution.digits, "digit")
-        yield f"Only {digits} of the estimates can be vouched for: {cause}"
+
+
+def not_least_squares(title: str) -> Absent:
+    return Absent(
+        f"belongs to least squares, and has no meaning for this fit ({title}). Ask it of a fit "
+        "without loss or penalty; compare fits by assess()."
+    )
+
+
+def spoilt_by(choice: str) -> Absent:
+    return Absent(
+        f"would be wrong for a {choice} model. Fit the formula by least squares to rows that took "
+        "no part in the choice (lw.split), and ask that fit."
+    )

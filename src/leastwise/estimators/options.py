@@ -4,9 +4,11 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from leastwise.errors import LeastwiseError, did_you_mean, fraction, is_number, one_of, whole_number
-from leastwise.passes.folds import LEAVE_ONE_OUT
+from leastwise.passes.folds import LEAVE_ONE_OUT, FoldRule
 
-ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3")
+UNCLUSTERED = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC")
+CLUSTERED = ("jackknife", "CR1")
+_MOST_CLUSTERINGS = 4
 LOSSES = ("squared", "huber", "absolute", "quantile")
 PENALTIES = ("lasso", "ridge", "elastic-net")
 
@@ -17,8 +19,10 @@ class Options:
 
     weights: str | None = None
     errors: str | None = None
-    cluster: str | None = None
+    lags: int | None = None
+    cluster: str | tuple[str, ...] | None = None
     groups: str | None = None
+    time: str | None = None
     loss: str = "squared"
     delta: float | None = None
     quantile: float | None = None
@@ -31,44 +35,73 @@ class Options:
 
     @classmethod
     def of(cls, **given: Any) -> "Options":
+        return cls(**cls.given(**given))
+
+    @classmethod
+    def given(cls, **given: Any) -> dict[str, Any]:
+        """Return the keywords that have a value."""
         known = [field.name for field in fields(cls)]
         for name in given:
             if name not in known:
                 raise LeastwiseError(f"there is no option {name!r}.{did_you_mean(name, known)}")
-        return cls(**{name: _native(value) for name, value in given.items() if value is not None})
+        return {name: _native(value) for name, value in given.items() if value is not None}
 
     def __post_init__(self) -> None:
-        for name in ("weights", "cluster", "groups"):
+        for name in ("weights", "groups", "time"):
             if not isinstance(getattr(self, name), str | None):
                 raise LeastwiseError(f"{name} takes the name of a column; add the values as one.")
         whole_number("seed", self.seed, 0)
+        if self.groups is not None and self.time is not None:
+            raise LeastwiseError(
+                "folds cannot both keep groups together and follow the order of time. Give time "
+                "to score forecasts, or groups to score new groups."
+            )
         self._check_errors()
         self._check_loss()
         self._check_penalty()
 
     @property
-    def grouping(self) -> str | None:
-        """The column whose rows stay together in every split and fold."""
-        return self.groups or self.cluster
+    def clusters(self) -> tuple[str, ...]:
+        return (self.cluster,) if isinstance(self.cluster, str) else self.cluster or ()
+
+    @property
+    def fold_rule(self) -> FoldRule:
+        """Unless they follow time, folds keep the groups together, or else the first clusters."""
+        groups = self.groups or next(iter(self.clusters), None)
+        return FoldRule(self.seed, groups if self.time is None else None, self.time)
 
     def labels(self, *folds: object) -> list[str]:
         """Return the columns of labels that these options name, and any among some `folds`."""
-        roles = (self.cluster, self.groups, self.tuning_folds, *folds)
+        roles = (*self.clusters, self.groups, self.time, self.tuning_folds, *folds)
         return [name for name in roles if isinstance(name, str) and name != LEAVE_ONE_OUT]
-
-    @property
-    def is_least_squares(self) -> bool:
-        return self.loss == "squared" and self.penalty is None
 
     @property
     def tuned(self) -> bool:
         return self.penalty is not None and isinstance(self.strength, str | None)
 
     def _check_errors(self) -> None:
+        named = isinstance(self.cluster, str | tuple) and all(
+            isinstance(name, str) for name in self.clusters
+        )
+        if self.cluster is not None and not named:
+            raise LeastwiseError("cluster takes the name of a column; add the values as one.")
+        ways = len(set(self.clusters))
+        if self.cluster is not None and not 0 < ways == len(self.clusters) <= _MOST_CLUSTERINGS:
+            raise LeastwiseError(f"cluster takes from 1 to {_MOST_CLUSTERINGS} different columns.")
         if self.errors is not None:
-            one_of("errors", self.errors, ERRORS)
-        if self.cluster is not None and self.errors not in (None, "HC1"):
-            raise LeastwiseError("cluster gives CR1 errors by itself; leave errors out.")
+            one_of("errors", self.errors, (*UNCLUSTERED, *CLUSTERED))
+        if self.cluster is not None and self.errors not in (None, *CLUSTERED):
+            raise LeastwiseError(
+                f"with cluster, errors is 'jackknife' (the default) or 'CR1', not {self.errors!r}."
+            )
+        if self.cluster is None and self.errors in CLUSTERED:
+            raise LeastwiseError(
+                f"errors={self.errors!r} needs cluster, a column of labels. For independent rows, "
+                "use 'HC3'."
+            )
+        self._only_with(self.errors == "HAC", "errors 'HAC'", "lags")
+        if self.lags is not None:
+            whole_number("lags", self.lags, 0)
         for name in ("errors", "cluster"):
             if getattr(self, name) is not None and self.penalty is not None:
                 raise LeastwiseError(
@@ -116,5 +149,7 @@ class Options:
 
 
 def _native(value: Any) -> Any:
-    """NumPy's scalars, as a grid search hands them over, become Python's."""
+    """NumPy's scalars, as a grid search hands them over, become Python's; a list is frozen."""
+    if isinstance(value, list):
+        return tuple(value)
     return value.item() if getattr(value, "ndim", None) == 0 else value

@@ -10,58 +10,97 @@ import polars as pl
 from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError, listed, one_of
-from leastwise.estimators.model import Covariance, Model
-from leastwise.inference.results import f_tail, frame
-from leastwise.inference.wald import wald
+from leastwise.estimators.covariance import FTest
+from leastwise.estimators.estimate import Absent, Estimate, require
+from leastwise.moments import blas
 from leastwise.moments import double_double as dd
 from leastwise.moments.factorisation import factorise
 from leastwise.moments.gram import Gram
 from leastwise.moments.sums import FULL
+from leastwise.results import frame, ratio
+
+_NUMERALS = {"I": 1, "II": 2, "III": 3, "1": 1, "2": 2, "3": 3}
+_WHAT = "an analysis of variance"
+# Loadings that are more nearly dependent than this leave a test fewer than 10 digits.
+_LEAST_PIVOT = 1e-5
 
 
 @dataclass(frozen=True)
 class Contribution:
-    df: int
     sum_sq: float
-    f: float
+    test: FTest
 
 
-def anova(model: Model, kind: int) -> pl.DataFrame:
+_NOTHING = Contribution(math.nan, FTest(math.nan, 0, math.nan, math.nan))
+
+
+def anova(estimate: Estimate, stated: int | str) -> pl.DataFrame:
+    kind = _NUMERALS.get(stated.upper(), stated) if isinstance(stated, str) else stated
     one_of("type", kind, (1, 2, 3))
-    instead = "" if model.spread is None else "Use test(terms=[...])."
-    model.require_least_squares("an analysis of variance", instead)
-    spread = model.require_covariance("an analysis of variance")
-    classical = spread.name == "classical"
-    if kind == 1 and not classical:
-        raise LeastwiseError(f"type 1 has no form under {spread.name} errors; use type=2.")
-    if kind == 3 and model.solution.aliased.any():
-        names = model.recipe.names_of(model.solution.aliased)
+    if isinstance(estimate.likelihood, Absent) and not isinstance(estimate.covariance, Absent):
         raise LeastwiseError(
-            f"type 3 is undefined with an empty cell or an aliased column ({listed(names)}). "
-            "Use type 2."
+            f"{_WHAT} belongs to least squares, and has no meaning for this fit "
+            f"({estimate.title}). Use test(terms=[...])."
         )
-    rows = _sequential(model, spread) if kind == 1 else _marginal(model, spread, kind)
-    solution = model.solution
-    squares = np.array([*(row.sum_sq for row in rows), solution.rss])
+    likelihood, covariance = (
+        require(estimate.likelihood, _WHAT),
+        require(estimate.covariance, _WHAT),
+    )
+    aliased, terms = estimate.coefficients.aliased, estimate.recipe.layout.terms
+    if kind == 1 and not covariance.spherical:
+        raise LeastwiseError(f"type 1 has no form under {covariance.name} errors; use type=2.")
+    if kind == 3 and aliased.any():
+        raise LeastwiseError(
+            "type 3 is undefined with an empty cell or an aliased column "
+            f"({listed(estimate.recipe.names_of(aliased))}). Use type 2."
+        )
+    with blas.threads_for(len(aliased)):
+        rows = _sequential(estimate) if kind == 1 else _marginal(estimate, kind == 3)
+    squares = np.array([*(row.sum_sq for row in rows), likelihood.rss])
+    squares *= 1.0 if covariance.spherical else np.nan
     return frame(
         {
-            "term": [*(term.label for term in model.recipe.layout.terms), "Residuals"],
-            "df": [*(row.df for row in rows), spread.df],
-            "sum_sq": squares if classical else squares * np.nan,
-            "f": np.array([*(row.f for row in rows), np.nan]),
-            "p_value": np.array([*(f_tail(row.f, row.df, spread.df) for row in rows), np.nan]),
+            "term": [*(term.label for term in terms), "Residuals"],
+            "df": [*(row.test.df for row in rows), covariance.df],
+            "sum_sq": squares,
+            "f": np.array([*(row.test.f for row in rows), np.nan]),
+            "p_value": np.array([*(row.test.p_value for row in rows), np.nan]),
+            "partial_eta_squared": np.append(ratio(squares, squares + squares[-1])[:-1], np.nan),
         }
     )
 
 
 def contribution(
-    model: Model, recipe: Recipe, gram: Gram, tested: Sequence[int], later: Sequence[int] = ()
+    estimate: Estimate, tested: Sequence[int], later: Sequence[int] = ()
 ) -> Contribution:
-    """Measure what some columns add to all others but the `later` ones.
+    """Measure what some columns add to all others but the `later` ones."""
+    aliased, loadings = estimate.coefficients.aliased, require(estimate.basis, "a test").loadings
+    if not aliased.any() or isinstance(estimate.gram, Absent):
+        given, own = ([c for c in some if not aliased[c]] for some in (later, tested))
+        found = _from_loadings(estimate, loadings[[*given, *own]], len(given))
+        if found[1] or isinstance(estimate.gram, Absent):
+            return found[0]
+    return _refactorised(estimate, estimate.recipe, estimate.gram, tested, later)
 
-    `recipe` may code the model's raw columns in another way, and `gram` is then in that coding.
-    """
-    spread = model.require_covariance("a test")
+
+def _from_loadings(estimate: Estimate, loadings: Floats, given: int) -> tuple[Contribution, bool]:
+    """The fit's own factorisation holds the answer. Also tell whether it keeps its digits."""
+    if len(loadings) == given:
+        return _NOTHING, True
+    loadings = loadings / np.abs(loadings).max(axis=1, keepdims=True)
+    lengths = np.linalg.norm(loadings, axis=1)
+    directions, accurate = loadings / lengths[:, None], True
+    if len(loadings) > 1:
+        orthonormal, triangle = np.linalg.qr(directions.T)
+        directions, accurate = orthonormal.T, abs(triangle.diagonal()).min() > _LEAST_PIVOT
+    effects = directions @ require(estimate.basis, "a test").effects
+    return _tested(estimate, directions, effects, given), accurate
+
+
+def _refactorised(
+    estimate: Estimate, recipe: Recipe, gram: Gram, tested: Sequence[int], later: Sequence[int]
+) -> Contribution:
+    """`recipe` may code the model's raw columns in another way, and `gram` is in that coding."""
     response = len(gram) - 1
     earlier = np.setdiff1d(np.arange(response), [*tested, *later])
     order = np.array([*earlier, *tested, *later, response], np.intp)
@@ -71,46 +110,58 @@ def contribution(
     found = found[found >= len(earlier)]
     given = int(np.count_nonzero(found >= len(earlier) + len(tested)))
     if given == len(found):
-        return Contribution(0, math.nan, math.nan)
+        return _NOTHING
     lengths = np.sqrt(factors.squares[found])
-    effects = factors.products[found] / lengths
-    directions: Floats = np.empty((len(found), 0))
-    if not isinstance(spread.matrix, float) or not model.is_least_squares:
+    effects, directions = factors.products[found] / lengths, np.empty((len(found), 0))
+    if not (estimate.projects and require(estimate.covariance, "a test").spherical):
+        basis = require(estimate.basis, "a test")
         vectors = (factors.combinations[:, found] * (1 / lengths))[np.argsort(order)]
-        whitener = model.combinations(model.solution.whitener).coefficients
-        directions = model.moments.inner(
-            recipe.layout.coding.on_raw(dd.extended(vectors)), whitener
+        directions = require(estimate.moments, "a test").inner(
+            recipe.layout.coding.on_raw(dd.extended(vectors)),
+            estimate.coefficients.on_rows(basis.whitener).coefficients,
         )
-        effects = effects if model.is_least_squares else directions @ model.solution.effects
-    f = wald(spread, directions, effects, given)
-    return Contribution(len(found) - given, math.fsum(effects[given:] ** 2), f)
+        effects = effects if estimate.projects else directions @ basis.effects
+    return _tested(estimate, directions, effects, given)
 
 
-def _sequential(model: Model, spread: Covariance) -> list[Contribution]:
-    solution = model.solution
-    rows = []
-    for term in model.recipe.layout.terms:
-        effects = solution.effects[np.isin(solution.kept, term.columns)]
-        if len(effects):
-            f = wald(spread, np.empty((len(effects), 0)), effects)
-            rows.append(Contribution(len(effects), math.fsum(effects**2), f))
-        else:
-            rows.append(Contribution(0, math.nan, math.nan))
-    return rows
+def _tested(estimate: Estimate, directions: Floats, effects: Floats, given: int) -> Contribution:
+    if len(effects) == given:
+        return _NOTHING
+    test = require(estimate.covariance, "a test").test(directions, effects, given)
+    return Contribution(math.fsum(effects[given:] ** 2), test)
 
 
-def _marginal(model: Model, spread: Covariance, kind: int) -> list[Contribution]:
-    recipe = model.recipe.recoded("sum") if kind == 3 else model.recipe
-    with_factors = [term for term in recipe.layout.terms if term.factors]
+def _sequential(estimate: Estimate) -> list[Contribution]:
+    effects = require(estimate.basis, _WHAT).effects
+    before = np.append(0, np.cumsum(~estimate.coefficients.aliased))
+    spans = (term.columns for term in estimate.recipe.layout.terms)
+    each = (effects[before[span.start] : before[span.stop]] for span in spans)
+    return [_tested(estimate, np.empty((len(own), 0)), own, 0) for own in each]
+
+
+def _marginal(estimate: Estimate, against_all: bool) -> list[Contribution]:
+    recipe, terms = estimate.recipe, estimate.recipe.layout.terms
+    with_factors = [term for term in terms if term.factors]
+    if against_all and any(len(term.variables) > 1 for term in with_factors):
+        recipe = recipe.recoded("sum")
     # If a factor stands in for the intercept, dropping it must not leave the others' base levels
     # at zero, which would make the answer depend on their coding.
     if len(with_factors) > 1 and len(with_factors[0].variables) == 1:
         recipe = recipe.with_intercept()
-    gram = recipe.gram(model.moments, weighted=model.options.weights is not None)
     terms = recipe.layout.terms
-    rows = []
-    for term in terms:
-        containing = [other for other in terms if set(other.variables) > set(term.variables)]
-        later = [column for other in containing for column in other.columns] if kind == 2 else []
-        rows.append(contribution(model, recipe, gram, term.columns, later))
-    return rows
+    crossed = [] if against_all else [term for term in terms if len(term.variables) > 1]
+    later = [
+        [
+            c
+            for other in crossed
+            if set(other.variables) > set(term.variables)
+            for c in other.columns
+        ]
+        for term in terms
+    ]
+    if recipe is estimate.recipe:
+        return [contribution(estimate, t.columns, own) for t, own in zip(terms, later, strict=True)]
+    moments = require(estimate.moments, f"{_WHAT} that codes the factors afresh")
+    gram = recipe.gram(moments, estimate.coefficients.weighted)
+    pairs = zip(terms, later, strict=True)
+    return [_refactorised(estimate, recipe, gram, term.columns, own) for term, own in pairs]

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.arrays import Floats
 from leastwise.design.layout import TermLayout
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.coefficients import entangled
+from leastwise.estimators.estimate import Absent
 from leastwise.estimators.model import Model
 from leastwise.formula.syntax import names_in
 from leastwise.inference import summary
+from leastwise.inference.collinearity import as_correlations, column_covariances
 from leastwise.inference.hypotheses import joint_test
-from leastwise.inference.results import ratio
-from leastwise.moments import double_double as dd
 
 _FALSE_DISCOVERIES = 0.05
 _NEAR_COPY = 0.98
@@ -50,7 +50,10 @@ def associations(model: Model) -> list[Association]:
     for term in model.recipe.layout.terms:
         for name in names_in(*term.variables):
             using.setdefault(name, []).append(term)
-    covariance, estimates = covariances(model), model.solution.estimates
+    covariance, estimates = (
+        column_covariances(model.estimate),
+        model.estimate.coefficients.estimates,
+    )
     found = []
     for name, terms in using.items():
         own = [column for term in terms for column in term.columns]
@@ -74,38 +77,28 @@ def unentangled(model: Model, terms: Sequence[TermLayout]) -> Model | None:
     Aliasing elsewhere, as of towns within regions, leaves the height of their effect undetermined,
     but not its shape.
     """
-    solution, own = model.solution, [column for term in terms for column in term.columns]
-    parts = np.abs(dd.rounded(solution.null_space)) * model.gram.norms()[:, None]
-    if (parts[own] > 1e-7 * parts.max(axis=0, initial=0)).any() or solution.aliased[own].any():
+    estimate, own = model.estimate, [column for term in terms for column in term.columns]
+    coefficients = estimate.coefficients
+    if entangled(coefficients.null_space, coefficients.sizes)[own].any():
         return None
-    absent = replace(solution, null_space=solution.null_space[:, :0])
-    return replace(model, solution=absent, spread=None)
-
-
-def covariances(model: Model) -> Floats:
-    """Return the covariances of the model's columns, the response last."""
-    recipe, gram = model.recipe, model.gram
-    if recipe.formula.intercept:
-        return np.pad(gram.centred(), (1, 0)) / gram.weight
-    # The first raw column is the constant, whether or not the model fits one.
-    totals = recipe.layout.coding.encode(model.moments.matrix()[:, :1])
-    means = dd.rounded(totals) / gram.weight
-    return gram.centred() / gram.weight - means * means.T
+    if coefficients.aliased[own].any():
+        return None
+    coefficients = replace(coefficients, null_space=coefficients.null_space[:, :0])
+    unknown = Absent("rests on aliased columns.")
+    return replace(model, estimate=replace(estimate, coefficients=coefficients, covariance=unknown))
 
 
 def near_copies(model: Model) -> dict[int, float]:
     """Return the columns that are nearly the response over again, with their correlations."""
-    covariance = covariances(model)
-    deviations = np.sqrt(covariance.diagonal().clip(0))
-    correlations = ratio(ratio(covariance[-1], deviations), deviations[-1]).clip(-1, 1)
+    correlations = as_correlations(column_covariances(model.estimate))[-1]
     return {column: float(r) for column, r in enumerate(correlations[:-1]) if abs(r) >= _NEAR_COPY}
 
 
 def _tested(model: Model, found: list[Association]) -> list[Association]:
     """Benjamini and Hochberg's rule, since among many variables some always look clear."""
-    if model.spread is None:
+    if isinstance(model.estimate.covariance, Absent):
         return found
-    singly = summary.coefficients(model, 0.95)["p_value"].to_list()
+    singly = summary.coefficients(model.estimate, 0.95)["p_value"].to_list()
     chances = [
         _joint_p_value(model, one.terms) if one.slope is None else singly[one.slope]
         for one in found
@@ -123,6 +116,6 @@ def _joint_p_value(model: Model, terms: Sequence[TermLayout]) -> float | None:
     if not model.recipe.formula.intercept and any(term.factors for term in terms):
         return None  # the test would be that the levels are 0, not that they are alike
     try:
-        return joint_test(model, (), [term.label for term in terms]).p_value
+        return joint_test(model.estimate, (), [term.label for term in terms]).p_value
     except LeastwiseError:
         return None

@@ -15,15 +15,17 @@ from leastwise.arrays import Floats
 from leastwise.design.layout import TermLayout
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError, counted, listed
+from leastwise.estimators.estimate import Likelihood, optional, require
 from leastwise.estimators.model import Model
 from leastwise.formula.syntax import Name, names_in, quoted, spelled
 from leastwise.inference.collinearity import variance_inflation
 from leastwise.inference.influence import InfluenceScale
 from leastwise.inference.leverage import Whitening, with_exact_leverages
-from leastwise.inference.results import f_tail, t_tail
 from leastwise.moments import double_double as dd
 from leastwise.passes.scan import Scan
+from leastwise.results import f_tail, t_tail
 
+_WHAT = "checking the assumptions"
 _CHANCE = 0.002
 _MAX_PROBES = 50
 _NAMED_ROWS = 5
@@ -64,19 +66,21 @@ class _Probes:
 
 
 def check(model: Model, scan: Scan) -> tuple[Finding, ...]:
-    model.require_least_squares("checking the assumptions")
-    solution = model.solution
+    solution = _likelihood(model)
+    moments = require(model.estimate.moments, _WHAT)
     if solution.df_residual < 3:
         raise LeastwiseError("checks need at least 3 more rows than coefficients.")
     if not solution.rss:
         return tuple(_collinearity(model))
     numeric = [term for term in model.recipe.layout.terms if len(term.raw) == 1][:_MAX_PROBES]
-    sizes = np.sqrt(model.moments.squares() / model.moments.squares()[0])
+    sizes = np.sqrt(moments.squares() / moments.squares()[0])
     sizes[sizes == 0] = 1.0
-    task = partial(_probe, InfluenceScale.of(model), [term.raw[0] for term in numeric], sizes)
+    task = partial(_probe, InfluenceScale.of(solution), [term.raw[0] for term in numeric], sizes)
     width = solution.rank + len(numeric)
     probes = with_exact_leverages(
-        model, scan, lambda whitening: scan.reduce(partial(task, whitening), width, placed=True)
+        model.estimate,
+        scan,
+        lambda whitening: scan.reduce(partial(task, whitening), width, placed=True),
     )
     return (
         *_curvature(model, probes, numeric),
@@ -86,6 +90,10 @@ def check(model: Model, scan: Scan) -> tuple[Finding, ...]:
         *_influence(probes),
         *_collinearity(model),
     )
+
+
+def _likelihood(model: Model) -> Likelihood:
+    return require(model.estimate.likelihood, _WHAT)
 
 
 def _probe(
@@ -121,7 +129,7 @@ def _probe(
 
 def _curvature(model: Model, probes: _Probes, numeric: list[TermLayout]) -> Iterator[Finding]:
     """The share of the residual variance that one more square or cube would explain."""
-    df = model.solution.df_residual
+    df = _likelihood(model).df_residual
     whole = probes.own.diagonal()[3:]
     novel = whole - (probes.along_columns[3:] ** 2).sum(axis=1)
     usable = novel > 1e-8 * whole
@@ -154,10 +162,10 @@ def _variance(model: Model, probes: _Probes) -> Iterator[Finding]:
     spread = own.diagonal()[3:] - own[3:, 0] ** 2 / n
     varying = spread > 1e-8 * own.diagonal()[3:]
     trials = [(gain, 1) for gain in with_size[0][varying] ** 2 / spread[varying]]
-    slopes = model.solution.rank - model.recipe.formula.intercept
+    slopes = _likelihood(model).rank - model.recipe.formula.intercept
     if 0 < slopes < n - 2:
         trials.append((float(with_size[1] @ with_size[1]), slopes))
-        effects = model.solution.effects[-slopes:]
+        effects = require(model.estimate.basis, _WHAT).effects[-slopes:]
         if effects.any():
             trials.append((float(with_size[1][-slopes:] @ effects) ** 2 / (effects @ effects), 1))
     variations = [0.0]
@@ -172,7 +180,7 @@ def _variance(model: Model, probes: _Probes) -> Iterator[Finding]:
         "with the predictors."
     )
     remedy = f'Use errors="HC3" for tests, or weights={_or_log(model)}.'
-    if model.spread is not None and model.spread.name != "classical":
+    if (errors := optional(model.estimate.covariance)) and not errors.spherical:
         remedy = f"The tests allow for it; for prediction intervals use weights={_or_log(model)}."
     yield Finding("non-constant variance", size, sentence, remedy)
 
@@ -193,7 +201,7 @@ def _serial(model: Model, probes: _Probes) -> Iterator[Finding]:
     n, squares, *_, neighbours = probes.powers
     correlation = neighbours / squares
     # Fitting alone makes neighbours correlate negatively, by up to about rank / n.
-    departure = max(correlation, -correlation - model.solution.rank / n)
+    departure = max(correlation, -correlation - _likelihood(model).rank / n)
     if departure > max(0.15, 3.3 / math.sqrt(n)) and model.options.cluster is None:
         sentence = (
             f"The residuals show serial correlation in row order ({correlation:.2f} between "
@@ -216,7 +224,7 @@ def _influence(probes: _Probes) -> Iterator[Finding]:
 
 
 def _collinearity(model: Model) -> Iterator[Finding]:
-    rows = variance_inflation(model).drop_nulls().iter_rows()
+    rows = variance_inflation(model.estimate).drop_nulls().iter_rows()
     inflated = sorted(((vif ** (1 / df), term) for term, vif, df in rows), reverse=True)
     if inflated := [(vif, term) for vif, term in inflated if vif > 10]:
         sentence = (

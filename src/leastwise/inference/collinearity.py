@@ -7,39 +7,57 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
-from leastwise.estimators.model import Model
-from leastwise.inference.results import frame, ratio
+from leastwise.estimators.coefficients import entangled
+from leastwise.estimators.estimate import Estimate, require
+from leastwise.moments import double_double as dd
 from leastwise.moments.factorisation import factorise
 from leastwise.moments.gram import Gram
 from leastwise.moments.sums import FULL
+from leastwise.results import frame, ratio
+
+_WHAT = "comparing the columns with each other"
 
 
-def correlations(model: Model) -> pl.DataFrame:
-    recipe, gram = _with_intercept(model)
-    products = gram.centred()[:-1, :-1]
-    lengths = np.sqrt(products.diagonal())
-    matrix = ratio(ratio(products, lengths), lengths[:, None]).clip(-1, 1)
+def column_covariances(estimate: Estimate) -> Floats:
+    """Return the covariances of the model's columns over its rows, the response last."""
+    recipe, gram = estimate.recipe, require(estimate.gram, _WHAT)
+    if recipe.formula.intercept:
+        return np.pad(gram.centred(), (1, 0)) / gram.weight
+    # The first raw column is the constant, whether or not the model fits one.
+    totals = recipe.layout.coding.encode(require(estimate.moments, _WHAT).matrix()[:, :1])
+    means = dd.rounded(totals) / gram.weight
+    return gram.centred() / gram.weight - means * means.T
+
+
+def as_correlations(covariances: Floats) -> Floats:
+    """NaN for a column that does not vary."""
+    lengths = np.sqrt(covariances.diagonal().clip(0))
+    matrix: Floats = ratio(ratio(covariances, lengths), lengths[:, None]).clip(-1, 1)
     np.fill_diagonal(matrix, ratio(lengths, lengths))
-    names = recipe.names[1:]
+    return matrix
+
+
+def correlations(estimate: Estimate) -> pl.DataFrame:
+    recipe, gram = _with_intercept(estimate)
+    matrix, names = as_correlations(gram.centred()[:-1, :-1]), recipe.names[1:]
     headers = ["`term`" if name == "term" else name for name in names]
     return frame(
         {"term": pl.Series(names, dtype=pl.String), **dict(zip(headers, matrix, strict=True))}
     )
 
 
-def variance_inflation(model: Model) -> pl.DataFrame:
+def variance_inflation(estimate: Estimate) -> pl.DataFrame:
     """Fox and Monette's generalised VIF; null for a term in an exact collinearity."""
-    recipe, gram = _with_intercept(model)
+    recipe, gram = _with_intercept(estimate)
     factors = factorise(replace(gram, precision=FULL))
     combinations, aliased = factors.combinations.high[:-1, :-1], factors.aliased[:-1]
     whitener = combinations[:, ~aliased] / np.sqrt(factors.squares[:-1][~aliased])
-    shares = np.abs(combinations[:, aliased]) * gram.norms()[:-1, None]
-    entangled = (shares > 1e-7 * shares.max(axis=0, initial=0.0)).any(axis=1)
+    related = entangled(combinations[:, aliased], gram.norms()[:-1])
     terms = recipe.layout.terms
     estimated = [[column for column in term.columns if not aliased[column]] for term in terms]
     inflation = [
         _inflation(gram, whitener, columns)
-        if columns and not entangled[term.columns].any()
+        if columns and not related[term.columns].any()
         else np.nan
         for term, columns in zip(terms, estimated, strict=True)
     ]
@@ -59,7 +77,7 @@ def _inflation(gram: Gram, whitener: Floats, columns: list[int]) -> float:
     return float(np.exp(min(np.log(alone.squares[1:-1] * among_others**2).sum(), 700.0)))
 
 
-def _with_intercept(model: Model) -> tuple[Recipe, Gram]:
+def _with_intercept(estimate: Estimate) -> tuple[Recipe, Gram]:
     """Both measures are about deviations from the mean, whether or not the model fits one."""
-    recipe = model.recipe.with_intercept()
-    return recipe, recipe.gram(model.moments, weighted=model.options.weights is not None)
+    recipe, moments = estimate.recipe.with_intercept(), require(estimate.moments, _WHAT)
+    return recipe, recipe.gram(moments, estimate.coefficients.weighted)

@@ -10,17 +10,16 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
+from leastwise.design.response import Transform
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimate import Likelihood, optional, require
 from leastwise.estimators.model import Model
 from leastwise.formula.syntax import names_in, spelled, unwrapped
 from leastwise.inference.leverage import Whitening
-from leastwise.inference.response import Transform
-from leastwise.inference.results import f_tail, frame
-from leastwise.inference.summary import aic, bic, log_likelihood
-from leastwise.inference.wald import wald
 from leastwise.moments import double_double as dd
 from leastwise.passes.scan import Scan
+from leastwise.results import frame
 
 Fitted = tuple[Model, Scan]
 
@@ -42,34 +41,30 @@ class _Signature:
 
 def compare(fits: Sequence[Fitted]) -> pl.DataFrame:
     models = [model for model, _ in fits]
-    for model in models:
-        model.require_least_squares("a likelihood", "Compare such fits by cross_validate.")
+    fitted = [_likelihood(model) for model in models]
     mixed = _responses_differ(models)
     signatures = [
         scan.reduce(partial(_signature, model.recipe), placed=True) for model, scan in fits
     ]
     _require_same_rows(models, signatures)
-    likelihoods = [
-        log_likelihood(model.solution.rss, model.solution.n, model.moments.log_weights)
-        + mixed * signature.log_jacobian
-        for model, signature in zip(models, signatures, strict=True)
-    ]
-    likelihoods = [value if math.isfinite(value) else math.nan for value in likelihoods]
-    solutions = [model.solution for model in models]
+    jacobians = 2 * mixed * np.array([signature.log_jacobian for signature in signatures])
+    jacobians[~np.isfinite(jacobians)] = np.nan
     tests = [(math.nan, math.nan), *map(_nested_test, fits, fits[1:])]
     return frame(
         {
             "formula": [model.text for model in models],
-            "df_residual": [solution.df_residual for solution in solutions],
-            "rss": [solution.rss for solution in solutions],
-            "aic": np.array([aic(v, s.rank) for v, s in zip(likelihoods, solutions, strict=True)]),
-            "bic": np.array(
-                [bic(v, s.rank, s.n) for v, s in zip(likelihoods, solutions, strict=True)]
-            ),
+            "df_residual": [one.df_residual for one in fitted],
+            "rss": [one.rss for one in fitted],
+            "aic": np.array([one.aic for one in fitted]) - jacobians,
+            "bic": np.array([one.bic for one in fitted]) - jacobians,
             "f": np.array(tests)[:, 0],
             "p_value": np.array(tests)[:, 1],
         }
     )
+
+
+def _likelihood(model: Model) -> Likelihood:
+    return require(model.estimate.likelihood, "a likelihood")
 
 
 def _responses_differ(models: Sequence[Model]) -> bool:
@@ -78,7 +73,7 @@ def _responses_differ(models: Sequence[Model]) -> bool:
     if len(responses) > 1 and (None in columns or len(columns) > 1):
         raise LeastwiseError(
             f"the responses {spelled(responses[0])} and {spelled(responses[1])} differ, so their "
-            "likelihoods cannot be compared. Only a column and its logarithms can."
+            "likelihoods cannot be compared. Only a column, its logarithms and its powers can."
         )
     return len(responses) > 1
 
@@ -101,31 +96,28 @@ def _require_same_rows(models: Sequence[Model], signatures: Sequence[_Signature]
     for model, signature in zip(models, signatures, strict=True):
         equal = np.abs(signature.values - mark.values) <= 1e-12 * mark.sizes
         # Positions can only be compared if both fits started from a table of the same length.
-        same_gaps = (signature.rows - mark.rows) % 2**64 == 0 or _length(model) != _length(first)
-        if model.solution.n != first.solution.n or not same_gaps or not equal[:2].all():
+        same_gaps = (signature.rows - mark.rows) % 2**64 == 0 or model.rows_read != first.rows_read
+        if model.n != first.n or not same_gaps or not equal[:2].all():
             columns = sorted({name for one in models for name in one.row_filter.required})
             raise LeastwiseError(
-                f"the models were fitted on different rows ({first.solution.n:,} and "
-                f"{model.solution.n:,} of them). Refit all on the rows that they share: "
+                f"the models were fitted on different rows ({first.n:,} and "
+                f"{model.n:,} of them). Refit all on the rows that they share: "
                 f"data.fill_nan(None).drop_nulls({columns})."
             )
         if not equal.all():
             raise LeastwiseError("the models have different weights; refit them with the same.")
 
 
-def _length(model: Model) -> int:
-    return model.solution.n + model.counts.incomplete + model.counts.weightless
-
-
 def _nested_test(above: Fitted, below: Fitted) -> tuple[float, float]:
     """Nesting is judged by what the columns span, so `x` is nested in `poly(x, 3)`."""
-    (small, _), (large, scan) = sorted((above, below), key=lambda fit: fit[0].solution.rank)
-    df, spread = large.solution.rank - small.solution.rank, large.spread
+    (small, _), (large, scan) = sorted((above, below), key=lambda fit: _likelihood(fit[0]).rank)
+    inner, outer = _likelihood(small), _likelihood(large)
+    df, covariance = outer.rank - inner.rank, optional(large.estimate.covariance)
     formula = small.recipe.formula
     if (
         not df
-        or spread is None
-        or small.selected
+        or covariance is None
+        or not small.estimate.projects
         or unwrapped(formula.response) != unwrapped(large.recipe.formula.response)
         or any(
             large.recipe.kinds.get(name) != small.recipe.kinds[name]
@@ -133,20 +125,19 @@ def _nested_test(above: Fitted, below: Fitted) -> tuple[float, float]:
         )
     ):
         return math.nan, math.nan
-    task = partial(_overlap, Whitening.of(small), Whitening.of(large))
-    crossed, squares = scan.reduce(task, width=2 * large.solution.rank)
+    task = partial(_overlap, Whitening.of(small.estimate), Whitening.of(large.estimate))
+    crossed, squares = scan.reduce(task, width=2 * outer.rank)
     # The small model's residuals differ from the large one's only within the large one's columns.
     lost = squares - (crossed[1:] ** 2).sum(axis=0)
-    lost[0] -= large.solution.rss
-    expected = np.append(small.solution.rss, np.ones(small.solution.rank))
+    lost[0] -= outer.rss
+    expected = np.append(inner.rss, np.ones(inner.rank))
     if (np.abs(lost) > 1e-9 * expected).any() or not np.allclose(squares, expected, 1e-8, 0):
         return math.nan, math.nan
-    added = np.linalg.qr(crossed[1:, 1:], mode="complete")[0][:, small.solution.rank :].T
-    f = wald(spread, added, added @ crossed[1:, 0])
-    return f, f_tail(f, df, spread.df)
+    added = np.linalg.qr(crossed[1:, 1:], mode="complete")[0][:, inner.rank :].T
+    test = covariance.test(added, added @ crossed[1:, 0])
+    return test.f, test.p_value
 
 
 def _overlap(small: Whitening, large: Whitening, rows: Rows) -> tuple[Floats, Floats]:
-    root = 1.0 if rows.weights is None else np.sqrt(rows.weights)
-    inner, outer = (one.columns(rows).times(one.combinations) * root for one in (small, large))
+    inner, outer = small.values(rows), large.values(rows)
     return outer @ inner.T, (inner**2).sum(axis=1)

@@ -6,21 +6,22 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
+from leastwise.design.dates import from_days, to_days
 from leastwise.design.levels import label
 from leastwise.design.recipe import Recipe
-from leastwise.design.rows import Rows, as_numbers
+from leastwise.design.response import way_back
+from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError, did_you_mean, fraction, listed
 from leastwise.estimators.model import Model
 from leastwise.formula.syntax import Chain, Constant, Name, names_in, walk
-from leastwise.inference.prediction import Means
-from leastwise.inference.response import way_back
-from leastwise.inference.results import frame, t_quantile
+from leastwise.inference.combinations import LinearEstimates
 from leastwise.inference.training_range import TrainingRange, factor_columns
 from leastwise.moments import double_double as dd
-from leastwise.moments.columns import Columns, Group
+from leastwise.moments.columns import Group
 from leastwise.moments.double_double import Real
 from leastwise.moments.sums import FULL, PLAIN, totals_by
-from leastwise.tables.source import Batch, Kind, nameless
+from leastwise.results import frame
+from leastwise.tables.source import Batch, Kind
 
 _POINTS = 50
 _SEVERAL = 'To set several columns, give their values to predict, with interval="confidence".'
@@ -44,21 +45,17 @@ def adjusted_means(
         hint = did_you_mean(variable, settings) or f" It uses {listed(list(settings))}."
         raise LeastwiseError(f"the model does not use a column {variable!r}.{hint}")
     focus = _focus(recipe, region, settings[variable], at)
-    means = Means.of(model, model.spread)
-    raw = _averaged_columns(recipe, settings, focus, means.whitener.precise)
-    estimates, variances, _ = means(
-        Columns([raw[i] for i in range(1, len(raw))], np.zeros(len(raw) - 1))
-    )
-    errors = np.sqrt(variances)
-    margins = errors * (t_quantile(level, model.spread.df) if model.spread else np.nan)
+    raw = _averaged_columns(recipe, settings, focus, model.estimate.coefficients.precise)
+    raw[0] = 1.0
+    found = LinearEstimates.of_raw(model.estimate, raw, np.abs(dd.rounded(raw))).table(level)
     table = {
-        "estimate": back(estimates),
-        "std_error": errors if scale == "model" else errors * np.nan,
-        "low": back(estimates - margins),
-        "high": back(estimates + margins),
+        "estimate": back(found["estimate"]),
+        "std_error": found["std_error"] * (1.0 if scale == "model" else np.nan),
+        "low": back(found["low"]),
+        "high": back(found["high"]),
     }
     if recipe.kinds[variable] is Kind.DATE and variable in region.ranges:
-        focus = (nameless(focus) * 86_400_000).round().cast(pl.Int64).cast(pl.Datetime("ms"))
+        focus = from_days(focus.to_numpy(), recipe.conventions.get(variable))
     return frame({"value" if variable in table else variable: focus, **table})
 
 
@@ -98,9 +95,17 @@ def _focus(
     if isinstance(at, Mapping):
         raise LeastwiseError(f"at lists values of {usual.name!r} alone. {_SEVERAL}")
     stated = pl.Series(usual.name, np.atleast_1d(np.asarray(at, object)).tolist(), strict=False)
-    if not len(stated) or stated.has_nulls() or (known is not None and stated.dtype == pl.String):
+    if (
+        not len(stated)
+        or stated.has_nulls()
+        or (recipe.kinds[usual.name] is Kind.NUMBER and known and stated.dtype == pl.String)
+    ):
         raise LeastwiseError(f"at must list values of {usual.name!r}, not {at!r}.")
-    return stated if known is None else pl.Series(usual.name, as_numbers(stated))
+    return (
+        stated
+        if known is None
+        else pl.Series(usual.name, to_days(stated, recipe.conventions.get(usual.name)))
+    )
 
 
 def _averaged_columns(

@@ -1,5 +1,6 @@
 """The measures of influence that follow from each training row's residual and leverage."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
@@ -9,25 +10,27 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.design.rows import Rows
-from leastwise.estimators.model import Model
+from leastwise.estimators.estimate import Estimate, Likelihood, optional, require
 from leastwise.inference.leverage import Whitening, with_exact_leverages
-from leastwise.inference.results import frame, ratio
 from leastwise.passes.scan import Scan
+from leastwise.results import frame, ratio
+
+_MEASURES = ("leverage", "standardized", "studentized", "cooks_distance")
+# The share of the RSS past which a row leaves the others' fewer than 10 digits.
+DOMINANT = 1 - 1e-5
 
 
 @dataclass(frozen=True)
 class InfluenceScale:
-    """Turns residuals and leverages into measures of influence. NaN sigma makes them all NaN."""
+    """Turns residuals and leverages into measures of influence."""
 
     sigma: float
     rank: int
     df: int
 
     @classmethod
-    def of(cls, model: Model) -> "InfluenceScale":
-        solution = model.solution
-        sigma = solution.variance**0.5 if model.is_least_squares else np.nan
-        return cls(sigma, solution.rank, solution.df_residual)
+    def of(cls, likelihood: Likelihood) -> "InfluenceScale":
+        return cls(likelihood.variance**0.5, likelihood.rank, likelihood.df_residual)
 
     def standardized(self, weighted_residuals: Floats, one_minus_leverage: Floats) -> Floats:
         return np.asarray(ratio(weighted_residuals, self.sigma * np.sqrt(one_minus_leverage)))
@@ -43,12 +46,32 @@ class InfluenceScale:
         return np.asarray(standardized**2 * ratio(leverages, one_minus_leverage * self.rank))
 
 
-def influence(model: Model, scan: Scan) -> pl.DataFrame:
+def influence(estimate: Estimate, scan: Scan) -> pl.DataFrame:
     def job(whitening: Whitening) -> pl.DataFrame:
-        task = partial(_listed, replace(InfluenceTable.of(model), whitening=whitening))
+        task = partial(_listed, replace(InfluenceTable.of(estimate), whitening=whitening))
         return cast(pl.DataFrame, pl.concat(scan.reduce(task, placed=True)))
 
-    return with_exact_leverages(model, scan, job)
+    table, likelihood = with_exact_leverages(estimate, scan, job), optional(estimate.likelihood)
+    if likelihood is None or likelihood.df_residual < 2:
+        return table
+    studentized = table["studentized"].to_numpy(writable=True)
+    for place in np.flatnonzero(
+        table["standardized"].to_numpy() ** 2 > DOMINANT * likelihood.df_residual
+    ):
+        studentized[place] = studentize_outlier(estimate, scan, table["row"][int(place)])
+    return table.with_columns(frame({"studentized": studentized}))
+
+
+def studentize_outlier(estimate: Estimate, scan: Scan, position: int) -> float:
+    """Sum the other rows' squares afresh, since taking this row's from the RSS leaves no digit."""
+    whitening, likelihood = Whitening.of(estimate), require(estimate.likelihood, "an outlier")
+    own = scan.reduce(partial(_whitened_row, whitening, position), placed=True)
+    free = 1 - own[1:] @ own[1:]
+    without = np.append(1.0, own[1:] * own[0] / free)
+    squares = scan.reduce(partial(_squares_without, whitening, position, without), placed=True)
+    if squares <= 1e-28 * likelihood.rss:
+        return math.nan  # the others fit exactly
+    return float(own[0] / math.sqrt(free * squares / (likelihood.df_residual - 1)))
 
 
 @dataclass(frozen=True)
@@ -56,30 +79,26 @@ class InfluenceTable:
     """Gives the rows of the influence table that belong to one batch."""
 
     whitening: Whitening
-    influence_scale: InfluenceScale
-    least_squares: bool
+    scale: InfluenceScale | None
+    """None where leverages tell nothing of influence."""
     delta: float | None
 
     @classmethod
-    def of(cls, model: Model) -> "InfluenceTable":
-        delta = model.details.get("delta")
-        return cls(Whitening.of(model), InfluenceScale.of(model), model.is_least_squares, delta)
+    def of(cls, estimate: Estimate) -> "InfluenceTable":
+        likelihood = optional(estimate.likelihood)
+        scale = None if likelihood is None else InfluenceScale.of(likelihood)
+        return cls(Whitening.of(estimate), scale, estimate.figures.get("delta"))
 
     def __call__(self, rows: Rows) -> pl.DataFrame:
         fitted, residuals, leverages, one_minus_leverage = self.whitening.measures(rows)
         weighted = residuals if rows.weights is None else residuals * np.sqrt(rows.weights)
-        standardized = self.influence_scale.standardized(weighted, one_minus_leverage)
-        table = {
-            "row": rows.positions,
-            "fitted": fitted,
-            "residual": residuals,
-            "leverage": leverages if self.least_squares else leverages * np.nan,
-            "standardized": standardized,
-            "studentized": self.influence_scale.studentized(standardized),
-            "cooks_distance": self.influence_scale.cooks_distance(
-                standardized, leverages, one_minus_leverage
-            ),
-        }
+        table = {"row": rows.positions, "fitted": fitted, "residual": residuals}
+        measures = [leverages * np.nan] * len(_MEASURES)
+        if self.scale is not None:
+            z = self.scale.standardized(weighted, one_minus_leverage)
+            distances = self.scale.cooks_distance(z, leverages, one_minus_leverage)
+            measures = [leverages, z, self.scale.studentized(z), distances]
+        table |= dict(zip(_MEASURES, measures, strict=True))
         if self.delta is not None:
             beyond = np.abs(weighted) > self.delta
             table["weight"] = np.where(beyond, ratio(self.delta, np.abs(weighted)), 1.0)
@@ -88,3 +107,13 @@ class InfluenceTable:
 
 def _listed(table: InfluenceTable, rows: Rows) -> list[pl.DataFrame]:
     return [table(rows)]
+
+
+def _whitened_row(whitening: Whitening, position: int, rows: Rows) -> Floats | None:
+    own = np.flatnonzero(rows.positions == position)
+    return whitening.values(rows.take(own))[:, 0] if len(own) else None
+
+
+def _squares_without(whitening: Whitening, position: int, without: Floats, rows: Rows) -> float:
+    residuals = (without @ whitening.values(rows))[rows.positions != position]
+    return float(residuals @ residuals)

@@ -10,7 +10,7 @@ import numpy as np
 from leastwise.arrays import Floats, Mask
 from leastwise.design.recipe import Recipe
 from leastwise.design.rows import Rows
-from leastwise.estimators.model import Model
+from leastwise.estimators.estimate import Absent, Estimate, optional
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Combinations
 from leastwise.passes.scan import Scan
@@ -48,7 +48,7 @@ class Measures(NamedTuple):
 
 
 class _Extremes(NamedTuple):
-    """The rows that are nearly pinned, with the slack and residuals that the other rows imply."""
+    """The rows that are nearly pinned, with what the other rows imply of them."""
 
     coordinates: Floats
     one_minus_leverage: Floats
@@ -69,9 +69,22 @@ class Whitening:
     extremes: _Extremes | None = None
 
     @classmethod
-    def of(cls, model: Model) -> "Whitening":
-        solution = model.solution
-        return cls(model.recipe, model.combinations(solution.residual, solution.whitener))
+    def of(cls, estimate: Estimate) -> "Whitening":
+        """With no basis, there are only residuals."""
+        coefficients, basis = estimate.coefficients, optional(estimate.basis)
+        whitener = [] if basis is None else [basis.whitener]
+        return cls(estimate.recipe, coefficients.on_rows(coefficients.residual, *whitener))
+
+    @property
+    def rank(self) -> int:
+        return self.combinations.coefficients.shape[1] - 1
+
+    def along(self, axes: Floats) -> "Whitening":
+        """Keep only some directions, given in columns."""
+        whole, scale = self.combinations.coefficients, self.combinations.scale[:, None]
+        turned = dd.rescaled(dd.matmul(dd.rescaled(whole[:, 1:], scale), axes), 1 / scale)
+        kept = replace(self.combinations, coefficients=dd.joined(whole[:, :1], turned))
+        return replace(self, combinations=kept)
 
     @property
     def rounding(self) -> float:
@@ -80,6 +93,11 @@ class Whitening:
 
     def columns(self, rows: Rows) -> Columns:
         return self.recipe.columns(rows, self.combinations.precise)
+
+    def values(self, rows: Rows) -> Floats:
+        """Return the residuals, and then the coordinates, each times the root of its weight."""
+        values = self.columns(rows).times(self.combinations)
+        return values if rows.weights is None else values * np.sqrt(rows.weights)
 
     def runs(self, columns: Columns) -> Iterator[Whitened]:
         for rows, values in columns.products(self.combinations):
@@ -116,16 +134,16 @@ class Whitening:
         return Measures(response - residuals, residuals, leverages, one_minus_leverage)
 
 
-def with_exact_leverages(model: Model, scan: Scan, job: Callable[[Whitening], T]) -> T:
+def with_exact_leverages(estimate: Estimate, scan: Scan, job: Callable[[Whitening], T]) -> T:
     """Run a job that divides by one less the leverage, taking two more passes if that is tiny.
 
     A row at 999999 among values near 1 has a leverage that rounds to 1, yet it is not pinned. With
     z its coordinates, and q = z'zⱼ for the other rows, Σq² = h(1 - h) and Σq rⱼ = -h r. Neither
     sum cancels.
     """
-    whitening = Whitening.of(model)
+    whitening = Whitening.of(estimate)
     try:
-        return job(replace(whitening, wary=model.is_least_squares))
+        return job(replace(whitening, wary=not isinstance(estimate.leverage, Absent)))
     except _ExtremeRow:
         coordinates = np.hstack(scan.reduce(partial(_nearly_pinned, whitening)))
     leverages = (coordinates**2).sum(axis=0)

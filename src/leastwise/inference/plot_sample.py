@@ -83,7 +83,7 @@ def training_sample(
     `scaled` is the standardised residual for least squares, and else the weighted one. Each of
     the `columns` comes as `column NAME`: its numbers, or its positions among the given levels.
     """
-    task = partial(_plot_sample, InfluenceTable.of(model), columns)
+    task = partial(_plot_sample, InfluenceTable.of(model.estimate), columns)
     return cast(PlotSample, scan.reduce(task, placed=True))
 
 
@@ -93,7 +93,7 @@ def _plot_sample(
     weighted = pl.col("residual") * (1.0 if rows.weights is None else np.sqrt(rows.weights))
     frame = table(rows).with_columns(
         actual=pl.col("fitted") + pl.col("residual"),
-        scaled=pl.col("standardized") if table.least_squares else weighted,
+        scaled=pl.col("standardized") if table.scale else weighted,
     )
     values = [
         pl.Series(f"column {name}", _values(rows, name, levels)) for name, levels in columns.items()

@@ -2,74 +2,98 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
-from leastwise.design.recipe import Recipe
+from leastwise.design.polynomials import Polynomials
+from leastwise.design.response import Smearing, way_back
 from leastwise.design.rows import RowFilter, Rows, as_numbers
 from leastwise.errors import LeastwiseError, fraction, one_of
-from leastwise.estimators.model import Covariance, Model
-from leastwise.inference.predictor import Predictor
-from leastwise.inference.response import way_back
-from leastwise.inference.results import frame, ratio, t_quantile
+from leastwise.estimators.coefficients import Predictor
+from leastwise.estimators.covariance import Covariance
+from leastwise.estimators.estimate import Absent, optional, require
+from leastwise.estimators.model import Model
+from leastwise.inference.scatter import Scatter
 from leastwise.inference.training_range import TrainingRange
+from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Combinations
 from leastwise.passes.runner import Runner
+from leastwise.results import frame, ratio, t_quantile
 from leastwise.tables.source import Batch, Kind, Source, Table
 
-
-@dataclass(frozen=True)
-class Means:
-    """A model's mean on any columns, with its variance and leverage. NaN where undetermined."""
-
-    predictor: Predictor
-    whitener: Combinations
-    spread: Covariance | None
-
-    @classmethod
-    def of(cls, model: Model, spread: Covariance | None) -> "Means":
-        predictor = Predictor.of(model.recipe, model.moments, model.gram, model.solution)
-        return cls(predictor, model.combinations(model.solution.whitener), spread)
-
-    def __call__(self, columns: Columns) -> tuple[Floats, Floats, Floats]:
-        """The columns' response must be zero, less any offset."""
-        means = 0.0 - self.predictor.residuals(columns)
-        variances, leverages = np.full((2, len(columns)), np.nan)
-        for rows, coordinates in columns.products(self.whitener):
-            leverages[rows] = np.einsum("ij,ij->j", coordinates, coordinates)
-            if self.spread is not None:
-                variances[rows] = self.spread.variances(coordinates.T)
-        variances[np.isnan(means)] = np.nan
-        return means, variances, leverages
+# A Gauss quadrature of the residuals with so many points is exact for powers up to 31.
+_SMEARING_DEGREE = 15
 
 
 @dataclass(frozen=True)
 class Forecast:
     """Gives the predictions for one batch: a row for each of its rows."""
 
-    recipe: Recipe
-    means: Means
+    predictor: Predictor
+    whitener: Combinations | None
     region: TrainingRange
     back: Callable[[Floats], Floats]
-    reach: float | None
-    """Standard errors either side, if there is an interval."""
-    scatter: float
-    """The variance of a new row of weight 1 about its mean; 0 for an interval of the mean."""
+    ends_back: Callable[[Floats], Floats]
+    """For the ends of an interval."""
+    interval: str | None
+    level: float
+    covariance: Covariance | None
+    scatter: Scatter | None
+    """In place of the covariance, for a prediction interval that assumes no normal errors."""
     weights: str | None
 
     def stream(self, source: Source, runner: Runner) -> Iterator[pl.DataFrame]:
         """Yield the predictions batch by batch, and at least one table."""
-        tables = runner.stream(self._read(source), self, self.recipe.layout.response)
-        names = ["prediction", *(["low", "high"] if self.reach is not None else [])]
-        empty = pl.DataFrame(schema=dict.fromkeys(names, pl.Float64) | {"extrapolated": pl.Boolean})
-        yield next(tables, empty)
+        tables = runner.stream(self._read(source), self, self.predictor.recipe.layout.response)
+        empty = dict.fromkeys(self._names, pl.Float64) | {"extrapolated": pl.Boolean}
+        yield next(tables, pl.DataFrame(schema=empty))
         yield from tables
+
+    def __call__(self, batch: Batch) -> pl.DataFrame:
+        recipe = self.predictor.recipe
+        rows = recipe.row_filter(recipe.formula.predictors)(batch)
+        columns = self.predictor.columns(rows, response=False)
+        means = 0.0 - self.predictor.residuals(columns)
+        leverages, variances, degrees = self._uncertainty(columns)
+        values = {"prediction": self.back(means)}
+        if self.interval is not None:
+            if self.scatter is not None:
+                # Held-out rows show the estimates' own error only within the training range.
+                beyond = np.maximum((1 + leverages) / (1 + self.region.leverage), 1.0)
+                errors = self.scatter.sizes(rows, means) * np.sqrt(
+                    ratio(beyond, self._weights(rows))
+                )
+                below, above = self.scatter.tails(self.level)
+            else:
+                if self.interval == "prediction" and self.covariance is not None:
+                    variances += ratio(self.covariance.scatter, self._weights(rows))
+                errors = np.where(np.isnan(means), np.nan, np.sqrt(variances))
+                above = t_quantile(self.level, degrees)
+                below = -above
+            ends = self.ends_back(means + below * errors), self.ends_back(means + above * errors)
+            values |= {"low": np.minimum(*ends), "high": np.maximum(*ends)}
+            values["std_error"] = errors if self.back is np.positive else errors * np.nan
+        values["extrapolated"] = np.where(np.isnan(means), 1, self.region.excludes(rows, leverages))
+        names = [*self._names, "extrapolated"]
+        whole = np.full((len(names), batch.frame.height), np.nan)
+        whole[:, rows.positions - batch.start] = [values[name] for name in names]
+        whole[np.isinf(whole)] = np.nan
+        table = frame(dict(zip(names, whole, strict=True)))
+        return table.with_columns(table["extrapolated"].cast(pl.Boolean))
+
+    @property
+    def _names(self) -> list[str]:
+        ends = [] if self.interval is None else ["low", "high"]
+        return ["prediction", *ends, *["std_error"] * (self.interval == "confidence")]
 
     def _read(self, source: Source) -> Table:
         """Read new data's columns as the model knows them."""
-        wanted = {name: self.recipe.kinds[name] for name in self.recipe.formula.predictors}
+        recipe = self.predictor.recipe
+        wanted = {name: recipe.kinds[name] for name in recipe.formula.predictors}
         if self.weights is not None:
             if source.match(self.weights) is None:
                 raise LeastwiseError(
@@ -77,27 +101,17 @@ class Forecast:
                     f"column {self.weights!r} to {source.name}."
                 )
             wanted[self.weights] = Kind.NUMBER
-        return source.read_like(
-            wanted or {source.columns[0]: Kind.VERBATIM}, self.recipe.conventions
-        )
+        return source.read_like(wanted or {source.columns[0]: Kind.VERBATIM}, recipe.conventions)
 
-    def __call__(self, batch: Batch) -> pl.DataFrame:
-        rows = RowFilter(tuple(self.recipe.formula.predictors))(batch)
-        columns = self.recipe.columns(rows, self.means.whitener.precise, response=False)
-        means, variances, leverages = self.means(columns)
-        values = {"prediction": means}
-        if self.reach is not None:
-            margins = self.reach * np.sqrt(variances + ratio(self.scatter, self._weights(rows)))
-            values |= {"low": means - margins, "high": means + margins}
-        values = {name: self.back(column) for name, column in values.items()}
-        values["extrapolated"] = np.where(
-            np.isnan(means), 1.0, self.region.excludes(rows, leverages)
-        )
-        whole = np.full((len(values), batch.frame.height), np.nan)
-        whole[:, rows.positions - batch.start] = list(values.values())
-        whole[np.isinf(whole)] = np.nan
-        table = frame(dict(zip(values, whole, strict=True)))
-        return table.with_columns(table["extrapolated"].cast(pl.Boolean))
+    def _uncertainty(self, columns: Columns) -> Floats:
+        """Return each row's leverage, and its mean's variance and degrees of freedom."""
+        leverages, variances, degrees = found = np.zeros((3, len(columns)))
+        for rows, coordinates in columns.products(self.whitener) if self.whitener else ():
+            leverages[rows] = np.einsum("ij,ij->j", coordinates, coordinates)
+            if self.covariance is not None:
+                variances[rows] = self.covariance.variances(coordinates.T)
+                degrees[rows] = self.covariance.degrees(coordinates.T)
+        return found
 
     def _weights(self, rows: Rows) -> Floats | float:
         if self.weights is None:
@@ -109,32 +123,51 @@ class Forecast:
 def forecast(
     model: Model,
     region: Callable[[], TrainingRange],
+    smearing: Callable[[], Smearing],
+    scatter: Callable[[], Scatter | Absent],
     interval: str | None,
     level: float,
-    scale: str,
+    scale: str | None,
 ) -> Forecast:
     one_of("interval", interval, (None, "confidence", "prediction"))
     fraction("level", level)
     if interval is None and level != 0.95:
         raise LeastwiseError('level only applies with interval="confidence" or "prediction".')
-    back = way_back(model.recipe.formula.response, scale)
-    if interval == "prediction" and model.options.loss != "squared":
-        raise LeastwiseError(
-            f"a {model.options.loss} fit assumes no shape for the scatter, so it has no prediction "
-            f"interval. Use two fits with loss='quantile', at {(1 - level) / 2:g} and "
-            f"{(1 + level) / 2:g}."
-        )
-    spread = model.require_covariance("an interval") if interval else None
-    new_rows = interval == "prediction"
+    estimate, new_rows = model.estimate, interval == "prediction"
+    response, basis = estimate.recipe.formula.response, optional(estimate.basis)
+    back = way_back(response, scale or estimate.scale, smearing)
+    covariance, held_out = optional(estimate.covariance) if new_rows else None, None
+    if interval == "confidence":
+        covariance = require(estimate.covariance, "an interval")
+    elif new_rows and (covariance is None or covariance.scatter is None):
+        covariance, held_out = None, require(scatter(), "a prediction interval")
+        held_out.tails(level)  # refuses a level that is out of reach
     return Forecast(
-        model.recipe,
-        Means.of(model, spread),
+        estimate.predictor,
+        None if basis is None else estimate.coefficients.on_rows(basis.whitener),
         region(),
         back,
-        reach=None if spread is None else t_quantile(level, spread.df),
-        scatter=model.solution.variance if new_rows else 0.0,
-        weights=model.options.weights if new_rows else None,
+        way_back(response, scale or estimate.scale) if new_rows else back,
+        interval,
+        level,
+        covariance,
+        held_out,
+        model.options.weights if new_rows else None,
     )
+
+
+def learn_smearing(
+    predictor: Predictor, reduce: Callable[[Callable[[Rows], Any]], Any]
+) -> Smearing:
+    """Sum up the residuals of the rows over which `reduce` makes a pass."""
+    residuals: Polynomials = reduce(partial(_residual_moments, predictor))
+    nodes, counts = residuals.quadrature()
+    return Smearing(nodes + residuals.origin, counts / residuals.count)
+
+
+def _residual_moments(predictor: Predictor, rows: Rows) -> Polynomials:
+    residuals = np.nan_to_num(predictor.residuals(predictor.columns(rows)))
+    return Polynomials.of(dd.extended(residuals), _SMEARING_DEGREE)
 
 
 def with_inputs(source: Source, predictions: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -48,7 +48,9 @@ class Preparation:
     def without_aliased(self, model: Model) -> "Preparation":
         """Leave out the predictors of which a fit to this formula could estimate nothing."""
         terms = zip(self.predictors, model.recipe.layout.terms, strict=True)
-        idle = [name for name, term in terms if model.solution.aliased[term.columns].all()]
+        idle = [
+            name for name, term in terms if model.estimate.coefficients.aliased[term.columns].all()
+        ]
         if len(idle) == len(self.predictors):
             return self
         reasons = dict.fromkeys(idle, "It follows exactly from the columns before it.")
@@ -184,6 +186,7 @@ class _Filled(Table):
     def __init__(self, table: Table, gappy: Mapping[str, Profile]) -> None:
         self.kinds = {**table.kinds, **{n: Kind.TEXT for n, one in gappy.items() if one.levels}}
         self._table, self._gappy, self.notes = table, gappy, table.notes
+        self.conventions = table.conventions
         self.held = None if table.held is None else self._filled(table.held)
 
     def batches(self) -> Iterator[Batch]:

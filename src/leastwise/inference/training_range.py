@@ -10,10 +10,11 @@ from leastwise.arrays import Floats, Mask
 from leastwise.design.layout import subject
 from leastwise.design.levels import Levels
 from leastwise.design.recipe import Recipe
-from leastwise.design.rows import Rows
-from leastwise.estimators.model import Model
+from leastwise.design.rows import Rows, as_numbers
+from leastwise.estimators.estimate import Estimate
 from leastwise.formula.syntax import Name
 from leastwise.inference.leverage import Whitening
+from leastwise.passes.merging import merge
 from leastwise.passes.scan import Scan
 from leastwise.tables.source import Kind
 
@@ -23,6 +24,12 @@ class Range:
     low: float
     high: float
     mean: float
+    count: int = 0
+
+    def __add__(self, other: "Range") -> "Range":
+        count = self.count + other.count
+        mean = self.mean + (other.mean - self.mean) * other.count / (count or 1)
+        return Range(min(self.low, other.low), max(self.high, other.high), mean, count)
 
 
 @dataclass(frozen=True)
@@ -31,37 +38,29 @@ class TrainingRange:
     """For each numeric column that a prediction needs."""
     leverage: float
     """The largest, at weight 1, among rows that the fit need not pass through."""
-    rows: int
 
     def __add__(self, other: "TrainingRange") -> "TrainingRange":
-        rows = self.rows + other.rows
-        ranges = {
-            name: Range(
-                min(a.low, b.low),
-                max(a.high, b.high),
-                a.mean + (b.mean - a.mean) * other.rows / rows,
-            )
-            for (name, a), b in zip(self.ranges.items(), other.ranges.values(), strict=True)
-        }
-        return TrainingRange(ranges, max(self.leverage, other.leverage), rows)
+        return TrainingRange(merge(self.ranges, other.ranges), max(self.leverage, other.leverage))
 
     def excludes(self, rows: Rows, leverages: Floats) -> Mask:
         outside = leverages > self.leverage * (1 + 1e-9)
-        for name, known in self.ranges.items():
-            values = rows.numbers(name)
+        for name in self.ranges.keys() & rows.batch.frame.columns:
+            known, values = self.ranges[name], as_numbers(rows.series(name))
             outside |= (values < known.low) | (values > known.high)
         return outside
 
 
-def learn_training_range(model: Model, scan: Scan) -> TrainingRange:
-    categorical = factor_columns(model.recipe)
-    names = [
-        name
-        for name in model.recipe.formula.predictors
-        if name not in categorical and model.recipe.kinds[name] in (Kind.NUMBER, Kind.DATE)
-    ]
-    region: TrainingRange = scan.reduce(partial(_region, Whitening.of(model), names))
+def learn_training_range(estimate: Estimate, scan: Scan) -> TrainingRange:
+    task = partial(_region, Whitening.of(estimate), ranged_columns(estimate.recipe))
+    region: TrainingRange = scan.reduce(task)
     return region
+
+
+def ranged_columns(recipe: Recipe) -> list[str]:
+    """Return the columns of numbers or dates that are not taken as levels."""
+    levels = {*factor_columns(recipe), *(name for one in recipe.formula.absorbed for name in one)}
+    names = (name for name in recipe.formula.predictors if name not in levels)
+    return [name for name in names if recipe.kinds[name] in (Kind.NUMBER, Kind.DATE)]
 
 
 def factor_columns(recipe: Recipe) -> dict[str, Levels]:
@@ -74,12 +73,14 @@ def factor_columns(recipe: Recipe) -> dict[str, Levels]:
 
 
 def _region(whitening: Whitening, names: list[str], rows: Rows) -> TrainingRange:
-    leverages = whitening.measures(rows).leverages
+    leverages = whitening.measures(rows).leverages if whitening.rank else np.zeros(len(rows))
     unweighted = leverages if rows.weights is None else leverages / rows.weights
     ranges = {}
     for name in names:
-        values = rows.numbers(name)
-        ranges[name] = Range(float(values.min()), float(values.max()), float(values.mean()))
-    return TrainingRange(
-        ranges, float(np.max(unweighted, where=leverages < 1, initial=0.0)), len(rows)
-    )
+        values = as_numbers(rows.series(name))
+        if np.isnan(mean := values.mean()):  # some terms take gaps
+            values = values[~np.isnan(values)]
+            mean = values.mean() if len(values) else 0.0
+        low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
+        ranges[name] = Range(float(low), float(high), float(mean), len(values))
+    return TrainingRange(ranges, float(np.max(unweighted, where=leverages < 1, initial=0.0)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.arrays import Floats, Indices
+from leastwise.arrays import Floats, Indices, Mask
 from leastwise.moments import double_double as dd
 from leastwise.moments.double_double import DoubleDouble, Real
 
@@ -107,6 +107,12 @@ class Columns:
         for rows, values in self.products(combinations):
             result[:, rows] = values
         return result
+
+    def fills(self, indicators: Indices, width: int) -> Mask:
+        """Mark the rows that fill any of some raw indicators, out of `width` raw columns."""
+        marks = np.zeros((width, 1))
+        marks[indicators] = 1.0
+        return np.asarray(self.times(Combinations(marks, np.ones(width)))[0] > 0)
 
     def magnitudes(self) -> "Columns":
         """Return the absolute values of the shifted columns."""

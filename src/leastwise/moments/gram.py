@@ -85,6 +85,7 @@ class Gram:
     log_weights: float
     precision: int
     rounding: float
+    weighted: bool = False
 
     def __len__(self) -> int:
         return len(self.values)

@@ -1,11 +1,11 @@
 """Moments: the cross-products of a batch's columns, which merge by addition."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import combinations_with_replacement, pairwise
 from operator import add
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from leastwise.moments import double_double as dd
 from leastwise.moments.blas import products_of_rows
 from leastwise.moments.columns import Columns, Group
 from leastwise.moments.double_double import DoubleDouble, Real
-
-T = TypeVar("T")
 
 PLAIN, FULL = 0, 3
 """Precision is counted in the slices of each column that are multiplied without error."""
@@ -37,15 +35,6 @@ class Imprecise(Exception):
     def __init__(self, precision: int) -> None:
         super().__init__(precision)
         self.precision = precision
-
-
-def at_needed_precision(attempt: Callable[[int], T], precision: int) -> T:
-    """Call `attempt` at rising precision until its moments suffice."""
-    while True:
-        try:
-            return attempt(precision)
-        except Imprecise as demand:
-            precision = demand.precision
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Which fold each row belongs to. It depends only on the seed and the row's position or group."""
+"""Which fold each row belongs to. It depends only on the seed and the row's position or labels."""
 
 from collections.abc import Sized
 from dataclasses import dataclass
@@ -8,15 +8,18 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Indices
+from leastwise.arrays import Floats, Indices, scrambled
 from leastwise.design.levels import as_labels
+from leastwise.design.quantiles import QuantileSearch, Sketch
+from leastwise.design.rows import RowFilter, as_numbers
 from leastwise.errors import LeastwiseError, counted, whole_number
 from leastwise.passes.runner import Runner
-from leastwise.tables.source import Batch, Table
+from leastwise.tables.source import Batch, Kind, Table, nameless
 
 LEAVE_ONE_OUT = "loo"
-MAX_FOLDS = 100_000
-_PAGE_ROWS = 4096
+USUAL_FOLDS = 10
+MAX_FOLDS, MAX_REPEATS = 100_000, 1000
+PAGE_ROWS = 2**16
 
 
 class Stream(IntEnum):
@@ -29,30 +32,55 @@ class Stream(IntEnum):
 
 
 @dataclass(frozen=True)
-class ByPosition:
-    """Each run of `count` rows is dealt to the folds in a random order: balanced at any length."""
+class Shuffle:
+    """A random order of so many items. It is drawn page by page, so any run of it is cheap."""
 
-    count: int
-    entropy: tuple[int, ...] | None
-    """None deals in order, for a fold of each row."""
+    items: int
+    entropy: tuple[int, ...]
 
-    def __call__(self, batch: Batch) -> Indices:
-        start, stop = batch.start, batch.start + batch.frame.height
-        if self.entropy is None:
-            return np.arange(start, stop)
-        runs = max(1, _PAGE_ROWS // self.count)
-        page = runs * self.count
-        ordered = np.tile(np.arange(self.count), (runs, 1))
+    def ranks(self, start: int, stop: int) -> Indices:
+        """Return the new positions of a run of items. Each stays on its own page."""
+        if stop > self.items:
+            raise LeastwiseError("the data have changed since their rows were dealt. Start again.")
         pages = [
-            np.random.default_rng([*self.entropy, number]).permuted(ordered, axis=1)
-            for number in range(start // page, stop // page + 1)
+            first + np.random.default_rng([*self.entropy, first // PAGE_ROWS]).permutation(size)
+            for first in range(start - start % PAGE_ROWS, stop, PAGE_ROWS)
+            for size in [min(PAGE_ROWS, self.items - first)]
         ]
-        return np.ravel(pages)[start % page :][: stop - start]
+        return np.concatenate([np.empty(0, np.intp), *pages])[start % PAGE_ROWS :][: stop - start]
 
 
 @dataclass(frozen=True)
-class ByLabel:
+class Folds:
+    """Gives each row of a batch its fold, from 0."""
+
     count: int
+
+    @property
+    def held_out(self) -> range:
+        return range(self.count)
+
+    @property
+    def forward(self) -> bool:
+        """Whether a fold is predicted from the earlier ones alone, and not from all others."""
+        return False
+
+    def __call__(self, batch: Batch) -> Indices:
+        return np.arange(batch.start, batch.start + batch.frame.height)
+
+
+@dataclass(frozen=True)
+class ByPosition(Folds):
+    """A random partition into folds of equal size."""
+
+    shuffle: Shuffle
+
+    def __call__(self, batch: Batch) -> Indices:
+        return self.shuffle.ranks(batch.start, batch.start + batch.frame.height) % self.count
+
+
+@dataclass(frozen=True)
+class ByLabel(Folds):
     column: str
     labels: pl.Series
     """Sorted."""
@@ -64,7 +92,53 @@ class ByLabel:
         return self.folds.take(found.to_numpy(), mode="clip")
 
 
-Folds = ByPosition | ByLabel
+@dataclass(frozen=True)
+class ByContent(Folds):
+    """Rows that agree in some columns share a fold."""
+
+    columns: tuple[str, ...]
+    salt: int
+    contents: Indices | None = None
+    """Of a short table, sorted. A long one is dealt evenly enough by chance."""
+    folds: Indices | None = None
+
+    def __call__(self, batch: Batch) -> Indices:
+        contents = _contents(self.columns, batch)[0]
+        if self.contents is None or self.folds is None:
+            return (scrambled(contents ^ self.salt) % np.uint64(self.count)).astype(np.intp)
+        return self.folds.take(np.searchsorted(self.contents, contents), mode="clip")
+
+
+@dataclass(frozen=True)
+class ByTime(Folds):
+    """Consecutive periods. The first is never held out, since nothing comes before it."""
+
+    column: str
+    ends: Floats
+
+    @property
+    def held_out(self) -> range:
+        return range(1, self.count)
+
+    @property
+    def forward(self) -> bool:
+        return True
+
+    def __call__(self, batch: Batch) -> Indices:
+        return np.searchsorted(self.ends, as_numbers(nameless(batch.frame[self.column])))
+
+
+@dataclass(frozen=True)
+class FoldRule:
+    """What every fold must respect."""
+
+    seed: int = 0
+    groups: str | None = None
+    """A column whose rows stay together."""
+    time: str | None = None
+    """A column by which rows are predicted only from earlier ones."""
+    copies: tuple[str, ...] = ()
+    """Rows that agree in all these columns stay together."""
 
 
 @dataclass(frozen=True)
@@ -78,76 +152,138 @@ class _Distinct:
 class FoldMaker:
     """Makes folds for one table, reading each column of labels at most once."""
 
-    def __init__(self, table: Table, runner: Runner, groups: str | None) -> None:
-        self.table, self.runner, self.groups = table, runner, groups
+    def __init__(self, table: Table, runner: Runner, rule: FoldRule) -> None:
+        self.table, self.runner, self.rule = table, runner, rule
         self._known: dict[tuple[str, ...], pl.DataFrame] = {}
+        self._rows: int | None = None
+        self._contents: Indices | None = None
 
-    def repeated(self, folds: int | str, repeats: int, seed: int) -> list[Folds]:
+    @property
+    def rows(self) -> int:
+        if self._rows is None:
+            self._rows = self.runner.count(self.table)
+        return self._rows
+
+    def repeated(self, folds: int | str | None, repeats: int) -> list[Folds]:
         whole_number("repeats", repeats, 1)
-        if repeats > 1 and isinstance(folds, str):
-            raise LeastwiseError(f"folds={folds!r} is not random, so repeats would all be alike.")
-        return [self.deal(folds, seed, Stream.OUTER, repeat) for repeat in range(repeats)]
-
-    def tuning(self, folds: int | str | None, seed: int) -> Folds:
-        return self.deal(self.usual_count() if folds is None else folds, seed, Stream.INNER)
+        if repeats > MAX_REPEATS:
+            raise LeastwiseError(f"{repeats:,} repeats is past the limit of {MAX_REPEATS:,}.")
+        if repeats > 1 and (isinstance(folds, str) or self.rule.time is not None):
+            stated = f"folds={folds!r}" if self.rule.time is None else "the order of time"
+            raise LeastwiseError(f"{stated} is not random, so repeats would all be alike.")
+        if isinstance(folds, int) and self.rows < folds <= MAX_FOLDS:
+            raise LeastwiseError(
+                f"{folds:,} folds need more than {counted(self.rows, 'row')}; use fewer, or 'loo'."
+            )
+        return [self.deal(folds, Stream.OUTER, repeat) for repeat in range(repeats)]
 
     def usual_count(self) -> int:
-        """Return 10, or as many folds as there are groups."""
-        return 10 if self.groups is None else max(2, min(10, len(self.labels(self.groups))))
+        """Return 10, or as many folds as there are rows or groups."""
+        units = self.rows if self.rule.groups is None else len(self.labels(self.rule.groups))
+        return max(2, min(USUAL_FOLDS, units))
 
-    def deal(self, folds: int | str, seed: int, stream: Stream, repeat: int = 0) -> Folds:
-        whole_number("seed", seed, 0)
+    def deal(self, folds: int | str | None, stream: Stream, repeat: int = 0) -> Folds:
+        """`folds` is how many, "loo", a column of labels, or None for the usual number."""
+        rule = self.rule
         if isinstance(folds, str):
             return self._stated(folds)
         if isinstance(folds, Sized):
             raise LeastwiseError("give labels of folds as the name of a column; add them as one.")
+        folds = self.usual_count() if folds is None else folds
         whole_number("folds", folds, 2)
-        self._require_few(folds)
-        if self.groups is None:
-            return ByPosition(int(folds), (seed, stream, repeat))
-        labels = self.labels(self.groups)
-        if len(labels) < folds:
+        count, entropy = _within_limit(int(folds)), (rule.seed, stream, repeat)
+        if rule.time is not None and stream is not Stream.SUBSAMPLE:
+            return self._periods(rule.time, count)
+        if rule.groups is None and rule.copies:
+            return self._by_content(count, entropy)
+        if rule.groups is None:
+            return ByPosition(count, Shuffle(self.rows, entropy))
+        labels = self.labels(rule.groups)
+        if len(labels) < count:
             raise LeastwiseError(
-                f"column {self.groups!r} has {counted(len(labels), 'group')}, too few for {folds} "
+                f"column {rule.groups!r} has {counted(len(labels), 'group')}, too few for {count} "
                 "folds. Use fewer folds."
             )
-        order = np.random.default_rng([seed, stream, repeat]).permutation(len(labels))
-        return ByLabel(int(folds), self.groups, labels, order % folds)
+        order = np.random.default_rng(entropy).permutation(len(labels))
+        return ByLabel(count, rule.groups, labels, order % count)
 
     def labels(self, column: str) -> pl.Series:
         return self._distinct(column).to_series().sort()
 
+    def _by_content(self, count: int, entropy: tuple[int, ...]) -> Folds:
+        columns, salt = self.rule.copies, int(np.random.default_rng(entropy).integers(2**62))
+        if self.rows > PAGE_ROWS:
+            return ByContent(count, columns, salt)
+        if self._contents is None:
+            found = self.runner.reduce(self.table, partial(_contents, columns))
+            self._contents = np.concatenate(found)
+        contents, firsts = np.unique(self._contents, return_index=True)
+        # Dealt in the order of first appearance, so that the hash itself decides nothing.
+        folds = Shuffle(len(contents), entropy).ranks(0, len(contents)) % count
+        return ByContent(count, columns, salt, contents, folds[firsts.argsort().argsort()])
+
+    def _periods(self, column: str, folds: int) -> Folds:
+        if self.table.kinds[column] not in (Kind.NUMBER, Kind.DATE):
+            raise LeastwiseError(f"time needs dates or numbers, which {column!r} does not hold.")
+        search = QuantileSearch(tuple(np.linspace(0, 1, folds + 2)[1:].tolist()))
+        while not search.done:
+            search = search.narrow(self.runner.reduce(self.table, partial(_times, column, search)))
+        # Each period ends at a time that occurs, so none is empty.
+        ranks = [int((search.count - 1) * share) for share in search.probabilities]
+        ends = np.unique([search.found[0], *(search.found[rank] for rank in ranks)])
+        ends = ends[1:] if len(ends) > folds + 1 else ends
+        if len(ends) < 2:
+            raise LeastwiseError(f"column {column!r} has one time; validation needs at least two.")
+        return ByTime(len(ends), column, ends[:-1])
+
     def _stated(self, folds: str) -> Folds:
-        column = self.groups if folds == LEAVE_ONE_OUT else folds
+        groups = self.rule.groups
+        if self.rule.time is not None:
+            raise LeastwiseError(f"with time, folds must be a number, not {folds!r}.")
+        column = groups if folds == LEAVE_ONE_OUT else folds
+        if column is None and self.rule.copies:
+            return self._by_content(_within_limit(self.rows), (0,))
         if column is None:
-            return ByPosition(self._require_few(self.table.count()), None)
-        if self.groups in (None, column):
+            return Folds(_within_limit(self.rows))
+        if groups in (None, column):
             labels = self.labels(column)
         else:
-            fold, group = self._distinct(column, self.groups)
+            fold, group = self._distinct(column, groups)
             if (divided := group.is_duplicated()).any():
                 raise LeastwiseError(
-                    f"the folds in {column!r} divide group "
-                    f"{group.filter(divided)[0]!r} "
-                    f"of {self.groups!r}. Mend the labels, or give a number of folds."
+                    f"the folds in {column!r} divide group {group.filter(divided)[0]!r} "
+                    f"of {groups!r}. Mend the labels, or give a number of folds."
                 )
             labels = fold.unique().sort()
         if len(labels) < 2:
             raise LeastwiseError(f"column {column!r} has one label; folds need at least two.")
-        return ByLabel(self._require_few(len(labels)), column, labels, np.arange(len(labels)))
+        return ByLabel(_within_limit(len(labels)), column, labels, np.arange(len(labels)))
 
     def _distinct(self, *columns: str) -> pl.DataFrame:
         if columns not in self._known:
             self._known[columns] = self.runner.reduce(self.table, partial(_distinct, columns)).rows
         return self._known[columns]
 
-    @staticmethod
-    def _require_few(count: int) -> int:
-        if count > MAX_FOLDS:
-            raise LeastwiseError(f"{count:,} folds is past the limit of {MAX_FOLDS:,}; use 10.")
-        return count
+
+def _within_limit(count: int) -> int:
+    if count > MAX_FOLDS:
+        raise LeastwiseError(f"{count:,} folds is past the limit of {MAX_FOLDS:,}; use 10.")
+    return count
 
 
 def _distinct(columns: tuple[str, ...], batch: Batch) -> _Distinct:
     labels = {str(index): as_labels(batch.frame[name]) for index, name in enumerate(columns)}
     return _Distinct(pl.DataFrame(labels).drop_nulls().unique())
+
+
+def _contents(columns: tuple[str, ...], batch: Batch) -> list[Indices]:
+    """Return a hash of each row's values, whatever types they are stored in."""
+    labels = (as_labels(batch.frame[name]) for name in columns)
+    alike = {
+        str(i): v.cast(pl.Float64) if v.dtype.is_numeric() else v for i, v in enumerate(labels)
+    }
+    return [pl.DataFrame(alike).hash_rows().to_numpy().view(np.intp)]
+
+
+def _times(column: str, search: QuantileSearch, batch: Batch) -> tuple[Sketch, ...]:
+    return search.summarise(RowFilter((column,))(batch).numbers(column))

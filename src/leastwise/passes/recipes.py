@@ -1,18 +1,16 @@
 """Learn a recipe from the rows: levels, centres, knots and shifts."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from leastwise.design.evaluate import Evaluator
 from leastwise.design.learners import Learner, LevelLearner, is_ready, learners_for
-from leastwise.design.levels import UnseenLevel
 from leastwise.design.recipe import Recipe
 from leastwise.design.request import Request
 from leastwise.design.rows import RowFilter, Rows
@@ -22,32 +20,30 @@ from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
 from leastwise.tables.source import Batch, Kind, Table
 
-T = TypeVar("T")
 States = dict[Node, Any]
 _SAMPLE_ROWS = 63
 
 
-def with_scan(request: Request, table: Table, runner: Runner, job: Callable[[Scan], T]) -> T:
-    return with_scans([request], table, runner, lambda scans: job(scans[0]))
+def learn_recipe(request: Request, table: Table, runner: Runner, guess: bool = True) -> Scan:
+    return learn_recipes([request], table, runner, guess)[0]
 
 
-def with_scans(
-    requests: Sequence[Request], table: Table, runner: Runner, job: Callable[[list[Scan]], T]
-) -> T:
-    """Learn a recipe for each request, in shared passes, and run a job with them.
+def learn_recipes(
+    requests: Sequence[Request], table: Table, runner: Runner, guess: bool = True
+) -> list[Scan]:
+    """Learn a recipe for each request, in shared passes.
 
-    A file's first batch usually shows every level. Trusting it saves a pass, and if a new level
-    does turn up, the job starts again with the levels of all the rows.
+    A file's first batch usually shows every level, and to `guess` so saves a pass. If another level
+    does turn up, a pass raises `UnseenLevel`, and the recipe must be learnt again.
     """
     samples = _samples([request.row_filter for request in requests], table)
-    if table.held is None:
-        guesses = [
-            _levels_from_head(r, table, s.batch) for r, s in zip(requests, samples, strict=True)
-        ]
+    if guess and table.held is None:
+        pairs = zip(requests, samples, strict=True)
+        guesses = [_levels_from_head(request, table, sample.batch) for request, sample in pairs]
         if all(guesses):
-            with suppress(UnseenLevel):
-                return job(_scans(requests, table, runner, samples, guesses))
-    return job(_scans(requests, table, runner, samples, _learn(requests, table, runner)))
+            scans = zip(_scans(requests, table, runner, samples, guesses), requests, strict=True)
+            return [replace(scan, guessed=request) for scan, request in scans]
+    return _scans(requests, table, runner, samples, _learn(requests, table, runner))
 
 
 def _scans(
@@ -62,7 +58,7 @@ def _scans(
     scans = []
     for request, sample, states in zip(requests, samples, learnt, strict=True):
         kinds = {name: table.kinds[name] for name in request.wanted}
-        recipe = Recipe.unshifted(request.formula, kinds, states, single)
+        recipe = Recipe.unshifted(request.formula, kinds, states, single, request.standalone)
         recipe = replace(recipe, conventions=dict(table.conventions))
         if request.formula.intercept:
             recipe = recipe.shifted_by(sample)
@@ -107,7 +103,7 @@ def _summarise(
 
 
 def _samples(row_filters: Sequence[RowFilter], table: Table) -> list[Rows]:
-    """For each screen, find a few usable rows, spread over the first batch that has any."""
+    """For each filter, find a few usable rows, spread over the first batch that has any."""
     found: dict[RowFilter, Rows] = {}
     gaps: Counter[str] = Counter()
     total = 0

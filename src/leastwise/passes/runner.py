@@ -54,6 +54,12 @@ class Runner:
         with _cluster_failures(self.executor):
             return self._reduce_on_cluster(table, function, width, placed)
 
+    def count(self, table: Table) -> int:
+        if self.executor is None or table.held is not None:
+            return table.count()
+        rows: int = self.reduce(table, _height) or 0
+        return rows
+
     def stream(self, table: Table, function: Callable[[Batch], T], width: int = 1) -> Iterator[T]:
         """Yield the function's result for each batch, in order, from this machine."""
         return map_in_order(function, self._watched(table, _recut(table.batches(), width)))
@@ -121,6 +127,10 @@ def _cluster_failures(client: Any) -> Iterator[None]:
 
 def _itself(piece: Table) -> Table:
     return piece
+
+
+def _height(batch: Batch) -> int:
+    return batch.frame.height
 
 
 def _count(piece: Table) -> int:

@@ -6,14 +6,21 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
+
+from leastwise.arrays import Floats
 from leastwise.design.recipe import Drift, Recipe
+from leastwise.design.request import Request
 from leastwise.design.rows import RowFilter, Rows
 from leastwise.errors import LeastwiseError
+from leastwise.formula.syntax import names_in
+from leastwise.moments import double_double as dd
+from leastwise.moments.columns import Group
 from leastwise.moments.gram import Gram
-from leastwise.moments.sums import PLAIN, Moments, sum_moments
+from leastwise.moments.sums import PLAIN, Moments, sum_moments, totals_by
 from leastwise.passes.merging import merge
 from leastwise.passes.runner import Runner
-from leastwise.tables.source import Batch, Table
+from leastwise.tables.source import Batch, Source, Table
 
 T = TypeVar("T")
 
@@ -28,11 +35,12 @@ class RowCounts:
     incomplete: int = 0
     weightless: int = 0
     drift: Drift = field(default_factory=dict, compare=False)
+    used: int = field(default=0, compare=False)
 
     @classmethod
     def of(cls, rows: Rows, recipe: Recipe, precision: int) -> "RowCounts":
         weightless = rows.batch.frame.height - rows.incomplete - len(rows)
-        return cls(rows.incomplete, weightless, recipe.drift(rows, precision > PLAIN))
+        return cls(rows.incomplete, weightless, recipe.drift(rows, precision > PLAIN), len(rows))
 
     def __add__(self, other: "RowCounts") -> "RowCounts":
         return RowCounts(*map(merge, vars(self).values(), vars(other).values()))
@@ -46,9 +54,23 @@ class Scan:
     runner: Runner
     clean: bool = False
     """Whether an earlier pass found no gap, so that this one need not look."""
+    guessed: Request | None = None
+    """What was asked, if the recipe's levels are only those of the first batch."""
+
+    @classmethod
+    def of_other_rows(cls, source: Source, recipe: Recipe, weights: str | None) -> "Scan":
+        """Read other rows than the training rows, with their response, as a recipe knows them."""
+        formula = recipe.formula
+        names = dict.fromkeys(
+            [*names_in(formula.response), *formula.predictors, *filter(None, [weights])]
+        )
+        return cls(recipe.read(source, names), recipe, recipe.row_filter(names, weights), Runner())
+
+    def through(self, recipe: Recipe) -> "Scan":
+        return replace(self, recipe=recipe, guessed=None)
 
     def after(self, counts: RowCounts) -> "Scan":
-        """Return a scan for passes that follow at once on the one that gave this tally."""
+        """Return a scan for passes that follow at once on the one that gave these counts."""
         return replace(self, clean=not counts.incomplete)
 
     def reduce(self, function: Callable[[Rows], Any], width: int = 0, placed: bool = False) -> Any:
@@ -70,6 +92,12 @@ class Scan:
             self.table, task, self.recipe.layout.response
         )
         return summed
+
+    def counts(self, precision: int) -> RowCounts:
+        counts: RowCounts = self.runner.reduce(
+            self.table, partial(_counts, self.recipe, self.row_filter, precision)
+        )
+        return counts
 
     def gram(self, moments: Moments) -> Gram:
         return self.recipe.gram(moments, weighted=self.row_filter.weights is not None)
@@ -109,10 +137,29 @@ def in_range(recipe: Recipe, moments: Moments) -> Moments:
     return moments
 
 
+def refuse_underflow(scan: Scan, moments: Moments) -> None:
+    """A column whose squares vanish must really be constant, and not merely in tiny units."""
+    faint = (moments.squares() < SMALLEST**2) & ~scan.recipe.indicators
+    if faint.any():
+        varying = (scan.reduce(partial(_sizes, scan.recipe)) > 0) & faint
+        if varying.any():
+            raise out_of_range(scan.recipe, int(varying.argmax()), f"below {SMALLEST:g}")
+
+
 def out_of_range(recipe: Recipe, raw: int, how: str) -> LeastwiseError:
     terms = (repr(term.label) for term in recipe.layout.terms if raw in term.raw)
     name = next(terms, "the response" if raw else "the weights")
     return LeastwiseError(f"the values of {name} are {how} in size. Change the units.")
+
+
+def _counts(recipe: Recipe, row_filter: RowFilter, precision: int, batch: Batch) -> RowCounts:
+    return RowCounts.of(row_filter(batch), recipe, precision)
+
+
+def _sizes(recipe: Recipe, rows: Rows) -> Floats:
+    sizes = recipe.columns(rows, precise=False).magnitudes()
+    everything = Group(np.zeros(len(rows), np.intp), 1, None, family=-1)
+    return dd.rounded(totals_by(sizes, everything, PLAIN))[:, 0]
 
 
 def _on_rows(

@@ -12,11 +12,9 @@ import polars as pl
 from leastwise.arrays import Indices, Mask
 from leastwise.design.levels import as_labels
 from leastwise.errors import LeastwiseError, counted, is_number, whole_number
-from leastwise.passes.folds import Stream
+from leastwise.passes.folds import PAGE_ROWS, Shuffle, Stream
 from leastwise.tables.filtered import Filtered
-from leastwise.tables.source import Batch, Kind, Source, Table
-
-_PAGE_ROWS = 2**16
+from leastwise.tables.source import Batch, Conventions, Kind, Source, Table
 
 
 class Part(Source):
@@ -36,6 +34,9 @@ class Part(Source):
     def read(self, wanted: Mapping[str, Kind]) -> Table:
         return Filtered(self._whole.read(wanted), self._choose)
 
+    def read_like(self, kinds: Mapping[str, Kind], conventions: Mapping[str, Conventions]) -> Table:
+        return Filtered(self._whole.read_like(kinds, conventions), self._choose)
+
     def collect(self) -> pl.DataFrame:
         """Return the rows as a frame."""
         batches = self.read(dict.fromkeys(self.columns, Kind.LABEL)).batches()
@@ -51,15 +52,10 @@ class _Lottery:
     seed: int
 
     def draw(self, start: int, stop: int) -> Indices:
-        pages = []
-        for page in range(start // _PAGE_ROWS, stop // _PAGE_ROWS + 1):
-            size = max(1, min(_PAGE_ROWS, self.items - page * _PAGE_ROWS))
-            order = np.random.default_rng([self.seed, Stream.SPLIT, page]).permutation(size)
-            pages.append(np.searchsorted(self.edges, (order + 0.5) / size))
-        drawn = np.concatenate(pages)[start % _PAGE_ROWS :][: stop - start]
-        if len(drawn) < stop - start:
-            raise LeastwiseError("the data have changed since they were split. Split them again.")
-        return drawn
+        ranks = Shuffle(self.items, (self.seed, Stream.SPLIT)).ranks(start, stop)
+        first = ranks - ranks % PAGE_ROWS
+        shares = (ranks - first + 0.5) / np.minimum(PAGE_ROWS, self.items - first)
+        return np.searchsorted(self.edges, shares)
 
 
 def split(source: Source, shares: Any, seed: int, groups: str | None) -> tuple[Part, ...]:
@@ -79,8 +75,8 @@ def split(source: Source, shares: Any, seed: int, groups: str | None) -> tuple[P
         by_row = _by_group(source.read({groups: Kind.LABEL}), edges, seed)
         rows, draw = len(by_row), lambda start, stop: by_row[start:stop]
     sizes = np.zeros(len(shares), np.intp)
-    for start in range(0, rows, _PAGE_ROWS):
-        sizes += np.bincount(draw(start, min(start + _PAGE_ROWS, rows)), minlength=len(shares))
+    for start in range(0, rows, PAGE_ROWS):
+        sizes += np.bincount(draw(start, min(start + PAGE_ROWS, rows)), minlength=len(shares))
     if not sizes.all():
         raise LeastwiseError(
             f"there are too few {'rows' if groups is None else 'groups'} for the share "

@@ -1,52 +1,129 @@
-"""Training sets as merged moments, so that a choice can be repeated without reading rows again."""
+"""The rows that an estimator is given: all of them, or all but a fold."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any, cast
+from functools import partial
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Indices, Mask
-from leastwise.design.recipe import Recipe
+from leastwise.arrays import Mask
+from leastwise.caching import cached_property
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
-from leastwise.moments.columns import Columns, Combinations
-from leastwise.moments.sums import PLAIN, Moments, sum_moments
-from leastwise.passes.folds import Folds
+from leastwise.moments.gram import Gram
+from leastwise.moments.sums import FULL, PLAIN, Moments
+from leastwise.passes.fold_moments import (
+    Chooser,
+    FoldMoments,
+    cell_keys,
+    chosen,
+    complements,
+    in_fold,
+    sum_cells,
+    trains_fold,
+)
+from leastwise.passes.folds import FoldMaker, FoldRule, Folds, Stream
 from leastwise.passes.merging import in_tree, merge
-from leastwise.passes.scan import RowCounts, Scan, in_range, unchecked_first
+from leastwise.passes.scan import RowCounts, Scan, refuse_underflow
 from leastwise.tables.filtered import Filtered
-from leastwise.tables.source import Batch
 
-# Past this many numbers, folds' moments are summed one at a time, at a pass each.
-MAX_STORED = 50_000_000
-
-Chooser = Callable[[Batch], Mask]
-Keys = Callable[[Batch], Indices]
-"""Gives each row of a batch a cell, or -1 to leave it out."""
+# Up to this many cells, full precision costs about a millisecond.
+_SMALL_TABLE = 50_000
 
 
 @dataclass(frozen=True)
-class Sample:
-    """The rows of a scan that all the `choosers` mark, divided among `inner` folds if any."""
+class TrainingSet:
+    """It gives moments when asked, or passes over its rows.
 
-    scan: Scan
+    An estimator that never asks for moments never forms a square matrix. The training sets of one
+    validation share their moments, so one pass serves them all.
+    """
+
+    shared: FoldMoments
     precision: int
-    inner: Folds | None
-    choosers: tuple[Chooser, ...]
-    cells: Mapping[int, Moments]
-    """By inner fold; or all in one, at -1, if so many could not be stored."""
+    without: tuple[int, int] | None = None
+    """The repeat, and the fold that is held out."""
+    inner: Folds | None = None
+    """The folds that tune a choice."""
+
+    @classmethod
+    def of(
+        cls,
+        scan: Scan,
+        rule: FoldRule | None = None,
+        outers: Sequence[Folds] = (),
+        choosers: tuple[Chooser, ...] = (),
+    ) -> "TrainingSet":
+        """Return the rows of a scan that all the `choosers` mark."""
+        maker = FoldMaker(scan.table, scan.runner, rule or FoldRule())
+        return cls(FoldMoments(scan, maker, outers, choosers), first_precision(scan))
+
+    @property
+    def is_fold(self) -> bool:
+        """Whether only predictions will be asked of the estimate, so that errors are wasted."""
+        return bool(self.shared.outers)
+
+    @property
+    def whole(self) -> Scan:
+        """Of the table that these rows belong to."""
+        return self.shared.scan
+
+    @property
+    def rule(self) -> FoldRule:
+        return self.shared.maker.rule
 
     @cached_property
-    def total(self) -> Moments:
-        total = in_tree(self.cells[key] for key in sorted(self.cells))
-        if total is None:
+    def scan(self) -> Scan:
+        """Of just these rows, numbered afresh."""
+        if not self._choosers:
+            return self.whole
+        return replace(
+            self.whole, table=Filtered(self.whole.table, partial(chosen, self._choosers))
+        )
+
+    @cached_property
+    def moments(self) -> Moments:
+        total = in_tree(self._cells[key] for key in sorted(self._cells))
+        if total is None or not total.n:
             raise LeastwiseError("one fold holds every usable row. Use other folds.")
+        if self.without is None:
+            refuse_underflow(self.whole, total)
         return total
 
-    def rows(self) -> Scan:
-        return replace(self.scan, table=Filtered(self.scan.table, partial(_chosen, self.choosers)))
+    @cached_property
+    def gram(self) -> Gram:
+        gram = self.whole.gram(self.moments)
+        return gram.with_drift(self.whole.recipe.coded_drift(self.counts.drift))
+
+    @property
+    def counts(self) -> RowCounts:
+        """Of the whole table."""
+        return self.shared.counts(self.precision)
+
+    def reduce(self, function: Callable[[Rows], Any], width: int = 0) -> Any:
+        """Make a pass in which rows keep their places in the whole table, which `inner` needs."""
+        task = partial(_on_chosen, self._choosers, function) if self._choosers else function
+        return self.whole.reduce(task, width, placed=True)
+
+    def seen_through(self, scan: Scan) -> "TrainingSet":
+        """Return the same rows and folds under another recipe."""
+        shared = FoldMoments(scan, self.shared.maker, self.shared.outers, self.shared.choosers)
+        return replace(self, shared=shared)
+
+    def spooled(self) -> "TrainingSet":
+        """Return these rows ready for many passes: text is parsed only once."""
+        self.shared.spool()
+        return replace(self)
+
+    def tuned_on(self, folds: int | str | None) -> "TrainingSet":
+        """Return these rows divided among inner folds. Ask for that before any moments."""
+        if self.rule.time is None or self.without is None:
+            return replace(self, inner=self.shared.inner_folds(folds))
+        # Periods must divide these rows' own span of time.
+        maker = FoldMaker(self.scan.table, self.scan.runner, self.rule)
+        return replace(self, inner=maker.deal(folds, Stream.INNER))
 
     def splits(self) -> Iterator[tuple[Moments, Moments]]:
         """Yield each inner fold's training moments, and those of the rows that they can predict."""
@@ -54,147 +131,44 @@ class Sample:
         for fold, training, held_out in self._raw_splits(self.inner):
             if training is None or held_out is None:
                 continue
-            unseen = self.scan.recipe.indicators & (training.squares() == 0)
+            unseen = self.whole.recipe.indicators & (training.squares() == 0)
             if (unseen & (held_out.squares() > 0)).any():
-                keys = partial(
-                    _cells, (*self.choosers, partial(_in_fold, self.inner, fold)), None, None
-                )
-                held_out = _summed(self.scan, [keys], self.precision, unseen)[0].get((0, 0))
+                held_out = self._sum_of(partial(in_fold, self.inner, fold), unseen)
             if held_out is not None:
                 yield training, held_out
 
+    @cached_property
+    def _choosers(self) -> tuple[Chooser, ...]:
+        return self.shared.choosers_of(self.without)
+
+    @cached_property
+    def _cells(self) -> Mapping[int, Moments]:
+        return self.shared.cells(self.precision, self.inner, self.without)
+
     def _raw_splits(self, inner: Folds) -> Iterator[tuple[int, Moments | None, Moments | None]]:
-        if -1 not in self.cells:
-            folds = sorted(self.cells)
-            parts = [self.cells[fold] for fold in folds]
-            yield from zip(folds, _complements(parts), parts, strict=True)
+        if -1 in self._cells:
+            for fold in inner.held_out:
+                sides = (
+                    self._sum_of(partial(side, inner, fold)) for side in (trains_fold, in_fold)
+                )
+                yield fold, next(sides), next(sides)
             return
-        for fold in range(inner.count):
-            keys = partial(_cells, self.choosers, None, partial(_in_fold, inner, fold))
-            sides = _summed(self.scan, [keys], self.precision)[0]
-            yield fold, sides.get((0, 0)), sides.get((0, 1))
+        folds = sorted(self._cells)
+        parts = [self._cells[fold] for fold in folds]
+        others = [None, *accumulate(parts[:-1], merge)] if inner.forward else complements(parts)
+        yield from zip(folds, others, parts, strict=True)
+
+    def _sum_of(self, chooser: Chooser, barred: Mask | None = None) -> Moments | None:
+        keys = partial(cell_keys, (*self._choosers, chooser), None, None)
+        return sum_cells(self.whole, [keys], self.precision, barred)[0].get((0, 0))
 
 
-def whole_sample(
-    scan: Scan, precision: int, inner: Folds | None, choosers: tuple[Chooser, ...] = ()
-) -> tuple[Sample, RowCounts]:
-    stored = inner if inner is not None and _affordable(scan, inner.count) else None
-    summed, counts = _summed(scan, [partial(_cells, choosers, None, stored)], precision)
-    cells = {key if stored else -1: moments for (_, key), moments in summed.items()}
-    return Sample(scan, precision, inner, choosers, cells), counts
+def first_precision(scan: Scan) -> int:
+    held, layout = scan.table.held, scan.recipe.layout
+    small = held is not None and held.height * (layout.response + 1) <= _SMALL_TABLE
+    return FULL if small and len(layout.names) <= 200 else PLAIN
 
 
-def training_samples(
-    scan: Scan,
-    precision: int,
-    outers: Sequence[Folds],
-    inner: Folds | None,
-    choosers: tuple[Chooser, ...] = (),
-) -> tuple[Sample, RowCounts, Iterator[tuple[int, int, Sample]]]:
-    """Return all the rows, and for each repeat and outer fold the others, from one pass."""
-    width = 1 if inner is None else inner.count
-
-    def without(repeat: int, fold: int) -> tuple[Chooser, ...]:
-        return (*choosers, partial(_outside_fold, outers[repeat], fold))
-
-    if not _affordable(scan, outers[0].count * width, len(outers)):
-        pairs = [(r, fold) for r, outer in enumerate(outers) for fold in range(outer.count)]
-        each = ((*pair, whole_sample(scan, precision, inner, without(*pair))[0]) for pair in pairs)
-        return *whole_sample(scan, precision, inner, choosers), each
-
-    keys = [partial(_cells, choosers, outer, inner, width=width) for outer in outers]
-    summed, counts = _summed(scan, keys, precision)
-    nested: list[dict[int, dict[int, Moments]]] = [{} for _ in outers]
-    for (repeat, key), moments in sorted(summed.items()):
-        nested[repeat].setdefault(key // width, {})[key % width] = moments
-    others = (
-        (repeat, fold, Sample(scan, precision, inner, without(repeat, fold), cells or {}))
-        for repeat, folds in enumerate(nested)
-        for fold, cells in zip(folds, _complements(list(folds.values())), strict=True)
-    )
-    return (
-        Sample(scan, precision, inner, choosers, in_tree(nested[0].values()) or {}),
-        counts,
-        others,
-    )
-
-
-def by_cell(keys: Indices) -> tuple[Indices, dict[int, slice]]:
-    """Return the rows in the order of their keys, and the span of each key but -1."""
-    small = keys.max(initial=0) < 2**15  # NumPy sorts 16-bit keys in linear time
-    order = np.argsort(keys.astype(np.int16) if small else keys, kind="stable")
-    ordered = keys[order]
-    starts = np.flatnonzero(np.diff(ordered, prepend=-1)).tolist()
-    spans = map(slice, starts, [*starts[1:], len(keys)])
-    return order, dict(zip(ordered[starts].tolist(), spans, strict=False))
-
-
-def _affordable(scan: Scan, cells: int, repeats: int = 1) -> bool:
-    layout, held = scan.recipe.layout, scan.table.held
-    groups = [term.cells for term in layout.terms if term.grouped for _ in range(term.products)]
-    dense, grouped = layout.response + 1, sum(groups)
-    numbers = dense * (dense + grouped) + (grouped**2 - sum(size**2 for size in groups)) // 2
-    return numbers * repeats * min(cells, cells if held is None else held.height) <= MAX_STORED
-
-
-def _complements(parts: Sequence[Any], outside: Any = None) -> Iterator[Any]:
-    """Yield the merge of all parts but each. Subtracting from the total would lose digits."""
-    if len(parts) == 1:
-        yield outside
-    elif parts:
-        early, late = parts[: len(parts) // 2], parts[len(parts) // 2 :]
-        yield from _complements(early, merge(outside, in_tree(late)))
-        yield from _complements(late, merge(outside, in_tree(early)))
-
-
-def _summed(
-    scan: Scan, keys: Sequence[Keys], precision: int, barred: Mask | None = None
-) -> tuple[dict[tuple[int, int], Moments], RowCounts]:
-    job = partial(_sum_cells, scan.recipe, keys, precision, barred)
-    task = partial(unchecked_first, scan.recipe, scan.row_filter, job)
-    return cast(
-        tuple[dict[tuple[int, int], Moments], RowCounts],
-        scan.runner.reduce(scan.table, task, scan.recipe.layout.response, placed=True),
-    )
-
-
-def _sum_cells(
-    recipe: Recipe, keys: Sequence[Keys], precision: int, barred: Mask | None, rows: Rows
-) -> tuple[dict[tuple[int, int], Moments], RowCounts]:
-    columns = recipe.columns(rows, precision > PLAIN)
-    allowed = True if barred is None else ~_touching(columns, barred)
-    summed = {}
-    for index, keying in enumerate(keys):
-        order, spans = by_cell(np.where(allowed, rows.among(keying(rows.batch)), -1))
-        # Gathering cell by cell would draw each column through the cache once for every cell.
-        ordered = columns.take(order)
-        for key, span in spans.items():
-            summed[index, key] = in_range(recipe, sum_moments(ordered.take(span), precision))
-    return summed, RowCounts.of(rows, recipe, precision)
-
-
-def _touching(columns: Columns, indicators: Mask) -> Mask:
-    marks = Combinations(indicators[:, None].astype(np.float64), np.ones(len(indicators)))
-    return np.asarray(columns.times(marks)[0] > 0)
-
-
-def _cells(
-    choosers: Sequence[Chooser], outer: Keys | None, inner: Any, batch: Batch, width: int = 1
-) -> Indices:
-    keys = np.zeros(batch.frame.height, np.intp) if outer is None else outer(batch) * width
-    if inner is not None:
-        keys += inner(batch)
-    return np.where(_chosen(choosers, batch), keys, -1) if choosers else keys
-
-
-def _chosen(choosers: Sequence[Chooser], batch: Batch) -> Mask:
-    everything = np.ones(batch.frame.height, np.bool_)
-    return np.asarray(np.logical_and.reduce([everything, *(choose(batch) for choose in choosers)]))
-
-
-def _in_fold(folds: Folds, fold: int, batch: Batch) -> Mask:
-    return np.equal(folds(batch), fold)
-
-
-def _outside_fold(folds: Folds, fold: int, batch: Batch) -> Mask:
-    return np.not_equal(folds(batch), fold)
+def _on_chosen(choosers: Sequence[Chooser], function: Callable[[Rows], Any], rows: Rows) -> Any:
+    kept = np.flatnonzero(rows.among(chosen(choosers, rows.batch)))
+    return function(rows.take(kept)) if len(kept) else None

@@ -7,6 +7,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from leastwise.display.wording import amount, column_names, response_name
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimate import Absent, require
 from leastwise.estimators.model import Model
 from leastwise.plots.canvas import (
     BLUE,
@@ -18,11 +19,10 @@ from leastwise.plots.canvas import (
     dress,
     label_ends,
 )
-from leastwise.validation.paths import curve_table, path_table
 
 
 def by_size(ax: Axes, curve: pl.DataFrame, chosen: Model) -> None:
-    size = chosen.solution.rank - chosen.recipe.formula.intercept
+    size = int((~chosen.estimate.coefficients.aliased).sum()) - chosen.recipe.formula.intercept
     # A factor enters whole, so some sizes are reached only by models worse than smaller ones.
     error = pl.col("training_mse")
     curve = curve.filter((error <= error.cum_min()) | (pl.col("size") == size))
@@ -38,18 +38,18 @@ def by_rows(ax: Axes, curve: pl.DataFrame) -> None:
 
 
 def by_strength(ax: Axes, model: Model) -> None:
-    if model.options.penalty is None:
+    if isinstance(model.estimate.path, Absent):
         raise LeastwiseError(
             'this fit has one complexity, so it has no curve. Fit with penalty="lasso", or plot '
             "the result of select or cross_validate."
         )
-    _errors(ax, curve_table(model), "strength", "Error against penalty", "")
+    _errors(ax, model.estimate.path.errors(model.estimate), "strength", "Error against penalty", "")
     _along_strengths(ax, model)
     _legend(ax)
 
 
 def path(ax: Axes, model: Model) -> None:
-    table = path_table(model)
+    table = require(model.estimate.path, "a path").coefficients(model.estimate)
     names = column_names(model.recipe, contrasts=False)[model.recipe.formula.intercept :]
     if not names:
         raise LeastwiseError("the model has no coefficient but the intercept. Add a term.")
@@ -65,7 +65,7 @@ def path(ax: Axes, model: Model) -> None:
     labels = [names[column] for column in named]
     share = label_ends(ax, strengths[-1], paths[-1, named], labels, LINE_COLOURS)
     strong, weak = ax.get_xlim()[0], strengths[-1]
-    chosen = model.details["strength"]
+    chosen = model.estimate.figures["strength"] or 0.0
     ax.set_xlim(strong, min(weak * (weak / strong) ** (share / (1 - share)), chosen / 1.2))
 
 
@@ -89,7 +89,7 @@ def _along_strengths(ax: Axes, model: Model) -> None:
     ax.xaxis.set_minor_locator(NullLocator())
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: amount(value)))
     ax.set_xlabel("Strength of the penalty (simpler on the left)")
-    _mark(ax, model.details["strength"])
+    _mark(ax, model.estimate.figures["strength"] or 0.0)
     ax.xaxis.set_inverted(True)
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
+from leastwise.caching import cached_property
 from leastwise.estimators.model import Model
 from leastwise.inference import effects, summary
 from leastwise.inference.associations import Association, associations, clear_together, unentangled
@@ -62,7 +62,7 @@ class PlotData:
 
     @cached_property
     def coefficients(self) -> pl.DataFrame:
-        return summary.coefficients(self.model, 0.95)
+        return summary.coefficients(self.model.estimate, 0.95)
 
     @cached_property
     def associations(self) -> list[Association]:

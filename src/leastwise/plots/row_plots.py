@@ -10,6 +10,7 @@ from leastwise.arrays import Floats, Indices
 from leastwise.design.levels import label
 from leastwise.display.wording import amount, response_name
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimate import optional, require
 from leastwise.inference.plot_sample import PlotSample
 from leastwise.plots.canvas import BLUE, GREY, ORANGE, PALE, dress, label_points, name_rows
 from leastwise.plots.plot_data import Namer, PlotData
@@ -64,7 +65,7 @@ def scale_location(ax: Axes, plot_data: PlotData) -> None:
 
 
 def leverage(ax: Axes, plot_data: PlotData) -> None:
-    plot_data.model.require_least_squares("leverage", 'Plot "residuals" or "qq".')
+    likelihood = require(plot_data.model.estimate.likelihood, "leverage")
     rows = _with_scatter(plot_data)
     dress(ax, "Leverage and Cook's distance", "Leverage", "Standardised residual")
     x, y = rows["leverage"], rows["scaled"]
@@ -76,7 +77,7 @@ def leverage(ax: Axes, plot_data: PlotData) -> None:
     largest = np.nanmax(rows["cooks_distance"])
     distance = 0.5 if largest > 0.25 else float(f"{largest / 2:.0e}")
     along = np.linspace(0, min(ax.get_xlim()[1], 1), 100)[1:]
-    contour = np.sqrt(distance * plot_data.model.solution.rank * (1 - along) / along)
+    contour = np.sqrt(distance * likelihood.rank * (1 - along) / along)
     ax.plot(along, np.c_[contour, -contour], color=ORANGE, linewidth=0.8, linestyle=":")
     ax.set_xlabel(f"Leverage (dotted: Cook's distance {amount(distance)})")
 
@@ -161,7 +162,10 @@ def _determined(
 
 
 def _with_scatter(plot_data: PlotData) -> PlotSample:
-    if not plot_data.model.solution.rss or plot_data.plot_sample.rows["scaled"].count() < 2:
+    if (
+        plot_data.model.estimate.figures.get("rss") == 0
+        or plot_data.plot_sample.rows["scaled"].count() < 2
+    ):
         raise LeastwiseError(
             'the fit is exact, so its residuals have no spread to examine. Plot "predicted".'
         )
@@ -173,7 +177,7 @@ def _fitted(plot_data: PlotData) -> str:
 
 
 def _scaled(plot_data: PlotData) -> str:
-    if plot_data.model.is_least_squares:
+    if optional(plot_data.model.estimate.leverage):
         return "standardised residual"
     return "residual" if plot_data.model.options.weights is None else "weighted residual"
 

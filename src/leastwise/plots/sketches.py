@@ -12,14 +12,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leastwise.design.recipe import Recipe
+from leastwise.design.response import Transform
 from leastwise.display.wording import response_name
 from leastwise.errors import LeastwiseError, one_of
+from leastwise.estimators.estimate import Absent, optional
 from leastwise.estimators.model import Model
-from leastwise.inference.response import Transform
 from leastwise.plots import curve_plots, row_plots, term_plots
 from leastwise.plots.canvas import Plot, tall_enough
 from leastwise.plots.plot_data import Namer, PlotData
-from leastwise.validation.held_out_summary import HeldOutSummary
+from leastwise.validation.cross_validation import CrossValidation
+from leastwise.validation.held_out_summary import held_out_sample
 
 WIDTH, HEIGHT = 4.4, 3.3
 DIAGNOSTICS = {
@@ -58,7 +60,11 @@ def of_fit(
                 Sketch(lambda ax: row_plots.predicted(ax, rows, plot_data.namer, response, False))
             ]
         case "diagnostics":
-            panels = [name for name in DIAGNOSTICS if name != "leverage" or model.is_least_squares]
+            panels = [
+                name
+                for name in DIAGNOSTICS
+                if name != "leverage" or not isinstance(model.estimate.leverage, Absent)
+            ]
             return [sketch for name in panels for sketch in of_fit(plot_data, name)]
         case "coefficients":
             draw = partial(term_plots.coefficients, plot_data=plot_data, standardize=standardize)
@@ -83,7 +89,7 @@ def leading(plot_data: PlotData) -> list[str]:
     """Return the variables whose effects are most worth a look."""
     ranked = sorted(plot_data.associations, key=lambda one: one.clear is False)
     if not (names := [one.variable for one in ranked if one.size > 0]):
-        way_out = "Weaken the penalty" if plot_data.model.options.penalty else "Add a term"
+        way_out = "Weaken the penalty" if optional(plot_data.model.estimate.path) else "Add a term"
         raise LeastwiseError(f"the model's predictions depend on no variable. {way_out}.")
     return list(islice(filter(plot_data.determines, names), _MOST_EFFECTS)) or names[:1]
 
@@ -102,11 +108,9 @@ def effects(plot_data: PlotData, variables: Sequence[str]) -> list[Sketch]:
     ]
 
 
-def held_out(held_out_summary: HeldOutSummary, namer: Namer) -> Sketch:
-    recipe, rows = held_out_summary.plan.scan.recipe, held_out_summary.plot_sample()
-    transform = (
-        Transform.of(recipe.formula.response) if held_out_summary.plan.scale == "original" else None
-    )
+def held_out(validation: CrossValidation, namer: Namer) -> Sketch:
+    recipe, rows = validation.model.recipe, held_out_sample(validation)
+    transform = None if validation.scale == "model" else Transform.of(recipe.formula.response)
     response = response_name(recipe) if transform is None else transform.column
     return Sketch(lambda ax: row_plots.predicted(ax, rows, namer, response, True))
 

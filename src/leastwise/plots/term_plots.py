@@ -10,8 +10,9 @@ from leastwise.arrays import Floats, Indices
 from leastwise.design.recipe import Recipe
 from leastwise.display.wording import column_names, response_name, term_names
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimate import Absent, optional
 from leastwise.estimators.model import Model
-from leastwise.inference.associations import covariances
+from leastwise.inference.collinearity import as_correlations, column_covariances
 from leastwise.plots.canvas import (
     BLUE,
     GREY,
@@ -32,23 +33,25 @@ _DIVERGING = LinearSegmentedColormap.from_list("correlation", [ORANGE, "#f7f7f7"
 def coefficients(ax: Axes, plot_data: PlotData, standardize: bool) -> None:
     model, table = plot_data.model, plot_data.coefficients
     deviations = _deviations(model)
-    sizes = np.abs(model.solution.estimates) * deviations
-    slopes = np.flatnonzero(~model.solution.aliased)[model.recipe.formula.intercept :]
+    sizes = np.abs(model.estimate.coefficients.estimates) * deviations
+    slopes = np.flatnonzero(~model.estimate.coefficients.aliased)[model.recipe.formula.intercept :]
     if not len(slopes):
         raise LeastwiseError("the model has no coefficient but the intercept. Add a term.")
     shown = slopes[np.argsort(-sizes[slopes], kind="stable")][:MOST_TERMS]
     steps = _steps(model.recipe, deviations) if standardize else np.ones(len(sizes))
-    shown = shown[np.argsort(-(model.solution.estimates * steps)[shown], kind="stable")]
+    shown = shown[
+        np.argsort(-(model.estimate.coefficients.estimates * steps)[shown], kind="stable")
+    ]
     estimates, low, high = (
         table[c].to_numpy()[shown] * steps[shown] for c in ("estimate", "low", "high")
     )
     title = "Coefficients" if len(shown) == len(slopes) else f"Top {len(shown)} of {len(slopes):,}"
     per = "per SD, or level" if standardize else "per unit"
-    title += "" if model.spread is None else ", 95% intervals"
+    title += "" if isinstance(model.estimate.covariance, Absent) else ", 95% intervals"
     dress(ax, title, f"{response_name(model.recipe)} {per}")
     ax.axvline(0, color=GREY, linewidth=0.8, linestyle="--")
     places = np.arange(len(shown))
-    if model.spread is not None:
+    if optional(model.estimate.covariance):
         ax.hlines(places, low, high, color=BLUE, linewidth=1.6)
     ax.plot(estimates, places, "o", color=BLUE, markersize=5)
     names, brief = column_names(model.recipe), column_names(model.recipe, contrasts=False)
@@ -64,8 +67,7 @@ def correlations(ax: Axes, model: Model) -> None:
     varying = np.flatnonzero(deviations > 0)
     if len(varying) < 2:
         raise LeastwiseError("correlations need at least two columns that vary. Add a term.")
-    own = deviations[varying]
-    matrix = (covariances(model)[np.ix_(varying, varying)] / own / own[:, None]).clip(-1, 1)
+    matrix = as_correlations(column_covariances(model.estimate)[np.ix_(varying, varying)])
     kept = _most_correlated(matrix, _owners(model.recipe)[varying])
     matrix, names = matrix[np.ix_(kept, kept)], column_names(model.recipe, contrasts=False)
     among = "" if len(kept) == len(varying) else f": top {len(kept)} of {len(varying):,}"
@@ -101,7 +103,7 @@ def frequencies(ax: Axes, table: pl.DataFrame, recipe: Recipe) -> None:
 
 
 def _deviations(model: Model) -> Floats:
-    return np.asarray(np.sqrt(covariances(model).diagonal()[:-1].clip(0)))
+    return np.asarray(np.sqrt(column_covariances(model.estimate).diagonal()[:-1].clip(0)))
 
 
 def _steps(recipe: Recipe, deviations: Floats) -> Floats:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from leastwise.display.summaries import method_name
 from leastwise.errors import LeastwiseError, counted
+from leastwise.estimators.estimate import optional
 from leastwise.plots import sketches
 from leastwise.plots.plot_data import PlotData
 from leastwise.plots.sketches import Sketch
@@ -15,7 +15,7 @@ from leastwise.reports.effect_sentences import claim, target_name
 from leastwise.reports.page import Block, Gallery, Page, Picture, Text, picture
 from leastwise.reports.report_data import ReportData
 from leastwise.tables.writing import atomic
-from leastwise.validation.held_out_summary import HeldOutSummary
+from leastwise.validation.cross_validation import CrossValidation
 
 _CAPTIONS = {
     "predicted": "Each point is a row that the model was fitted on, which flatters it.",
@@ -66,25 +66,25 @@ def _page(report_data: ReportData) -> Page:
 def _subtitle(report_data: ReportData) -> str:
     model, source = report_data.model, report_data.plot_data.source
     predictors = counted(len(report_data.plot_data.associations), "predictor")
-    method = method_name(model) + " regression" * (model.options.loss == "huber")
+    method = model.estimate.title + " regression" * (model.estimate.title == "Huber")
     method += f" on {predictors}" * bool(report_data.plot_data.associations)
-    if model.selected:
+    if model.estimate.choice == "choosing":
         method += ", selected"
     elif report_data.contenders:
-        method += " (the full model)" if model.is_least_squares else " (the shrunk model)"
+        method += " (the full model)" if model.estimate.projects else " (the shrunk model)"
     if model.options.weights is not None:
         method += f", weighted by {model.options.weights}"
     return f"{source.name} · {method}" if source is not None and source.paths else method
 
 
 def _figures(report_data: ReportData) -> Iterator[tuple[str, str]]:
-    if isinstance(report_data.held_out_summary, HeldOutSummary):
+    if isinstance(report_data.validation, CrossValidation):
         yield (
-            sentences.typical_miss(report_data.held_out_summary.scores)[0],
+            sentences.typical_miss(report_data.validation.scores)[0],
             "typical miss on held-out rows",
         )
-        yield tables.explained(report_data.held_out_summary.scores), "of their variance explained"
-    used = report_data.model.solution.n
+        yield tables.explained(report_data.validation.scores), "of their variance explained"
+    used = report_data.model.n
     yield (
         f"{used:,}",
         "rows used" + f", of {report_data.rows_read:,}" * (used < report_data.rows_read),
@@ -92,12 +92,10 @@ def _figures(report_data: ReportData) -> Iterator[tuple[str, str]]:
 
 
 def _predictions(report_data: ReportData) -> Picture | Text:
-    if isinstance(report_data.held_out_summary, LeastwiseError):
+    if isinstance(report_data.validation, LeastwiseError):
         return _plot(report_data.plot_data, "predicted")
     caption = "Each row is predicted by a fit that never saw it."
-    return picture(
-        sketches.held_out(report_data.held_out_summary, report_data.plot_data.namer), caption
-    )
+    return picture(sketches.held_out(report_data.validation, report_data.plot_data.namer), caption)
 
 
 def _coefficients(report_data: ReportData) -> Iterator[Block]:
@@ -119,7 +117,7 @@ def _effects(plot_data: PlotData) -> Iterator[Block]:
         return
     leaders = (one for one in plot_data.associations if one.variable in variables)
     captions = {one.variable: str(claim(plot_data, one)) for one in leaders}
-    band = "" if plot_data.model.spread is None else ", with its 95% interval"
+    band = "" if not optional(plot_data.model.estimate.covariance) else ", with its 95% interval"
     yield Text(
         f"Blue is the model's prediction along one variable{band}: other numbers stand at their "
         "means, and other levels count equally. Grey points add each row's miss to it."
@@ -135,7 +133,9 @@ def _effects(plot_data: PlotData) -> Iterator[Block]:
 def _checks(report_data: ReportData) -> Iterator[Block]:
     yield from tables.checks(report_data)
     kinds = [
-        k for k in sketches.DIAGNOSTICS if k != "leverage" or report_data.model.is_least_squares
+        k
+        for k in sketches.DIAGNOSTICS
+        if k != "leverage" or optional(report_data.model.estimate.leverage) is not None
     ]
     yield Gallery([_plot(report_data.plot_data, kind) for kind in kinds])
 
@@ -151,9 +151,7 @@ def _complexity(report_data: ReportData) -> Iterator[Block]:
         if report_data.frequencies is not None:
             caption = "The choice was made again in each fold. A term chosen seldom is in doubt."
             shown.append(
-                picture(
-                    sketches.frequencies(report_data.frequencies, selected.rule.recipe), caption
-                )
+                picture(sketches.frequencies(report_data.frequencies, selected.offered), caption)
             )
     if report_data.shrunk is not None:
         plot_data = replace(report_data.plot_data, model=report_data.shrunk)

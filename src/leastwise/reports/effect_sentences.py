@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from leastwise.design.levels import label
+from leastwise.design.response import Transform
 from leastwise.display.wording import amount, digits_apart, joined, response_name
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.model import Model
-from leastwise.inference.associations import Association, covariances
-from leastwise.inference.response import Transform
+from leastwise.inference.associations import Association
+from leastwise.inference.collinearity import column_covariances
 from leastwise.plots.plot_data import PlotData
 from leastwise.tables.source import Kind
 
-_BASES = {"log": math.e, "log2": 2.0, "log10": 10.0}
 _DAYS_IN = {
     "a century": 36_525.0,
     "a decade": 3652.5,
@@ -76,7 +76,9 @@ def _slope(plot_data: PlotData, name: str, column: int) -> str:
 def _step(plot_data: PlotData, name: str, column: int) -> tuple[float, str]:
     """Return a round step of about the size by which rows differ, and never beyond their range."""
     model, known = plot_data.model, plot_data.region.ranges[name]
-    spread = min(2 * math.sqrt(covariances(model)[column, column]), known.high - known.low)
+    spread = min(
+        2 * math.sqrt(column_covariances(model.estimate)[column, column]), known.high - known.low
+    )
     if known.low.is_integer() and known.high.is_integer():
         spread = max(spread, 1.0)
     if model.recipe.kinds[name] is Kind.DATE:
@@ -154,13 +156,11 @@ def _size(model: Model, change: float, digits: int) -> str:
 def _base(model: Model) -> float | None:
     """Return the base of a logged response, whose changes are ratios."""
     transform = Transform.of(model.recipe.formula.response)
-    return None if transform is None or transform.constant else _BASES.get(transform.function)
+    return transform.base if transform is not None and transform.gives_ratios else None
 
 
 def _subject(model: Model) -> str:
     name = target_name(model) if _base(model) else response_name(model.recipe)
-    if model.options.loss == "quantile":
-        return f"the {model.options.quantile:g} quantile of {name}"
-    if model.options.loss == "absolute":
-        return f"the median {name}"
+    if (aim := model.estimate.aim) != "the mean":
+        return f"{aim} {name}" if aim == "the median" else f"{aim} of {name}"
     return f"the percentage with {name}" if is_yes_or_no(model) else name

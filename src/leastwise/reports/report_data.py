@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
 
 import polars as pl
 
+from leastwise.caching import cached_property
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.model import Model
 from leastwise.estimators.options import Options
@@ -13,9 +13,9 @@ from leastwise.inference import audit
 from leastwise.inference.checks import Finding
 from leastwise.inference.preparation import Preparation
 from leastwise.plots.plot_data import PlotData
-from leastwise.validation.held_out_summary import HeldOutSummary
+from leastwise.validation.cross_validation import CrossValidation
 from leastwise.validation.scores import Scores
-from leastwise.validation.selection import Selected
+from leastwise.validation.selection import Candidates
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,10 @@ class ReportData:
     """A failure in place of a part is the reason that the report gives for leaving it out."""
 
     plot_data: PlotData
-    held_out_summary: HeldOutSummary | LeastwiseError
+    validation: CrossValidation | LeastwiseError
     findings: Sequence[Finding] | LeastwiseError
     command: str
-    selected: Selected | None = None
+    selected: Candidates | None = None
     frequencies: pl.DataFrame | None = None
     shrunk: Model | None = None
     preparation: Preparation | None = None
@@ -49,7 +49,7 @@ class ReportData:
 
     @property
     def rows_read(self) -> int:
-        return self.model.solution.n + self.model.counts.incomplete + self.model.counts.weightless
+        return self.model.rows_read
 
 
 def python_call(name: str, arguments: Sequence[str], keywords: Mapping[str, object]) -> str:

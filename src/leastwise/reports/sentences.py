@@ -18,7 +18,7 @@ from leastwise.inference.associations import Association, near_copies
 from leastwise.plots.plot_data import PlotData
 from leastwise.reports.effect_sentences import Claim, claim, is_yes_or_no, target_name
 from leastwise.reports.report_data import ReportData
-from leastwise.validation.held_out_summary import HeldOutSummary
+from leastwise.validation.cross_validation import CrossValidation
 from leastwise.validation.scores import Scores
 
 _MOST_SENTENCES = 4
@@ -44,8 +44,8 @@ def lead(report_data: ReportData) -> str:
     if not names:
         return f"No predictor shows a clear association with {target}."
     if (
-        isinstance(report_data.held_out_summary, HeldOutSummary)
-        and (report_data.held_out_summary.scores.r_squared or 0) < _POOR
+        isinstance(report_data.validation, CrossValidation)
+        and (report_data.validation.scores.r_squared or 0) < _POOR
     ):
         return f"The model leans most on {joined(names)}, but it predicts {target} poorly."
     # The strongest may be among those that hide each other.
@@ -84,10 +84,10 @@ def caveat(model: Model) -> str:
 
 
 def expected_error(report_data: ReportData) -> str:
-    if isinstance(report_data.held_out_summary, LeastwiseError):
-        return f"The error to expect on new rows is not given: {report_data.held_out_summary}"
-    scores, options = report_data.held_out_summary.scores, report_data.model.options
-    rescaled = report_data.held_out_summary.plan.scale == "original"
+    if isinstance(report_data.validation, LeastwiseError):
+        return f"The error to expect on new rows is not given: {report_data.validation}"
+    scores, options = report_data.validation.scores, report_data.model.options
+    rescaled = report_data.validation.scale != "model"
     units = target_name(report_data.model) if rescaled else response_name(report_data.model.recipe)
     kind = "root mean square" if options.weights is None else "weighted root mean square"
     miss, margin = typical_miss(scores)
@@ -101,7 +101,7 @@ def expected_error(report_data: ReportData) -> str:
         baseline = scores.rmse / math.sqrt(1 - scores.r_squared)
         rounded = with_margin(baseline, scores.rmse_std_error)[0]
         text += f" Always guessing {guess} would miss by {rounded}."
-    if options.loss == "quantile" and options.quantile != 0.5:
+    if options.quantile not in (None, 0.5):
         text += (
             f" The model aims at the {options.quantile:g} quantile, so it is off-centre by design."
         )
@@ -112,8 +112,8 @@ def doubts(report_data: ReportData) -> Iterator[str]:
     yield from _doubtful_predictions(report_data)
     yield from _doubtful_data(report_data)
     model = report_data.model
-    if model.solution.aliased.any():
-        names = np.array(column_names(model.recipe))[model.solution.aliased].tolist()
+    if model.estimate.coefficients.aliased.any():
+        names = np.array(column_names(model.recipe))[model.estimate.coefficients.aliased].tolist()
         yield f"Not estimated, because other columns hold the same information: {joined(names)}."
     if not isinstance(report_data.findings, LeastwiseError):
         yield from (
@@ -121,9 +121,9 @@ def doubts(report_data: ReportData) -> Iterator[str]:
         )
     if is_yes_or_no(model):
         yield "The target is yes or no, and a linear model can predict chances beyond 0 and 1."
-    if model.selected:
+    if model.estimate.choice == "choosing":
         yield "The terms were chosen on these rows, which tends to overstate their sizes."
-    if model.options.penalty is not None:
+    if "strength" in model.estimate.figures:
         yield "The sizes are shrunk towards zero on purpose, and have no intervals."
 
 
@@ -138,8 +138,8 @@ def _doubtful_predictions(report_data: ReportData) -> Iterator[str]:
             f"(correlation {math.floor(closest * 1e3 + 1e-9) / 1e3:g}). If such a column comes "
             f"from the target, or is known only afterwards, the model is no use: {way_out}."
         )
-    if isinstance(report_data.held_out_summary, HeldOutSummary):
-        scores = report_data.held_out_summary.scores
+    if isinstance(report_data.validation, CrossValidation):
+        scores = report_data.validation.scores
         if scores.r_squared is not None and scores.r_squared <= 0:
             yield "On held-out rows, the model does no better than guessing the average."
         if scores.n_unscored:
@@ -147,7 +147,7 @@ def _doubtful_predictions(report_data: ReportData) -> Iterator[str]:
                 f"The error to expect leaves out {counted(scores.n_unscored, 'row')} that the "
                 "others could not predict, such as those of a rare level."
             )
-    rows, columns = model.solution.n, len(model.recipe.names)
+    rows, columns = model.n, len(model.recipe.names)
     if rows < 5 * columns:
         yield f"There are only {counted(rows, 'row')} for {counted(columns, 'coefficient')}."
 

@@ -14,6 +14,7 @@ from leastwise.display.wording import (
     with_margin,
 )
 from leastwise.errors import LeastwiseError, counted
+from leastwise.estimators.estimate import Absent, optional
 from leastwise.estimators.model import Model
 from leastwise.estimators.notes import on_data
 from leastwise.inference import summary
@@ -23,9 +24,9 @@ from leastwise.reports.page import Block, Grid, Text
 from leastwise.reports.report_data import Contender, ReportData
 from leastwise.reports.sentences import typical_miss
 from leastwise.tables.source import Kind
-from leastwise.validation.held_out_summary import HeldOutSummary
+from leastwise.validation.cross_validation import CrossValidation
 from leastwise.validation.scores import Scores
-from leastwise.validation.selection import Selected
+from leastwise.validation.selection import Candidates
 
 _LONGEST_OPEN_TABLE, _LONGEST_OPEN_FORMULA = 30, 400
 _SCORES = ("Typical miss (RMSE)", "Average miss (MAE)", "Explained (R²)")
@@ -33,7 +34,7 @@ _SCORES = ("Typical miss (RMSE)", "Average miss (MAE)", "Explained (R²)")
 
 def audit(report_data: ReportData) -> Iterator[Block]:
     model, counts = report_data.model, report_data.model.counts
-    some = "all" if model.solution.n == report_data.rows_read else f"{model.solution.n:,} of"
+    some = "all" if model.n == report_data.rows_read else f"{model.n:,} of"
     used = f"The model uses {some} {counted(report_data.rows_read, 'row')}."
     used += f" It drops {counts.incomplete:,} with gaps." * bool(counts.incomplete)
     used += f" It does not count {counts.weightless:,} of weight 0." * bool(counts.weightless)
@@ -55,8 +56,8 @@ def comparison(report_data: ReportData) -> Iterator[Block]:
     yield Text(_verdict(scored))
     yield Grid(("Model", *_SCORES), [(name, *_cells(s)) for name, s in scored.items()], 3)
     yield Text(" ".join(f"{one.name}: {one.method}." for one in report_data.contenders), "aside")
-    if isinstance(report_data.held_out_summary, HeldOutSummary):
-        folds = report_data.held_out_summary.plan.outers[0].count
+    if isinstance(report_data.validation, CrossValidation):
+        folds = report_data.validation.outers[0].count
         yield Text(
             f"All are scored on the same {folds} folds of held-out rows. Choosing and tuning are "
             "repeated inside each fold; ± is one standard error.",
@@ -66,28 +67,27 @@ def comparison(report_data: ReportData) -> Iterator[Block]:
 
 
 def validation(report_data: ReportData) -> Iterator[Block]:
-    if isinstance(report_data.held_out_summary, LeastwiseError):
-        yield Text(f"Left out: {report_data.held_out_summary}", "omitted")
+    if isinstance(report_data.validation, LeastwiseError):
+        yield Text(f"Left out: {report_data.validation}", "omitted")
         return
-    plan, scores = report_data.held_out_summary.plan, report_data.held_out_summary.scores
-    again = ", choosing the terms again inside each fold" * report_data.model.selected
-    yield Text(f"{scheme(plan, scores)}{again}. Only held-out rows tell the error to expect.")
-    training = report_data.held_out_summary.outcome.training.scores()
+    scores = report_data.validation.scores
+    yield Text(f"{scheme(report_data.validation)}. Only held-out rows tell the error to expect.")
+    training = report_data.validation.training.scores()
     rows = [("Held out", *_cells(scores)), ("Fitted (optimistic)", *_cells(training, False))]
     yield Grid(("Rows", *_SCORES), rows, 3)
 
 
-def choice(selected: Selected) -> Iterator[Block]:
-    words = term_names(selected.rule.recipe)
-    kept = [words[selected.labels[term]] for term in selected.choice.winner.terms]
-    proof = "" if selected.choice.search.proven else " The search was not exhaustive."
+def choice(found: Candidates) -> Iterator[Block]:
+    selected, words = found.selected, term_names(found.offered)
+    kept = [words[term.label] for term in selected.recipe.layout.terms]
+    proof = "" if selected.search.proven else " The search was not exhaustive."
     yield Text(
-        f"Of {counted(len(words), 'term')}, selection by {selected.brief.judge} keeps "
+        f"Of {counted(len(words), 'term')}, selection by {selected.judge} keeps "
         f"{joined(kept, 12) or 'none'}.{proof}"
     )
     rivals = [
         joined([words[term] for term in terms], 12) or "no term"
-        for terms in selected.ties()["terms"].to_list()
+        for terms in found.ties()["terms"].to_list()
         if [words[term] for term in terms] != kept
     ]
     if rivals:
@@ -99,7 +99,7 @@ def coefficients(report_data: ReportData) -> Iterator[Block]:
     if len(model.text) <= _LONGEST_OPEN_FORMULA:
         yield Text(model.text, "code")
     named = zip(column_names(model.recipe), table.iter_rows(named=True), strict=True)
-    if model.spread is None:
+    if isinstance(model.estimate.covariance, Absent):
         rows = [[name, _estimate(row["estimate"])] for name, row in named]
         yield _grid(("Term", "Estimate"), rows, 1, "coefficients")
     else:
@@ -181,12 +181,12 @@ def _exceptions(contenders: Sequence[Contender]) -> Iterator[Block]:
 
 
 def _remarks(model: Model) -> Iterator[str]:
-    statistics, spread = summary.statistics(model), model.spread
+    statistics, spread = summary.statistics(model), optional(model.estimate.covariance)
     yield "Each estimate is for one unit of its term, among rows alike in the other terms."
     if any(model.recipe.kinds[name] is Kind.DATE for name in model.recipe.formula.predictors):
         yield "The unit of a date is one day."
     if spread is not None and model.options.cluster is not None:
-        yield f"The intervals allow for correlation within each {model.options.cluster}."
+        yield f"The intervals allow for correlation within each {joined(model.options.clusters)}."
     elif spread is not None and spread.name.startswith("HC"):
         yield f"The intervals allow for non-constant variance ({spread.name})."
     if statistics.strength is not None:

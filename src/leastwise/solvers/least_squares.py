@@ -53,38 +53,40 @@ class Solution:
     def kept(self) -> Indices:
         return np.flatnonzero(~self.aliased)
 
-    def with_residual(self, residual: Real, gram: Gram) -> "Solution":
-        """Return other coefficients for the same columns, with their own effects and RSS."""
-        scale = dd.power_of_two_above(gram.lengths())[:, None]
-        half = dd.rescaled(gram.times(residual - self.residual), 1 / scale)
-        moved = dd.rounded(dd.matmul(dd.rescaled(self.whitener, scale).T, half))[:, 0]
-        rss = self.rss + float(moved @ moved)
-        return replace(self, residual=residual, effects=self.effects - moved, rss=rss, digits=None)
-
     @cached_property
     def estimates(self) -> Floats:
-        """The coefficients in the data's own terms; 0 where aliased."""
-        estimates = 0.0 - dd.rounded(self.residual)[:-1, 0]
-        if self.shift.any():
-            estimates[0] = -dd.dot(np.append(1.0, -self.shift[1:]), self.residual[:, 0])
-        return estimates + 0.0
+        return estimates_from(self.residual, self.shift)
 
     @cached_property
     def loadings(self) -> Floats:
         """L, such that the estimates are L times the effects, and (X'WX)^-1 = LL'."""
-        loadings = dd.rounded(self.whitener)[:-1].copy()
-        if self.shift.any():
-            loadings[0] = self.combined(np.eye(1, len(self.aliased)), self.whitener)[0]
-        return loadings
+        return loadings_from(self.whitener, self.shift)
 
-    def combined(self, weights: Floats, matrix: Real) -> Floats:
-        """Apply rows of weights on the unshifted coefficients to one of these matrices."""
-        padded = np.hstack([weights, np.zeros((len(weights), 1))])
-        if not isinstance(matrix, DoubleDouble):
-            return np.asarray((padded - weights[:, :1] * self.shift) @ matrix)
-        scale = dd.power_of_two_above(np.abs(matrix.high).max(axis=1, initial=0.0))
-        shifted = dd.rescaled(padded - dd.exact_product(weights[:, :1], self.shift), scale)
-        return dd.precise_matmul(shifted, dd.rescaled(matrix, 1 / scale[:, None])).high
+
+def estimates_from(residual: Real, shift: Floats) -> Floats:
+    """Return the coefficients in the data's own terms. A shift moves only the intercept."""
+    estimates = 0.0 - dd.rounded(residual)[:-1, 0]
+    if shift.any():
+        estimates[0] = -dd.dot(np.append(1.0, -shift[1:]), residual[:, 0])
+    return estimates + 0.0
+
+
+def loadings_from(matrix: Real, shift: Floats) -> Floats:
+    """Return combinations of X's shifted columns as combinations of the unshifted ones."""
+    loadings = dd.rounded(matrix)[:-1].copy()
+    if shift.any():
+        loadings[0] = unshifted(np.eye(1, len(loadings)), matrix, shift)[0]
+    return loadings
+
+
+def unshifted(weights: Floats, matrix: Real, shift: Floats) -> Floats:
+    """Apply rows of weights on the unshifted coefficients to a matrix of the shifted ones."""
+    padded = np.hstack([weights, np.zeros((len(weights), 1))])
+    if not isinstance(matrix, DoubleDouble):
+        return np.asarray((padded - weights[:, :1] * shift) @ matrix)
+    scale = dd.power_of_two_above(np.abs(matrix.high).max(axis=1, initial=0.0))
+    shifted = dd.rescaled(padded - dd.exact_product(weights[:, :1], shift), scale)
+    return dd.precise_matmul(shifted, dd.rescaled(matrix, 1 / scale[:, None])).high
 
 
 def least_squares(gram: Gram) -> Solution:

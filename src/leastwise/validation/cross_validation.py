@@ -1,156 +1,192 @@
-"""Cross-validation of any way of fitting: all of it is repeated without each fold."""
+"""Cross-validation of any estimator: all that it does is repeated without each fold."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import cast
 
 import polars as pl
 
-from leastwise.errors import LeastwiseError, counted
-from leastwise.estimators.least_squares import (
-    first_precision,
-    fit_least_squares,
-    refuse_underflow,
-    require_enough_rows,
-)
+from leastwise.caching import cached_property
+from leastwise.design.response import SCALES, way_back
+from leastwise.errors import LeastwiseError, one_of
+from leastwise.estimators import driver
+from leastwise.estimators.estimate import Absent, Estimate, Estimator, require
+from leastwise.estimators.model import Model
 from leastwise.estimators.options import Options
-from leastwise.estimators.training_rows import unchanged
 from leastwise.inference.leverage import with_exact_leverages
-from leastwise.inference.predictor import Predictor
-from leastwise.moments.sums import Moments, at_needed_precision
-from leastwise.passes.folds import LEAVE_ONE_OUT, FoldMaker, Folds
+from leastwise.inference.prediction import learn_smearing
+from leastwise.passes.fold_moments import Chooser
+from leastwise.passes.folds import LEAVE_ONE_OUT, FoldMaker, FoldRule, Folds
 from leastwise.passes.merging import in_tree
-from leastwise.passes.scan import RowCounts, Scan
-from leastwise.passes.training import Chooser, Sample, training_samples
-from leastwise.solvers.least_squares import Solution, least_squares
-from leastwise.tables.spool import spool
+from leastwise.passes.scan import Scan
+from leastwise.passes.training import TrainingSet
 from leastwise.validation.scores import Errors, Scores
-from leastwise.validation.scoring import ByFold, ByLeverage, HeldOut, Scorer
-from leastwise.validation.tuning import shrink, tuning_folds
+from leastwise.validation.scoring import ByFold, ByLeverage, HeldOut, Scaled, Scorer
 
-Procedure = Callable[[Sample], tuple[Solution, Sequence[int]]]
-"""Fits a training set, choosing or tuning as it likes. Also gives the terms that it chose."""
 _KEPT_ROWS = 200_000
 
 
 @dataclass(frozen=True)
-class Plan:
-    scan: Scan
-    procedure: Procedure
-    outers: Sequence[Folds]
-    """One for each repeat. With none, least squares leaves out each row by its leverage."""
-    inner: Folds | None
-    options: Options
-    scale: str
+class FoldFit:
+    """What is kept of the fit to one training set."""
 
-    def after(self, counts: RowCounts) -> "Plan":
-        return replace(self, scan=self.scan.after(counts))
-
-    def revisited(self, outcome: "Outcome") -> "Plan":
-        return replace(self, scan=unchanged(outcome.moments, self.scan))
+    rows: int
+    mse: float | None
+    """On those rows; None if it would take a pass that the fit did not need."""
+    terms: Sequence[str]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CrossValidation:
+    model: Model
+    """Of all the rows."""
+    scan: Scan
+    rule: FoldRule
+    outers: Sequence[Folds]
+    """One for each repeat. With none, each row was left out by its leverage."""
     scorer: Scorer
     training: Errors
     by_fold: Mapping[tuple[int, int], Errors]
     worst: pl.DataFrame
     predictions: list[pl.DataFrame]
     """Empty for a large table, whose rows are listed only on request."""
-    moments: Moments
-    counts: RowCounts
-    fitted: Mapping[tuple[int, int], tuple[int, float]] = field(default_factory=dict)
-    """Each fold's training rows, and their mean squared error."""
-    chosen: Counter[int] = field(default_factory=Counter)
+    fitted: Mapping[tuple[int, int], FoldFit]
+
+    @property
+    def scale(self) -> str:
+        return self.scorer.scale
+
+    @property
+    def repeats(self) -> int:
+        return max(1, len(self.outers))
+
+    @cached_property
+    def scores(self) -> Scores:
+        return self.pooled(None)
+
+    def pooled(self, repeat: int | None) -> Scores:
+        parts = [one for key, one in sorted(self.by_fold.items()) if repeat in (None, key[0])]
+        if self.rule.groups is not None or self.rule.time is not None:
+            parts = [one.as_one_unit() for one in parts]
+        return cast(Errors, in_tree(parts)).scores(self.repeats if repeat is None else 1)
+
+    def frequency_table(self) -> pl.DataFrame:
+        """Return the share of the training sets that used each term."""
+        uses = Counter(term for key in self.by_fold for term in self.fitted[key].terms)
+        terms = dict.fromkeys([*(term.label for term in self.scan.recipe.layout.terms), *uses])
+        rows = [(term, uses[term] / len(self.by_fold)) for term in terms]
+        return pl.DataFrame(rows, {"term": pl.String, "frequency": pl.Float64}, orient="row")
+
+    def rows(self) -> Scan:
+        """Return the scan ready for another pass, or refuse if its rows have changed."""
+        return self.model.unchanged(self.scan)
 
 
-def plan_for(scan: Scan, options: Options, folds: int | str, repeats: int, scale: str) -> Plan:
-    if options.loss != "squared" and scan.runner.executor is None:
-        scan = replace(scan, table=spool(scan.table))
-    fold_maker = FoldMaker(scan.table, scan.runner, options.grouping)
-    by_row = isinstance(folds, str) and folds == LEAVE_ONE_OUT and options.grouping is None
-    exact = options.is_least_squares and by_row and repeats == 1
-    outers = [] if exact else fold_maker.repeated(folds, repeats, options.seed)
-    return Plan(
-        scan, partial(_fit, options), outers, tuning_folds(fold_maker, options), options, scale
+def cross_validate(
+    text: str,
+    options: Options,
+    estimator: Estimator,
+    scan: Scan,
+    folds: int | str | None,
+    repeats: int = 1,
+    scale: str | None = None,
+) -> CrossValidation:
+    """By default there are 10 folds, or as many as the rows or groups allow."""
+    one_of("scale", scale, (None, *SCALES))
+    rule = options.fold_rule
+    by_row = isinstance(folds, str) and folds == LEAVE_ONE_OUT and rule == FoldRule(rule.seed)
+    if by_row and repeats == 1 and scale != "mean":
+        estimate, rows = driver.run(estimator, TrainingSet.of(scan, rule))
+        if estimate.projects:
+            return _by_leverage(Model.of(text, options, estimator, estimate, rows), rows, scale)
+    outers = FoldMaker(scan.table, scan.runner, rule).repeated(folds, repeats)
+    validation = by_folds(text, options, estimator, scan, outers, scale)
+    if not any(one.n for one in validation.by_fold.values()):
+        raise _nothing_predicted()
+    return validation
+
+
+def by_folds(
+    text: str,
+    options: Options,
+    estimator: Estimator,
+    scan: Scan,
+    outers: Sequence[Folds],
+    scale: str | None,
+    choosers: tuple[Chooser, ...] = (),
+) -> CrossValidation:
+    """One pass sums each fold's moments, if they are wanted, and one more scores held-out rows."""
+    whole, rows = driver.run(estimator, TrainingSet.of(scan, options.fold_rule, outers, choosers))
+    model, scale = Model.of(text, options, estimator, whole, rows), scale or whole.scale
+    overall, scaled, fitted = _scaled(whole, rows, whole, scale), {}, {}
+    keys = [(repeat, fold) for repeat, outer in enumerate(outers) for fold in outer.held_out]
+    for done, (repeat, fold) in enumerate(keys):
+        if scan.runner.progress is not None:
+            scan.runner.progress("Validating", done, len(keys))
+        estimate, rows = driver.run(estimator, replace(rows, without=(repeat, fold)))
+        key = repeat, fold - outers[repeat].held_out.start
+        scaled[key] = _scaled(estimate, rows, whole, scale)
+        fitted[key] = _fold_fit(estimate, rows, Scorer(whole.recipe, ByFold(scaled[key]), scale))
+    return _scored(model, rows, outers, ByFold(overall, outers, scaled), scale, fitted)
+
+
+def _by_leverage(model: Model, rows: TrainingSet, scale: str | None) -> CrossValidation:
+    scale = scale or model.estimate.scale
+    back = None if scale == "model" else way_back(model.recipe.formula.response, scale)
+    validation = with_exact_leverages(
+        model.estimate,
+        rows.whole,
+        lambda whitening: _scored(model, rows, [], ByLeverage(whitening, back), scale, {}),
+    )
+    if not validation.scores.n:
+        raise _nothing_predicted()
+    return validation
+
+
+def _scored(
+    model: Model,
+    rows: TrainingSet,
+    outers: Sequence[Folds],
+    held_out: HeldOut,
+    scale: str,
+    fitted: Mapping[tuple[int, int], FoldFit],
+) -> CrossValidation:
+    scan = rows.whole
+    few = scan.table.held is not None and model.n * max(1, len(outers)) <= _KEPT_ROWS
+    scorer = Scorer(model.recipe, held_out, scale, bool(outers), keep_rows=few)
+    # Rows that choosers left out have not been searched for gaps.
+    passing = scan if rows.shared.choosers else scan.after(model.counts)
+    training, errors, worst, tables = passing.reduce(scorer, placed=True)
+    return CrossValidation(
+        model, scan, rows.rule, outers, scorer, training, errors, worst.rows, tables, fitted
     )
 
 
-def cross(plan: Plan, choosers: tuple[Chooser, ...] = ()) -> Outcome:
-    """One pass sums each fold's moments, and one more scores the held-out rows."""
-    scan = plan.scan
-    if plan.outers:
-        attempt = partial(_by_folds, plan, choosers)
-        outcome = at_needed_precision(attempt, first_precision(scan))
-    else:
-        model = fit_least_squares("", scan, plan.options)
-        outcome = with_exact_leverages(
-            model,
-            scan,
-            lambda whitening: _scored(
-                plan.after(model.counts), ByLeverage(whitening), model.moments, model.counts
-            ),
-        )
-    if not choosers and not any(one.n for one in outcome.by_fold.values()):
-        raise LeastwiseError(
-            "no held-out row can be predicted from the others: each has a level, or a column, of "
-            "its own. Leave out the term that names the rows or the groups."
-        )
-    return outcome
+def _scaled(estimate: Estimate, rows: TrainingSet, whole: Estimate, scale: str) -> Scaled:
+    predictor = estimate.coefficients.predictor
+    return Scaled.of(
+        predictor,
+        whole.recipe,
+        scale,
+        lambda: estimate.smearing or learn_smearing(predictor, rows.reduce),
+    )
 
 
-def pooled(plan: Plan, outcome: Outcome, repeat: int | None = None) -> Scores:
-    parts = [one for key, one in sorted(outcome.by_fold.items()) if repeat in (None, key[0])]
-    if plan.options.grouping is not None:
-        parts = [one.as_one_unit() for one in parts]
-    total = in_tree(parts)
-    assert total is not None
-    return total.scores(max(1, len(plan.outers)) if repeat is None else 1)
+def _fold_fit(estimate: Estimate, rows: TrainingSet, scorer: Scorer) -> FoldFit:
+    terms = [term.label for term in estimate.recipe.layout.terms]
+    if isinstance(estimate.moments, Absent):
+        scores = rows.reduce(scorer)[0].scores()
+        return FoldFit(scores.n, scores.mse, terms)
+    if scorer.scale != "model":
+        return FoldFit(estimate.moments.n, None, terms)
+    if (rss := estimate.figures.get("rss")) is None:
+        rss = require(estimate.gram, "an error").squares(estimate.coefficients.residual)[0]
+    return FoldFit(estimate.moments.n, rss / estimate.moments.weight, terms)
 
 
-def _scored(plan: Plan, held_out: HeldOut, moments: Moments, counts: RowCounts) -> Outcome:
-    few = plan.scan.table.held is not None and moments.n * max(1, len(plan.outers)) <= _KEPT_ROWS
-    scorer = Scorer(plan.scan.recipe, held_out, plan.scale, bool(plan.outers), keep_rows=few)
-    training, errors, worst, rows = plan.scan.reduce(scorer, placed=True)
-    return Outcome(scorer, training, errors, worst.rows, rows, moments, counts)
-
-
-def _by_folds(plan: Plan, choosers: tuple[Chooser, ...], precision: int) -> Outcome:
-    scan, count = plan.scan, plan.outers[0].count
-    whole, counts, samples = training_samples(scan, precision, plan.outers, plan.inner, choosers)
-    rows = whole.total.n + counts.incomplete + counts.weightless
-    if count > rows and not choosers:
-        raise LeastwiseError(
-            f"{count:,} folds need more than {counted(rows, 'row')}; use fewer, or 'loo'."
-        )
-    refuse_underflow(scan, whole.total)
-
-    def predictor(sample: Sample, solution: Solution) -> Predictor:
-        return Predictor.of(scan.recipe, sample.total, scan.gram(sample.total), solution)
-
-    overall = predictor(whole, plan.procedure(whole)[0])
-    predictors, fitted, chosen = {}, {}, Counter[int]()
-    for repeat, fold, sample in samples:
-        if scan.runner.progress is not None:
-            scan.runner.progress("Validating", repeat * count + fold, count * len(plan.outers))
-        solution, terms = plan.procedure(sample)
-        predictors[repeat, fold] = predictor(sample, solution)
-        fitted[repeat, fold] = sample.total.n, solution.rss / sample.total.weight
-        chosen.update(terms)
-    held_out = ByFold(scan.recipe, overall, plan.outers, predictors)
-    # Rows that the choosers left out have not been searched for gaps.
-    outcome = _scored(plan if choosers else plan.after(counts), held_out, whole.total, counts)
-    return replace(outcome, fitted=fitted, chosen=chosen)
-
-
-def _fit(options: Options, sample: Sample) -> tuple[Solution, Sequence[int]]:
-    if options.penalty is not None:
-        return shrink(options, sample).solution, ()
-    require_enough_rows(sample.scan.recipe, sample.total.n)
-    if options.loss != "squared":
-        from leastwise.estimators.robust.losses import fit_robust
-
-        return fit_robust("", sample.rows(), options).solution, ()
-    return least_squares(sample.scan.gram(sample.total)), ()
+def _nothing_predicted() -> LeastwiseError:
+    return LeastwiseError(
+        "no held-out row can be predicted from the others: each has a level, or a column, of its "
+        "own. Leave out the term that names the rows or the groups."
+    )

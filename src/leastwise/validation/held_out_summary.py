@@ -1,60 +1,37 @@
-"""What a reader is told of a validation: its scores, and a glimpse of its held-out rows."""
+"""What a reader is shown of a validation: its usual folds, and a sample of its held-out rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import cast
 
+from leastwise.design.response import Transform
 from leastwise.design.rows import Rows
 from leastwise.estimators.model import Model
 from leastwise.inference.plot_sample import PlotSample
-from leastwise.inference.response import Transform
 from leastwise.passes.folds import FoldMaker
 from leastwise.passes.scan import Scan
-from leastwise.validation import cross_validation
-from leastwise.validation.cross_validation import Outcome, Plan
-from leastwise.validation.scores import Scores
+from leastwise.validation.cross_validation import CrossValidation
 from leastwise.validation.scoring import Scorer
 
 # Past this many rows, more folds cost passes and change no digit that is shown.
-_LARGE_TABLE = 100_000
+_LARGE_TABLE, _LARGE_TABLE_FOLDS = 100_000, 5
 
 
-@dataclass(frozen=True)
-class HeldOutSummary:
-    plan: Plan
-    outcome: Outcome
-
-    @property
-    def scores(self) -> Scores:
-        return cross_validation.pooled(self.plan, self.outcome)
-
-    def plot_sample(self) -> PlotSample:
-        """Return `row, actual, fitted, residual` for held-out rows of the first repeat."""
-        task = partial(_plot_sample, replace(self.outcome.scorer, keep_rows=True))
-        return cast(PlotSample, self.plan.scan.reduce(task, placed=True))
-
-
-def summarise_held_out(model: Model, scan: Scan) -> HeldOutSummary:
-    """Validate a model's way of fitting, which must not include a choice of terms."""
-    plan = cross_validation.plan_for(
-        scan, model.options, folds_for(model, scan), 1, own_scale(model)
-    )
-    return HeldOutSummary(plan, cross_validation.cross(plan))
+def held_out_sample(validation: CrossValidation) -> PlotSample:
+    """Return `row, actual, fitted, residual` for held-out rows of the first repeat."""
+    task = partial(_plot_sample, replace(validation.scorer, keep_rows=True))
+    return cast(PlotSample, validation.rows().reduce(task, placed=True))
 
 
 def folds_for(model: Model, scan: Scan) -> int:
-    fold_maker = FoldMaker(scan.table, scan.runner, model.options.grouping)
-    return min(fold_maker.usual_count(), fold_count(model.solution.n))
-
-
-def fold_count(rows: int) -> int:
-    return max(2, min(rows, 5 if rows > _LARGE_TABLE else 10))
+    usual = FoldMaker(scan.table, scan.runner, model.options.fold_rule).usual_count()
+    return max(2, min(usual, _LARGE_TABLE_FOLDS if model.n > _LARGE_TABLE else model.n))
 
 
 def own_scale(model: Model) -> str:
     """Return the scale on which errors are in the response's own units, if there is a way back."""
-    transform = Transform.of(model.recipe.formula.response)
-    return "model" if transform is None or transform.function == "I" else "original"
+    transform, scale = Transform.of(model.recipe.formula.response), model.estimate.scale
+    return scale if scale != "model" or transform is None or transform.is_linear else "original"
 
 
 def _plot_sample(scorer: Scorer, rows: Rows) -> PlotSample:

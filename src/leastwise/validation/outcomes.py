@@ -8,23 +8,24 @@ import polars as pl
 
 from leastwise.arrays import Mask
 from leastwise.errors import LeastwiseError, counted
-from leastwise.estimators import notes
+from leastwise.estimators.estimate import require
 from leastwise.passes.folds import FoldMaker, Folds, Stream
 from leastwise.tables.source import Batch
-from leastwise.validation.cross_validation import Outcome, Plan, cross, pooled
+from leastwise.validation.cross_validation import CrossValidation, by_folds
+
+_SCALE_NOTES = {"original": "each prediction is a median", "mean": "each prediction is a mean"}
 
 
-def predictions(plan: Plan, outcome: Outcome) -> pl.DataFrame:
-    scorer = replace(outcome.scorer, keep_rows=True)
-    tables = outcome.predictions or plan.revisited(outcome).scan.reduce(scorer, placed=True)[-1]
-    table = pl.concat(tables)
-    return table.sort("repeat", "row") if len(plan.outers) > 1 else table.drop("repeat")
+def predictions(validation: CrossValidation) -> pl.DataFrame:
+    scorer = replace(validation.scorer, keep_rows=True)
+    table = pl.concat(validation.predictions or validation.rows().reduce(scorer, placed=True)[-1])
+    return table.sort("repeat", "row") if validation.repeats > 1 else table.drop("repeat")
 
 
-def fold_table(plan: Plan, outcome: Outcome) -> pl.DataFrame:
-    if not plan.outers:
+def fold_table(validation: CrossValidation) -> pl.DataFrame:
+    if not validation.outers:
         residual = pl.col("residual")
-        return predictions(plan, outcome).select(
+        return predictions(validation).select(
             "fold",
             n=residual.is_not_null().cast(pl.Int64),
             n_unscored=residual.is_null().cast(pl.Int64),
@@ -34,50 +35,53 @@ def fold_table(plan: Plan, outcome: Outcome) -> pl.DataFrame:
             **dict.fromkeys(("r_squared", "training_mse"), pl.lit(None, pl.Float64)),
         )
     rows = []
-    for key, errors in sorted(outcome.by_fold.items()):
-        s = errors.scores()
-        training = outcome.fitted[key][1] if plan.scale == "model" else None
+    for key, errors in sorted(validation.by_fold.items()):
+        s, training = errors.scores(), validation.fitted[key].mse
         rows.append((*key, s.n, s.n_unscored, s.mse, s.rmse, s.mae, s.r_squared, training))
     schema: dict[str, type[pl.DataType]] = dict.fromkeys(
         ("repeat", "fold", "n", "n_unscored"), pl.Int64
     )
     schema |= dict.fromkeys(("mse", "rmse", "mae", "r_squared", "training_mse"), pl.Float64)
     table = pl.DataFrame(rows, schema, orient="row")
-    return table if len(plan.outers) > 1 else table.drop("repeat")
+    return table if validation.repeats > 1 else table.drop("repeat")
 
 
-def learning_curve(plan: Plan) -> pl.DataFrame:
-    """Validate again with a growing random share of each training set, on the model's scale."""
-    scan, options = plan.scan, plan.options
-    fold_maker = FoldMaker(scan.table, scan.runner, options.grouping)
-    steps = fold_maker.usual_count()
-    shares = fold_maker.deal(steps, options.seed, Stream.SUBSAMPLE)
-    outers = plan.outers[:5] or fold_maker.repeated(steps, 1, options.seed)
-    plan = replace(plan, outers=outers, scale="model")
+def learning_curve(validation: CrossValidation) -> pl.DataFrame:
+    """Validate again with a growing random share of each training set, on the model's own scale."""
+    scan, model = validation.rows(), validation.model
+    maker = FoldMaker(scan.table, scan.runner, validation.rule)
+    shares, outers = (
+        maker.deal(None, Stream.SUBSAMPLE),
+        validation.outers[:5] or maker.repeated(None, 1),
+    )
+    again = partial(
+        by_folds, model.text, model.options, require(model.estimator, "a curve"), scan, outers, None
+    )
     points: list[tuple[object, ...]] = []
-    for step in range(steps, 0, -1):
+    for step in range(shares.count, 0, -1):
         try:
-            outcome = cross(plan, (partial(_among_first, shares, step),))
+            smaller = again((partial(_among_first, shares, step),))
         except LeastwiseError:
             if not points:
                 raise
             break  # too few rows are left to fit
-        rows, training = np.mean(list(outcome.fitted.values()), axis=0)
-        s = pooled(plan, outcome)
+        fitted = [smaller.fitted[key] for key in smaller.by_fold]
+        rows, training = np.array([(one.rows, one.mse) for one in fitted], float).mean(axis=0)
+        s = smaller.scores
         points.append((round(rows), training, s.mse, s.mse_std_error, s.n_unscored))
     names = ["rows", "training_mse", "validation_mse", "std_error", "n_unscored"]
-    return pl.DataFrame(points[::-1], names, orient="row")
+    return pl.DataFrame(points[::-1], names, orient="row").fill_nan(None)
 
 
-def notes_on(plan: Plan, outcome: Outcome) -> tuple[str, ...]:
-    told = [*notes.on_data(plan.scan, outcome.counts)]
-    if unscored := pooled(plan, outcome).n_unscored:
+def notes_on(validation: CrossValidation) -> tuple[str, ...]:
+    told = [*validation.model.data_notes]
+    if unscored := validation.scores.n_unscored:
         told.append(
             f"{counted(unscored, 'held-out row')} could not be predicted from the other folds (a "
             "rare level, or a column that only they vary), and the scores leave them out."
         )
-    if plan.scale == "original":
-        told.append("Scores are in the response's own units; each prediction is a median.")
+    if validation.scale != "model":
+        told.append(f"Scores are in the response's own units; {_SCALE_NOTES[validation.scale]}.")
     return tuple(told)
 
 

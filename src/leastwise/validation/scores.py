@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.inference.results import number
 from leastwise.moments.blas import products_of_rows
+from leastwise.results import number
 
 
 @dataclass(frozen=True)

@@ -10,78 +10,114 @@ import polars as pl
 
 from leastwise.arrays import Floats, Indices
 from leastwise.design.recipe import Recipe
+from leastwise.design.response import Smearing, Transform, way_back
 from leastwise.design.rows import RowFilter, Rows
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.coefficients import Predictor
 from leastwise.estimators.model import Model
-from leastwise.formula.syntax import names_in
 from leastwise.inference.leverage import Whitening
-from leastwise.inference.predictor import Predictor
-from leastwise.inference.response import way_back
-from leastwise.inference.results import frame, ratio
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns
+from leastwise.passes.fold_moments import by_cell
 from leastwise.passes.folds import Folds
-from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
-from leastwise.passes.training import by_cell
+from leastwise.results import frame, ratio
 from leastwise.tables.source import Batch, Source
 from leastwise.validation.scores import Errors, Scores
 
 _WORST_ROWS = 10
 _MOST_AT_ONCE = 32
 
-HeldOut = Callable[[Rows], tuple[Floats, list[tuple[Indices, Floats]]]]
-"""Gives the whole fit's residuals and, for each repeat, each row's fold and held-out residual."""
+HeldOut = Callable[[Rows, Floats], tuple[Floats, list[tuple[Indices, Floats]]]]
+"""Given rows and their actual values, gives the whole fit's residuals and, for each repeat, each
+row's fold and held-out residual. A row that is never held out is in fold -1."""
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """A predictor on the scale of the scores."""
+
+    predictor: Predictor
+    back: Callable[[Floats], Floats] | None
+    """None if that is its own."""
+
+    @classmethod
+    def of(
+        cls, predictor: Predictor, whole: Recipe, scale: str, smearing: Callable[[], Smearing]
+    ) -> "Scaled":
+        """A fold may have chosen another transform of the response than the `whole` fit did."""
+        own, wanted = predictor.recipe.formula.response, whole.formula.response
+        if scale != "model":
+            return cls(predictor, way_back(own, scale, smearing))
+        if own == wanted or (transform := Transform.of(wanted)) is None:
+            return cls(predictor, None)
+        return cls(predictor, partial(_onto, transform, way_back(own, "original")))
+
+    def residuals(self, rows: Rows, actual: Floats) -> Floats:
+        found = self.predictor.residuals(self.predictor.columns(rows, self.back is None))
+        return found if self.back is None else actual - self.back(0.0 - found)
 
 
 @dataclass(frozen=True)
 class ByFold:
-    recipe: Recipe
-    whole: Predictor
+    whole: Scaled
     folds: Sequence[Folds] = ()
-    predictors: Mapping[tuple[int, int], Predictor] = field(default_factory=dict)
+    fitted: Mapping[tuple[int, int], Scaled] = field(default_factory=dict)
 
-    def __call__(self, rows: Rows) -> tuple[Floats, list[tuple[Indices, Floats]]]:
-        columns = self.recipe.columns(rows, self.whole.residual.precise)
-        folds = [rows.among(dealt(rows.batch)) for dealt in self.folds]
-        everyone = [self.whole, *self.predictors.values()]
-        if 1 < len(everyone) <= _MOST_AT_ONCE and all(one.relations is None for one in everyone):
-            own, *held_out = self._at_once(columns, folds, everyone)
+    def __call__(self, rows: Rows, actual: Floats) -> tuple[Floats, list[tuple[Indices, Floats]]]:
+        folds = [rows.among(dealt(rows.batch)) - dealt.held_out.start for dealt in self.folds]
+        everyone, recipe = [self.whole, *self.fitted.values()], self.whole.predictor.recipe
+        columns = None
+        if all(one.back is None and one.predictor.recipe is recipe for one in everyone):
+            columns = recipe.columns(rows, any(one.predictor.residual.precise for one in everyone))
+        predictors = [one.predictor for one in everyone]
+        few = 1 < len(everyone) <= _MOST_AT_ONCE
+        if columns is not None and few and all(one.always_determined for one in predictors):
+            own, *held_out = self._at_once(columns, folds, predictors)
         else:
-            own = self.whole.residuals(columns)
-            held_out = [self._fold_by_fold(columns, *dealt) for dealt in enumerate(folds)]
+            own = self.whole.residuals(rows, actual)
+            held_out = [self._by_fold(rows, actual, columns, *dealt) for dealt in enumerate(folds)]
         return own, list(zip(folds, held_out, strict=True))
 
     def _at_once(self, columns: Columns, folds: list[Indices], everyone: list[Predictor]) -> Floats:
         """Predict every row by every fit, and pick. For a few folds, that beats sorting rows."""
         places = np.zeros((len(folds), self.folds[0].count), np.intp)
-        for place, key in enumerate(self.predictors, start=1):
+        for place, key in enumerate(self.fitted, start=1):
             places[key] = place
         picks = np.array([np.zeros_like(folds[0]), *map(np.take, places, folds)])
         joined = dd.joined(*(one.residual.coefficients for one in everyone))
         residuals = np.empty(picks.shape)
-        for rows, values in columns.products(replace(self.whole.residual, coefficients=joined)):
+        for rows, values in columns.products(replace(everyone[0].residual, coefficients=joined)):
             residuals[:, rows] = np.take_along_axis(values, picks[:, rows], axis=0)
         return residuals
 
-    def _fold_by_fold(self, columns: Columns, repeat: int, folds: Indices) -> Floats:
+    def _by_fold(
+        self, rows: Rows, actual: Floats, columns: Columns | None, repeat: int, folds: Indices
+    ) -> Floats:
         order, spans = by_cell(folds)
-        ordered, residuals = columns.take(order), np.empty(len(folds))
+        ordered, residuals = columns and columns.take(order), np.full(len(folds), np.nan)
         for fold, span in spans.items():
-            predictor = self.predictors.get((repeat, fold), self.whole)
-            residuals[order[span]] = predictor.residuals(ordered.take(span))
+            own, members = self.fitted[repeat, fold], order[span]
+            if ordered is None:
+                residuals[members] = own.residuals(rows.take(members), actual[members])
+            else:
+                residuals[members] = own.predictor.residuals(ordered.take(span))
         return residuals
 
 
 @dataclass(frozen=True)
 class ByLeverage:
-    """Exact leave-one-out for least squares: the residual over one less the leverage."""
+    """Exact leave-one-out for a projection: the residual over one less the leverage."""
 
     whitening: Whitening
+    back: Callable[[Floats], Floats] | None
 
-    def __call__(self, rows: Rows) -> tuple[Floats, list[tuple[Indices, Floats]]]:
-        _, residuals, _, one_minus_leverage = self.whitening.measures(rows)
-        return residuals, [(rows.positions, ratio(residuals, one_minus_leverage))]
+    def __call__(self, rows: Rows, actual: Floats) -> tuple[Floats, list[tuple[Indices, Floats]]]:
+        fitted, own, _, one_minus_leverage = self.whitening.measures(rows)
+        held_out = ratio(own, one_minus_leverage)
+        if self.back is not None:
+            own, held_out = (actual - self.back(fitted + (own - one)) for one in (own, held_out))
+        return own, [(rows.positions, held_out)]
 
 
 @dataclass(frozen=True)
@@ -101,58 +137,49 @@ class Scorer:
     per_fold: bool = True
     keep_rows: bool = False
 
-    def __post_init__(self) -> None:
-        way_back(self.recipe.formula.response, self.scale)
-
     def __call__(
         self, rows: Rows
     ) -> tuple[Errors, dict[tuple[int, int], Errors], Worst | None, list[pl.DataFrame]]:
         """Return the whole fit's errors, each fold's, the worst rows, and all rows if wanted."""
-        own, repeats = self.held_out(rows)
-        response = dd.rounded(self.recipe.evaluator(rows).numbers(self.recipe.formula.response))
-        back = way_back(self.recipe.formula.response, self.scale)
-        actual = back(response)
-        # On the model's scale, R² is that of the response less its offset.
-        baseline = dd.rounded(self.recipe.target(rows, False)) if self.scale == "model" else actual
-
-        def rescaled(residuals: Floats) -> Floats:
-            return residuals if self.scale == "model" else actual - back(response - residuals)
-
+        actual = baseline = self.actual(rows)
+        own, repeats = self.held_out(rows, actual)
+        if self.scale == "model" and self.recipe.formula.offsets:
+            baseline = dd.rounded(self.recipe.target(rows, False))  # for R²
         errors, tables, worst = {}, [], None
         for repeat, (folds, residuals) in enumerate(repeats):
-            residuals = rescaled(residuals)
             order, spans = by_cell(folds if self.per_fold else np.zeros_like(folds))
             for fold, members in ((fold, order[span]) for fold, span in spans.items()):
                 weights = None if rows.weights is None else rows.weights[members]
                 errors[repeat, fold] = Errors.of(baseline[members], residuals[members], weights)
             table = {"row": rows.positions, "fold": folds, "actual": actual}
             table |= {"prediction": actual - residuals, "residual": residuals}
+            if folds.min() < 0:
+                table = {name: values[folds >= 0] for name, values in table.items()}
             worst = worst or _worst(table)
             if self.keep_rows:
-                tables.append(frame({"repeat": np.full(len(rows), repeat), **table}))
-        return Errors.of(baseline, rescaled(own), rows.weights), errors, worst, tables
+                tables.append(frame({"repeat": np.full(len(table["row"]), repeat), **table}))
+        return Errors.of(baseline, own, rows.weights), errors, worst, tables
+
+    def actual(self, rows: Rows) -> Floats:
+        response = self.recipe.formula.response
+        if self.scale != "model" and (transform := Transform.of(response)) is not None:
+            return rows.numbers(transform.column)
+        return dd.rounded(self.recipe.evaluator(rows).numbers(response))
 
 
-def score(model: Model, source: Source, scale: str) -> Scores:
-    recipe = model.recipe
-    scan = scan_of(source, recipe, model.options.weights)
-    whole = Predictor.of(recipe, model.moments, model.gram, model.solution)
-    scorer = Scorer(recipe, ByFold(recipe, whole), scale)
-    task = partial(_own_errors, scan.row_filter, scorer)
-    errors, dropped = scan.runner.reduce(scan.table, task, recipe.layout.response) or (None, 0)
+def score(model: Model, source: Source, scale: str, smearing: Callable[[], Smearing]) -> Scores:
+    predictor = model.estimate.predictor
+    scaled = Scaled.of(predictor, predictor.recipe, scale, smearing)
+    scan = Scan.of_other_rows(source, predictor.recipe, model.options.weights)
+    task = partial(_own_errors, scan.row_filter, Scorer(scan.recipe, ByFold(scaled), scale))
+    errors, dropped = scan.runner.reduce(scan.table, task, scan.recipe.layout.response) or (None, 0)
     if errors is None:
         raise LeastwiseError(f"{source.name} has no row with all the values that a score needs.")
     return cast(Scores, replace(errors, unscored=errors.unscored + dropped).scores())
 
 
-def scan_of(source: Source, recipe: Recipe, weights: str | None) -> Scan:
-    """Read other rows than the training rows, with their response, as a recipe knows them."""
-    formula = recipe.formula
-    names = dict.fromkeys(
-        [*names_in(formula.response), *formula.predictors, *filter(None, [weights])]
-    )
-    table = recipe.read(source, names)
-    return Scan(table, recipe, RowFilter(tuple(names), weights), Runner())
+def _onto(transform: Transform, back: Callable[[Floats], Floats], values: Floats) -> Floats:
+    return transform.apply(back(values))
 
 
 def _own_errors(row_filter: RowFilter, scorer: Scorer, batch: Batch) -> tuple[Errors | None, int]:
@@ -162,6 +189,8 @@ def _own_errors(row_filter: RowFilter, scorer: Scorer, batch: Batch) -> tuple[Er
 
 def _worst(table: Mapping[str, Any]) -> Worst:
     sizes = np.nan_to_num(np.abs(table["residual"]), nan=-1.0)
-    largest = np.argpartition(-sizes, min(_WORST_ROWS, len(sizes) - 1))[:_WORST_ROWS]
+    largest = np.arange(len(sizes))
+    if len(sizes) > _WORST_ROWS:
+        largest = np.argpartition(-sizes, _WORST_ROWS)[:_WORST_ROWS]
     largest = largest[np.argsort(-sizes[largest])]
     return Worst(frame({name: v[largest] for name, v in table.items()}).drop_nulls("residual"))

@@ -1,13 +1,18 @@
 """Huber's M-estimate, by damped Newton steps that take one pass each."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.robust.estimate import Estimate
+from leastwise.estimators.covariance import Covariance
+from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.robust.huber_pass import Point, first_point, next_point, rounding
+from leastwise.estimators.robust.start import Start
 from leastwise.estimators.robust.whitened_rows import WhitenedRows
+from leastwise.moments import blas
+from leastwise.passes.training import TrainingSet
 
 # As in MASS::rlm: the median size of a standard normal, and the delta that is 95% efficient there.
 _NORMAL_MEDIAN, _TUNING = 0.6745, 1.345
@@ -17,23 +22,48 @@ _MAX_STEPS = 2000
 _LEAST_DAMPING = 1e-9
 # A scale on its way to zero stops shrinking within so many roundings of it.
 _LEAST_SCATTER = 1000
+_ALL_ON_THE_FIT = "at least half of the rows lie exactly on the fit."
+_FEW_WITHIN = (
+    "too few rows lie within delta of the fit. Use a larger delta, which is in the response's "
+    'units, or loss="absolute".'
+)
 
 
-def fit_huber(whitened: WhitenedRows, stated: float | None) -> Estimate:
-    """Minimise the sum of r² within delta, and of 2 delta |r| - delta² beyond.
+@dataclass(frozen=True)
+class Huber:
+    """Minimises the sum of r² within delta, and of 2 delta |r| - delta² beyond.
 
-    Unless it is stated, delta is at once 1.345 median|r| / 0.6745.
+    Unless it is stated, delta is at once 1.345 median|r| / 0.6745. A weight is a precision.
     """
-    point = _converge(whitened, stated)
-    delta, noise = float(stated or point.delta), rounding(whitened, point.effects)
-    scale = point.median / _NORMAL_MEDIAN if point.median > _LEAST_SCATTER * noise else 0.0
-    details = {"objective": point.loss(delta), "delta": delta, "scale": scale}
-    # With a scale of zero, an estimated delta is only rounding, and so would its errors be.
-    scattered = scale > 0 or (stated is not None and point.outliers > 0)
-    # Any fit can bring `rank` rows within delta; only the others tell how dense the errors are.
-    enough = point.inliers >= min(2 * whitened.rank + 10, whitened.n / 2)
-    known = scattered and enough and whitened.n > whitened.rank
-    return Estimate(point.effects, details, _variance(point, whitened.rank) if known else None)
+
+    delta: float | None = None
+
+    def fit(self, rows: TrainingSet) -> Estimate:
+        start = Start.of(rows)
+        # Between passes come many small products, for which BLAS's threads only wait.
+        with blas.one_thread():
+            whitened = start.whitened(power=0.5, seed=None)
+            point = _converge(whitened, self.delta)
+        delta, noise = float(self.delta or point.delta), rounding(whitened, point.effects)
+        scale = point.median / _NORMAL_MEDIAN if point.median > _LEAST_SCATTER * noise else 0.0
+        # With a scale of zero, an estimated delta is only rounding, and so would its errors be.
+        scattered = scale > 0 or (self.delta is not None and point.outliers > 0)
+        # Any fit can bring `rank` rows within delta; only the others tell how dense the errors are.
+        n, rank = whitened.n, whitened.rank
+        covariance: Covariance | str = why_no_errors(scale)
+        if scattered and point.inliers >= min(2 * rank + 10, n / 2) and n > rank:
+            covariance = Covariance(
+                name="Huber",
+                description="Huber errors",
+                df=n - rank,
+                variance=_variance(point, rank),
+            )
+        figures = {"objective": point.loss(delta), "delta": delta, "scale": scale}
+        return start.moved("Huber", point.effects, figures, covariance)
+
+
+def why_no_errors(scale: float) -> str:
+    return _FEW_WITHIN if scale else _ALL_ON_THE_FIT
 
 
 def _variance(point: Point, rank: int) -> float:

@@ -9,9 +9,8 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.design.quantiles import QuantileSearch, Sketch
-from leastwise.estimators.robust.blocks import RowBlock
-from leastwise.estimators.robust.definite import solver
 from leastwise.estimators.robust.whitened_rows import WhitenedRows
+from leastwise.estimators.row_blocks import RowBlock, step_solver
 from leastwise.passes.merging import in_tree
 
 _EASILY_SORTED = 2**15
@@ -54,7 +53,7 @@ class Point:
 
     def step(self, delta: float, damping: float) -> Floats:
         """Damping 0 gives Newton's step; 1 gives reweighted least squares', which cannot fail."""
-        return solver(self.curvature[0] + damping * self.curvature[1])(self.pull(delta))
+        return step_solver(self.curvature[0] + damping * self.curvature[1])(self.pull(delta))
 
 
 def first_point(whitened: WhitenedRows, delta: float) -> Point:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.estimators.robust.blocks import RowBlock
-from leastwise.estimators.robust.definite import solver
+from leastwise.estimators.row_blocks import RowBlock, step_solver
 
 _MAX_STEPS = 60
 _TO_BOUNDARY = 0.99
@@ -52,7 +51,7 @@ def _newton_step(programme: Programme, shares: Floats, parts: Floats, gap: float
     """Move the shares and the parts in place, and return the change in the fit."""
     block, ratios = programme.block, parts / shares
     weights = 1 / (ratios[0] + ratios[1])
-    solve = solver(block.gram(weights))
+    solve = step_solver(block.gram(weights))
     shortfall = programme.tilt - block.total(shares[0])
 
     def direction(aim: Floats) -> tuple[Floats, Floats, Floats]:

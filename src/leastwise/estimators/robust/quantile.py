@@ -1,7 +1,7 @@
 """Quantile regression, solved to an optimal vertex, with errors from two neighbouring fits."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from statistics import NormalDist
 from typing import Any
@@ -10,44 +10,92 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.robust.blocks import RowBlock
-from leastwise.estimators.robust.estimate import Estimate
+from leastwise.estimators.covariance import Covariance, root_of
+from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.robust.interior import approach
 from leastwise.estimators.robust.sampling import Sampling, local_programme
 from leastwise.estimators.robust.simplex import optimal_vertex
+from leastwise.estimators.robust.start import Start
 from leastwise.estimators.robust.whitened_rows import WhitenedRows
+from leastwise.estimators.row_blocks import RowBlock
+from leastwise.moments import blas
+from leastwise.passes.training import TrainingSet
 
 _MAX_PASSES = 50
 _LEAST_ROWS, _NEAR_ROWS_PER_COLUMN = 4000, 200
 # So many rows of each level are expected in the sample, on the quantile's thinner side.
 _TAIL_ROWS = 15
+FITS_COINCIDE = (
+    "the fits of the neighbouring quantiles coincide, as they do when the rows are few or many "
+    "responses are tied."
+)
+_FITS_TOUCH = (
+    "Some standard errors are missing: the fits of the neighbouring quantiles touch or cross on "
+    "all the rows that those estimates rest on, as in a rare level or among ties."
+)
 
 
-def fit_quantile(whitened: WhitenedRows, quantile: float) -> Estimate:
-    """Minimise the sum of τ r over rows above the fit and (τ - 1) r over rows below it.
+@dataclass(frozen=True)
+class Quantile:
+    """Minimises the sum of τ r over rows above the fit and (τ - 1) r over rows below it.
 
-    The covariance is Hendricks and Koenker's sandwich, quantreg's "nid": each row's density at
-    the quantile is inferred from how far apart two fits on either side of it pass.
+    A weight multiplies the loss.
     """
-    effects = _minimise(whitened, quantile, whitened.start)
+
+    quantile: float | None = None
+    """None is the median."""
+    seed: int = 0
+
+    @property
+    def title(self) -> str:
+        if self.quantile is None:
+            return "Median regression"
+        return f"Quantile regression at {self.quantile:g}"
+
+    @property
+    def aim(self) -> str:
+        return "the median" if self.quantile is None else f"the {self.quantile:g} quantile"
+
+    def fit(self, rows: TrainingSet) -> Estimate:
+        start, quantile = Start.of(rows), self.quantile or 0.5
+        with blas.one_thread():
+            whitened = start.whitened(power=1.0, seed=self.seed)
+            effects = _minimise(whitened, quantile, whitened.start)
+            objective = whitened.reduce(partial(_loss, quantile, effects))
+            errors = (
+                "none were asked for." if rows.is_fold else _errors(whitened, quantile, effects)
+            )
+        partly = isinstance(errors, Covariance) and errors.inestimable is not None
+        figures = {"objective": objective}
+        estimate = start.moved(self.title, effects, figures, errors, (_FITS_TOUCH,) * partly)
+        return replace(estimate, aim=self.aim)
+
+
+def _errors(whitened: WhitenedRows, quantile: float, effects: Floats) -> Covariance | str:
+    """Return Hendricks and Koenker's sandwich, quantreg's "nid"; or why there is none.
+
+    Each row's density at the quantile is inferred from how far apart two fits on either side pass.
+    """
     width = _bandwidth(quantile, whitened.n)
     lower = _minimise(whitened, quantile - width, effects)
     upper = _minimise(whitened, quantile + width, 2 * effects - lower)
     spacing = float(np.linalg.norm(upper - lower)) / math.sqrt(whitened.total_weight)
     touching = 1e-8 * spacing + 64 * whitened.rounding(effects)
-    task = partial(_sum_block, quantile, effects, upper - lower, touching, whitened.weighted)
-    objective, densities, scatter = whitened.reduce(task)
-
+    task = partial(_densities, upper - lower, touching, whitened.weighted)
+    densities, scatter = whitened.reduce(task)
     values, vectors = np.linalg.eigh(2 * width * densities)
     seen = values > max(1e-12, 1e-15 * whitened.condition**2) * values.max(initial=0.0)
     if not seen.any():
-        return Estimate(effects, {"objective": objective}, None)
+        return FITS_COINCIDE
     bread = vectors[:, seen] / values[seen] @ vectors[:, seen].T
-    covariance = (
-        quantile * (1 - quantile) * (bread @ scatter if whitened.weighted else bread) @ bread
+    return Covariance(
+        name="nid",
+        description="nid errors",
+        df=whitened.n - whitened.rank,
+        variance=quantile * (1 - quantile),
+        root=root_of(scatter) @ bread if whitened.weighted else bread,
+        inestimable=None if seen.all() else vectors[:, ~seen],
     )
-    inestimable = None if seen.all() else vectors[:, ~seen]
-    return Estimate(effects, {"objective": objective}, covariance, inestimable)
 
 
 def _minimise(whitened: WhitenedRows, quantile: float, effects: Floats) -> Floats:
@@ -110,18 +158,15 @@ def _bandwidth(quantile: float, n: int) -> float:
     return width
 
 
-def _sum_block(
-    quantile: float,
-    effects: Floats,
-    spread: Floats,
-    touching: float,
-    weighted: bool,
-    block: RowBlock,
-) -> tuple[Any, ...]:
-    """Return the loss, and the sums of zz'/spacing and zz'. The last is I without weights."""
-    residuals, spacings = block.residuals(effects), block.times(spread)
+def _loss(quantile: float, effects: Floats, block: RowBlock) -> float:
+    residuals = block.residuals(effects)
+    return float(residuals @ (quantile - (residuals < 0)))
+
+
+def _densities(gap: Floats, touching: float, weighted: bool, block: RowBlock) -> tuple[Any, ...]:
+    """Return the sums of zz'/spacing and zz'. The last is I without weights."""
+    spacings = block.times(gap)
     # Where the two fits touch or cross, they say nothing of the density.
     apart = spacings > touching * block.multipliers
     densities = block.gram(np.divide(1.0, spacings, out=np.zeros(len(block)), where=apart))
-    scatter = block.gram(np.ones(len(block))) if weighted else None
-    return float(residuals @ (quantile - (residuals < 0))), densities, scatter
+    return densities, block.gram(np.ones(len(block))) if weighted else None

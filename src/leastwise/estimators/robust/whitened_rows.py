@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,14 +11,14 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
 from leastwise.design.rows import Rows
-from leastwise.estimators.robust.blocks import RowBlock
+from leastwise.estimators.coefficients import Basis
+from leastwise.estimators.row_blocks import RowBlock
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Combinations
 from leastwise.moments.sums import Moments
 from leastwise.passes.merging import in_tree
 from leastwise.passes.scan import Scan
 from leastwise.passes.threads import map_in_order
-from leastwise.solvers.least_squares import Solution
 
 # Whitening a sum of raw cross-products loses the square of the condition number.
 _MAX_CONDITION = 3e4
@@ -30,7 +30,7 @@ _RESOLUTION = 2.0**-48
 
 @dataclass(frozen=True)
 class _Builder:
-    """The part of a walk that a cluster's workers are sent."""
+    """What a cluster's workers are sent."""
 
     recipe: Recipe
     basis: Floats
@@ -42,20 +42,12 @@ class _Builder:
     def __call__(self, rows: Rows) -> RowBlock:
         columns = self.recipe.columns(rows, self.whitening is not None and self.whitening.precise)
         if self.whitening is None:
-            dense, groups = np.empty((len(columns.dense) + 1, len(rows))), columns.groups
-            dense[0] = 1.0
-            for column, shift, out in zip(columns.dense, columns.shift, dense[1:], strict=True):
-                np.subtract(dd.rounded(column), shift, out=out)
+            block = RowBlock.of(columns, self.basis)
         else:
-            dense, groups = columns.times(self.whitening), ()
-        shape, start = (len(groups), len(rows)), len(dense)
-        cells, values = np.empty(shape, np.intp), np.empty(shape)
-        for index, group in enumerate(groups):
-            cells[index] = group.codes + start
-            values[index] = 1.0 if group.values is None else dd.rounded(group.values)
-            start += group.cells
-        serials = rows.positions + self.first_serial
-        block = RowBlock(dense, cells, values, np.ones(len(rows)), serials, self.basis)
+            dense, ones = columns.times(self.whitening), np.ones(len(rows))
+            none = np.empty((0, len(rows)), np.intp)
+            block = RowBlock(dense, none, np.empty(none.shape), ones, rows.positions, self.basis)
+        block = replace(block, serials=rows.positions + self.first_serial)
         return block if rows.weights is None else block.scaled(rows.weights**self.power)
 
     def apply(self, function: Callable[[RowBlock], Any], rows: Rows) -> Any:
@@ -69,16 +61,16 @@ class WhitenedRows:
     """
 
     def __init__(
-        self, scan: Scan, moments: Moments, solution: Solution, power: float, seed: int | None
+        self, scan: Scan, moments: Moments, start: Basis, power: float, seed: int | None
     ) -> None:
         """With a `seed`, each row has random draws of its own."""
-        self.n, self.rank, self.start = solution.n, solution.rank, solution.effects
+        self.n, self.rank, self.start = moments.n, start.rank, start.effects
         self.total_weight = float(dd.rounded(moments.dense)[0, 0])
         self.weighted = scan.row_filter.weights is not None
         self._scan, self._placed = scan, seed is not None
 
-        response = np.eye(len(solution.residual))[:, -1:]
-        raw = scan.recipe.layout.coding.on_raw(dd.joined(solution.whitener, response))
+        response = np.eye(len(start.whitener))[:, -1:]
+        raw = scan.recipe.layout.coding.on_raw(dd.joined(start.whitener, response))
         basis, whitening = np.ascontiguousarray(dd.rounded(raw)[:, :-1]), None
         self._norms, self._width = np.sqrt(moments.squares()), len(moments.dense)
         self.condition = max(1.0, float(np.linalg.norm(basis * self._norms[:, None])))
@@ -102,7 +94,7 @@ class WhitenedRows:
         """Never zero, and moved neither by an offset nor by outliers."""
 
     def reduce(self, function: Callable[[RowBlock], Any]) -> Any:
-        """Make one pass, merging a function's results. It must not hold on to this walk."""
+        """Make one pass, merging a function's results. It must not hold on to these rows."""
         if self._kept is not None:
             return in_tree(map_in_order(function, self._kept))
         return self._scan.reduce(partial(self._builder.apply, function), self._width, self._placed)

@@ -24,14 +24,16 @@ def frame(columns: Mapping[str, Any]) -> pl.DataFrame:
     return pl.DataFrame([pl.Series(name, v, nan_to_null=True) for name, v in columns.items()])
 
 
-def t_quantile(level: float, df: int) -> float:
+def t_quantile(level: float, df: Floats | float) -> Any:
     """Return how many standard errors either side of an estimate cover `level`."""
-    return -float(special.stdtrit(df, (1 - level) / 2))
+    if isinstance(df, np.ndarray) and len(df) and (df == df[0]).all():
+        df = float(df[0])  # each takes a search
+    return -special.stdtrit(df, (1 - level) / 2)
 
 
-def t_tail(statistics: Floats | float, df: int) -> Any:
+def t_tail(statistics: Floats | float, df: Floats | float) -> Any:
     return 2 * special.stdtr(df, -np.abs(statistics))
 
 
-def f_tail(f: float, df: int, df_residual: int) -> float:
+def f_tail(f: float, df: int, df_residual: float) -> float:
     return float(special.fdtrc(df, df_residual, f))

@@ -1,13 +1,17 @@
 """Rows as vectors z in the coordinates where least squares' columns are orthonormal."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs
 
 from leastwise.arrays import Floats, Indices, Mask, scrambled
+from leastwise.caching import cached_property
+from leastwise.moments import double_double as dd
 from leastwise.moments.blas import products_of_rows
+from leastwise.moments.columns import Columns
 
 _RUN_CELLS = 2**17
 
@@ -31,6 +35,21 @@ class RowBlock:
     """A number for each row, the same in every pass, from which its random draws follow."""
     basis: Floats
     """A row for each raw column and a column for each coordinate."""
+
+    @classmethod
+    def of(cls, columns: Columns, basis: Floats) -> "RowBlock":
+        """Return unweighted rows, numbered from 0."""
+        dense = np.empty((len(columns.dense) + 1, len(columns)))
+        dense[0] = 1.0
+        for column, shift, out in zip(columns.dense, columns.shift, dense[1:], strict=True):
+            np.subtract(dd.rounded(column), shift, out=out)
+        shape, start = (len(columns.groups), len(columns)), len(dense)
+        cells, values = np.empty(shape, np.intp), np.empty(shape)
+        for index, group in enumerate(columns.groups):
+            cells[index] = group.codes + start
+            values[index] = 1.0 if group.values is None else dd.rounded(group.values)
+            start += group.cells
+        return cls(dense, cells, values, np.ones(len(columns)), np.arange(len(columns)), basis)
 
     def __len__(self) -> int:
         return len(self.serials)
@@ -100,15 +119,30 @@ class RowBlock:
     @cached_property
     def lengths(self) -> Floats:
         """The norm of each row's z."""
-        width, metric = len(self.dense), self.basis @ self.basis.T
-        squares = np.empty(len(self))
+        return np.sqrt(self.squares_under(self.basis @ self.basis.T))
+
+    def squares_under(self, metric: Floats) -> Floats:
+        """Return x'Mx for each row's raw columns x."""
+        width, squares = len(self.dense), np.empty(len(self))
         for rows, run in self.runs():
             half, among_groups = metric[:width, :width] @ run.dense, np.zeros(len(run))
             for cells, values in zip(run.cells, run.values, strict=True):
                 half += metric[:width].take(cells, axis=1) * (2 * values)
                 among_groups += values * (metric[cells, run.cells] * run.values).sum(axis=0)
             squares[rows] = np.einsum("ij,ij->j", half, run.dense) + among_groups
-        return np.sqrt(np.maximum(squares, 0.0))
+        return np.maximum(squares, 0.0)
+
+    def as_sparse(self) -> Any:
+        """Return the raw columns as a sparse matrix."""
+        from scipy import sparse
+
+        width = len(self.dense)
+        places = np.vstack(
+            [np.broadcast_to(np.arange(width)[:, None], self.dense.shape), self.cells]
+        )
+        entries = np.vstack([self.dense, self.values]).ravel("F"), places.ravel("F")
+        starts = np.arange(len(self) + 1) * len(places)
+        return sparse.csr_array((*entries, starts), (len(self), len(self.basis)))
 
     @cached_property
     def draws(self) -> Floats:
@@ -123,3 +157,13 @@ class RowBlock:
     def _of(self, by_row: Iterable[np.ndarray]) -> "RowBlock":
         dense, cells, values, multipliers, serials = by_row
         return RowBlock(dense, cells, values, multipliers, serials, self.basis)
+
+
+def step_solver(matrix: Floats) -> Callable[[Floats], Floats]:
+    """Factorise a sum of squares, adding as little to its diagonal as rounding makes necessary."""
+    factor, failed = dpotrf(matrix)
+    ridge = 1e-15 * (np.trace(matrix) or 1.0)
+    while failed and np.isfinite(ridge):
+        factor, failed = dpotrf(matrix + ridge * np.eye(len(matrix)))
+        ridge *= 100
+    return lambda right: dpotrs(factor, right)[0] if len(right) else right

@@ -1,0 +1,25 @@
+"""The estimator that a fit's options ask for. Each is imported only when it is wanted."""
+
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimate import Estimator
+from leastwise.estimators.least_squares import LeastSquares
+from leastwise.estimators.options import Options
+from leastwise.formula.terms import Formula
+
+
+def estimator_for(options: Options, formula: Formula) -> Estimator:
+    if formula.absorbed:
+        raise LeastwiseError("'|' is not supported; add a group as + C(g).")
+    if options.penalty is not None:
+        from leastwise.estimators.penalised import Penalised
+
+        return Penalised.of(options)
+    if options.loss == "huber":
+        from leastwise.estimators.robust.huber import Huber
+
+        return Huber(options.delta)
+    if options.loss != "squared":
+        from leastwise.estimators.robust.quantile import Quantile
+
+        return Quantile(options.quantile, options.seed)
+    return LeastSquares()

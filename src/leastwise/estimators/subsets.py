@@ -1,0 +1,278 @@
+"""Least squares on the terms that a search chooses."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+from scipy.linalg import lapack
+
+from leastwise.arrays import Floats
+from leastwise.design.layout import find_term
+from leastwise.design.recipe import Recipe
+from leastwise.errors import LeastwiseError, counted, is_number, one_of, whole_number
+from leastwise.estimators import notes
+from leastwise.estimators.estimate import Estimate
+from leastwise.estimators.least_squares import fit_columns
+from leastwise.estimators.tuning import Curve
+from leastwise.moments import double_double as dd
+from leastwise.moments.factorisation import factorise
+from leastwise.moments.gram import Gram
+from leastwise.passes.scan import Scan
+from leastwise.passes.training import TrainingSet
+from leastwise.solvers import subsets
+from leastwise.solvers.least_squares import least_squares
+from leastwise.solvers.subsets import METHODS, Problem, Search, Subset
+from leastwise.tables.source import Source
+
+_CRITERIA = {"aic": "AIC", "bic": "BIC", "adj_r2": "adjusted R²", "cv": "cross-validation"}
+_VALIDATION = "validation"
+_FEWEST_TO_TUNE = 3
+Chosen = TypeVar("Chosen", bound=Estimate)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selected(Estimate):
+    """The winner's estimate, with the search that it won."""
+
+    by: str
+    winner: Subset
+    search: Search
+    curve: Curve | None
+    """Over the sizes of `search.best`, if held-out rows chose among them."""
+    total: float
+    """The sum of squares that no term explains."""
+    weight: float
+
+    @property
+    def judge(self) -> str:
+        return _CRITERIA.get(self.by, "the validation part")
+
+
+@dataclass(frozen=True)
+class SubsetSearch:
+    """Every candidate uses the rows that are complete in all the terms."""
+
+    by: str | None = None
+    method: str = "auto"
+    keep: Sequence[str] = ()
+    validation: Source | None = None
+    tuning_folds: int | str | None = None
+    time_limit: float | None = None
+    max_size: int | None = None
+    steered_by: str | None = None
+    """The criterion that guides the search, if not the one that judges it."""
+    _recipes: dict[tuple[int, ...], tuple[Recipe, Recipe]] = field(
+        default_factory=dict, compare=False, repr=False
+    )
+
+    def __post_init__(self) -> None:
+        if self.by is not None:
+            one_of("by", self.by, tuple(_CRITERIA))
+        one_of("method", self.method, METHODS)
+        if not isinstance(self.keep, list | tuple | set) or not all(
+            isinstance(k, str) for k in self.keep
+        ):
+            raise LeastwiseError(f'keep must list terms, as keep=["x"], not {self.keep!r}.')
+        if self.time_limit is not None and not (is_number(self.time_limit) and self.time_limit > 0):
+            raise LeastwiseError(
+                f"time_limit must be a positive number of seconds, not {self.time_limit!r}."
+            )
+        if self.max_size is not None:
+            whole_number("max_size", self.max_size, 0)
+        if self.validation is not None and self.by in ("aic", "adj_r2"):
+            raise LeastwiseError(
+                f"validation chooses the size in place of by={self.by!r}; drop one."
+            )
+        if self.tuning_folds is not None and (self.by != "cv" or self.validation is not None):
+            raise LeastwiseError("tuning_folds only applies with by='cv' and no validation part.")
+
+    def fit(self, rows: TrainingSet) -> Selected:
+        recipe, by = rows.whole.recipe, self._judge(rows)
+        if by == "cv":
+            rows = rows.tuned_on(self.tuning_folds)
+        gram, watch = rows.gram, None if rows.is_fold else rows.whole.runner.progress
+        if rows.without is None and len(recipe.names) < gram.n:
+            least_squares(gram)  # settles the precision for all its subsets, in any fold
+        problem = self._problem(recipe, gram)
+        progress = None if watch is None else lambda done: watch("Searching", done, 1.0)
+        search = self._search(by, problem, gram, progress, rivals=not rows.is_fold)
+        curve = None
+        if by == "cv":
+            curve = self._curve(rows, by, search)
+        elif self.validation is not None:
+            curve = _validation_curve(self.validation, rows, problem, search)
+        if curve is None:
+            scores = np.array(
+                [criterion(by, gram.n, gram.intercept)(one.rss, one.size) for one in search.best]
+            )
+            winner = search.best[int((scores <= scores.min() + 1e-9).argmax())]
+        else:
+            winner = search.best[curve.simplest_within(0)]
+        estimate = self.fit_terms(winner.terms, rows)
+        selected = Selected(
+            **vars(estimate),
+            by=by,
+            winner=winner,
+            search=search,
+            curve=curve,
+            total=gram.centred()[-1, -1],
+            weight=gram.weight,
+        )
+        caveat = (
+            f"These terms were chosen by {selected.judge} from "
+            f"{counted(len(recipe.layout.terms), 'term')}, so ordinary errors and p-values would "
+            "be wrong, and the fit to these rows flatters the model."
+        )
+        return replace(as_selected(selected), notes=(*estimate.notes, caveat), offered=rows.moments)
+
+    def fit_terms(self, terms: tuple[int, ...], rows: TrainingSet) -> Estimate:
+        offered = rows.whole.recipe
+        # Folds mostly choose alike, and a recipe is slower to lay out than to fit.
+        if terms not in self._recipes or self._recipes[terms][0] is not offered:
+            self._recipes[terms] = offered, offered.only(terms)
+        recipe, moments = self._recipes[terms][1], offered.moments_of(terms, rows.moments)
+        gram = recipe.gram(moments, rows.gram.weighted)
+        gram = gram.with_drift(recipe.coded_drift(rows.counts.drift))
+        return fit_columns(rows, recipe, moments, gram)
+
+    def _curve(self, rows: TrainingSet, by: str, search: Search) -> Curve:
+        """Score each size by searching afresh in each inner fold."""
+        sizes = _sizes(search)
+        slopes = partial(self._slopes_by_size, rows.whole.recipe, by, sizes)
+        return Curve.by_moments(rows, sizes, slopes)
+
+    def _judge(self, rows: TrainingSet) -> str:
+        """An information criterion rewards a near-perfect fit, which many columns reach by luck."""
+        if self.validation is not None:
+            return _VALIDATION
+        if self.by == "cv":
+            return "cv"
+        recipe, held = rows.whole.recipe, rows.whole.table.held
+        columns = len(recipe.names) - recipe.formula.intercept
+        if self.by is None and held is not None and 2 * columns > held.height > _FEWEST_TO_TUNE:
+            return "cv"  # known without moments, so that folds are summed in the same pass
+        n = rows.moments.n if rows.without is None else rows.counts.used
+        if self.by is None:
+            return "cv" if 2 * columns > n > _FEWEST_TO_TUNE else "bic"
+        if columns > n:
+            raise LeastwiseError(
+                f"{_CRITERIA[self.by]} cannot choose among {columns:,} columns with only "
+                f"{counted(n, 'row')}: it would fit the noise. Use by='cv'."
+            )
+        return self.by
+
+    def _slopes_by_size(self, recipe: Recipe, by: str, sizes: Floats, gram: Gram) -> Floats:
+        problem = replace(self._problem(recipe, gram), max_size=min(int(sizes[-1]), _spare(gram)))
+        search = self._search(by, problem, gram)
+        # A fold may have no model of some size; its next smaller one stands in.
+        nearest = np.maximum(np.searchsorted(_sizes(search), sizes, "right") - 1, 0)
+        return subsets.path_coefficients(problem, search.best)[nearest]
+
+    def _search(
+        self,
+        by: str,
+        problem: Problem,
+        gram: Gram,
+        progress: Callable[[float], None] | None = None,
+        rivals: bool = False,
+    ) -> Search:
+        search = subsets.search(
+            problem,
+            self.method,
+            criterion(self.steered_by or by, gram.n, gram.intercept),
+            time_limit=self.time_limit,
+            progress=progress,
+            rivals=rivals,
+        )
+        if not search.best:
+            raise LeastwiseError(
+                "the terms in keep are more than max_size allows, or leave no row to judge a "
+                "model by; keep fewer."
+            )
+        return search
+
+    def _problem(self, recipe: Recipe, gram: Gram) -> Problem:
+        first, needs = int(gram.intercept), recipe.margins
+        kept = {find_term(recipe.layout, name) for name in self.keep}
+        keep = frozenset(kept.union(*(needs[index] for index in kept)))
+        factor, noise = _rough_factor(gram) if len(gram) > gram.n else _exact_factor(gram)
+        terms = tuple(tuple(c - first for c in term.columns) for term in recipe.layout.terms)
+        most = self.max_size
+        if most is None:
+            most = max((gram.n - first) // 2, sum(len(terms[index]) for index in keep))
+        return Problem(factor, noise, terms, needs, keep, min(most, _spare(gram)))
+
+
+@dataclass(frozen=True)
+class FixedTerms:
+    """Least squares on a search's winner, as if it had been named beforehand."""
+
+    search: SubsetSearch
+    terms: tuple[int, ...]
+
+    def fit(self, rows: TrainingSet) -> Estimate:
+        return self.search.fit_terms(self.terms, rows)
+
+
+def as_selected(estimate: Chosen) -> Chosen:
+    """Take from a least-squares estimate what a search has spoilt."""
+    spoilt = notes.spoilt_by("selected")
+    return replace(estimate, covariance=spoilt, projects=False, choice="choosing")
+
+
+def criterion(by: str, n: int, intercept: bool) -> Callable[[float, int], float]:
+    """Up to a constant, and on the scale of AIC, which also steers a search for held-out rows."""
+    spare, cost = n - intercept, math.log(n) if by == "bic" else 2.0
+
+    def score(rss: float, size: int) -> float:
+        misfit = n * math.log(max(rss, np.finfo(float).tiny))
+        if by == "adj_r2":
+            return misfit - n * math.log(spare - size) if size < spare else math.inf
+        return misfit + cost * size
+
+    return score
+
+
+def _validation_curve(source: Source, rows: TrainingSet, problem: Problem, search: Search) -> Curve:
+    scan = Scan.of_other_rows(source, rows.whole.recipe, rows.whole.row_filter.weights)
+    summed = scan.moments(rows.precision)
+    if summed is None or not summed[0].n:
+        raise LeastwiseError("the validation part has no row with a value for every term.")
+    residuals = rows.gram.with_best_intercept(subsets.path_coefficients(problem, search.best))
+    mse = scan.gram(summed[0]).squares(residuals) / summed[0].weight
+    return Curve(_sizes(search), mse, mse * np.nan)
+
+
+def _spare(gram: Gram) -> int:
+    """Return the most columns that leave a residual."""
+    return max(gram.n - gram.intercept - 1, 0)
+
+
+def _sizes(search: Search) -> Floats:
+    return np.array([subset.size for subset in search.best], np.float64)
+
+
+def _exact_factor(gram: Gram) -> tuple[Floats, Floats]:
+    """Return the triangular factor without the intercept, and each column's rounding."""
+    factors, first = factorise(gram), int(gram.intercept)
+    kept = np.flatnonzero(~factors.aliased[:-1])[first:]
+    combinations = factors.combinations if gram.precision else factors.combinations.high
+    rows = dd.rounded(gram.times(combinations[:, kept])) / np.sqrt(factors.squares[kept])
+    last = np.append(np.zeros(len(gram) - 1), math.sqrt(factors.squares[-1]))
+    own = gram.traits.resolution * gram.norms()
+    noise = np.where(factors.aliased, own @ np.abs(factors.combinations.high), own)
+    return np.vstack([rows.T, last])[:, first:], noise[first:-1]
+
+
+def _rough_factor(gram: Gram) -> tuple[Floats, Floats]:
+    """With more columns than rows, most are aliased in any order, so pivot rather than prove."""
+    centred = gram.centred()
+    lengths = np.sqrt(centred.diagonal())
+    units = np.where(lengths > 0, lengths, 1.0)
+    triangle, pivots, rank, _ = lapack.dpstrf(centred / np.outer(units, units), tol=1e-13)
+    factor = np.zeros((max(rank, 1), len(centred)))
+    factor[:rank, pivots - 1] = np.triu(triangle[:rank])
+    return factor * lengths, 1e-6 * lengths[:-1]

@@ -1,0 +1,1 @@
+"""Standard errors that assume less than least squares does."""

@@ -1,0 +1,218 @@
+"""Passes that sum by cluster: scores, leverages, and the cross-products of a few clusters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from leastwise.arrays import Floats, Indices, scrambled
+from leastwise.design.levels import as_labels
+from leastwise.design.rows import Rows
+from leastwise.estimators.covariance import root_of
+from leastwise.estimators.estimate import Absent, Estimate
+from leastwise.estimators.row_blocks import RowBlock
+from leastwise.inference.leverage import Whitening
+from leastwise.moments import double_double as dd
+from leastwise.moments.blas import products_of_rows
+from leastwise.moments.sums import PLAIN, Moments, sum_moments
+from leastwise.passes.fold_moments import by_cell
+from leastwise.passes.scan import Scan
+
+# Batches' sums are kept side by side up to this many, as merging them sorts their labels.
+_UNMERGED = 2**19
+_CHUNK_CELLS = 2**21
+
+
+@dataclass(frozen=True)
+class ClusterScores:
+    """For each cluster, the sum of its rows' residuals times their columns."""
+
+    labels: pl.DataFrame
+    sums: Any
+    """A row for each cluster: of coordinates, or if sparse, of raw columns."""
+    leverages: Floats
+    basis: Floats | None
+    """From raw columns to coordinates."""
+
+    def __len__(self) -> int:
+        return len(self.leverages)
+
+    def coordinates(self, clusters: slice | Indices) -> Floats:
+        sums = self.sums[clusters]
+        return np.asarray(sums if self.basis is None else sums @ self.basis)
+
+    def products(self, clusters: Indices, axes: Floats | None) -> Floats:
+        """Return the sum of ss' over some clusters, along any axes."""
+        sums = self.sums if len(clusters) == len(self) else self.sums[clusters]
+        if axes is None and self.basis is None:
+            return np.asarray(sums.T @ sums)
+        if axes is None and self.basis is not None:
+            return np.asarray(self.basis.T @ (sums.T @ sums).toarray() @ self.basis)
+        assert axes is not None
+        onto, total = axes if self.basis is None else self.basis @ axes, np.zeros(axes.shape)
+        for start in range(0, len(clusters), step := _CHUNK_CELLS // len(axes) + 1):
+            turned = sums[start : start + step] @ onto
+            total += turned.T @ turned
+        return total
+
+
+def cluster_scores(whitening: Whitening, scan: Scan, columns: Sequence[str]) -> ClusterScores:
+    """Where most columns are a factor's indicators, rows and scores stay raw, and so sparse."""
+    layout, raw = whitening.recipe.layout, whitening.combinations.coefficients
+    filled = layout.response + sum(term.products for term in layout.terms if term.grouped)
+    basis = metric = None
+    if not whitening.combinations.precise and 2 * raw.shape[1] > len(raw) > 4 * filled + 32:
+        basis = np.ascontiguousarray(dd.rounded(raw)[:, 1:])
+        metric = basis @ basis.T
+    task = partial(_scores, whitening, basis, metric, columns)
+    summed = scan.reduce(task, width=raw.shape[1] if basis is None else 0)
+    labels, sums, leverages = summed.merged().parts[0]
+    return ClusterScores(labels, sums, leverages, basis)
+
+
+def cluster_products(whitening: Whitening, scan: Scan, labels: pl.DataFrame) -> Floats:
+    """Return the sum of zz' for each of some clusters, whose labels are under their own names."""
+    products: Floats = scan.reduce(partial(_products, whitening, labels))
+    return products
+
+
+def unconfined(
+    estimate: Estimate, whitening: Whitening, scan: Scan, columns: Sequence[str]
+) -> Floats:
+    """Return a basis of the directions across those that are zero outside one cluster.
+
+    Give each cluster a random number t. Just such directions keep t times their values within the
+    model's columns, so just they are null in Σt²zz' - (Σt zz')².
+    """
+    if isinstance(estimate.moments, Absent):
+        first, second = scan.reduce(partial(_marked_products, whitening, columns))
+    else:
+        whitener = whitening.combinations.coefficients[:, 1:]
+        task = partial(_marked_moments, whitening, estimate.moments.precision, columns)
+        first, second = (moments.inner(whitener, whitener) for moments in scan.reduce(task))
+    return root_of(second - first @ first, 1e-10).T
+
+
+@dataclass(frozen=True)
+class _Sums:
+    parts: list[tuple[pl.DataFrame, Any, Any]]
+    distinct: int
+    """A number of clusters that there are at least."""
+
+    def __add__(self, other: "_Sums") -> "_Sums":
+        both = _Sums(self.parts + other.parts, max(self.distinct, other.distinct))
+        held = sum(len(labels) for labels, *_ in both.parts)
+        return both.merged() if held > max(_UNMERGED, 4 * both.distinct) else both
+
+    def merged(self) -> "_Sums":
+        if len(self.parts) == 1:
+            return self
+        labels, sums, leverages = zip(*self.parts, strict=True)
+        distinct, codes = _coded(pl.concat(labels, how="vertical_relaxed"))
+        stacked = sparse.vstack(sums, "csr") if sparse.issparse(sums[0]) else np.vstack(sums)
+        added = _adder(codes, len(distinct), np.ones(len(codes))) @ stacked
+        return _Sums(
+            [(distinct, added, np.bincount(codes, np.concatenate(leverages)))], len(distinct)
+        )
+
+
+def _scores(
+    whitening: Whitening,
+    basis: Floats | None,
+    metric: Floats | None,
+    names: Sequence[str],
+    rows: Rows,
+) -> _Sums:
+    (labels, codes), columns = _coded(_labels(rows, names)), whitening.columns(rows)
+    if basis is None or metric is None:
+        values, leverages = np.empty((len(rows), whitening.rank + 1)), np.empty(len(rows))
+        for run, products in columns.products(whitening.combinations):
+            values[run] = products.T
+            leverages[run] = np.einsum("ij,ij->j", products[1:], products[1:])
+        residuals = values[:, 0]
+    else:
+        block = RowBlock.of(columns, basis)
+        values, leverages = block.as_sparse(), block.squares_under(metric)
+        residuals = values @ dd.rounded(whitening.combinations.coefficients)[:, 0]
+    if rows.weights is not None:
+        residuals, leverages = residuals * rows.weights, leverages * rows.weights
+    sums = _adder(codes, len(labels), residuals) @ values
+    part = labels, sums[:, 1:] if basis is None else sums, np.bincount(codes, leverages)
+    return _Sums([part], len(labels))
+
+
+def _adder(codes: Indices, count: int, multipliers: Floats) -> Any:
+    """Return the matrix that sums rows, each times its multiplier, by their codes."""
+    starts = np.arange(len(codes) + 1)
+    return sparse.csc_array((multipliers, codes, starts), (count, len(codes)))
+
+
+def _products(whitening: Whitening, wanted: pl.DataFrame, rows: Rows) -> Floats:
+    _, codes = _coded(pl.concat([wanted, _labels(rows, wanted.columns)], how="vertical_relaxed"))
+    places = np.full(codes.max() + 1, -1)
+    places[codes[: len(wanted)]] = np.arange(len(wanted))
+    order, spans = by_cell(places[codes[len(wanted) :]])
+    products = np.zeros((len(wanted), whitening.rank, whitening.rank))
+    if spans:
+        first = next(iter(spans.values())).start
+        values = whitening.values(rows.take(order[first:]))[1:]
+        for place, span in spans.items():
+            own = values[:, span.start - first : span.stop - first]
+            products[place] = products_of_rows(own, own)
+    return products
+
+
+def _marked_products(whitening: Whitening, names: Sequence[str], rows: Rows) -> tuple[Floats, ...]:
+    values = whitening.values(rows)[1:]
+    marked = values * _marks(rows, names)
+    return products_of_rows(marked, values), products_of_rows(marked, marked)
+
+
+def _marked_moments(
+    whitening: Whitening, precision: int, names: Sequence[str], rows: Rows
+) -> tuple[Moments, ...]:
+    marks, weights = _marks(rows, names), 1.0 if rows.weights is None else rows.weights
+    columns = whitening.recipe.columns(rows, precision > PLAIN)
+    return tuple(
+        sum_moments(replace(columns, weights=weights * marks**k), precision) for k in (1, 2)
+    )
+
+
+def _marks(rows: Rows, names: Sequence[str]) -> Floats:
+    labels, codes = _coded(_labels(rows, names))
+    # Whole numbers may be stored as integers in one file, and as floats in the next.
+    texts = labels.select(pl.all().cast(pl.String).str.strip_suffix(".0"))
+    return np.asarray(scrambled(texts.hash_rows().to_numpy().view(np.intp)) / 2**64)[codes]
+
+
+def _labels(rows: Rows, names: Sequence[str]) -> pl.DataFrame:
+    return pl.DataFrame({name: as_labels(rows.series(name)) for name in names})
+
+
+def _coded(labels: pl.DataFrame) -> tuple[pl.DataFrame, Indices]:
+    """Return the distinct rows in order, and each row's place among them."""
+    codes = None
+    for column in labels.get_columns():
+        own = _ranks(column.alias(""))
+        codes = own if codes is None else _ranks(pl.Series(codes * (own.max() + 1) + own))
+    assert codes is not None
+    firsts = np.empty(codes.max() + 1, np.intp)
+    firsts[codes] = np.arange(len(codes))
+    return labels[firsts], codes
+
+
+def _ranks(labels: pl.Series) -> Indices:
+    if labels.dtype.is_integer() and labels.dtype != pl.Int128:
+        values = labels.to_numpy()
+        low = values.min()
+        if int(values.max()) - int(low) < 8 * len(values):  # then counting beats sorting
+            offsets = np.subtract(values, low, dtype=np.intp, casting="unsafe")
+            return np.asarray(np.cumsum(np.bincount(offsets) > 0)[offsets] - 1)
+    if labels.dtype == pl.String:
+        labels = labels.cast(pl.Enum(labels.unique().sort())).to_physical()
+        return labels.to_numpy().astype(np.intp)
+    return labels.rank("dense").to_numpy().astype(np.intp) - 1

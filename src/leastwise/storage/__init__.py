@@ -1,0 +1,1 @@
+"""The saved form of a model: an explicit, validated schema, and its migrations."""

@@ -1,0 +1,172 @@
+"""The schema of an estimate and its parts."""
+
+from dataclasses import fields
+from itertools import combinations_with_replacement
+from typing import Any
+
+from leastwise.design.response import SCALES, Smearing, way_back
+from leastwise.estimators.coefficients import Basis, Coefficients
+from leastwise.estimators.covariance import Covariance
+from leastwise.estimators.estimate import Absent, Estimate, Likelihood, optional
+from leastwise.estimators.options import PENALTIES
+from leastwise.estimators.penalised import PenaltyPath
+from leastwise.estimators.tuning import Curve
+from leastwise.inference.covariances.jackknife import Jackknife
+from leastwise.inference.covariances.multiway import Multiway
+from leastwise.inference.summary import Statistics
+from leastwise.moments.double_double import DoubleDouble
+from leastwise.moments.sums import FULL, Moments
+from leastwise.solvers.penalties import Penalty
+from leastwise.storage.codecs import (
+    COUNT,
+    FLAG,
+    INDICES,
+    MASK,
+    MATRIX,
+    NUMBER,
+    SIZE,
+    TEXT,
+    VECTOR,
+    array,
+    demand,
+    mapping,
+    nullable,
+    or_absent,
+    real,
+    record,
+    scalar,
+    sequence,
+    tagged,
+    word,
+)
+from leastwise.storage.recipes import RECIPE
+
+
+def checked(estimate: Estimate) -> Estimate:
+    """Refuse an estimate whose parts do not fit each other."""
+    coefficients, layout = estimate.coefficients, estimate.recipe.layout
+    size, aliased = len(layout.names) + 1, int(coefficients.aliased.sum())
+    demand(coefficients.residual.shape == (size, 1) and len(coefficients.aliased) == size - 1)
+    demand(coefficients.null_space.shape == (size, aliased) and len(coefficients.sizes) == size)
+    demand(len(coefficients.scale) == layout.coding.raw_width and (coefficients.scale > 0).all())
+    if (unseen := coefficients.unseen) is not None:
+        demand(((unseen >= 0) & (unseen < layout.coding.raw_width)).all())
+    way_back(estimate.recipe.formula.response, estimate.scale)
+    if isinstance(basis := estimate.basis, Absent):
+        demand(isinstance(estimate.covariance, Absent) and isinstance(estimate.likelihood, Absent))
+    else:
+        demand(basis.whitener.shape == (size, basis.rank) and len(basis.loadings) == size - 1)
+        demand(basis.loadings.shape[1] == basis.rank)
+        if not isinstance(estimate.covariance, Absent):
+            _check_covariance(estimate.covariance, basis.rank)
+    if (likelihood := optional(estimate.likelihood)) is not None:
+        demand(0 < likelihood.n >= likelihood.rank)
+    if (moments := optional(estimate.moments)) is not None:
+        cells = [term.cells for term in layout.terms if term.grouped for _ in range(term.products)]
+        dense = layout.response + 1
+        demand(moments.dense.shape == (dense, dense) and moments.weight > 0 < moments.n)
+        demand([sums.shape for sums in moments.crossed] == [(dense, count) for count in cells])
+        for (a, b), sums in zip(
+            combinations_with_replacement(cells, 2), moments.paired, strict=True
+        ):
+            demand(sums.shape in ((a, b), (a,) * (a == b)))
+        for sums in (moments.dense, *moments.crossed, *moments.paired):
+            demand(isinstance(sums, DoubleDouble) == bool(moments.precision))
+    return estimate
+
+
+def _check_covariance(covariance: Covariance, rank: int) -> None:
+    demand(covariance.df and (covariance.root is None or covariance.root.shape[1] == rank))
+    demand(covariance.inestimable is None or len(covariance.inestimable) == rank)
+    if isinstance(covariance, Multiway):
+        demand(len(covariance.parts) == len(covariance.signs) >= len(covariance.clusters) > 0)
+        for part in covariance.parts:
+            _check_covariance(part, rank)
+    if isinstance(covariance, Jackknife):
+        free = (rank, rank) if covariance.free is None else covariance.free.shape
+        demand(covariance.root is not None and free[0] == rank)
+        demand(covariance.bias.shape == (free[1], free[1]))
+        demand(covariance.axes.shape == (*covariance.odds.shape, free[1]))
+
+
+def equally_long(make: Any) -> Any:
+    def made(**arrays: Any) -> Any:
+        demand(len({len(one) for one in arrays.values()}) == 1 and len(next(iter(arrays.values()))))
+        return make(**arrays)
+
+    return made
+
+
+MOMENTS = record(
+    Moments,
+    dense=real(2),
+    crossed=sequence(real(2)),
+    paired=sequence(real(None)),
+    n=COUNT,
+    log_weights=NUMBER,
+    precision=scalar(int, holds=range(FULL + 1).__contains__),
+    rounding=SIZE,
+)
+CURVE = record(equally_long(Curve), complexity=VECTOR, mse=VECTOR, std_error=VECTOR)
+SMEARING = record(equally_long(Smearing), residuals=VECTOR, shares=VECTOR)
+_COEFFICIENTS = record(
+    Coefficients,
+    recipe=RECIPE,
+    residual=real(2),
+    null_space=real(2),
+    aliased=MASK,
+    sizes=VECTOR,
+    scale=VECTOR,
+    weighted=FLAG,
+    unseen=nullable(INDICES),
+)
+_COVARIANCE_FIELDS = {
+    "name": TEXT,
+    "description": TEXT,
+    "df": COUNT,
+    "variance": SIZE,
+    "root": nullable(MATRIX),
+    "inestimable": nullable(MATRIX),
+    "clusters": sequence(COUNT),
+    "scatter": nullable(SIZE),
+}
+_JACKKNIFE = record(
+    Jackknife,
+    **_COVARIANCE_FIELDS,
+    free=nullable(MATRIX),
+    bias=MATRIX,
+    axes=array("<f8", 3),
+    odds=MATRIX,
+)
+_ONE_WAY = {
+    "jackknife": (Jackknife, _JACKKNIFE),
+    "fixed_df": (Covariance, record(Covariance, **_COVARIANCE_FIELDS)),
+}
+_MULTIWAY = record(
+    Multiway,
+    **_COVARIANCE_FIELDS,
+    parts=sequence(tagged(_ONE_WAY)),
+    signs=sequence(scalar(int, holds=(-1, 1).__contains__)),
+    guarded=FLAG,
+)
+_PENALTY = record(Penalty, kind=word(*PENALTIES), mix=SIZE, standardize=FLAG)
+_PATHS = {"penalty": (PenaltyPath, record(PenaltyPath, penalty=_PENALTY, curve=nullable(CURVE)))}
+_FIGURES = word(*(field.name for field in fields(Statistics) if field.default is None))
+ESTIMATE = record(
+    lambda **parts: checked(Estimate(**parts)),
+    title=TEXT,
+    coefficients=_COEFFICIENTS,
+    figures=mapping(nullable(NUMBER), _FIGURES),
+    notes=sequence(TEXT),
+    covariance=or_absent(tagged({"multiway": (Multiway, _MULTIWAY), **_ONE_WAY})),
+    likelihood=or_absent(record(Likelihood, rss=SIZE, n=COUNT, rank=COUNT, log_weights=NUMBER)),
+    basis=or_absent(record(Basis, whitener=real(2), effects=VECTOR, loadings=MATRIX)),
+    moments=or_absent(MOMENTS),
+    path=or_absent(tagged(_PATHS)),
+    effective_df=mapping(NUMBER),
+    projects=FLAG,
+    aim=TEXT,
+    choice=TEXT,
+    scale=word(*SCALES),
+    smearing=nullable(SMEARING),
+)

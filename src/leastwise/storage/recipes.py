@@ -1,0 +1,153 @@
+"""The schema of a recipe: the formula, how columns are read, and what was learnt of them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from leastwise.arrays import Floats
+from leastwise.design.learners import LevelLearner, SplineLearner, learners_for
+from leastwise.design.levels import Levels
+from leastwise.design.polynomials import Polynomials
+from leastwise.design.recipe import Recipe
+from leastwise.design.splines import Spline
+from leastwise.formula import functions
+from leastwise.formula.parser import parse_expression
+from leastwise.formula.syntax import Call, Node, names_in, spelled
+from leastwise.formula.terms import Formula
+from leastwise.storage.codecs import (
+    COUNT,
+    FLAG,
+    NUMBER,
+    SIZE,
+    TEXT,
+    VECTOR,
+    converted,
+    demand,
+    mapping,
+    nullable,
+    record,
+    scalar,
+    sequence,
+    tagged,
+    word,
+)
+from leastwise.tables.source import Conventions, Kind
+
+
+def _expression(text: str) -> Node:
+    node = parse_expression(text)
+    functions.check(text, node, whole_term=True)
+    return node
+
+
+def _levels(values: tuple[Any, ...], coding: str, base: int) -> Levels:
+    demand(base < len(set(values)) == len(values))
+    demand(len({isinstance(value, str) for value in values}) == 1)
+    return Levels(values, coding, base)
+
+
+def _polynomials(**fields: Any) -> Polynomials:
+    found = Polynomials(**fields)
+    demand(found.count and len(found.centres) == len(found.steps) + 1 and all(found.steps))
+    return found
+
+
+def _spline(**fields: Any) -> Spline:
+    found = Spline(**fields)
+    knots = [found.low, *found.knots, found.high]
+    demand(found.low < found.high and knots == sorted(knots))
+    demand(0 < found.degree <= functions.MAX_DEGREE)
+    return found
+
+
+def _conventions(**fields: Any) -> Conventions:
+    found = Conventions(**fields)
+    demand(len(found.codes) == len(found.value_labels))
+    if found.zone is not None:
+        ZoneInfo(found.zone)  # raises for one that does not exist
+    return found
+
+
+def recipe_of(
+    formula: Formula,
+    kinds: Mapping[str, Kind],
+    single: frozenset[str],
+    states: Mapping[Node, Any],
+    shift: Floats,
+    conventions: Mapping[str, Conventions],
+) -> Recipe:
+    demand(
+        all(formula.terms) and kinds.keys() >= {*names_in(formula.response), *formula.predictors}
+    )
+    known, learners = learners_for(formula, kinds, ())
+    demand(all(states[node] == state for node, state in known.items()))
+    for node, learner in learners.items():
+        kind = {LevelLearner: Levels, SplineLearner: Spline}.get(type(learner), Polynomials)
+        demand(isinstance(state := states[node], kind))
+        if isinstance(state, Polynomials) and isinstance(node, Call) and node.function != "center":
+            demand(len(state.steps) == state.degree == functions.settings(node).get("degree", 1))
+    recipe = Recipe.unshifted(formula, kinds, states, single)
+    demand(shift.shape == recipe.shift.shape)
+    return replace(recipe, shift=shift, conventions=conventions)
+
+
+EXPRESSION = converted(TEXT, spelled, _expression)
+FORMULA_FIELDS = {
+    "response": EXPRESSION,
+    "intercept": FLAG,
+    "terms": sequence(sequence(EXPRESSION)),
+    "offsets": sequence(EXPRESSION),
+}
+KINDS = mapping(converted(word("number", "text", "boolean", "date"), str, Kind))
+NAMES = converted(sequence(TEXT), sorted, frozenset)
+_LEVELS = record(
+    _levels,
+    values=sequence(scalar(str, float, int, bool)),
+    coding=word("treatment", "sum", "cumulative"),
+    base=COUNT,
+)
+_POLYNOMIALS = record(
+    _polynomials,
+    degree=COUNT,
+    count=COUNT,
+    origin=NUMBER,
+    centres=sequence(NUMBER),
+    steps=sequence(SIZE),
+)
+_SPLINE = record(
+    _spline, low=NUMBER, high=NUMBER, knots=sequence(NUMBER), degree=COUNT, natural=FLAG
+)
+STATES = mapping(
+    tagged(
+        {
+            "levels": (Levels, _LEVELS),
+            "polynomials": (Polynomials, _POLYNOMIALS),
+            "spline": (Spline, _SPLINE),
+        }
+    ),
+    EXPRESSION,
+)
+_CONVENTIONS = record(
+    _conventions,
+    missing=nullable(sequence(TEXT)),
+    separator=nullable(TEXT),
+    decimal=nullable(word(".", ",")),
+    percent=nullable(SIZE),
+    label=FLAG,
+    codes=sequence(TEXT),
+    value_labels=sequence(TEXT),
+    temporal=nullable(word("date", "time", "duration")),
+    order=nullable(word("day-first", "month-first")),
+    century=nullable(scalar(int, holds=range(1, 9900).__contains__)),
+    zone=nullable(TEXT),
+)
+RECIPE = record(
+    recipe_of,
+    formula=record(Formula, **FORMULA_FIELDS, absorbed=sequence(sequence(TEXT))),
+    kinds=KINDS,
+    float32=NAMES.named("single"),
+    conventions=mapping(_CONVENTIONS),
+    states=STATES,
+    shift=VECTOR,
+)

@@ -1,0 +1,130 @@
+"""The schema of a saved model, in the current format."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from leastwise.design.response import Smearing
+from leastwise.design.rows import RowFilter
+from leastwise.estimators.choice import estimator_for
+from leastwise.estimators.estimate import Absent, Estimate
+from leastwise.estimators.model import Model
+from leastwise.estimators.options import Options
+from leastwise.inference.scatter import RANKS, BrokenLine, Scatter
+from leastwise.inference.training_range import Range, TrainingRange, ranged_columns
+from leastwise.passes.fingerprint import Fingerprint
+from leastwise.passes.scan import RowCounts
+from leastwise.storage.codecs import (
+    COUNT,
+    FLAG,
+    MATRIX,
+    NUMBER,
+    SIZE,
+    TEXT,
+    VECTOR,
+    Codec,
+    demand,
+    mapping,
+    nullable,
+    or_absent,
+    record,
+    scalar,
+    sequence,
+)
+from leastwise.storage.estimates import ESTIMATE, SMEARING, equally_long
+
+_NO_SEARCH = Absent(
+    "must repeat the search that made this model, which a saved file does not hold. Make the "
+    "model again, and ask that one."
+)
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """A model, with all that it has learnt from its rows since it was fitted."""
+
+    model: Model
+    region: TrainingRange
+    smearing: Smearing | Absent
+    scatter: Scatter | Absent
+
+
+def model_of(options: Options, estimate: Estimate, row_filter: RowFilter, **fields: Any) -> Model:
+    recipe, fingerprint = estimate.recipe, fields["stated_fingerprint"]
+    demand(recipe.kinds.keys() >= {*row_filter.required, *filter(None, [options.weights])})
+    if fingerprint is None:
+        demand(not isinstance(estimate.moments, Absent))
+    else:
+        demand(fingerprint.products.shape == (3, 3) and (fingerprint.scale > 0).all())
+        demand(fingerprint.scale.shape == estimate.coefficients.scale.shape)
+    # Options tell how to tune again; nothing tells how to choose terms again.
+    searched = estimate.choice not in ("", "tuning")
+    estimator = _NO_SEARCH if searched else estimator_for(options, recipe.formula)
+    row_filter = replace(row_filter, weights=options.weights)
+    return Model(
+        options=options, estimator=estimator, estimate=estimate, row_filter=row_filter, **fields
+    )
+
+
+def saved_model_of(
+    model: Model, region: TrainingRange, smearing: Smearing | Absent, scatter: Scatter | Absent
+) -> SavedModel:
+    if isinstance(scatter, Scatter):
+        known = set(model.estimate.predictor.recipe.formula.predictors)
+        demand(known >= {*scatter.by_number, *scatter.by_level})
+        demand(scatter.count and len(scatter.lowest) == len(scatter.highest) == RANKS)
+    demand(region.ranges.keys() == set(ranged_columns(model.recipe)))
+    return SavedModel(model, region, smearing, scatter)
+
+
+_SCALAR = nullable(scalar(str, int, float))
+OPTION_FIELDS = {
+    "weights": nullable(TEXT),
+    "errors": nullable(TEXT),
+    "lags": nullable(COUNT),
+    "cluster": nullable(
+        Codec(lambda v: v, lambda v: TEXT.read(v) if isinstance(v, str) else sequence(TEXT).read(v))
+    ),
+    "groups": nullable(TEXT),
+    "time": nullable(TEXT),
+    "loss": TEXT,
+    "delta": nullable(NUMBER),
+    "quantile": nullable(NUMBER),
+    "penalty": nullable(TEXT),
+    "strength": _SCALAR,
+    "mix": nullable(NUMBER),
+    "standardize": nullable(FLAG),
+    "tuning_folds": _SCALAR,
+    "seed": scalar(int),
+}
+COUNTS = record(RowCounts, incomplete=COUNT, weightless=COUNT)
+RANGES = mapping(record(Range, low=NUMBER, high=NUMBER, mean=NUMBER))
+_MODEL = record(
+    model_of,
+    formula=TEXT.named("text"),
+    options=record(Options, **OPTION_FIELDS),
+    n=COUNT,
+    left_out=COUNTS.named("counts"),
+    notes=sequence(TEXT).named("data_notes"),
+    rows=record(RowFilter, required=sequence(TEXT)).named("row_filter"),
+    fingerprint=nullable(record(Fingerprint, n=COUNT, products=MATRIX, scale=VECTOR)).named(
+        "stated_fingerprint"
+    ),
+    estimate=ESTIMATE,
+)
+_LINE = record(equally_long(BrokenLine), knots=VECTOR, values=VECTOR)
+_SCATTER = record(
+    Scatter,
+    by_prediction=_LINE,
+    by_number=mapping(_LINE),
+    by_level=mapping(mapping(NUMBER)),
+    count=COUNT,
+    lowest=VECTOR,
+    highest=VECTOR,
+)
+SAVED_MODEL = record(
+    saved_model_of,
+    fit=_MODEL.named("model"),
+    training_range=record(TrainingRange, ranges=RANGES, leverage=SIZE).named("region"),
+    smearing=or_absent(SMEARING),
+    scatter=or_absent(_SCATTER),
+)

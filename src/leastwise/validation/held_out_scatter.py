@@ -1,0 +1,81 @@
+"""The held-out residuals from which a model's prediction intervals are learnt."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import scrambled
+from leastwise.design.rows import Rows, as_numbers
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimate import Absent, optional, require
+from leastwise.estimators.model import Model
+from leastwise.inference.scatter import Scatter, fit_scatter
+from leastwise.moments import blas
+from leastwise.passes.folds import FoldMaker
+from leastwise.passes.scan import Scan
+from leastwise.tables.source import Kind
+from leastwise.validation.cross_validation import CrossValidation, cross_validate
+from leastwise.validation.scoring import Scorer
+
+_MOST_ROWS, _MOST_COLUMNS = 10_000, 100
+# Past so many rows, training on four fifths of them is as good as on nine tenths.
+_MANY_ROWS, _FEWER_FOLDS = 1000, 5
+_OWN = ("residual", "prediction", "fold")
+
+
+def learn_scatter(model: Model, scan: Scan) -> Scatter | Absent:
+    """`scan` is of the training rows, as the estimator was offered them."""
+    covariance = optional(model.estimate.covariance)
+    if covariance is not None and covariance.scatter is not None:
+        return Absent("follows from the classical errors.")
+    try:
+        return scatter_of(model, _validated(model, scan))
+    except LeastwiseError as failure:
+        return Absent(f"is learnt from held-out rows, but {failure}")
+
+
+def scatter_of(model: Model, validation: CrossValidation) -> Scatter:
+    """From a validation, on the model's own scale, of its way of fitting."""
+    recipe = model.estimate.predictor.recipe
+    names = recipe.formula.predictors if len(recipe.formula.predictors) <= _MOST_COLUMNS else []
+    task = partial(_held_out, validation.scorer, names, min(1.0, _MOST_ROWS / model.n))
+    table = pl.concat(validation.scan.reduce(task, placed=True))
+    table = table.filter(pl.col("residual").is_finite())
+    if table.height < 3:
+        raise LeastwiseError("too few rows can be predicted from the others.")
+    residuals, predictions, folds = (table[name].to_numpy() for name in _OWN)
+    columns = {name: table[str(place)] for place, name in enumerate(names)}
+    with blas.one_thread():
+        return fit_scatter(residuals, predictions, folds, columns)
+
+
+def _validated(model: Model, scan: Scan) -> CrossValidation:
+    options, estimator = model.options, require(model.estimator, "that")
+    folds = FoldMaker(scan.table, scan.runner, options.fold_rule).usual_count()
+    folds = min(folds, _FEWER_FOLDS) if model.n > _MANY_ROWS else folds
+    try:
+        return cross_validate(model.text, options, estimator, scan, folds, 1, "model")
+    except LeastwiseError:
+        if options.groups is not None or not options.clusters:
+            raise
+    # The model has a term for each cluster, so it can only ever predict rows of the same clusters.
+    options = replace(options, cluster=None, errors=None)
+    return cross_validate(model.text, options, estimator, scan, None, 1, "model")
+
+
+def _held_out(scorer: Scorer, names: Sequence[str], share: float, rows: Rows) -> list[pl.DataFrame]:
+    rows = rows.take(np.flatnonzero(scrambled(rows.positions) / 2**64 <= share))
+    if not len(rows):
+        return []
+    actual = scorer.actual(rows)
+    folds, residuals = scorer.held_out(rows, actual)[1][0]
+    residuals = np.where(folds < 0, np.nan, residuals)
+    weighted = residuals if rows.weights is None else residuals * np.sqrt(rows.weights)
+    table = dict(zip(_OWN, map(pl.Series, (weighted, actual - residuals, folds)), strict=True))
+    for place, name in enumerate(names):
+        column, text = rows.series(name), scorer.recipe.kinds[name] is Kind.TEXT
+        table[str(place)] = column.cast(pl.String) if text else pl.Series(as_numbers(column))
+    return [pl.DataFrame(table)]
