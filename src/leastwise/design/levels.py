@@ -10,7 +10,7 @@ import polars as pl
 
 from leastwise.arrays import Floats, Indices
 from leastwise.errors import LeastwiseError, did_you_mean, listed
-from leastwise.tables.cells.readings import widened
+from leastwise.tables.cells.stored_values import widened
 from leastwise.tables.source import nameless
 
 Level = str | float | int | bool

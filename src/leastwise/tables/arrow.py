@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from leastwise.tables.cells.readings import as_text
+from leastwise.tables.cells.stored_values import as_text
 from leastwise.tables.cells.zones import in_own_zone
 
 _OFFSET = re.compile(r"([+-])(\d\d):(\d\d)")

@@ -10,7 +10,8 @@ from leastwise.tables.arrow import merged_order
 from leastwise.tables.cells.dates import date_order
 from leastwise.tables.cells.guessing import asked_as, conclude, guess
 from leastwise.tables.cells.numerals import sole_decimal_mark
-from leastwise.tables.cells.readings import Reading, as_factor
+from leastwise.tables.cells.readings import Reading
+from leastwise.tables.cells.stored_values import as_factor
 from leastwise.tables.frames import framed
 from leastwise.tables.parts import FilePart, RawBlock
 from leastwise.tables.source import PLAIN_COLUMN, Conventions, Kind, find_column, nameless

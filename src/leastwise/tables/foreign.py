@@ -12,7 +12,7 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError
 from leastwise.tables.arrow import from_arrow, pandas_index, stated_order
-from leastwise.tables.cells.readings import as_text, misfit
+from leastwise.tables.cells.stored_values import as_text, misfit
 from leastwise.tables.cells.zones import in_own_zone
 from leastwise.tables.frames import MemorySource
 from leastwise.tables.source import Kind, refuse_repeats, row_place

@@ -11,16 +11,18 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError
 from leastwise.tables.cells.guessing import asked_as, conclude, guess
-from leastwise.tables.cells.readings import Reading, stored_kind
+from leastwise.tables.cells.readings import Reading
+from leastwise.tables.cells.stored_values import stored_kind
 from leastwise.tables.files import Stamp
-from leastwise.tables.formats.footers import is_summary_label, refuse_footer
+from leastwise.tables.formats.footers import refuse_footer
+from leastwise.tables.formats.summary_labels import is_summary_label
 from leastwise.tables.source import (
     PLAIN_COLUMN,
     Batch,
     Conventions,
     Kind,
+    OriginalSource,
     Place,
-    Source,
     Table,
     batch_rows,
     even_cuts,
@@ -102,7 +104,7 @@ class FrameTable(Table):
         return self.stamps is not None
 
 
-class MemorySource(Source):
+class MemorySource(OriginalSource):
     """Columns in memory, which are looked at only when asked for."""
 
     name = "the data"
@@ -132,12 +134,6 @@ class MemorySource(Source):
         for name in self.columns:
             with suppress(LeastwiseError):
                 yield self.column(name, Kind.ANY)
-
-    def read(self, wanted: Mapping[str, Kind]) -> Table:
-        return self._read(wanted, None)
-
-    def read_like(self, kinds: Mapping[str, Kind], conventions: Mapping[str, Conventions]) -> Table:
-        return self._read(kinds, conventions)
 
     def _read(self, wanted: Mapping[str, Kind], known: Mapping[str, Conventions] | None) -> Table:
         columns, kinds, notes, conventions = [], {}, [], {}

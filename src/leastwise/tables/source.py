@@ -154,6 +154,21 @@ class Source(ABC):
         return frozenset(self.columns)
 
 
+class OriginalSource(Source):
+    """Data as the user gave them, whose conventions are worked out unless a model knows them."""
+
+    def read(self, wanted: Mapping[str, Kind]) -> Table:
+        return self._read(wanted, None)
+
+    def read_like(self, kinds: Mapping[str, Kind], conventions: Mapping[str, Conventions]) -> Table:
+        return self._read(kinds, conventions)
+
+    @abstractmethod
+    def _read(
+        self, wanted: Mapping[str, Kind], known: Mapping[str, Conventions] | None
+    ) -> Table: ...
+
+
 def match_column(name: str, columns: Sequence[str]) -> str | None:
     """Return the column of this name, or the only one that differs in case, space or form."""
     if name in columns:

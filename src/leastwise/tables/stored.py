@@ -18,8 +18,8 @@ from leastwise.tables.source import (
     Batch,
     Conventions,
     Kind,
+    OriginalSource,
     Place,
-    Source,
     Table,
     batch_rows,
     index_columns,
@@ -29,7 +29,7 @@ from leastwise.tables.source import (
 _MEASURED = (Kind.ANY, Kind.AMOUNT, Kind.NUMBER)
 
 
-class StoredSource(Source):
+class StoredSource(OriginalSource):
     """The rows of one or more parts, one after another."""
 
     def __init__(self, parts: Sequence[FilePart], notes: Sequence[str] = ()) -> None:
@@ -42,12 +42,6 @@ class StoredSource(Source):
         self.index_columns = list(dict.fromkeys([*index_columns(columns), *first.index_columns]))
         self._notes = [*notes, *(note for part in parts for note in part.notes)]
         self.paths = [stamp.path for stamp in _stamps(parts)]
-
-    def read(self, wanted: Mapping[str, Kind]) -> Table:
-        return self._read(wanted, None)
-
-    def read_like(self, kinds: Mapping[str, Kind], conventions: Mapping[str, Conventions]) -> Table:
-        return self._read(kinds, conventions)
 
     def _read(self, wanted: Mapping[str, Kind], known: Mapping[str, Conventions] | None) -> Table:
         for name in wanted:

@@ -27,7 +27,8 @@ from leastwise.tables.cells.numerals import (
     common_symbol,
     decimal_mark,
 )
-from leastwise.tables.cells.readings import TEMPORALS, Reading, as_factor, as_text, stored_kind
+from leastwise.tables.cells.readings import TEMPORALS, Reading
+from leastwise.tables.cells.stored_values import as_factor, as_text, stored_kind
 from leastwise.tables.cells.zones import sample_offsets
 from leastwise.tables.source import Conventions, Kind, Place, nameless
 

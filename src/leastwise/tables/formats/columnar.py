@@ -11,9 +11,10 @@ from typing import Any
 import polars as pl
 
 from leastwise.tables.arrow import from_arrow, pandas_index, sorted_levels, stated_order
-from leastwise.tables.cells.readings import as_text
+from leastwise.tables.cells.stored_values import as_text
 from leastwise.tables.files import File
-from leastwise.tables.formats.footers import is_summary_label, refuse_footer
+from leastwise.tables.formats.footers import refuse_footer
+from leastwise.tables.formats.summary_labels import is_summary_label
 from leastwise.tables.options import FileOptions
 from leastwise.tables.parts import TEXT_OPTIONS, FilePart, RawBlock, failing_as
 from leastwise.tables.source import batch_rows, file_place

@@ -1,6 +1,5 @@
 """The last rows of a frame or a typed file, where a program added totals or means to it."""
 
-import re
 from collections.abc import Iterable
 from itertools import islice
 
@@ -8,14 +7,11 @@ import numpy as np
 import polars as pl
 
 from leastwise.errors import LeastwiseError
-from leastwise.tables.formats.summaries import LABELLED, SUMMARY_LABEL
+from leastwise.tables.formats.summaries import LABELLED
+from leastwise.tables.formats.summary_labels import SUMMARY_LABEL
 from leastwise.tables.formats.summary_odds import Runs, chance, last_places
 
 _MOST_COLUMNS, _MOST_ROWS = 8, 8
-
-
-def is_summary_label(label: object) -> bool:
-    return isinstance(label, str) and re.match(SUMMARY_LABEL, label) is not None
 
 
 def refuse_footer(labels: pl.Series, columns: Iterable[pl.Series], owner: str) -> None:

@@ -17,30 +17,11 @@ from leastwise.arrays import Floats, Mask
 from leastwise.errors import LeastwiseError
 from leastwise.tables.cells.numerals import Notation, common_symbol, decimal_mark
 from leastwise.tables.formats.header import Header
-from leastwise.tables.formats.summary_odds import Runs, chance, last_places
+from leastwise.tables.formats.summary_labels import labels_in
+from leastwise.tables.formats.summary_odds import RunningSums, Runs, chance, last_places
 from leastwise.tables.options import override
 from leastwise.tables.source import Lines
 
-_SUM = "(?:total[se]?|totaal|sum|summe|(?:ins)?gesamt|итого|合计|合計)"
-# What a label can say, by the statistic that it names. The first that fits is taken.
-_LABELS = {
-    "subtotal": rf"(?:grand|sub|overall)[- ]?{_SUM}|{_SUM} (?:général|general|geral)|zwischensumme",
-    "total": _SUM,
-    "average": "average|mean|avg|mittelwert|moyenne|promedio",
-    "median": "median",
-    "sd": r"s\.?d|st(?:an)?d(?:ard)?\.? ?(?:dev(?:iation)?)?|st\.? ?dev",
-    "se": r"s\.?e\.?m?|st(?:an)?d(?:ard)?\.? ?err(?:or)?",
-    "variance": "var(?:iance)?",
-    "min": "min(?:imum)?",
-    "max": "max(?:imum)?",
-    "count": "count|n",
-    "other": r"cv%?|%?rsd|range|(?:25|50|75)%",
-    # "Total sales" is a total and "Total Recall" is a film: only the numbers can tell.
-    "phrase": rf"(?:{_SUM}|sub-?total|all|overall|mean|average)\b.*"
-    rf"|.*\s(?:(?:sub-?)?{_SUM}|mean|average)",
-}
-_PATTERNS = {word: rf"(?i)^\s*(?:{said})(?: ?\(.*\))?[ .:]*$" for word, said in _LABELS.items()}
-SUMMARY_LABEL = rf"(?i)^\s*(?:{'|'.join(_LABELS.values())})(?: ?\(.*\))?[ .:]*$"
 _BLANK, _ADDS_UP, _FORMULA, _END = "blank", "adds up", "formula", "end"
 _UNLABELLED = (_BLANK, _ADDS_UP, _END)
 _PLAINLY_SAID = ("total", "average", "median")
@@ -76,7 +57,7 @@ class Summaries:
         suspects: list[_Suspect] = []
         runs: list[Floats] = []
         units, footnotes, rows, counted = None, [], 0, 0
-        adding_up = _RunningSums()
+        adding_up = RunningSums()
         with np.errstate(all="ignore"):
             for cells, lines in blocks:
                 if not cells.height:
@@ -146,11 +127,11 @@ class Summaries:
         found: dict[int, tuple[str, str]] = {}
         for column in self._label_columns(cells):
             if column.dtype == pl.String:
-                found = _labels_in(column) | found
+                found = labels_in(column) | found
         start = max(cells.height - 20, 0)
         last = [column for column in cells[start:] if column.dtype == pl.String]
         if last:  # a footer's label may stand in any column
-            for cell, said in _labels_in(pl.concat([c.alias("") for c in last])).items():
+            for cell, said in labels_in(pl.concat([c.alias("") for c in last])).items():
                 found.setdefault(start + cell % (cells.height - start), said)
         return found
 
@@ -296,16 +277,6 @@ def without_lines(cells: pl.DataFrame, lines: Lines, unwanted: Collection[int]) 
     return cells.filter(kept), numbers.filter(kept)
 
 
-def _labels_in(column: pl.Series) -> dict[int, tuple[str, str]]:
-    rows = column.str.contains(SUMMARY_LABEL).arg_true()
-    if rows.is_empty():
-        return {}
-    labels = column.gather(rows).str.strip_chars()
-    words = (pl.when(pl.first().str.contains(p)).then(pl.lit(w)) for w, p in _PATTERNS.items())
-    said = labels.to_frame().select(pl.coalesce(words)).to_series()
-    return dict(zip(rows, zip(said, labels, strict=True), strict=True))
-
-
 def _footnotes(cells: pl.DataFrame) -> range:
     """Return the last rows that hold a lone remark, such as the source."""
     start = cells.height
@@ -327,24 +298,3 @@ def _as_numbers(column: pl.Series) -> pl.Series:
     cells = column.str.strip_chars()
     sample = pl.concat([odd, cells.head(200)]).drop_nulls()
     return Notation(decimal_mark(sample), symbol=common_symbol(sample)).parse(cells)
-
-
-class _RunningSums:
-    """Finds the rows that hold, in every column, the sum of the rows since the last such row."""
-
-    def __init__(self) -> None:
-        self._sums: Floats | float = 0.0
-        self._rows = 0
-
-    def __call__(self, numbers: Floats) -> list[int]:
-        filled, found, start = np.nan_to_num(numbers), [], 0
-        while len(run := filled[start : start + 2_048]):
-            sums = self._sums + run.cumsum(0)
-            hits = (np.abs(2 * run - sums) <= 1e-11 * np.abs(run)).all(1) & run.any(1)
-            hits[: max(3 - self._rows, 0)] = False
-            if hits.any():
-                found.append(start + int(hits.argmax()))
-                start, self._sums, self._rows = found[-1] + 1, 0.0, 0
-            else:
-                start, self._sums, self._rows = start + len(run), sums[-1], self._rows + len(run)
-        return found

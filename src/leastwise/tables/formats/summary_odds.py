@@ -105,3 +105,24 @@ def chance(
     if not len(odds) or 2 * misses > len(odds):
         return np.inf
     return float(np.prod(np.minimum(odds, _MISMATCH if marked else _UNMARKED_MISMATCH)))
+
+
+class RunningSums:
+    """Finds the rows that hold, in every column, the sum of the rows since the last such row."""
+
+    def __init__(self) -> None:
+        self._sums: Floats | float = 0.0
+        self._rows = 0
+
+    def __call__(self, numbers: Floats) -> list[int]:
+        filled, found, start = np.nan_to_num(numbers), [], 0
+        while len(run := filled[start : start + 2_048]):
+            sums = self._sums + run.cumsum(0)
+            hits = (np.abs(2 * run - sums) <= 1e-11 * np.abs(run)).all(1) & run.any(1)
+            hits[: max(3 - self._rows, 0)] = False
+            if hits.any():
+                found.append(start + int(hits.argmax()))
+                start, self._sums, self._rows = found[-1] + 1, 0.0, 0
+            else:
+                start, self._sums, self._rows = start + len(run), sums[-1], self._rows + len(run)
+        return found

@@ -13,7 +13,8 @@ import polars as pl
 from leastwise.errors import LeastwiseError, listed
 from leastwise.tables.cells.dates import parse_durations
 from leastwise.tables.cells.numerals import TWO_WAYS
-from leastwise.tables.cells.readings import Reading, as_text, misfit
+from leastwise.tables.cells.readings import Reading
+from leastwise.tables.cells.stored_values import as_text, misfit
 from leastwise.tables.files import File
 from leastwise.tables.formats.header import HEAD_ROWS, Header, Row, find_header, without_blank_rows
 from leastwise.tables.formats.markup import Book, Markup, open_book, too_large
