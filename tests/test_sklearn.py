@@ -1,12 +1,14 @@
 import pickle
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.linear_model import Lasso, LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 from support import SURVEY, R, assert_close
 
@@ -62,3 +64,58 @@ def test_a_grid_search_finds_the_true_form():
 def test_a_response_of_another_length_is_refused():
     with pytest.raises(ValueError, match="y has 5 rows, but X has 240"):
         Regressor("~ x").fit(SURVEY, Y[:5])
+
+
+@pytest.mark.parametrize("make", [sparse.csr_matrix, sparse.csc_array, sparse.coo_array])
+def test_a_sparse_matrix_gives_the_fit_of_its_dense_twin(make):
+    dense = np.where(np.median(X, 0) < X, X, 0)
+    ours, theirs = Regressor().fit(make(dense), Y, W), LinearRegression().fit(dense, Y, W)
+    assert_close(ours.predict(make(dense)), theirs.predict(dense))
+
+
+def test_a_row_that_the_data_do_not_determine_still_gets_a_number():
+    frame = pd.DataFrame({"g": [*"aabb"], "h": [*"uuvv"]})
+    y, new = [1.0, 3, 7, 9], pd.DataFrame({"g": [*"aab"], "h": [*"uvu"]})
+    assert_close(Regressor("~ g + h").fit(frame, y).predict(new), [2, 2, 8])
+    encoded = make_pipeline(OneHotEncoder(handle_unknown="ignore"), Regressor()).fit(
+        frame[["g"]], y
+    )
+    assert_close(encoded.predict(pd.DataFrame({"g": [*"abc"]})), [2, 8, 8])
+
+
+@pytest.mark.parametrize("formula", [None, "~ x0 + x1"])
+@pytest.mark.parametrize("order", "CF")
+def test_a_fitted_estimator_does_not_depend_on_its_input(formula, order):
+    values = np.random.default_rng(0).normal(size=(60_000, 3))
+    X, y = np.array(values[:, :2], order=order), values.sum(1)
+    expected = LinearRegression().fit(X, y).predict(X[:5])
+    frame = pd.DataFrame(X, columns=["x0", "x1"], copy=False)
+    model = Regressor(formula).fit(frame if formula else X, y)
+    X[:], y[:] = 0, 0
+    new = dict(zip(frame, values[:5, :2].T, strict=True))
+    assert_close(model.fit_.predict(new)["prediction"], expected)
+    assert_close(
+        pickle.loads(pickle.dumps(model)).predict(new if formula else values[:5, :2]), expected
+    )
+
+
+def test_terms_that_cancel_cost_the_predictions_no_digits():
+    years = np.arange(1990.0, 2020)
+    y = [float(Fraction(int(year) - 2005) ** 4 / 64) for year in years]
+    powers = np.column_stack([years**power for power in range(1, 5)])
+    np.testing.assert_allclose(Regressor().fit(powers, y).predict(powers), y, atol=1e-9)
+
+
+def test_a_masked_value_is_a_gap():
+    masked = np.ma.array(X, mask=np.arange(X.size).reshape(X.shape) == 0)
+    with pytest.raises(ValueError, match="NaN"):
+        Regressor().fit(masked, Y)
+    model = Regressor("~ .").fit(masked, Y)
+    assert_close(model.coef_, LinearRegression().fit(X[1:], Y[1:]).coef_)
+    assert np.isnan(model.predict(masked)).nonzero()[0].tolist() == [0]
+
+
+def test_a_formula_keeps_the_zone_of_its_column():
+    at = pd.date_range("2024-01-01", periods=20, freq="h", tz="Asia/Tokyo")
+    model = Regressor("~ hour(at)").fit(pd.DataFrame({"at": at}), np.arange(20.0))
+    assert_close(model.predict(pd.DataFrame({"at": at[5:7].tz_convert("UTC")})), [5, 6])

@@ -6,19 +6,24 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from leastwise.api.fitting import fit
-from leastwise.api.supervised import attached, response_column
+from leastwise.api.supervised import attached, attached_to_matrix, predictions, response_column
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
+from leastwise.tables.forks import refuse_if_forked
 
 __all__ = ["Regressor"]
 
 _WEIGHTS, _GROUPS = "sample weight", "sample group"
 # A ridge this weak picks the least-squares solution of smallest norm.
 _VANISHING = 1e-9
+# Terms this much larger than the response still leave their plain sum 12 digits.
+_MOST_CANCELLING = 1e3
 
 
 class _InvalidInput(LeastwiseError, ValueError):
@@ -33,7 +38,8 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             "log(price) ~ a", `y` stands for its column and predictions are in that column's units.
 
     The other parameters are those of `leastwise.fit`. After fitting, `fit_` is the `Fit`, and
-    `coef_` and `intercept_` hold its estimates, 0 where aliased. What it cannot predict is NaN.
+    `coef_` and `intercept_` hold its estimates, 0 where aliased. Every complete row gets a
+    prediction, also one that `fit_.predict` calls undetermined.
     """
 
     def __init__(
@@ -67,8 +73,18 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """`sample_weight` holds precisions; rows of one of the `groups` stay together in tuning."""
         options = self.get_params()
         formula = options.pop("formula")
+        X, y, sample_weight, groups = map(_with_gaps, (X, y, sample_weight, groups))
         if formula is None:
-            X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
+            # A gap in X shows in the fit anyway, which saves reading it once more.
+            X, y = validate_data(
+                self,
+                X,
+                y,
+                accept_sparse="csr",
+                ensure_all_finite=False,
+                y_numeric=True,
+                ensure_min_samples=2,
+            )
         else:
             validate_data(self, X, y, skip_check_array=True)
         extras = {}
@@ -81,30 +97,74 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if formula is None and self.penalty is None and self.loss == "squared":
             options |= _if_underdetermined(X, extras.get(_WEIGHTS))
         with _as_value_errors():
+            refuse_if_forked()
             text, response = response_column("~ ." if formula is None else formula)
-            self.fit_ = fit(
-                text, attached(self._named(X), {response: column_or_1d(y), **extras}), **options
-            )
-        estimates = dict(
-            self.fit_.coefficients.select("term", "estimate").fill_null(0.0).iter_rows()
-        )
-        self.intercept_ = estimates.pop("Intercept", 0.0)
-        self.coef_ = np.array(list(estimates.values()))
+            source = self._table(X, {response: column_or_1d(y), **extras})
+            try:
+                self.fit_ = fit(text, source, **options)
+            except LeastwiseError:
+                if formula is None:
+                    assert_all_finite(X, input_name="X")
+                raise
+        coefficients = self.fit_._estimate.coefficients
+        estimates, with_intercept = coefficients.estimates, coefficients.recipe.formula.intercept
+        self.intercept_ = float(estimates[0]) if with_intercept else 0.0
+        self.coef_ = np.array(estimates[with_intercept:])
+        if formula is None:
+            if self.fit_._model.counts.incomplete:
+                assert_all_finite(X, input_name="X")
+            *sizes, response_size = coefficients.sizes
+            self._cancels = bool(np.abs(estimates) @ sizes > _MOST_CANCELLING * response_size)
         return self
 
     def predict(self, X: Any) -> Floats:
-        check_is_fitted(self)
+        check_is_fitted(self, "fit_")
+        X = _with_gaps(X)
         if self.formula is None:
-            X = validate_data(self, X, reset=False)
+            X = self._checked(X)
+            if not self._cancels:
+                with np.errstate(invalid="ignore", over="ignore"):
+                    values: Floats = X @ self.coef_
+                values += self.intercept_
+                if np.isfinite(values).all():
+                    return values
+            assert_all_finite(X, input_name="X")
         with _as_value_errors():
-            predictions = self.fit_.predict(self._named(X), scale="original")["prediction"]
-        return predictions.to_numpy(writable=True)
+            return predictions(self.fit_, self._table(X, {}) if _is_matrix(X) else X)
 
-    def _named(self, X: Any) -> Any:
-        if self.formula is not None and not isinstance(X, np.ndarray):
-            return X
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _checked(self, X: Any) -> Any:
+        usual = type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and len(X)
+        if usual and X.shape[1] == len(self.coef_) and not hasattr(self, "feature_names_in_"):
+            return X  # scikit-learn's checks take longer than predicting a thousand rows
+        return validate_data(self, X, reset=False, accept_sparse="csr", ensure_all_finite=False)
+
+    def _table(self, X: Any, others: dict[str, Any]) -> Any:
+        if not _is_matrix(X):
+            return attached(X, others)
         usual = [f"x{index}" for index in range(X.shape[1])]
-        return dict(zip(getattr(self, "feature_names_in_", usual), X.T, strict=True))
+        names = list(getattr(self, "feature_names_in_", usual))
+        X = X.toarray() if sparse.issparse(X) else X
+        if X.dtype.kind == "f" or self.formula is None:
+            return attached_to_matrix(X, names, others)
+        return attached(dict(zip(names, X.T, strict=True)), others)
+
+
+def _is_matrix(X: Any) -> bool:
+    return sparse.issparse(X) or (isinstance(X, np.ndarray) and X.ndim == 2)
+
+
+def _with_gaps(values: Any) -> Any:
+    """scikit-learn's checks drop a mask, and would take what lies under it for data."""
+    if not isinstance(values, np.ma.MaskedArray):
+        return values
+    if not np.ma.is_masked(values):
+        return values.data
+    return np.ma.filled(values.astype(float if values.dtype.kind in "biuf" else object), np.nan)
 
 
 def _checked_weights(sample_weight: Any, rows: int) -> Floats:
@@ -123,7 +183,7 @@ def _checked_weights(sample_weight: Any, rows: int) -> Floats:
 
 def _if_underdetermined(X: Floats, weights: Floats | None) -> dict[str, Any]:
     """scikit-learn requires an answer where `leastwise.fit` would refuse."""
-    if X.shape[1] < (len(X) if weights is None else np.count_nonzero(weights)):
+    if X.shape[1] < (X.shape[0] if weights is None else np.count_nonzero(weights)):
         return {}
     warnings.warn(
         "There are more columns than rows, so many fits are exact; taking the one with the "

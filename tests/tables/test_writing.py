@@ -1,5 +1,7 @@
 import errno
+import io
 import os
+from contextlib import redirect_stdout
 
 import polars as pl
 import pytest
@@ -60,3 +62,9 @@ def test_an_output_has_ordinary_permissions_or_those_it_had(save, tmp_path):
     old.chmod(0o600)
     write_table([FRAME], old)
     assert old.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_table_can_be_written_to_an_output_that_takes_only_text():
+    with redirect_stdout(io.StringIO()) as output:
+        write_table([pl.DataFrame({"town": ["Zürich"]})], None)
+    assert output.getvalue() == "town\nZürich\n"

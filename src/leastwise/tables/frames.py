@@ -156,7 +156,7 @@ class MemorySource(OriginalSource):
             columns.append(column if column.name == name else column.alias(name))
         frame = framed(columns, self.height)
         small = frame.height * frame.width <= SNAPSHOT_CELLS
-        frame, stamps = (_copied(frame), ()) if small else (frame, None)
+        frame, stamps = (copied(frame), ()) if small else (frame, None)
         return FrameTable(frame, kinds, len(self.columns), row_place, notes, stamps, conventions)
 
 
@@ -174,6 +174,7 @@ class FrameSource(MemorySource):
         return self.frame.to_series()
 
 
-def _copied(frame: pl.DataFrame) -> pl.DataFrame:
-    # Even a Polars frame may be a view of NumPy arrays. Growing it is the cheapest way to a copy.
+def copied(frame: pl.DataFrame) -> pl.DataFrame:
+    """Return a frame with memory of its own: even a Polars one may be a view of NumPy arrays."""
+    # Growing it is the cheapest way to a copy.
     return frame.clone().extend(frame.slice(0, 1)).slice(0, frame.height)

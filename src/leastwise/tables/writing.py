@@ -45,7 +45,14 @@ def write_table(frames: Iterable[pl.DataFrame], path: Path | None) -> None:
     """Stream frames to a CSV, TSV or Parquet file, or as CSV to standard output."""
     if path is None:
         sys.stdout.flush()
-        _write_text(frames, sys.stdout.buffer, ",")
+        # Bytes keep the file in UTF-8 on any console, but a notebook takes only text.
+        raw = getattr(sys.stdout, "buffer", None)
+        for text in _as_text(frames, ","):
+            if raw is None:
+                sys.stdout.write(text)
+            else:
+                raw.write(text.encode())
+        sys.stdout.flush()
         return
     suffix = path.suffix.lower()
     if suffix != ".parquet" and suffix not in _SEPARATORS:
@@ -54,19 +61,18 @@ def write_table(frames: Iterable[pl.DataFrame], path: Path | None) -> None:
         if suffix == ".parquet":
             _write_parquet(iter(frames), stream)
         else:
-            _write_text(frames, stream, _SEPARATORS[suffix])
+            stream.writelines(text.encode() for text in _as_text(frames, _SEPARATORS[suffix]))
 
 
-def _write_text(frames: Iterable[pl.DataFrame], stream: BinaryIO, separator: str) -> None:
+def _as_text(frames: Iterable[pl.DataFrame], separator: str) -> Iterator[str]:
     for index, frame in enumerate(frames):
         if index == 0:
             header = _defused(pl.Series(frame.columns)).to_frame().transpose()
-            stream.write(header.write_csv(include_header=False, separator=separator).encode())
+            yield header.write_csv(include_header=False, separator=separator)
         cells = pl.DataFrame(
             {column.name: _writable(column.name, nameless(column)) for column in frame}
         )
-        stream.write(cells.write_csv(include_header=False, separator=separator).encode())
-    stream.flush()
+        yield cells.write_csv(include_header=False, separator=separator)
 
 
 def _writable(name: str, column: pl.Series) -> pl.Series:
