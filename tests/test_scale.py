@@ -132,12 +132,12 @@ def test_a_client_closed_midway_is_a_refusal(client):
         del busy
 
 
-def test_a_lazy_frame_that_workers_cannot_run_is_refused(client, tmp_path, monkeypatch):
+def test_a_lazy_frame_that_workers_could_not_run_is_run_here(client, tmp_path, monkeypatch):
     monkeypatch.setattr(query, "HELD_BYTES", 0)
     monkeypatch.chdir(tmp_path)
     SURVEY.write_parquet("here.parquet")
-    with pytest.raises(lw.LeastwiseError, match="cannot read the data"):
-        lw.fit("y ~ x", pl.scan_parquet("h*.parquet").filter(pl.col("x") > 0), executor=client)
+    fit = lw.fit("y ~ x", pl.scan_parquet("h*.parquet").filter(pl.col("x") > 0), executor=client)
+    assert_same_fit(fit, lw.fit("y ~ x", SURVEY.filter(pl.col("x") > 0)))
 
 
 def test_the_command_line_reaches_a_scheduler(folder, client, capsys):
@@ -210,11 +210,11 @@ def test_memory_does_not_grow_with_the_rows(tmp_path):
             noisy_line(50_000, index).write_parquet(folder / f"{index}.parquet")
         return peak_bytes(f"folder = {str(folder)!r}\n{job}")
 
-    added = (100 - 30) * 50_000 * 4 * 8
-    assert peak(100) - peak(30) < added / 4
+    added = (70 - 20) * 50_000 * 4 * 8
+    assert peak(70) - peak(20) < added / 4
     # The measure does see rows that Polars holds.
     hold = "import polars; polars.read_parquet(folder)"
-    assert peak(100, hold) - peak(30, hold) > added / 2
+    assert peak(70, hold) - peak(20, hold) > added / 2
 
 
 @pytest.mark.parametrize("options", [{}, {"weights": "w", "errors": "HC1"}, {"penalty": "ridge"}])

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import TypeVar
 
 import numpy as np
@@ -12,12 +13,14 @@ from scipy.linalg import lapack
 from leastwise.arrays import Floats
 from leastwise.design.layout import find_term
 from leastwise.design.recipe import Recipe
+from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError, counted, is_number, one_of, whole_number
 from leastwise.estimators import notes
 from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.least_squares import fit_columns
 from leastwise.estimators.tuning import Curve
 from leastwise.moments import double_double as dd
+from leastwise.moments.columns import Combinations
 from leastwise.moments.factorisation import factorise
 from leastwise.moments.gram import Gram
 from leastwise.passes.scan import Scan
@@ -25,11 +28,13 @@ from leastwise.passes.training import TrainingSet
 from leastwise.solvers import subsets
 from leastwise.solvers.least_squares import least_squares
 from leastwise.solvers.subsets import METHODS, Problem, Search, Subset
+from leastwise.solvers.wide_table import WideTable
 from leastwise.tables.source import Source
 
 _CRITERIA = {"aic": "AIC", "bic": "BIC", "adj_r2": "adjusted R²", "cv": "cross-validation"}
 _VALIDATION = "validation"
 _FEWEST_TO_TUNE = 3
+_Columns = Gram | WideTable
 Chosen = TypeVar("Chosen", bound=Estimate)
 
 
@@ -86,19 +91,20 @@ class SubsetSearch:
             raise LeastwiseError(
                 f"validation chooses the size in place of by={self.by!r}; drop one."
             )
-        if self.tuning_folds is not None and (self.by != "cv" or self.validation is not None):
-            raise LeastwiseError("tuning_folds only applies with by='cv' and no validation part.")
 
     def fit(self, rows: TrainingSet) -> Selected:
         recipe, by = rows.whole.recipe, self._judge(rows)
         if by == "cv":
             rows = rows.tuned_on(self.tuning_folds)
-        gram, watch = rows.gram, None if rows.is_fold else rows.whole.runner.progress
-        if rows.without is None and len(recipe.names) < gram.n:
-            least_squares(gram)  # settles the precision for all its subsets, in any fold
-        problem = self._problem(recipe, gram)
+        elif self.tuning_folds is not None:
+            raise LeastwiseError("tuning_folds only applies with by='cv' and no validation part.")
+        columns = rows.gram if rows.wide is None else rows.wide.table
+        watch = None if rows.is_fold else rows.whole.runner.progress
+        if rows.without is None and len(recipe.names) < columns.n:
+            least_squares(rows.gram)  # settles the precision for all its subsets, in any fold
+        problem = self._problem(recipe, columns)
         progress = None if watch is None else lambda done: watch("Searching", done, 1.0)
-        search = self._search(by, problem, gram, progress, rivals=not rows.is_fold)
+        search = self._search(by, problem, columns, progress, rivals=not rows.is_fold)
         curve = None
         if by == "cv":
             curve = self._curve(rows, by, search)
@@ -106,7 +112,10 @@ class SubsetSearch:
             curve = _validation_curve(self.validation, rows, problem, search)
         if curve is None:
             scores = np.array(
-                [criterion(by, gram.n, gram.intercept)(one.rss, one.size) for one in search.best]
+                [
+                    criterion(by, columns.n, columns.intercept)(one.rss, one.size)
+                    for one in search.best
+                ]
             )
             winner = search.best[int((scores <= scores.min() + 1e-9).argmax())]
         else:
@@ -118,23 +127,28 @@ class SubsetSearch:
             winner=winner,
             search=search,
             curve=curve,
-            total=gram.centred()[-1, -1],
-            weight=gram.weight,
+            total=float(problem.factor[:, -1] @ problem.factor[:, -1]),
+            weight=columns.weight,
         )
         caveat = (
             f"These terms were chosen by {selected.judge} from "
             f"{counted(len(recipe.layout.terms), 'term')}, so ordinary errors and p-values would "
             "be wrong, and the fit to these rows flatters the model."
         )
-        return replace(as_selected(selected), notes=(*estimate.notes, caveat), offered=rows.moments)
+        offered = rows.moments if rows.wide is None else None
+        return replace(as_selected(selected), notes=(*estimate.notes, caveat), offered=offered)
 
     def fit_terms(self, terms: tuple[int, ...], rows: TrainingSet) -> Estimate:
         offered = rows.whole.recipe
         # Folds mostly choose alike, and a recipe is slower to lay out than to fit.
         if terms not in self._recipes or self._recipes[terms][0] is not offered:
             self._recipes[terms] = offered, offered.only(terms)
-        recipe, moments = self._recipes[terms][1], offered.moments_of(terms, rows.moments)
-        gram = recipe.gram(moments, rows.gram.weighted)
+        recipe = self._recipes[terms][1]
+        if rows.wide is None:
+            moments = offered.moments_of(terms, rows.moments)
+        else:
+            moments = rows.wide.moments(recipe, rows.precision)
+        gram = recipe.gram(moments, rows.whole.row_filter.weights is not None)
         gram = gram.with_drift(recipe.coded_drift(rows.counts.drift))
         return fit_columns(rows, recipe, moments, gram)
 
@@ -142,7 +156,7 @@ class SubsetSearch:
         """Score each size by searching afresh in each inner fold."""
         sizes = _sizes(search)
         slopes = partial(self._slopes_by_size, rows.whole.recipe, by, sizes)
-        return Curve.by_moments(rows, sizes, slopes)
+        return Curve.of_inner_folds(rows, sizes, slopes)
 
     def _judge(self, rows: TrainingSet) -> str:
         """An information criterion rewards a near-perfect fit, which many columns reach by luck."""
@@ -154,7 +168,7 @@ class SubsetSearch:
         columns = len(recipe.names) - recipe.formula.intercept
         if self.by is None and held is not None and 2 * columns > held.height > _FEWEST_TO_TUNE:
             return "cv"  # known without moments, so that folds are summed in the same pass
-        n = rows.moments.n if rows.without is None else rows.counts.used
+        n = rows.moments.n if rows.wide is None and rows.without is None else rows.counts.used
         if self.by is None:
             return "cv" if 2 * columns > n > _FEWEST_TO_TUNE else "bic"
         if columns > n:
@@ -164,9 +178,11 @@ class SubsetSearch:
             )
         return self.by
 
-    def _slopes_by_size(self, recipe: Recipe, by: str, sizes: Floats, gram: Gram) -> Floats:
-        problem = replace(self._problem(recipe, gram), max_size=min(int(sizes[-1]), _spare(gram)))
-        search = self._search(by, problem, gram)
+    def _slopes_by_size(self, recipe: Recipe, by: str, sizes: Floats, columns: _Columns) -> Floats:
+        problem = replace(
+            self._problem(recipe, columns), max_size=min(int(sizes[-1]), _spare(columns))
+        )
+        search = self._search(by, problem, columns)
         # A fold may have no model of some size; its next smaller one stands in.
         nearest = np.maximum(np.searchsorted(_sizes(search), sizes, "right") - 1, 0)
         return subsets.path_coefficients(problem, search.best)[nearest]
@@ -175,14 +191,14 @@ class SubsetSearch:
         self,
         by: str,
         problem: Problem,
-        gram: Gram,
+        columns: _Columns,
         progress: Callable[[float], None] | None = None,
         rivals: bool = False,
     ) -> Search:
         search = subsets.search(
             problem,
             self.method,
-            criterion(self.steered_by or by, gram.n, gram.intercept),
+            criterion(self.steered_by or by, columns.n, columns.intercept),
             time_limit=self.time_limit,
             progress=progress,
             rivals=rivals,
@@ -194,16 +210,20 @@ class SubsetSearch:
             )
         return search
 
-    def _problem(self, recipe: Recipe, gram: Gram) -> Problem:
-        first, needs = int(gram.intercept), recipe.margins
+    def _problem(self, recipe: Recipe, columns: _Columns) -> Problem:
+        first, needs = int(columns.intercept), recipe.margins
         kept = {find_term(recipe.layout, name) for name in self.keep}
         keep = frozenset(kept.union(*(needs[index] for index in kept)))
-        factor, noise = _rough_factor(gram) if len(gram) > gram.n else _exact_factor(gram)
-        terms = tuple(tuple(c - first for c in term.columns) for term in recipe.layout.terms)
+        if isinstance(columns, WideTable):
+            factor, noise = columns.factor()
+        else:
+            factor, noise = (_rough_factor if len(columns) > columns.n else _exact_factor)(columns)
+        spans = (term.columns for term in recipe.layout.terms)
+        terms = tuple(range(span.start - first, span.stop - first) for span in spans)
         most = self.max_size
         if most is None:
-            most = max((gram.n - first) // 2, sum(len(terms[index]) for index in keep))
-        return Problem(factor, noise, terms, needs, keep, min(most, _spare(gram)))
+            most = max((columns.n - first) // 2, sum(len(terms[index]) for index in keep))
+        return Problem(factor, noise, terms, needs, keep, min(most, _spare(columns)))
 
 
 @dataclass(frozen=True)
@@ -238,17 +258,27 @@ def criterion(by: str, n: int, intercept: bool) -> Callable[[float, int], float]
 
 def _validation_curve(source: Source, rows: TrainingSet, problem: Problem, search: Search) -> Curve:
     scan = Scan.of_other_rows(source, rows.whole.recipe, rows.whole.row_filter.weights)
-    summed = scan.moments(rows.precision)
-    if summed is None or not summed[0].n:
+    slopes = subsets.path_coefficients(problem, search.best)
+    residuals = (rows.wide or rows.gram).with_best_intercept(slopes)
+    coding = scan.recipe.layout.coding
+    task = partial(
+        _squares, scan.recipe, Combinations(coding.on_raw(residuals), np.ones(coding.raw_width))
+    )
+    if (summed := scan.reduce(task)) is None:
         raise LeastwiseError("the validation part has no row with a value for every term.")
-    residuals = rows.gram.with_best_intercept(subsets.path_coefficients(problem, search.best))
-    mse = scan.gram(summed[0]).squares(residuals) / summed[0].weight
+    mse = summed[0] / summed[1]
     return Curve(_sizes(search), mse, mse * np.nan)
 
 
-def _spare(gram: Gram) -> int:
+def _squares(recipe: Recipe, residuals: Combinations, rows: Rows) -> tuple[Floats, float]:
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    runs = recipe.columns(rows, precise=False).products(residuals)
+    return reduce(add, (values**2 @ weights[run] for run, values in runs)), weights.sum()
+
+
+def _spare(columns: _Columns) -> int:
     """Return the most columns that leave a residual."""
-    return max(gram.n - gram.intercept - 1, 0)
+    return max(columns.n - columns.intercept - 1, 0)
 
 
 def _sizes(search: Search) -> Floats:

@@ -8,9 +8,12 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
 from leastwise.moments.gram import Gram
+from leastwise.moments.sums import Moments
+from leastwise.passes.threads import map_in_order
 from leastwise.passes.training import TrainingSet
+from leastwise.solvers.wide_table import WideTable
 
-SlopesFor = Callable[[Gram], Floats]
+SlopesFor = Callable[[Gram | WideTable], Floats]
 """Fits a training set at each complexity, and gives a row of slopes for each."""
 
 
@@ -23,14 +26,25 @@ class Curve:
     std_error: Floats
 
     @classmethod
-    def by_moments(cls, rows: TrainingSet, complexity: Floats, slopes_for: SlopesFor) -> "Curve":
-        squares, weights = [], []
-        for training, held_out in rows.splits():
-            gram = rows.whole.gram(training)
-            residuals = gram.with_best_intercept(slopes_for(gram))
-            squares.append(rows.whole.gram(held_out).squares(residuals))
-            weights.append(held_out.weight)
-        return cls.pooled(complexity, squares, weights)
+    def of_inner_folds(
+        cls, rows: TrainingSet, complexity: Floats, slopes_for: SlopesFor
+    ) -> "Curve":
+        def by_moments(split: tuple[Moments, Moments]) -> tuple[Floats, float]:
+            gram, held_out = map(rows.whole.gram, split)
+            return held_out.squares(gram.with_best_intercept(slopes_for(gram))), held_out.weight
+
+        def by_rows(split: tuple[WideTable, Floats]) -> tuple[Floats, float]:
+            table, held_out = split
+            return table.squared_errors(slopes_for(table), held_out), held_out.sum()
+
+        assert rows.inner is not None
+        columns = len(rows.whole.recipe.names)
+        if (wide := rows.wide) is None:
+            scores = list(map_in_order(by_moments, rows.splits(), _threads(columns**2)))
+        else:
+            threads = _threads(columns * wide.table.n)
+            scores = list(map_in_order(by_rows, wide.splits(rows.inner), threads))
+        return cls.pooled(complexity, [one for one, _ in scores], [one for _, one in scores])
 
     @classmethod
     def pooled(
@@ -55,3 +69,8 @@ class Curve:
         # Rounding must not break ties, or the choice would depend on the response's units.
         allowed = self.mse[best] * (1 + 1e-11) + std_errors * np.nan_to_num(self.std_error[best])
         return int((self.mse <= allowed).argmax())
+
+
+def _threads(cells: int) -> int:
+    """Small folds would only wait for each other, and each large one needs memory of its own."""
+    return 1 if cells < 40**2 else max(1, 2**27 // cells)

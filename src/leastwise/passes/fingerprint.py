@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -35,6 +36,15 @@ class Fingerprint:
         probes = Combinations(_probes(scan.recipe, scale), scale)
         n, products = scan.reduce(partial(_products, scan.recipe, probes)) or (0, np.zeros((3, 3)))
         return cls(n, products, scale)
+
+    @classmethod
+    def of_columns(
+        cls, recipe: Recipe, raw: Any, unshifted: Floats, weights: Floats, scale: Floats
+    ) -> "Fingerprint":
+        """`raw` has a row for each raw column. The dense ones are yet to lose `unshifted`."""
+        probes = _probes(recipe, scale)
+        values = probes.T @ raw - (unshifted @ probes[1 : len(unshifted) + 1])[:, None]
+        return cls(len(weights), (values * weights) @ values.T, scale)
 
     def matches(self, scan: Scan) -> bool:
         try:

@@ -8,12 +8,14 @@ from typing import Any, cast
 import numpy as np
 
 from leastwise.arrays import Indices, Mask
+from leastwise.caching import cached_property
 from leastwise.design.recipe import Recipe
 from leastwise.design.rows import Rows
 from leastwise.moments.sums import PLAIN, Moments, sum_moments
 from leastwise.passes.folds import FoldMaker, Folds, Stream
 from leastwise.passes.merging import in_tree, merge
 from leastwise.passes.scan import RowCounts, Scan, in_range, unchecked_first
+from leastwise.passes.wide_rows import WideRows, read_if_wide
 from leastwise.tables.source import Batch
 from leastwise.tables.spool import spool
 
@@ -42,6 +44,13 @@ class FoldMoments:
         self._nested: list[dict[int, dict[int, Moments]]] = []
         self._others: Iterator[tuple[tuple[int, int], Cells]] = iter(())
         self._latest: tuple[tuple[int, int], Cells] = (-1, -1), {}
+
+    @cached_property
+    def wide(self) -> WideRows | None:
+        wide = read_if_wide(self.scan)
+        if wide is not None:
+            self._counts = wide.counts
+        return wide
 
     def spool(self) -> None:
         if self.scan.runner.executor is None:

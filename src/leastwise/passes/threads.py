@@ -23,10 +23,16 @@ def thread_count() -> int:
     return min(pl.thread_pool_size(), os.cpu_count() or 1, _MAX_THREADS)
 
 
-def map_in_order(function: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
+def map_in_order(
+    function: Callable[[S], T], items: Iterable[S], most: int = _MAX_THREADS
+) -> Iterator[T]:
+    """`most` limits the threads."""
+    if most == 1:
+        yield from map(function, items)
+        return
     items = iter(items)
     first = list(islice(items, 2))
-    threads = thread_count() if len(first) > 1 else 1
+    threads = min(thread_count(), most) if len(first) > 1 else 1
     items = chain(iter(first), items)
     del first
     if threads == 1:

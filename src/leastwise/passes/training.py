@@ -27,10 +27,12 @@ from leastwise.passes.fold_moments import (
 from leastwise.passes.folds import FoldMaker, FoldRule, Folds, Stream
 from leastwise.passes.merging import in_tree, merge
 from leastwise.passes.scan import RowCounts, Scan, refuse_underflow
+from leastwise.passes.wide_rows import WideRows
 from leastwise.tables.filtered import Filtered
 
 # Up to this many cells, full precision costs about a millisecond.
 _SMALL_TABLE = 50_000
+_NO_ROWS_LEFT = "one fold holds every usable row. Use other folds."
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class TrainingSet:
     def moments(self) -> Moments:
         total = in_tree(self._cells[key] for key in sorted(self._cells))
         if total is None or not total.n:
-            raise LeastwiseError("one fold holds every usable row. Use other folds.")
+            raise LeastwiseError(_NO_ROWS_LEFT)
         if self.without is None:
             refuse_underflow(self.whole, total)
         return total
@@ -96,6 +98,16 @@ class TrainingSet:
     def gram(self) -> Gram:
         gram = self.whole.gram(self.moments)
         return gram.with_drift(self.whole.recipe.coded_drift(self.counts.drift))
+
+    @cached_property
+    def wide(self) -> WideRows | None:
+        """The rows themselves, where their columns are too many for moments to be worth having."""
+        wide = self.shared.wide
+        if wide is not None and self._choosers:
+            wide = wide.only(wide.each_row(partial(chosen, self._choosers)))
+            if not wide.table.n:
+                raise LeastwiseError(_NO_ROWS_LEFT)
+        return wide
 
     @property
     def counts(self) -> RowCounts:

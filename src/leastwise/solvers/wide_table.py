@@ -1,13 +1,14 @@
 """A table with more columns than rows, held as it is: its cross-products would be far larger."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from leastwise.arrays import Floats, Indices, Mask
+from leastwise.caching import cached_property
 from leastwise.moments.blas import products_of_rows
 
 _BLOCK_CELLS = 2**17
@@ -30,6 +31,12 @@ class WideTable:
     resolution: Floats
     """The relative rounding of each column, within which it counts as constant."""
 
+    @staticmethod
+    def weighted_squares(columns: Any, weights: Floats) -> Floats:
+        if isinstance(columns, np.ndarray):
+            return np.asarray(np.einsum("ij,ij,j->i", columns, columns, weights))
+        return np.asarray(columns.power(2) @ weights)
+
     def only(self, rows: Mask) -> "WideTable":
         return replace(self, weights=self.weights * rows)
 
@@ -41,6 +48,10 @@ class WideTable:
     def n(self) -> int:
         return len(self._used)
 
+    @property
+    def weight(self) -> float:
+        return float(self.weights.sum())
+
     @cached_property
     def means(self) -> Floats:
         """Of the shifted columns, and then of the response; 0 without an intercept."""
@@ -50,17 +61,19 @@ class WideTable:
     @cached_property
     def variances(self) -> Floats:
         """Of the columns, and then of the response."""
-        if self.is_sparse:
-            squares = self.columns.power(2) @ self._shares
-        else:
-            squares = np.einsum("ij,ij,j->i", self.columns, self.columns, self._shares)
-        means = self.means[:-1]
+        squares, means = self.weighted_squares(self.columns, self._shares), self.means[:-1]
         variances = squares - means**2
         for block in self._blocks(np.flatnonzero(variances < 0.01 * squares)):
             variances[block] = np.square(self.centred(block)).sum(axis=1)
         variances = np.append(variances, self.y @ self.y)
         rounding = np.append(self.resolution * (means + self.shift), 0.0)
         return np.where(variances > rounding**2 + (1e-14 * self.means) ** 2, variances, 0.0)
+
+    @property
+    def sizes(self) -> Floats:
+        """The root mean squares of the columns before they were shifted, and of the response."""
+        means = self.means + np.append(self.shift, 0.0)
+        return np.asarray(np.hypot(np.sqrt(self.variances), means))
 
     @cached_property
     def y(self) -> Floats:
@@ -73,6 +86,15 @@ class WideTable:
         block -= self.means[among, None]
         block *= self._roots
         return block
+
+    def factor(self) -> tuple[Floats, Floats]:
+        """Return F, such that F'F is the cross-products of [X y], and each column's rounding."""
+        both = np.empty((len(self.variances), self.n))
+        for block in self._blocks(np.arange(len(both) - 1)):
+            both[block] = self.centred(block)
+        both[-1] = self.y
+        both *= ((self.variances > 0) * math.sqrt(self.weight))[:, None]
+        return both.T, self.resolution * self.sizes[:-1] * math.sqrt(self.weight)
 
     def covariance(self, among: Indices) -> Floats:
         """Return the covariance matrix of some columns and the response."""
@@ -133,7 +155,7 @@ class WideTable:
 
     @cached_property
     def _shares(self) -> Floats:
-        return np.asarray(self.weights / self.weights.sum())
+        return np.asarray(self.weights / self.weight)
 
     @cached_property
     def _roots(self) -> Floats:

@@ -9,7 +9,7 @@ from leastwise.estimators.coefficients import Basis, Coefficients
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimate import Absent, Estimate, Likelihood, optional
 from leastwise.estimators.options import PENALTIES
-from leastwise.estimators.penalised import PenaltyPath
+from leastwise.estimators.penalty_paths import PenaltyPath, Trace, WidePath
 from leastwise.estimators.tuning import Curve
 from leastwise.inference.covariances.jackknife import Jackknife
 from leastwise.inference.covariances.multiway import Multiway
@@ -28,6 +28,7 @@ from leastwise.storage.codecs import (
     TEXT,
     VECTOR,
     array,
+    converted,
     demand,
     mapping,
     nullable,
@@ -59,6 +60,8 @@ def checked(estimate: Estimate) -> Estimate:
         demand(basis.loadings.shape[1] == basis.rank)
         if not isinstance(estimate.covariance, Absent):
             _check_covariance(estimate.covariance, basis.rank)
+    if isinstance(estimate.path, Trace):
+        _check_trace(estimate.path, size - 1 - estimate.recipe.formula.intercept)
     if (likelihood := optional(estimate.likelihood)) is not None:
         demand(0 < likelihood.n >= likelihood.rank)
     if (moments := optional(estimate.moments)) is not None:
@@ -73,6 +76,15 @@ def checked(estimate: Estimate) -> Estimate:
         for sums in (moments.dense, *moments.crossed, *moments.paired):
             demand(isinstance(sums, DoubleDouble) == bool(moments.precision))
     return estimate
+
+
+def _check_trace(trace: Trace, columns: int) -> None:
+    points = len(trace.strengths)
+    demand(0 < points == len(trace.sizes) == len(trace.training_mse) <= 1000)
+    demand(len(trace.deviations) == columns and (not trace.curve or len(trace.curve.mse) == points))
+    if trace.places is not None and trace.estimates is not None:
+        demand(len(trace.places) == len(trace.estimates))
+        demand(((trace.places >= 0) & (trace.places < points * columns)).all())
 
 
 def _check_covariance(covariance: Covariance, rank: int) -> None:
@@ -150,7 +162,26 @@ _MULTIWAY = record(
     guarded=FLAG,
 )
 _PENALTY = record(Penalty, kind=word(*PENALTIES), mix=SIZE, standardize=FLAG)
-_PATHS = {"penalty": (PenaltyPath, record(PenaltyPath, penalty=_PENALTY, curve=nullable(CURVE)))}
+_TRACE = record(
+    Trace,
+    strengths=VECTOR,
+    curve=nullable(CURVE),
+    sizes=INDICES,
+    training_mse=VECTOR,
+    deviations=VECTOR,
+    places=nullable(INDICES),
+    estimates=nullable(VECTOR),
+)
+_PATH = converted(
+    tagged(
+        {
+            "penalty": (PenaltyPath, record(PenaltyPath, penalty=_PENALTY, curve=nullable(CURVE))),
+            "trace": (Trace, _TRACE),
+        }
+    ),
+    lambda path: path.stored() if isinstance(path, WidePath) else path,
+    lambda path: path,
+)
 _FIGURES = word(*(field.name for field in fields(Statistics) if field.default is None))
 ESTIMATE = record(
     lambda **parts: checked(Estimate(**parts)),
@@ -162,7 +193,7 @@ ESTIMATE = record(
     likelihood=or_absent(record(Likelihood, rss=SIZE, n=COUNT, rank=COUNT, log_weights=NUMBER)),
     basis=or_absent(record(Basis, whitener=real(2), effects=VECTOR, loadings=MATRIX)),
     moments=or_absent(MOMENTS),
-    path=or_absent(tagged(_PATHS)),
+    path=or_absent(_PATH),
     effective_df=mapping(NUMBER),
     projects=FLAG,
     aim=TEXT,

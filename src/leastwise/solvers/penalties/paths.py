@@ -115,6 +115,26 @@ def polished(
     return None
 
 
+def polished_on_rows(
+    penalty: Penalty, table: WideTable, strength: float, estimates: Floats
+) -> Floats | None:
+    """Do as `polished` does, with residuals, which lose half the digits that covariances lose."""
+    (active,) = estimates.nonzero()
+    # With more of them than rows, only the ridge holds them apart, and its solvers refine.
+    if len(active) >= min(table.n, _MOST_POLISHED):
+        return estimates
+    columns, better = table.centred(active), estimates.copy()
+
+    def pull(slopes: Floats) -> Floats:
+        return np.asarray(columns @ (table.y - slopes @ columns))
+
+    found = polished(penalty, table.covariance(active), strength, better[active], pull, 1e-10)
+    if found is None:
+        return None
+    better[active] = found
+    return better
+
+
 def _variances(covariance: Floats | WideTable) -> Floats:
     return covariance.variances if isinstance(covariance, WideTable) else covariance.diagonal()
 

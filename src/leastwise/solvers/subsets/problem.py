@@ -1,5 +1,6 @@
 """What a subset search is asked, and what it answers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from leastwise.arrays import Floats
@@ -21,7 +22,7 @@ class Problem:
 
     factor: Floats
     noise: Floats
-    terms: tuple[tuple[int, ...], ...]
+    terms: Sequence[Sequence[int]]
     needs: tuple[frozenset[int], ...]
     keep: frozenset[int]
     max_size: int
