@@ -8,7 +8,7 @@ from scipy import sparse
 from support import assert_close
 
 import leastwise as lw
-from leastwise.estimators import penalty_paths
+from leastwise.estimators import penalised, penalty_paths
 from leastwise.passes import wide_rows
 from leastwise.tables import stored
 from leastwise.tables.sparse import SparseSource
@@ -38,6 +38,11 @@ CASES = [
     ("y ~ 0 + . - w", {"groups": "day"}),
     ("log(y) ~ . - g - w + C(g, coding='sum') + offset(x0 / 100)", {"time": "day"}),
 ]
+
+
+@pytest.fixture(autouse=True)
+def as_if_very_wide(monkeypatch):
+    monkeypatch.setattr(penalised, "_MOST_KEPT_COLUMNS", 0)
 
 
 @pytest.fixture
@@ -111,6 +116,14 @@ def test_a_saved_wide_model_answers_as_before_and_knows_its_rows(options, tmp_pa
     loaded.plot("residuals", data=DATA)
     with pytest.raises(lw.LeastwiseError, match="not those"):
         loaded.plot("residuals", data=DATA.with_columns(pl.col("x77") + 1))
+
+
+def test_a_saved_model_that_is_not_very_wide_compares_its_columns(tmp_path, monkeypatch):
+    monkeypatch.undo()
+    lw.fit("y ~ . - g - h", DATA, penalty="ridge", strength=1.0).save(tmp_path / "model.json")
+    used = DATA.drop_nulls().drop_nans()
+    found = lw.load(tmp_path / "model.json").correlations()["x0"][1]
+    assert found == pytest.approx(np.corrcoef(used["x0"], used["x1"])[0, 1], rel=1e-10)
 
 
 def test_a_huge_path_is_not_saved_but_its_curve_is(tmp_path, monkeypatch):

@@ -26,7 +26,12 @@ from leastwise.solvers.penalties import Penalty
 
 _TITLES = {"lasso": "Lasso", "ridge": "Ridge", "elastic-net": "Elastic net"}
 _REMEDY = f"some {notes.COLLINEAR}"
-_NO_MOMENTS = Absent("needs every pair of columns, which a fit with more columns than rows skips.")
+# Up to here a wide fit keeps its moments anyway, so that a saved one can still compare its columns.
+_MOST_KEPT_COLUMNS = 1000
+_NO_MOMENTS = Absent(
+    f"needs every pair of columns. With over {_MOST_KEPT_COLUMNS:,} columns and fewer rows, a "
+    "model does not keep them."
+)
 
 
 @dataclass(frozen=True)
@@ -66,9 +71,14 @@ class Penalised:
             wide.unseen,
         )
         rss = float(table.squared_errors(chosen, table.weights)[0])
-        return replace(
+        estimate = replace(
             self.estimate(coefficients, strength, rss, table.variances[-1] * table.weight, curve),
             notes=tuple(self._notes(curve, False, exact is None)),
+        )
+        if not rows.is_fold and len(wide.recipe.names) <= _MOST_KEPT_COLUMNS:
+            return replace(estimate, moments=wide.moments(wide.recipe, PLAIN))
+        return replace(
+            estimate,
             moments=_NO_MOMENTS,
             path=WidePath(self.penalty, curve, table),
             fingerprint=wide.fingerprint if table.n == wide.fingerprint.n else None,

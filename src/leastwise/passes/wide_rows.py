@@ -73,7 +73,7 @@ class WideRows:
         return np.vstack([-means @ combinations, combinations])
 
     def moments(self, recipe: Recipe, precision: int) -> Moments:
-        """Sum the moments of a recipe of a few of the columns."""
+        """Sum the moments of a recipe that has some or all of the columns."""
         precision = FULL if len(recipe.names) <= _FEW_COLUMNS else precision
         parts, start = [], 0
         for place in self.places:
