@@ -1,15 +1,39 @@
-"""Tables for papers: Markdown and LaTeX."""
+"""Tables for papers: Markdown, LaTeX and HTML."""
 
 import re
+import unicodedata
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
-from leastwise.display.panels import cells
+from leastwise.display.console import encodable
+from leastwise.display.frames import ResultFrame
+from leastwise.display.number_formats import MISSING, Numeral
+from leastwise.display.tabular import Row, Tabular, aligned, text_width
 from leastwise.errors import LeastwiseError, printable
+
+HEADINGS = {
+    **{name: name.capitalize() for name in ("term", "estimate", "statistic", "contrast", "test")},
+    **{name: name.upper() for name in ("f", "aic", "bic", "rss", "vif", "rmse", "mse", "mae")},
+    "formula": "Formula",
+    "std_error": "Std. error",
+    "p_value": "p",
+    "low": "Lower",
+    "high": "Upper",
+    "sum_sq": "Sum of squares",
+    "df_residual": "Residual df",
+    "r_squared": "R²",
+    "adj_r_squared": "Adjusted R²",
+    "within_r_squared": "Within R²",
+    "partial_eta_squared": "Partial η²",
+    "log_likelihood": "Log-likelihood",
+}
 
 # An underscore inside a word is never emphasis.
 _MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]|$~^@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+_MARKDOWN_BLOCK = re.compile(r"(?<=^)(?=[-+#=])|(?<=\d)(?=[.)](\s|$))")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _LATEX_SIGNS = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
@@ -23,31 +47,54 @@ _LATEX_SIGNS = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         "`": r"\textasciigrave{}",
-        '"': r"\textquotedbl{}",
+        '"': r"\texttt{\char34}",  # LaTeX's default text font has no straight quotes
+    }
+    # pdfLaTeX stops at most of the rest.
+    | {"×": r"$\times$", "−": "$-$", "±": r"$\pm$", "≤": r"$\le$", "≥": r"$\ge$", "⁻": "$^{-}$"}
+    | {sign: f"$^{{{digit}}}$" for digit, sign in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")}
+    | {sign: f"$_{{{digit}}}$" for digit, sign in enumerate("₀₁₂₃₄₅₆₇₈₉")}
+    | {
+        letter: f"$\\{name.title() if letter.isupper() else name}$"
+        for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+        for name in [unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")]
     }
 )
 
 
-def to_markdown(table: pl.DataFrame) -> str:
-    """Return a table, such as that of `compare` or `Fit.anova`, as a Markdown table."""
-    rows, numeric = _rows(table, _markdown_text, lambda number: number.translate(_ENTITIES))
-    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
-    sides = list(zip(widths, numeric, strict=True))
-    rows.insert(1, [":".rjust(w, "-") if right else ":".ljust(w, "-") for w, right in sides])
-    padded = (
-        [c.rjust(w) if right else c.ljust(w) for c, (w, right) in zip(row, sides, strict=True)]
-        for row in rows
-    )
-    return "\n".join(f"| {' | '.join(row)} |" for row in padded)
+def to_markdown(table: Any) -> str:
+    """Return a fit, the result of `tabulate` or any Polars frame as a Markdown table."""
+    tabular = _for_paper(table)
+    header = [" ".join(filter(None, cells)) for cells in zip(*tabular.header, strict=True)]
+    marked = [_marked(row, _markdown_text, _markdown_number) for row in (header, *tabular.body)]
+    rows = aligned(marked, tabular.sides, least=3)
+    ends = [{"l": ":-", "c": "::", "r": "-:"}[side] for side in tabular.sides]
+    widths = map(text_width, rows[0])
+    rows.insert(1, [e[0] + "-" * (w - 2) + e[1] for e, w in zip(ends, widths, strict=True)])
+    notes = (_MARKDOWN_BLOCK.sub(r"\\", _markdown_text(note), 1) for note in tabular.notes)
+    text = "\n\n".join(["\n".join(f"| {' | '.join(row)} |" for row in rows), *notes])
+    return encodable(text, "xmlcharrefreplace")
 
 
-def to_latex(table: pl.DataFrame) -> str:
-    """Return a table as a LaTeX `tabular`, which needs the package booktabs."""
-    rows, numeric = _rows(table, _latex_text, _latex_number)
-    header, *body = (rf"{' & '.join(row)} \\" for row in rows)
-    opening = rf"\begin{{tabular}}{{{''.join('r' if right else 'l' for right in numeric)}}}"
-    lines = [opening, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
-    return "\n".join(lines)
+def to_latex(table: Any) -> str:
+    """Return a fit, the result of `tabulate` or any Polars frame as a `tabular` for booktabs."""
+    tabular = _for_paper(table)
+    lines = [rf"\begin{{tabular}}{{{tabular.sides}}}"]
+    for index, rows in enumerate([tabular.header, *tabular.sections]):
+        lines.append(r"\midrule" if index else r"\toprule")
+        lines += [rf"{' & '.join(_marked(row, _latex_text, _latex_number))} \\" for row in rows]
+    lines.append(r"\bottomrule")
+    # A paragraph wider than the table would stretch its last column, so this errs short.
+    columns = zip(*tabular.header, *tabular.body, strict=True)
+    ems = max(16, sum(0.43 * max(map(text_width, cells)) + 1.2 for cells in columns) - 1.2)
+    opening = rf"\multicolumn{{{len(tabular.sides)}}}{{p{{{ems:.0f}em}}}}"
+    notes = r"\par ".join(map(_latex_text, tabular.notes))
+    lines += [rf"{opening}{{\footnotesize\raggedright {notes}\par}} \\"] * bool(notes)
+    return "\n".join([*lines, r"\end{tabular}"])
+
+
+def to_html(table: Any) -> str:
+    """Return a fit, the result of `tabulate` or any Polars frame as an HTML `table`."""
+    return _for_paper(table).as_html().encode("ascii", "xmlcharrefreplace").decode()
 
 
 def filled_columns(table: pl.DataFrame) -> pl.DataFrame:
@@ -55,33 +102,43 @@ def filled_columns(table: pl.DataFrame) -> pl.DataFrame:
     return table.select(column for column in table if column.count())
 
 
-def _rows(
-    table: pl.DataFrame, text: Callable[[str], str], number: Callable[[str], str]
-) -> tuple[list[list[str]], list[bool]]:
-    """Return the marked-up cells, the header first, and which columns hold numbers."""
+def _for_paper(table: Any) -> Tabular:
+    if isinstance(table, Tabular):
+        return table
+    if hasattr(type(table), "_tabular"):
+        return _for_paper(table._tabular())
     if not isinstance(table, pl.DataFrame) or not table.width:
         raise LeastwiseError(
-            "expected a Polars frame with columns, such as compare(small, large) or fit.anova(); "
-            f"got {type(table).__name__}."
+            "expected a fit, the result of tabulate, or a Polars frame with columns, such as "
+            f"fit.anova(); got {type(table).__name__}."
         )
-    numeric = [column.dtype.is_numeric() for column in table]
-    columns = [
-        [text(printable(column.name)), *map(number if right else text, cells(column))]
-        for column, right in zip(table, numeric, strict=True)
-    ]
-    return [list(row) for row in zip(*columns, strict=True)], numeric
+    if not isinstance(table, ResultFrame):
+        return Tabular.of(table)
+    # In a matrix of correlations, the columns bear the user's names.
+    terms = set(table["term"]) if "term" in table.columns else set()
+    header = [name if name in terms else HEADINGS.get(name, name) for name in table.columns]
+    return replace(Tabular.of(table), header=[header])
+
+
+def _marked(row: Row, text: Callable[[str], str], number: Callable[[str], str]) -> Row:
+    return [number(cell) if isinstance(cell, Numeral) else text(cell) for cell in row]
 
 
 def _markdown_text(text: str) -> str:
-    return _MARKDOWN_SIGNS.sub(r"\\\g<0>", text).translate(_ENTITIES)
+    return _MARKDOWN_SIGNS.sub(r"\\\g<0>", printable(text)).translate(_ENTITIES)
+
+
+def _markdown_number(number: str) -> str:
+    return number.translate(_ENTITIES).replace("*", r"\*")
 
 
 def _latex_text(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", text.translate(_LATEX_SIGNS))
+    return re.sub("-(?=-)", "-{}", printable(text).translate(_LATEX_SIGNS)).replace("$$", "${}$")
 
 
 def _latex_number(number: str) -> str:
-    if number == "-":
+    if number == MISSING:
         return "--"
-    digits, _, exponent = number.replace("inf", r"\infty").partition("e")
-    return rf"${digits} \times 10^{{{int(exponent)}}}$" if exponent else f"${digits}$"
+    number = re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", number.replace("inf", r"\infty"))
+    # Stars take no room, so that the numbers still line up.
+    return re.sub(r"(\*+)\$$", r"$\\rlap{$^{\1}$}", f"${number.replace(',', '{,}')}$")

@@ -2,22 +2,49 @@
 
 import polars as pl
 
-from leastwise.display.panels import Panel, figure, p_value
+from leastwise.design.layout import TermLayout
+from leastwise.display.number_formats import figure, p_value
+from leastwise.display.panels import Panel
 from leastwise.errors import counted, printable
-from leastwise.estimators.estimate import Absent, optional
+from leastwise.estimators.estimate import Absent, Estimate, optional
 from leastwise.estimators.model import Model
-from leastwise.inference.summary import Statistics, overall_test
+from leastwise.inference.summary import Statistics, overall_test, shown_columns
+
+_MOST_LISTED = 30
 
 
 def fit_panel(model: Model, coefficients: pl.DataFrame, statistics: Statistics) -> Panel:
     if isinstance(model.estimate.covariance, Absent):
         coefficients = coefficients.select("term", "estimate")
-    parts: list[str | pl.DataFrame] = [_setting(model), coefficients]
+    coefficients, unlisted = _brief(model.estimate, coefficients)
+    parts: list[str | pl.DataFrame] = [_setting(model), *[coefficients] * bool(len(coefficients))]
+    parts += ["\n".join(unlisted)] * bool(unlisted)
     if smooths := model.estimate.effective_df:
         parts.append(pl.DataFrame({"term": list(smooths), "effective_df": list(smooths.values())}))
     if lines := [line for figures in _figures(model, statistics) if (line := "   ".join(figures))]:
         parts.append("\n".join(lines))
     return Panel(model.text, parts, model.notes)
+
+
+def is_crowded(term: TermLayout) -> bool:
+    """Whether a factor's coefficients would bury the other terms."""
+    return bool(term.factors) and len(term.columns) > _MOST_LISTED
+
+
+def _brief(estimate: Estimate, table: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+    """Return the rows worth listing, and a line for each kind that is not."""
+    shown, values = shown_columns(estimate), estimate.coefficients.estimates
+    known, listed, lines = ~estimate.coefficients.aliased, shown.copy(), []
+    for term in filter(is_crowded, estimate.recipe.layout.terms):
+        listed[term.columns] = False
+        own = values[term.columns][known[term.columns]]
+        span = f", from {figure(own.min())} to {figure(own.max())}" if len(own) else ""
+        lines.append(f"{printable(term.label)}: {len(term.columns):,} coefficients{span}")
+    zeros = listed & known & (values == 0)
+    if isinstance(estimate.covariance, Absent) and zeros.sum() > _MOST_LISTED:
+        listed &= ~zeros
+        lines.append(f"{zeros.sum():,} other coefficients are 0")
+    return table.filter(listed[shown]), [f"{line} (see .coefficients or --json)" for line in lines]
 
 
 def _setting(model: Model) -> str:

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from leastwise.display.panels import Panel, figure
+from leastwise.display.number_formats import figure
+from leastwise.display.panels import Panel
 from leastwise.errors import counted, printable
 from leastwise.validation.cross_validation import CrossValidation
 from leastwise.validation.scores import Scores

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from leastwise.design.layout import TermLayout, variable_labels
 from leastwise.design.levels import Levels
 from leastwise.design.recipe import Recipe
+from leastwise.display.number_formats import exponent
 from leastwise.formula.syntax import Constant, Name, Node, Power, spelled, unwrapped
 
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -15,8 +16,8 @@ def amount(value: float | None, digits: int = 3, zeros: bool = False) -> str:
     """Round to significant digits, as 0.0365, 12,300 or 4.5 million. `zeros` keeps 2.50 so."""
     if value is None or not math.isfinite(value):
         return "–"
-    mantissa, _, exponent = f"{abs(value):.{digits - 1}e}".partition("e")
-    power, sign = int(exponent), "−" if value < 0 else ""
+    mantissa, _, places = f"{abs(value):.{digits - 1}e}".partition("e")
+    power, sign = int(places), "−" if value < 0 else ""
     if not -5 <= power < 12:
         return f"{sign}{float(mantissa):.{digits}g}×10{str(power).translate(_SUPERSCRIPTS)}"
     if power >= 6:
@@ -36,14 +37,10 @@ def with_margin(value: float | None, margin: float | None) -> tuple[str, str]:
     """Round both at one place, as 61 and 11. A margin too small to show there is left empty."""
     if not value or not margin:
         return amount(value, zeros=True), ""
-    place = min(max(_power(value) - 2, _power(margin) - 1), _power(value))
+    place = min(max(exponent(value) - 2, exponent(margin) - 1), exponent(value))
     rounded = (round(one, -place) for one in (value, margin))
-    shown, slack = (amount(v, _power(v) - place + 1, zeros=True) if v else "" for v in rounded)
+    shown, slack = (amount(v, exponent(v) - place + 1, zeros=True) if v else "" for v in rounded)
     return shown, slack
-
-
-def _power(value: float) -> int:
-    return int(f"{value:.9e}".partition("e")[2])
 
 
 def percent(share: float) -> str:
