@@ -62,7 +62,7 @@ def test_a_grid_search_finds_the_true_form():
 
 
 def test_a_response_of_another_length_is_refused():
-    with pytest.raises(ValueError, match="y has 5 rows, but X has 240"):
+    with pytest.raises(ValueError, match="5 values were given for the response, but there are 240"):
         Regressor("~ x").fit(SURVEY, Y[:5])
 
 

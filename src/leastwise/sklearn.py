@@ -130,7 +130,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                     return values
             assert_all_finite(X, input_name="X")
         with _as_value_errors():
-            return predictions(self.fit_, self._table(X, {}) if _is_matrix(X) else X)
+            return predictions(self.fit_._estimate, self._table(X, {}) if _is_matrix(X) else X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -83,7 +83,7 @@ def test_pandas_needs_no_pyarrow_and_other_data_need_no_pandas():
         (np.ones(3, complex), "holds complex128"),
         (np.ones((3, 2)), "has shape (3, 2)"),
         ([1, 2], "has 2 values, but the first column has 3"),
-        (5, "must be an array or a list"),
+        ({5}, "must be an array or a list"),
         ([1, "two", 3], "row 1: 'two' stands among numbers"),
         (["1.5", "-", "3"], "row 1: '-' is not a number"),
         (["1.5", "2", "3"], "holds numbers as text"),

@@ -250,3 +250,9 @@ def test_float32_keeps_its_spelling_beside_float64_parts(save, tmp_path):
     fit = lw.fit("y ~ I(x == 0.3)", [path, save("x,y\n0.1,3\n0.3,8\n")])
     np.testing.assert_allclose(fit.coefficients["estimate"], [2, 5])
     np.testing.assert_allclose(fit.predict(frame)["prediction"], [2, 7])
+
+
+def test_a_collected_part_keeps_codes_apart_and_measurements_as_numbers(save):
+    path = save("v,x\n" + "3.1,2.50\n3.10,3.1\n" * 10)
+    rows = lw.split(path)[0].collect().unique().sort("x").rows()
+    assert rows == [("3.1", 2.5), ("3.10", 3.1)]

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from leastwise.api.fit import Fit
+from leastwise.api.supervised import with_values
 from leastwise.api.training_data import TrainingData
 from leastwise.design.request import Request, bind
 from leastwise.display.progress import watching
@@ -31,10 +32,10 @@ def fit(
     formula: str,
     data: Any,
     *,
-    weights: str | None = None,
+    weights: Any = None,
     errors: str | None = None,
     lags: int | None = None,
-    cluster: str | Sequence[str] | None = None,
+    cluster: Any = None,
     loss: str = "squared",
     delta: float | None = None,
     quantile: float | None = None,
@@ -43,8 +44,8 @@ def fit(
     mix: float | None = None,
     standardize: bool | None = None,
     tuning_folds: int | str | None = None,
-    groups: str | None = None,
-    time: str | None = None,
+    groups: Any = None,
+    time: Any = None,
     seed: int = 0,
     executor: Any = None,
     progress: bool | Progress | None = None,
@@ -54,7 +55,8 @@ def fit(
     Args:
         data: a path, a glob, a folder or a list of paths; a Polars, pandas or Arrow table; a
             mapping of names to arrays; or the result of `table` or `split`.
-        weights: a column of precisions. A row of weight 0 is not counted.
+        weights: a column of precisions. A row of weight 0 is not counted. Here and in `cluster`,
+            `groups` and `time`, a column is given by its name or by its values.
         errors: "classical" (the default); "HC0" to "HC3" for non-constant variance; "HAC" for
             serial correlation too; with `cluster`, "jackknife" (the default) or "CR1".
         lags: how far apart rows may correlate under "HAC". By default it grows with the rows.
@@ -73,11 +75,13 @@ def fit(
         executor: a `dask.distributed.Client`, whose workers then read the rows.
         progress: True shows a bar for work over a second; or a function of (what, done, total).
     """
+    source, columns = with_values(
+        data, {"weights": weights, "cluster": cluster, "groups": groups, "time": time}
+    )
     options = Options.of(
-        weights=weights,
+        **columns,
         errors=errors,
         lags=lags,
-        cluster=cluster,
         loss=loss,
         delta=delta,
         quantile=quantile,
@@ -86,11 +90,8 @@ def fit(
         mix=mix,
         standardize=standardize,
         tuning_folds=tuning_folds,
-        groups=groups,
-        time=time,
         seed=seed,
     )
-    source = open_source(data)
     request = bind(formula, source, options.weights, options.labels())
     estimator = estimator_for(options, request.formula)
     return fit_with(estimator, formula, request, source, options, executor, progress)
@@ -166,7 +167,8 @@ def fit_each(
         raise LeastwiseError('responses must be a list of columns or expressions, as ["y1", "y2"].')
     if parse_formula(formula)[0] is not None:
         raise LeastwiseError('give fit_each only the right-hand side, as "~ a + b".')
-    settled, source = Options.of(**options), open_source(data)
+    source, options = with_values(data, options)
+    settled = Options.of(**options)
     spellings = [quoted(name) if source.match(name) else name for name in responses]
     texts = [f"{response} {formula.strip()}" for response in spellings]
     unswept = names_in(*map(parse_expression, spellings))

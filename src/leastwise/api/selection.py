@@ -10,6 +10,7 @@ import polars as pl
 
 from leastwise.api.fit import Fit
 from leastwise.api.result import Result
+from leastwise.api.supervised import with_values
 from leastwise.api.training_data import TrainingData
 from leastwise.api.validation import Validation, assessed
 from leastwise.design.request import bind
@@ -117,7 +118,7 @@ class Selection(Result):
         repeats: int | None = None,
         seed: int | None = None,
         scale: str = "model",
-        time: str | None = None,
+        time: Any = None,
     ) -> Assessment:
         """Repeat the whole choice without each fold, to find the error to expect from it.
 
@@ -187,12 +188,12 @@ def select(
     by: str | None = None,
     method: str = "auto",
     keep: Sequence[str] | str = (),
-    weights: str | None = None,
+    weights: Any = None,
     validation: Any = None,
     tuning_folds: int | str | None = None,
     time_limit: float | None = None,
     max_size: int | None = None,
-    groups: str | None = None,
+    groups: Any = None,
     time: str | None = None,
     seed: int = 0,
     executor: Any = None,
@@ -212,10 +213,8 @@ def select(
 
     The other keywords are those of `fit`.
     """
-    options, source = (
-        Options.of(weights=weights, groups=groups, time=time, seed=seed),
-        open_source(data),
-    )
+    source, columns = with_values(data, {"weights": weights, "groups": groups, "time": time})
+    options = Options.of(**columns, seed=seed)
     search = SubsetSearch(
         by.lower() if isinstance(by, str) else by,
         method,
@@ -225,7 +224,9 @@ def select(
         time_limit,
         max_size,
     )
-    request = replace(bind(formula, source, weights, options.labels(tuning_folds)), standalone=True)
+    request = replace(
+        bind(formula, source, options.weights, options.labels(tuning_folds)), standalone=True
+    )
     with watching(progress) as callback:
         scan = learn_recipe(request, source.read(request.wanted), Runner(executor, callback))
         selected, rows = driver.run(search, TrainingSet.of(scan, options.fold_rule))

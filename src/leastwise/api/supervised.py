@@ -1,6 +1,6 @@
-"""Predictors, response and weights given apart, as one table with one formula."""
+"""Predictors, response, weights and labels given apart, as one table with one formula."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,22 +8,21 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from leastwise.api.fit import Fit
 from leastwise.arrays import Floats
 from leastwise.design.response import way_back
-from leastwise.errors import LeastwiseError
 from leastwise.estimators.coefficients import Predictor
+from leastwise.estimators.estimate import Estimate
 from leastwise.formula.parser import parse_formula
 from leastwise.formula.syntax import names_in, quoted
 from leastwise.passes.runner import Runner
 from leastwise.passes.threads import map_in_order
+from leastwise.tables.attached import Attached
 from leastwise.tables.frames import FrameSource, FrameTable, copied
 from leastwise.tables.opening import open_source
 from leastwise.tables.source import (
     Batch,
     Conventions,
     Kind,
-    OriginalSource,
     Source,
     Table,
     even_cuts,
@@ -43,40 +42,52 @@ def response_column(formula: str) -> tuple[str, str]:
     return formula, names_in(response)[0]
 
 
-class _Attached(OriginalSource):
-    def __init__(self, predictors: Source, others: Source, own: bool) -> None:
-        self.parts, self.own = (others, predictors), own
-        self.name, self.index_columns = predictors.name, predictors.index_columns
-        self.columns = list(dict.fromkeys([*predictors.columns, *others.columns]))
+def with_values(data: Any, options: Mapping[str, Any]) -> tuple[Source, dict[str, Any]]:
+    """Open data, with a column for each option that gives its values in place of a name."""
+    source, named, columns = open_source(data), dict(options), dict[str, Any]()
+
+    def name_of(option: str, values: Any) -> Any:
+        if isinstance(values, str | Mapping) or not isinstance(values, Sized):
+            return values
+        name = option
+        while name in columns or source.match(name) is not None:
+            name += "_"
+        columns[name] = values
+        return name
+
+    for option in filter(named.__contains__, ("weights", "cluster", "groups", "time")):
+        value = named[option]
+        if option == "cluster" and _are_several(value, source):
+            named[option] = [name_of(option, one) for one in value]
+        else:
+            named[option] = name_of(option, value)
+    return Attached(source, columns) if columns else source, named
+
+
+def _are_several(cluster: Any, source: Source) -> bool:
+    """Tell a list of ways to cluster from one label for each row."""
+    if not isinstance(cluster, list | tuple) or not all(isinstance(one, Sized) for one in cluster):
+        return False
+    return len(cluster) <= 3 or all(not isinstance(c, str) or source.match(c) for c in cluster)
+
+
+class _Snapshot(Attached):
+    """What is read is in memory of its own, so the caller may go on to change the data."""
+
+    def __init__(self, source: Source, columns: Mapping[str, Any], *, shared: bool) -> None:
+        super().__init__(source, columns)
+        self._shared = shared
 
     def _read(self, wanted: Mapping[str, Kind], known: Mapping[str, Conventions] | None) -> Table:
-        added = {name: kind for name, kind in wanted.items() if name in self.parts[0].columns}
-        rest = {name: kind for name, kind in wanted.items() if name not in added}
-        tables = [
-            part.read(asked) if known is None else part.read_like(asked, known)
-            for part, asked in zip(self.parts, (added, rest), strict=True)
-            if asked
-        ]
-        frames = [_gathered(table) for table in tables]
-        if len({frame.height for frame in frames}) > 1:
-            raise LeastwiseError(f"y has {frames[0].height} rows, but X has {frames[1].height}.")
-        frame = frames[0].hstack(frames[1]) if len(frames) > 1 else frames[0]
-        return FrameTable(
-            frame if self.own else copied(frame),
-            {name: kind for table in tables for name, kind in table.kinds.items()},
-            len(self.columns),
-            notes=[note for table in tables for note in table.notes],
-            stamps=(),
-            conventions={name: one for table in tables for name, one in table.conventions.items()},
-        )
+        table = super()._read(wanted, known)
+        if not isinstance(table, FrameTable) or table.stamps is not None:
+            return table
+        return replace(table, frame=copied(table.frame) if self._shared else table.frame, stamps=())
 
 
 def attached(predictors: Any, others: Mapping[str, Any]) -> Source:
-    """Put more columns beside a table of any kind, in place of any of the same name.
-
-    What is read is a copy, so that the caller may go on to change either.
-    """
-    return _Attached(open_source(predictors), open_source(others), own=False)
+    """Return a copy of a table with more columns beside it, in place of any of the same name."""
+    return _Snapshot(open_source(predictors), others, shared=True)
 
 
 def attached_to_matrix(matrix: Any, names: Sequence[str], others: Mapping[str, Any]) -> Source:
@@ -90,14 +101,13 @@ def attached_to_matrix(matrix: Any, names: Sequence[str], others: Mapping[str, A
             columns[:, rows] = matrix[rows].T
 
     list(map_in_order(turn, even_cuts(len(matrix), max(_TASK_CELLS // len(columns), 64))))
-    copies = {name: np.array(values) for name, values in others.items()}
-    predictors = dict(zip(names, columns, strict=True))
-    return _Attached(FrameSource(pl.DataFrame(predictors)), open_source(copies), own=True)
+    frame = pl.DataFrame(dict(zip(names, columns, strict=True)))
+    return _Snapshot(FrameSource(frame), others, shared=False)
 
 
-def predictions(fit: Fit, data: Any) -> Floats:
+def predictions(estimate: Estimate, data: Any) -> Floats:
     """Return a number in the response's units for each complete row; an aliased estimate is 0."""
-    predictor = replace(fit._estimate.predictor, relations=None, unseen=None)
+    predictor = replace(estimate.predictor, relations=None, unseen=None)
     recipe, source = predictor.recipe, open_source(data)
     table = recipe.read(source, recipe.formula.predictors)
     values = Runner().stream(table, partial(_predicted, predictor), recipe.layout.response)
@@ -111,9 +121,3 @@ def _predicted(predictor: Predictor, batch: Batch) -> Floats:
     columns = predictor.columns(rows, response=False)
     values[rows.positions - batch.start] = 0.0 - predictor.residuals(columns)
     return values
-
-
-def _gathered(table: Table) -> pl.DataFrame:
-    if table.held is not None:
-        return table.held
-    return pl.concat([batch.frame for batch in table.batches()], how="vertical_relaxed")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from leastwise.api.result import Result
+from leastwise.api.supervised import with_values
 from leastwise.api.training_data import TrainingData
 from leastwise.caching import cached_property
 from leastwise.design.request import bind
@@ -139,7 +140,8 @@ def cross_validate(
         scale: "original" or "mean" scores a transformed response in its own units.
         options: those of `fit`, such as `weights`, `groups`, `time`, `loss`, `penalty` and `seed`.
     """
-    settled, source = Options.of(**options), open_source(data)
+    source, options = with_values(data, options)
+    settled = Options.of(**options)
     if settled.errors is not None:
         raise LeastwiseError("errors changes no prediction, so it does not apply; leave it out.")
     request = bind(formula, source, settled.weights, settled.labels(folds))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any
 
@@ -14,7 +14,7 @@ from leastwise.design.levels import as_labels
 from leastwise.errors import LeastwiseError, counted, is_number, whole_number
 from leastwise.passes.folds import PAGE_ROWS, Shuffle, Stream
 from leastwise.tables.filtered import Filtered
-from leastwise.tables.source import Batch, Conventions, Kind, Source, Table
+from leastwise.tables.source import Batch, Conventions, Kind, Source, Table, nameless, row_place
 
 
 class Part(Source):
@@ -31,6 +31,12 @@ class Part(Source):
     def __repr__(self) -> str:
         return f"<{counted(self._rows, 'row')} of {self._whole.name}>"
 
+    @cached_property
+    def row_labels(self) -> pl.Series | None:
+        if (labels := self._whole.row_labels) is None:
+            return None
+        return labels.filter(self._choose(Batch(labels.to_frame(), 0, row_place)))
+
     def read(self, wanted: Mapping[str, Kind]) -> Table:
         return Filtered(self._whole.read(wanted), self._choose)
 
@@ -39,8 +45,29 @@ class Part(Source):
 
     def collect(self) -> pl.DataFrame:
         """Return the rows as a frame."""
-        batches = self.read(dict.fromkeys(self.columns, Kind.LABEL)).batches()
+        kinds = dict.fromkeys(self.columns, Kind.LABEL)
+        table = self._whole.read(kinds)
+        if measured := [name for name in kinds if _only_padded(self._whole, table, name)]:
+            table = self._whole.read(kinds | dict.fromkeys(measured, Kind.NUMBER))
+        batches = Filtered(table, self._choose).batches()
         return pl.concat([batch.frame for batch in batches], how="vertical_relaxed")
+
+
+def _only_padded(source: Source, table: Table, name: str) -> bool:
+    """Tell measurements such as 2.50 and 3.1 from codes, which would merge as numbers."""
+    if table.kinds[name] is not Kind.TEXT or not source.paths:
+        return False
+    seen = []
+    for batch in table.batches():
+        cells = nameless(batch.frame[name]).drop_nulls().unique()
+        if (
+            cells.dtype != pl.String
+            or not cells.str.contains(r"^-?(0|[1-9]\d{0,14})(\.\d+)?$").all()
+        ):
+            return False
+        seen.append(cells)
+    cells = pl.concat(seen).unique()
+    return cells.str.contains(r"\.\d+0$").any() and cells.cast(pl.Float64).n_unique() == len(cells)
 
 
 @dataclass(frozen=True)

@@ -112,17 +112,18 @@ class MemorySource(OriginalSource):
     def __init__(self, columns: Sequence[str], height: int) -> None:
         self.columns, self.height = columns, height
         self.index_columns = index_columns(columns)
+        self._place: Place = row_place
 
     @abstractmethod
     def column(self, name: str, kind: Kind) -> pl.Series:
         """Return a column's values, under any name, sharing their memory if possible."""
 
     @abstractmethod
-    def row_labels(self) -> Any:
+    def _titles(self) -> Any:
         """Return the values that would say so if the last row were a total."""
 
     def refuse_summaries(self) -> None:
-        labels = self.row_labels() if self.height and self.columns else ()
+        labels = self._titles() if self.height and self.columns else ()
         if (
             hasattr(labels, "__getitem__")
             and len(labels)
@@ -147,9 +148,9 @@ class MemorySource(OriginalSource):
                     conventions[name] = _LABELS
             else:
                 [reading] = conclude(
-                    [guess(column, asked_as(Reading(name, kind), like), row_place)]
+                    [guess(column, asked_as(Reading(name, kind), like), self._place)]
                 )
-                column, kinds[name] = reading.apply(column, row_place), reading.kind
+                column, kinds[name] = reading.apply(column, self._place), reading.kind
                 notes += reading.notes()
                 if (own := reading.conventions()) != PLAIN_COLUMN:
                     conventions[name] = own
@@ -157,7 +158,7 @@ class MemorySource(OriginalSource):
         frame = framed(columns, self.height)
         small = frame.height * frame.width <= SNAPSHOT_CELLS
         frame, stamps = (copied(frame), ()) if small else (frame, None)
-        return FrameTable(frame, kinds, len(self.columns), row_place, notes, stamps, conventions)
+        return FrameTable(frame, kinds, len(self.columns), self._place, notes, stamps, conventions)
 
 
 class FrameSource(MemorySource):
@@ -170,7 +171,7 @@ class FrameSource(MemorySource):
     def column(self, name: str, kind: Kind) -> pl.Series:
         return self.frame.get_column(name)
 
-    def row_labels(self) -> Any:
+    def _titles(self) -> Any:
         return self.frame.to_series()
 
 

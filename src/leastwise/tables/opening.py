@@ -11,9 +11,10 @@ import numpy as np
 import polars as pl
 
 from leastwise.errors import LeastwiseError, listed
+from leastwise.tables.conversion import comes_from
 from leastwise.tables.files import File, checked_path, file_at, unreadable
 from leastwise.tables.folders import Partitioned, members
-from leastwise.tables.foreign import ForeignSource, comes_from, from_frame, from_mapping
+from leastwise.tables.foreign import ForeignSource, from_frame, from_mapping
 from leastwise.tables.forks import refuse_if_forked
 from leastwise.tables.formats.columnar import ArrowFile, Columnar, ParquetFile
 from leastwise.tables.formats.delimited import Delimited

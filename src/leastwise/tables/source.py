@@ -130,6 +130,11 @@ class Source(ABC):
     paths: Sequence[Path] = ()
     """The files that it reads."""
 
+    @cached_property
+    def row_labels(self) -> pl.Series | None:
+        """A pandas frame's index, unless it only counts from 0."""
+        return None
+
     @abstractmethod
     def read(self, wanted: Mapping[str, Kind]) -> Table:
         """Settle how to read the columns named, each of which `find` must know.
