@@ -164,7 +164,7 @@ def test_a_mistake_is_refused_with_its_cause(formula, message):
 
 def test_a_vast_expansion_is_refused():
     data = {f"x{i}": [1.0, 2.0] for i in range(200)} | {"y": [1.0, 2.0]}
-    with pytest.raises(lw.LeastwiseError, match="limit of 12,000 terms"):
+    with pytest.raises(lw.LeastwiseError, match="limit of 250,000 terms"):
         lw.fit("y ~ .^5", data)
 
 

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from leastwise.api.automatic import report
     from leastwise.api.fit import Fit, load
     from leastwise.api.fitting import compare, fit, fit_each
+    from leastwise.api.learning import learn
     from leastwise.api.selection import Assessment, Selection, select
     from leastwise.api.validation import Validation, cross_validate, split
     from leastwise.display.markup import to_latex, to_markdown
@@ -25,6 +26,7 @@ __all__ = [
     "cross_validate",
     "fit",
     "fit_each",
+    "learn",
     "load",
     "report",
     "select",
@@ -39,6 +41,7 @@ _HOMES = {
     "api.automatic": ("report",),
     "api.fit": ("Fit", "load"),
     "api.fitting": ("compare", "fit", "fit_each"),
+    "api.learning": ("learn",),
     "api.selection": ("Assessment", "Selection", "select"),
     "api.validation": ("Validation", "cross_validate", "split"),
     "display.markup": ("to_latex", "to_markdown"),

@@ -144,7 +144,14 @@ def cross_validate(
     settled = Options.of(**options)
     if settled.errors is not None:
         raise LeastwiseError("errors changes no prediction, so it does not apply; leave it out.")
-    request = bind(formula, source, settled.weights, settled.labels(folds))
+    request = bind(
+        formula,
+        source,
+        settled.weights,
+        settled.labels(folds),
+        gaps=settled.gaps,
+        wide=settled.penalty is not None,
+    )
     estimator = estimator_for(settled, request.formula)
     with watching(progress) as callback:
         scan = learn_recipe(request, source.read(request.wanted), Runner(executor, callback))

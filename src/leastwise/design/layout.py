@@ -9,14 +9,16 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from leastwise.arrays import Indices
+from leastwise.caching import cached_property
 from leastwise.design.levels import Levels
+from leastwise.design.smooths import Smooth
 from leastwise.design.splines import Spline
 from leastwise.errors import LeastwiseError, did_you_mean, listed
 from leastwise.formula.functions import BASES, FACTORS, settings
@@ -27,6 +29,7 @@ from leastwise.moments.gram import Coding, Mixture
 
 MAX_COLUMNS = 12_000
 MAX_RAW_COLUMNS = 20_000
+MAX_WIDE_COLUMNS = 250_000  # for an estimator that forms no square matrix
 # Up to this many indicators cost less inside the BLAS product than as grouped sums.
 _MAX_DENSE_CELLS = 8
 INTERCEPT = "Intercept"
@@ -43,10 +46,18 @@ class TermLayout:
     """The products of its numeric columns, each of which has all the cells."""
     raw: range
     columns: range
+    smooth: Smooth | None = None
 
     @property
     def grouped(self) -> bool:
-        return self.cells > _MAX_DENSE_CELLS
+        return self.cells > _MAX_DENSE_CELLS or self.smooth is not None
+
+    @property
+    def group_cells(self) -> list[int]:
+        """How many cells each of its groups of raw columns has."""
+        if self.smooth is not None:
+            return [len(cells) for cells in self.smooth.cells_by_group]
+        return [self.cells] * (self.products * self.grouped)
 
     @cached_property
     def bare(self) -> str | None:
@@ -62,6 +73,8 @@ class Layout:
     response: int
     """The raw column of the response: the last dense one."""
     coding: Coding
+    too_wide: str = ""
+    """Why its columns are too many for all their cross-products, if they are."""
 
 
 def lay_out(formula: Formula, states: Mapping[Node, Any], standalone: bool = False) -> Layout:
@@ -72,21 +85,27 @@ def lay_out(formula: Formula, states: Mapping[Node, Any], standalone: bool = Fal
     contrasted = _contrasted(formula, factors, standalone)
     shapes = [[sizes[node] for node in term] for term in formula.terms]
     cells = [math.prod(sizes[v] for v in term if v in factors) for term in formula.terms]
-    _check_size(formula, labels, sizes, contrasted)
+    smooths = {node: state for node in labels if isinstance(state := states.get(node), Smooth)}
+    too_wide = _check_size(formula, labels, sizes, contrasted, factors, smooths)
 
     widths = [math.prod(shape) for shape in shapes]
     response = 1 + sum(w for w, c in zip(widths, cells, strict=True) if c <= _MAX_DENSE_CELLS)
+    response -= sum(smooth.width for smooth in smooths.values())
     starts = {False: 1, True: response + 1}
     names, picks = ([INTERCEPT], [0]) if formula.intercept else ([], [])
     terms, mixtures = [], []
     for term, shape, width, count, coded in zip(
         formula.terms, shapes, widths, cells, contrasted, strict=True
     ):
-        grouped = count > _MAX_DENSE_CELLS
+        smooth = smooths.get(term[0]) if smooths else None
+        grouped = count > _MAX_DENSE_CELLS or smooth is not None
         raw = range(starts[grouped], starts[grouped] + width)
         starts[grouped] += width
         label, first = ":".join(labels[node] for node in term), len(names)
-        if width == 1:
+        if smooth is not None:
+            names += [f"{label}[{cell}]" for cell in smooth.cell_names()]
+            picks += (raw.start + smooth.raw_order).tolist()
+        elif width == 1:
             names.append(label)
             picks.append(raw.start)
         else:
@@ -105,11 +124,10 @@ def lay_out(formula: Formula, states: Mapping[Node, Any], standalone: bool = Fal
                 )
                 mixtures.append(Mixture(np.arange(first, len(names)), grid.ravel("F"), matrix))
         own = tuple(node for node in term if node in factors)
-        terms.append(
-            TermLayout(term, label, own, count, width // count, raw, range(first, len(names)))
-        )
+        columns = range(first, len(names))
+        terms.append(TermLayout(term, label, own, count, width // count, raw, columns, smooth))
     coding = Coding(starts[True], np.array([*picks, response], np.intp), mixtures)
-    return Layout(terms, names, response, coding)
+    return Layout(terms, names, response, coding, too_wide)
 
 
 def find_term(layout: Layout, name: str) -> int:
@@ -126,6 +144,13 @@ def find_term(layout: Layout, name: str) -> int:
                 return index
     hint = did_you_mean(name, labels) or f" Its terms are {listed(labels, 12)}."
     raise LeastwiseError(f"the model has no term {name!r}.{hint}")
+
+
+def ways_with_many_levels(factor: Node) -> str:
+    """Return a sentence, with a leading space, for a factor that is too wide for indicators."""
+    source = subject(factor)
+    shrunk = spelled(factor if factor == source else Call("C", (source,)))
+    return f" To control for it, absorb it: y ~ x | {spelled(source)}. To predict, use s({shrunk})."
 
 
 def subject(variable: Node) -> Node:
@@ -153,7 +178,7 @@ def _size(variable: Node, states: Mapping[Node, Any]) -> int:
     state = states.get(variable)
     if isinstance(state, Levels):
         return len(state)
-    if isinstance(state, Spline):
+    if isinstance(state, Spline | Smooth):
         return state.width
     if isinstance(variable, Call) and variable.function == "poly":
         return int(settings(variable)["degree"])
@@ -195,19 +220,30 @@ def _check_size(
     labels: Mapping[Node, str],
     sizes: Mapping[Node, int],
     contrasted: Sequence[set[Node]],
-) -> None:
+    factors: Mapping[Node, Levels],
+    smooths: Mapping[Node, Smooth],
+) -> str:
+    # The levels of one shrunk factor are eliminated, and never enter a square matrix.
+    if shrunk := [node for node, smooth in smooths.items() if smooth.is_factor]:
+        sizes = {**sizes, max(shrunk, key=sizes.__getitem__): 1}
     raw = [math.prod(sizes[node] for node in term) for term in formula.terms]
     coded = formula.intercept + sum(
         math.prod(sizes[node] - (node in dropped) for node in term)
         for term, dropped in zip(formula.terms, contrasted, strict=True)
     )
-    if coded > MAX_COLUMNS or sum(raw) > MAX_RAW_COLUMNS:
-        widest = ":".join(labels[node] for node in formula.terms[raw.index(max(raw))])
-        raise LeastwiseError(
-            f"the model has {coded:,} columns ({sum(raw):,} with base levels); the limit is "
-            f"{MAX_COLUMNS:,} ({MAX_RAW_COLUMNS:,}). Its widest term is {widest!r}: leave it out "
-            "or merge levels."
-        )
+    if coded <= MAX_COLUMNS and sum(raw) <= MAX_RAW_COLUMNS:
+        return ""
+    term = formula.terms[raw.index(max(raw))]
+    widest, lone = ":".join(labels[node] for node in term), len(term) == 1 and term[0] in factors
+    reason = (
+        f"the model has {coded:,} columns ({sum(raw):,} with base levels); the limit is "
+        f"{MAX_COLUMNS:,} ({MAX_RAW_COLUMNS:,}), or {MAX_WIDE_COLUMNS:,} for a penalty or a search "
+        f"on fewer rows than columns. Its widest term is {widest!r}: leave it out or merge levels."
+        f"{ways_with_many_levels(term[0]) if lone else ''}"
+    )
+    if sum(raw) > MAX_WIDE_COLUMNS:
+        raise LeastwiseError(reason)
+    return reason
 
 
 def _raw_grid(shape: Sequence[int], is_factor: Sequence[bool]) -> Indices:

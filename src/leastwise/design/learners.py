@@ -7,18 +7,25 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from leastwise.design.builder import Builder
 from leastwise.design.evaluate import Evaluator, kind_of
-from leastwise.design.layout import MAX_COLUMNS, subject
+from leastwise.design.factors import with_missing_level, without_nan
+from leastwise.design.knots import Knots, ValueSample, usual_knots
+from leastwise.design.layout import MAX_COLUMNS, subject, ways_with_many_levels
 from leastwise.design.levels import Level, Levels, arrange, distinct
 from leastwise.design.polynomials import Polynomials
 from leastwise.design.quantiles import QuantileSearch, Sketch
+from leastwise.design.smooths import Margin, Smooth, margin_values
+from leastwise.design.spellings import is_factor
 from leastwise.design.splines import Spline
 from leastwise.errors import LeastwiseError
-from leastwise.formula.functions import BASES, FACTORS, STANDARDISERS, settings
-from leastwise.formula.syntax import Call, Name, Node, quoted, spelled, walk
+from leastwise.formula.functions import BASES, STANDARDISERS, is_smooth, settings
+from leastwise.formula.syntax import Call, Name, Node, spelled, walk
 from leastwise.formula.terms import Formula
 from leastwise.moments import double_double as dd
 from leastwise.tables.source import Kind
+
+MAX_SHRUNK_LEVELS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -27,17 +34,34 @@ class SeenLevels:
     dtype: pl.DataType
     rows: int
     name: str
+    gaps: bool
+    most: int
     remedy: str
 
     def __post_init__(self) -> None:
-        if len(self.values) > MAX_COLUMNS:
+        if len(self.values) > self.most:
             raise LeastwiseError(
-                f"{self.name!r} has more than {MAX_COLUMNS:,} levels, the limit on a model's "
+                f"{self.name!r} has more than {self.most:,} levels, the limit on a model's "
                 f"columns. {self.remedy}"
             )
 
     def __add__(self, other: "SeenLevels") -> "SeenLevels":
-        return replace(self, values=self.values | other.values, rows=self.rows + other.rows)
+        values, gaps = self.values | other.values, self.gaps or other.gaps
+        return replace(self, values=values, rows=self.rows + other.rows, gaps=gaps)
+
+    @classmethod
+    def of(cls, factor: Node, labels: pl.Series, most: int, remedy: str) -> "SeenLevels":
+        source, labels = subject(factor), without_nan(labels)
+        name = source.name if isinstance(source, Name) else spelled(source)
+        values = set(distinct(labels.drop_nulls()))
+        return cls(values, labels.dtype, len(labels), name, labels.has_nulls(), most, remedy)
+
+    def arranged(self, stated: dict[str, Any]) -> Levels:
+        if not self.gaps:
+            return arrange(self.name, self.values, self.dtype, stated)
+        if len(self.values) < 2:
+            return with_missing_level(Levels(tuple(self.values)))
+        return with_missing_level(arrange(self.name, self.values, self.dtype, stated))
 
 
 @dataclass(frozen=True)
@@ -46,30 +70,30 @@ class LevelLearner:
     swept: bool
     """Whether `.` brought it in, so that the user may not know that it is there."""
 
-    def summarise(self, evaluator: Evaluator) -> SeenLevels:
-        source = subject(self.node)
-        name = source.name if isinstance(source, Name) else spelled(source)
-        remedy = (
-            f"Leave it out: . - {quoted(name)}" if self.swept else "Leave it out of the formula."
-        )
-        labels = evaluator.labels(source)
-        return SeenLevels(set(distinct(labels)), labels.dtype, len(labels), name, remedy)
+    @property
+    def remedy(self) -> str:
+        swept = f"Leave it out: . - {spelled(self.node)}"
+        return swept if self.swept else "Leave it out of the formula."
+
+    def summarise(self, builder: Builder) -> SeenLevels:
+        remedy = f"{ways_with_many_levels(self.node).lstrip()} {self.remedy}"
+        return SeenLevels.of(self.node, builder.labels(self.node), MAX_COLUMNS, remedy)
 
     def advance(self, seen: SeenLevels) -> Levels:
         if len(seen.values) == seen.rows > 2 and self.swept:
             raise LeastwiseError(
                 f"column {seen.name!r} has a different level in every row: it names the rows, and "
-                f"cannot predict. {seen.remedy}"
+                f"cannot predict. {self.remedy}"
             )
-        stated = settings(self.node) if isinstance(self.node, Call) else {}
-        return arrange(seen.name, seen.values, seen.dtype, stated)
+        return seen.arranged(settings(self.node) if isinstance(self.node, Call) else {})
 
 
 @dataclass(frozen=True)
 class PolynomialLearner:
     node: Call
 
-    def summarise(self, evaluator: Evaluator) -> Polynomials:
+    def summarise(self, builder: Builder) -> Polynomials:
+        evaluator = builder.evaluator
         # Precisely on any route, because the state is learnt only once.
         precise = Evaluator(evaluator.rows, evaluator.kinds, evaluator.states, precise=True)
         values = dd.extended(precise.numbers(self.node.arguments[0]))
@@ -95,8 +119,8 @@ class SplineLearner:
         knots = stated["df"] - stated.get("degree", 1) if stated["df"] else 0
         return cls(node, QuantileSearch(tuple(np.linspace(0, 1, knots + 2).tolist())))
 
-    def summarise(self, evaluator: Evaluator) -> tuple[Sketch, ...]:
-        return self.search.summarise(dd.rounded(evaluator.numbers(self.node.arguments[0])))
+    def summarise(self, builder: Builder) -> tuple[Sketch, ...]:
+        return self.search.summarise(dd.rounded(builder.evaluator.numbers(self.node.arguments[0])))
 
     def advance(self, sketches: tuple[Sketch, ...]) -> "Spline | SplineLearner":
         search = self.search.narrow(sketches)
@@ -114,21 +138,70 @@ class SplineLearner:
         return Spline(low, high, tuple(knots), stated.get("degree", 3), natural)
 
 
-Learner = LevelLearner | PolynomialLearner | SplineLearner
+@dataclass(frozen=True)
+class SmoothLearner:
+    node: Call
+    factors: tuple[bool, ...]
+    """Whether each margin is taken as levels."""
+    periods: tuple[float | None, ...]
+
+    @classmethod
+    def start(cls, node: Call, formula: Formula, kinds: Mapping[str, Kind]) -> "SmoothLearner":
+        curves = [one for one in formula.smooths if isinstance(one, Call) and not one.arguments[1:]]
+        periods = {curve.arguments[0]: settings(curve)["period"] for curve in curves}
+        factors = tuple(is_factor(side, kinds) for side in node.arguments)
+        if node.keywords and all(factors):
+            raise LeastwiseError(
+                f"{spelled(node)} shrinks levels, so it has no {node.keywords[0][0]}; leave it out."
+            )
+        return cls(node, factors, tuple(map(periods.get, node.arguments)))
+
+    def summarise(self, builder: Builder) -> tuple[SeenLevels | ValueSample, ...]:
+        found: list[SeenLevels | ValueSample] = []
+        for side, factor in zip(self.node.arguments, self.factors, strict=True):
+            values = margin_values(builder.raw, subject(side), factor)
+            if isinstance(values, pl.Series):
+                found.append(SeenLevels.of(side, values, MAX_SHRUNK_LEVELS, "Merge some levels."))
+            else:
+                found.append(ValueSample.of(values))
+        return tuple(found)
+
+    def advance(self, seen: tuple[SeenLevels | ValueSample, ...]) -> Smooth:
+        margins: list[Margin] = []
+        paired = len(seen) > 1
+        for side, one, period in zip(self.node.arguments, seen, self.periods, strict=True):
+            if len(one.values) + bool(one.gaps and (not paired or isinstance(one, SeenLevels))) < 2:
+                raise LeastwiseError(
+                    f"{spelled(self.node)} needs values of {spelled(side)} that vary; leave it out."
+                )
+            if isinstance(one, SeenLevels):
+                margins.append(one.arranged({}))
+                continue
+            count = settings(self.node)["k"] or usual_knots(one.rows, paired)
+            gap = bool(one.gaps) and not paired
+            margins.append(Knots.around(period, count, gap) if period else one.knots(count, gap))
+        return Smooth(tuple(margins))
+
+
+Learner = LevelLearner | PolynomialLearner | SplineLearner | SmoothLearner
 
 
 def learners_for(
-    formula: Formula, kinds: Mapping[str, Kind], swept: Collection[str]
+    formula: Formula,
+    kinds: Mapping[str, Kind],
+    swept: Collection[str],
+    filled: Collection[str] = (),
 ) -> tuple[dict[Node, Any], dict[Node, Learner]]:
     """Return the states known without any rows, and a learner for each of the others."""
     known: dict[Node, Any] = {}
     learners: dict[Node, Learner] = {}
     variables = formula.variables
     for node in variables:
-        kind = kind_of(node, kinds)
-        if kind is Kind.BOOLEAN:
+        if isinstance(node, Call) and is_smooth(node):
+            learners[node] = SmoothLearner.start(node, formula, kinds)
+        elif kind_of(node, kinds) is Kind.BOOLEAN and getattr(node, "name", None) not in filled:
             known[node] = Levels((False, True))
-        elif kind is Kind.TEXT or (isinstance(node, Call) and node.function in FACTORS):
+        elif is_factor(node, kinds):
             learners[node] = LevelLearner(node, isinstance(node, Name) and node.name in swept)
     for root in (formula.response, *variables, *formula.offsets):
         for node in walk(root):

@@ -1,31 +1,34 @@
 """A frozen, saveable recipe for the columns of any batch."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from leastwise.arrays import Floats, Indices, Mask
+from leastwise.design.builder import Builder
 from leastwise.design.evaluate import Evaluator, is_rounded
-from leastwise.design.layout import Layout, TermLayout, lay_out, subject
+from leastwise.design.layout import Layout, TermLayout, lay_out
 from leastwise.design.levels import Levels
 from leastwise.design.polynomials import Polynomials
+from leastwise.design.repairs import UNSEEN, Repairs
 from leastwise.design.rounding import builds_up, errors_of
 from leastwise.design.rows import RowFilter, Rows
+from leastwise.design.smooths import Smooth
 from leastwise.design.splines import Spline
-from leastwise.formula.functions import BASES
-from leastwise.formula.syntax import Call, Chain, Name, Node, names_in, spelled, walk
+from leastwise.errors import one_of
+from leastwise.formula.syntax import Chain, Name, Node, names_in, walk
 from leastwise.formula.terms import Formula, Term, margins
-from leastwise.moments import double_double as dd
-from leastwise.moments.columns import Columns, Group
+from leastwise.moments.columns import Columns
 from leastwise.moments.double_double import Real
 from leastwise.moments.gram import Gram, Traits
 from leastwise.moments.sums import Moments
 from leastwise.tables.source import Conventions, Kind, Source, Table
 
-State = Levels | Polynomials | Spline
+State = Levels | Polynomials | Spline | Smooth
 Drift = dict[Term, Floats]
 """For a term or the response, the weighted sums of its raw columns' squared errors."""
 
@@ -38,13 +41,14 @@ class Recipe:
     formula: Formula
     kinds: Mapping[str, Kind]
     states: Mapping[Node, State]
-    """What was learnt from the rows: for each factor, basis, `center` and `scale`."""
+    """What was learnt from the rows: for each factor, basis, smooth, `center` and `scale`."""
     single: frozenset[str]
     """The columns that were stored as float32."""
     layout: Layout
     shift: Floats
     """For each dense raw column after the constant."""
     conventions: Mapping[str, Conventions] = field(default_factory=dict)
+    repairs: Repairs = field(default_factory=Repairs)
 
     @classmethod
     def unshifted(
@@ -67,7 +71,13 @@ class Recipe:
         """The columns that enter as they are, so that a NaN in one shows in the moments."""
         names = {term.bare for term in self.layout.terms if term.bare is not None}
         response = self.formula.response
+        names -= self.repairs.fills.keys()
         return frozenset(names | {response.name} if isinstance(response, Name) else names)
+
+    @cached_property
+    def optional(self) -> frozenset[str]:
+        """The predictors in which a row may have a gap."""
+        return frozenset(self.formula.only_smoothed | self.repairs.fills.keys())
 
     @cached_property
     def indicators(self) -> Mask:
@@ -83,7 +93,28 @@ class Recipe:
 
     def row_filter(self, names: Iterable[str], weights: str | None = None) -> RowFilter:
         """Return the filter for rows that have as many of some columns as this recipe needs."""
-        return RowFilter(tuple(names), weights)
+        needed = (name for name in names if name not in self.optional or name == weights)
+        return RowFilter(tuple(needed), weights)
+
+    def level_counts(self, rows: Rows) -> dict[Node, Floats]:
+        """Count the rows, by their weights, at each level of each plain factor."""
+        builder = self._builder(rows, precise=False)
+        return {
+            node: np.bincount(builder.codes(node), rows.weights, len(state)).astype(np.float64)
+            for node, state in self.states.items()
+            if isinstance(state, Levels)
+        }
+
+    def taking_unseen(self, how: str, counts: Callable[[], Mapping[Node, Floats]]) -> "Recipe":
+        """Return a recipe for predictions. `counts` gives the training rows' `level_counts`."""
+        one_of("unseen", how, UNSEEN)
+        factors = {node: state for node, state in self.states.items() if isinstance(state, Levels)}
+        shares = self.repairs.shares
+        if how == "null":
+            shares = {node: np.full(len(levels), np.nan) for node, levels in factors.items()}
+        elif how == "average" and factors and not shares:
+            shares = {node: each / each.sum() for node, each in counts().items()}
+        return replace(self, repairs=replace(self.repairs, shares=shares, unseen=how))
 
     def names_of(self, columns: Mask) -> list[str]:
         return list(compress(self.names, columns))
@@ -115,9 +146,7 @@ class Recipe:
     def moments_of(self, terms: Sequence[int], moments: Moments) -> Moments:
         """Return the moments of `only(terms)`."""
         raw = self.raw_columns_of(terms)
-        owners = [
-            i for i, t in enumerate(self.layout.terms) if t.grouped for _ in range(t.products)
-        ]
+        owners = [index for index, term in enumerate(self.layout.terms) for _ in term.group_cells]
         groups = [group for group, owner in enumerate(owners) if owner in terms]
         return moments.take(raw[raw <= self.layout.response].tolist(), groups)
 
@@ -142,11 +171,17 @@ class Recipe:
         return replace(self, formula=formula, layout=lay_out(formula, self.states))
 
     def evaluator(self, rows: Rows, precise: bool = False) -> Evaluator:
-        return Evaluator(rows, self.kinds, self.states, precise)
+        return Evaluator(self.repairs(rows), self.kinds, self.states, precise)
+
+    def _builder(
+        self, rows: Rows, precise: bool, stated: Mapping[Node, Any] | None = None
+    ) -> Builder:
+        raw = Evaluator(rows, self.kinds, self.states, precise)
+        return Builder(raw, self.repairs, stated or {})
 
     def target(self, rows: Rows, precise: bool, response: bool = True) -> Real:
         """Return the response, or else zero, less the offsets."""
-        evaluator = self.evaluator(rows, precise)
+        evaluator = Evaluator(rows, self.kinds, self.states, precise)
         target = evaluator.numbers(self.formula.response) if response else np.zeros(len(rows))
         for offset in self.formula.offsets:
             target = target - evaluator.operand(offset)
@@ -154,7 +189,7 @@ class Recipe:
 
     def columns(self, rows: Rows, precise: bool, response: bool = True) -> Columns:
         """Return the raw columns. Without `response`, a zero stands in for it."""
-        builder = _Builder(self.evaluator(rows, precise), {})
+        builder = self._builder(rows, precise)
         for family, term in enumerate(self.layout.terms):
             builder.add(term, family)
         target = self.target(rows, precise, response)
@@ -165,7 +200,7 @@ class Recipe:
         evaluator, drift = self.evaluator(rows, precise), Drift()
         uses: dict[Node, list[TermLayout]] = {}
         for term in (*self.layout.terms, self._target_term):
-            for node in () if term.bare else term.variables:
+            for node in () if term.bare or term.smooth else term.variables:
                 if node not in term.factors:
                     uses.setdefault(node, []).append(term)
         for node, terms in uses.items():
@@ -174,7 +209,7 @@ class Recipe:
             # A term is linear in each variable, so it carries that one's errors alike.
             errors = {node: errors_of(node, evaluator)}
             for term in terms:
-                builder = _Builder(evaluator, errors)
+                builder = self._builder(rows, precise, errors)
                 with np.errstate(over="ignore", invalid="ignore"):
                     builder.add(term, 0)
                     squares = builder.squares(rows.weights)
@@ -240,68 +275,3 @@ class Recipe:
         shift = shift[self.layout.coding.picks]
         computed |= np.abs(shift) >= 2**52  # as integers may be, too long for float64
         return Traits(shift, resolution, whole, computed, rounded, np.zeros(size))
-
-
-class _Builder:
-    """Makes the raw columns term by term, evaluating once each variable that is not `stated`."""
-
-    def __init__(self, evaluator: Evaluator, stated: Mapping[Node, Sequence[Real]]) -> None:
-        self.evaluator = evaluator
-        self.dense: list[Real] = []
-        self.groups: list[Group] = []
-        self._numeric = dict(stated)
-        self._codes: dict[Node, Indices] = {}
-
-    def add(self, term: TermLayout, family: int) -> None:
-        if term.bare is not None:
-            self.dense.append(self.evaluator.column(term.bare))
-            return
-        numeric = [self.numeric(node) for node in term.variables if node not in term.factors]
-        values = reduce(self.multiplied, numeric) if numeric else None
-        if not term.factors:
-            self.dense += values or ()
-            return
-        codes = self.codes(term.factors[-1])
-        for factor in term.factors[-2::-1]:
-            codes = codes * len(self.evaluator.states[factor]) + self.codes(factor)
-        if term.grouped:
-            each: Sequence[Real | None] = [None] if values is None else values
-            self.groups += [Group(codes, term.cells, value, family) for value in each]
-            return
-        indicators = (codes == np.arange(term.cells)[:, None]).astype(np.float64)
-        if values is None:
-            self.dense += list(indicators)
-        else:
-            self.dense += [dd.rescaled(value, cell) for value in values for cell in indicators]
-
-    def multiplied(self, left: Sequence[Real], right: Sequence[Real]) -> Sequence[Real]:
-        lift = dd.extended if self.evaluator.precise else dd.rounded
-        with np.errstate(over="ignore", invalid="ignore"):
-            return [lift(a) * b for b in right for a in left]
-
-    def codes(self, factor: Node) -> Indices:
-        if factor not in self._codes:
-            source = subject(factor)
-            name = source.name if isinstance(source, Name) else spelled(source)
-            labels, place = self.evaluator.labels(source), self.evaluator.rows.place
-            self._codes[factor] = self.evaluator.states[factor].codes(labels, name, place)
-        return self._codes[factor]
-
-    def numeric(self, node: Node) -> Sequence[Real]:
-        if node not in self._numeric:
-            if isinstance(node, Call) and node.function in BASES:
-                self._numeric[node] = self.evaluator.basis(node)
-            else:
-                self._numeric[node] = [self.evaluator.numbers(node)]
-        return self._numeric[node]
-
-    def squares(self, weights: Floats | None) -> Floats:
-        """Return the weighted sum of squares of each raw column made."""
-        each = 1.0 if weights is None else weights
-        sums = [[np.sum(each * dd.rounded(x) ** 2)] for x in self.dense]
-        for group in self.groups:
-            assert group.values is not None
-            sums.append(
-                [*np.bincount(group.codes, each * dd.rounded(group.values) ** 2, group.cells)]
-            )
-        return np.concatenate(sums)

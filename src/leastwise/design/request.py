@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from leastwise.design.rows import RowFilter
 from leastwise.errors import LeastwiseError
-from leastwise.formula.functions import FACTORS
+from leastwise.formula.functions import FACTORS, MISSING, is_smooth
 from leastwise.formula.parser import parse_formula
 from leastwise.formula.syntax import (
     Call,
@@ -17,9 +17,12 @@ from leastwise.formula.syntax import (
     children,
     names_in,
     walk,
+    with_pi,
 )
 from leastwise.formula.terms import Formula, expand
 from leastwise.tables.source import Kind, Source
+
+_STRICTNESS = (Kind.LABEL, Kind.ANY, Kind.AMOUNT, Kind.NUMBER)
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,10 @@ class Request:
     """The columns that only `.` names."""
     standalone: bool = False
     """Whether each term must be coded so that others can be dropped."""
+    filled: tuple[str, ...] = ()
+    """The columns whose gaps are to be filled."""
+    wide: bool = False
+    """Whether its estimator can do without a square matrix."""
 
 
 def bind(
@@ -39,9 +46,13 @@ def bind(
     weights: str | None = None,
     labels: Sequence[str] = (),
     unswept: Sequence[str] = (),
+    gaps: str | None = None,
+    wide: bool = False,
 ) -> Request:
     """`labels` are further columns to read, such as folds. `.` also leaves out the `unswept`."""
     response, right = parse_formula(text)
+    if "pi" in text and source.match("pi") is None:
+        response, right = response and with_pi(response), with_pi(right)
     left = [] if response is None else names_in(response)
     weighting = [] if weights is None else [weights]
     mentioned = names_in(right)
@@ -56,26 +67,38 @@ def bind(
     formula = expand(text, response, right, others)
 
     wanted = dict.fromkeys(weighting, Kind.NUMBER)
-    for root in (formula.response, *formula.variables, *formula.offsets):
+    _note_kinds(formula.response, Kind.AMOUNT, wanted)
+    for root in formula.variables:
         _note_kinds(root, Kind.ANY, wanted)
+    for root in formula.offsets:
+        _note_kinds(root, Kind.AMOUNT, wanted)
     absorbed = (name for factor in formula.absorbed for name in factor)
     wanted |= {name: Kind.LABEL for name in (*absorbed, *labels) if name not in wanted}
-    row_filter = RowFilter(tuple(wanted), weights)
-    return Request(formula, wanted, row_filter, frozenset(others) - set(mentioned))
+    needed = {*names_in(formula.response, *formula.offsets), *weighting, *labels}
+    needed.update(*formula.absorbed)
+    optional = formula.only_smoothed - needed
+    filled = (
+        [n for n in formula.predictors if n not in needed and n not in optional]
+        if gaps == "fill"
+        else []
+    )
+    optional.update(filled)
+    row_filter = RowFilter(tuple(name for name in wanted if name not in optional), weights)
+    swept = frozenset(others) - set(mentioned)
+    return Request(formula, wanted, row_filter, swept, filled=tuple(filled), wide=wide)
 
 
 def _note_kinds(node: Node, kind: Kind, wanted: dict[str, Kind]) -> None:
     """A column that is only ever taken as levels may mix words and numbers."""
     match node:
         case Name(name=name):
-            if wanted.get(name, Kind.LABEL) is Kind.LABEL:
-                wanted[name] = kind
+            wanted[name] = max(kind, wanted.get(name, kind), key=_STRICTNESS.index)
             return
-        case Call(function=function) if function in FACTORS:
+        case Call(function=function) if function in (*FACTORS, MISSING):
             kind = Kind.LABEL
         case Chain(rest=(("==" | "!=", Constant(value=str())),)):
             kind = Kind.LABEL
         case _:
-            kind = Kind.ANY
+            kind = Kind.ANY if is_smooth(node) else Kind.AMOUNT
     for child in children(node):
         _note_kinds(child, kind, wanted)

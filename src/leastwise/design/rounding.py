@@ -11,13 +11,13 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.design.evaluate import FUNCTIONS, OPERATORS, Evaluator, kind_of, whole_exponent
-from leastwise.formula.functions import BASES, DATE_PARTS, STANDARDISERS
+from leastwise.formula.functions import BASES, DATE_PARTS, MISSING, STANDARDISERS
 from leastwise.formula.syntax import Call, Chain, Name, Node, Power, Prefix, unwrapped, walk
 from leastwise.moments import double_double as dd
 from leastwise.moments.factorisation import EPSILON
 from leastwise.tables.source import Kind
 
-_EXACT_CALLS = ("I", "abs", "pmin", "pmax", *DATE_PARTS)
+_EXACT_CALLS = ("I", "abs", "pmin", "pmax", MISSING, *DATE_PARTS)
 _NUDGE = 16
 
 

@@ -8,6 +8,10 @@ from leastwise.formula.terms import Formula
 
 
 def estimator_for(options: Options, formula: Formula) -> Estimator:
+    if formula.smooths:
+        from leastwise.estimators.smooth.smoothing import Smoothing
+
+        return Smoothing.of(options, formula)
     if formula.absorbed:
         raise LeastwiseError("'|' is not supported; add a group as + C(g).")
     if options.penalty is not None:

@@ -18,6 +18,7 @@ class Options:
     """None means not given, so that an option that would have no effect can be refused."""
 
     weights: str | None = None
+    gaps: str | None = None
     errors: str | None = None
     lags: int | None = None
     cluster: str | tuple[str, ...] | None = None
@@ -50,6 +51,8 @@ class Options:
         for name in ("weights", "groups", "time"):
             if not isinstance(getattr(self, name), str | None):
                 raise LeastwiseError(f"{name} takes the name of a column; add the values as one.")
+        if self.gaps is not None:
+            one_of("gaps", self.gaps, ("drop", "fill"))
         whole_number("seed", self.seed, 0)
         if self.groups is not None and self.time is not None:
             raise LeastwiseError(

@@ -1,5 +1,6 @@
 """The functions that a formula may call: their settings, and where each may stand."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ from leastwise.formula.syntax import (
     Chain,
     Constant,
     Dot,
+    Name,
     Node,
     Prefix,
     children,
@@ -22,7 +24,10 @@ STANDARDISERS = ("center", "scale")
 BASES = ("poly", "bs", "ns")
 FACTORS = ("C", "factor", "ordinal")
 DATE_PARTS = ("year", "month", "weekday", "hour", "yearday")
-_KNOWN = (*ROW_WISE, *EXTREMES, *STANDARDISERS, *BASES, *FACTORS, *DATE_PARTS, "offset", "c")
+SMOOTH, MISSING = "s", "missing"
+_WHOLE_TERMS = (*BASES, *FACTORS, SMOOTH, MISSING)
+_KNOWN = (*ROW_WISE, *EXTREMES, *STANDARDISERS, *_WHOLE_TERMS, *DATE_PARTS, "offset", "c")
+MAX_KNOTS = 200
 MAX_DEGREE = 30
 MAX_SPLINE_COLUMNS = 500
 
@@ -31,21 +36,27 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "poly": {"degree": 1, "raw": False},
     "bs": {"df": None, "knots": None, "degree": 3},
     "ns": {"df": None, "knots": None},
+    SMOOTH: {"period": None, "k": None},
     "C": {"base": None, "coding": "treatment"},
     "factor": {"base": None, "coding": "treatment"},
 }
 
 
-def _whole(most: int) -> tuple[str, Callable[[Any], bool]]:
+def _whole(most: int, least: int = 1) -> tuple[str, Callable[[Any], bool]]:
     return (
-        f"a whole number from 1 to {most}",
-        lambda value: isinstance(value, float) and value.is_integer() and 1 <= value <= most,
+        f"a whole number from {least} to {most}",
+        lambda value: isinstance(value, float) and value.is_integer() and least <= value <= most,
     )
 
 
 _DEMANDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "degree": _whole(MAX_DEGREE),
     "df": _whole(MAX_SPLINE_COLUMNS),
+    "k": _whole(MAX_KNOTS, least=2),
+    "period": (
+        "a positive number",
+        lambda value: isinstance(value, float) and 0 < value < math.inf,
+    ),
     "raw": ("TRUE or FALSE", lambda value: isinstance(value, bool)),
     "base": ('a level, such as "oak"', lambda value: isinstance(value, str | float | bool)),
     "coding": ('"treatment" or "sum"', lambda value: value in ("treatment", "sum")),
@@ -75,7 +86,17 @@ def settings(call: Call) -> dict[str, Any]:
     found = _SETTINGS.get(call.function, {}) | {k: _literal(node) for k, node in _given(call)}
     if found.get("knots") is not None:
         found["knots"] = sorted(_each(found["knots"]))
-    return {k: int(v) if k in ("df", "degree") and v else v for k, v in found.items()}
+    return {k: int(v) if k in ("df", "degree", "k") and v else v for k, v in found.items()}
+
+
+def is_smooth(node: Node) -> bool:
+    return isinstance(node, Call) and node.function == SMOOTH
+
+
+def margins_of(smooth: Node) -> tuple[Node, ...]:
+    """Return the one or two variables of an `s()`."""
+    assert isinstance(smooth, Call)
+    return smooth.arguments
 
 
 def check(text: str, node: Node, whole_term: bool = False) -> None:
@@ -87,9 +108,7 @@ def check(text: str, node: Node, whole_term: bool = False) -> None:
             raise fault(text, node.at, "':' joins terms; in arithmetic, multiply with *.")
         case Call(function="c"):
             raise fault(text, node.at, "a list of values can only state knots or levels.")
-        case Call(function=name) if name == "offset" or (
-            name in (*BASES, *FACTORS) and not whole_term
-        ):
+        case Call(function=name) if name == "offset" or (name in _WHOLE_TERMS and not whole_term):
             raise fault(text, node.at, f"{name}() must stand as a term of its own, right of '~'.")
         case Call():
             _check_call(text, node)
@@ -100,11 +119,16 @@ def check(text: str, node: Node, whole_term: bool = False) -> None:
 
 def _check_call(text: str, call: Call) -> None:
     name = call.function
-    values = call.arguments if name in EXTREMES else call.arguments[:1]
+    values = call.arguments if name in (*EXTREMES, SMOOTH) else call.arguments[:1]
     if len(values) < (2 if name in EXTREMES else 1):
         raise fault(text, call.at, f"{name}() is missing a value to work on.")
     for value in values:
-        check(text, value)
+        factor = name == SMOOTH and isinstance(value, Call) and value.function in ("C", "factor")
+        check(text, value, whole_term=factor)
+    if name == SMOOTH:
+        _check_smooth(text, call)
+    if name == MISSING and not isinstance(values[0], Name):
+        raise fault(text, call.at, "missing() takes the name of a column.")
     if name not in ROW_WISE + EXTREMES and not names_in(*values):
         raise fault(text, call.at, f"{name}() needs a column. Quotes are for levels, not names.")
     if name == "ordinal" and not call.keywords:
@@ -129,8 +153,22 @@ def _check_call(text: str, call: Call) -> None:
         raise fault(text, call.at, f"df of bs() must be at least its degree, {found['degree']}.")
 
 
+def _check_smooth(text: str, call: Call) -> None:
+    first, *others = call.arguments
+    if others and not all(map(names_in, call.arguments)):
+        raise fault(text, call.at, "s() takes columns, then settings by name: s(x, period=24).")
+    if len(others) > 1 or first in others:
+        raise fault(text, call.at, "s() takes one variable, or a pair of different ones.")
+    if others and "period" in dict(call.keywords):
+        message = "a pair takes each period from its curve: s(hour, period=24) + s(hour, g)."
+        raise fault(text, call.at, message)
+    for value in call.arguments:
+        if isinstance(value, Call) and value.function in FACTORS and _given(value):
+            raise fault(text, value.at, "s() shrinks all levels alike, with no base or coding.")
+
+
 def _given(call: Call) -> list[tuple[str, Node]]:
-    names = _SETTINGS.get(call.function, {})
+    names = {} if call.function == SMOOTH else _SETTINGS.get(call.function, {})
     return [*zip(names, call.arguments[1:], strict=False), *call.keywords]
 
 
@@ -141,6 +179,9 @@ def _literal(node: Node) -> Any:
             return value
         case Prefix(operator="-", operand=Constant(value=float(number))):
             return -number
+        case Chain(rest=(("*", other),)):
+            left, right = _literal(node.first), _literal(other)
+            return left * right if isinstance(left, float) and isinstance(right, float) else None
         case Call(function="c", keywords=()):
             values = [_literal(argument) for argument in node.arguments]
             return None if any(isinstance(value, list) for value in values) else values

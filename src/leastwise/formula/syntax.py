@@ -1,9 +1,10 @@
 """Expression trees, and their one spelling as text."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from leastwise.errors import LeastwiseError
 
@@ -29,6 +30,11 @@ class Name(Node):
 @dataclass(frozen=True, slots=True)
 class Constant(Node):
     value: float | str | bool
+
+
+@dataclass(frozen=True, slots=True)
+class Pi(Constant):
+    value: float = math.pi
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +95,24 @@ def names_in(*nodes: Node) -> list[str]:
     return list(dict.fromkeys(inner.name for inner in found if isinstance(inner, Name)))
 
 
+def with_pi(node: Node) -> Node:
+    """Take the name `pi` for the number. That is for tables with no such column."""
+    match node:
+        case Name(name="pi"):
+            return Pi(at=node.at)
+        case Call():
+            keywords = tuple((key, with_pi(value)) for key, value in node.keywords)
+            return replace(node, arguments=tuple(map(with_pi, node.arguments)), keywords=keywords)
+        case Prefix():
+            return replace(node, operand=with_pi(node.operand))
+        case Power():
+            return replace(node, base=with_pi(node.base), exponent=with_pi(node.exponent))
+        case Chain():
+            rest = tuple((sign, with_pi(operand)) for sign, operand in node.rest)
+            return replace(node, first=with_pi(node.first), rest=rest)
+    return node
+
+
 def unwrapped(node: Node) -> Node:
     """Return the expression inside any `I(...)`."""
     while isinstance(node, Call) and node.function == "I":
@@ -117,6 +141,8 @@ def spelled(node: Node, within: int = 0) -> str:
     match node:
         case Name():
             return quoted(node.name)
+        case Pi():
+            return "pi"
         case Constant(value=bool()):
             return "TRUE" if node.value else "FALSE"
         case Constant(value=str(text)):

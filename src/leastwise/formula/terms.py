@@ -24,7 +24,7 @@ from leastwise.formula.syntax import (
     walk,
 )
 
-MAX_TERMS = 12_000
+MAX_TERMS = 250_000
 _MAX_PRODUCTS = 1_000_000
 
 Term = tuple[Node, ...]
@@ -52,6 +52,18 @@ class Formula:
         """The columns that a prediction needs."""
         factors = (Name(name) for factor in self.absorbed for name in factor)
         return names_in(*self.variables, *self.offsets, *factors)
+
+    @property
+    def smooths(self) -> list[Node]:
+        return [term[0] for term in self.terms if functions.is_smooth(term[0])]
+
+    @property
+    def only_smoothed(self) -> set[str]:
+        """The columns in which a gap does no harm, since only smooths use them."""
+        if not (smooths := self.smooths):
+            return set()
+        others = replace(self, terms=tuple(term for term in self.terms if term[0] not in smooths))
+        return set(names_in(*smooths)) - {*others.predictors, *names_in(self.response)}
 
     def only(self, terms: Sequence[int]) -> "Formula":
         return replace(self, terms=tuple(self.terms[index] for index in terms))
@@ -81,7 +93,34 @@ def expand(text: str, response: Node | None, right: Node, others: Sequence[str])
     if not terms and not algebra.intercept:
         raise fault(text, right.at, "the model has no terms; y ~ 1 fits a mean.")
     ordered = tuple(tuple(variables[index] for index in sorted(term)) for term in terms)
+    ordered = _with_curves(text, response, ordered)
     return Formula(response, ordered, algebra.intercept, tuple(algebra.offsets), absorbed)
+
+
+def _with_curves(text: str, response: Node, terms: tuple[Term, ...]) -> tuple[Term, ...]:
+    """A pair is what it adds to its variables' own terms, so supply any that are left out."""
+    smooths = [node for term in terms for node in term if functions.is_smooth(node)]
+    if not smooths:
+        return terms
+    for term in terms:
+        if term[1:] and any(map(functions.is_smooth, term)):
+            raise fault(text, term[0].at, "s() cannot be crossed; write the pair as s(x, g).")
+    seen: set[frozenset[Node]] = set()
+    for node in smooths:
+        if response in (sides := frozenset(functions.margins_of(node))):
+            raise fault(text, node.at, "the response cannot also be a predictor.")
+        if sides in seen:
+            raise fault(text, node.at, "this smooth is in the formula twice; leave one out.")
+        seen.add(sides)
+    seen.update(map(frozenset, terms))
+    complete: list[Term] = []
+    for term in terms:
+        for side in functions.margins_of(term[0]) if functions.is_smooth(term[0]) else ():
+            if frozenset([side]) not in seen:
+                seen.add(frozenset([side]))
+                complete.append((Call(functions.SMOOTH, (side,), at=side.at),))
+        complete.append(term)
+    return tuple(complete)
 
 
 def _without_absorbed(text: str, right: Node) -> tuple[Node, tuple[tuple[str, ...], ...]]:

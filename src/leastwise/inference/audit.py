@@ -10,12 +10,13 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Indices
+from leastwise.design.factors import without_nan
 from leastwise.design.levels import Level, distinct
 from leastwise.design.rows import RowFilter, as_numbers
-from leastwise.inference.naming import sounds_like_postcode
+from leastwise.inference.naming import sounds_like_identifier, sounds_like_postcode
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
-from leastwise.tables.source import Batch, Kind, Table, nameless
+from leastwise.tables.source import Batch, Kind, Table
 
 MOST_LEVELS = 300
 
@@ -33,6 +34,8 @@ class Profile:
     """Whether the values are the rows' own numbers, from 0 or from 1."""
     middles: tuple[Any, ...] = ()
     """Each batch's median."""
+    repeats: int = 0
+    """How many labels or whole numbers had come before in their batch."""
 
     def __add__(self, other: "Profile") -> "Profile":
         return Profile(
@@ -44,6 +47,7 @@ class Profile:
             self.whole and other.whole,
             self.counts and other.counts,
             self.middles + other.middles,
+            self.repeats + other.repeats,
         )
 
     @property
@@ -73,11 +77,6 @@ def gaps(scan: Scan) -> list[tuple[str, int]]:
     return (+Counter(counts)).most_common()
 
 
-def without_nan(column: pl.Series) -> pl.Series:
-    column = nameless(column)
-    return column.fill_nan(None) if column.dtype.is_float() else column
-
-
 def _gaps(names: Sequence[str], batch: Batch) -> dict[str, int]:
     return {name: without_nan(batch.frame[name]).null_count() for name in names}
 
@@ -95,11 +94,13 @@ def _profile(name: str, column: pl.Series, kind: Kind, positions: Indices) -> Pr
     if present.is_empty():
         return Profile(rows, counts=not rows)
     if kind is Kind.TEXT or (kind is Kind.NUMBER and sounds_like_postcode(name)):
-        levels = frozenset(distinct(present)[: MOST_LEVELS + 1])
-        return Profile(rows, len(present), levels, whole=False, counts=False)
+        found = distinct(present)
+        levels, repeats = frozenset(found[: MOST_LEVELS + 1]), len(present) - len(found)
+        return Profile(rows, len(present), levels, whole=False, counts=False, repeats=repeats)
     values = as_numbers(present)
     whole = kind is Kind.NUMBER and bool((values == values.round()).all())
     counts = whole and any(np.array_equal(values, positions + first) for first in (0, 1))
     middle = present[int(values.argpartition(len(values) // 2)[len(values) // 2])]
     low, high = float(values.min()), float(values.max())
-    return Profile(rows, len(present), frozenset(), low, high, whole, counts, (middle,))
+    repeats = len(present) - present.n_unique() if whole and sounds_like_identifier(name) else 0
+    return Profile(rows, len(present), frozenset(), low, high, whole, counts, (middle,), repeats)

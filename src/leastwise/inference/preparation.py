@@ -3,27 +3,33 @@
 No decision here looks at the target's values, so none of them flatters a later validation.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
 
+from leastwise.design.factors import MISSING_LEVEL, without_nan
 from leastwise.design.levels import label
 from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.estimators.model import Model
+from leastwise.estimators.options import Options
 from leastwise.formula.syntax import quoted
-from leastwise.inference.audit import MOST_LEVELS, Profile, profiles, without_nan
+from leastwise.inference.audit import MOST_LEVELS, Profile, profiles
 from leastwise.inference.naming import sounds_like_identifier
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import LARGEST
 from leastwise.tables.source import Batch, Kind, Source, Table
 from leastwise.tables.spool import spool
 
-MISSING_LEVEL = "(missing)"
 _FEWEST_ROWS = 5
 # If dropping the rows with gaps would leave less than this share, the gaps are filled.
 _ENOUGH_COMPLETE = 0.8
 _COUNTS_ROWS = "It only numbers the rows."
+_IGNORED, _HAS_ROLE = "You asked to ignore it.", "It gives the weights or the groups."
+_CONSTANT = "It is the same in every row that has a value."
+_NAMED_IDENTIFIER = "Its name marks it as an identifier, whose numbers measure nothing."
+# Among fewer kinds of row than this, rows are alike by chance.
+_FEWEST_KINDS, _HEAD_ROWS = 50, 2000
 
 
 @dataclass(frozen=True)
@@ -58,33 +64,101 @@ class Preparation:
         return replace(self, predictors=kept, left_out={**self.left_out, **reasons})
 
 
-def prepare(source: Source, target: str, ignore: Sequence[str], runner: Runner) -> Preparation:
+@dataclass(frozen=True)
+class Candidates:
+    """The columns from which a target may be learnt."""
+
+    target: str
+    profiles: Mapping[str, Profile]
+    left_out: Mapping[str, str]
+    """The reason for each other column."""
+    table: Table
+    """Of the target, the candidates, and any columns of weights, groups or time."""
+
+    @property
+    def predictors(self) -> tuple[str, ...]:
+        return tuple(self.profiles)
+
+    @property
+    def codes(self) -> frozenset[str]:
+        """The columns of numbers that are taken as levels."""
+        return frozenset(
+            name
+            for name, profile in self.profiles.items()
+            if self.table.kinds[name] is Kind.NUMBER and (profile.levels or profile.repeats)
+        )
+
+    @property
+    def copies(self) -> tuple[str, ...]:
+        """The columns in which rows agree if they are copies; none if that happens by chance."""
+        names = (self.target, *self.profiles)
+        head = next(self.table.batches()).frame.head(_HEAD_ROWS).to_dict()
+        kinds = pl.DataFrame({str(place): head[name] for place, name in enumerate(names)})
+        return names if kinds.n_unique() >= min(_FEWEST_KINDS, kinds.height * 0.9) else ()
+
+    def notes(self) -> Iterator[str]:
+        by_reason: dict[str, list[str]] = {}
+        for name, reason in self.left_out.items():
+            if reason not in (_IGNORED, _HAS_ROLE):
+                by_reason.setdefault(reason, []).append(repr(name))
+        for reason, names in by_reason.items():
+            yield f"Left out {listed(names, 12)}. {reason}"
+
+
+def candidates_in(
+    source: Source, target: str, ignore: Sequence[str] | str, options: Options, runner: Runner
+) -> Candidates:
+    if not isinstance(target, str):
+        raise LeastwiseError(f"target takes the name of one column, not {type(target).__name__}.")
     target = source.find(target)
-    _require_target(source, target, runner)
-    left_out = {source.find(name): "You asked to ignore it." for name in ignore}
+    names = [ignore] if isinstance(ignore, str) else ignore or ()
+    if not isinstance(names, Iterable) or not all(isinstance(name, str) for name in names):
+        raise LeastwiseError('ignore takes the names of columns, as ["id", "notes"].')
+    left_out = {source.find(name): _IGNORED for name in names}
     if target in left_out:
         raise LeastwiseError(f"{target!r} is the target, so it cannot be ignored.")
+    roles = dict.fromkeys(options.labels(), Kind.LABEL)
+    roles |= {} if options.weights is None else {options.weights: Kind.NUMBER}
+    if target in map(source.find, roles):
+        raise LeastwiseError(
+            f"{target!r} is the target, so it cannot give weights, groups or time."
+        )
+    left_out |= {source.find(name): _HAS_ROLE for name in roles if name != options.time}
+    _require_target(source, target, runner)
     others = [name for name in source.columns if name != target and name not in left_out]
     known = _readable(source, target, others, runner, left_out)
     for name, profile in known.items():
-        if fault := _fault(name, profile, name in source.index_columns):
+        fault = _fault(name, profile, name in source.index_columns)
+        if fault and (name, fault) != (options.time, _COUNTS_ROWS):
             left_out[name] = fault
     if left_out.keys() >= known.keys():
         # With nothing else to go on, 1, 2, 3... is more likely a dose or a time than a label.
         left_out = {name: why for name, why in left_out.items() if why != _COUNTS_ROWS}
     usable = {name: profile for name, profile in known.items() if name not in left_out}
-    return _with_gaps_settled(source, target, usable, left_out, runner)
+    table = _read(source, target, list(usable), left_out, roles)
+    return Candidates(
+        target, usable, {n: left_out[n] for n in source.columns if n in left_out}, table
+    )
+
+
+def prepare(source: Source, target: str, ignore: Sequence[str], runner: Runner) -> Preparation:
+    """Narrow the candidates to those that least squares can take, and settle their gaps."""
+    found = candidates_in(source, target, ignore, Options(), runner)
+    faults = {name: _unfit(name, profile) for name, profile in found.profiles.items()}
+    left_out = {**found.left_out, **{name: fault for name, fault in faults.items() if fault}}
+    usable = {name: profile for name, profile in found.profiles.items() if name not in left_out}
+    return _with_gaps_settled(source, found.target, usable, left_out, runner)
 
 
 def _require_target(source: Source, target: str, runner: Runner) -> None:
-    table = source.read({target: Kind.ANY})
+    table = source.read({target: Kind.AMOUNT})
     if table.kinds[target] not in (Kind.NUMBER, Kind.BOOLEAN):
         what = "text" if table.kinds[target] is Kind.TEXT else "dates"
         raise LeastwiseError(f"the target {target!r} holds {what}. Name a column of numbers.")
     profile = profiles(table, [target], runner)[target]
     if profile.present < _FEWEST_ROWS:
         raise LeastwiseError(
-            f"the target {target!r} has {counted(profile.present, 'value')}, and a report needs "
+            f"the target {target!r} has {counted(profile.present, 'value')}, and a model needs "
             f"at least {_FEWEST_ROWS}. Name another column, or get more rows."
         )
     if not profile.varies:
@@ -98,7 +172,7 @@ def _readable(
 ) -> dict[str, Profile]:
     """Profile the columns, halving any set that cannot be read until the culprits stand alone."""
     try:
-        found = profiles(source.read(dict.fromkeys([target, *names], Kind.ANY)), [target], runner)
+        found = profiles(source.read(_wanted(target, names)), [target], runner)
     except LeastwiseError as failure:
         if len(names) == 1:
             # Advice on what to write in the formula is no use to someone who wrote none.
@@ -111,22 +185,35 @@ def _readable(
     return {name: found[name] for name in names}
 
 
+def _wanted(target: str, names: Sequence[str]) -> dict[str, Kind]:
+    return {target: Kind.AMOUNT} | dict.fromkeys(names, Kind.ANY)
+
+
 def _fault(name: str, profile: Profile, unnamed: bool) -> str | None:
+    if not profile.present:
+        return "It is empty."
+    if not profile.varies and min(profile.missing, profile.present) < _FEWEST_ROWS:
+        return _CONSTANT
+    if max(-profile.low, profile.high) > LARGEST:
+        return "It holds infinite or enormous values."
+    if unnamed or (profile.levels and profile.repeats <= 0.1 * profile.present):
+        return "It names the rows, like an identifier."
+    # An identifier that comes again and again, as of a shop, is a factor.
+    if profile.whole and sounds_like_identifier(name) and profile.repeats < profile.present / 2:
+        return _NAMED_IDENTIFIER
+    return _COUNTS_ROWS if profile.counts else None
+
+
+def _unfit(name: str, profile: Profile) -> str | None:
     levels = len(profile.levels)
     if profile.missing > profile.present:
         return f"It is mostly empty: {profile.missing:,} of {counted(profile.rows, 'row')}."
     if not profile.varies:
-        return "It is the same in every row that has a value."
-    if max(-profile.low, profile.high) > LARGEST:
-        return "It holds infinite or enormous values."
-    if unnamed or (levels >= 0.9 * profile.present and levels <= MOST_LEVELS):
-        return "It names the rows, like an identifier."
+        return _CONSTANT
     if levels > min(MOST_LEVELS, max(profile.present // 3, 2)):
         many = f"over {MOST_LEVELS}" if levels > MOST_LEVELS else levels
         return f"It has {many} different values, too many to learn from: labels or free text."
-    if profile.whole and sounds_like_identifier(name):
-        return "Its name marks it as an identifier, whose numbers measure nothing."
-    return _COUNTS_ROWS if profile.counts else None
+    return _NAMED_IDENTIFIER if profile.whole and sounds_like_identifier(name) else None
 
 
 def _with_gaps_settled(
@@ -138,7 +225,7 @@ def _with_gaps_settled(
 ) -> Preparation:
     """Drop the rows with gaps if they are few. If not, fill the gaps and keep the rows."""
     gappy = {name: profile for name, profile in usable.items() if profile.missing}
-    table, complete = _read(source, target, list(usable), left_out), 1.0
+    table, complete = _read(source, target, list(usable), left_out, {}), 1.0
     codes = [
         name for name, one in usable.items() if one.levels and table.kinds[name] is Kind.NUMBER
     ]
@@ -161,14 +248,20 @@ def _with_gaps_settled(
     )
 
 
-def _read(source: Source, target: str, names: list[str], left_out: Mapping[str, str]) -> Table:
+def _read(
+    source: Source,
+    target: str,
+    names: list[str],
+    left_out: Mapping[str, str],
+    roles: Mapping[str, Kind],
+) -> Table:
     if not names:
         reasons = [f"{name!r} ({why.rstrip('.')})" for name, why in left_out.items()]
         raise LeastwiseError(
             f"no column of {source.name} can predict {target!r}. "
             f"Left out: {listed(reasons or ['none, as there is no other'], 3)}. Add or mend one."
         )
-    return spool(source.read(dict.fromkeys([target, *names], Kind.ANY)))
+    return spool(source.read({**roles, **_wanted(target, names)}))
 
 
 class _Prepared(Source):

@@ -11,7 +11,9 @@ from leastwise.design.layout import subject
 from leastwise.design.levels import Levels
 from leastwise.design.recipe import Recipe
 from leastwise.design.rows import Rows, as_numbers
+from leastwise.design.smooths import Smooth
 from leastwise.estimators.estimate import Estimate
+from leastwise.formula.functions import margins_of
 from leastwise.formula.syntax import Name
 from leastwise.inference.leverage import Whitening
 from leastwise.passes.merging import merge
@@ -64,10 +66,16 @@ def ranged_columns(recipe: Recipe) -> list[str]:
 
 
 def factor_columns(recipe: Recipe) -> dict[str, Levels]:
-    """Return the columns that the formula takes directly as levels."""
+    """Return the columns that the formula takes directly as levels, in a smooth or not."""
+    sides = [
+        side
+        for node, state in recipe.states.items()
+        if isinstance(state, Smooth)
+        for side in zip(margins_of(node), state.margins, strict=True)
+    ]
     return {
         source.name: state
-        for node, state in recipe.states.items()
+        for node, state in (*sides, *recipe.states.items())
         if isinstance(state, Levels) and isinstance(source := subject(node), Name)
     }
 

@@ -24,10 +24,12 @@ class Group:
     values: Real | None
     family: int
     """Groups of one family have the same codes."""
+    blends: Floats | None = None
+    """For codes past the last cell, each cell's share. Only `Columns.products` takes such rows."""
 
     def take(self, rows: slice | Indices) -> "Group":
         values = None if self.values is None else self.values[rows]
-        return Group(self.codes[rows], self.cells, values, self.family)
+        return Group(self.codes[rows], self.cells, values, self.family, self.blends)
 
 
 @dataclass(frozen=True)
@@ -91,15 +93,20 @@ class Columns:
         on_dense, scale = coefficients[:width].T, combinations.scale[:width]
         if precise:
             on_dense = dd.rescaled(on_dense, scale)
+        tables, start = [], width
+        for group in self.groups:
+            table = coefficients[start : (start := start + group.cells)].T
+            if group.blends is not None:
+                table = dd.joined(table, dd.rounded(table) @ group.blends.T)
+            tables.append(table if precise else np.ascontiguousarray(table))
         for rows, block in self.blocks(precise, coefficients.shape[1]):
             if precise:
                 block = dd.rescaled(block, 1 / scale[:, None])
             total = dd.matmul(on_dense, block)
-            start = width
-            for group in self.groups:
-                picked = coefficients[group.codes[rows] + start].T
+            for group, table in zip(self.groups, tables, strict=True):
+                codes = group.codes[rows]
+                picked = table.take(codes, 1) if isinstance(table, np.ndarray) else table[:, codes]
                 total += picked if group.values is None else picked * group.values[rows]
-                start += group.cells
             yield rows, dd.rounded(total)
 
     def times(self, combinations: Combinations) -> Floats:

@@ -9,19 +9,25 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from leastwise.design.builder import Builder
 from leastwise.design.evaluate import Evaluator
 from leastwise.design.learners import Learner, LevelLearner, is_ready, learners_for
 from leastwise.design.recipe import Recipe
+from leastwise.design.repairs import Repairs
 from leastwise.design.request import Request
 from leastwise.design.rows import RowFilter, Rows
+from leastwise.design.spellings import with_one_spelling
 from leastwise.errors import LeastwiseError, listed
 from leastwise.formula.syntax import Node
+from leastwise.passes.fills import learn_fills
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
+from leastwise.passes.wide_rows import rows_up_to
 from leastwise.tables.source import Batch, Kind, Table
 
 States = dict[Node, Any]
 _SAMPLE_ROWS = 63
+_NO_REPAIRS = Repairs()
 
 
 def learn_recipe(request: Request, table: Table, runner: Runner, guess: bool = True) -> Scan:
@@ -37,6 +43,9 @@ def learn_recipes(
     does turn up, a pass raises `UnseenLevel`, and the recipe must be learnt again.
     """
     samples = _samples([request.row_filter for request in requests], table)
+    requests = [replace(r, formula=with_one_spelling(r.formula, table.kinds)) for r in requests]
+    if any(request.filled for request in requests):
+        return [_filling(*pair, table, runner) for pair in zip(requests, samples, strict=True)]
     if guess and table.held is None:
         pairs = zip(requests, samples, strict=True)
         guesses = [_levels_from_head(request, table, sample.batch) for request, sample in pairs]
@@ -46,12 +55,23 @@ def learn_recipes(
     return _scans(requests, table, runner, samples, _learn(requests, table, runner))
 
 
+def _filling(request: Request, sample: Rows, table: Table, runner: Runner) -> Scan:
+    """Learn the medians first, since all else is learnt from filled rows."""
+    request, repairs = learn_fills(request, table, runner)
+    states = _learn([request], table, runner, repairs)
+    (scan,) = _scans([request], table, runner, [sample], states, repairs)
+    # A gap where training had none gets the average of a factor's levels.
+    averaging = scan.recipe.taking_unseen("average", partial(scan.reduce, scan.recipe.level_counts))
+    return scan.through(averaging.taking_unseen("refuse", dict))
+
+
 def _scans(
     requests: Sequence[Request],
     table: Table,
     runner: Runner,
     samples: Sequence[Rows],
     learnt: Sequence[States],
+    repairs: Repairs = _NO_REPAIRS,
 ) -> list[Scan]:
     columns = samples[0].batch.frame.get_columns()
     single = frozenset(column.name for column in columns if isinstance(column.dtype, pl.Float32))
@@ -59,15 +79,21 @@ def _scans(
     for request, sample, states in zip(requests, samples, learnt, strict=True):
         kinds = {name: table.kinds[name] for name in request.wanted}
         recipe = Recipe.unshifted(request.formula, kinds, states, single, request.standalone)
-        recipe = replace(recipe, conventions=dict(table.conventions))
+        recipe = replace(recipe, conventions=dict(table.conventions), repairs=repairs)
+        if recipe.layout.too_wide:
+            scan, width = Scan(table, recipe, request.row_filter, runner), len(recipe.names)
+            if not request.wide or rows_up_to(scan, width) >= width:
+                raise LeastwiseError(recipe.layout.too_wide)
         if request.formula.intercept:
             recipe = recipe.shifted_by(sample)
         scans.append(Scan(table, recipe, request.row_filter, runner))
     return scans
 
 
-def _learn(requests: Sequence[Request], table: Table, runner: Runner) -> list[States]:
-    plans = [learners_for(request.formula, table.kinds, request.swept) for request in requests]
+def _learn(
+    requests: Sequence[Request], table: Table, runner: Runner, repairs: Repairs = _NO_REPAIRS
+) -> list[States]:
+    plans = [learners_for(one.formula, table.kinds, one.swept, one.filled) for one in requests]
     while any(learners for _, learners in plans):
         lessons = [
             (
@@ -77,7 +103,7 @@ def _learn(requests: Sequence[Request], table: Table, runner: Runner) -> list[St
             )
             for request, (states, learners) in zip(requests, plans, strict=True)
         ]
-        summaries = runner.reduce(table, partial(_summarise, table.kinds, lessons))
+        summaries = runner.reduce(table, partial(_summarise, table.kinds, repairs, lessons))
         for (states, learners), (*_, ready), found in zip(plans, lessons, summaries, strict=True):
             for learner, summary in zip(ready, found, strict=True):
                 learnt = learners.pop(learner.node).advance(summary)
@@ -90,15 +116,15 @@ def _learn(requests: Sequence[Request], table: Table, runner: Runner) -> list[St
 
 def _summarise(
     kinds: Mapping[str, Kind],
+    repairs: Repairs,
     lessons: Sequence[tuple[RowFilter, States, list[Learner]]],
     batch: Batch,
 ) -> tuple[Any, ...]:
     summaries = []
     for row_filter, states, learners in lessons:
-        evaluator = Evaluator(row_filter(batch), kinds, states, precise=False)
-        summaries.append(
-            tuple(one.summarise(evaluator) if evaluator.rows else None for one in learners)
-        )
+        rows = row_filter(batch)
+        builder = Builder(Evaluator(rows, kinds, states, precise=False), repairs, {})
+        summaries.append(tuple(one.summarise(builder) if rows else None for one in learners))
     return tuple(summaries)
 
 
@@ -145,7 +171,7 @@ def _levels_from_head(request: Request, table: Table, head: Batch) -> States:
     if not learners or not all(isinstance(one, LevelLearner) for one in learners.values()):
         return {}
     halves = [
-        Evaluator(Rows(head, half), table.kinds, {}, precise=False)
+        Builder(Evaluator(Rows(head, half), table.kinds, {}, precise=False), _NO_REPAIRS, {})
         for half in np.array_split(request.row_filter(head).positions - head.start, 2)
     ]
     for node, learner in learners.items():

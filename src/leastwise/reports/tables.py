@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from leastwise.design.factors import MISSING_LEVEL
 from leastwise.display.validations import scheme
 from leastwise.display.wording import (
     amount,
@@ -18,7 +19,6 @@ from leastwise.estimators.estimate import Absent, optional
 from leastwise.estimators.model import Model
 from leastwise.estimators.notes import on_data
 from leastwise.inference import summary
-from leastwise.inference.preparation import MISSING_LEVEL
 from leastwise.passes.scan import RowCounts
 from leastwise.reports.page import Block, Grid, Text
 from leastwise.reports.report_data import Contender, ReportData

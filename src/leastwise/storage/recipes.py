@@ -6,14 +6,17 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from leastwise.arrays import Floats
-from leastwise.design.learners import LevelLearner, SplineLearner, learners_for
+from leastwise.design.knots import Knots
+from leastwise.design.learners import LevelLearner, SmoothLearner, SplineLearner, learners_for
 from leastwise.design.levels import Levels
 from leastwise.design.polynomials import Polynomials
 from leastwise.design.recipe import Recipe
+from leastwise.design.repairs import Repairs
+from leastwise.design.smooths import Smooth
 from leastwise.design.splines import Spline
 from leastwise.formula import functions
 from leastwise.formula.parser import parse_expression
-from leastwise.formula.syntax import Call, Node, names_in, spelled
+from leastwise.formula.syntax import Call, Node, names_in, spelled, with_pi
 from leastwise.formula.terms import Formula
 from leastwise.storage.codecs import (
     COUNT,
@@ -33,6 +36,9 @@ from leastwise.storage.codecs import (
     word,
 )
 from leastwise.tables.source import Conventions, Kind
+
+_STATE_OF = {LevelLearner: Levels, SplineLearner: Spline, SmoothLearner: Smooth}
+_NO_REPAIRS = Repairs()
 
 
 def _expression(text: str) -> Node:
@@ -61,6 +67,13 @@ def _spline(**fields: Any) -> Spline:
     return found
 
 
+def _knots(**fields: Any) -> Knots:
+    found = Knots(**fields)
+    demand(found.values and list(found.values) == sorted(set(found.values)))
+    demand(found.period is None or (found.period > 0 and len(found.values) % 2 == 0))
+    return found
+
+
 def _conventions(**fields: Any) -> Conventions:
     found = Conventions(**fields)
     demand(len(found.codes) == len(found.value_labels))
@@ -76,20 +89,31 @@ def recipe_of(
     states: Mapping[Node, Any],
     shift: Floats,
     conventions: Mapping[str, Conventions],
+    repairs: Repairs = _NO_REPAIRS,
 ) -> Recipe:
+    if "pi" not in kinds:
+        terms = tuple(tuple(map(with_pi, term)) for term in formula.terms)
+        response, offsets = with_pi(formula.response), tuple(map(with_pi, formula.offsets))
+        formula = replace(formula, response=response, terms=terms, offsets=offsets)
+        states = {with_pi(node): state for node, state in states.items()}
+        repairs = replace(repairs, shares={with_pi(n): one for n, one in repairs.shares.items()})
     demand(
         all(formula.terms) and kinds.keys() >= {*names_in(formula.response), *formula.predictors}
     )
-    known, learners = learners_for(formula, kinds, ())
+    known, learners = learners_for(formula, kinds, (), repairs.fills)
     demand(all(states[node] == state for node, state in known.items()))
     for node, learner in learners.items():
-        kind = {LevelLearner: Levels, SplineLearner: Spline}.get(type(learner), Polynomials)
-        demand(isinstance(state := states[node], kind))
+        demand(isinstance(state := states[node], _STATE_OF.get(type(learner), Polynomials)))
+        if isinstance(learner, SmoothLearner):
+            demand(tuple(isinstance(one, Levels) for one in state.margins) == learner.factors)
         if isinstance(state, Polynomials) and isinstance(node, Call) and node.function != "center":
             demand(len(state.steps) == state.degree == functions.settings(node).get("degree", 1))
     recipe = Recipe.unshifted(formula, kinds, states, single)
-    demand(shift.shape == recipe.shift.shape)
-    return replace(recipe, shift=shift, conventions=conventions)
+    demand(shift.shape == recipe.shift.shape and repairs.limits.keys() <= repairs.fills.keys())
+    demand(all(len(one) == 2 and one[0] <= one[1] for one in repairs.limits.values()))
+    factors = {node: len(state) for node, state in states.items() if isinstance(state, Levels)}
+    demand({node: len(one) for node, one in repairs.shares.items()} in ({}, factors))
+    return replace(recipe, shift=shift, conventions=conventions, repairs=repairs)
 
 
 EXPRESSION = converted(TEXT, spelled, _expression)
@@ -118,12 +142,23 @@ _POLYNOMIALS = record(
 _SPLINE = record(
     _spline, low=NUMBER, high=NUMBER, knots=sequence(NUMBER), degree=COUNT, natural=FLAG
 )
+_KNOTS = record(_knots, values=sequence(NUMBER), period=nullable(SIZE), gap=FLAG)
+_SMOOTH = record(
+    Smooth, margins=sequence(tagged({"levels": (Levels, _LEVELS), "knots": (Knots, _KNOTS)}))
+)
+_REPAIRS = record(
+    Repairs,
+    fills=mapping(NUMBER),
+    limits=mapping(sequence(NUMBER)),
+    shares=mapping(VECTOR, EXPRESSION),
+)
 STATES = mapping(
     tagged(
         {
             "levels": (Levels, _LEVELS),
             "polynomials": (Polynomials, _POLYNOMIALS),
             "spline": (Spline, _SPLINE),
+            "smooth": (Smooth, _SMOOTH),
         }
     ),
     EXPRESSION,
@@ -149,5 +184,6 @@ RECIPE = record(
     float32=NAMES.named("single"),
     conventions=mapping(_CONVENTIONS),
     states=STATES,
+    repairs=_REPAIRS.otherwise(_NO_REPAIRS),
     shift=VECTOR,
 )

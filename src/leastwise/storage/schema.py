@@ -79,6 +79,7 @@ def saved_model_of(
 _SCALAR = nullable(scalar(str, int, float))
 OPTION_FIELDS = {
     "weights": nullable(TEXT),
+    "gaps": nullable(TEXT),
     "errors": nullable(TEXT),
     "lags": nullable(COUNT),
     "cluster": nullable(

@@ -1,0 +1,53 @@
+"""One factor is one variable, however a formula spells it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from leastwise.design.evaluate import kind_of
+from leastwise.design.layout import subject
+from leastwise.errors import LeastwiseError
+from leastwise.formula.functions import FACTORS, settings
+from leastwise.formula.syntax import Call, Node, spelled, unwrapped
+from leastwise.formula.terms import Formula
+from leastwise.tables.source import Kind
+
+_PLAIN = settings(Call("C", ()))
+
+
+def is_factor(node: Node, kinds: Mapping[str, Kind]) -> bool:
+    stated = isinstance(node, Call) and node.function in FACTORS
+    return stated or kind_of(node, kinds) in (Kind.TEXT, Kind.BOOLEAN)
+
+
+def with_one_spelling(formula: Formula, kinds: Mapping[str, Kind]) -> Formula:
+    """Use throughout the spelling that states a base, a coding or an order."""
+    variables = formula.variables
+    spellings: dict[Node, list[Node]] = {}
+    for node in variables:
+        if is_factor(node, kinds):
+            spellings.setdefault(unwrapped(subject(node)), []).append(node)
+    same = {node: _fullest(alike) for alike in spellings.values() if alike[1:] for node in alike}
+    if not same:
+        return formula
+    order = {same.get(node, node): 0 for node in variables}
+    rank = {node: index for index, node in enumerate(order)}
+    terms = dict.fromkeys(
+        tuple(sorted({same.get(node, node) for node in term}, key=rank.__getitem__))
+        for term in formula.terms
+    )
+    return replace(formula, terms=tuple(sorted(terms, key=len)))
+
+
+def _fullest(alike: list[Node]) -> Node:
+    stated = [
+        node
+        for node in alike
+        if isinstance(node, Call) and node.function in FACTORS and settings(node) != _PLAIN
+    ]
+    for other in stated[1:]:
+        if settings(other) != settings(stated[0]):
+            raise LeastwiseError(
+                f"the formula codes one factor in two ways, {spelled(stated[0])} and "
+                f"{spelled(other)}. State its coding once, and name it plainly elsewhere."
+            )
+    return (stated or alike)[0]

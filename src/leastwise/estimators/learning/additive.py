@@ -1,0 +1,132 @@
+"""A sum of smooths on rows that are in memory, to which terms can be added and from which taken."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.caching import cached_property
+from leastwise.design.smooths import Smooth
+from leastwise.estimators.learning.variables import Variable
+from leastwise.estimators.smooth.priors import Prior, Shape, from_raw, on_raw, variances
+from leastwise.moments.columns import Group
+from leastwise.solvers.evidence import Posterior, Products, Variances, spans_of
+from leastwise.solvers.sparse_products import SparseColumns, cross_products
+
+_EXACT_LEVERAGE_PRODUCTS, _EXACT_LEVERAGE_ROWS = 3e9, 4000
+# Each kind of strength is drawn towards its like. Left alone, few rows would overfit them.
+_FIRMNESS = {
+    Shape.LINE: 2.0,
+    Shape.SMOOTH: 4.0,
+    Shape.ROUGH: 4.0,
+    Shape.LEVELS: 2.0,
+    Shape.GAP: 1.0,
+    Shape.PAIR: 1.0,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """One term, with its columns. The constant has no variables."""
+
+    variables: tuple[Variable, ...]
+    smooth: Smooth
+    groups: Sequence[Group]
+    prior: Prior
+
+    @classmethod
+    def of(
+        cls,
+        variables: tuple[Variable, ...],
+        smooth: Smooth,
+        groups: Sequence[Group],
+        weights: Floats,
+    ) -> "Block":
+        return cls(
+            variables, smooth, groups, Prior.of(smooth, SparseColumns.of(groups).totals(weights))
+        )
+
+
+@dataclass(frozen=True)
+class Additive:
+    blocks: Sequence[Block]
+    weights: Floats
+    gram: Floats
+    """Of the priors' coefficients."""
+
+    @classmethod
+    def constant(cls, weights: Floats) -> "Additive":
+        ones = Group(np.zeros(len(weights), np.intp), 1, None, 0)
+        block = Block((), Smooth(()), [ones], Prior.free(np.ones((1, 1))))
+        return cls([block], weights, np.array([[weights.sum()]]))
+
+    @cached_property
+    def priors(self) -> list[Prior]:
+        return [block.prior for block in self.blocks]
+
+    @cached_property
+    def columns(self) -> SparseColumns:
+        return _side_by_side(self.blocks)
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        return spans_of([prior.size for prior in self.priors])
+
+    @cached_property
+    def variances(self) -> Variances:
+        return variances(self.priors, _FIRMNESS)
+
+    @property
+    def is_straight(self) -> bool:
+        bent = (Shape.SMOOTH, Shape.ROUGH, Shape.PAIR)
+        return not any(shape in bent for prior in self.priors for shape, _ in prior.parts)
+
+    def plus(self, blocks: Sequence[Block]) -> "Additive":
+        if not blocks:
+            return self
+        added, priors = _side_by_side(blocks), [block.prior for block in blocks]
+        weighted = added.weighted(self.weights)
+        across = from_raw(priors, from_raw(self.priors, cross_products(weighted, self.columns).T).T)
+        own = from_raw(priors, from_raw(priors, cross_products(weighted, added, symmetric=True)).T)
+        gram = np.block([[self.gram, across.T], [across, own]])
+        return Additive([*self.blocks, *blocks], self.weights, gram)
+
+    def without(self, gone: Collection[int]) -> "Additive":
+        if not gone:
+            return self
+        stays = [index not in gone for index in range(len(self.blocks))]
+        kept = np.flatnonzero(np.repeat(stays, [prior.size for prior in self.priors]))
+        blocks = [block for block, stay in zip(self.blocks, stays, strict=True) if stay]
+        return Additive(blocks, self.weights, self.gram.take(kept, 0).take(kept, 1))
+
+    def scores(self, response: Floats) -> Floats:
+        return from_raw(self.priors, self.columns.totals(self.weights * response))
+
+    def products(self, response: Floats) -> Products:
+        squares = float(self.weights @ response**2)
+        return Products(self.gram, self.scores(response), squares, len(response), self.gram[0, 0])
+
+    def fitted(self, coefficients: Floats) -> Floats:
+        return self.columns.times(on_raw(self.priors, coefficients))
+
+    def raw_root(self, found: Posterior) -> Floats:
+        root = np.zeros((len(self.gram), len(found.active)))
+        root[found.active] = found.root
+        return on_raw(self.priors, root)
+
+    def leverages(self, found: Posterior) -> Floats:
+        """Among many rows each matters little, and they all get the average."""
+        rows, width = self.columns.shape
+        if (
+            rows * width * len(found.active) > _EXACT_LEVERAGE_PRODUCTS
+            or rows > _EXACT_LEVERAGE_ROWS
+        ):
+            return np.full(rows, found.freedom.sum() / rows)
+        whitened = self.columns.dense() @ self.raw_root(found)
+        leverages: Floats = self.weights * np.einsum("ij,ij->i", whitened, whitened)
+        return leverages.clip(max=0.999)
+
+
+def _side_by_side(blocks: Sequence[Block]) -> SparseColumns:
+    return SparseColumns.of([group for block in blocks for group in block.groups])

@@ -1,0 +1,110 @@
+"""An additive model fitted to a response on one scale, with wild rows held back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.caching import cached_property
+from leastwise.estimators.learning import scales
+from leastwise.estimators.learning.additive import Additive, Block
+from leastwise.estimators.learning.scales import Scale
+from leastwise.estimators.smooth.priors import Shape
+from leastwise.solvers import evidence
+from leastwise.solvers.evidence import Posterior, spans_of
+
+_TOLERANCE, _NEGLIGIBLE = 0.05, 0.02
+_MOST_CLEANINGS = 12
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Wild rows keep their weight but not their response, so the cross-products never change."""
+
+    model: Additive
+    scale: Scale
+    response: Floats
+    """The scale's values, with wild ones drawn in to what the other rows predict."""
+    posterior: Posterior
+    held_out: Floats
+    """Each row's prediction from the others, when the response was last cleaned."""
+    deviations: Floats
+    """Each row's distance from that, in units of a usual one."""
+
+    @classmethod
+    def of(cls, model: Additive, scale: Scale, like: "Fitted | None" = None) -> "Fitted":
+        """Start from the strengths of another fit, if there is one, and clean before any tuning."""
+        zeros = np.zeros(len(scale.values))
+        found = _tuned(model, scale.values, like.strengths if like else {}, 0, bool)
+        return cls(model, scale, scale.values, found, zeros, zeros).cleaned()
+
+    @cached_property
+    def strengths(self) -> dict[Block, Floats]:
+        spans = spans_of([len(prior.parts) for prior in self.model.priors])
+        return {
+            b: self.posterior.strengths[s] for b, s in zip(self.model.blocks, spans, strict=True)
+        }
+
+    def tuned(
+        self, steps: int, stop: Callable[[], bool], model: Additive | None = None
+    ) -> "Fitted":
+        model = model or self.model
+        found = _tuned(model, self.response, self.strengths, steps, stop)
+        return replace(self, model=model, posterior=found)
+
+    def cleaned(self, fading: bool = False) -> "Fitted":
+        """Start again from the true response: new terms may explain rows that looked wild.
+
+        Until the terms are settled wild rows are only cut back, so they can still call for one.
+        """
+        model, values = self.model, self.scale.values
+        leverages = model.leverages(self.posterior)
+        response, units = values, np.sqrt(model.weights * (1 - leverages))
+        for _ in range(_MOST_CLEANINGS):
+            mean = self.posterior.mean_at(model.scores(response))
+            held_out = response - (response - model.fitted(mean)) / (1 - leverages)
+            residuals = values - held_out
+            size = scales.deviation(residuals * units, self.scale)
+            deviations = residuals * units / size
+            trusted = scales.trust(deviations, fading)
+            last, response = response, np.where(trusted < 1, held_out + trusted * residuals, values)
+            # A change moves other rows' predictions by about its leverage.
+            if np.sum((response - last) ** 2 * model.weights * leverages) <= size**2:
+                break
+        posterior = replace(self.posterior, mean=mean)
+        return Fitted(model, self.scale, response, posterior, held_out, deviations)
+
+    def without_idle(self, least: Mapping[Block, float], stop: Callable[[], bool]) -> "Fitted":
+        """Drop those of some terms that add less than their bar to the log marginal likelihood."""
+        judged = [index for index, block in enumerate(self.model.blocks) if block in least]
+        spans = [self.model.spans[index] for index in judged]
+        bars = [least[self.model.blocks[index]] for index in judged]
+        gone = {judged[index] for index in evidence.idle(self.posterior, spans, bars)}
+        return self.tuned(0, stop, self.model.without(gone)) if gone else self
+
+
+def _tuned(
+    model: Additive,
+    response: Floats,
+    known: Mapping[Block, Floats],
+    steps: int,
+    stop: Callable[[], bool],
+) -> Posterior:
+    each = 1 / len(model.blocks)
+    first = {Shape.SMOOTH: each / 10, Shape.ROUGH: each / 10, Shape.PAIR: 3 / len(response)}
+    strengths = [
+        known[block] if block in known else [first.get(s, each) for s, _ in block.prior.parts]
+        for block in model.blocks
+    ]
+    # Many slight lines can add up to much, and they cost little.
+    negligible = 0.0 if model.is_straight else _NEGLIGIBLE
+    return evidence.maximise(
+        model.products(response),
+        model.variances,
+        np.concatenate(strengths),
+        steps,
+        _TOLERANCE,
+        negligible,
+        stop,
+    )

@@ -1,0 +1,130 @@
+"""Which pairs of variables the residuals call for.
+
+All pairs are scored at once, as if each product of two margins' leading shapes stood alone.
+How many pairs are real, and how strong, is itself estimated from the scores: among many weak
+pairs a slight one is believed, and among none it is put down to chance.
+"""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+from scipy.special import logsumexp
+
+from leastwise.arrays import Floats
+from leastwise.design.knots import Knots
+from leastwise.design.smooths import Smooth, joined
+from leastwise.estimators.learning.additive import Block
+from leastwise.estimators.learning.fitted import Fitted
+from leastwise.estimators.learning.variables import Variable
+from leastwise.estimators.smooth.priors import margin_prior
+from leastwise.solvers.sparse_products import SparseColumns
+
+_LEADING, _SHAPES, _MOST_LEVELS, _MOST_CELLS = 20, 6, 100, 600
+_STRENGTHS = 10.0 ** np.arange(2, -3.6, -0.5)
+# So many more pairs are counted as known to be null.
+_SCEPTICISM = 3.0
+# With fewer rows, pairs that only simulation can find are not worth their variance. With more,
+# the main effects absorb too little to matter.
+_SIMULATED_ROWS, _SIMULATIONS = range(500, 5000), 8
+# Of a score's variance, the share that follows the rows' own squared residuals.
+_UNEVEN = 0.7
+
+
+class PairSearch:
+    """It offers each pair at most once."""
+
+    def __init__(self, seed: int) -> None:
+        self.random = np.random.default_rng(seed)
+        self.tried: set[frozenset[Variable]] = set()
+        self._shapes: dict[Variable, Floats] = {}
+
+    def candidates(self, fit: Fitted) -> Iterator[tuple[Block, float]]:
+        """Yield the probable pairs, best first, each with the gain that it must show to stay."""
+        leading = _leading(fit)
+        places = [
+            (i, j)
+            for (i, a), (j, b) in combinations(enumerate(leading), 2)
+            if len(a.side) * len(b.side) <= _MOST_CELLS and frozenset((a, b)) not in self.tried
+        ]
+        if not places:
+            return
+        firsts, seconds = np.transpose(places)
+        odds, bar = _odds(self._gains(fit, leading)[:, firsts, seconds])
+        order = [block.variables for block in fit.model.blocks]
+        for index in np.argsort(-odds, kind="stable")[: np.count_nonzero(odds > 0)]:
+            pair = leading[firsts[index]], leading[seconds[index]]
+            a, b = sorted(pair, key=lambda variable: order.index((variable,)))
+            self.tried.add(frozenset(pair))
+            groups = joined([a.side_groups, b.side_groups])
+            yield Block.of((a, b), Smooth((a.side, b.side)), groups, fit.model.weights), bar
+
+    def _gains(self, fit: Fitted, leading: list[Variable]) -> Floats:
+        """Return the gain in log marginal likelihood, at each strength, for each two variables."""
+        model, weights = fit.model, fit.model.weights
+        shapes = [self._shapes_of(variable, weights) for variable in leading]
+        sizes, columns = [len(own) for own in shapes], np.vstack(shapes)
+        edges = np.cumsum([0, *sizes[:-1]])
+
+        def by_pair(values: Floats) -> Floats:
+            return np.add.reduceat(np.add.reduceat(values, edges, 0), edges, 1)
+
+        def products(among: Floats, rows: Floats) -> Floats:
+            return np.asarray((among * rows.astype(np.float32)) @ among.T, np.float64)
+
+        residuals = weights * (fit.response - model.fitted(fit.posterior.mean))
+        residuals /= np.sqrt(fit.posterior.variance)
+        squares = residuals**2 / (np.mean(residuals**2 / weights) + 1e-30)
+        noise = _UNEVEN * squares + (1 - _UNEVEN) * weights
+        scores, expected = products(columns, residuals) ** 2, products(columns**2, noise) + 1e-9
+        if len(weights) in _SIMULATED_ROWS:
+            # The terms in the model take up part of any pair, so its scores vary less than that.
+            seen = sum(products(columns, self._null(fit, noise)) ** 2 for _ in range(_SIMULATIONS))
+            shrink = by_pair(seen / _SIMULATIONS / expected) / np.outer(sizes, sizes)
+            pooled = expected * shrink.repeat(sizes, 0).repeat(sizes, 1)
+            expected = (seen / _SIMULATIONS + pooled) / 2 + 1e-9
+        strengths = _STRENGTHS[1 / len(weights) < _STRENGTHS] / len(weights)
+        gains = (scores / (expected + 1 / s) - np.log1p(expected * s) for s in strengths)
+        return np.array([by_pair(gain) / 2 for gain in gains])
+
+    def _null(self, fit: Fitted, noise: Floats) -> Floats:
+        """Draw weighted residuals such as the model would leave if it lacked nothing."""
+        model, prior = fit.model, np.maximum(fit.posterior.prior, 1e-300)
+        errors = self.random.choice([-1.0, 1.0], len(noise)) * np.sqrt(noise) / model.weights
+        scores = model.scores(errors) + self.random.normal(size=len(prior)) / np.sqrt(prior)
+        return np.asarray(model.weights * (errors - model.fitted(fit.posterior.mean_at(scores))))
+
+    def _shapes_of(self, variable: Variable, weights: Floats) -> Floats:
+        if variable not in self._shapes:
+            columns, smooth = SparseColumns.of(variable.side_groups), Smooth((variable.side,))
+            prior = margin_prior(variable.side, columns.totals(weights)[smooth.raw_order])
+            basis = prior.on_raw(np.diag(np.sqrt(prior.parts[0][1])))[smooth.raw_order.argsort()]
+            basis = basis[:, :_SHAPES] if isinstance(variable.side, Knots) else basis
+            self._shapes[variable] = np.array([columns.times(one) for one in basis.T], np.float32)
+        return self._shapes[variable]
+
+
+def _leading(fit: Fitted) -> list[Variable]:
+    """Return the variables whose own terms vary most."""
+    mean, gram = fit.posterior.mean, fit.model.gram
+    sizes = {
+        block.variables[0]: mean[span] @ gram[span, span] @ mean[span]
+        for block, span in zip(fit.model.blocks, fit.model.spans, strict=True)
+        if len(block.variables) == 1
+    }
+    ranked = sorted(sizes, key=lambda variable: -sizes[variable])
+    return [variable for variable in ranked if 1 < len(variable.side) < _MOST_LEVELS][:_LEADING]
+
+
+def _odds(gains: Floats) -> tuple[Floats, float]:
+    """Return each pair's log odds of being real, and those of any pair's being null.
+
+    `gains` has a row for each strength. The share of pairs at each, or at none, is found by EM.
+    """
+    gains = np.pad(gains, ((1, 0), (0, 0)))
+    likelihoods, shares = np.exp(gains - gains.max(axis=0)), np.ones(len(gains))
+    for _ in range(40):
+        shares = shares * (likelihoods @ (1 / (shares @ likelihoods))) + 0.02
+        shares[0] += _SCEPTICISM
+    odds = logsumexp(gains[1:], axis=0, b=shares[1:, None] / shares[0])
+    return odds, float(np.log(shares[0] / shares[1:].sum()))

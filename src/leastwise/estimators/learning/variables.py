@@ -1,0 +1,150 @@
+"""What a model may be made of: each column, and the parts of each date."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Floats
+from leastwise.caching import cached_property
+from leastwise.design.evaluate import Evaluator
+from leastwise.design.factors import with_missing_level, without_nan
+from leastwise.design.knots import Knots, ValueSample, usual_knots
+from leastwise.design.layout import subject
+from leastwise.design.levels import Levels, comparable, label
+from leastwise.design.smooths import Margin, Values, margin_groups, margin_values
+from leastwise.design.spellings import is_factor
+from leastwise.formula.syntax import Call, Name, Node
+from leastwise.moments.columns import Group
+
+_PERIODS = {"hour": 24.0, "yearday": 366.0}
+# Rarer levels than the commonest so many get the average.
+_MOST_LEVELS = 800
+# A value is wild if it lies so many times the width of the middle 90% outside them.
+_FENCE = 2.0
+# A curve is flat over its few outermost rows, which would otherwise set its ends alone.
+_TAIL_SHARE, _MOST_IN_TAIL = 0.005, 5
+# A straight line goes on past the data for this share of their range.
+_REACH = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    node: Node
+    values: Values
+    levels: Levels | None = None
+
+    @property
+    def period(self) -> float | None:
+        return _PERIODS.get(self.node.function) if isinstance(self.node, Call) else None
+
+    @cached_property
+    def present(self) -> Floats:
+        """Its numbers, sorted."""
+        assert isinstance(self.values, np.ndarray)
+        return np.sort(self.values[~np.isnan(self.values)])
+
+    @property
+    def gappy(self) -> bool:
+        return len(self.present) < len(self.values)
+
+    @cached_property
+    def tame(self) -> tuple[float, float]:
+        """The least and the greatest value that is not wild."""
+        x = self.present
+        low, high = x[len(x) // 20], x[-1 - len(x) // 20]
+        if low < high:
+            x = x[(x >= low - _FENCE * (high - low)) & (x <= high + _FENCE * (high - low))]
+        return float(x[0]), float(x[-1])
+
+    @cached_property
+    def _sample(self) -> ValueSample:
+        x = self.present.clip(*self.tame)
+        tail = min(int(len(x) * _TAIL_SHARE), _MOST_IN_TAIL)
+        return ValueSample.of(x.clip(x[tail], x[-1 - tail]) if x[tail] < x[-1 - tail] else x)
+
+    def line(self) -> Margin:
+        if self.levels is not None:
+            return self.levels
+        low, high = self.tame
+        ends = sorted({low - _REACH * (high - low), high + _REACH * (high - low)})
+        return Knots(tuple(ends), gap=self.gappy)
+
+    def curve(self, count: int) -> Margin:
+        return self.levels or self._knots(count, self.gappy)
+
+    @cached_property
+    def side(self) -> Margin:
+        """Its coarser margin in a pair. Hours and the like keep a knot at each value."""
+        if self.levels is not None:
+            return self.levels
+        count, distinct = usual_knots(len(self.values), paired=True), len(self._sample.values)
+        return self._knots(distinct if distinct <= 2.5 * count else count, gap=False)
+
+    @cached_property
+    def side_groups(self) -> list[Group]:
+        return margin_groups(self.side, self.values)
+
+    def _knots(self, count: int, gap: bool) -> Knots:
+        if self.period is not None:
+            return Knots.around(self.period, count, gap)
+        return self._sample.knots(count, gap)
+
+
+def variables_of(
+    evaluator: Evaluator, names: Sequence[str], codes: Collection[str]
+) -> list[Variable]:
+    """Return those that vary in these rows. `codes` are columns of numbers that are levels."""
+    found = []
+    for name in names:
+        column: Node = Call("C", (Name(name),)) if name in codes else Name(name)
+        for node in (column, *_date_parts(evaluator, name)):
+            values = margin_values(evaluator, subject(node), is_factor(node, evaluator.kinds))
+            variable = Variable(node, values, _levels(values))
+            if (
+                len(variable.levels or ()) > 1
+                if isinstance(values, pl.Series)
+                else _varies(variable)
+            ):
+                found.append(variable)
+    return found
+
+
+def _varies(variable: Variable) -> bool:
+    x = variable.present
+    return len(x) > 0 and (variable.gappy or x[0] < x[-1])
+
+
+def _levels(values: Values) -> Levels | None:
+    if not isinstance(values, pl.Series):
+        return None
+    labels = comparable(without_nan(values))
+    counts = sorted(labels.drop_nulls().value_counts(name="rows").rows())
+    common = sorted(counts, key=lambda pair: -pair[1])[:_MOST_LEVELS]
+    order = {}
+    if isinstance(labels.dtype, pl.Enum):
+        order = {name: place for place, name in enumerate(labels.dtype.categories)}
+    levels = Levels(
+        tuple(sorted((v for v, _ in common), key=lambda v: (order.get(label(v), 0), v)))
+    )
+    return with_missing_level(levels) if labels.has_nulls() else levels
+
+
+def _date_parts(evaluator: Evaluator, name: str) -> Iterator[Node]:
+    """A cycle is offered once the rows go round it more than once. Until then, it is the trend."""
+    if evaluator.rows.batch.frame.get_column(name).dtype not in (pl.Date, pl.Datetime):
+        return
+    days = margin_values(evaluator, Name(name), as_levels=False)
+    assert isinstance(days, np.ndarray)
+    days = np.unique(days[~np.isnan(days)])
+    if len(days) < 3:
+        return
+    span, step = days[-1] - days[0], np.median(np.diff(days))
+    offered = {
+        "month": span > 400 and step < 200,
+        "yearday": span > 400 and step < 20,
+        "weekday": span > 10 and step < 20,
+        "hour": span > 1.5 and bool((abs(np.diff(days) % 1 - 0.5) < 0.46).any()),
+    }
+    yield from (Call(part, (Name(name),)) for part, useful in offered.items() if useful)

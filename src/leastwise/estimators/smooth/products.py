@@ -1,0 +1,92 @@
+"""One pass: the cross-products of a model's smooths with all of its raw columns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.arrays import Floats, Indices
+from leastwise.design.layout import TermLayout
+from leastwise.design.recipe import Recipe
+from leastwise.design.rows import Rows
+from leastwise.moments import double_double as dd
+from leastwise.moments.columns import Columns, Group
+from leastwise.moments.sums import PLAIN, Moments, sum_moments
+from leastwise.passes.scan import in_range
+from leastwise.solvers.sparse_products import SparseColumns, cross_products
+
+# With fewer levels, a factor costs less inside the square matrix than eliminated from it.
+_MANY_LEVELS = 100
+
+
+@dataclass(frozen=True)
+class SmoothSums:
+    ordinary: Moments
+    across: Floats
+    """The smooths' raw columns by the ordinary ones, with the constant and the response."""
+    among: Floats
+    """The smooths' raw columns by those of the smooths that are not eliminated."""
+
+    def __add__(self, other: "SmoothSums") -> "SmoothSums":
+        return SmoothSums(
+            self.ordinary + other.ordinary, self.across + other.across, self.among + other.among
+        )
+
+
+@dataclass(frozen=True)
+class Division:
+    """A recipe's terms as ordinary ones and smooths."""
+
+    recipe: Recipe
+
+    @cached_property
+    def ordinary_terms(self) -> list[int]:
+        return [index for index, term in enumerate(self.recipe.layout.terms) if not term.smooth]
+
+    @cached_property
+    def ordinary(self) -> Recipe:
+        return self.recipe.only(self.ordinary_terms)
+
+    @cached_property
+    def eliminated(self) -> TermLayout | None:
+        factors = [t for t in self.recipe.layout.terms if t.smooth and t.smooth.is_factor]
+        widest = max(factors, key=lambda term: len(term.raw), default=None)
+        return widest if widest and len(widest.raw) >= _MANY_LEVELS else None
+
+    @cached_property
+    def smooths(self) -> list[TermLayout]:
+        """With the eliminated one last."""
+        terms = (term for term in self.recipe.layout.terms if term.smooth)
+        return sorted(terms, key=lambda term: term is self.eliminated)
+
+    @cached_property
+    def coded_order(self) -> Indices:
+        """Where each coded column stands among the ordinary ones and then the smooths' raw ones."""
+        order = np.full(len(self.recipe.names) + 1, -1)
+        start = count = len(self.ordinary.names) + 1
+        for term in self.smooths:
+            assert term.smooth is not None
+            order[term.columns.start : term.columns.stop] = start + term.smooth.raw_order
+            start += len(term.raw)
+        order[order < 0] = np.arange(count)
+        return order
+
+    def sums(self, precision: int, rows: Rows) -> SmoothSums:
+        columns = self.recipe.columns(rows, precision > PLAIN)
+        groups = iter(columns.groups)
+        owned = {t.label: [next(groups) for _ in t.group_cells] for t in self.recipe.layout.terms}
+        factors = [group for term in self.ordinary.layout.terms for group in owned[term.label]]
+        moments = sum_moments(
+            Columns(columns.dense, columns.shift, factors, rows.weights), precision
+        )
+        in_range(self.ordinary, moments)
+
+        first = np.zeros(len(rows), np.intp)
+        shifted = (dd.rounded(x - by) for x, by in zip(columns.dense, columns.shift, strict=True))
+        ordinary = SparseColumns.of([*(Group(first, 1, x, 0) for x in (None, *shifted)), *factors])
+        smooth = [group for term in self.smooths for group in owned[term.label]]
+        left = SparseColumns.of(smooth).weighted(rows.weights)
+        across, square = cross_products(left, ordinary), smooth[: -1 if self.eliminated else None]
+        if not square:
+            return SmoothSums(moments, across, across[:, :0])
+        return SmoothSums(moments, across, cross_products(left, SparseColumns.of(square), True))

@@ -1,0 +1,197 @@
+"""The estimator of a formula with `s()` terms."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.errors import LeastwiseError
+from leastwise.estimators import notes
+from leastwise.estimators.coefficients import Basis, Coefficients
+from leastwise.estimators.covariance import Covariance
+from leastwise.estimators.estimate import Absent, Estimate
+from leastwise.estimators.least_squares import TOO_FEW_ROWS, solve
+from leastwise.estimators.options import Options
+from leastwise.estimators.smooth.priors import Prior, Shape, from_raw, on_raw, variances
+from leastwise.estimators.smooth.products import Division, SmoothSums
+from leastwise.formula.functions import margins_of
+from leastwise.formula.terms import Formula
+from leastwise.moments import blas
+from leastwise.moments import double_double as dd
+from leastwise.passes.training import TrainingSet
+from leastwise.results import number, ratio
+from leastwise.solvers import evidence
+from leastwise.solvers.evidence import Posterior, Products, spans_of
+from leastwise.solvers.least_squares import Solution
+
+MAX_COLUMNS, MAX_PRODUCTS = 4_000, 2**25
+# With more columns, the covariance of each level with each other is not kept.
+_MOST_WITH_ERRORS = 2_000
+_STEPS, _TOLERANCE = 200, 1e-4
+_NO_LIKELIHOOD = Absent(
+    "belongs to least squares, and has no meaning for a fit with s(). See each smooth by "
+    "effects() and importance(), and compare fits by assess()."
+)
+
+
+@dataclass(frozen=True)
+class Smoothing:
+    @classmethod
+    def of(cls, options: Options, formula: Formula) -> "Smoothing":
+        given = {name: getattr(options, name) for name in ("penalty", "cluster")}
+        given |= {"loss": options.loss != "squared", "'|'": formula.absorbed}
+        given["errors"] = options.errors not in (None, "classical")
+        if clash := next((name for name, value in given.items() if value), None):
+            raise LeastwiseError(
+                f"s() has its own penalty and errors, so {clash} does not apply. Leave that out; "
+                "or write a curve as ns(x, 5), and a group as s(g)."
+            )
+        if not formula.intercept and len(formula.smooths) == len(formula.terms):
+            raise LeastwiseError(
+                "smooths are centred, so they need the intercept. Leave out the 0."
+            )
+        return cls()
+
+    def fit(self, rows: TrainingSet) -> Estimate:
+        division = Division(rows.whole.recipe)
+        _check_size(division)
+        sums: SmoothSums | None = rows.scan.reduce(partial(division.sums, rows.precision))
+        if sums is None:
+            raise LeastwiseError("one fold holds every usable row. Use other folds.")
+        gram = division.ordinary.gram(sums.ordinary, rows.whole.row_filter.weights is not None)
+        solution = solve(rows, division.ordinary, sums.ordinary, gram)
+        totals = np.split(sums.across[:, 0], np.cumsum([len(t.raw) for t in division.smooths])[:-1])
+        priors = [
+            Prior.of(t.smooth, own)
+            for t, own in zip(division.smooths, totals, strict=True)
+            if t.smooth
+        ]
+        products = _products(division, sums, solution, priors)
+        priors.insert(0, Prior.free(dd.rounded(solution.whitener)))
+        with blas.threads_for(products.gram.shape[1]):
+            found = _likeliest(division, products, priors)
+
+        order = division.coded_order
+        residual = -on_raw(priors, found.mean)[order, None]
+        residual[-1] = 1.0
+        padding = ((0, len(order) - len(gram)), (0, 0))
+        coefficients = Coefficients(
+            division.recipe,
+            residual,
+            np.pad(dd.rounded(solution.null_space), padding)[order],
+            np.pad(np.append(solution.aliased, False), padding[0])[order[:-1]],
+            np.pad(gram.norms() / np.sqrt(gram.weight), padding[0], constant_values=1.0)[order],
+            _scale(division, sums),
+            gram.weighted,
+        )
+        spans = spans_of([prior.size for prior in priors])[1:]
+        freedom = {
+            t.label: found.freedom[s].sum() for t, s in zip(division.smooths, spans, strict=True)
+        }
+        estimate = Estimate(
+            "Smooths (REML)",
+            coefficients,
+            figures(found, gram.centred()[-1, -1], gram.n, gram.intercept),
+            tuple(notes.on_aliasing(division.ordinary, solution.aliased, 1)),
+            likelihood=_NO_LIKELIHOOD,
+            effective_df={
+                t.label: freedom[t.label] for t in division.recipe.layout.terms if t.smooth
+            },
+        )
+        return (
+            estimate if rows.is_fold else _with_errors(estimate, division, products, priors, found)
+        )
+
+
+def figures(found: Posterior, total: float, rows: int, intercept: bool) -> dict[str, float | None]:
+    """`total` is the sum of squares that no term explains."""
+    return {
+        "df_residual": rows - float(found.freedom.sum()),
+        "rss": found.rss,
+        "sigma": math.sqrt(found.variance),
+        "r_squared": number(1 - ratio(found.rss, total)),
+        "adj_r_squared": number(1 - ratio(found.variance * (rows - intercept), total)),
+    }
+
+
+def _check_size(division: Division) -> None:
+    levels = len(division.eliminated.raw) if division.eliminated else 0
+    width = len(division.recipe.names) - levels
+    if width > MAX_COLUMNS or width * levels > MAX_PRODUCTS:
+        others = (term for term in division.recipe.layout.terms if term is not division.eliminated)
+        widest = max(others, key=lambda term: len(term.raw))
+        most = min(MAX_COLUMNS, MAX_PRODUCTS // max(levels, 1))
+        raise LeastwiseError(
+            f"the model has {width:,} columns{f' beside {levels:,} levels' if levels else ''}; "
+            f"with s() the limit is {most:,}. Its widest term is {widest.label!r}: leave it out, "
+            "merge levels, or give it fewer knots, as s(x, k=5)."
+        )
+
+
+def _products(
+    division: Division, sums: SmoothSums, solution: Solution, priors: Sequence[Prior]
+) -> Products:
+    """Ordinary columns enter whitened, so however collinear they are, they cost no more digits."""
+    coding, effects = division.ordinary.layout.coding, solution.effects
+    across = from_raw(priors, sums.across)
+    whitened = across @ dd.rounded(coding.on_raw(solution.whitener))
+    square = priors[:-1] if division.eliminated else priors
+    among = from_raw(priors, sums.among)
+    among = from_raw(square, among.T).T if square else among
+    gram = np.block([[np.eye(len(effects)), whitened[: among.shape[1]].T], [whitened, among]])
+    scores = np.append(effects, across[:, division.ordinary.layout.response])
+    levels = across[among.shape[1] :, 0]
+    squares = solution.rss + float(effects @ effects)
+    return Products(gram, scores, squares, solution.n, sums.ordinary.weight, levels)
+
+
+def _likeliest(division: Division, products: Products, priors: Sequence[Prior]) -> Posterior:
+    """As in mgcv, a curve's straight line is not shrunk, unless an ordinary term is that line."""
+    stated = variances(priors, {})
+    spans = spans_of([prior.size for prior in priors])
+    for term, prior, span in zip(division.smooths, priors[1:], spans[1:], strict=True):
+        line = margins_of(term.variables[0])
+        if prior.parts[0][0] is Shape.LINE and line not in division.recipe.formula.terms:
+            stated.fixed[span.start] = evidence.VAGUE / products.weight
+    start = np.full(len(stated.pools), 0.1 * products.rows / products.weight)
+    return evidence.maximise(products, stated, start, _STEPS, _TOLERANCE)
+
+
+def _scale(division: Division, sums: SmoothSums) -> Floats:
+    scale = np.full(division.recipe.layout.coding.raw_width, sums.ordinary.scale()[0])
+    scale[division.recipe.raw_columns_of(division.ordinary_terms)] = sums.ordinary.scale()
+    return scale
+
+
+def _with_errors(
+    estimate: Estimate,
+    division: Division,
+    products: Products,
+    priors: Sequence[Prior],
+    found: Posterior,
+) -> Estimate:
+    df = round(products.rows - found.freedom.sum())
+    if df < 1:
+        return replace(estimate, covariance=TOO_FEW_ROWS)
+    root, own = evidence.covariance_root(products, found)
+    told, inestimable = estimate.notes, None
+    if division.eliminated and len(root) > _MOST_WITH_ERRORS:
+        # One coordinate stands for all the levels' own errors, and marks them as unknown.
+        apart = (own * np.linspace(1, 2, len(own)))[:, None]
+        inestimable = np.eye(root.shape[1] + 1)[:, -1:]
+        told += (f"{division.eliminated.label} has too many levels for bands about predictions.",)
+    else:
+        apart = np.diag(own)
+    root = np.hstack([root, np.pad(apart, ((len(root) - len(own), 0), (0, 0)))])
+    whitener = on_raw(priors, root)[division.coded_order]
+    return replace(
+        estimate,
+        notes=told,
+        covariance=Covariance(
+            name="posterior", df=df, variance=found.variance, inestimable=inestimable
+        ),
+        basis=Basis.of(division.recipe, whitener, products.scores @ root),
+    )

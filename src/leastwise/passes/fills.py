@@ -1,0 +1,58 @@
+"""Learn what fills the gaps in a model's columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.design.layout import subject
+from leastwise.design.quantiles import QuantileSearch, Sketch
+from leastwise.design.repairs import Repairs, gaps_in
+from leastwise.design.request import Request
+from leastwise.design.rows import RowFilter, as_numbers
+from leastwise.design.spellings import is_factor
+from leastwise.formula.functions import MISSING, is_smooth
+from leastwise.formula.syntax import Call, Name, names_in
+from leastwise.passes.runner import Runner
+from leastwise.tables.source import Batch, Kind, Table
+
+
+def learn_fills(request: Request, table: Table, runner: Runner) -> tuple[Request, Repairs]:
+    """Find the medians, and add an indicator for each column whose gaps are not a level."""
+    formula, row_filter = request.formula, request.row_filter
+    computed = [
+        node
+        for node in formula.variables
+        if not is_smooth(node)
+        and not (is_factor(node, table.kinds) and isinstance(subject(node), Name))
+    ]
+    names = [name for name in names_in(*computed) if name in request.filled]
+    gaps, rows = runner.reduce(table, partial(_gaps, row_filter, names))
+    fills = dict.fromkeys(request.filled, 0.0)
+    searches = {
+        name: QuantileSearch((0.5,))
+        for name in names
+        if table.kinds[name] is not Kind.TEXT and gaps[name] < rows
+    }
+    while searches:
+        sketches = runner.reduce(table, partial(_sketches, row_filter, searches))
+        narrowed = {name: search.narrow(sketches[name]) for name, search in searches.items()}
+        fills |= {name: search.quantiles()[0] for name, search in narrowed.items() if search.done}
+        searches = {name: search for name, search in narrowed.items() if not search.done}
+    marks = [(Call(MISSING, (Name(name),)),) for name in names if gaps[name]]
+    terms = sorted(dict.fromkeys([*formula.terms, *marks]), key=len)
+    return replace(request, formula=replace(formula, terms=tuple(terms))), Repairs(fills)
+
+
+def _gaps(row_filter: RowFilter, names: Sequence[str], batch: Batch) -> tuple[dict[str, int], int]:
+    rows = row_filter(batch)
+    return {name: int(gaps_in(rows, name).sum()) for name in names}, len(rows)
+
+
+def _sketches(
+    row_filter: RowFilter, searches: Mapping[str, QuantileSearch], batch: Batch
+) -> dict[str, tuple[Sketch, ...]]:
+    rows = row_filter(batch)
+    columns = {name: as_numbers(rows.series(name)) for name in searches}
+    return {name: searches[name].summarise(x[~np.isnan(x)]) for name, x in columns.items()}

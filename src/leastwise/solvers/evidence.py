@@ -1,0 +1,225 @@
+"""Ridge regression whose penalties maximise the marginal likelihood (REML).
+
+Coefficient j is normal about 0 with variance `(loadings @ strengths)[j]` times the rows' own, or
+is free. Strengths move by Fellner and Schall's fixed point, with longer steps while it holds its
+direction.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from leastwise.arrays import Floats, Indices
+
+# A strength times the rows' weight stays in this range, where Cholesky's factor exists.
+_WEAKEST, _STRONGEST = 1e-7, 1e11
+VAGUE = 1e9
+"""A variance, times the rows' weight, that shrinks nothing yet keeps collinear columns apart."""
+_LONGEST_STEP, _MOST_HASTE = 3.0, 16.0
+
+
+@dataclass(frozen=True)
+class Products:
+    """Weighted cross-products of some columns and the response.
+
+    Any columns past the gram's width are the levels of one factor. They share no row, so they
+    can be eliminated one by one, however many they are.
+    """
+
+    gram: Floats
+    scores: Floats
+    squares: float
+    rows: int
+    weight: float
+    levels: Floats = field(default_factory=lambda: np.zeros(0))
+    """The weight in each of those levels."""
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        return np.append(self.gram.diagonal(), self.levels)
+
+
+@dataclass(frozen=True)
+class Variances:
+    """How the coefficients' prior variances are made of a few strengths."""
+
+    loadings: Any
+    """A sparse matrix with a row for each coefficient and a column for each strength."""
+    fixed: Floats
+    """A variance that no strength scales: infinite for a free coefficient."""
+    pools: Indices
+    firmness: Floats
+    """How strongly each strength is drawn to the middle of its pool; 0 leaves it to the data."""
+
+
+@dataclass(frozen=True)
+class Posterior:
+    mean: Floats
+    prior: Floats
+    active: Indices
+    """The coefficients within the gram's width that are not held at zero."""
+    root: Floats
+    """Times its transpose, their covariance in units of the rows' variance."""
+    freedom: Floats
+    """Each coefficient's effective degrees of freedom."""
+    rss: float
+    variance: float
+    log_evidence: float
+    strengths: Floats
+
+    def mean_at(self, scores: Floats) -> Floats:
+        """Return the mean for another response. No levels may have been eliminated."""
+        mean = np.zeros(len(scores))
+        mean[self.active] = self.root @ (self.root.T @ scores[self.active])
+        return mean
+
+
+def posterior(
+    products: Products, variances: Variances, strengths: Floats, negligible: float = 0.0
+) -> Posterior:
+    """Solve at given strengths. A coefficient worth `negligible` degrees of freedom is left out."""
+    prior = variances.loadings @ strengths + variances.fixed
+    width = products.gram.shape[1]
+    used = prior * np.maximum(products.diagonal, 1e-300) > negligible
+    used[width:] = True
+    active = np.flatnonzero(used[:width])
+    system = products.gram.take(active, 0).take(active, 1)
+    system[np.diag_indices_from(system)] += 1 / prior[active]
+    shares, pivots = _eliminated(products, prior, active)
+    if len(pivots):
+        system -= shares.T @ products.gram[width:, active]
+    root = _inverse_root(system)
+    mean, spread = np.zeros(len(prior)), np.zeros(len(prior))
+    mean[active] = root @ (root.T @ (products.scores[active] - shares.T @ products.scores[width:]))
+    mean[width:] = products.scores[width:] / pivots - shares @ mean[active]
+    spread[active] = np.einsum("ij,ij->i", root, root)
+    spread[width:] = 1 / pivots + np.square(shares @ root).sum(axis=1)
+
+    freedom, penalised = np.zeros(len(prior)), used & np.isfinite(prior)
+    freedom[used] = np.maximum(1 - spread[used] / prior[used], 0.0)
+    floor = 1e-15 * products.squares + 1e-300
+    deviance = max(products.squares - float(mean @ products.scores), floor)
+    rss = max(deviance - np.sum(mean[used] ** 2 / prior[used]), floor)
+    df = products.rows - np.count_nonzero(used & ~penalised)
+    volume = np.log(prior[penalised]).sum() + np.log(pivots).sum()
+    volume -= 2 * np.log(root.diagonal()).sum()
+    evidence = -(df * np.log(deviance) + volume) / 2
+    variance = rss / max(products.rows - freedom.sum(), 1e-3)
+    return Posterior(mean, prior, active, root, freedom, rss, variance, evidence, strengths)
+
+
+def maximise(
+    products: Products,
+    variances: Variances,
+    strengths: Floats,
+    steps: int,
+    tolerance: float,
+    negligible: float = 0.0,
+    stop: Callable[[], bool] = lambda: False,
+) -> Posterior:
+    """Move the strengths until no step would shift more than `tolerance` degrees of freedom."""
+    weight = products.weight
+    haste, previous = np.ones(len(strengths)), np.zeros(len(strengths))
+    found = posterior(products, variances, strengths, negligible)
+    for _ in range(steps):
+        step, freedom = _step(found, variances)
+        strengths = found.strengths
+        step[(strengths * weight >= _STRONGEST / 2) & (step > 0)] = 0.0
+        if np.max(np.abs(step) * np.minimum(freedom, 1e3), initial=0) < tolerance or stop():
+            break
+        haste = np.where(step * previous > 0, np.minimum(haste * 1.4, _MOST_HASTE), 1.0)
+        moved = strengths * np.exp((haste * step).clip(-_LONGEST_STEP, _LONGEST_STEP))
+        moved, previous = moved.clip(_WEAKEST / weight, _STRONGEST / weight), step
+        found = posterior(products, variances, moved, negligible)
+    return found
+
+
+def covariance_root(products: Products, found: Posterior) -> tuple[Floats, Floats]:
+    """Return R and d. The covariance is RR', with d squared added for each eliminated level."""
+    shares, pivots = _eliminated(products, found.prior, found.active)
+    root = np.zeros((len(found.mean), len(found.active)))
+    root[found.active], root[len(root) - len(pivots) :] = found.root, -shares @ found.root
+    return root, pivots**-0.5
+
+
+def idle(found: Posterior, spans: Sequence[slice], least: Sequence[float]) -> list[int]:
+    """Find the spans of coefficients that add under `least` to the log marginal likelihood.
+
+    The weakest goes first, and each is judged without those gone, so one of two copies stays.
+    """
+    if not spans:
+        return []
+    owns = [np.arange(*np.searchsorted(found.active, [span.start, span.stop])) for span in spans]
+    judged = np.concatenate(owns)
+    scale = np.sqrt(found.prior[found.active[judged]])
+    root = found.root[judged, judged.min(initial=len(found.root)) :] / scale[:, None]
+    covariance, mean = root @ root.T, found.mean[found.active[judged]] / scale
+    places = spans_of([len(own) for own in owns])
+
+    def surplus(index: int) -> tuple[float, Floats]:
+        own = places[index]
+        if own.start == own.stop:
+            return -np.inf, np.zeros((0, 0))
+        inverse = _inverse_root(covariance[own, own].copy())
+        size = np.square(inverse.T @ mean[own]).sum() / found.variance
+        return size / 2 - np.log(inverse.diagonal()).sum() - least[index], inverse
+
+    gone = []
+    for index in sorted(range(len(spans)), key=lambda index: surplus(index)[0]):
+        worth, inverse = surplus(index)
+        if worth < 0:
+            gone.append(index)
+            across = covariance[:, places[index]] @ inverse
+            mean -= across @ (inverse.T @ mean[places[index]])
+            covariance -= across @ across.T
+    return gone
+
+
+def spans_of(sizes: Sequence[int]) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+
+
+def _eliminated(products: Products, prior: Floats, active: Indices) -> tuple[Floats, Floats]:
+    """Return the active columns' shrunk means in each level, and the levels' pivots."""
+    width = products.gram.shape[1]
+    pivots = products.levels + 1 / prior[width:]
+    return products.gram[width:, active] / pivots[:, None], pivots
+
+
+def _step(found: Posterior, variances: Variances) -> tuple[Floats, Floats]:
+    """Return the step in each strength's logarithm, and the degrees of freedom that it holds."""
+    strengths, pools, firmness = found.strengths, variances.pools, variances.firmness
+    precision = 1 / np.maximum(found.prior, 1e-150)
+    seen = strengths * ((found.mean * precision) ** 2 @ variances.loadings) / found.variance
+    expected = strengths * ((found.freedom * precision) @ variances.loadings)
+    seen, expected = seen + 1e-12, expected + 1e-12
+    if not firmness.any():
+        return np.log(seen / expected), expected
+    # The logarithms in a pool are logistic about a middle, which is itself the likeliest.
+    middles = np.exp(np.bincount(pools, np.log(strengths)) / np.bincount(pools).clip(1))
+    for _ in range(6):
+        above = strengths / (strengths + middles[pools])
+        middles *= (np.bincount(pools, above) + 1e-12) / (np.bincount(pools, 1 - above) + 1e-12)
+    held = expected + 2 * firmness * above
+    step = np.log((seen + firmness) / held)
+    # Alone, each would wait for its pool's middle. So the pool also moves as one.
+    totals = np.bincount(pools, expected) + 1e-300
+    together = np.log((np.bincount(pools, seen) + 1e-300) / totals)
+    together -= np.bincount(pools, expected * step) / totals
+    return step + together[pools] * (firmness > 0), expected
+
+
+def _inverse_root(system: Floats) -> Floats:
+    """Return the inverse of the upper Cholesky factor. The system is overwritten."""
+    diagonal = system.diagonal().copy()
+    for jitter in (0.0, 1e-12, 1e-9, 1e-6):
+        np.fill_diagonal(system, diagonal * (1 + jitter))
+        factor, failed = lapack.dpotrf(system.T, clean=True)
+        if not failed:
+            break
+    return np.asarray(lapack.dtrtri(factor, overwrite_c=True)[0])
