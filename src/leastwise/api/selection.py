@@ -225,8 +225,11 @@ def select(
         max_size,
     )
     request = replace(
-        bind(formula, source, options.weights, options.labels(tuning_folds)), standalone=True
+        bind(formula, source, options.weights, options.labels(tuning_folds), wide=True),
+        standalone=True,
     )
+    if request.formula.smooths:
+        raise LeastwiseError("select chooses among ordinary terms. To choose smooths, use learn.")
     with watching(progress) as callback:
         scan = learn_recipe(request, source.read(request.wanted), Runner(executor, callback))
         selected, rows = driver.run(search, TrainingSet.of(scan, options.fold_rule))

@@ -20,7 +20,7 @@ from leastwise.design.rows import RowFilter, Rows
 from leastwise.design.smooths import Smooth
 from leastwise.design.splines import Spline
 from leastwise.errors import one_of
-from leastwise.formula.syntax import Chain, Name, Node, names_in, walk
+from leastwise.formula.syntax import Chain, Name, Node, names_in, spelled, walk
 from leastwise.formula.terms import Formula, Term, margins
 from leastwise.moments.columns import Columns
 from leastwise.moments.double_double import Real
@@ -74,6 +74,11 @@ class Recipe:
         names -= self.repairs.fills.keys()
         return frozenset(names | {response.name} if isinstance(response, Name) else names)
 
+    @property
+    def absorbed_in_order(self) -> Sequence[tuple[str, ...]]:
+        """The factors whose levels are the last groups of raw columns."""
+        return self.formula.absorbed
+
     @cached_property
     def optional(self) -> frozenset[str]:
         """The predictors in which a row may have a gap."""
@@ -96,24 +101,29 @@ class Recipe:
         needed = (name for name in names if name not in self.optional or name == weights)
         return RowFilter(tuple(needed), weights)
 
-    def level_counts(self, rows: Rows) -> dict[Node, Floats]:
+    def level_counts(self, rows: Rows) -> dict[str, Floats]:
         """Count the rows, by their weights, at each level of each plain factor."""
         builder = self._builder(rows, precise=False)
         return {
-            node: np.bincount(builder.codes(node), rows.weights, len(state)).astype(np.float64)
+            spelled(node): np.bincount(builder.codes(node), rows.weights, len(state)).astype(
+                np.float64
+            )
             for node, state in self.states.items()
             if isinstance(state, Levels)
         }
 
-    def taking_unseen(self, how: str, counts: Callable[[], Mapping[Node, Floats]]) -> "Recipe":
+    def taking_unseen(self, how: str, counts: Callable[[], Mapping[str, Floats]]) -> "Recipe":
         """Return a recipe for predictions. `counts` gives the training rows' `level_counts`."""
         one_of("unseen", how, UNSEEN)
+        if how == self.repairs.unseen:
+            return self
         factors = {node: state for node, state in self.states.items() if isinstance(state, Levels)}
         shares = self.repairs.shares
         if how == "null":
             shares = {node: np.full(len(levels), np.nan) for node, levels in factors.items()}
         elif how == "average" and factors and not shares:
-            shares = {node: each / each.sum() for node, each in counts().items()}
+            seen = {node: counts()[spelled(node)] for node in factors}
+            shares = {node: each / each.sum() for node, each in seen.items()}
         return replace(self, repairs=replace(self.repairs, shares=shares, unseen=how))
 
     def names_of(self, columns: Mask) -> list[str]:

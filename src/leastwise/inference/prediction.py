@@ -1,7 +1,7 @@
 """Predictions for new rows, with their intervals."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.design.polynomials import Polynomials
+from leastwise.design.recipe import Recipe
 from leastwise.design.response import Smearing, way_back
 from leastwise.design.rows import RowFilter, Rows, as_numbers
 from leastwise.errors import LeastwiseError, fraction, one_of
@@ -18,7 +19,7 @@ from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimate import Absent, optional, require
 from leastwise.estimators.model import Model
 from leastwise.inference.scatter import Scatter
-from leastwise.inference.training_range import TrainingRange
+from leastwise.inference.training_range import TrainingRange, has_new_level
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Combinations
 from leastwise.passes.runner import Runner
@@ -48,7 +49,8 @@ class Forecast:
 
     def stream(self, source: Source, runner: Runner) -> Iterator[pl.DataFrame]:
         """Yield the predictions batch by batch, and at least one table."""
-        tables = runner.stream(self._read(source), self, self.predictor.recipe.layout.response)
+        table = read_predictors(source, self.predictor.recipe, self.weights)
+        tables = runner.stream(table, self, self.predictor.recipe.layout.response)
         empty = dict.fromkeys(self._names, pl.Float64) | {"extrapolated": pl.Boolean}
         yield next(tables, pl.DataFrame(schema=empty))
         yield from tables
@@ -77,7 +79,8 @@ class Forecast:
             ends = self.ends_back(means + below * errors), self.ends_back(means + above * errors)
             values |= {"low": np.minimum(*ends), "high": np.maximum(*ends)}
             values["std_error"] = errors if self.back is np.positive else errors * np.nan
-        values["extrapolated"] = np.where(np.isnan(means), 1, self.region.excludes(rows, leverages))
+        outside = self.region.excludes(rows, leverages) | has_new_level(recipe, rows)
+        values["extrapolated"] = np.where(np.isnan(means), 1, outside)
         names = [*self._names, "extrapolated"]
         whole = np.full((len(names), batch.frame.height), np.nan)
         whole[:, rows.positions - batch.start] = [values[name] for name in names]
@@ -89,19 +92,6 @@ class Forecast:
     def _names(self) -> list[str]:
         ends = [] if self.interval is None else ["low", "high"]
         return ["prediction", *ends, *["std_error"] * (self.interval == "confidence")]
-
-    def _read(self, source: Source) -> Table:
-        """Read new data's columns as the model knows them."""
-        recipe = self.predictor.recipe
-        wanted = {name: recipe.kinds[name] for name in recipe.formula.predictors}
-        if self.weights is not None:
-            if source.match(self.weights) is None:
-                raise LeastwiseError(
-                    f"a weighted fit's prediction interval needs each new row's weight: add the "
-                    f"column {self.weights!r} to {source.name}."
-                )
-            wanted[self.weights] = Kind.NUMBER
-        return source.read_like(wanted or {source.columns[0]: Kind.VERBATIM}, recipe.conventions)
 
     def _uncertainty(self, columns: Columns) -> Floats:
         """Return each row's leverage, and its mean's variance and degrees of freedom."""
@@ -120,6 +110,26 @@ class Forecast:
         return as_numbers(rows.series(self.weights))
 
 
+def read_predictors(source: Source, recipe: Recipe, weights: str | None = None) -> Table:
+    """Read new data's columns as the model knows them."""
+    wanted = {name: recipe.kinds[name] for name in recipe.formula.predictors}
+    if weights is not None:
+        if source.match(weights) is None:
+            raise LeastwiseError(
+                f"a weighted fit's prediction interval needs each new row's weight: add the "
+                f"column {weights!r} to {source.name}."
+            )
+        wanted[weights] = Kind.NUMBER
+    return source.read_like(wanted or {source.columns[0]: Kind.VERBATIM}, recipe.conventions)
+
+
+def taking_unseen(
+    predictor: Predictor, region: Callable[[], TrainingRange], unseen: str
+) -> Predictor:
+    recipe = predictor.recipe.taking_unseen(unseen, lambda: region().require_counts())
+    return replace(predictor, recipe=recipe)
+
+
 def forecast(
     model: Model,
     region: Callable[[], TrainingRange],
@@ -128,6 +138,7 @@ def forecast(
     interval: str | None,
     level: float,
     scale: str | None,
+    unseen: str = "refuse",
 ) -> Forecast:
     one_of("interval", interval, (None, "confidence", "prediction"))
     fraction("level", level)
@@ -143,7 +154,7 @@ def forecast(
         covariance, held_out = None, require(scatter(), "a prediction interval")
         held_out.tails(level)  # refuses a level that is out of reach
     return Forecast(
-        estimate.predictor,
+        taking_unseen(estimate.predictor, region, unseen),
         None if basis is None else estimate.coefficients.on_rows(basis.whitener),
         region(),
         back,
@@ -178,10 +189,10 @@ def with_inputs(source: Source, predictions: Iterator[pl.DataFrame]) -> Iterator
         while waiting.height < table.height:
             more = next(inputs).frame
             waiting = pl.concat([waiting, more]) if waiting.height else more
-        added = [column.alias(_unused(column.name, source.columns)) for column in table]
+        added = [column.alias(unused_name(column.name, source.columns)) for column in table]
         yield waiting.head(table.height).hstack(added)
         waiting = waiting.slice(table.height)
 
 
-def _unused(name: str, taken: Sequence[str]) -> str:
-    return _unused(f"model_{name}", taken) if name in taken else name
+def unused_name(name: str, taken: Sequence[str]) -> str:
+    return unused_name(f"model_{name}", taken) if name in taken else name

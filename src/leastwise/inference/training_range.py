@@ -7,11 +7,13 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
+from leastwise.design.factors import codes_among
 from leastwise.design.layout import subject
 from leastwise.design.levels import Levels
 from leastwise.design.recipe import Recipe
 from leastwise.design.rows import Rows, as_numbers
 from leastwise.design.smooths import Smooth
+from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.formula.functions import margins_of
 from leastwise.formula.syntax import Name
@@ -40,9 +42,21 @@ class TrainingRange:
     """For each numeric column that a prediction needs."""
     leverage: float
     """The largest, at weight 1, among rows that the fit need not pass through."""
+    level_counts: Mapping[str, Floats] | None = None
+    """For each plain factor. A model saved in format 1 has none."""
 
     def __add__(self, other: "TrainingRange") -> "TrainingRange":
-        return TrainingRange(merge(self.ranges, other.ranges), max(self.leverage, other.leverage))
+        leverage, counts = max(self.leverage, other.leverage), self.level_counts
+        ranges = merge(self.ranges, other.ranges)
+        return TrainingRange(ranges, leverage, merge(counts, other.level_counts))
+
+    def require_counts(self) -> Mapping[str, Floats]:
+        if self.level_counts is None:
+            raise LeastwiseError(
+                "unseen='average' needs counts that a model saved by Leastwise 0.1 does not hold. "
+                "Fit and save it again."
+            )
+        return self.level_counts
 
     def excludes(self, rows: Rows, leverages: Floats) -> Mask:
         outside = leverages > self.leverage * (1 + 1e-9)
@@ -53,9 +67,20 @@ class TrainingRange:
 
 
 def learn_training_range(estimate: Estimate, scan: Scan) -> TrainingRange:
-    task = partial(_region, Whitening.of(estimate), ranged_columns(estimate.recipe))
+    task = partial(
+        _region, estimate.recipe, Whitening.of(estimate), ranged_columns(estimate.recipe)
+    )
     region: TrainingRange = scan.reduce(task)
     return region
+
+
+def has_new_level(recipe: Recipe, rows: Rows) -> Mask:
+    """Mark the rows that a recipe takes although it never saw one of their levels."""
+    new = np.zeros(len(rows), np.bool_)
+    if recipe.repairs.shares or recipe.formula.smooths:
+        for name, levels in factor_columns(recipe).items():
+            new |= codes_among(levels, rows.series(name)) < 0
+    return new
 
 
 def ranged_columns(recipe: Recipe) -> list[str]:
@@ -80,7 +105,7 @@ def factor_columns(recipe: Recipe) -> dict[str, Levels]:
     }
 
 
-def _region(whitening: Whitening, names: list[str], rows: Rows) -> TrainingRange:
+def _region(recipe: Recipe, whitening: Whitening, names: list[str], rows: Rows) -> TrainingRange:
     leverages = whitening.measures(rows).leverages if whitening.rank else np.zeros(len(rows))
     unweighted = leverages if rows.weights is None else leverages / rows.weights
     ranges = {}
@@ -91,4 +116,5 @@ def _region(whitening: Whitening, names: list[str], rows: Rows) -> TrainingRange
             mean = values.mean() if len(values) else 0.0
         low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
         ranges[name] = Range(float(low), float(high), float(mean), len(values))
-    return TrainingRange(ranges, float(np.max(unweighted, where=leverages < 1, initial=0.0)))
+    leverage = float(np.max(unweighted, where=leverages < 1, initial=0.0))
+    return TrainingRange(ranges, leverage, recipe.level_counts(rows))

@@ -25,11 +25,17 @@ class Group:
     family: int
     """Groups of one family have the same codes."""
     blends: Floats | None = None
-    """For codes past the last cell, each cell's share. Only `Columns.products` takes such rows."""
+    """For codes past the last cell, each cell's share. Such rows cannot be summed."""
 
     def take(self, rows: slice | Indices) -> "Group":
         values = None if self.values is None else self.values[rows]
         return Group(self.codes[rows], self.cells, values, self.family, self.blends)
+
+    def times(self, coefficients: Floats) -> Floats:
+        if self.blends is not None:
+            coefficients = np.append(coefficients, self.blends @ coefficients)
+        picked = coefficients.take(self.codes)
+        return picked if self.values is None else picked * dd.rounded(self.values)
 
 
 @dataclass(frozen=True)

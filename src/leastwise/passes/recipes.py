@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -61,7 +61,8 @@ def _filling(request: Request, sample: Rows, table: Table, runner: Runner) -> Sc
     states = _learn([request], table, runner, repairs)
     (scan,) = _scans([request], table, runner, [sample], states, repairs)
     # A gap where training had none gets the average of a factor's levels.
-    averaging = scan.recipe.taking_unseen("average", partial(scan.reduce, scan.recipe.level_counts))
+    counts = cache(partial(scan.reduce, scan.recipe.level_counts))
+    averaging = scan.recipe.taking_unseen("average", counts)
     return scan.through(averaging.taking_unseen("refuse", dict))
 
 

@@ -9,6 +9,7 @@ from leastwise.estimators.choice import estimator_for
 from leastwise.estimators.estimate import Absent, Estimate
 from leastwise.estimators.model import Model
 from leastwise.estimators.options import Options
+from leastwise.inference.contributions import Parts
 from leastwise.inference.scatter import RANKS, BrokenLine, Scatter
 from leastwise.inference.training_range import Range, TrainingRange, ranged_columns
 from leastwise.passes.fingerprint import Fingerprint
@@ -32,6 +33,9 @@ from leastwise.storage.codecs import (
 )
 from leastwise.storage.estimates import ESTIMATE, SMEARING, equally_long
 
+_NO_PARTS = Absent(
+    "needs sums that a model saved by Leastwise 0.1 does not hold. Fit and save it again."
+)
 _NO_SEARCH = Absent(
     "must repeat the search that made this model, which a saved file does not hold. Make the "
     "model again, and ask that one."
@@ -46,6 +50,7 @@ class SavedModel:
     region: TrainingRange
     smearing: Smearing | Absent
     scatter: Scatter | Absent
+    parts: Parts | Absent = _NO_PARTS
 
 
 def model_of(options: Options, estimate: Estimate, row_filter: RowFilter, **fields: Any) -> Model:
@@ -66,14 +71,18 @@ def model_of(options: Options, estimate: Estimate, row_filter: RowFilter, **fiel
 
 
 def saved_model_of(
-    model: Model, region: TrainingRange, smearing: Smearing | Absent, scatter: Scatter | Absent
+    model: Model,
+    region: TrainingRange,
+    smearing: Smearing | Absent,
+    scatter: Scatter | Absent,
+    parts: Parts | Absent = _NO_PARTS,
 ) -> SavedModel:
     if isinstance(scatter, Scatter):
         known = set(model.estimate.predictor.recipe.formula.predictors)
         demand(known >= {*scatter.by_number, *scatter.by_level})
         demand(scatter.count and len(scatter.lowest) == len(scatter.highest) == RANKS)
     demand(region.ranges.keys() == set(ranged_columns(model.recipe)))
-    return SavedModel(model, region, smearing, scatter)
+    return SavedModel(model, region, smearing, scatter, parts)
 
 
 _SCALAR = nullable(scalar(str, int, float))
@@ -125,7 +134,12 @@ _SCATTER = record(
 SAVED_MODEL = record(
     saved_model_of,
     fit=_MODEL.named("model"),
-    training_range=record(TrainingRange, ranges=RANGES, leverage=SIZE).named("region"),
+    training_range=record(
+        TrainingRange, ranges=RANGES, leverage=SIZE, level_counts=nullable(mapping(VECTOR))
+    ).named("region"),
     smearing=or_absent(SMEARING),
     scatter=or_absent(_SCATTER),
+    parts=or_absent(record(Parts, means=mapping(NUMBER), deviations=mapping(SIZE))).otherwise(
+        _NO_PARTS
+    ),
 )

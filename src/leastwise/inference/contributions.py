@@ -1,0 +1,125 @@
+"""Each term's part in a prediction, and how much each column's part varies."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Floats
+from leastwise.design.rows import Rows
+from leastwise.estimators.coefficients import Predictor
+from leastwise.formula.syntax import names_in, spelled
+from leastwise.inference.prediction import read_predictors, unused_name
+from leastwise.moments import double_double as dd
+from leastwise.moments.columns import Columns
+from leastwise.passes.runner import Runner
+from leastwise.passes.scan import Scan
+from leastwise.results import frame
+from leastwise.tables.source import Batch, Source
+
+
+@dataclass(frozen=True)
+class Parts:
+    """What the training rows say of the parts of a prediction."""
+
+    means: Mapping[str, float]
+    """Of each term's part."""
+    deviations: Mapping[str, float]
+    """For each column, of the sum of the terms that use it."""
+
+    def importance(self) -> pl.DataFrame:
+        ranked = sorted(self.deviations.items(), key=lambda pair: -pair[1])
+        return pl.DataFrame(ranked, {"variable": pl.String, "importance": pl.Float64}, orient="row")
+
+
+def learn_parts(predictor: Predictor, scan: Scan) -> Parts:
+    """A column of the scan's recipe that the predictor does without has no importance."""
+    means, spreads, weight, rows = scan.reduce(partial(_summed, predictor))
+    deviations = dict.fromkeys(scan.recipe.formula.predictors, 0.0)
+    for name, spread in spreads.items():
+        deviations[name] = float(np.sqrt(spread.squares / weight * rows / max(rows - 1, 1)))
+    return Parts({label: float(total / weight) for label, total in means.items()}, deviations)
+
+
+def contributions(predictor: Predictor, parts: Parts, source: Source) -> pl.DataFrame:
+    """The baseline is the training rows' mean prediction, and each part is less its own mean."""
+    task = partial(_contributions, predictor, parts.means)
+    tables = Runner().stream(read_predictors(source, predictor.recipe), task, len(parts.means))
+    names = [unused_name("baseline", list(parts.means)), *parts.means]
+    values = np.hstack([np.empty((len(names), 0)), *tables])
+    return frame(dict(zip(names, values, strict=True)))
+
+
+@dataclass(frozen=True)
+class _Spread:
+    weight: float
+    mean: float
+    squares: float
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats) -> "_Spread":
+        mean = float(np.average(values, weights=weights))
+        return cls(float(weights.sum()), mean, float(weights @ (values - mean) ** 2))
+
+    def __add__(self, other: "_Spread") -> "_Spread":
+        weight, step = self.weight + other.weight, other.mean - self.mean
+        between = step**2 * self.weight * other.weight / weight
+        mean = self.mean + step * other.weight / weight
+        return _Spread(weight, mean, self.squares + other.squares + between)
+
+
+def _summed(
+    predictor: Predictor, rows: Rows
+) -> tuple[dict[str, float], dict[str, _Spread], float, int]:
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    waiting = Counter(name for _, names, _ in _terms(predictor) for name in names)
+    totals, spreads, sums = {}, {}, dict[str, Floats]()
+    for label, names, part in _parts(predictor, predictor.columns(rows, response=False)):
+        totals[label] = float(weights @ part)
+        for name in names:
+            sums[name] = sums[name] + part if name in sums else part
+            waiting[name] -= 1
+            if not waiting[name]:
+                spreads[name] = _Spread.of(sums.pop(name), weights)
+    return totals, spreads, float(weights.sum()), len(rows)
+
+
+def _contributions(predictor: Predictor, means: Mapping[str, float], batch: Batch) -> Floats:
+    rows = predictor.recipe.row_filter(predictor.recipe.formula.predictors)(batch)
+    columns = predictor.columns(rows, response=False)
+    constant = -dd.rounded(predictor.residual.coefficients)[0, 0]
+    baseline = np.full(len(rows), constant + sum(means.values()))
+    values = np.array([baseline, *(x - means[label] for label, _, x in _parts(predictor, columns))])
+    values[:, np.isnan(predictor.residuals(columns))] = np.nan
+    whole = np.full((len(values), batch.frame.height), np.nan)
+    whole[:, rows.positions - batch.start] = values
+    return whole
+
+
+def _terms(predictor: Predictor) -> Iterator[tuple[str, Sequence[str], tuple[range, int]]]:
+    """Yield each part's label, the columns that it uses, its dense raw columns and its groups."""
+    formula, layout = predictor.recipe.formula, predictor.recipe.layout
+    for term in layout.terms:
+        dense = range(0) if term.grouped else term.raw
+        yield term.label, names_in(*term.variables), (dense, len(term.group_cells))
+    for names in predictor.recipe.absorbed_in_order:
+        yield ":".join(names), names, (range(0), 1)
+    if formula.offsets:
+        label = " + ".join(f"offset({spelled(offset)})" for offset in formula.offsets)
+        yield label, names_in(*formula.offsets), (range(layout.response, layout.response + 1), 0)
+
+
+def _parts(predictor: Predictor, columns: Columns) -> Iterator[tuple[str, Sequence[str], Floats]]:
+    coefficients = -dd.rounded(predictor.residual.coefficients)
+    groups, start = iter(columns.groups), len(columns.dense) + 1
+    for label, names, (dense, count) in _terms(predictor):
+        part = np.zeros(len(columns))
+        for raw in dense:
+            part += coefficients[raw] * dd.rounded(columns.dense[raw - 1] - columns.shift[raw - 1])
+        for group in islice(groups, count):
+            part += group.times(coefficients[start : (start := start + group.cells), 0])
+        yield label, names, part
