@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, NoReturn
 
 from leastwise.display.panels import Panel
+from leastwise.display.tabular import Tabular
 
 
 class Result(ABC):
@@ -11,7 +12,7 @@ class Result(ABC):
         vars(self).update(state)
 
     @abstractmethod
-    def _panel(self) -> Panel: ...
+    def _panel(self) -> Panel | Tabular: ...
 
     def __repr__(self) -> str:
         return self._panel().as_text()

@@ -33,7 +33,8 @@ HEADINGS = {
 
 # An underscore inside a word is never emphasis.
 _MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]|$~^@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
-_MARKDOWN_BLOCK = re.compile(r"(?<=^)(?=[-+#=])|(?<=\d)(?=[.)](\s|$))")
+# A paragraph that starts so would be a list or a heading.
+_MARKDOWN_BLOCK = re.compile(r"^(?=[-+#])|^\d+(?=[.)]\s)")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _LATEX_SIGNS = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
@@ -70,7 +71,9 @@ def to_markdown(table: Any) -> str:
     ends = [{"l": ":-", "c": "::", "r": "-:"}[side] for side in tabular.sides]
     widths = map(text_width, rows[0])
     rows.insert(1, [e[0] + "-" * (w - 2) + e[1] for e, w in zip(ends, widths, strict=True)])
-    notes = (_MARKDOWN_BLOCK.sub(r"\\", _markdown_text(note), 1) for note in tabular.notes)
+    notes = (
+        _MARKDOWN_BLOCK.sub(r"\g<0>\\", _markdown_text(note).strip()) for note in tabular.notes
+    )
     text = "\n\n".join(["\n".join(f"| {' | '.join(row)} |" for row in rows), *notes])
     return encodable(text, "xmlcharrefreplace")
 
@@ -114,6 +117,7 @@ def _for_paper(table: Any) -> Tabular:
         )
     if not isinstance(table, ResultFrame):
         return Tabular.of(table)
+    table = filled_columns(table) if table.height else table
     # In a matrix of correlations, the columns bear the user's names.
     terms = set(table["term"]) if "term" in table.columns else set()
     header = [name if name in terms else HEADINGS.get(name, name) for name in table.columns]

@@ -39,12 +39,12 @@ def fixed(value: float | None, decimals: int) -> str:
     return f"{value:z,.{decimals}f}"
 
 
-def decimals_for(error: float, stated: int | None = None) -> int:
-    """Return the places that an estimate with this error deserves; the error never reads as 0."""
-    power = exponent(error)
-    if stated is not None:
-        return stated if round(error, stated) or not error else -power
-    return max(3, 1 - power) if power < 2 else max(0, 3 - power)
+def beside_error(value: float, error: float, decimals: int | None) -> str:
+    """Round at the place that an error deserves, or at a stated one unless that would leave 0."""
+    if decimals is None:
+        power = exponent(error)
+        return fixed(value, max(3, 1 - power) if power < 2 else max(0, 3 - power))
+    return fixed(value, -exponent(value) if value and not round(value, decimals) else decimals)
 
 
 def exponent(value: float) -> int:

@@ -79,7 +79,7 @@ class Tabular:
         if self.notes:
             # With no width of their own, the notes wrap to the table's.
             style = "text-align:left;font-size:smaller;max-width:0"
-            notes = "<br>".join(map(escaped, self.notes))
+            notes = "<br/>".join(map(escaped, self.notes))
             cell = f'<td colspan="{len(self.sides)}" style="{style}">{notes}</td>'
             parts.append(f"<tfoot{rule}><tr>{cell}</tr></tfoot>")
         opening = f'<table class="{NO_MATHEMATICS}" style="border-collapse:collapse">'

@@ -1,13 +1,17 @@
 """Numbers and terms as a reader would say them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from leastwise.design.layout import TermLayout, variable_labels
+import numpy as np
+
+from leastwise.design.layout import TermLayout, lay_out, variable_labels
 from leastwise.design.levels import Levels
 from leastwise.design.recipe import Recipe
 from leastwise.display.number_formats import exponent
 from leastwise.formula.syntax import Constant, Name, Node, Power, spelled, unwrapped
+from leastwise.formula.terms import Formula
 
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -77,44 +81,69 @@ def response_name(recipe: Recipe) -> str:
     return spoken(recipe.formula.response)
 
 
+class Ingredient(NamedTuple):
+    """One variable's share in one of the model's columns."""
+
+    variable: Node
+    label: str
+    """As the coefficients' names have it."""
+    level: str | None = None
+    """Of a factor."""
+    against: str | None = None
+    """What the level is measured from, if anything."""
+    part: int | None = None
+    """Among the columns of a polynomial or a spline, from 1."""
+
+    def words(self, name: str | None = None) -> str:
+        name = name or _spoken_label(self.variable, self.label)
+        if self.level is not None:
+            return f"{name}: {self.level}"
+        return name if self.part is None else f"{name}, part {self.part}"
+
+
 def term_names(recipe: Recipe) -> dict[str, str]:
     """Return words for each term's label: 'x² × g' for 'I(x^2):g'."""
     labels = variable_labels(recipe.formula.variables)
-    return {term.label: " × ".join(_parts(term, labels)) for term in recipe.layout.terms}
+    return {
+        term.label: " × ".join(_spoken_label(node, labels[node]) for node in term.variables)
+        for term in recipe.layout.terms
+    }
 
 
 def column_names(recipe: Recipe, contrasts: bool = True) -> list[str]:
     """Return words for each of the model's columns: 'g: oak vs ash' for 'g[oak]'."""
     names, labels = list(recipe.names), variable_labels(recipe.formula.variables)
     for term in recipe.layout.terms:
-        contrast = _contrast(recipe, term) if contrasts else ""
-        for column in term.columns:
-            names[column] = _column_name(term, labels, names[column]) + contrast
+        for column, some in zip(term.columns, ingredients(recipe, term, labels), strict=True):
+            names[column] = " × ".join(one.words() for one in some)
+            if contrasts and len(some) == 1 and some[0].against is not None:
+                names[column] += f" vs {some[0].against}"
     return names
 
 
-def _parts(term: TermLayout, labels: dict[Node, str]) -> list[str]:
+def ingredients(
+    recipe: Recipe, term: TermLayout, labels: Mapping[Node, str]
+) -> list[tuple[Ingredient, ...]]:
+    """Return what each of a term's columns is the product of."""
+    places = recipe.layout.coding.picks[term.columns.start : term.columns.stop] - term.raw.start
+    shares = {}
+    # Among a term's raw columns the factors vary fastest, the first one most.
+    for node in sorted(term.variables, key=lambda node: node not in term.factors):
+        whole = Ingredient(node, labels[node])
+        if isinstance(levels := recipe.states.get(node), Levels):
+            places, own = np.divmod(places, len(levels))
+            names, others = levels.labels, {"sum": "the average", "cumulative": "the level below"}
+            against = None if levels.base in own else others.get(levels.coding, names[levels.base])
+            shares[node] = [whole._replace(level=names[index], against=against) for index in own]
+        elif term.products == 1:
+            shares[node] = [whole] * len(places)
+        else:
+            alone = Formula(recipe.formula.response, ((node,),), intercept=False)
+            places, own = np.divmod(places, width := len(lay_out(alone, recipe.states).names))
+            shares[node] = [whole._replace(part=int(i) + 1) if width > 1 else whole for i in own]
+    return list(zip(*(shares[node] for node in term.variables), strict=True))
+
+
+def _spoken_label(node: Node, label: str) -> str:
     # The label of C(g) is already plain g.
-    return [spoken(v) if labels[v] == spelled(v) else labels[v] for v in term.variables]
-
-
-def _column_name(term: TermLayout, labels: dict[Node, str], name: str) -> str:
-    words = []
-    following = [f"]:{labels[node]}" for node in term.variables[1:]]
-    for node, word, end in zip(term.variables, _parts(term, labels), [*following, ""], strict=True):
-        name = name.removeprefix(":").removeprefix(labels[node])
-        if name.startswith("["):
-            close = name.find(end) if end else -1
-            part, name = name[1:close], name[close + 1 :]
-            word += f": {part}" if node in term.factors else f", part {part}"
-        words.append(word)
-    return " × ".join(words)
-
-
-def _contrast(recipe: Recipe, term: TermLayout) -> str:
-    if len(term.variables) > 1 or len(term.columns) >= term.cells:
-        return ""
-    levels = recipe.states[term.factors[0]]
-    assert isinstance(levels, Levels)
-    against = {"sum": "the average", "cumulative": "the level below"}
-    return f" vs {against.get(levels.coding, levels.labels[levels.base])}"
+    return spoken(node) if label == spelled(node) else label
