@@ -1,13 +1,14 @@
 """The failures that users see."""
 
-import difflib
 import math
+import re
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
 # Spaces that do not break, and the joiners that Persian, Indic scripts and emoji need.
 _HARMLESS = "\xa0\u2009\u202f\u3000\u200c\u200d"
+_SIGN = r"[^\w ]"
 
 
 class LeastwiseError(Exception):
@@ -15,13 +16,43 @@ class LeastwiseError(Exception):
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """Return a sentence, with a leading space, that offers the nearest choice; or nothing."""
-    folded = {choice.casefold(): choice for choice in choices}
-    wanted = word.casefold()
-    near = difflib.get_close_matches(wanted, folded, n=1) or [
-        choice for choice in folded if len(wanted) > 2 and wanted in choice
+    """Return a sentence, with a leading space, that offers what a typing slip may hide; or nothing.
+
+    Advice gets followed, so `1/w` is not taken for `w`, nor `logit` for `log`.
+    """
+    wanted = _plainly(word)
+    near = [
+        (slips, choice) for choice in choices if (slips := _slips(wanted, _plainly(choice))) < 3
     ]
-    return f" Did you mean {folded[near[0]]!r}?" if near else ""
+    return f" Did you mean {min(near, key=lambda one: one[0])[1]!r}?" if near else ""
+
+
+def _plainly(name: str) -> str:
+    return re.sub(r"[\s_.-]+", " ", name.casefold()).strip()
+
+
+def _slips(typed: str, meant: str) -> float:
+    """Count the letters added, lost, changed or swapped; 3 if they are too many to be slips."""
+    if typed.replace(" ", "") == meant.replace(" ", ""):
+        return 0
+    if len(typed) > 3 and f" {typed} " in f" {re.sub(_SIGN, ' ', meant)} ":
+        return 2.5  # a whole word of a longer name
+    shorter, longer = sorted((len(typed), len(meant)))
+    allowed = (
+        2 if shorter > 6 else int(longer > 3 or (longer == 3 and sorted(typed) == sorted(meant)))
+    )
+    if longer - shorter > allowed or re.findall(_SIGN, typed) != re.findall(_SIGN, meant):
+        return 3
+    return next((count for count in range(1, allowed + 1) if _within(typed, meant, count)), 3)
+
+
+def _within(a: str, b: str, slips: int) -> bool:
+    while a and a[:1] == b[:1]:
+        a, b = a[1:], b[1:]
+    if a == b or not slips:
+        return a == b
+    rests = [(a[1:], b), (a, b[1:]), (a[1:], b[1:]), *[(a[2:], b[2:])] * (a[:2] == b[1::-1])]
+    return any(_within(*rest, slips - 1) for rest in rests)
 
 
 def listed(names: Sequence[object], most: int = 6) -> str:

@@ -114,7 +114,7 @@ def test_effects_pass_over_a_variable_that_aliasing_leaves_undetermined():
 
 
 def test_an_effect_keeps_its_shape_when_other_terms_are_aliased():
-    data = TABLE.with_columns(outer=pl.col("block").is_in(["s"]))
+    data = TABLE.with_columns(outer=pl.col("block").is_in(["s"]) * 1.0)
     ax = axes(lw.fit("K ~ BP + outer + block", data), "effects", variable="BP")
     x, y = ax.lines[0].get_data()
     design = np.c_[X[:, 1], TABLE["block"].to_dummies().to_numpy()]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import polars as pl
 
@@ -25,10 +25,12 @@ from leastwise.errors import LeastwiseError, fraction
 from leastwise.estimators.covariance import FTest
 from leastwise.estimators.estimate import Absent, Estimate, require
 from leastwise.estimators.model import Model
-from leastwise.inference import anova, checks, collinearity, effects, hypotheses, influence, summary
+from leastwise.habits import ATTRIBUTES, NoAttribute, our_way
+from leastwise.inference import anova, checks, collinearity, hypotheses, influence, summary
 from leastwise.inference.checks import Finding
+from leastwise.inference.equations import coefficient_named
 from leastwise.inference.prediction import Forecast, forecast, learn_smearing, with_inputs
-from leastwise.inference.summary import Statistics
+from leastwise.inference.summary import Coefficient, Statistics
 from leastwise.inference.training_range import TrainingRange, learn_training_range
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
@@ -40,6 +42,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from leastwise.api.validation import Validation
+    from leastwise.inference.effects import By
     from leastwise.inference.scatter import Scatter
     from leastwise.plots.plot_data import PlotData
     from leastwise.storage.schema import SavedModel
@@ -73,6 +76,23 @@ class Fit(Result):
         """`term, estimate, std_error, statistic, p_value, low, high`, with 95% intervals."""
         return self._coefficients.clone()
 
+    def __getitem__(self, name: str) -> Coefficient:
+        """Return one coefficient's `estimate, std_error, statistic, p_value, low, high`."""
+        if not isinstance(name, str):
+            raise LeastwiseError(f'a coefficient is asked for by name, as fit["x"], not {name!r}.')
+        rows = self._coefficients.filter(term=coefficient_named(self._model.recipe, name))
+        if rows.is_empty():
+            raise LeastwiseError(f"{name!r} is part of a smooth. See the whole of it by effects().")
+        return Coefficient(**rows.row(0, named=True))
+
+    __iter__ = None  # or Python would try fit[0], fit[1]...
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            public = [one for one in dir(type(self)) if not one.startswith("_")]
+            raise NoAttribute(f"a Fit has no {name!r}.{our_way(name, ATTRIBUTES, public)}")
+
     def intervals(self, level: float = 0.95) -> pl.DataFrame:
         """Return the table of coefficients with `low` and `high` at another level."""
         fraction("level", level)
@@ -94,6 +114,14 @@ class Fit(Result):
         None for a selected or penalised fit.
         """
         return summary.covariance(self._estimate)
+
+    def fitted(self, data: Any = None, scale: str | None = None) -> pl.Series:
+        """Return a fitted value for each row of the data, in order; null where it was dropped."""
+        return self._fitted_and_residuals(data, scale)["fitted"]
+
+    def residuals(self, data: Any = None, scale: str | None = None) -> pl.Series:
+        """Return the response less `fitted`, unweighted, for each row of the data."""
+        return self._fitted_and_residuals(data, scale)["residual"]
 
     def predict(
         self, data: Any, interval: str | None = None, level: float = 0.95, scale: str | None = None
@@ -192,6 +220,8 @@ class Fit(Result):
         Type 1 adds terms in order, type 2 adds each to all that do not contain it, and type 3 adds
         each to all others under sum coding. With robust errors, `f` is Wald's and `sum_sq` null.
         """
+        if isinstance(type, Fit):
+            raise LeastwiseError("to test one fit against another, use lw.compare(small, large).")
         return anova.anova(self._estimate, type)
 
     def influence(self, data: Any = None) -> pl.DataFrame:
@@ -217,19 +247,77 @@ class Fit(Result):
         """
         return checks.check(self._model, self._rows(data))
 
+    def assumptions(self, data: Any = None) -> pl.DataFrame:
+        """Return `test, statistic, p_value` for the tests that referees ask for by name.
+
+        They are Breusch-Pagan (studentised), Durbin-Watson, RESET, Jarque-Bera and Outlier
+        (Bonferroni). On many rows they reject for faults too small to matter; `check` does not.
+        """
+        from leastwise.inference.assumptions import assumptions
+
+        return assumptions(self._estimate, self._rows(data))
+
     def effects(
         self,
         variable: str,
-        at: Sequence[Any] | None = None,
+        at: Any = None,
         level: float = 0.95,
-        scale: str = "model",
+        scale: str | None = None,
+        *,
+        by: "By" = None,
     ) -> pl.DataFrame:
         """Return adjusted means along a column: its values, `estimate, std_error, low, high`.
 
-        Other numeric columns stand at their means, and other factors' levels count equally. The
-        values are a factor's levels, 50 points across a number's range, or those in `at`.
+        Other numeric columns stand at their means, and other factors' levels count equally, nested
+        ones within their parents. The values are a factor's levels, a number's few values or else
+        50 across its range, or those in `at`. `by` repeats them within each level, or at typical
+        values, of other columns.
         """
-        return effects.adjusted_means(self._model, self._region, variable, at, level, scale)
+        from leastwise.inference.effects import adjusted_means
+
+        if by is None and isinstance(at, str) and at in self._model.recipe.formula.predictors:
+            at, by = None, at
+        scale = scale or self._estimate.scale
+        return adjusted_means(
+            self._model, self._region, variable, at, level, scale, by, self._mean_smearing
+        )
+
+    def contrasts(
+        self,
+        variable: str,
+        by: "By" = None,
+        versus: Any = None,
+        adjust: str | None = None,
+        *,
+        at: Any = None,
+        level: float = 0.95,
+        scale: str = "model",
+    ) -> pl.DataFrame:
+        """Return differences of adjusted means: `contrast`, and the columns of `estimate`.
+
+        Args:
+            by: other columns, each of whose levels is a family of its own.
+            versus: a level to compare each other with. By default, all pairs are compared.
+            adjust: of p-values and intervals: "tukey" for all pairs and "dunnett" with `versus`
+                (the defaults), "holm", "bonferroni" or "none".
+            at: the values to compare, for a number that has many.
+            scale: "original" gives ratios, for a logged response.
+        """
+        from leastwise.inference.effects import contrasts
+
+        return contrasts(self._model, self._region, variable, by, versus, adjust, at, level, scale)
+
+    def slopes(
+        self, variable: str, by: "By" = None, *, level: float = 0.95, data: Any = None
+    ) -> pl.DataFrame:
+        """Return the prediction's derivative along a column, averaged over the training rows.
+
+        It passes through any transforms and interactions, and has the columns of `estimate`. `by`
+        averages within each level of a factor, or sets a number to its typical values.
+        """
+        from leastwise.inference.slopes import slopes
+
+        return slopes(self._model, self._region, self._rows(data), variable, by, level)
 
     def plot(
         self,
@@ -350,6 +438,12 @@ class Fit(Result):
 
     def _mean_smearing(self) -> Smearing:
         return require(self._smearing, "scale='mean'")
+
+    def _fitted_and_residuals(self, data: Any, scale: str | None) -> pl.DataFrame:
+        from leastwise.validation.training_residuals import fitted_and_residuals
+
+        scale = scale or self._estimate.scale
+        return fitted_and_residuals(self._model, self._rows(data), scale, self._mean_smearing)
 
     def _forecast(self, interval: str | None, level: float, scale: str | None) -> Forecast:
         return forecast(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence, Sized
 from dataclasses import replace
-from typing import Any
+from typing import Any, Never
 
 import polars as pl
 
@@ -49,6 +49,7 @@ def fit(
     seed: int = 0,
     executor: Any = None,
     progress: bool | Progress | None = None,
+    **unknown: Never,
 ) -> Fit:
     """Fit a formula, such as "y ~ x + x^2 + g", to a table of any size.
 
@@ -91,6 +92,7 @@ def fit(
         standardize=standardize,
         tuning_folds=tuning_folds,
         seed=seed,
+        **unknown,
     )
     request = bind(formula, source, options.weights, options.labels())
     estimator = estimator_for(options, request.formula)

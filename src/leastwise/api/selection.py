@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Never, cast
 
 import polars as pl
 
@@ -198,6 +198,7 @@ def select(
     seed: int = 0,
     executor: Any = None,
     progress: bool | Progress | None = None,
+    **unknown: Never,
 ) -> Selection:
     """Choose among a formula's terms. A term enters whole, and only with its margins.
 
@@ -215,6 +216,8 @@ def select(
     """
     source, columns = with_values(data, {"weights": weights, "groups": groups, "time": time})
     options = Options.of(**columns, seed=seed)
+    if refused := list(Options.given(**unknown)):
+        raise LeastwiseError(f"select takes no {refused[0]}: it searches by plain least squares.")
     search = SubsetSearch(
         by.lower() if isinstance(by, str) else by,
         method,

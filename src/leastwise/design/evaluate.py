@@ -108,8 +108,8 @@ class Evaluator:
         node = unwrapped(node)
         if kind_of(node, self.kinds) is Kind.TEXT:
             raise self._not_numbers(node)
-        if isinstance(node, Name):
-            return self.column(node.name)
+        if (name := self._column_of(node)) is not None:
+            return self.column(name)
         with np.errstate(all="ignore"):
             return self.finite(self._compute(node), node)
 
@@ -119,8 +119,8 @@ class Evaluator:
     def labels(self, node: Node) -> pl.Series:
         """Return values that are to be taken as levels."""
         node = unwrapped(node)
-        if isinstance(node, Name):
-            return self.rows.series(node.name)
+        if (name := self._column_of(node)) is not None:
+            return self.rows.series(name)
         values = dd.rounded(self.numbers(node))
         return pl.Series(values != 0 if kind_of(node, self.kinds) is Kind.BOOLEAN else values)
 
@@ -151,6 +151,10 @@ class Evaluator:
             f"{spelled(node)}, {self.rows.place(row)}: there is no finite value"
             f"{' for ' + seen if seen else ''}. Mend or remove the row, or change the transform."
         )
+
+    def _column_of(self, node: Node) -> str | None:
+        stated = self.rows.batch.stated
+        return node.name if isinstance(node, Name) else stated.get(node) if stated else None
 
     def _compute(self, node: Node) -> Real:
         match node:

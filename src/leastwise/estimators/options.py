@@ -3,7 +3,8 @@
 from dataclasses import dataclass, fields
 from typing import Any
 
-from leastwise.errors import LeastwiseError, did_you_mean, fraction, is_number, one_of, whole_number
+from leastwise.errors import LeastwiseError, fraction, is_number, one_of, whole_number
+from leastwise.habits import KEYWORDS, our_way
 from leastwise.passes.folds import LEAVE_ONE_OUT, FoldRule
 
 UNCLUSTERED = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC")
@@ -44,7 +45,9 @@ class Options:
         known = [field.name for field in fields(cls)]
         for name in given:
             if name not in known:
-                raise LeastwiseError(f"there is no option {name!r}.{did_you_mean(name, known)}")
+                raise LeastwiseError(
+                    f"there is no option {name!r}.{our_way(name, KEYWORDS, known)}"
+                )
         return {name: _native(value) for name, value in given.items() if value is not None}
 
     def __post_init__(self) -> None:

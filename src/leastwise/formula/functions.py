@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from leastwise.errors import did_you_mean, listed
+from leastwise.errors import listed
 from leastwise.formula.syntax import (
     Call,
     Chain,
@@ -17,6 +17,7 @@ from leastwise.formula.syntax import (
     fault,
     names_in,
 )
+from leastwise.habits import FUNCTIONS, our_way
 
 ROW_WISE = ("I", "log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos", "tanh")
 EXTREMES = ("pmin", "pmax")
@@ -72,9 +73,10 @@ _DEMANDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
 
 def require_known(text: str, function: str, at: int) -> None:
     if function not in _KNOWN:
-        hint = did_you_mean(function.rpartition(".")[2], _KNOWN) or (
-            " Add the values as a column, or put a name with brackets in backticks."
-        )
+        name = function if function in FUNCTIONS else function.rpartition(".")[2]
+        hint = our_way(
+            name, FUNCTIONS, () if hasattr(math, name) and name not in _KNOWN else _KNOWN
+        ) or (" Add the values as a column, or put a name with brackets in backticks.")
         raise fault(text, at, f"there is no function {function!r} in formulas.{hint}")
 
 
@@ -144,6 +146,8 @@ def _check_call(text: str, call: Call) -> None:
         if key not in allowed or keys.count(key) > 1:
             raise fault(text, node.at, f"{key!r} is out of place: {name}() {takes}.")
         demand, holds = _DEMANDS[key]
+        if isinstance(node, Name) and node.name in FUNCTIONS:
+            raise fault(text, node.at, f"{node.name} is no setting. Use {FUNCTIONS[node.name]}.")
         if not holds(_literal(node)):
             raise fault(text, node.at, f"{key} of {name}() must be {demand}.")
     found = settings(call)

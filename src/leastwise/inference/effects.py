@@ -1,137 +1,173 @@
-"""Adjusted means: other numbers at their means, other factors averaged over their levels."""
+"""Adjusted means, and their differences."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from leastwise.design.dates import from_days, to_days
-from leastwise.design.levels import label
-from leastwise.design.recipe import Recipe
-from leastwise.design.response import way_back
-from leastwise.design.rows import Rows
-from leastwise.errors import LeastwiseError, did_you_mean, fraction, listed
+from leastwise.arrays import Indices
+from leastwise.design.levels import comparable, label
+from leastwise.design.response import Smearing, Transform, way_back
+from leastwise.errors import LeastwiseError, fraction, listed, one_of
 from leastwise.estimators.model import Model
-from leastwise.formula.syntax import Chain, Constant, Name, names_in, walk
 from leastwise.inference.combinations import LinearEstimates
-from leastwise.inference.training_range import TrainingRange, factor_columns
+from leastwise.inference.multiplicity import ADJUSTMENTS, adjusted
+from leastwise.inference.reference_grid import ReferenceGrid
+from leastwise.inference.training_range import TrainingRange
 from leastwise.moments import double_double as dd
-from leastwise.moments.columns import Group
-from leastwise.moments.double_double import Real
-from leastwise.moments.sums import FULL, PLAIN, totals_by
 from leastwise.results import frame
-from leastwise.tables.source import Batch, Kind
+from leastwise.tables.source import nameless
 
-_POINTS = 50
-_SEVERAL = 'To set several columns, give their values to predict, with interval="confidence".'
+_MOST_CONTRASTS = 20_000
+
+By = str | Sequence[str] | None
 
 
 def adjusted_means(
     model: Model,
     region: TrainingRange,
     variable: str,
-    at: Sequence[Any] | None,
+    at: Any,
     level: float,
     scale: str,
+    by: By = None,
+    smearing: Callable[[], Smearing] | None = None,
 ) -> pl.DataFrame:
+    """Return the columns of `by`, the variable, and `estimate, std_error, low, high`."""
     fraction("level", level)
-    recipe = model.recipe
-    back = way_back(recipe.formula.response, scale)
-    settings = reference_values(recipe, region)
-    if not isinstance(variable, str):
-        raise LeastwiseError(f"effects takes the name of one column, not {variable!r}. {_SEVERAL}")
-    if variable not in settings:
-        hint = did_you_mean(variable, settings) or f" It uses {listed(list(settings))}."
-        raise LeastwiseError(f"the model does not use a column {variable!r}.{hint}")
-    focus = _focus(recipe, region, settings[variable], at)
-    raw = _averaged_columns(recipe, settings, focus, model.estimate.coefficients.precise)
-    raw[0] = 1.0
+    back, grid = (
+        way_back(model.recipe.formula.response, scale, smearing),
+        ReferenceGrid(model.estimate, region),
+    )
+    focus, raw = grid.averages(_focus(grid, variable, at, by))
     found = LinearEstimates.of_raw(model.estimate, raw, np.abs(dd.rounded(raw))).table(level)
+    ends = back(found["low"]), back(found["high"])
     table = {
         "estimate": back(found["estimate"]),
         "std_error": found["std_error"] * (1.0 if scale == "model" else np.nan),
-        "low": back(found["low"]),
-        "high": back(found["high"]),
+        "low": np.minimum(*ends),
+        "high": np.maximum(*ends),
     }
-    if recipe.kinds[variable] is Kind.DATE and variable in region.ranges:
-        focus = from_days(focus.to_numpy(), recipe.conventions.get(variable))
-    return frame({"value" if variable in table else variable: focus, **table})
+    return led_by(focus, table)
 
 
-def reference_values(recipe: Recipe, region: TrainingRange) -> dict[str, pl.Series]:
-    """Return the values of each column that an adjusted mean averages over."""
-    values: dict[str, Sequence[Any]] = {}
-    factors = factor_columns(recipe)
-    for name in recipe.formula.predictors:
-        if name in region.ranges:
-            values[name] = [region.ranges[name].mean]
-        elif name in factors:
-            values[name] = factors[name].values
-        else:
-            truths = recipe.kinds[name] is Kind.BOOLEAN
-            values[name] = [False, True] if truths else [*_compared_with(recipe, name), "(other)"]
-    return {name: pl.Series(name, some, strict=False) for name, some in values.items()}
-
-
-def _compared_with(recipe: Recipe, name: str) -> list[str]:
-    found: list[str] = []
-    for node in (inner for root in recipe.formula.variables for inner in walk(root)):
-        if isinstance(node, Chain) and Name(name) in (sides := (node.first, node.rest[0][1])):
-            found += [label(side.value) for side in sides if isinstance(side, Constant)]
-    return list(dict.fromkeys(found))
-
-
-def _focus(
-    recipe: Recipe, region: TrainingRange, usual: pl.Series, at: Sequence[Any] | None
-) -> pl.Series:
-    known = region.ranges.get(usual.name)
-    if at is None:
-        return (
-            usual
-            if known is None
-            else pl.Series(usual.name, np.linspace(known.low, known.high, _POINTS))
+def contrasts(
+    model: Model,
+    region: TrainingRange,
+    variable: str,
+    by: By,
+    versus: Any,
+    adjust: str | None,
+    at: Any,
+    level: float,
+    scale: str,
+) -> pl.DataFrame:
+    """Each level of `by` is a family, whose p-values and intervals are adjusted together."""
+    fraction("level", level)
+    adjust, ratios = _adjustment(adjust, versus), _as_ratios(model, scale)
+    grid = ReferenceGrid(model.estimate, region)
+    if grid.is_continuous(grid.require_column(variable)) and at is None:
+        raise LeastwiseError(
+            f"{variable!r} has many values. State those to compare, as at=[1, 2]; or use slopes()."
         )
-    if isinstance(at, Mapping):
-        raise LeastwiseError(f"at lists values of {usual.name!r} alone. {_SEVERAL}")
-    stated = pl.Series(usual.name, np.atleast_1d(np.asarray(at, object)).tolist(), strict=False)
-    if (
-        not len(stated)
-        or stated.has_nulls()
-        or (recipe.kinds[usual.name] is Kind.NUMBER and known and stated.dtype == pl.String)
-    ):
-        raise LeastwiseError(f"at must list values of {usual.name!r}, not {at!r}.")
-    return (
-        stated
-        if known is None
-        else pl.Series(usual.name, to_days(stated, recipe.conventions.get(usual.name)))
-    )
+    focus, means = grid.averages(_focus(grid, variable, at, by))
+    names = [label(value) for value in comparable(nameless(focus[variable]))]
+    base = None if versus is None else _level_named(versus, names, variable)
+    families = focus.drop(variable) if focus.width > 1 else None
+    runs = np.zeros(len(focus), np.intp) if families is None else _runs(families)
+    sizes, tables = np.abs(dd.rounded(means)), []
+    for members in np.split(np.arange(len(focus)), np.flatnonzero(np.diff(runs)) + 1):
+        earlier, later = _pairs(members, names, base)
+        found = LinearEstimates.of_raw(
+            model.estimate, means[:, later] - means[:, earlier], sizes[:, later] + sizes[:, earlier]
+        )
+        known = ~np.isnan(found.values)
+        compared = len({*earlier[known], *later[known]})
+        table = adjusted(found, adjust, level, compared)
+        if ratios is not None:
+            table |= {name: ratios.undo(table[name]) for name in ("estimate", "low", "high")}
+            table["std_error"] = table["std_error"] * np.nan
+        sign = "-" if ratios is None else "/"
+        titles = [f"{names[b]} {sign} {names[a]}" for a, b in zip(earlier, later, strict=True)]
+        leading = pl.DataFrame() if families is None else families[later]
+        tables.append(led_by(leading, {"contrast": pl.Series(titles, dtype=pl.String), **table}))
+    return pl.concat(tables)
 
 
-def _averaged_columns(
-    recipe: Recipe, settings: Mapping[str, pl.Series], focus: pl.Series, precise: bool
-) -> Real:
-    """Average each term over its own factors only: the full grid may be far too large."""
-    layout = recipe.layout
-    spans = [(term.variables, term.raw) for term in layout.terms]
-    spans.append((recipe.formula.offsets, range(layout.response, layout.response + 1)))
-    sharing: dict[frozenset[str], list[int]] = {}
-    for nodes, raw in spans:
-        varied = {name for name in names_in(*nodes) if len(settings[name]) > 1} - {focus.name}
-        sharing.setdefault(frozenset(varied), []).extend(raw)
-    averages = dd.zeros((layout.coding.raw_width, len(focus)), precise)
-    for names, owned in sharing.items():
-        grid = focus.to_frame()
-        for name, values in settings.items():
-            if name != focus.name:
-                grid = grid.join(
-                    (values if name in names else values[:1]).to_frame(),
-                    how="cross",
-                    maintain_order="left_right",
-                )
-        rows = Rows(Batch(grid, 0, lambda _: "among the values for adjusted means"))
-        each = len(rows) // len(focus)
-        by = Group(np.arange(len(rows)) // each, len(focus), None, family=-1)
-        columns = recipe.columns(rows, precise, response=False)
-        averages[owned] = totals_by(columns, by, FULL if precise else PLAIN)[owned] / float(each)
-    return cast(Real, averages)
+def by_columns(grid: ReferenceGrid, variable: str, by: By) -> list[str]:
+    names = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
+    if len({*map(grid.require_column, [*names, variable])}) <= len(names):
+        raise LeastwiseError(f"by must name other columns than {variable!r}, each once.")
+    return [str(name) for name in names]
+
+
+def crossed(columns: Sequence[pl.Series]) -> pl.DataFrame:
+    """Return every combination of some columns' values, the last varying fastest."""
+    places = np.indices([len(column) for column in columns]).reshape(len(columns), -1)
+    pairs = zip(columns, places, strict=True)
+    return pl.DataFrame([nameless(column).gather(own).alias(column.name) for column, own in pairs])
+
+
+def led_by(leading: pl.DataFrame, table: dict[str, Any]) -> pl.DataFrame:
+    """Put a user's columns before a result's own, renaming any whose name is taken."""
+    *others, last = [*leading.columns] or [""]
+    names = {name: f"`{name}`" for name in others if name in table}
+    names |= {last: "value"} if last in table else {}
+    return frame({**{names.get(c.name, c.name): c for c in leading.get_columns()}, **table})
+
+
+def _focus(grid: ReferenceGrid, variable: str, at: Any, by: By) -> pl.DataFrame:
+    others = by_columns(grid, variable, by)
+    return crossed([*map(grid.typical, others), grid.along(variable, at)])
+
+
+def _runs(rows: pl.DataFrame) -> Indices:
+    changes = [nameless(column).rle_id().to_numpy() for column in rows.get_columns()]
+    return np.asarray(np.sum(changes, axis=0, dtype=np.intp))
+
+
+def _pairs(members: Indices, names: Sequence[str], base: str | None) -> tuple[Indices, Indices]:
+    if base is None and len(members) ** 2 > 2 * _MOST_CONTRASTS:
+        raise LeastwiseError(
+            f"all pairs of {len(members):,} levels are past the limit of {_MOST_CONTRASTS:,}. "
+            "Compare each with one level, by versus=."
+        )
+    pairs = combinations(members, 2)
+    if base is not None:
+        bases = [member for member in members if names[member] == base][:1]
+        pairs = ((a, b) for a in bases for b in members if b != a)  # type: ignore[assignment]
+    earlier, later = np.array(list(pairs), np.intp).reshape(-1, 2).T
+    return earlier, later
+
+
+def _level_named(versus: Any, names: Sequence[str], variable: str) -> str:
+    wanted = label(comparable(pl.Series([versus]))[0])
+    if wanted not in names:
+        levels = listed(list(dict.fromkeys(names)))
+        raise LeastwiseError(f"versus must be a level of {variable!r} ({levels}), not {versus!r}.")
+    return wanted
+
+
+def _adjustment(adjust: str | None, versus: Any) -> str:
+    usual = "tukey" if versus is None else "dunnett"
+    adjust = usual if adjust is None else adjust.lower() if isinstance(adjust, str) else adjust
+    one_of("adjust", adjust, ADJUSTMENTS)
+    if adjust in ("tukey", "dunnett") and adjust != usual:
+        raise LeastwiseError("Tukey's adjustment is for all pairs, and Dunnett's needs versus.")
+    return adjust
+
+
+def _as_ratios(model: Model, scale: str) -> Transform | None:
+    response = model.recipe.formula.response
+    way_back(response, scale)
+    transform = Transform.of(response)
+    if scale == "model" or transform is None or transform.is_linear:
+        return None
+    if not transform.gives_ratios:
+        raise LeastwiseError(
+            "only a plain logarithm turns contrasts into ratios. Use scale='model', and effects() "
+            "for the means in their own units."
+        )
+    return transform

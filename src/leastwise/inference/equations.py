@@ -54,6 +54,16 @@ def read_equations(recipe: Recipe, text: str) -> list[Floats]:
     return rows
 
 
+def coefficient_named(recipe: Recipe, name: str) -> str:
+    """Return a coefficient's printed name, from that or from the way in which it was written."""
+    if name in recipe.names:
+        return name
+    rows = read_equations(recipe, name)
+    if len(rows) > 1 or np.count_nonzero(rows[0]) > 1 or rows[0].sum() != 1:
+        raise LeastwiseError(f"{name!r} is not one coefficient. For a combination, use estimate().")
+    return recipe.names[int(rows[0].argmax())]
+
+
 def _with_backticks(text: str, names: Sequence[str]) -> str:
     choices = [rf"(?<![\w.]){re.escape(name)}(?![\w.\[(])" for name in sorted(names, key=len)]
     pattern = "|".join([f"(?P<kept>{_QUOTED})", *reversed(choices)])

@@ -43,6 +43,19 @@ class Statistics:
     """Of what the absorbed factors leave."""
 
 
+@dataclass(frozen=True)
+class Coefficient:
+    """One row of a fit's table. What does not exist is None."""
+
+    term: str
+    estimate: float | None
+    std_error: float | None
+    statistic: float | None
+    p_value: float | None
+    low: float | None
+    high: float | None
+
+
 def coefficients(estimate: Estimate, level: float) -> pl.DataFrame:
     """Return a row for each of the model's columns."""
     table = LinearEstimates.of_coefficients(estimate).table(level)

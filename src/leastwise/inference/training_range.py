@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import polars as pl
 
 from leastwise.arrays import Floats, Mask
 from leastwise.design.factors import codes_among
@@ -22,18 +23,42 @@ from leastwise.passes.merging import merge
 from leastwise.passes.scan import Scan
 from leastwise.tables.source import Kind
 
+_FEW_VALUES = 10
+
 
 @dataclass(frozen=True)
 class Range:
     low: float
     high: float
     mean: float
+    deviation: float
+    values: tuple[float, ...] = ()
+    """All of them, if they are few."""
     count: int = 0
+
+    @classmethod
+    def of(cls, numbers: Floats) -> "Range":
+        if np.isnan(mean := numbers.mean()):  # some terms take gaps
+            known = numbers[~np.isnan(numbers)]
+            return cls.of(known) if len(known) else cls(0.0, 0.0, 0.0, 0.0)
+        distinct = set(numbers[: 3 * _FEW_VALUES].tolist())
+        values = pl.Series(numbers).unique().to_list() if len(distinct) <= _FEW_VALUES else distinct
+        few, centred = tuple(sorted(values)) * (len(values) <= _FEW_VALUES), numbers - mean
+        deviation = float(centred @ centred / len(numbers)) ** 0.5
+        return cls(
+            float(numbers.min()), float(numbers.max()), float(mean), deviation, few, len(numbers)
+        )
 
     def __add__(self, other: "Range") -> "Range":
         count = self.count + other.count
-        mean = self.mean + (other.mean - self.mean) * other.count / (count or 1)
-        return Range(min(self.low, other.low), max(self.high, other.high), mean, count)
+        if not self.count or not other.count:
+            return self if self.count else other
+        share, gap = other.count / count, other.mean - self.mean
+        variance = (1 - share) * (self.deviation**2 + share * gap**2) + share * other.deviation**2
+        values = sorted({*self.values, *other.values}) if self.values and other.values else []
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        few = tuple(values) * (len(values) <= _FEW_VALUES)
+        return Range(low, high, self.mean + share * gap, variance**0.5, few, count)
 
 
 @dataclass(frozen=True)
@@ -108,13 +133,6 @@ def factor_columns(recipe: Recipe) -> dict[str, Levels]:
 def _region(recipe: Recipe, whitening: Whitening, names: list[str], rows: Rows) -> TrainingRange:
     leverages = whitening.measures(rows).leverages if whitening.rank else np.zeros(len(rows))
     unweighted = leverages if rows.weights is None else leverages / rows.weights
-    ranges = {}
-    for name in names:
-        values = as_numbers(rows.series(name))
-        if np.isnan(mean := values.mean()):  # some terms take gaps
-            values = values[~np.isnan(values)]
-            mean = values.mean() if len(values) else 0.0
-        low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
-        ranges[name] = Range(float(low), float(high), float(mean), len(values))
+    ranges = {name: Range.of(as_numbers(rows.series(name))) for name in names}
     leverage = float(np.max(unweighted, where=leverages < 1, initial=0.0))
     return TrainingRange(ranges, leverage, recipe.level_counts(rows))

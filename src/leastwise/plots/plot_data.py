@@ -13,6 +13,7 @@ from leastwise.inference import effects, summary
 from leastwise.inference.associations import Association, associations, clear_together, unentangled
 from leastwise.inference.naming import find_identifier, row_names
 from leastwise.inference.plot_sample import PlotSample, training_sample
+from leastwise.inference.reference_grid import reference_values
 from leastwise.inference.training_range import TrainingRange
 from leastwise.passes.scan import Scan
 from leastwise.tables.source import Kind, Source
@@ -78,7 +79,7 @@ class PlotData:
         return self.plot_sample_with(())
 
     def plot_sample_with(self, variables: Sequence[str]) -> PlotSample:
-        usual = effects.reference_values(self.model.recipe, self.region) if variables else {}
+        usual = reference_values(self.model.recipe, self.region) if variables else {}
         columns = {name: None if name in self.region.ranges else usual[name] for name in variables}
         return training_sample(self.model, self.scan, columns)
 

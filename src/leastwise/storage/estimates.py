@@ -10,6 +10,7 @@ from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimate import Absent, Estimate, Likelihood, optional
 from leastwise.estimators.options import PENALTIES
 from leastwise.estimators.penalty_paths import PenaltyPath, Trace, WidePath
+from leastwise.estimators.robust.quantile_errors import QuantileErrors
 from leastwise.estimators.tuning import Curve
 from leastwise.inference.covariances.jackknife import Jackknife
 from leastwise.inference.covariances.multiway import Multiway
@@ -94,6 +95,8 @@ def _check_covariance(covariance: Covariance, rank: int) -> None:
         demand(len(covariance.parts) == len(covariance.signs) >= len(covariance.clusters) > 0)
         for part in covariance.parts:
             _check_covariance(part, rank)
+    if isinstance(covariance, QuantileErrors):
+        demand(covariance.leverages.shape[1] == rank)
     if isinstance(covariance, Jackknife):
         free = (rank, rank) if covariance.free is None else covariance.free.shape
         demand(covariance.root is not None and free[0] == rank)
@@ -152,6 +155,10 @@ _JACKKNIFE = record(
 )
 _ONE_WAY = {
     "jackknife": (Jackknife, _JACKKNIFE),
+    "quantile": (
+        QuantileErrors,
+        record(QuantileErrors, **_COVARIANCE_FIELDS, leverages=MATRIX, tail=SIZE, band=SIZE),
+    ),
     "fixed_df": (Covariance, record(Covariance, **_COVARIANCE_FIELDS)),
 }
 _MULTIWAY = record(

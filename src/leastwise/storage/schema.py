@@ -107,7 +107,9 @@ OPTION_FIELDS = {
     "seed": scalar(int),
 }
 COUNTS = record(RowCounts, incomplete=COUNT, weightless=COUNT)
-RANGES = mapping(record(Range, low=NUMBER, high=NUMBER, mean=NUMBER))
+_RANGES = mapping(
+    record(Range, low=NUMBER, high=NUMBER, mean=NUMBER, deviation=SIZE, values=sequence(NUMBER))
+)
 _MODEL = record(
     model_of,
     formula=TEXT.named("text"),
@@ -135,7 +137,7 @@ SAVED_MODEL = record(
     saved_model_of,
     fit=_MODEL.named("model"),
     training_range=record(
-        TrainingRange, ranges=RANGES, leverage=SIZE, level_counts=nullable(mapping(VECTOR))
+        TrainingRange, ranges=_RANGES, leverage=SIZE, level_counts=nullable(mapping(VECTOR))
     ).named("region"),
     smearing=or_absent(SMEARING),
     scatter=or_absent(_SCATTER),

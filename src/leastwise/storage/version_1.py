@@ -19,7 +19,7 @@ from leastwise.estimators.robust import huber, quantile
 from leastwise.estimators.robust.start import no_errors
 from leastwise.estimators.subsets import as_selected
 from leastwise.formula.terms import Formula
-from leastwise.inference.training_range import TrainingRange
+from leastwise.inference.training_range import Range, TrainingRange
 from leastwise.solvers.least_squares import Solution
 from leastwise.storage.codecs import (
     COUNT,
@@ -45,7 +45,6 @@ from leastwise.storage.recipes import FORMULA_FIELDS, KINDS, NAMES, STATES, reci
 from leastwise.storage.schema import (
     COUNTS,
     OPTION_FIELDS,
-    RANGES,
     SavedModel,
     model_of,
     saved_model_of,
@@ -130,6 +129,11 @@ def _covariance(spread: Any, options: Options, scatter: float | None) -> Covaria
     )
 
 
+def _range(low: float, high: float, mean: float) -> Range:
+    """The deviation, which only picks typical values, was not kept."""
+    return Range(low, high, mean, (high - low) / 4)
+
+
 def _flags(saved: Any) -> Any:
     demand(isinstance(saved, dict) and saved.keys() == {"shape", "flags"})
     return MASK.read({"shape": saved["shape"], "values": saved["flags"]})
@@ -153,7 +157,12 @@ _BODY = record(
     details=mapping(NUMBER, word("delta", "scale", "objective", "strength")),
     notes=sequence(TEXT),
     tally=COUNTS,
-    extent=record(SimpleNamespace, ranges=RANGES, leverage=SIZE, rows=COUNT),
+    extent=record(
+        SimpleNamespace,
+        ranges=mapping(record(_range, low=NUMBER, high=NUMBER, mean=NUMBER)),
+        leverage=SIZE,
+        rows=COUNT,
+    ),
     solution=record(
         SimpleNamespace,
         residual=real(2),

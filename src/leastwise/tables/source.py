@@ -11,11 +11,13 @@ from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
 from types import MappingProxyType
+from typing import Any
 
 import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError, did_you_mean, listed
+from leastwise.habits import stata_term
 
 Place = Callable[[int], str]
 Lines = Sequence[int] | pl.Series
@@ -76,6 +78,8 @@ class Batch:
     """Where a row of this batch is, for a message: 'line 212 of sales.csv', or 'row 7'."""
     floats: Mapping[str, Floats] = field(default_factory=dict)
     """Views of some float64 columns that have no nulls. Asking Polars for each is slower."""
+    stated: Mapping[Any, str] = field(default_factory=dict)
+    """For made-up rows: expressions that are not computed, and the columns that hold them."""
 
     def cut(self, most: int) -> Iterator["Batch"]:
         """Yield the fewest equal runs of at most `most` rows."""
@@ -186,7 +190,11 @@ def find_column(name: str, columns: Sequence[str], owner: str) -> str:
     """Return the column of `owner` that `name` means, or refuse with the nearest one."""
     column = match_column(name, columns)
     if column is None:
-        hint = did_you_mean(name, columns)
+        hint = (
+            stata_term(name) if name.partition(".")[2] in columns else did_you_mean(name, columns)
+        )
+        if not hint and re.search(r"[-+*/^(]", name) and any(column in name for column in columns):
+            hint = " A column is needed here, not an expression: add its values as one."
         hint = hint or f" Its columns are {listed([repr(c) for c in columns], 12)}."
         raise LeastwiseError(f"no column {name!r} in {owner}.{hint}")
     return column

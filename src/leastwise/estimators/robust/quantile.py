@@ -13,6 +13,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import Covariance, root_of
 from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.robust.interior import approach
+from leastwise.estimators.robust.quantile_errors import FEWEST_BEYOND, QuantileErrors
 from leastwise.estimators.robust.sampling import Sampling, local_programme
 from leastwise.estimators.robust.simplex import optimal_vertex
 from leastwise.estimators.robust.start import Start
@@ -29,9 +30,9 @@ FITS_COINCIDE = (
     "the fits of the neighbouring quantiles coincide, as they do when the rows are few or many "
     "responses are tied."
 )
-_FITS_TOUCH = (
-    "Some standard errors are missing: the fits of the neighbouring quantiles touch or cross on "
-    "all the rows that those estimates rest on, as in a rare level or among ties."
+_SOME_MISSING = (
+    "Some standard errors are missing: too few of the rows that those estimates rest on lie "
+    "beyond the quantile, or the fits of its neighbours touch there, as in a rare level or ties."
 )
 
 
@@ -65,9 +66,12 @@ class Quantile:
             errors = (
                 "none were asked for." if rows.is_fold else _errors(whitened, quantile, effects)
             )
-        partly = isinstance(errors, Covariance) and errors.inestimable is not None
+        estimated = start.basis.loadings[~start.estimate.coefficients.aliased]
+        partly = isinstance(errors, Covariance) and bool(
+            np.isnan(errors.variances(estimated)).any()
+        )
         figures = {"objective": objective}
-        estimate = start.moved(self.title, effects, figures, errors, (_FITS_TOUCH,) * partly)
+        estimate = start.moved(self.title, effects, figures, errors, (_SOME_MISSING,) * partly)
         return replace(estimate, aim=self.aim)
 
 
@@ -76,25 +80,32 @@ def _errors(whitened: WhitenedRows, quantile: float, effects: Floats) -> Covaria
 
     Each row's density at the quantile is inferred from how far apart two fits on either side pass.
     """
+    tail = min(quantile, 1 - quantile)
+    if whitened.n * tail < FEWEST_BEYOND * (1 - tail):
+        needed = math.ceil(FEWEST_BEYOND * (1 - tail) / tail)
+        return f"too few rows lie beyond this quantile for them to hold. It takes {needed:,} rows."
     width = _bandwidth(quantile, whitened.n)
     lower = _minimise(whitened, quantile - width, effects)
     upper = _minimise(whitened, quantile + width, 2 * effects - lower)
     spacing = float(np.linalg.norm(upper - lower)) / math.sqrt(whitened.total_weight)
     touching = 1e-8 * spacing + 64 * whitened.rounding(effects)
     task = partial(_densities, upper - lower, touching, whitened.weighted)
-    densities, scatter = whitened.reduce(task)
+    densities, leverages, scatter = whitened.reduce(task)
     values, vectors = np.linalg.eigh(2 * width * densities)
     seen = values > max(1e-12, 1e-15 * whitened.condition**2) * values.max(initial=0.0)
     if not seen.any():
         return FITS_COINCIDE
     bread = vectors[:, seen] / values[seen] @ vectors[:, seen].T
-    return Covariance(
+    return QuantileErrors(
         name="nid",
         description="nid errors",
         df=whitened.n - whitened.rank,
         variance=quantile * (1 - quantile),
         root=root_of(scatter) @ bread if whitened.weighted else bread,
         inestimable=None if seen.all() else vectors[:, ~seen],
+        leverages=root_of(leverages),
+        tail=tail,
+        band=2 * width,
     )
 
 
@@ -164,9 +175,10 @@ def _loss(quantile: float, effects: Floats, block: RowBlock) -> float:
 
 
 def _densities(gap: Floats, touching: float, weighted: bool, block: RowBlock) -> tuple[Any, ...]:
-    """Return the sums of zz'/spacing and zz'. The last is I without weights."""
+    """Return the sums of zz'/spacing, h zz' and zz'. The last is I without weights."""
     spacings = block.times(gap)
     # Where the two fits touch or cross, they say nothing of the density.
     apart = spacings > touching * block.multipliers
     densities = block.gram(np.divide(1.0, spacings, out=np.zeros(len(block)), where=apart))
-    return densities, block.gram(np.ones(len(block))) if weighted else None
+    leverages = block.gram((block.lengths / block.multipliers) ** 2)
+    return densities, leverages, block.gram(np.ones(len(block))) if weighted else None

@@ -1,0 +1,251 @@
+"""The rows that an adjusted mean averages: numbers at their means, and every factor's levels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Floats, Mask
+from leastwise.design.dates import from_days, to_days
+from leastwise.design.layout import subject
+from leastwise.design.levels import Levels, label, positions_among
+from leastwise.design.recipe import Recipe
+from leastwise.design.rows import Rows
+from leastwise.errors import LeastwiseError, did_you_mean, listed
+from leastwise.estimators.estimate import Absent, Estimate
+from leastwise.formula.syntax import Chain, Constant, Name, Node, names_in, unwrapped, walk
+from leastwise.inference.training_range import TrainingRange, factor_columns
+from leastwise.moments import double_double as dd
+from leastwise.moments.columns import Group
+from leastwise.moments.double_double import Real
+from leastwise.moments.sums import FULL, PLAIN, totals_by
+from leastwise.tables.source import Batch, Kind, nameless
+
+_POINTS = 50
+_MOST_CELLS = 2**26
+SEVERAL = "Give one column, and others as by=; or give rows to predict, with interval='confidence'."
+
+
+@dataclass(frozen=True)
+class _Nesting:
+    parents: tuple[str, ...]
+    occurs: Mask
+    """With an axis for each parent's levels, and a last for the nested factor's."""
+
+
+class ReferenceGrid:
+    """Its settings are the model's columns, and the factors that the formula makes of others."""
+
+    def __init__(self, estimate: Estimate, region: TrainingRange) -> None:
+        self.estimate, self.recipe, self.region = estimate, estimate.recipe, region
+        self.usual = reference_values(self.recipe, region)
+        self._made = _made_factors(self.recipe)
+
+    def require_column(self, name: Any) -> str:
+        if not isinstance(name, str):
+            raise LeastwiseError(f"expected the name of one column, not {name!r}. {SEVERAL}")
+        if (
+            any(name in factor for factor in self.recipe.formula.absorbed)
+            and name not in self.usual
+        ):
+            raise LeastwiseError(
+                f"{name!r} is absorbed, so its levels have no errors: see absorbed()."
+            )
+        if name not in self.usual:
+            hint = did_you_mean(name, self.usual) or f" It uses {listed(list(self.usual))}."
+            raise LeastwiseError(f"the model does not use a column {name!r}.{hint}")
+        return name
+
+    def is_continuous(self, name: str) -> bool:
+        return name in self.region.ranges and not self.region.ranges[name].values
+
+    def along(self, name: str, at: Any = None) -> pl.Series:
+        """Return a column's levels or few values, or else points across its range."""
+        known = self.region.ranges.get(name)
+        if at is None and known is not None:
+            return self._typed(name, known.values or np.linspace(known.low, known.high, _POINTS))
+        if at is None:
+            return self.usual[name]
+        if isinstance(at, Mapping):
+            raise LeastwiseError(f"at lists values of {name!r} alone. {SEVERAL}")
+        stated = pl.Series(name, np.atleast_1d(np.asarray(at, object)).tolist(), strict=False)
+        wordy = known and self.recipe.kinds[name] is Kind.NUMBER and stated.dtype == pl.String
+        if not len(stated) or stated.has_nulls() or wordy:
+            raise LeastwiseError(f"at must list values of {name!r}, not {at!r}.")
+        if known is None:
+            return stated
+        return self._typed(name, to_days(stated, self.recipe.conventions.get(name)))
+
+    def typical(self, name: str) -> pl.Series:
+        """Return a column's levels or few values, or else its mean and a deviation either side."""
+        if not self.is_continuous(name):
+            return self.along(name)
+        known = self.region.ranges[name]
+        spread = known.mean + known.deviation * np.array([-1.0, 0.0, 1.0])
+        return self._typed(name, spread.clip(known.low, known.high))
+
+    def averages(self, focus: pl.DataFrame) -> tuple[pl.DataFrame, Real]:
+        """Return those rows of `focus` that nesting allows, and their mean raw columns.
+
+        Each term is averaged over its own factors only: the full grid may be far too large.
+        """
+        layout, precise = self.recipe.layout, self.estimate.coefficients.precise
+        made = {node: key for node, key in self._made.items() if not _uses(node, focus.columns)}
+        settings = self.usual | {
+            key: pl.Series(key, cast(Levels, self.recipe.states[node]).values)
+            for node, key in made.items()
+        }
+        nesting = _nesting(self.estimate, made)
+        focus = focus.filter(self._grid(focus, frozenset(), settings, nesting)[2] > 0)
+        spans = [(term.variables, term.raw) for term in layout.terms]
+        spans.append((self.recipe.formula.offsets, range(layout.response, layout.response + 1)))
+        sharing: dict[frozenset[str], list[int]] = {}
+        for nodes, raw in spans:
+            keys = {
+                key for node in nodes for key in ([made[node]] if node in made else names_in(node))
+            }
+            sharing.setdefault(frozenset(k for k in keys if len(settings[k]) > 1), []).extend(raw)
+        width = 1 + max(raw.stop - 1 for _, raw in spans)
+        averages = dd.zeros((width, len(focus)), precise)
+        averages[0] = 1.0
+        stated = {unwrapped(subject(node)): key for node, key in made.items()}
+        for varied, owned in sharing.items():
+            grid, weights, totals = self._grid(focus, varied, settings, nesting)
+            points = np.arange(len(grid)) // (len(grid) // len(focus))
+            rows = Rows(
+                Batch(grid, 0, lambda _: "among the values for adjusted means", stated=stated)
+            )
+            columns = self.recipe.columns(rows, precise, response=False)
+            by = Group(points, len(focus), weights, family=-1)
+            averages[owned] = totals_by(columns, by, FULL if precise else PLAIN)[owned] / totals
+        return focus, cast(Real, averages)
+
+    def _grid(
+        self,
+        focus: pl.DataFrame,
+        varied: frozenset[str],
+        settings: Mapping[str, pl.Series],
+        nesting: Mapping[str, _Nesting],
+    ) -> tuple[pl.DataFrame, Floats, Floats]:
+        """Cross the focus with some settings. Also return the rows' weights, and their totals."""
+        involved = [*focus.columns, *sorted(varied - set(focus.columns))]
+        for key in involved:  # which grows, to reach the parents of parents
+            involved += (
+                [p for p in nesting[key].parents if p not in involved] if key in nesting else []
+            )
+        sizes = [len(focus), *(len(settings[key]) for key in involved[focus.width :])]
+        if np.prod(sizes, dtype=np.float64) * len(settings) > _MOST_CELLS:
+            raise LeastwiseError(
+                f"adjusted means over {listed(involved)} need too many rows. State fewer in at."
+            )
+        first, *places = np.indices(sizes).reshape(len(sizes), -1)
+        picks = dict(zip(involved[focus.width :], places, strict=True))
+        others = {key: values for key, values in settings.items() if key not in focus.columns}
+        grid = focus[first].hstack(
+            [nameless(v).gather(picks.get(key, first * 0)).alias(key) for key, v in others.items()]
+        )
+        weights = np.ones(len(grid))
+        for key in nesting.keys() & involved:
+            parents, occurs = nesting[key].parents, nesting[key].occurs
+            codes = [
+                positions_among(nameless(grid[k]), settings[k].to_list()) for k in (*parents, key)
+            ]
+            shares = occurs / np.maximum(occurs.sum(axis=-1, keepdims=True), 1)
+            weights *= np.where(np.min(codes, axis=0) < 0, 1.0, shares[tuple(codes)])
+        return grid, weights, weights.reshape(len(focus), -1).sum(axis=1)
+
+    def _typed(self, name: str, numbers: Sequence[float] | Floats) -> pl.Series:
+        return _typed(self.recipe, name, np.asarray(numbers, np.float64))
+
+
+def reference_values(recipe: Recipe, region: TrainingRange) -> dict[str, pl.Series]:
+    """Return the values of each column that an adjusted mean averages over."""
+    values: dict[str, Any] = {}
+    factors = factor_columns(recipe)
+    for name in names_in(*recipe.formula.variables, *recipe.formula.offsets):
+        if name in region.ranges:
+            values[name] = _typed(recipe, name, np.array([region.ranges[name].mean]))
+        elif name in factors:
+            values[name] = factors[name].values
+        else:
+            truths = recipe.kinds[name] is Kind.BOOLEAN
+            values[name] = [False, True] if truths else [*_compared_with(recipe, name), "(other)"]
+    return {name: pl.Series(name, some, strict=False) for name, some in values.items()}
+
+
+def _typed(recipe: Recipe, name: str, numbers: Floats) -> pl.Series:
+    dated = recipe.kinds[name] is Kind.DATE
+    return (
+        from_days(numbers, recipe.conventions.get(name)) if dated else pl.Series(numbers)
+    ).alias(name)
+
+
+def _compared_with(recipe: Recipe, name: str) -> list[str]:
+    found: list[str] = []
+    for node in (inner for root in recipe.formula.variables for inner in walk(root)):
+        if isinstance(node, Chain) and Name(name) in (sides := (node.first, node.rest[0][1])):
+            found += [label(side.value) for side in sides if isinstance(side, Constant)]
+    return list(dict.fromkeys(found))
+
+
+def _uses(node: Node, names: Sequence[str]) -> bool:
+    return not set(names).isdisjoint(names_in(node))
+
+
+def _made_factors(recipe: Recipe) -> dict[Node, str]:
+    """Name the factors made of columns that enter in no other way, as `C(pmin(visits, 3))` is.
+
+    Where the column also enters itself, as in `x + I(x > 3)`, the factor must follow its value.
+    """
+    variables = recipe.formula.variables
+    made = [
+        node
+        for node in variables
+        if isinstance(recipe.states.get(node), Levels)
+        and not isinstance(unwrapped(subject(node)), Name)
+        and all(recipe.kinds[name] is not Kind.TEXT for name in names_in(node))
+    ]
+    others = names_in(*(node for node in variables if node not in made), *recipe.formula.offsets)
+    return {node: f"\0{place}" for place, node in enumerate(made) if not _uses(node, others)}
+
+
+def _nesting(estimate: Estimate, made: Mapping[Node, str]) -> dict[str, _Nesting]:
+    """Find the factors that the formula, or else the rows, show to be nested in others."""
+    recipe, moments = estimate.recipe, estimate.moments
+    direct = {node: subject(node) for node in recipe.formula.variables}
+    keys = {node: v.name for node, v in direct.items() if isinstance(v, Name)} | dict(made)
+    terms = recipe.layout.terms
+    cells = {
+        frozenset(term.factors): term
+        for term in terms
+        if len(term.factors) == len(term.variables) and keys.keys() >= set(term.factors)
+    }
+    if isinstance(moments, Absent) or len(cells) < 2:
+        return {}
+    found, counts = {}, moments.squares()
+    for term in cells.values():
+        occurs = (
+            counts[term.raw].reshape(
+                [len(cast(Levels, recipe.states[f])) for f in term.factors], order="F"
+            )
+            > 0
+        )
+        for axis, child in enumerate(term.factors):
+            parents = [factor for factor in term.factors if factor != child]
+            always = all(set(parents) <= set(t.variables) for t in terms if child in t.variables)
+            if always and frozenset(parents) in cells:
+                found[keys[child]] = _Nesting(
+                    tuple(keys[p] for p in parents), np.moveaxis(occurs, axis, -1)
+                )
+    mains = sorted(
+        (term for term in cells.values() if len(term.factors) == 1), key=lambda t: t.cells
+    )
+    products = dd.rounded(moments.matrix()) if len(mains) > 1 else counts
+    for place, inner in enumerate(mains):
+        for outer in mains[:place]:  # the finest parent comes last, and stays
+            occurs = products[np.ix_(outer.raw, inner.raw)] > 0
+            if (occurs.sum(axis=0) == 1).all():
+                found[keys[inner.factors[0]]] = _Nesting((keys[outer.factors[0]],), occurs)
+    return found

@@ -1,0 +1,154 @@
+"""The derivative of the prediction along one column, averaged over the training rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Floats
+from leastwise.design.evaluate import kind_of
+from leastwise.design.layout import subject
+from leastwise.design.levels import Levels, positions_among
+from leastwise.design.recipe import Recipe
+from leastwise.design.rows import Rows, as_numbers
+from leastwise.errors import LeastwiseError, fraction
+from leastwise.estimators.model import Model
+from leastwise.formula.functions import DATE_PARTS
+from leastwise.formula.syntax import Call, Name, Node, children, names_in, unwrapped, walk
+from leastwise.inference.combinations import LinearEstimates
+from leastwise.inference.effects import By, by_columns, crossed, led_by
+from leastwise.inference.reference_grid import ReferenceGrid
+from leastwise.inference.training_range import Range, TrainingRange
+from leastwise.moments import double_double as dd
+from leastwise.moments.columns import Columns, Group
+from leastwise.moments.double_double import Real
+from leastwise.moments.sums import FULL, PLAIN, totals_by
+from leastwise.passes.scan import Scan
+from leastwise.tables.source import Batch, Kind, nameless
+
+# Central differences over one step and two cancel to the fourth order.
+_STEP, _STENCIL = 2.0**-13, {1: 4 / 3, 2: -1 / 3}
+# A difference keeps fewer digits than a column does, in judging whether it is estimable.
+_LEEWAY = 1e3
+
+
+@dataclass(frozen=True)
+class _Derivative:
+    recipe: Recipe
+    variable: str
+    known: Range
+    precise: bool
+    held: Mapping[Node, str]
+    """Steps and levels that the variable decides. They have no slope, so they stay as they are."""
+    within: list[pl.Series]
+    """Columns by whose values the rows are divided."""
+    set_to: pl.DataFrame
+    """Values that every row is given in turn."""
+
+    def __call__(self, rows: Rows) -> tuple[Floats, tuple[Real, ...]] | None:
+        values = as_numbers(rows.series(self.variable))
+        cells, known = np.zeros(len(rows), np.intp), ~np.isnan(values)
+        for column in self.within:
+            own = _places(rows.series(column.name), column)
+            cells, known = cells * len(column) + own, known & (own >= 0)
+        if not known.any():
+            return None
+        rows, cells, values = rows.take(np.flatnonzero(known)), cells[known], values[known]
+        count = int(np.prod([len(column) for column in self.within]))
+        # A column of one sign may be logged or rooted, and must not be stepped past zero.
+        sizes = np.full(len(values), self.known.high - self.known.low or 1.0)
+        if self.known.low * self.known.high > 0:
+            sizes = np.minimum(sizes, np.abs(values))
+        steps = _STEP * dd.power_of_two_above(np.maximum(sizes, 1e-10 * np.abs(values)))
+        frame = pl.DataFrame({name: rows.series(name) for name in rows.batch.frame.columns})
+        totals = []
+        for setting in self.set_to.iter_slices(1) if self.set_to.width else [self.set_to]:
+            given = {c.name: nameless(c).gather(cells * 0) for c in setting.get_columns()}
+            moved = partial(self._columns, self._with_held(rows, frame.to_dict() | given), rows)
+            parts = []
+            for multiple, share in _STENCIL.items():
+                above, below = values + multiple * steps, values - multiple * steps
+                by = Group(cells, count, share / (above - below), family=-1)
+                parts.append(
+                    _change(moved(above), moved(below), by, FULL if self.precise else PLAIN)
+                )
+            totals.append(parts[0] + parts[1])
+        return np.bincount(cells, minlength=count).astype(np.float64), tuple(totals)
+
+    def _with_held(self, rows: Rows, columns: dict[str, pl.Series]) -> dict[str, pl.Series]:
+        evaluator = self.recipe.evaluator(Rows(Batch(pl.DataFrame(columns), 0, rows.place)))
+        return columns | {key: evaluator.labels(node) for node, key in self.held.items()}
+
+    def _columns(self, columns: dict[str, pl.Series], rows: Rows, values: Floats) -> Columns:
+        frame = pl.DataFrame(columns | {self.variable: pl.Series(values)})
+        return self.recipe.columns(
+            Rows(Batch(frame, 0, rows.place, stated=self.held)), self.precise, False
+        )
+
+
+def slopes(
+    model: Model, region: TrainingRange, scan: Scan, variable: str, by: By, level: float
+) -> pl.DataFrame:
+    """Rows are divided by a factor in `by`. A number there is set to its typical values."""
+    fraction("level", level)
+    grid, recipe = ReferenceGrid(model.estimate, region), model.recipe
+    names, held = by_columns(grid, variable, by), _held(recipe, variable)
+    if variable not in region.ranges or not _has_slope(recipe, variable, held):
+        raise LeastwiseError(
+            f"{variable!r} enters only as levels, so it has no slope. Use contrasts()."
+        )
+    within = [grid.typical(name) for name in names if not grid.is_continuous(name)]
+    numbers = [grid.typical(name) for name in names if grid.is_continuous(name)]
+    set_to = crossed(numbers) if numbers else pl.DataFrame()
+    precise = model.estimate.coefficients.precise
+    task = _Derivative(recipe, variable, region.ranges[variable], precise, held, within, set_to)
+    counts, totals = scan.reduce(task)
+    counts = np.tile(counts, len(totals))
+    present = np.flatnonzero(counts)
+    raw: Any = dd.joined(*totals)[:, present] / counts[present]
+    found = LinearEstimates.of_raw(model.estimate, raw, np.abs(dd.rounded(raw)) * _LEEWAY)
+    leading = crossed([*numbers, *within])[present][names] if names else pl.DataFrame()
+    return led_by(leading, {"term": [variable] * len(present), **found.table(level)})
+
+
+def _change(above: Columns, below: Columns, by: Group, precision: int) -> Real:
+    """Total the raw columns' changes. Subtracting row by row keeps digits that totals would not."""
+    dense = [a - b for a, b in zip(above.dense, below.dense, strict=True)]
+    changed = replace(above, dense=dense, shift=above.shift * 0)
+    # A row may move from one cell to another, so a group's two sides are totalled apart.
+    unmoved = replace(below, dense=[a - a for a in dense], shift=changed.shift)
+    return totals_by(changed, by, precision) - totals_by(unmoved, by, precision)
+
+
+def _places(column: pl.Series, values: pl.Series) -> Any:
+    if values.dtype.is_temporal():
+        column, values = pl.Series(as_numbers(column)), pl.Series(as_numbers(values))
+    found = positions_among(
+        column.fill_null(strategy="backward").fill_null(strategy="forward"), values.to_list()
+    )
+    # Where a formula only compares a column with some levels, the last stands for all others.
+    found = np.where(found < 0, len(values) - 1 if values[-1] == "(other)" else -1, found)
+    return np.where(column.is_null().to_numpy(), -1, found)
+
+
+def _held(recipe: Recipe, variable: str) -> dict[Node, str]:
+    found = []
+    for root in (*recipe.formula.variables, *recipe.formula.offsets):
+        if isinstance(recipe.states.get(root), Levels):
+            found.append(unwrapped(subject(root)))
+        for node in map(unwrapped, walk(root)):
+            dated = isinstance(node, Call) and node.function in DATE_PARTS
+            if dated or kind_of(node, recipe.kinds) is Kind.BOOLEAN:
+                found.append(node)
+    moving = dict.fromkeys(node for node in found if variable in names_in(node))
+    return {node: f"\0{place}" for place, node in enumerate(moving)}
+
+
+def _has_slope(recipe: Recipe, variable: str, held: Mapping[Node, str]) -> bool:
+    def moves(node: Node) -> bool:
+        return node not in held and (node == Name(variable) or any(map(moves, children(node))))
+
+    return any(map(moves, (*recipe.formula.variables, *recipe.formula.offsets)))

@@ -1,0 +1,158 @@
+"""Adjusted means, contrasts, slopes and linear combinations. R's answers are from answers.R."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+from support import SURVEY, assert_close
+
+import leastwise as lw
+
+R = json.loads(Path(__file__).with_name("answers.json").read_text())
+DATA = SURVEY.with_columns(
+    plot=pl.format("p{}", (pl.int_range(240) + 1) % (1 + pl.col("b").rank("dense")))
+).with_columns(field=pl.col("b") + pl.col("plot"))
+DESIGNS = {
+    "unbalanced": ("y ~ b * a + x", {}),
+    "weighted": ("y ~ b * a + x", {"weights": "w"}),
+    "covariate": ("y ~ b * x + z", {}),
+    "nested": ("y ~ b / plot + a", {}),
+    "nested_by_rows": ("y ~ b + field + a", {}),
+    "computed": ("y ~ b + C(pmin(stars, 3))", {}),
+    "robust": ("y ~ b * a + x", {"errors": "HC3"}),
+}
+
+
+def assert_as_in_r(table, expected):
+    for name in expected.keys() & set(table.columns):
+        # R's own Tukey distribution is good to about 1e-7.
+        leeway = {"p_value": 1e-7, "low": 1e-6, "high": 1e-6}.get(name, 0)
+        assert_close(table[name], expected[name], 1e-9, leeway)
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_means_and_contrasts_are_those_of_emmeans(design, route):
+    fit, r = lw.fit(DESIGNS[design][0], DATA, **DESIGNS[design][1]), R["designs"][design]
+    assert_as_in_r(fit.effects("b"), r["means"])
+    assert fit.contrasts("b")["contrast"].to_list() == ["v - u", "w - u", "w - v"]
+    assert_as_in_r(fit.contrasts("b"), r["tukey"])
+    assert_as_in_r(fit.contrasts("b", adjust="holm"), r["holm"])
+    versus = fit.contrasts("b", versus="v")
+    assert versus["contrast"].to_list() == ["u - v", "w - v"]
+    assert_close(versus["p_value"], r["dunnett"]["p_value"], 0, 1e-4)
+    reach = (versus["high"] - versus["estimate"]) / versus["std_error"]
+    assert_close(reach, [r["dunnett"]["reach"]] * 2, 1e-4)
+
+
+def test_each_level_of_by_is_a_family():
+    fit = lw.fit("y ~ b * a + x", DATA)
+    assert fit.effects("b", by="a").columns[:2] == ["a", "b"]
+    assert_as_in_r(fit.effects("b", by="a"), R["means_by"])
+    assert_as_in_r(fit.contrasts("b", "a"), R["pairs_by"])
+
+
+def test_tukeys_adjustment_holds_for_many_levels_and_few_degrees_of_freedom():
+    table = lw.fit("y ~ C(site) + x", DATA).contrasts("site")
+    assert_close(np.sort(table["p_value"]), np.sort(R["many_levels"]["p_value"]), 0, 1e-7)
+    tiny = lw.fit("y ~ g", {"g": list("aabcd"), "y": [1.0, 2, 30, 9, 400]}).contrasts("g")
+    expected = stats.studentized_range.sf(2**0.5 * tiny["statistic"].abs(), 4, 1)
+    assert_close(tiny["p_value"], expected, 1e-6)
+
+
+def test_contrasts_of_a_logged_response_are_ratios():
+    table = lw.fit("log10(y) ~ b + x", DATA).contrasts("b", scale="original")
+    assert table["contrast"][0] == "v / u"
+    assert_as_in_r(table.drop("std_error"), R["ratios"])
+
+
+def test_a_difference_exists_where_the_means_do_not():
+    fit = lw.fit("y ~ b + x + C(site)", DATA, cluster="site")
+    assert fit.effects("b")["std_error"].is_null().all()
+    assert_close(fit.contrasts("b", adjust="none")[0, "std_error"], fit["b[v]"].std_error)
+
+
+def test_what_an_empty_cell_hides_is_null():
+    fit = lw.fit("y ~ a * b", DATA.filter((pl.col("b") != "w") | (pl.col("a") == DATA["a"][0])))
+    assert fit.contrasts("b")["estimate"].is_null().to_list() == [False, True, True]
+
+
+def test_a_column_of_few_values_has_a_row_for_each(small_batches):
+    fit = lw.fit("y ~ treated + stars + x", DATA.with_columns(treated=pl.col("ok").cast(pl.Int8)))
+    assert fit.effects("treated")["treated"].to_list() == [0, 1]
+    assert fit.effects("stars")["stars"].to_list() == sorted(set(DATA["stars"]))
+    assert_close(fit.contrasts("treated")["estimate"], [fit["treated"].estimate])
+    typical = fit.effects("treated", by="x")["x"].unique(maintain_order=True)
+    assert_close(typical, DATA["x"].mean() + DATA["x"].std(0) * np.array([-1, 0, 1]))
+
+
+def test_slopes_within_levels_are_those_of_emtrends(route, small_batches):
+    assert_as_in_r(lw.fit("y ~ b * x + z", DATA).slopes("x", by="b"), R["slopes_by"])
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "site"}, {"loss": "huber"}], ids=str)
+def test_a_slope_is_the_derivative_by_hand_averaged_over_the_rows(options, route):
+    data = DATA.with_columns(x=pl.col("x").abs() + 1e-6)
+    fit = lw.fit("y ~ x^2 + log(x) + x:z + I(x > 3) + I(z * (x > 2))", data, **options)
+    x, z = data["x"].to_numpy(), data["z"].to_numpy()
+    by_hand = fit.estimate(f"{2 * x.mean()} * x^2 + {(1 / x).mean()} * log(x) + {z.mean()} * z:x")
+    assert_close(fit.slopes("x").drop("term"), by_hand.drop("term"), 1e-8)
+
+
+def test_a_slope_at_typical_values_of_a_number_follows_the_interaction():
+    fit = lw.fit("y ~ x * z", DATA)
+    table = fit.slopes("x", by="z")
+    assert_close(table["estimate"], fit["x"].estimate + fit["x:z"].estimate * table["z"])
+
+
+def test_a_slope_passes_through_a_factor_of_many_levels():
+    fit = lw.fit("y ~ 0 + C(site) + C(site):x", DATA)
+    own = fit.coefficients.filter(pl.col("term").str.ends_with(":x"))
+    assert_close(fit.slopes("x", by="site")["estimate", "std_error"], own["estimate", "std_error"])
+
+
+def test_a_combination_has_the_error_that_the_covariance_gives_it():
+    fit = lw.fit("y ~ x + z + b", DATA, errors="HC3")
+    weights = np.array([0, 2, -1, 0, 1])
+    row = fit.estimate("2*x - z + b[w] - b[u] + 3", level=0.9).row(0, named=True)
+    error = np.sqrt(weights @ fit.covariance @ weights)
+    value = weights @ fit.coefficients["estimate"].to_numpy() + 3
+    assert_close([row["estimate"], row["std_error"]], [value, error])
+    assert_close([row["df"], row["low"]], [235, value - stats.t.ppf(0.95, 235) * error])
+
+
+def test_a_coefficient_may_be_named_in_any_order_and_spelling():
+    fit = lw.fit('y ~ C(b, base="v") * x + poly(z, 2) + I(u^2)', DATA)
+    assert fit["x:b[w]"] == fit["b[w]:x"]
+    assert fit["poly(z,2)[2]"].term == "poly(z, 2)[2]"
+    assert fit["u^2"].term == "I(u^2)"
+    assert fit.test("b[u] = b[v]").f == pytest.approx(fit["b[u]"].statistic ** 2)
+    assert fit.test("x:b[u] = b[w]:x = 0").f == pytest.approx(fit.test(terms=["x:b"]).f)
+
+
+def test_an_equation_is_parsed_before_it_is_matched_to_a_column():
+    data = DATA.rename({"u": "x-z", "w": "unit price"})
+    fit = lw.fit("y ~ x + z + `x-z` + `unit price`", data)
+    assert fit.test("x - z = 0").f == fit.test("x-z").f == fit.test("x = z").f
+    assert fit.test("`x-z` = 0").f == pytest.approx(fit["x-z"].statistic ** 2)
+    assert fit.test("unit price = 0").f == pytest.approx(fit["unit price"].statistic ** 2)
+
+
+@pytest.mark.parametrize(
+    ("ask", "message"),
+    [
+        (lambda fit: fit.contrasts("x"), "many values"),
+        (lambda fit: fit.contrasts("b", versus="q"), "versus must be a level"),
+        (lambda fit: fit.contrasts("b", adjust="dunnett"), "needs versus"),
+        (lambda fit: fit.contrasts("b", by="b"), "other columns"),
+        (lambda fit: fit.slopes("b"), "no slope"),
+        (lambda fit: fit.estimate("x = b[v] = 0"), "several equations"),
+        (lambda fit: fit["b"], r"terms=\['b'\]"),
+        (lambda fit: fit["2*x"], "not one coefficient"),
+    ],
+)
+def test_a_question_with_no_answer_is_refused_with_the_way_out(ask, message):
+    with pytest.raises(lw.LeastwiseError, match=message):
+        ask(lw.fit("y ~ x + b", DATA))
