@@ -80,7 +80,12 @@ def test_a_step_in_time_is_a_familiar_one_that_the_data_span(words, start, unit,
 
 def test_towns_within_regions_do_not_hide_the_other_associations(words):
     town = np.repeat(list("abcde"), 16)
-    data = {"flag": FLAG, "town": town, "north": 1.0 * (town < "b"), "y": 5 * FLAG + NOISE + (town < "b")}
+    data = {
+        "flag": FLAG,
+        "town": town,
+        "north": 1.0 * (town < "b"),
+        "y": 5 * FLAG + NOISE + (town < "b"),
+    }
     text = report_of(words, "y ~ flag + north + town", data)
     assert "Where flag is True, y is 5.00 higher" in text
     assert "Not estimated, because other columns hold the same information: north" in text
