@@ -29,8 +29,15 @@ from leastwise.habits import ATTRIBUTES, NoAttribute, our_way
 from leastwise.inference import anova, checks, collinearity, hypotheses, influence, summary
 from leastwise.inference.checks import Finding
 from leastwise.inference.equations import coefficient_named
-from leastwise.inference.prediction import Forecast, forecast, learn_smearing, with_inputs
 from leastwise.inference.summary import Coefficient, Statistics
+from leastwise.inference.contributions import Parts, contributions, learn_parts
+from leastwise.inference.prediction import (
+    Forecast,
+    forecast,
+    learn_smearing,
+    taking_unseen,
+    with_inputs,
+)
 from leastwise.inference.training_range import TrainingRange, learn_training_range
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
@@ -124,7 +131,13 @@ class Fit(Result):
         return self._fitted_and_residuals(data, scale)["residual"]
 
     def predict(
-        self, data: Any, interval: str | None = None, level: float = 0.95, scale: str | None = None
+        self,
+        data: Any,
+        interval: str | None = None,
+        level: float = 0.95,
+        scale: str | None = None,
+        *,
+        unseen: str = "refuse",
     ) -> pl.DataFrame:
         """Return a row for each row of `data`: `prediction`, `low`, `high`, `extrapolated`.
 
@@ -132,11 +145,13 @@ class Fit(Result):
             interval: "confidence" for the mean, or "prediction" for a new row, which for a
                 weighted fit needs the weights column. Without it there is no `low` and `high`.
             scale: "original" undoes a logged response. The prediction is then a median, not a mean.
+            unseen: for a level that a plain factor never saw: "refuse", "null", or "average" over
+                the training rows.
 
         A row with a gap, or one that an aliased model cannot determine, is null. `extrapolated`
         marks a value outside the training range, or a leverage above any in training.
         """
-        job = self._forecast(interval, level, scale)
+        job = self._forecast(interval, level, scale, unseen)
         return pl.concat(job.stream(open_source(data), Runner()))
 
     def write_predictions(
@@ -147,17 +162,36 @@ class Fit(Result):
         level: float = 0.95,
         scale: str | None = None,
         progress: Any = None,
+        *,
+        unseen: str = "refuse",
     ) -> None:
         """Stream the columns of `data` and their predictions to a CSV, TSV or Parquet file.
 
         Memory does not grow with the rows. The file appears whole or not at all; None stands for
         standard output.
         """
-        job = self._forecast(interval, level, scale)
+        job = self._forecast(interval, level, scale, unseen)
         source = open_source(data)
         with watching(progress) as callback:
             frames = with_inputs(source, job.stream(source, Runner(progress=callback)))
             write_table(frames, None if path is None else output_path(path, source, self._source))
+
+    def importance(self) -> pl.DataFrame:
+        """Return `variable, importance`, largest first.
+
+        It is the standard deviation over the training rows, on the model's scale, of the sum of
+        the terms that use the column. So a pair counts for both of its columns.
+        """
+        return require(self._parts, "importance").importance()
+
+    def contributions(self, data: Any, *, unseen: str = "refuse") -> pl.DataFrame:
+        """Return for each row the `baseline` and each term's part, which sum to the prediction.
+
+        All are on the model's scale. The baseline is the training rows' mean prediction.
+        """
+        parts = require(self._parts, "contributions")
+        predictor = taking_unseen(self._estimate.predictor, lambda: self._region, unseen)
+        return contributions(predictor, parts, open_source(data))
 
     def score(self, data: Any, scale: str | None = None) -> "Scores":
         """Return `mse, rmse, mae, r_squared` on other rows, each with a `_std_error`."""
@@ -397,7 +431,7 @@ class Fit(Result):
     def _saved(self) -> "SavedModel":
         from leastwise.storage.schema import SavedModel
 
-        return SavedModel(self._model, self._region, self._smearing, self._scatter)
+        return SavedModel(self._model, self._region, self._smearing, self._scatter, self._parts)
 
     @cached_property
     def _region(self) -> TrainingRange:
@@ -422,6 +456,10 @@ class Fit(Result):
                 self._model, replace(scan, runner=replace(scan.runner, progress=callback))
             )
 
+    @cached_property
+    def _parts(self) -> Parts | Absent:
+        return learn_parts(self._estimate.predictor, self._model.own_rows(self._rows_once_more()))
+
     def _rows_once_more(self) -> Scan:
         """Return the training rows as the estimator was offered them."""
         data = self._data
@@ -445,7 +483,9 @@ class Fit(Result):
         scale = scale or self._estimate.scale
         return fitted_and_residuals(self._model, self._rows(data), scale, self._mean_smearing)
 
-    def _forecast(self, interval: str | None, level: float, scale: str | None) -> Forecast:
+    def _forecast(
+        self, interval: str | None, level: float, scale: str | None, unseen: str
+    ) -> Forecast:
         return forecast(
             self._model,
             lambda: self._region,
@@ -454,6 +494,7 @@ class Fit(Result):
             interval,
             level,
             scale,
+            unseen,
         )
 
     def _plot_data(self, data: Any = None, label: str | None = None) -> "PlotData":
@@ -485,5 +526,10 @@ def _from_json(text: str) -> Fit:
 
 def _from_saved(saved: "SavedModel") -> Fit:
     return Fit(
-        saved.model, None, _region=saved.region, _smearing=saved.smearing, _scatter=saved.scatter
+        saved.model,
+        None,
+        _region=saved.region,
+        _smearing=saved.smearing,
+        _scatter=saved.scatter,
+        _parts=saved.parts,
     )

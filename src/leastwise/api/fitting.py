@@ -33,6 +33,7 @@ def fit(
     data: Any,
     *,
     weights: Any = None,
+    gaps: str | None = None,
     errors: str | None = None,
     lags: int | None = None,
     cluster: Any = None,
@@ -58,6 +59,8 @@ def fit(
             mapping of names to arrays; or the result of `table` or `split`.
         weights: a column of precisions. A row of weight 0 is not counted. Here and in `cluster`,
             `groups` and `time`, a column is given by its name or by its values.
+        gaps: "drop" (the default) leaves out a row with a gap. With "fill", a number takes its
+            training median and an indicator, and a factor the level "(missing)".
         errors: "classical" (the default); "HC0" to "HC3" for non-constant variance; "HAC" for
             serial correlation too; with `cluster`, "jackknife" (the default) or "CR1".
         lags: how far apart rows may correlate under "HAC". By default it grows with the rows.
@@ -81,6 +84,7 @@ def fit(
     )
     options = Options.of(
         **columns,
+        gaps=gaps,
         errors=errors,
         lags=lags,
         loss=loss,
@@ -94,7 +98,8 @@ def fit(
         seed=seed,
         **unknown,
     )
-    request = bind(formula, source, options.weights, options.labels())
+    wide = options.penalty is not None
+    request = bind(formula, source, options.weights, options.labels(), (), options.gaps, wide)
     estimator = estimator_for(options, request.formula)
     return fit_with(estimator, formula, request, source, options, executor, progress)
 
@@ -174,7 +179,8 @@ def fit_each(
     spellings = [quoted(name) if source.match(name) else name for name in responses]
     texts = [f"{response} {formula.strip()}" for response in spellings]
     unswept = names_in(*map(parse_expression, spellings))
-    requests = [bind(text, source, settled.weights, settled.labels(), unswept) for text in texts]
+    roles = settled.weights, settled.labels(), unswept, settled.gaps, settled.penalty is not None
+    requests = [bind(text, source, *roles) for text in texts]
     table = source.read({name: kind for one in requests for name, kind in one.wanted.items()})
 
     with watching(progress) as callback:
