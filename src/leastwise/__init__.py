@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from leastwise.api.fitting import compare, fit, fit_each
     from leastwise.api.learning import learn
     from leastwise.api.selection import Assessment, Selection, select
+    from leastwise.api.tabulating import tabulate
     from leastwise.api.validation import Validation, cross_validate, split
-    from leastwise.display.markup import to_latex, to_markdown
+    from leastwise.display.markup import to_html, to_latex, to_markdown
     from leastwise.errors import LeastwiseError
     from leastwise.tables.opening import table
 
@@ -32,6 +33,8 @@ __all__ = [
     "select",
     "split",
     "table",
+    "tabulate",
+    "to_html",
     "to_latex",
     "to_markdown",
 ]
@@ -43,8 +46,9 @@ _HOMES = {
     "api.fitting": ("compare", "fit", "fit_each"),
     "api.learning": ("learn",),
     "api.selection": ("Assessment", "Selection", "select"),
+    "api.tabulating": ("tabulate",),
     "api.validation": ("Validation", "cross_validate", "split"),
-    "display.markup": ("to_latex", "to_markdown"),
+    "display.markup": ("to_html", "to_latex", "to_markdown"),
     "errors": ("LeastwiseError",),
     "tables.opening": ("table",),
 }

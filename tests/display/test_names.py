@@ -52,7 +52,7 @@ def test_latex_escapes_every_sign_and_sets_numbers_as_mathematics():
 
 def test_a_penalised_fits_table_has_no_empty_columns():
     header = lw.fit("y ~ .", DATA, penalty="ridge", strength=1).to_markdown().splitlines()[0]
-    assert header.replace("|", " ").split() == ["term", "estimate"]
+    assert header.replace("|", " ").split() == ["Term", "Estimate"]
 
 
 def test_the_terminal_gets_no_escape_code_and_loses_no_bracket(tmp_path, capsys):

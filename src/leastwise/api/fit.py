@@ -21,6 +21,7 @@ from leastwise.display import markup
 from leastwise.display.panels import Panel
 from leastwise.display.progress import watching
 from leastwise.display.summaries import fit_panel
+from leastwise.display.tabular import Tabular
 from leastwise.errors import LeastwiseError, fraction
 from leastwise.estimators.covariance import FTest
 from leastwise.estimators.estimate import Absent, Estimate, require
@@ -28,9 +29,8 @@ from leastwise.estimators.model import Model
 from leastwise.habits import ATTRIBUTES, NoAttribute, our_way
 from leastwise.inference import anova, checks, collinearity, hypotheses, influence, summary
 from leastwise.inference.checks import Finding
-from leastwise.inference.equations import coefficient_named
-from leastwise.inference.summary import Coefficient, Statistics
 from leastwise.inference.contributions import Parts, contributions, learn_parts
+from leastwise.inference.equations import coefficient_named
 from leastwise.inference.prediction import (
     Forecast,
     forecast,
@@ -38,6 +38,7 @@ from leastwise.inference.prediction import (
     taking_unseen,
     with_inputs,
 )
+from leastwise.inference.summary import Coefficient, Statistics
 from leastwise.inference.training_range import TrainingRange, learn_training_range
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
@@ -392,13 +393,17 @@ class Fit(Result):
         output_path(path, self._source)
         return reporting.report_fit(self._plot_data(data), self._training(data), path, command)
 
-    def to_markdown(self) -> str:
-        """Return the table of coefficients as Markdown."""
-        return markup.to_markdown(markup.filled_columns(self._coefficients))
+    def to_markdown(self, **options: Any) -> str:
+        """Return a table for a paper, as Markdown. The options are those of `tabulate`."""
+        return markup.to_markdown(self._tabular(**options))
 
-    def to_latex(self) -> str:
-        """Return the table of coefficients as a LaTeX `tabular`, for the package booktabs."""
-        return markup.to_latex(markup.filled_columns(self._coefficients))
+    def to_latex(self, **options: Any) -> str:
+        """Return a table for a paper, as a LaTeX `tabular` for the package booktabs."""
+        return markup.to_latex(self._tabular(**options))
+
+    def to_html(self, **options: Any) -> str:
+        """Return a table for a paper, as an HTML `table`."""
+        return markup.to_html(self._tabular(**options))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON, without its rows. `load` reads it back."""
@@ -411,6 +416,11 @@ class Fit(Result):
         from leastwise.storage import format
 
         return _from_json, (format.to_json(self._saved),)
+
+    def _tabular(self, **options: Any) -> Tabular:
+        from leastwise.display.papers import in_full
+
+        return in_full(self._model, **options)
 
     def _panel(self) -> Panel:
         return fit_panel(self._model, self._coefficients, self.statistics)
