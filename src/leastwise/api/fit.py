@@ -51,8 +51,8 @@ if TYPE_CHECKING:
 
     from leastwise.api.validation import Validation
     from leastwise.inference.effects import By
+    from leastwise.inference.plot_data import PlotData
     from leastwise.inference.scatter import Scatter
-    from leastwise.plots.plot_data import PlotData
     from leastwise.storage.schema import SavedModel
     from leastwise.validation.scores import Scores
 
@@ -508,7 +508,7 @@ class Fit(Result):
         )
 
     def _plot_data(self, data: Any = None, label: str | None = None) -> "PlotData":
-        from leastwise.plots.plot_data import PlotData
+        from leastwise.inference.plot_data import PlotData
 
         given = None if data is None else open_source(data)
         source = self._source if given is None else given

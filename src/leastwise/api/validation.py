@@ -98,13 +98,13 @@ class Validation(Result):
         return sketches.drawn([self._sketch(kind, label)], ax)
 
     def _sketch(self, kind: str, label: str | None) -> "Sketch":
+        from leastwise.inference.row_namer import RowNamer
         from leastwise.plots import sketches
-        from leastwise.plots.plot_data import Namer
 
         if kind == "curve":
             return sketches.by_rows(self.learning_curve())
         return sketches.held_out(
-            self._validation, Namer(self._validation.scan, self._source, label)
+            self._validation, RowNamer(self._validation.scan, self._source, label)
         )
 
     @cached_property

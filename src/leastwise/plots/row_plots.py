@@ -11,9 +11,10 @@ from leastwise.design.levels import label
 from leastwise.display.wording import amount, response_name
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import optional, require
+from leastwise.inference.plot_data import PlotData
 from leastwise.inference.plot_sample import PlotSample
+from leastwise.inference.row_namer import RowNamer
 from leastwise.plots.canvas import BLUE, GREY, ORANGE, PALE, dress, label_points, name_rows
-from leastwise.plots.plot_data import Namer, PlotData
 
 MOST_LEVELS = 20
 _NAMED_ROWS = 3
@@ -21,7 +22,7 @@ _NAMED_ROWS = 3
 _MOST_SHAPES = 400
 
 
-def predicted(ax: Axes, rows: PlotSample, namer: Namer, response: str, held_out: bool) -> None:
+def predicted(ax: Axes, rows: PlotSample, namer: RowNamer, response: str, held_out: bool) -> None:
     title = "Predictions for held-out rows" if held_out else "Predictions for the fitted rows"
     dress(ax, title, f"Actual {response}", f"Predicted {response}")
     x, y = rows["actual"], rows["fitted"]
@@ -206,7 +207,7 @@ def _trend(ax: Axes, x: Floats, y: Floats) -> None:
 
 
 def _name_largest(
-    ax: Axes, rows: PlotSample, namer: Namer, x: Floats, y: Floats, sizes: Floats
+    ax: Axes, rows: PlotSample, namer: RowNamer, x: Floats, y: Floats, sizes: Floats
 ) -> None:
     largest: Indices = np.argsort(-sizes)[:_NAMED_ROWS]
     largest = largest[(sizes[largest] > 0) & np.isfinite(x[largest] + y[largest])]

@@ -17,9 +17,10 @@ from leastwise.display.wording import response_name
 from leastwise.errors import LeastwiseError, one_of
 from leastwise.estimators.estimate import Absent, optional
 from leastwise.estimators.model import Model
+from leastwise.inference.plot_data import PlotData
+from leastwise.inference.row_namer import RowNamer
 from leastwise.plots import curve_plots, row_plots, term_plots
 from leastwise.plots.canvas import Plot, tall_enough
-from leastwise.plots.plot_data import Namer, PlotData
 from leastwise.validation.cross_validation import CrossValidation
 from leastwise.validation.held_out_summary import held_out_sample
 
@@ -108,7 +109,7 @@ def effects(plot_data: PlotData, variables: Sequence[str]) -> list[Sketch]:
     ]
 
 
-def held_out(validation: CrossValidation, namer: Namer) -> Sketch:
+def held_out(validation: CrossValidation, namer: RowNamer) -> Sketch:
     recipe, rows = validation.model.recipe, held_out_sample(validation)
     transform = None if validation.scale == "model" else Transform.of(recipe.formula.response)
     response = response_name(recipe) if transform is None else transform.column

@@ -13,6 +13,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Absent, optional
 from leastwise.estimators.model import Model
 from leastwise.inference.collinearity import as_correlations, column_covariances
+from leastwise.inference.plot_data import PlotData
 from leastwise.plots.canvas import (
     BLUE,
     GREY,
@@ -23,7 +24,6 @@ from leastwise.plots.canvas import (
     name_rows,
     name_ticks,
 )
-from leastwise.plots.plot_data import PlotData
 
 MOST_TERMS = 20
 _MOST_PRINTED = 8
