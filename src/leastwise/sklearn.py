@@ -16,6 +16,7 @@ from leastwise.api.supervised import attached, attached_to_matrix, predictions, 
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
 from leastwise.tables.forks import refuse_if_forked
+from leastwise.tables.sparse import SparseSource
 
 __all__ = ["Regressor"]
 
@@ -148,7 +149,8 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             return attached(X, others)
         usual = [f"x{index}" for index in range(X.shape[1])]
         names = list(getattr(self, "feature_names_in_", usual))
-        X = X.toarray() if sparse.issparse(X) else X
+        if sparse.issparse(X):
+            return SparseSource(X, names, others)
         if X.dtype.kind == "f" or self.formula is None:
             return attached_to_matrix(X, names, others)
         return attached(dict(zip(names, X.T, strict=True)), others)

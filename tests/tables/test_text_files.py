@@ -160,10 +160,10 @@ def test_a_path_that_leads_nowhere_is_refused(save, monkeypatch, path, message):
 
 
 def test_input_past_a_limit_is_refused(save):
-    with pytest.raises(LeastwiseError, match="line longer than the limit of 4 MB"):
-        open_source(save(gzip.compress(b"y," + b"1" * 2**23, 1)))
-    with pytest.raises(LeastwiseError, match="limit of 50,000 columns"):
-        open_source(save("x," * 50_001))
+    with pytest.raises(LeastwiseError, match="line longer than the limit of 8 MB"):
+        open_source(save(gzip.compress(b"y," + b"1" * 2**24, 1)))
+    with pytest.raises(LeastwiseError, match="limit of 250,000 columns"):
+        open_source(save("x," * 250_001))
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ Item = TypeVar("Item")
 
 HELD_BYTES = 2**25
 """Data up to this size are read once and kept."""
+UNKNOWN_SIZE = 2**62
 TEXT_OPTIONS = (
     "separator",
     "encoding",
@@ -71,7 +72,7 @@ class FilePart(ABC):
     name: str
     columns: Sequence[str]
     size: int
-    """Its bytes once unpacked. Past HELD_BYTES, any number past that will do."""
+    """Its bytes once unpacked. UNKNOWN_SIZE, if only reading them all would tell."""
     options: FileOptions
     ignored: Collection[str] = ()
     """The options that mean nothing to its format."""

@@ -26,6 +26,7 @@ from leastwise.tables.source import (
     match_column,
 )
 
+_WIDE = 2_000
 _MEASURED = (Kind.ANY, Kind.AMOUNT, Kind.NUMBER)
 
 
@@ -47,7 +48,9 @@ class StoredSource(OriginalSource):
         for name in wanted:
             self.find(name)
         _verify(self.parts)
-        held = sum(part.size for part in self.parts) <= HELD_BYTES
+        # Each block costs some time for each column, so a very wide table is best read at once.
+        room = HELD_BYTES * min(max(len(self.columns) // _WIDE, 1), 32)
+        held = sum(part.size for part in self.parts) <= room
         # One of several files must show its cells as written, for they may settle another's.
         labels = {name for name, one in (known or {}).items() if one.label}
         measured = [n for n, kind in wanted.items() if kind in _MEASURED and n not in labels]

@@ -24,7 +24,7 @@ from leastwise.tables.formats.separators import (
 )
 from leastwise.tables.formats.summaries import Summaries, refuse_summaries, without_lines
 from leastwise.tables.options import FileOptions, override
-from leastwise.tables.parts import HELD_BYTES, FilePart, RawBlock, read_ahead
+from leastwise.tables.parts import HELD_BYTES, UNKNOWN_SIZE, FilePart, RawBlock, read_ahead
 from leastwise.tables.source import Lines, file_place
 
 PIECE_BYTES = 2**26
@@ -78,7 +78,7 @@ class Delimited(FilePart):
             yield self._observations(cells, lines, columns)
 
     def whole(self, columns: Sequence[str], numeric: Collection[str]) -> Iterator[RawBlock]:
-        data, typed = list(self._bytes(HELD_BYTES)), set[int]()
+        data, typed = list(self._bytes(self.size)), set[int]()
         # Between commas, only a quoted cell could have a decimal comma.
         stated = self.options.decimal == "," or self.options.thousands == "."
         if self.separator == "," and not stated and not any(b'"' in block for block in data):
@@ -163,6 +163,7 @@ class Delimited(FilePart):
             plain = isinstance(stream, io.BufferedReader) and isinstance(self.file.content, Stamp)
         self.size = len(sample)
         if len(sample) > HELD_BYTES:
+            self.size = self.file.content.size if plain else UNKNOWN_SIZE
             # An even length, next to a line end, cuts no character in UTF-8 or either UTF-16.
             sample = sample[: (sample.rfind(b"\n") + 1) // 2 * 2]
         self._encoding = codecs.lookup(self.options.encoding or _encoding(sample, self.name)).name

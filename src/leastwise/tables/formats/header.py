@@ -16,7 +16,7 @@ from leastwise.tables.source import Lines, refuse_repeats
 
 HEAD_ROWS = 200
 """How far down the header is looked for."""
-MAX_COLUMNS = 50_000
+MAX_COLUMNS = 250_000
 
 _NUMBER = re.compile(r"[-+−($€£¥ ]*[.,]?\d[-+\d.,'’:/ \xa0eE]*[)%$€£ ]*")
 _NO_VALUE = re.compile(r"(?i)|na|n/a|nan|null|[-–—.]|[-+]?inf")

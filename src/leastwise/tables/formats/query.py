@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from leastwise.tables.options import FileOptions
-from leastwise.tables.parts import HELD_BYTES, FilePart, RawBlock, failing_as
+from leastwise.tables.parts import HELD_BYTES, UNKNOWN_SIZE, FilePart, RawBlock, failing_as
 from leastwise.tables.scratch import Scratch
 from leastwise.tables.source import batch_rows, row_place, shifted
 
@@ -52,7 +52,7 @@ class _Stored(NamedTuple):
 class QueryResult(FilePart):
     """The rows of a query that are too many to hold, each column apart."""
 
-    name, size, options = "the data", 2**62, FileOptions()
+    name, size, options = "the data", UNKNOWN_SIZE, FileOptions()
 
     def __init__(self, columns: Sequence[str], frames: Iterable[pl.DataFrame]) -> None:
         self.columns, scratch, start = columns, Scratch(), 0

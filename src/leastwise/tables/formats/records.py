@@ -14,7 +14,7 @@ from leastwise.tables.options import override
 from leastwise.tables.source import Lines
 
 BLOCK_BYTES = 2**24
-MAX_LINE = 2**22
+MAX_LINE = 2**23
 SAMPLE_BYTES = 2**20
 
 
