@@ -119,3 +119,8 @@ def test_a_formula_keeps_the_zone_of_its_column():
     at = pd.date_range("2024-01-01", periods=20, freq="h", tz="Asia/Tokyo")
     model = Regressor("~ hour(at)").fit(pd.DataFrame({"at": at}), np.arange(20.0))
     assert_close(model.predict(pd.DataFrame({"at": at[5:7].tz_convert("UTC")})), [5, 6])
+
+
+def test_an_unseen_level_is_predicted_as_the_average_one():
+    model = Regressor("~ g").fit(pd.DataFrame({"g": [*"aaab"]}), [1.0, 2, 3, 10])
+    assert_close(model.predict({"g": ["b", "new"]}), [10, 4])

@@ -40,7 +40,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     The other parameters are those of `leastwise.fit`. After fitting, `fit_` is the `Fit`, and
     `coef_` and `intercept_` hold its estimates, 0 where aliased. Every complete row gets a
-    prediction, also one that `fit_.predict` calls undetermined.
+    prediction, also one that `fit_.predict` calls undetermined or refuses for an unseen level.
     """
 
     def __init__(
@@ -131,7 +131,11 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                     return values
             assert_all_finite(X, input_name="X")
         with _as_value_errors():
-            return predictions(self.fit_._estimate, self._table(X, {}) if _is_matrix(X) else X)
+            return predictions(
+                self.fit_._estimate,
+                lambda: self.fit_._region,
+                self._table(X, {}) if _is_matrix(X) else X,
+            )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

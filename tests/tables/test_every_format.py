@@ -103,8 +103,8 @@ def test_value_labels_name_levels_in_the_order_of_their_codes(tmp_path, write):
     assert fit.coefficients["term"].to_list() == ["Intercept", "g[some]", "g[all]"]
     np.testing.assert_allclose(fit.coefficients["estimate"], [2, 3, 6])
     np.testing.assert_allclose(fit.predict({"g": [2, 10]})["prediction"], [5, 8])
-    table = lw.table(path).read({"age": Kind.ANY, "g": Kind.AMOUNT})
-    assert table.held.to_dict(as_series=False) == frame.drop("y").to_dict(as_series=False)
+    for formula in ("g ~ age", "y ~ log(g)"):
+        assert lw.fit(formula, path).coefficients.equals(lw.fit(formula, frame).coefficients)
 
 
 def test_declared_missing_codes_are_gaps_also_in_a_later_export(tmp_path):

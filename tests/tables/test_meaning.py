@@ -256,3 +256,18 @@ def test_a_collected_part_keeps_codes_apart_and_measurements_as_numbers(save):
     path = save("v,x\n" + "3.1,2.50\n3.10,3.1\n" * 10)
     rows = lw.split(path)[0].collect().unique().sort("x").rows()
     assert rows == [("3.1", 2.5), ("3.10", 3.1)]
+
+
+def test_a_part_of_a_table_is_predicted_in_the_models_zone():
+    at = pd.date_range("2024-01-01", periods=24, freq="h", tz="Asia/Tokyo")
+    frame = pd.DataFrame({"at": at, "y": np.arange(24.0)})
+    part = lw.split(frame.assign(at=at.tz_convert("UTC")))[1]
+    predictions = lw.fit("y ~ hour(at)", frame).predict(part)["prediction"]
+    np.testing.assert_allclose(predictions, part.collect()["y"], atol=1e-12)
+
+
+def test_adjusted_means_of_a_duration_are_at_durations():
+    lengths = [dt.timedelta(hours=hours) for hours in (1, 10, 40)]
+    effects = lw.fit("y ~ t", {"t": lengths, "y": [1.0, 10, 40]}).effects("t", at=lengths[1:])
+    assert effects["t"].to_list() == lengths[1:]
+    np.testing.assert_allclose(effects["estimate"], [10, 40])

@@ -1,6 +1,6 @@
 """Predictors, response, weights and labels given apart, as one table with one formula."""
 
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,11 +9,14 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
+from leastwise.design.levels import UnseenLevel
 from leastwise.design.response import way_back
 from leastwise.estimators.coefficients import Predictor
 from leastwise.estimators.estimate import Estimate
 from leastwise.formula.parser import parse_formula
 from leastwise.formula.syntax import names_in, quoted
+from leastwise.inference.prediction import taking_unseen
+from leastwise.inference.training_range import TrainingRange
 from leastwise.passes.runner import Runner
 from leastwise.passes.threads import map_in_order
 from leastwise.tables.attached import Attached
@@ -30,7 +33,7 @@ from leastwise.tables.source import (
 
 _RESPONSE = "the response"
 # A tile stays in the cache while it is turned round; a task repays handing it to a thread.
-_TILE_CELLS, _TASK_CELLS = 2**14, 2**21
+_TILE_CELLS, _TASK_CELLS = 2**15, 2**21
 
 
 def response_column(formula: str) -> tuple[str, str]:
@@ -105,12 +108,22 @@ def attached_to_matrix(matrix: Any, names: Sequence[str], others: Mapping[str, A
     return _Snapshot(FrameSource(frame), others, shared=False)
 
 
-def predictions(estimate: Estimate, data: Any) -> Floats:
-    """Return a number in the response's units for each complete row; an aliased estimate is 0."""
+def predictions(estimate: Estimate, region: Callable[[], TrainingRange], data: Any) -> Floats:
+    """Return a number in the response's units for each complete row.
+
+    An aliased estimate counts as 0, and a level that the fit never saw as the average one.
+    """
     predictor = replace(estimate.predictor, relations=None, unseen=None)
-    recipe, source = predictor.recipe, open_source(data)
-    table = recipe.read(source, recipe.formula.predictors)
-    values = Runner().stream(table, partial(_predicted, predictor), recipe.layout.response)
+    recipe = predictor.recipe
+    table = recipe.read(open_source(data), recipe.formula.predictors)
+
+    def run(by: Predictor) -> list[Floats]:
+        return list(Runner().stream(table, partial(_predicted, by), recipe.layout.response))
+
+    try:
+        values = run(predictor)
+    except UnseenLevel:  # the average takes a pass over the training rows, so it waits for a need
+        values = run(taking_unseen(predictor, region, "average"))
     return way_back(recipe.formula.response, "original")(np.concatenate([[], *values]))
 
 
