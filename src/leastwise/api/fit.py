@@ -3,6 +3,7 @@
 Validation, plots and reports are imported where they are used, so that a plain fit starts sooner.
 """
 
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -12,7 +13,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import polars as pl
 
 from leastwise.api.outputs import output_path
-from leastwise.api.result import Result
+from leastwise.api.fitted_model import FittedModel
+from leastwise.display.frames import readable
+from leastwise.api.result import with_row_labels
 from leastwise.api.training_data import TrainingData
 from leastwise.arrays import Floats
 from leastwise.caching import cached_property
@@ -33,6 +36,7 @@ from leastwise.inference.contributions import Parts, contributions, learn_parts
 from leastwise.inference.equations import coefficient_named
 from leastwise.inference.prediction import (
     Forecast,
+    Unpredicted,
     forecast,
     learn_smearing,
     taking_unseen,
@@ -57,18 +61,12 @@ if TYPE_CHECKING:
     from leastwise.validation.scores import Scores
 
 
-class Fit(Result):
+class Fit(FittedModel):
     """A fitted model. Get one from `fit`, `select`, `learn` or `load`.
 
     Methods that take `data=None` read the training rows again. They refuse if those have changed,
     and a loaded model must be given them.
     """
-
-    _model: Model
-    _data: TrainingData | None
-
-    def __init__(self, model: Model, data: TrainingData | None, **known: Any):
-        super().__init__(_model=model, _data=data, **known)
 
     @property
     def formula(self) -> str:
@@ -105,11 +103,9 @@ class Fit(Result):
         """Return the table of coefficients with `low` and `high` at another level."""
         fraction("level", level)
         table = summary.coefficients(self._estimate, level)
-        return (
-            table.filter(summary.shown_columns(self._estimate))
-            if self._estimate.effective_df
-            else table
-        )
+        if self._estimate.effective_df:
+            table = table.filter(summary.shown_columns(self._estimate))
+        return readable(table)
 
     @cached_property
     def statistics(self) -> Statistics:
@@ -143,9 +139,11 @@ class Fit(Result):
         """Return a row for each row of `data`: `prediction`, `low`, `high`, `extrapolated`.
 
         Args:
-            interval: "confidence" for the mean, or "prediction" for a new row, which for a
-                weighted fit needs the weights column. Without it there is no `low` and `high`.
-            scale: "original" undoes a logged response. The prediction is then a median, not a mean.
+            interval: "confidence" for the mean, which adds its `std_error`; or "prediction" for a
+                new row, which for a weighted fit needs the weights column. Without it there is no
+                `low` and `high`.
+            scale: "model"; or for a response under a logarithm, root or power, its "mean" or its
+                median ("original") in its own units. A learnt model gives the mean by default.
             unseen: for a level that a plain factor never saw: "refuse", "null", or "average" over
                 the training rows.
 
@@ -153,7 +151,11 @@ class Fit(Result):
         marks a value outside the training range, or a leverage above any in training.
         """
         job = self._forecast(interval, level, scale, unseen)
-        return pl.concat(job.stream(open_source(data), Runner()))
+        table = job.read(open_source(data))
+        for note in table.notes:
+            if note not in self.notes:
+                warnings.warn(note, stacklevel=2)
+        return readable(pl.concat(job.stream(table, Runner(), Unpredicted())))
 
     def write_predictions(
         self,
@@ -165,17 +167,21 @@ class Fit(Result):
         progress: Any = None,
         *,
         unseen: str = "refuse",
-    ) -> None:
+        refuse_empty: bool = False,
+    ) -> tuple[str, ...]:
         """Stream the columns of `data` and their predictions to a CSV, TSV or Parquet file.
 
         Memory does not grow with the rows. The file appears whole or not at all; None stands for
-        standard output.
+        standard output. Return notes on how the data were read, and on any rows left unpredicted;
+        with `refuse_empty`, fail if that is all of them.
         """
         job = self._forecast(interval, level, scale, unseen)
         source = open_source(data)
         with watching(progress) as callback:
-            frames = with_inputs(source, job.stream(source, Runner(progress=callback)))
+            table, unpredicted = job.read(source), Unpredicted(refuse_all=refuse_empty)
+            frames = with_inputs(source, job.stream(table, Runner(progress=callback), unpredicted))
             write_table(frames, None if path is None else output_path(path, source, self._source))
+        return (*(note for note in table.notes if note not in self.notes), *unpredicted.notes())
 
     def importance(self) -> pl.DataFrame:
         """Return `variable, importance`, largest first.
@@ -183,7 +189,7 @@ class Fit(Result):
         It is the standard deviation over the training rows, on the model's scale, of the sum of
         the terms that use the column. So a pair counts for both of its columns.
         """
-        return require(self._parts, "importance").importance()
+        return readable(require(self._parts, "importance").importance())
 
     def contributions(self, data: Any, *, unseen: str = "refuse") -> pl.DataFrame:
         """Return for each row the `baseline` and each term's part, which sum to the prediction.
@@ -192,7 +198,7 @@ class Fit(Result):
         """
         parts = require(self._parts, "contributions")
         predictor = taking_unseen(self._estimate.predictor, lambda: self._region, unseen)
-        return contributions(predictor, parts, open_source(data))
+        return readable(contributions(predictor, parts, open_source(data)))
 
     def score(self, data: Any, scale: str | None = None) -> "Scores":
         """Return `mse, rmse, mae, r_squared` on other rows, each with a `_std_error`."""
@@ -227,21 +233,21 @@ class Fit(Result):
 
     def path(self) -> pl.DataFrame:
         """Return a penalised fit's `strength, term, estimate, standardized` along 100 strengths."""
-        return require(self._estimate.path, "a path").coefficients(self._estimate)
+        return readable(require(self._estimate.path, "a path").coefficients(self._estimate))
 
     def curve(self) -> pl.DataFrame:
         """Return a penalised fit's `strength, size, training_mse, validation_mse, std_error`.
 
         The last two are null unless the strength was tuned.
         """
-        return require(self._estimate.path, "a curve").errors(self._estimate)
+        return readable(require(self._estimate.path, "a curve").errors(self._estimate))
 
     def estimate(self, *combinations: str, level: float = 0.95) -> pl.DataFrame:
         """Return a row for each linear combination of the coefficients, such as "2*a - g[oak]".
 
         It has `term, estimate, std_error, statistic, df, p_value, low, high`. A base level is 0.
         """
-        return hypotheses.linear_combinations(self._estimate, combinations, level)
+        return readable(hypotheses.linear_combinations(self._estimate, combinations, level))
 
     def test(self, *equations: str, terms: Sequence[str] | str = ()) -> FTest:
         """Test jointly that equations such as "2*X + r = 1" hold, and that `terms` are all zero."""
@@ -250,30 +256,32 @@ class Fit(Result):
         return hypotheses.joint_test(self._estimate, equations, named)
 
     def anova(self, type: int | str = 2) -> pl.DataFrame:
-        """Return `term, df, sum_sq, f, p_value`, and a last row for the residuals.
+        """Return `term, df, sum_sq, f, p_value, partial_eta_squared`, and the residuals' row.
 
         Type 1 adds terms in order, type 2 adds each to all that do not contain it, and type 3 adds
         each to all others under sum coding. With robust errors, `f` is Wald's and `sum_sq` null.
         """
         if isinstance(type, Fit):
             raise LeastwiseError("to test one fit against another, use lw.compare(small, large).")
-        return anova.anova(self._estimate, type)
+        return readable(anova.anova(self._estimate, type))
 
     def influence(self, data: Any = None) -> pl.DataFrame:
         """Return `row, fitted, residual, leverage, standardized, studentized, cooks_distance`.
 
-        `row` is the position in the data, from 0. The last four belong to least squares, and are
-        otherwise null. A Huber fit adds each row's final `weight`.
+        `row` is the position in the data, from 0; a pandas `index` stands beside it. The last four
+        belong to least squares, and are otherwise null. A Huber fit adds each row's `weight`.
         """
-        return influence.influence(self._estimate, self._rows(data))
+        training = self._training(data)
+        table = influence.influence(self._estimate, self._model.own_rows(training.scan))
+        return readable(with_row_labels(table, training.source))
 
     def vif(self) -> pl.DataFrame:
         """Return `term, vif, df`: generalised for several columns, null for an aliased term."""
-        return collinearity.variance_inflation(self._estimate)
+        return readable(collinearity.variance_inflation(self._estimate))
 
     def correlations(self) -> pl.DataFrame:
         """Return the correlation matrix of the model's columns."""
-        return collinearity.correlations(self._estimate)
+        return readable(collinearity.correlations(self._estimate))
 
     def check(self, data: Any = None) -> tuple[Finding, ...]:
         """Return the assumptions that the data contradict by enough to matter; none if all is well.
@@ -290,7 +298,7 @@ class Fit(Result):
         """
         from leastwise.inference.assumptions import assumptions
 
-        return assumptions(self._estimate, self._rows(data))
+        return readable(assumptions(self._estimate, self._rows(data)))
 
     def effects(
         self,
@@ -313,9 +321,9 @@ class Fit(Result):
         if by is None and isinstance(at, str) and at in self._model.recipe.formula.predictors:
             at, by = None, at
         scale = scale or self._estimate.scale
-        return adjusted_means(
+        return readable(adjusted_means(
             self._model, self._region, variable, at, level, scale, by, self._mean_smearing
-        )
+        ))
 
     def contrasts(
         self,
@@ -340,7 +348,7 @@ class Fit(Result):
         """
         from leastwise.inference.effects import contrasts
 
-        return contrasts(self._model, self._region, variable, by, versus, adjust, at, level, scale)
+        return readable(contrasts(self._model, self._region, variable, by, versus, adjust, at, level, scale))
 
     def slopes(
         self, variable: str, by: "By" = None, *, level: float = 0.95, data: Any = None
@@ -352,7 +360,7 @@ class Fit(Result):
         """
         from leastwise.inference.slopes import slopes
 
-        return slopes(self._model, self._region, self._rows(data), variable, by, level)
+        return readable(slopes(self._model, self._region, self._rows(data), variable, by, level))
 
     def plot(
         self,
@@ -425,100 +433,9 @@ class Fit(Result):
     def _panel(self) -> Panel:
         return fit_panel(self._model, self._coefficients, self.statistics)
 
-    @property
-    def _estimate(self) -> Estimate:
-        return self._model.estimate
-
-    @property
-    def _source(self) -> Source | None:
-        return None if self._data is None else self._data.source
-
     @cached_property
     def _coefficients(self) -> pl.DataFrame:
         return self.intervals()
-
-    @property
-    def _saved(self) -> "SavedModel":
-        from leastwise.storage.schema import SavedModel
-
-        return SavedModel(self._model, self._region, self._smearing, self._scatter, self._parts)
-
-    @cached_property
-    def _region(self) -> TrainingRange:
-        return learn_training_range(self._estimate, self._model.own_rows(self._rows_once_more()))
-
-    @cached_property
-    def _smearing(self) -> Smearing | Absent:
-        transform = Transform.of(self._model.recipe.formula.response)
-        if transform is None or transform.is_linear:
-            return Absent("needs a response that is transformed.")
-        return self._estimate.smearing or learn_smearing(
-            self._estimate.predictor, self._model.own_rows(self._rows_once_more()).reduce
-        )
-
-    @cached_property
-    def _scatter(self) -> "Scatter | Absent":
-        from leastwise.validation.held_out_scatter import learn_scatter
-
-        with watching(None if self._data is None else self._data.progress) as callback:
-            scan = self._rows_once_more()
-            return learn_scatter(
-                self._model, replace(scan, runner=replace(scan.runner, progress=callback))
-            )
-
-    @cached_property
-    def _parts(self) -> Parts | Absent:
-        return learn_parts(self._estimate.predictor, self._model.own_rows(self._rows_once_more()))
-
-    def _rows_once_more(self) -> Scan:
-        """Return the training rows as the estimator was offered them."""
-        data = self._data
-        if data is not None and data.scan.table.held is not None and data.source.paths:
-            # A small file was read whole at the fit, so its rows outlive the file.
-            return replace(data.scan, runner=Runner())
-        try:
-            return self._training(None).scan
-        except LeastwiseError as failure:
-            raise LeastwiseError(
-                "the first prediction, or saving, reads the training rows once more to learn "
-                f"their range, but {failure} To move or change them, save the model first."
-            ) from None
-
-    def _mean_smearing(self) -> Smearing:
-        return require(self._smearing, "scale='mean'")
-
-    def _fitted_and_residuals(self, data: Any, scale: str | None) -> pl.DataFrame:
-        from leastwise.validation.training_residuals import fitted_and_residuals
-
-        scale = scale or self._estimate.scale
-        return fitted_and_residuals(self._model, self._rows(data), scale, self._mean_smearing)
-
-    def _forecast(
-        self, interval: str | None, level: float, scale: str | None, unseen: str
-    ) -> Forecast:
-        return forecast(
-            self._model,
-            lambda: self._region,
-            self._mean_smearing,
-            lambda: self._scatter,
-            interval,
-            level,
-            scale,
-            unseen,
-        )
-
-    def _plot_data(self, data: Any = None, label: str | None = None) -> "PlotData":
-        from leastwise.inference.plot_data import PlotData
-
-        given = None if data is None else open_source(data)
-        source = self._source if given is None else given
-        return PlotData(self._model, source, lambda: self._rows(given), lambda: self._region, label)
-
-    def _training(self, data: Any) -> TrainingData:
-        return TrainingData.of(self._model, self._data, data)
-
-    def _rows(self, data: Any) -> Scan:
-        return self._model.own_rows(self._training(data).scan)
 
 
 def load(path: str | PathLike[str]) -> Fit:

@@ -10,6 +10,7 @@ from leastwise.api.fit import Fit
 from leastwise.api.supervised import with_values
 from leastwise.api.training_data import TrainingData
 from leastwise.design.request import Request, bind
+from leastwise.display.frames import readable
 from leastwise.display.progress import watching
 from leastwise.errors import LeastwiseError, listed
 from leastwise.estimators import driver, each
@@ -204,4 +205,4 @@ def compare(*fits: Fit, data: Any = None) -> pl.DataFrame:
     if len(fits) < 2 or not all(isinstance(one, Fit) for one in fits):
         raise LeastwiseError("compare takes two or more fits, as compare(small, large).")
     source = None if data is None else open_source(data)
-    return comparison.compare([(one._model, one._rows(source)) for one in fits])
+    return readable(comparison.compare([(one._model, one._rows(source)) for one in fits]))

@@ -3,8 +3,11 @@
 from abc import ABC, abstractmethod
 from typing import Any, NoReturn
 
+import polars as pl
+
 from leastwise.display.panels import Panel
 from leastwise.display.tabular import Tabular
+from leastwise.tables.source import Source
 
 
 class Result(ABC):
@@ -25,3 +28,11 @@ class Result(ABC):
 
     def __delattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"a {type(self).__name__} cannot be changed")
+
+
+def with_row_labels(table: pl.DataFrame, source: Source) -> pl.DataFrame:
+    """Put the labels of a pandas index beside the positions in `row`."""
+    if (labels := source.row_labels) is None:
+        return table
+    own = labels.alias("index").gather(table["row"])
+    return table.clone().insert_column(table.get_column_index("row") + 1, own)

@@ -15,6 +15,7 @@ from leastwise.api.training_data import TrainingData
 from leastwise.api.validation import Validation, assessed
 from leastwise.design.request import bind
 from leastwise.display import validations
+from leastwise.display.frames import readable
 from leastwise.display.panels import Panel
 from leastwise.display.progress import watching
 from leastwise.errors import LeastwiseError
@@ -46,7 +47,7 @@ class Assessment(Validation):
     @property
     def frequencies(self) -> pl.DataFrame:
         """`term, frequency`: the share of training sets that chose each term."""
-        return self._validation.frequency_table()
+        return readable(self._validation.frequency_table())
 
     def _sketch(self, kind: str, label: str | None) -> "Sketch":
         from leastwise.plots import sketches
@@ -87,12 +88,12 @@ class Selection(Result):
 
         Also its `formula` and, where held-out rows chose the size, `validation_mse, std_error`.
         """
-        return self._candidates.table()
+        return readable(self._candidates.table())
 
     @property
     def ties(self) -> pl.DataFrame:
         """The winner, and the models found within 2 of its criterion or one standard error."""
-        return self._candidates.ties()
+        return readable(self._candidates.ties())
 
     @property
     def method(self) -> str:
@@ -110,7 +111,7 @@ class Selection(Result):
 
     def curve(self) -> pl.DataFrame:
         """Return `size, training_mse, validation_mse, std_error`, searching afresh in each fold."""
-        return self._candidates.curve()
+        return readable(self._candidates.curve())
 
     def assess(
         self,

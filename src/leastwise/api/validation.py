@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from leastwise.api.result import Result
+from leastwise.api.result import Result, with_row_labels
 from leastwise.api.supervised import with_values
 from leastwise.api.training_data import TrainingData
 from leastwise.caching import cached_property
 from leastwise.design.request import bind
 from leastwise.display import validations
+from leastwise.display.frames import readable
 from leastwise.display.panels import Panel
 from leastwise.display.progress import watching
 from leastwise.errors import LeastwiseError, one_of
@@ -59,23 +60,23 @@ class Validation(Result):
     @property
     def by_fold(self) -> pl.DataFrame:
         """Each fold's scores, beside the error on its training rows."""
-        return outcomes.fold_table(self._validation)
+        return readable(outcomes.fold_table(self._validation))
 
     @property
     def by_repeat(self) -> pl.DataFrame:
         """Each repeat's pooled scores: the spread that is due to the luck of the folds."""
         table = pl.DataFrame([vars(scores) for scores in self._repeats])
-        return table.select("mse", "rmse", "mae", "r_squared").with_row_index("repeat")
+        return readable(table.select("mse", "rmse", "mae", "r_squared").with_row_index("repeat"))
 
     @property
     def predictions(self) -> pl.DataFrame:
         """`row, fold, actual, prediction, residual` for each held-out row; null if unknown."""
-        return outcomes.predictions(self._validation)
+        return readable(with_row_labels(outcomes.predictions(self._validation), self._source))
 
     @property
     def worst(self) -> pl.DataFrame:
         """The ten held-out rows with the largest errors, in the first repeat."""
-        return self._validation.worst.clone()
+        return readable(with_row_labels(self._validation.worst, self._source))
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -83,7 +84,7 @@ class Validation(Result):
 
     def learning_curve(self) -> pl.DataFrame:
         """Return `rows, training_mse, validation_mse, std_error` for growing training sets."""
-        return outcomes.learning_curve(self._validation)
+        return readable(outcomes.learning_curve(self._validation))
 
     def plot(
         self, kind: str = "predicted", ax: Any = None, *, label: str | None = None

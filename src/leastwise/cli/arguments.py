@@ -36,11 +36,13 @@ _SEED: Flags = {"seed": _flag("N", "fixes the folds; 0 by default", int)}
 _ROWS: Flags = {
     "weights": _flag("COLUMN", "precisions"),
     "groups": _flag("COLUMN", "labels of rows that stay together in every fold"),
+    "time": _flag("COLUMN", "dates or numbers: folds predict rows from earlier ones"),
     "tuning_folds": _flag("N|loo|COLUMN", "folds for tuning; 10 by default", _number_or_word),
     **_SEED,
 }
 _ESTIMATOR: Flags = {
-    "cluster": _flag("COLUMN", "labels of clusters, within which errors may correlate"),
+    "cluster": _repeated("COLUMN", "labels of clusters, within which errors may correlate"),
+    "gaps": _flag("drop|fill", "what becomes of a row with a missing predictor; drop by default"),
     "loss": _flag("NAME", "squared (the default), huber, absolute or quantile"),
     "delta": _flag("X", "where Huber's loss turns linear, in the response's units", float),
     "quantile": _flag("X", "between 0 and 1, for the quantile loss", float),
@@ -52,12 +54,28 @@ _ESTIMATOR: Flags = {
     ),
 }
 _SEARCH: Flags = {
-    "by": _flag("NAME", "bic (the default), aic, adj_r2 or cv"),
+    "by": _flag("NAME", "bic, aic, adj_r2 or cv; bic by default, or cv on wide tables"),
     "method": _flag("NAME", "auto (the default), exhaustive, forward, backward or stepwise"),
     "keep": _repeated("TERM", "a term that every model has"),
     "time_limit": _flag("SECONDS", "for each search", float),
+    "max_size": _flag("N", "the most columns in a model; half the rows by default", int),
 }
-_SCALE: Flags = {"scale": _flag("NAME", "model (the default), or original to undo a logarithm")}
+_SCALE: Flags = {
+    "scale": _flag("NAME", "model; or original (the median) or mean, in a column's own units")
+}
+_ERRORS: Flags = {
+    "errors": _flag("NAME", "classical, HC0 to HC3 or HAC; with --cluster, jackknife or CR1"),
+    "lags": _flag("N", "how far apart rows may correlate under HAC", int),
+}
+_COMPARISONS: Flags = {
+    "effects": _repeated("COLUMN", "add its adjusted means"),
+    "contrasts": _repeated("COLUMN", "add the differences of its adjusted means"),
+    "slopes": _repeated("COLUMN", "add the prediction's average slope along it"),
+    "within": _repeated("COLUMN", "give those for each level of this column"),
+    "versus": _flag("LEVEL", "contrast each level with this one; all pairs by default"),
+    "adjust": _flag("NAME", "of contrasts: tukey or dunnett (the defaults), holm or none"),
+    **_SCALE,
+}
 _FOLDS: Flags = {
     "folds": _flag("N|loo|COLUMN", "held-out folds; 10 by default", _number_or_word),
     "repeats": _flag("N", "how many times to shuffle the folds", int),
@@ -97,10 +115,13 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
             "anova": _switch("add the analysis of variance"),
             "anova_type": _flag("N", "1, 2 (the default) or 3", int),
             "check": _switch("check the assumptions"),
+            "assumptions": _switch("add the tests that are asked for by name"),
+            "by": _repeated("COLUMN", "fit each value of this column apart, in one long table"),
+            "output": _flag("FILE", "with --by: write that table as CSV, TSV or Parquet", Path),
             **_FILES,
             **_RESULT,
         },
-        {"fitting": {"errors": _flag("NAME", "classical, or HC0 to HC3"), **_ESTIMATOR, **_ROWS}},
+        {"fitting": {**_ERRORS, **_ESTIMATOR, **_ROWS}, "comparing": _COMPARISONS},
     ),
     "predict": (
         "Add a saved model's predictions to each row.",
@@ -110,6 +131,7 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
             "predicting": {
                 "interval": _flag("NAME", "confidence or prediction"),
                 "level": _flag("X", "the interval's coverage; 0.95 by default", float),
+                "unseen": _flag("NAME", "for a new level: refuse (the default), null or average"),
                 **_SCALE,
             }
         },
@@ -131,6 +153,21 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
         },
         {"choosing": {**_SEARCH, **_ROWS}, "assessing": _FOLDS},
     ),
+    "learn": (
+        "Find a model of a column: its scale, its curves and its pairs.",
+        None,
+        {"no_assess": _switch("do not find the error to expect"), **_FILES, **_RESULT},
+        {
+            "learning": {
+                "target": _flag("COLUMN", "the column to predict") | {"required": True},
+                "ignore": _repeated("COLUMN", "a column to leave out"),
+                "pairs": _switch("look for pairs; on by default", argparse.BooleanOptionalAction),
+                "time_limit": _SEARCH["time_limit"],
+                **{key: flag for key, flag in _ROWS.items() if key != "tuning_folds"},
+            },
+            "assessing": {"folds": _FOLDS["folds"]},
+        },
+    ),
     "report": (
         "Write a report on what predicts a column. It needs no formula.",
         None,
@@ -146,6 +183,13 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
     ),
 }
 _FIRST_ARGUMENTS = {"formula": 'such as "y ~ x + x^2 + g"', "model": "a file from --save"}
+FLAGS = {
+    key: f"--{key.removeprefix('as_').replace('_', '-')}"
+    for _, _, own, families in _COMMANDS.values()
+    for flags in (own, _READING, *families.values())
+    for key in flags
+}
+"""The flag of each keyword."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -167,13 +211,13 @@ def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
     )
     if first is not None:
         parser.add_argument(first, metavar=first.upper(), help=_FIRST_ARGUMENTS[first])
-    about_files = "CSV, Parquet, Arrow or xlsx, or a folder of them; - is standard input"
+    about_files = "a table in any usual format, or a folder of them; - is standard input"
     parser.add_argument("files", metavar="FILE", nargs="+", help=about_files)
     spellings = []
     for title, flags in {"": own, **families}.items():
         group = parser.add_argument_group(title) if title else parser
         for key, settings in flags.items():
-            spellings.append(f"--{key.removeprefix('as_').replace('_', '-')}")
+            spellings.append(FLAGS[key])
             group.add_argument(spellings[-1], dest=key, **settings)
     parsed, unknown = parser.parse_known_intermixed_args(arguments[1:])
     if unknown:

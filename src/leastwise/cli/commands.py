@@ -1,10 +1,11 @@
 """The commands: the library's words, in the same order. `command` is the line as typed."""
 
 import json
-import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import is_dataclass, replace
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,12 @@ import polars as pl
 
 import leastwise as lw
 from leastwise.api.outputs import output_path
+from leastwise.cli.advice import as_flags
+from leastwise.design.response import Transform
 from leastwise.display.panels import Panel
 from leastwise.errors import printable
 from leastwise.tables.source import Source
+from leastwise.tables.writing import write_table
 
 Keywords = dict[str, Any]
 
@@ -24,38 +28,84 @@ def fit(
     formula: str,
     files: list[str],
     fitting: Keywords,
+    comparing: Keywords,
     reading: Keywords,
     level: float | None = None,
     anova: bool = False,
     anova_type: int | None = None,
     check: bool = False,
+    assumptions: bool = False,
+    by: list[str] | None = None,
+    output: Path | None = None,
     save: Path | None = None,
     report: Path | None = None,
     as_json: bool = False,
     scheduler: str | None = None,
 ) -> None:
-    data = _opened(files, reading, save, report)
+    data, tables = _opened(files, reading, save, report, output), _comparisons(comparing, level)
+    if anova or anova_type is not None:
+        kind = 2 if anova_type is None else anova_type
+        tables["anova", f"Analysis of variance, type {kind}"] = methodcaller("anova", kind)
+    if assumptions:
+        tables["assumptions", "Tests of the assumptions"] = methodcaller("assumptions")
+    if level is not None:
+        tables["intervals", f"{100 * level:g}% intervals"] = lambda one: one.intervals(
+            level
+        ).select("term", "low", "high")
+    if by is not None:
+        if tables or check or save or report:
+            raise lw.LeastwiseError(
+                "--by gives one long table of estimates. For more, fit one group."
+            )
+        with _running(scheduler) as running:
+            _print_many(lw.fit_by(formula, data, by, **fitting, **running), output, as_json)
+        return
+    if output is not None:
+        raise lw.LeastwiseError("--output writes the table of --by. For one fit, use --json.")
     with _running(scheduler) as running:
         result = lw.fit(formula, data, **fitting, **running)
-        shown, record = [str(result)], _fit_record(result)
-        if level is not None:
-            table = result.intervals(level).select("term", "low", "high")
-            shown.append(Panel(f"{100 * level:g}% intervals", [table]).as_text())
-            record["intervals"] = table
-        if anova or anova_type is not None:
-            kind = 2 if anova_type is None else anova_type
-            table = result.anova(kind)
-            shown.append(Panel(f"Analysis of variance, type {kind}", [table]).as_text())
-            record["anova"] = table
+        shown, record = [_in_flags(result)], _fit_record(result)
+        for (key, title), make in tables.items():
+            table = make(result)
+            shown.append(Panel(title, [table]).as_text())
+            record[key] = (
+                pl.concat([record[key], table], how="diagonal_relaxed") if key in record else table
+            )
         if check:
-            findings = result.check()
+            findings = [replace(one, remedy=as_flags(one.remedy)) for one in result.check()]
             lines = [f"- {one}" for one in findings] or ["No check found a fault that matters."]
             shown.append(Panel("Checks", lines).as_text())
             record["checks"] = findings
-        if save is not None:
-            result.save(save)
-        if report is not None:
-            result.report(report, command=command)
+        _keep(result, save, report, command)
+    _print(record if as_json else shown)
+
+
+def learn(
+    command: str,
+    files: list[str],
+    learning: Keywords,
+    assessing: Keywords,
+    reading: Keywords,
+    no_assess: bool = False,
+    save: Path | None = None,
+    report: Path | None = None,
+    as_json: bool = False,
+    scheduler: str | None = None,
+) -> None:
+    if assessing and no_assess:
+        raise lw.LeastwiseError("--folds belongs to the assessment; drop --no-assess.")
+    data = _opened(files, reading, save, report)
+    with _running(scheduler) as running:
+        result = lw.learn(data, **learning, **running)
+        record = _fit_record(result) | {"importance": result.importance()}
+        shown = [_in_flags(result), Panel("Importance", [record["importance"]]).as_text()]
+        if not no_assess:
+            honest = result.assess(**assessing)
+            shown.append(
+                replace(honest._panel(), title="The error to expect on new rows").as_text()
+            )
+            record["assessment"] = _validation_record(honest)
+        _keep(result, save, report, command)
     _print(record if as_json else shown)
 
 
@@ -71,11 +121,18 @@ def predict(
     if output is not None and _same_file(output, Path(model)):
         raise lw.LeastwiseError(f"{output} is the model, and would be lost. Write to another file.")
     to_screen = output is None and sys.stdout.isatty()
-    loaded.write_predictions(
-        data, output, **predicting, progress=sys.stderr.isatty() and not to_screen
+    notes = loaded.write_predictions(
+        data,
+        output,
+        **predicting,
+        progress=sys.stderr.isatty() and not to_screen,
+        refuse_empty=True,
     )
-    if predicting.get("scale") == "original" and re.match(r"[^~]*log\w*\s*\(", loaded.formula):
-        print("Note: a logged response's prediction is a median, not a mean.", file=sys.stderr)
+    transform = Transform.of(loaded._model.recipe.formula.response)
+    if predicting.get("scale") == "original" and transform and not transform.is_linear:
+        notes += ("the prediction is a median, not a mean; for that, use --scale mean.",)
+    for note in notes:
+        print(f"Note: {printable(as_flags(note))}", file=sys.stderr)
 
 
 def cv(
@@ -140,6 +197,53 @@ def report(command: str, files: list[str], reporting: Keywords, reading: Keyword
     print(f"Wrote {printable(str(written))}")
 
 
+def _comparisons(
+    comparing: Keywords, level: float | None
+) -> dict[tuple[str, str], Callable[[lw.Fit], pl.DataFrame]]:
+    """Return a way to make each table that was asked for, under its key in JSON and its title."""
+    takes = {"effects": ("scale",), "contrasts": ("versus", "adjust", "scale"), "slopes": ()}
+    titles = {
+        "effects": "Adjusted means along",
+        "contrasts": "Contrasts of",
+        "slopes": "Slope along",
+    }
+    used = {word for name in takes if name in comparing for word in (name, "within", *takes[name])}
+    if idle := comparing.keys() - used:
+        owners = " or ".join(f"--{name}" for name in takes if min(idle) in ("within", *takes[name]))
+        raise lw.LeastwiseError(f"--{min(idle)} only applies with {owners}; leave it out.")
+    shared = {"by": comparing.get("within"), "level": 0.95 if level is None else level}
+    return {
+        (name, f"{titles[name]} {column}"): methodcaller(
+            name, column, **shared, **{key: comparing[key] for key in own if key in comparing}
+        )
+        for name, own in takes.items()
+        for column in comparing.get(name, ())
+    }
+
+
+def _in_flags(result: lw.Fit) -> str:
+    panel = result._panel()
+    return replace(panel, notes=[as_flags(note) for note in panel.notes]).as_text()
+
+
+def _keep(result: lw.Fit, save: Path | None, report: Path | None, command: str) -> None:
+    if save is not None:
+        result.save(save)
+    if report is not None:
+        result.report(report, command=command)
+
+
+def _print_many(fits: Any, output: Path | None, as_json: bool) -> None:
+    if output is not None:
+        write_table(iter([fits.coefficients]), output)
+    if as_json:
+        _print({name: getattr(fits, name) for name in ("coefficients", "statistics", "notes")})
+    elif output is None:
+        _print([str(fits)])
+    else:
+        _print([Panel(f"Wrote {output}", [], fits.notes).as_text()])
+
+
 def _opened(files: list[str], reading: Keywords, *outputs: Path | None) -> Source:
     """Open the files, refusing before any work an output that would overwrite one."""
     source = lw.table(files, **reading)
@@ -198,6 +302,12 @@ def _print(result: dict[str, Any] | list[str]) -> None:
         json.dumps(
             result,
             indent=2,
-            default=lambda v: v.to_dicts() if isinstance(v, pl.DataFrame) else vars(v),
+            default=_plain,
         )
     )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, pl.DataFrame):
+        return value.to_dicts()
+    return vars(value) if is_dataclass(value) else str(value)

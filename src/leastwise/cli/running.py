@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from leastwise.cli.advice import as_flags
 from leastwise.cli.arguments import parse
 from leastwise.errors import LeastwiseError, printable
 
@@ -40,7 +41,7 @@ def run(arguments: Sequence[str]) -> int:
     except SystemExit:  # after --help or --version
         return 0
     except LeastwiseError as failure:
-        return _refuse(str(failure))
+        return _refuse(as_flags(str(failure)))
     except KeyboardInterrupt:
         return _INTERRUPTED
     except MemoryError:

@@ -11,17 +11,19 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Indices
 from leastwise.design.layout import TermLayout
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError, counted, listed
-from leastwise.estimators.estimate import Likelihood, optional, require
+from leastwise.estimators.estimate import Likelihood, require
 from leastwise.estimators.model import Model
-from leastwise.formula.syntax import Name, names_in, quoted, spelled
-from leastwise.inference.collinearity import variance_inflation
+from leastwise.formula.syntax import names_in
+from leastwise.inference.collinearity import overlap_of_variables
 from leastwise.inference.influence import InfluenceScale
 from leastwise.inference.leverage import Whitening, with_exact_leverages
+from leastwise.inference.remedies import Remedies
 from leastwise.moments import double_double as dd
+from leastwise.passes.merging import merge
 from leastwise.passes.scan import Scan
 from leastwise.results import f_tail, t_tail
 
@@ -29,6 +31,8 @@ _WHAT = "checking the assumptions"
 _CHANCE = 0.002
 _MAX_PROBES = 50
 _NAMED_ROWS = 5
+# An outlier matters if it makes up this much of the residual variance.
+_OUTLIERS_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,31 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class _Worst:
+    count: int
+    named: list[tuple[float, int, str]]
+    """Sizes, positions and places, the largest first."""
+
+    @classmethod
+    def of(cls, rows: Rows, some: Indices, sizes: Floats) -> "_Worst":
+        order = np.argsort(-sizes)[:_NAMED_ROWS]
+        positions = rows.positions[some]
+        return cls(len(some), [(float(sizes[i]), positions[i], rows.place(some[i])) for i in order])
+
+    def __add__(self, other: "_Worst") -> "_Worst":
+        named = sorted(self.named + other.named, reverse=True)[:_NAMED_ROWS]
+        return _Worst(self.count + other.count, named)
+
+    @property
+    def largest(self) -> float:
+        return self.named[0][0]
+
+    @property
+    def places(self) -> str:
+        return listed([place for *_, place in self.named])
+
+
+@dataclass(frozen=True)
 class _Probes:
     """Sums of [constant, |z|, z, fitted squared and cubed, each number squared], z standardised."""
 
@@ -52,29 +81,22 @@ class _Probes:
     along_columns: Floats
     powers: Floats
     """Of z: the count, squares, fourth powers, those beyond 3, and products of neighbours."""
-    influential: list[tuple[float, int, str]]
-    count: int
+    influential: _Worst
+    outlying: _Worst
 
     def __add__(self, other: "_Probes") -> "_Probes":
-        return _Probes(
-            self.own + other.own,
-            self.along_columns + other.along_columns,
-            self.powers + other.powers,
-            sorted(self.influential + other.influential, reverse=True)[:_NAMED_ROWS],
-            self.count + other.count,
-        )
+        return _Probes(*map(merge, vars(self).values(), vars(other).values()))
 
 
 def check(model: Model, scan: Scan) -> tuple[Finding, ...]:
     solution = _likelihood(model)
-    moments = require(model.estimate.moments, _WHAT)
     if solution.df_residual < 3:
         raise LeastwiseError("checks need at least 3 more rows than coefficients.")
+    remedies = Remedies(model, scan)
     if not solution.rss:
-        return tuple(_collinearity(model))
+        return tuple(_collinearity(remedies))
     numeric = [term for term in model.recipe.layout.terms if len(term.raw) == 1][:_MAX_PROBES]
-    sizes = np.sqrt(moments.squares() / moments.squares()[0])
-    sizes[sizes == 0] = 1.0
+    sizes = model.estimate.coefficients.scale / model.estimate.coefficients.scale[0]
     task = partial(_probe, InfluenceScale.of(solution), [term.raw[0] for term in numeric], sizes)
     width = solution.rank + len(numeric)
     probes = with_exact_leverages(
@@ -83,12 +105,12 @@ def check(model: Model, scan: Scan) -> tuple[Finding, ...]:
         lambda whitening: scan.reduce(partial(task, whitening), width, placed=True),
     )
     return (
-        *_curvature(model, probes, numeric),
-        *_variance(model, probes),
-        *_tails(probes),
+        *_curvature(remedies, probes, numeric),
+        *_variance(remedies, probes),
+        *_tails(remedies, probes),
         *_serial(model, probes),
-        *_influence(probes),
-        *_collinearity(model),
+        *_unusual_rows(remedies, probes),
+        *_collinearity(remedies),
     )
 
 
@@ -117,19 +139,25 @@ def _probe(
     distances = np.nan_to_num(
         influence_scale.cooks_distance(z, run.leverages, run.one_minus_leverage)
     )
-    suspects = np.flatnonzero(distances * influence_scale.rank > min(4, influence_scale.rank))
-    chance = np.nan_to_num(
-        t_tail(influence_scale.studentized(z[suspects]), influence_scale.df - 1)
-    ) * (influence_scale.df + influence_scale.rank)
-    suspects = suspects[(distances[suspects] > 2) | (chance < _CHANCE)]
-    worst = [(float(distances[i]), int(rows.positions[i]), rows.place(i)) for i in suspects]
-    named = sorted(worst, reverse=True)[:_NAMED_ROWS]
-    return _Probes(probes @ probes.T, probes @ values[1:].T, np.array(powers), named, len(suspects))
+    df, rank = influence_scale.df, influence_scale.rank
+    strong, large = distances * rank > min(4, rank), z**2 > _OUTLIERS_SHARE * df
+    suspects = np.flatnonzero(strong | large)
+    studentized = np.nan_to_num(np.abs(influence_scale.studentized(z[suspects])), nan=np.inf)
+    unlikely = t_tail(studentized, df - 1) * (df + rank) < _CHANCE
+    influential = strong[suspects] & ((distances[suspects] > 2) | unlikely)
+    outlying = unlikely & ~influential
+    return _Probes(
+        probes @ probes.T,
+        probes @ values[1:].T,
+        np.array(powers),
+        _Worst.of(rows, suspects[influential], distances[suspects[influential]]),
+        _Worst.of(rows, suspects[outlying], studentized[outlying]),
+    )
 
 
-def _curvature(model: Model, probes: _Probes, numeric: list[TermLayout]) -> Iterator[Finding]:
+def _curvature(remedies: Remedies, probes: _Probes, numeric: list[TermLayout]) -> Iterator[Finding]:
     """The share of the residual variance that one more square or cube would explain."""
-    df = _likelihood(model).df_residual
+    df = _likelihood(remedies.model).df_residual
     whole = probes.own.diagonal()[3:]
     novel = whole - (probes.along_columns[3:] ** 2).sum(axis=1)
     usable = novel > 1e-8 * whole
@@ -139,22 +167,19 @@ def _curvature(model: Model, probes: _Probes, numeric: list[TermLayout]) -> Iter
     share = min(float(shares[best]), 1 - 1e-15)
     if share < 0.02 or f_tail(share / (1 - share) * (df - 1), 1, df - 1) * usable.sum() > _CHANCE:
         return
-    if best < 2:
-        along, remedy = "the fitted values", "Try interactions, (a + b)^2, or splines, ns(x, df=4)"
-        remedy += _or_log(model)
-    else:
-        term = numeric[best - 2]
-        along, name = term.label, quoted(names_in(*term.variables)[0])
-        remedy = f"Try poly({name}, 3) or ns({name}, df=4) in its place"
+    along, column = "the fitted values", None
+    if best >= 2:
+        along, column = numeric[best - 2].label, names_in(*numeric[best - 2].variables)[0]
     sentence = (
         f"The residuals show curvature along {along}, which accounts for {share:.0%} of their "
         "variance."
     )
-    yield Finding("curvature", share, sentence, f"{remedy}.")
+    yield Finding("curvature", share, sentence, remedies.for_curve_in(column))
 
 
-def _variance(model: Model, probes: _Probes) -> Iterator[Finding]:
+def _variance(remedies: Remedies, probes: _Probes) -> Iterator[Finding]:
     """Glejser's test: regress the residuals' size on the columns, or on one of the squares."""
+    model = remedies.model
     own, along, n = probes.own, probes.along_columns, probes.own[0, 0]
     mean = own[0, 1] / n
     total = own[1, 1] - n * mean**2
@@ -179,13 +204,10 @@ def _variance(model: Model, probes: _Probes) -> Iterator[Finding]:
         f"The variance is not constant: the residuals' typical size varies by about {size:.0%} "
         "with the predictors."
     )
-    remedy = f'Use errors="HC3" for tests, or weights={_or_log(model)}.'
-    if (errors := optional(model.estimate.covariance)) and not errors.spherical:
-        remedy = f"The tests allow for it; for prediction intervals use weights={_or_log(model)}."
-    yield Finding("non-constant variance", size, sentence, remedy)
+    yield Finding("non-constant variance", size, sentence, remedies.for_variance)
 
 
-def _tails(probes: _Probes) -> Iterator[Finding]:
+def _tails(remedies: Remedies, probes: _Probes) -> Iterator[Finding]:
     n, squares, fourths, beyond, _ = probes.powers
     excess = n * fourths / squares**2 - 3
     # The sample kurtosis is skewed, so its standard error is given a wide berth.
@@ -194,7 +216,7 @@ def _tails(probes: _Probes) -> Iterator[Finding]:
             f"The residuals have heavy tails (excess kurtosis {excess:.1f}): {beyond / n:.1%} lie "
             "beyond 3 standard deviations, where normal errors put 0.3%."
         )
-        yield Finding("heavy tails", excess, sentence, 'Try loss="huber", or loss="absolute".')
+        yield Finding("heavy tails", excess, sentence, remedies.for_tails)
 
 
 def _serial(model: Model, probes: _Probes) -> Iterator[Finding]:
@@ -202,42 +224,38 @@ def _serial(model: Model, probes: _Probes) -> Iterator[Finding]:
     correlation = neighbours / squares
     # Fitting alone makes neighbours correlate negatively, by up to about rank / n.
     departure = max(correlation, -correlation - _likelihood(model).rank / n)
-    if departure > max(0.15, 3.3 / math.sqrt(n)) and model.options.cluster is None:
+    allowed_for = model.options.clusters or model.options.errors == "HAC"
+    if departure > max(0.15, 3.3 / math.sqrt(n)) and not allowed_for:
         sentence = (
             f"The residuals show serial correlation in row order ({correlation:.2f} between "
             "neighbours), so the standard errors are wrong."
         )
-        remedy = "Add the missing trend or group to the formula, or use cluster= on blocks of rows."
+        remedy = 'Add the missing trend or group to the formula, or use errors="HAC".'
         yield Finding("serial correlation", correlation, sentence, remedy)
 
 
-def _influence(probes: _Probes) -> Iterator[Finding]:
-    if probes.count:
-        largest = probes.influential[0][0]
-        places = listed([place for *_, place in probes.influential])
+def _unusual_rows(remedies: Remedies, probes: _Probes) -> Iterator[Finding]:
+    if (rows := probes.influential).count:
         sentence = (
-            f"{counted(probes.count, 'influential row')} can move the fit (Cook's distance up to "
-            f"{largest:.2g}): {places}."
+            f"{counted(rows.count, 'influential row')} can move the fit (Cook's distance up to "
+            f"{rows.largest:.2g}): {rows.places}."
         )
-        remedy = 'Look at them in influence(), and compare with loss="huber".'
-        yield Finding("influential rows", largest, sentence, remedy)
-
-
-def _collinearity(model: Model) -> Iterator[Finding]:
-    rows = variance_inflation(model.estimate).drop_nulls().iter_rows()
-    inflated = sorted(((vif ** (1 / df), term) for term, vif, df in rows), reverse=True)
-    if inflated := [(vif, term) for vif, term in inflated if vif > 10]:
+        yield Finding("influential rows", rows.largest, sentence, remedies.for_rows)
+    if (rows := probes.outlying).count:
         sentence = (
-            f"Collinearity blurs the separate effects of {listed([term for _, term in inflated])}: "
+            f"The model misses {counted(rows.count, 'outlier')} by far more than chance allows "
+            f"(studentized residual up to {rows.largest:.1f}): {rows.places}."
+        )
+        yield Finding("outliers", rows.largest, sentence, remedies.for_rows)
+
+
+def _collinearity(remedies: Remedies) -> Iterator[Finding]:
+    inflation = overlap_of_variables(remedies.model.estimate)
+    if inflated := sorted(
+        ((vif, name) for name, vif in inflation.items() if vif > 10), reverse=True
+    ):
+        sentence = (
+            f"Collinearity blurs the separate effects of {listed([name for _, name in inflated])}: "
             f"errors are up to {math.sqrt(inflated[0][0]):,.1f} times those of unrelated columns."
         )
-        remedy = (
-            "Test them together with test(terms=[...]), write powers as poly(x, 2), or use "
-            'penalty="ridge". Predictions are not harmed.'
-        )
-        yield Finding("collinearity", inflated[0][0], sentence, remedy)
-
-
-def _or_log(model: Model) -> str:
-    response = model.recipe.formula.response
-    return f", or log({spelled(response)}) if it is positive" if isinstance(response, Name) else ""
+        yield Finding("collinearity", inflated[0][0], sentence, remedies.for_collinearity)

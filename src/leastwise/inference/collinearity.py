@@ -1,14 +1,18 @@
 """How the columns relate to each other: correlations and variance inflation."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Indices
+from leastwise.design.layout import TermLayout
 from leastwise.design.recipe import Recipe
 from leastwise.estimators.coefficients import entangled
-from leastwise.estimators.estimate import Estimate, require
+from leastwise.estimators.estimate import Absent, Estimate, require
+from leastwise.formula.syntax import names_in
 from leastwise.moments import double_double as dd
 from leastwise.moments.factorisation import factorise
 from leastwise.moments.gram import Gram
@@ -49,25 +53,46 @@ def correlations(estimate: Estimate) -> pl.DataFrame:
 def variance_inflation(estimate: Estimate) -> pl.DataFrame:
     """Fox and Monette's generalised VIF; null for a term in an exact collinearity."""
     recipe, gram = _with_intercept(estimate)
+    terms = recipe.layout.terms
+    inflation, df = _inflations(gram, [term.columns for term in terms])
+    labels = pl.Series([term.label for term in terms], dtype=pl.String)
+    return frame({"term": labels, "vif": inflation, "df": df})
+
+
+def overlap_of_variables(estimate: Estimate) -> dict[str, float]:
+    """Return each variable's VIF for a degree of freedom, among the others.
+
+    A power always overlaps its base, and an interaction its margins, to no harm. So a variable's
+    own terms count as one, and interactions are left out.
+    """
+    if isinstance(estimate.moments, Absent):
+        return {}
+    recipe, gram = _with_intercept(estimate)
+    owned: dict[tuple[str, ...], list[TermLayout]] = {}
+    for term in recipe.layout.terms:
+        owned.setdefault(tuple(sorted(names_in(*term.variables))), []).append(term)
+    alone = {names[0] for names in owned if len(names) == 1}
+    sets = [own for names, own in owned.items() if len(names) == 1 or alone.isdisjoint(names)]
+    columns = [[column for term in own for column in term.columns] for own in sets]
+    edges = np.cumsum([1, *map(len, columns)]).tolist()
+    kept = gram.take(np.array([0, *chain(*columns), len(gram) - 1]))
+    inflation, df = _inflations(kept, list(map(range, edges, edges[1:])))
+    names = (", ".join(term.label for term in own) for own in sets)
+    return dict(zip(names, (inflation ** (1 / np.maximum(df, 1))).tolist(), strict=True))
+
+
+def _inflations(gram: Gram, sets: Sequence[range]) -> tuple[Floats, Indices]:
+    """Return the VIF of each set of columns, and how many of them are estimated."""
     factors = factorise(replace(gram, precision=FULL))
     combinations, aliased = factors.combinations.high[:-1, :-1], factors.aliased[:-1]
     whitener = combinations[:, ~aliased] / np.sqrt(factors.squares[:-1][~aliased])
     related = entangled(combinations[:, aliased], gram.norms()[:-1])
-    terms = recipe.layout.terms
-    estimated = [[column for column in term.columns if not aliased[column]] for term in terms]
+    estimated = [[column for column in own if not aliased[column]] for own in sets]
     inflation = [
-        _inflation(gram, whitener, columns)
-        if columns and not related[term.columns].any()
-        else np.nan
-        for term, columns in zip(terms, estimated, strict=True)
+        _inflation(gram, whitener, columns) if columns and not related[own].any() else np.nan
+        for own, columns in zip(sets, estimated, strict=True)
     ]
-    return frame(
-        {
-            "term": pl.Series([term.label for term in terms], dtype=pl.String),
-            "vif": np.array(inflation),
-            "df": np.array([len(columns) for columns in estimated], np.int64),
-        }
-    )
+    return np.array(inflation), np.array([len(columns) for columns in estimated], np.intp)
 
 
 def _inflation(gram: Gram, whitener: Floats, columns: list[int]) -> float:

@@ -102,6 +102,7 @@ def _require_same_rows(models: Sequence[Model], signatures: Sequence[_Signature]
             raise LeastwiseError(
                 f"the models were fitted on different rows ({first.n:,} and "
                 f"{model.n:,} of them). Refit all on the rows that they share: "
+                f"data.dropna(subset={columns}) in pandas, or in Polars "
                 f"data.fill_nan(None).drop_nulls({columns})."
             )
         if not equal.all():

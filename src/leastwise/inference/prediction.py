@@ -1,7 +1,8 @@
 """Predictions for new rows, with their intervals."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from leastwise.design.polynomials import Polynomials
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import Smearing, way_back
 from leastwise.design.rows import RowFilter, Rows, as_numbers
-from leastwise.errors import LeastwiseError, fraction, one_of
+from leastwise.errors import LeastwiseError, counted, fraction, listed, one_of
 from leastwise.estimators.coefficients import Predictor
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimate import Absent, optional, require
@@ -28,6 +29,29 @@ from leastwise.tables.source import Batch, Kind, Source, Table
 
 # A Gauss quadrature of the residuals with so many points is exact for powers up to 31.
 _SMEARING_DEGREE = 15
+_UNDETERMINED = "a level, or a combination of values, on which the training rows say nothing"
+
+
+@dataclass
+class Unpredicted:
+    """Counts the rows that get no prediction, as they go by."""
+
+    refuse_all: bool = False
+    rows: int = 0
+    count: int = 0
+    causes: Counter[str] = field(default_factory=Counter)
+
+    def add(self, predictions: pl.DataFrame, causes: Counter[str]) -> None:
+        self.rows += predictions.height
+        self.count += predictions["prediction"].null_count()
+        self.causes += causes
+
+    def why(self) -> str:
+        return f"{listed([f'{count:,} with {why}' for why, count in self.causes.most_common()])}."
+
+    def notes(self) -> tuple[str, ...]:
+        told = f"{self.count:,} of {counted(self.rows, 'row')} could not be predicted: {self.why()}"
+        return (told,) if self.count else ()
 
 
 @dataclass(frozen=True)
@@ -47,35 +71,36 @@ class Forecast:
     """In place of the covariance, for a prediction interval that assumes no normal errors."""
     weights: str | None
 
-    def stream(self, source: Source, runner: Runner) -> Iterator[pl.DataFrame]:
-        """Yield the predictions batch by batch, and at least one table."""
-        table = read_predictors(source, self.predictor.recipe, self.weights)
-        tables = runner.stream(table, self, self.predictor.recipe.layout.response)
-        empty = dict.fromkeys(self._names, pl.Float64) | {"extrapolated": pl.Boolean}
-        yield next(tables, pl.DataFrame(schema=empty))
-        yield from tables
+    def read(self, source: Source) -> Table:
+        return read_predictors(source, self.predictor.recipe, self.weights)
 
-    def __call__(self, batch: Batch) -> pl.DataFrame:
+    def stream(
+        self, table: Table, runner: Runner, unpredicted: Unpredicted
+    ) -> Iterator[pl.DataFrame]:
+        """Yield the predictions batch by batch, and at least one table."""
+        for predictions, causes in runner.stream(
+            table, self, self.predictor.recipe.layout.response
+        ):
+            unpredicted.add(predictions, causes)
+            yield predictions
+        if not unpredicted.rows:
+            yield pl.DataFrame(
+                schema=dict.fromkeys(self._names, pl.Float64) | {"extrapolated": pl.Boolean}
+            )
+        elif unpredicted.refuse_all and unpredicted.count == unpredicted.rows:
+            raise LeastwiseError(f"no row can be predicted: {unpredicted.why()}")
+
+    def __call__(self, batch: Batch) -> tuple[pl.DataFrame, Counter[str]]:
+        """Also count the causes of the rows that have no prediction."""
         recipe = self.predictor.recipe
-        rows = recipe.row_filter(recipe.formula.predictors)(batch)
+        needed = recipe.row_filter(recipe.formula.predictors)
+        rows = needed(batch)
         columns = self.predictor.columns(rows, response=False)
         means = 0.0 - self.predictor.residuals(columns)
         leverages, variances, degrees = self._uncertainty(columns)
         values = {"prediction": self.back(means)}
         if self.interval is not None:
-            if self.scatter is not None:
-                # Held-out rows show the estimates' own error only within the training range.
-                beyond = np.maximum((1 + leverages) / (1 + self.region.leverage), 1.0)
-                errors = self.scatter.sizes(rows, means) * np.sqrt(
-                    ratio(beyond, self._weights(rows))
-                )
-                below, above = self.scatter.tails(self.level)
-            else:
-                if self.interval == "prediction" and self.covariance is not None:
-                    variances += ratio(self.covariance.scatter, self._weights(rows))
-                errors = np.where(np.isnan(means), np.nan, np.sqrt(variances))
-                above = t_quantile(self.level, degrees)
-                below = -above
+            errors, below, above = self._reach(rows, means, leverages, variances, degrees)
             ends = self.ends_back(means + below * errors), self.ends_back(means + above * errors)
             values |= {"low": np.minimum(*ends), "high": np.maximum(*ends)}
             values["std_error"] = errors if self.back is np.positive else errors * np.nan
@@ -86,7 +111,24 @@ class Forecast:
         whole[:, rows.positions - batch.start] = [values[name] for name in names]
         whole[np.isinf(whole)] = np.nan
         table = frame(dict(zip(names, whole, strict=True)))
-        return table.with_columns(table["extrapolated"].cast(pl.Boolean))
+        causes = Counter({_UNDETERMINED: int(np.count_nonzero(~np.isfinite(values["prediction"])))})
+        for name in needed.required if rows.incomplete else ():
+            causes[f"a gap in {name!r}"] = RowFilter((name,))(batch).incomplete
+        return table.with_columns(table["extrapolated"].cast(pl.Boolean)), causes
+
+    def _reach(
+        self, rows: Rows, means: Floats, leverages: Floats, variances: Floats, degrees: Floats
+    ) -> tuple[Floats, Any, Any]:
+        """Return each row's scale, and how many of those the interval reaches down and up."""
+        if self.scatter is not None:
+            # Held-out rows show the estimates' own error only within the training range.
+            beyond = np.maximum((1 + leverages) / (1 + self.region.leverage), 1.0)
+            sizes = self.scatter.sizes(rows, means) * np.sqrt(ratio(beyond, self._weights(rows)))
+            return sizes, *self.scatter.tails(self.level)
+        if self.interval == "prediction" and self.covariance is not None:
+            variances = variances + ratio(self.covariance.scatter, self._weights(rows))
+        reach = t_quantile(self.level, degrees)
+        return np.where(np.isnan(means), np.nan, np.sqrt(variances)), -reach, reach
 
     @property
     def _names(self) -> list[str]:

@@ -1,0 +1,93 @@
+"""Advice for a finding. It is given only if it can be followed, and the fit's rows back it."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from leastwise.arrays import Floats
+from leastwise.caching import cached_property
+from leastwise.design.rows import Rows
+from leastwise.estimators.estimate import optional, require
+from leastwise.estimators.model import Model
+from leastwise.formula.syntax import Name, quoted
+from leastwise.inference.leverage import Whitening
+from leastwise.passes.scan import Scan
+
+# A logarithm steadies the variance, which is worth this much more squared error.
+_TOLERATED = 1.02
+
+
+@dataclass(frozen=True)
+class Remedies:
+    model: Model
+    scan: Scan
+
+    def for_curve_in(self, column: str | None) -> str:
+        if column is None:
+            return f"Try interactions, (a + b)^2, or curves, s(x){self._or_logarithm}."
+        return f"Try s({quoted(column)}) or ns({quoted(column)}, df=4) in its place."
+
+    @property
+    def for_variance(self) -> str:
+        if self._has_stated_errors:
+            return f"The errors allow for it. Weights could sharpen the fit{self._or_logarithm}."
+        return f'Use errors="HC3", whose tests and intervals allow for it{self._or_logarithm}.'
+
+    @property
+    def for_tails(self) -> str:
+        if self._has_stated_errors:
+            return "Look at the largest residuals in influence()."
+        return (
+            'To see how far those rows sway the estimates, compare a plain fit with loss="huber".'
+        )
+
+    @property
+    def for_rows(self) -> str:
+        compare = "" if self._has_stated_errors else ', and compare a plain fit with loss="huber"'
+        return f"Check their values, look at them in influence(){compare}."
+
+    @property
+    def for_collinearity(self) -> str:
+        if optional(self.model.estimate.covariance) is None:
+            return "Read them as one effect. Predictions are not harmed."
+        return "Test them together with test(terms=[...]). Predictions are not harmed."
+
+    @property
+    def _has_stated_errors(self) -> bool:
+        """Such errors belong to least squares, so another loss would be refused."""
+        return self.model.options.errors not in (None, "classical") or bool(
+            self.model.options.clusters
+        )
+
+    @cached_property
+    def _or_logarithm(self) -> str:
+        """Fit the same columns to the logarithm, and judge that in the response's own units."""
+        estimate, formula = self.model.estimate, self.model.recipe.formula
+        response, whitening = formula.response, Whitening.of(estimate)
+        if not isinstance(response, Name) or formula.offsets or formula.absorbed:
+            return ""
+        effects = self.scan.reduce(partial(_logarithms_effects, whitening, response.name))
+        if np.isnan(effects).any():
+            return ""
+        sums = self.scan.reduce(partial(_undone, whitening, response.name, effects))
+        factor = sums[0, 1] / sums[0, 2]
+        squares = sums[1, 1] - 2 * factor * sums[1, 2] + factor**2 * sums[2, 2]
+        helps = squares <= _TOLERATED * require(estimate.likelihood, "advice").rss
+        return f"; or log({quoted(response.name)}), which predicts these rows as well" * bool(helps)
+
+
+def _logarithms_effects(whitening: Whitening, response: str, rows: Rows) -> Floats:
+    values, roots = rows.numbers(response), 1.0 if rows.weights is None else np.sqrt(rows.weights)
+    return np.asarray(
+        whitening.values(rows)[1:] @ (roots * np.log(np.where(values > 0, values, np.nan)))
+    )
+
+
+def _undone(whitening: Whitening, response: str, effects: Floats, rows: Rows) -> Floats:
+    """Return the weighted products of the constant, the response and the logged fit, undone."""
+    roots = np.ones(len(rows)) if rows.weights is None else np.sqrt(rows.weights)
+    with np.errstate(over="ignore", invalid="ignore"):
+        undone = np.exp(effects @ whitening.values(rows)[1:] / roots)
+        values = np.array([roots, roots * rows.numbers(response), roots * undone])
+        return np.asarray(values @ values.T)
