@@ -1,7 +1,10 @@
+import hashlib
 import json
 import pickle
 import subprocess
 import sys
+from functools import reduce
+from operator import getitem
 
 import pytest
 from support import SURVEY, TESTS, assert_close
@@ -118,3 +121,30 @@ def test_a_model_is_never_saved_over_its_data(tmp_path):
     with pytest.raises(lw.LeastwiseError, match="input"):
         lw.fit("y ~ x", tmp_path / "data.csv").save(tmp_path / "data.csv")
     assert (tmp_path / "data.csv").read_text() == SURVEY.write_csv()
+
+
+def places(node, path=()):
+    keys = node if isinstance(node, dict) else range(isinstance(node, list) and min(1, len(node)))
+    for key in keys:
+        yield (*path, key)
+        yield from places(node[key], (*path, key))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_model_with_any_field_changed_answers_or_is_refused(version, tmp_path):
+    path, rows = tmp_path / "model.json", SURVEY[:3]
+    lw.fit("log(y) ~ ns(x, df=2) + b", SURVEY, cluster="site").save(path)
+    text = (path if version == 2 else TESTS / "saved" / "version-1-huber.json").read_text()
+    refused = 0
+    for index, (*keys, last) in enumerate(places(json.loads(text)["model"])):
+        document = json.loads(text)
+        reduce(getitem, keys, document["model"])[last] = [None, "x", [], {}, -1][index % 5]
+        body = json.dumps(document["model"], sort_keys=True).encode()
+        path.write_text(json.dumps(document | {"checksum": hashlib.sha256(body).hexdigest()}))
+        try:
+            model = lw.load(path)
+            assert str(model)
+            assert model.predict(rows, "confidence").height == 3
+        except lw.LeastwiseError:
+            refused += 1
+    assert refused > 0.7 * index

@@ -5,49 +5,39 @@ Validation, plots and reports are imported where they are used, so that a plain 
 
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import polars as pl
 
-from leastwise.api.outputs import output_path
 from leastwise.api.fitted_model import FittedModel
-from leastwise.display.frames import readable
+from leastwise.api.outputs import output_path
 from leastwise.api.result import with_row_labels
-from leastwise.api.training_data import TrainingData
 from leastwise.arrays import Floats
 from leastwise.caching import cached_property
-from leastwise.design.response import Smearing, Transform
 from leastwise.display import markup
+from leastwise.display.frames import readable
 from leastwise.display.panels import Panel
 from leastwise.display.progress import watching
 from leastwise.display.summaries import fit_panel
 from leastwise.display.tabular import Tabular
 from leastwise.errors import LeastwiseError, fraction
 from leastwise.estimators.covariance import FTest
-from leastwise.estimators.estimate import Absent, Estimate, require
-from leastwise.estimators.model import Model
+from leastwise.estimators.estimate import require
 from leastwise.habits import ATTRIBUTES, NoAttribute, our_way
 from leastwise.inference import anova, checks, collinearity, hypotheses, influence, summary
 from leastwise.inference.checks import Finding
-from leastwise.inference.contributions import Parts, contributions, learn_parts
+from leastwise.inference.contributions import contributions
 from leastwise.inference.equations import coefficient_named
 from leastwise.inference.prediction import (
-    Forecast,
     Unpredicted,
-    forecast,
-    learn_smearing,
     taking_unseen,
     with_inputs,
 )
 from leastwise.inference.summary import Coefficient, Statistics
-from leastwise.inference.training_range import TrainingRange, learn_training_range
 from leastwise.passes.runner import Runner
-from leastwise.passes.scan import Scan
 from leastwise.tables.opening import open_source
-from leastwise.tables.source import Source
 from leastwise.tables.writing import write_table
 
 if TYPE_CHECKING:
@@ -55,8 +45,6 @@ if TYPE_CHECKING:
 
     from leastwise.api.validation import Validation
     from leastwise.inference.effects import By
-    from leastwise.inference.plot_data import PlotData
-    from leastwise.inference.scatter import Scatter
     from leastwise.storage.schema import SavedModel
     from leastwise.validation.scores import Scores
 
@@ -321,9 +309,11 @@ class Fit(FittedModel):
         if by is None and isinstance(at, str) and at in self._model.recipe.formula.predictors:
             at, by = None, at
         scale = scale or self._estimate.scale
-        return readable(adjusted_means(
-            self._model, self._region, variable, at, level, scale, by, self._mean_smearing
-        ))
+        return readable(
+            adjusted_means(
+                self._model, self._region, variable, at, level, scale, by, self._mean_smearing
+            )
+        )
 
     def contrasts(
         self,
@@ -348,7 +338,9 @@ class Fit(FittedModel):
         """
         from leastwise.inference.effects import contrasts
 
-        return readable(contrasts(self._model, self._region, variable, by, versus, adjust, at, level, scale))
+        return readable(
+            contrasts(self._model, self._region, variable, by, versus, adjust, at, level, scale)
+        )
 
     def slopes(
         self, variable: str, by: "By" = None, *, level: float = 0.95, data: Any = None

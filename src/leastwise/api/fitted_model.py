@@ -26,8 +26,8 @@ from leastwise.tables.opening import open_source
 from leastwise.tables.source import Source
 
 if TYPE_CHECKING:
-    from leastwise.inference.scatter import Scatter
     from leastwise.inference.plot_data import PlotData
+    from leastwise.inference.scatter import Scatter
     from leastwise.storage.schema import SavedModel
 
 
