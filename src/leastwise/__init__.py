@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from leastwise.api.automatic import report
     from leastwise.api.fit import Fit, load
-    from leastwise.api.fitting import compare, fit, fit_each
+    from leastwise.api.fits import Fits
+    from leastwise.api.fitting import compare, fit
     from leastwise.api.learning import learn
+    from leastwise.api.many import fit_by, fit_each
     from leastwise.api.selection import Assessment, Selection, select
     from leastwise.api.tabulating import tabulate
     from leastwise.api.validation import Validation, cross_validate, split
@@ -20,12 +22,14 @@ __version__ = "0.2.0"
 __all__ = [
     "Assessment",
     "Fit",
+    "Fits",
     "LeastwiseError",
     "Selection",
     "Validation",
     "compare",
     "cross_validate",
     "fit",
+    "fit_by",
     "fit_each",
     "learn",
     "load",
@@ -43,7 +47,9 @@ __all__ = [
 _HOMES = {
     "api.automatic": ("report",),
     "api.fit": ("Fit", "load"),
-    "api.fitting": ("compare", "fit", "fit_each"),
+    "api.fitting": ("compare", "fit"),
+    "api.fits": ("Fits",),
+    "api.many": ("fit_by", "fit_each"),
     "api.learning": ("learn",),
     "api.selection": ("Assessment", "Selection", "select"),
     "api.tabulating": ("tabulate",),

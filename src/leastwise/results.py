@@ -26,9 +26,26 @@ def frame(columns: Mapping[str, Any]) -> pl.DataFrame:
 
 def t_quantile(level: float, df: Floats | float) -> Any:
     """Return how many standard errors either side of an estimate cover `level`."""
-    if isinstance(df, np.ndarray) and len(df) and (df == df[0]).all():
-        df = float(df[0])  # each takes a search
-    return -special.stdtrit(df, (1 - level) / 2)
+    if not isinstance(df, np.ndarray) or df.size == 0:
+        return -special.stdtrit(df, (1 - level) / 2)
+    if (df == df.flat[0]).all():  # each takes a search
+        return -special.stdtrit(df.flat[0], (1 - level) / 2)
+    distinct, places = np.unique(df, return_inverse=True)
+    return -special.stdtrit(distinct, (1 - level) / 2)[places]
+
+
+def t_table(values: Floats, errors: Floats, df: Floats, level: float) -> dict[str, Floats]:
+    """Return `estimate, std_error, statistic, df, p_value, low, high`."""
+    statistics, margins = ratio(values, errors), t_quantile(level, df) * errors
+    return {
+        "estimate": values,
+        "std_error": errors,
+        "statistic": statistics,
+        "df": df,
+        "p_value": t_tail(statistics, df),
+        "low": values - margins,
+        "high": values + margins,
+    }
 
 
 def t_tail(statistics: Floats | float, df: Floats | float) -> Any:

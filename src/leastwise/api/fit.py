@@ -16,6 +16,8 @@ from leastwise.api.outputs import output_path
 from leastwise.api.result import with_row_labels
 from leastwise.arrays import Floats
 from leastwise.caching import cached_property
+from leastwise.design.absorbed import AbsorbedRecipe
+from leastwise.design.response import Smearing, Transform
 from leastwise.display import markup
 from leastwise.display.frames import readable
 from leastwise.display.panels import Panel
@@ -218,6 +220,17 @@ class Fit(FittedModel):
             training = self._training(None)  # which also has the columns that were not chosen
         found = assessed(self._model, training, folds, repeats, seed, scale, time)
         return Validation(formula=self.formula, _validation=found, _source=training.source)
+
+    def absorbed(self) -> pl.DataFrame:
+        """Return `factor, level, estimate` for the factors after `|`.
+
+        A prediction is the terms' part plus one estimate of each factor. The first factor holds
+        the constant; each other's first level, in each connected group of levels, is 0.
+        """
+        recipe = self._model.recipe
+        if not isinstance(recipe, AbsorbedRecipe):
+            raise LeastwiseError("this fit absorbs no factor. Name some after '|': y ~ x | firm.")
+        return readable(recipe.level_effects(self._estimate.coefficients.residual))
 
     def path(self) -> pl.DataFrame:
         """Return a penalised fit's `strength, term, estimate, standardized` along 100 strengths."""

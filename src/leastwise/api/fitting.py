@@ -1,6 +1,5 @@
 """The calls that fit models, and compare them."""
 
-from collections.abc import Sequence, Sized
 from dataclasses import replace
 from typing import Any, Never
 
@@ -12,14 +11,12 @@ from leastwise.api.training_data import TrainingData
 from leastwise.design.request import Request, bind
 from leastwise.display.frames import readable
 from leastwise.display.progress import watching
-from leastwise.errors import LeastwiseError, listed
-from leastwise.estimators import driver, each
+from leastwise.errors import LeastwiseError
+from leastwise.estimators import driver
 from leastwise.estimators.choice import estimator_for
 from leastwise.estimators.estimate import Estimator
 from leastwise.estimators.model import Model
 from leastwise.estimators.options import Options
-from leastwise.formula.parser import parse_expression, parse_formula
-from leastwise.formula.syntax import names_in, quoted
 from leastwise.inference import comparison
 from leastwise.inference.covariances.choice import with_stated_errors
 from leastwise.passes.recipes import learn_recipe
@@ -134,65 +131,6 @@ def fitted(
     model = Model.of(formula, options, estimator, estimate, rows)
     model = with_stated_errors(model, model.own_rows(rows.whole))
     return Fit(model, TrainingData(source, replace(rows.whole, table=table), progress))
-
-
-class Fits(tuple[Fit, ...]):
-    """A fit for each response, in order. A response's name also works as an index."""
-
-    _responses: Sequence[str]
-
-    def keys(self) -> Sequence[str]:
-        return self._responses
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, str):
-            if index not in self._responses:
-                raise LeastwiseError(f"no response {index!r}; there are {listed(self._responses)}.")
-            index = self._responses.index(index)
-        return super().__getitem__(index)
-
-
-def fit_each(
-    responses: Sequence[str],
-    formula: str,
-    data: Any,
-    *,
-    executor: Any = None,
-    progress: bool | Progress | None = None,
-    **options: Any,
-) -> Fits:
-    """Fit several responses to one right-hand side, such as "~ a + b", in one pass.
-
-    Each fit equals its own separate `fit`, and takes the same options. `.` leaves out all the
-    responses. Robust errors, other losses and penalties take their own passes for each response.
-    """
-    if (
-        isinstance(responses, str)
-        or not isinstance(responses, Sized)
-        or not len(responses)
-        or not all(isinstance(r, str) for r in responses)
-    ):
-        raise LeastwiseError('responses must be a list of columns or expressions, as ["y1", "y2"].')
-    if parse_formula(formula)[0] is not None:
-        raise LeastwiseError('give fit_each only the right-hand side, as "~ a + b".')
-    source, options = with_values(data, options)
-    settled = Options.of(**options)
-    spellings = [quoted(name) if source.match(name) else name for name in responses]
-    texts = [f"{response} {formula.strip()}" for response in spellings]
-    unswept = names_in(*map(parse_expression, spellings))
-    roles = settled.weights, settled.labels(), unswept, settled.gaps, settled.penalty is not None
-    requests = [bind(text, source, *roles) for text in texts]
-    table = source.read({name: kind for one in requests for name, kind in one.wanted.items()})
-
-    with watching(progress) as callback:
-        runner = Runner(executor, callback)
-        sets = each.training_sets(requests, table, runner, settled.fold_rule)
-        fits = Fits(
-            fitted(estimator_for(settled, one.formula), text, rows, source, settled, progress)
-            for text, one, rows in zip(texts, requests, sets, strict=True)
-        )
-    fits._responses = tuple(responses)
-    return fits
 
 
 def compare(*fits: Fit, data: Any = None) -> pl.DataFrame:

@@ -1,6 +1,5 @@
 """The estimator that a fit's options ask for. Each is imported only when it is wanted."""
 
-from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimator
 from leastwise.estimators.least_squares import LeastSquares
 from leastwise.estimators.options import Options
@@ -13,7 +12,9 @@ def estimator_for(options: Options, formula: Formula) -> Estimator:
 
         return Smoothing.of(options, formula)
     if formula.absorbed:
-        raise LeastwiseError("'|' is not supported; add a group as + C(g).")
+        from leastwise.estimators.absorbed.estimator import Absorbing
+
+        return Absorbing.of(options)
     if options.penalty is not None:
         from leastwise.estimators.penalised import Penalised
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Indices, Mask
 from leastwise.caching import cached_property
+from leastwise.design.absorbed import AbsorbedRecipe
 from leastwise.design.recipe import Recipe
 from leastwise.design.rows import Rows
 from leastwise.moments import double_double as dd
@@ -96,12 +97,19 @@ class Coefficients:
         return estimates_from(self.residual, self.recipe.traits.shift)
 
     @property
+    def plain_recipe(self) -> Recipe:
+        """For made-up rows: it asks for no absorbed level, and so stands at their average."""
+        return self.recipe.plain if isinstance(self.recipe, AbsorbedRecipe) else self.recipe
+
+    @property
     def precise(self) -> bool:
         return isinstance(self.residual, dd.DoubleDouble)
 
     def on_rows(self, *matrices: Real) -> Combinations:
         """Make some matrices, such as the residual and a whitener, ready to multiply rows."""
-        return Combinations(self.recipe.layout.coding.on_raw(dd.joined(*matrices)), self.scale)
+        raw = self.recipe.layout.coding.on_raw(dd.joined(*matrices))
+        levels = len(raw) - len(self.scale)  # of absorbed factors
+        return Combinations(raw, np.append(self.scale, np.ones(levels)) if levels else self.scale)
 
     def combined(self, weights: Floats, matrix: Real) -> Floats:
         """Apply rows of weights on the estimates to the residual, a whitener or the null space."""

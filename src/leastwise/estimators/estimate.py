@@ -1,23 +1,27 @@
 """What every way of fitting is given, and what it gives back."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+import numpy as np
 import polars as pl
 
 from leastwise.caching import cached_property
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import Smearing
-from leastwise.design.rows import RowFilter
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.coefficients import Basis, Coefficients, Predictor
 from leastwise.estimators.covariance import Covariance
-from leastwise.moments.gram import Gram
+from leastwise.moments.gram import Gram, WithinGram
 from leastwise.moments.sums import Moments
 from leastwise.passes.fingerprint import Fingerprint
+from leastwise.passes.scan import RowCounts
 from leastwise.passes.training import TrainingSet
+from leastwise.results import ratio
+
+if TYPE_CHECKING:
+    from leastwise.solvers.absorbed.equations import LevelEquations
 
 Part = TypeVar("Part")
 
@@ -42,36 +46,43 @@ def optional(part: Part | Absent) -> Part | None:
 
 @dataclass(frozen=True)
 class Likelihood:
-    """Of normal errors about a least-squares fit."""
+    """Of normal errors about a least-squares fit; or, given arrays, about each of many."""
 
-    rss: float
-    n: int
+    rss: Any
+    n: Any
     rank: int
-    log_weights: float
+    log_weights: Any
 
     @property
-    def df_residual(self) -> int:
+    def df_residual(self) -> Any:
         return self.n - self.rank
 
-    @property
-    def variance(self) -> float:
-        return self.rss / self.df_residual if self.df_residual > 0 else math.nan
+    @cached_property
+    def variance(self) -> Any:
+        return ratio(self.rss, self.df_residual)
 
-    @property
-    def log(self) -> float:
+    @cached_property
+    def log(self) -> Any:
         """NaN for a perfect fit."""
-        if not self.rss:
-            return math.nan
-        misfit = math.log(2 * math.pi / self.n) + math.log(self.rss) + 1
+        misfit = np.log(2 * np.pi / self.n) + np.log(np.where(self.rss, self.rss, np.nan)) + 1
         return (self.log_weights - self.n * misfit) / 2
 
     @property
-    def aic(self) -> float:
+    def aic(self) -> Any:
         return -2 * self.log + 2 * (self.rank + 1)
 
     @property
-    def bic(self) -> float:
-        return -2 * self.log + (self.rank + 1) * math.log(self.n)
+    def bic(self) -> Any:
+        return -2 * self.log + (self.rank + 1) * np.log(self.n)
+
+
+@dataclass(frozen=True)
+class Within:
+    """What a fit with absorbed factors has in place of moments."""
+
+    gram: WithinGram
+    equations: "LevelEquations | None"
+    """None if they were too large to save."""
 
 
 class Path(Protocol):
@@ -113,8 +124,9 @@ class Estimate:
     """On which it predicts and is scored, unless another is asked for."""
     smearing: Smearing | None = None
     """The way to a transformed response's mean, if not by the training residuals."""
-    row_filter: RowFilter | None = None
-    """Which rows it used, if fewer than it was given."""
+    within: Within | None = None
+    counts: RowCounts | None = None
+    """Of the rows that were left out, if its own passes can tell."""
     fingerprint: Fingerprint | None = None
     """Of its rows, if it has no moments and its own passes can tell."""
     offered: Moments | None = None
@@ -138,7 +150,7 @@ class Estimate:
     @cached_property
     def gram(self) -> Gram | Absent:
         if isinstance(self.moments, Absent):
-            return self.moments
+            return self.moments if self.within is None else self.within.gram
         return self.recipe.gram(self.moments, self.coefficients.weighted)
 
 

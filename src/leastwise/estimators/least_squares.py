@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -51,9 +52,7 @@ def fit_columns(rows: TrainingSet, recipe: Recipe, moments: Moments, gram: Gram)
 
 def solve(rows: TrainingSet, recipe: Recipe, moments: Moments, gram: Gram) -> Solution:
     require_enough_rows(recipe, moments.n)
-    solution = least_squares(gram)
-    if len(late := _determined_by_factors(recipe, gram, solution)):
-        solution = _with_last(gram, late)
+    solution = solve_gram(gram, recipe)
     if not needs_refining(gram, solution):
         return solution
     response = np.eye(len(gram))[:, -1:]
@@ -62,20 +61,35 @@ def solve(rows: TrainingSet, recipe: Recipe, moments: Moments, gram: Gram) -> So
     return refined(gram, solution, rows.scan.reduce(task))
 
 
+def solve_gram(gram: Gram, recipe: Recipe) -> Solution:
+    """The cross-products are of the recipe's columns, or of all but an absorbed intercept."""
+    solution = least_squares(gram)
+    late = _determined_by_factors(recipe, gram, solution)
+    return _with_last(gram, late) if len(late) else solution
+
+
+def classical(likelihood: Likelihood) -> Covariance | Absent:
+    df, variance = likelihood.df_residual, float(likelihood.variance)
+    if not df:
+        return TOO_FEW_ROWS
+    return Covariance(name="classical", df=df, variance=variance, scatter=variance)
+
+
 def estimate_from(recipe: Recipe, moments: Moments, gram: Gram, solution: Solution) -> Estimate:
     likelihood = Likelihood(solution.rss, solution.n, solution.rank, moments.log_weights)
-    covariance: Covariance | Absent = TOO_FEW_ROWS
-    if df := likelihood.df_residual:
-        variance = likelihood.variance
-        covariance = Covariance(name="classical", df=df, variance=variance, scatter=variance)
+    # Summed from the effects, since the total less the residual would cancel.
+    explained = math.fsum(solution.effects[gram.intercept :] ** 2)
     return Estimate(
         "Least squares",
         Coefficients.of_moments(
             recipe, moments, gram, solution.residual, solution.null_space, solution.aliased
         ),
-        figures(likelihood, solution.effects, recipe.formula.intercept, solution.digits),
-        (*notes.on_aliasing(recipe, solution.aliased, df), *_notes(gram, solution)),
-        covariance,
+        figures(likelihood, explained, gram.intercept, solution.digits),
+        (
+            *notes.on_aliasing(recipe, solution.aliased, solution.df_residual),
+            *solution_notes(gram, solution),
+        ),
+        classical(likelihood),
         likelihood,
         Basis.of_solution(solution),
         moments,
@@ -83,23 +97,21 @@ def estimate_from(recipe: Recipe, moments: Moments, gram: Gram, solution: Soluti
     )
 
 
-def figures(
-    likelihood: Likelihood, effects: Floats, intercept: bool, digits: int | None
-) -> dict[str, float | None]:
-    # Summed from the effects, since the total less the residual would cancel.
-    explained = math.fsum(effects[intercept:] ** 2)
+def figures(likelihood: Likelihood, explained: Any, intercept: bool, digits: Any) -> dict[str, Any]:
+    """Given arrays, these are of many fits, with NaN in place of None."""
     total = explained + likelihood.rss
-    return {
-        "df_residual": likelihood.df_residual,
+    real = {
         "rss": likelihood.rss,
-        "sigma": number(math.sqrt(likelihood.variance)),
-        "r_squared": number(ratio(explained, total)),
-        "adj_r_squared": number(1 - ratio(likelihood.variance * (likelihood.n - intercept), total)),
-        "log_likelihood": number(likelihood.log),
-        "aic": number(likelihood.aic),
-        "bic": number(likelihood.bic),
-        "digits": digits,
+        "sigma": likelihood.variance**0.5,
+        "r_squared": ratio(explained, total),
+        "adj_r_squared": 1 - ratio(likelihood.variance * (likelihood.n - intercept), total),
+        "log_likelihood": likelihood.log,
+        "aic": likelihood.aic,
+        "bic": likelihood.bic,
     }
+    if not isinstance(total, np.ndarray):
+        real = {name: number(value) for name, value in real.items()}
+    return {"df_residual": likelihood.df_residual, "digits": digits, **real}
 
 
 def require_enough_rows(recipe: Recipe, rows: int) -> None:
@@ -120,7 +132,7 @@ def _determined_by_factors(recipe: Recipe, gram: Gram, solution: Solution) -> In
     nothing = np.empty(0, np.intp)
     if not solution.aliased.any():
         return nothing
-    levels = recipe.indicators[recipe.layout.coding.picks[:-1]]
+    levels = recipe.indicators[recipe.layout.coding.picks[-len(gram) : -1]]
     lost = solution.null_space[:, levels[solution.aliased]]
     suspects = entangled(lost, gram.norms())[:-1] & ~levels & ~solution.aliased
     suspects[: gram.intercept] = False
@@ -145,7 +157,7 @@ def _with_last(gram: Gram, late: Indices) -> Solution:
     )
 
 
-def _notes(gram: Gram, solution: Solution) -> Iterator[str]:
+def solution_notes(gram: Gram, solution: Solution) -> Iterator[str]:
     if solution.df_residual and not solution.rss:
         yield "The fit is perfect to within the data's rounding, so its tests are undefined."
     if solution.digits is not None and solution.digits < PROMISED_DIGITS:

@@ -25,6 +25,9 @@ def on_data(scan: Scan, counts: RowCounts) -> Iterator[str]:
         yield f"{counted(counts.incomplete, 'row')} dropped for missing values."
     if counts.weightless:
         yield f"{counted(counts.weightless, 'row')} of weight 0 not counted."
+    if counts.singletons:
+        rows = counted(counts.singletons, "row")
+        yield f"{rows} dropped as singletons: alone in a level of an absorbed factor."
     for node, state in scan.recipe.states.items():
         if isinstance(state, Levels) and (alike := look_alikes(state)):
             sets = listed([" and ".join(map(repr, levels)) for levels in alike], 4)

@@ -8,7 +8,7 @@ from leastwise.arrays import Floats
 from leastwise.estimators.estimate import Absent, Estimate, optional
 from leastwise.moments import double_double as dd
 from leastwise.moments.double_double import Real
-from leastwise.results import ratio, t_quantile, t_tail
+from leastwise.results import t_table
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class LinearEstimates:
     values: Floats
     directions: Floats
     """A row for each, in the estimate's basis. With no basis, it has no columns."""
+    averages: Floats | None = None
+    """How many times each holds the average of the absorbed factors, which is not in the basis."""
 
     @classmethod
     def of_coefficients(cls, estimate: Estimate) -> "LinearEstimates":
@@ -64,7 +66,11 @@ class LinearEstimates:
             values[remains[predictor.unseen].any(axis=0)] = np.nan
         if basis is None:
             return cls(estimate, values, np.empty((len(values), 0)))
-        return cls(estimate, values, times(coefficients.on_rows(basis.whitener).coefficients))
+        averages = None
+        if estimate.within is not None:
+            averages = dd.rounded(raw)[0] * (np.abs(dd.rounded(raw)[0]) > 1e-12 * sizes[0])
+        directions = times(coefficients.on_rows(basis.whitener).coefficients)
+        return cls(estimate, values, directions, averages)
 
     def errors(self) -> tuple[Floats, Floats]:
         """Return the standard errors and their degrees of freedom; NaN where there are none."""
@@ -75,20 +81,15 @@ class LinearEstimates:
         sizes = np.abs(self.directions).max(axis=1, initial=0.0)
         directions = np.divide(self.directions, np.where(sizes > 0, sizes, 1.0)[:, None], order="C")
         errors = sizes * np.sqrt(covariance.variances(directions))
+        if self.averages is not None and (within := self.estimate.within) is not None:
+            # Only classical errors tell that of the average.
+            scatter = np.nan if covariance.scatter is None else covariance.scatter
+            own = self.averages * (scatter / within.gram.weight) ** 0.5
+            errors = np.hypot(errors, np.where(self.averages == 0, 0.0, own))
         errors[np.isnan(self.values)] = np.nan
         degrees = np.where(sizes > 0, covariance.degrees(directions), covariance.df)
         return errors, np.where(np.isnan(errors), np.nan, degrees)
 
     def table(self, level: float) -> dict[str, Floats]:
         """Return `estimate, std_error, statistic, df, p_value, low, high`."""
-        errors, degrees = self.errors()
-        statistics, margins = ratio(self.values, errors), t_quantile(level, degrees) * errors
-        return {
-            "estimate": self.values,
-            "std_error": errors,
-            "statistic": statistics,
-            "df": degrees,
-            "p_value": t_tail(statistics, degrees),
-            "low": self.values - margins,
-            "high": self.values + margins,
-        }
+        return t_table(self.values, *self.errors(), level)

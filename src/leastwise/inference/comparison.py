@@ -19,7 +19,7 @@ from leastwise.formula.syntax import names_in, spelled, unwrapped
 from leastwise.inference.leverage import Whitening
 from leastwise.moments import double_double as dd
 from leastwise.passes.scan import Scan
-from leastwise.results import frame
+from leastwise.results import f_tail, frame, ratio
 
 Fitted = tuple[Model, Scan]
 
@@ -126,17 +126,31 @@ def _nested_test(above: Fitted, below: Fitted) -> tuple[float, float]:
         )
     ):
         return math.nan, math.nan
+    if set(formula.absorbed) != set(large.recipe.formula.absorbed):
+        return _test_of_factors(small, large)
     task = partial(_overlap, Whitening.of(small.estimate), Whitening.of(large.estimate))
-    crossed, squares = scan.reduce(task, width=2 * outer.rank)
+    crossed, squares = scan.reduce(task, width=2 * len(large.recipe.names))
     # The small model's residuals differ from the large one's only within the large one's columns.
     lost = squares - (crossed[1:] ** 2).sum(axis=0)
     lost[0] -= outer.rss
-    expected = np.append(inner.rss, np.ones(inner.rank))
+    expected = np.append(inner.rss, np.ones(len(squares) - 1))
     if (np.abs(lost) > 1e-9 * expected).any() or not np.allclose(squares, expected, 1e-8, 0):
         return math.nan, math.nan
-    added = np.linalg.qr(crossed[1:, 1:], mode="complete")[0][:, inner.rank :].T
+    added = np.linalg.qr(crossed[1:, 1:], mode="complete")[0][:, len(squares) - 1 :].T
     test = covariance.test(added, added @ crossed[1:, 0])
     return test.f, test.p_value
+
+
+def _test_of_factors(small: Model, large: Model) -> tuple[float, float]:
+    """Absorbed levels have no coordinates, so nesting must show in the formulas."""
+    (inner, outer), models = map(_likelihood, (small, large)), (small, large)
+    few, many = ({*m.recipe.formula.terms, *m.recipe.formula.absorbed} for m in models)
+    alike = small.recipe.formula.offsets == large.recipe.formula.offsets
+    if not (few <= many and alike and require(large.estimate.covariance, "a test").spherical):
+        return math.nan, math.nan
+    df = outer.rank - inner.rank
+    f = float(ratio(max(inner.rss - outer.rss, 0.0) / df, outer.variance))
+    return f, f_tail(f, df, outer.df_residual)
 
 
 def _overlap(small: Whitening, large: Whitening, rows: Rows) -> tuple[Floats, Floats]:

@@ -1,7 +1,7 @@
 """The measures of influence that follow from each training row's residual and leverage."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import cast
 
@@ -11,7 +11,7 @@ import polars as pl
 from leastwise.arrays import Floats
 from leastwise.design.rows import Rows
 from leastwise.estimators.estimate import Estimate, Likelihood, optional, require
-from leastwise.inference.leverage import Whitening, with_exact_leverages
+from leastwise.inference.leverage import Whitening, has_cheap_leverages, with_exact_leverages
 from leastwise.passes.scan import Scan
 from leastwise.results import frame, ratio
 
@@ -48,11 +48,11 @@ class InfluenceScale:
 
 def influence(estimate: Estimate, scan: Scan) -> pl.DataFrame:
     def job(whitening: Whitening) -> pl.DataFrame:
-        task = partial(_listed, replace(InfluenceTable.of(estimate), whitening=whitening))
+        task = partial(_listed, InfluenceTable.of(estimate, whitening))
         return cast(pl.DataFrame, pl.concat(scan.reduce(task, placed=True)))
 
     table, likelihood = with_exact_leverages(estimate, scan, job), optional(estimate.likelihood)
-    if likelihood is None or likelihood.df_residual < 2:
+    if likelihood is None or likelihood.df_residual < 2 or estimate.within is not None:
         return table
     studentized = table["studentized"].to_numpy(writable=True)
     for place in np.flatnonzero(
@@ -84,10 +84,14 @@ class InfluenceTable:
     delta: float | None
 
     @classmethod
-    def of(cls, estimate: Estimate) -> "InfluenceTable":
+    def of(cls, estimate: Estimate, whitening: Whitening | None = None) -> "InfluenceTable":
         likelihood = optional(estimate.likelihood)
+        if whitening is None and not has_cheap_leverages(estimate):
+            return cls(Whitening.of(estimate), None, None)
         scale = None if likelihood is None else InfluenceScale.of(likelihood)
-        return cls(Whitening.of(estimate), scale, estimate.figures.get("delta"))
+        return cls(
+            whitening or Whitening.with_leverages(estimate), scale, estimate.figures.get("delta")
+        )
 
     def __call__(self, rows: Rows) -> pl.DataFrame:
         fitted, residuals, leverages, one_minus_leverage = self.whitening.measures(rows)

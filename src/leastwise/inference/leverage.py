@@ -10,7 +10,8 @@ import numpy as np
 from leastwise.arrays import Floats, Mask
 from leastwise.design.recipe import Recipe
 from leastwise.design.rows import Rows
-from leastwise.estimators.estimate import Absent, Estimate, optional
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimate import Absent, Estimate, optional, require
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Combinations
 from leastwise.passes.scan import Scan
@@ -19,6 +20,7 @@ T = TypeVar("T")
 
 # Subtracting a leverage that is nearer than this from 1 loses promised digits.
 NEARLY_PINNED = 1e-5
+_FEW_LEVELS = 1000
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ class Whitening:
     combinations: Combinations
     wary: bool = False
     extremes: _Extremes | None = None
+    factors: Callable[[Columns, slice], Floats] | None = None
+    """The leverage that absorbed factors add. Without it, leverages are only the terms' part."""
 
     @classmethod
     def of(cls, estimate: Estimate) -> "Whitening":
@@ -74,6 +78,10 @@ class Whitening:
         coefficients, basis = estimate.coefficients, optional(estimate.basis)
         whitener = [] if basis is None else [basis.whitener]
         return cls(estimate.recipe, coefficients.on_rows(coefficients.residual, *whitener))
+
+    @classmethod
+    def with_leverages(cls, estimate: Estimate) -> "Whitening":
+        return replace(cls.of(estimate), factors=_leverages_of_levels(estimate))
 
     @property
     def rank(self) -> int:
@@ -86,10 +94,15 @@ class Whitening:
         kept = replace(self.combinations, coefficients=dd.joined(whole[:, :1], turned))
         return replace(self, combinations=kept)
 
+    def beside(self, others: Floats) -> "Whitening":
+        """Add coordinates, given as orthonormal combinations of the raw columns."""
+        joined = dd.joined(self.combinations.coefficients, others)
+        return replace(self, combinations=replace(self.combinations, coefficients=joined))
+
     @property
     def rounding(self) -> float:
         """How far the basis may be from orthonormal."""
-        return 1e-13 if self.combinations.precise else 1e-10
+        return 1e-13 if self.combinations.precise and self.factors is None else 1e-10
 
     def columns(self, rows: Rows) -> Columns:
         return self.recipe.columns(rows, self.combinations.precise)
@@ -109,6 +122,9 @@ class Whitening:
             values *= np.sqrt(columns.weights[rows])
         residuals, coordinates = values[0], values[1:]
         leverages = np.einsum("ij,ij->j", coordinates, coordinates)
+        if self.factors is not None:
+            weights = 1.0 if columns.weights is None else columns.weights[rows]
+            leverages += weights * self.factors(columns, rows)
         one_minus_leverage = 1 - leverages
         if len(near := np.flatnonzero(one_minus_leverage < NEARLY_PINNED)):
             if self.extremes is not None:
@@ -141,15 +157,44 @@ def with_exact_leverages(estimate: Estimate, scan: Scan, job: Callable[[Whitenin
     z its coordinates, and q = z'zⱼ for the other rows, Σq² = h(1 - h) and Σq rⱼ = -h r. Neither
     sum cancels.
     """
-    whitening = Whitening.of(estimate)
+    whitening = Whitening.with_leverages(estimate)
+    # The sums would need the absorbed factors' part of q too.
+    wary = not isinstance(estimate.leverage, Absent) and estimate.within is None
     try:
-        return job(replace(whitening, wary=not isinstance(estimate.leverage, Absent)))
+        return job(replace(whitening, wary=wary))
     except _ExtremeRow:
         coordinates = np.hstack(scan.reduce(partial(_nearly_pinned, whitening)))
     leverages = (coordinates**2).sum(axis=0)
     squares, pulls = scan.reduce(partial(_sums_of_others, whitening, coordinates)) / leverages
     free = squares > whitening.rounding**2
     return job(replace(whitening, extremes=_Extremes(coordinates, squares * free, -pulls * free)))
+
+
+def has_cheap_leverages(estimate: Estimate) -> bool:
+    """Tell whether leverages are worth finding for a purpose that can do without them."""
+    if estimate.within is None:
+        return True
+    equations = estimate.within.equations
+    return equations is not None and equations.narrow_levels <= _FEW_LEVELS
+
+
+def variances_of_levels(estimate: Estimate) -> Callable[[Columns, slice], Floats] | None:
+    """Return what absorbed levels add to the variances of rows' means, for a scatter of 1."""
+    covariance = require(estimate.covariance, "an interval")
+    if estimate.within is not None and not covariance.spherical:
+        raise LeastwiseError(
+            f"under {covariance.name} errors an absorbed level's effect has no error, so a mean "
+            'has no interval. Use interval="prediction", or contrasts, or classical errors.'
+        )
+    return _leverages_of_levels(estimate)
+
+
+def _leverages_of_levels(estimate: Estimate) -> Callable[[Columns, slice], Floats] | None:
+    if estimate.within is None:
+        return None
+    from leastwise.inference.absorbed import FactorLeverages
+
+    return FactorLeverages.of(estimate)
 
 
 def _nearly_pinned(whitening: Whitening, rows: Rows) -> list[Floats]:

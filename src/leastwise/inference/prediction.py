@@ -19,6 +19,7 @@ from leastwise.estimators.coefficients import Predictor
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimate import Absent, optional, require
 from leastwise.estimators.model import Model
+from leastwise.inference.leverage import variances_of_levels
 from leastwise.inference.scatter import Scatter
 from leastwise.inference.training_range import TrainingRange, has_new_level
 from leastwise.moments import double_double as dd
@@ -70,6 +71,8 @@ class Forecast:
     scatter: Scatter | None
     """In place of the covariance, for a prediction interval that assumes no normal errors."""
     weights: str | None
+    factors: Callable[[Columns, slice], Floats] | None
+    """The variance that absorbed levels add to a mean, for a scatter of 1."""
 
     def read(self, source: Source) -> Table:
         return read_predictors(source, self.predictor.recipe, self.weights)
@@ -142,6 +145,8 @@ class Forecast:
             leverages[rows] = np.einsum("ij,ij->j", coordinates, coordinates)
             if self.covariance is not None:
                 variances[rows] = self.covariance.variances(coordinates.T)
+                if self.factors is not None:
+                    variances[rows] += self.covariance.variance * self.factors(columns, rows)
                 degrees[rows] = self.covariance.degrees(coordinates.T)
         return found
 
@@ -206,6 +211,7 @@ def forecast(
         covariance,
         held_out,
         model.options.weights if new_rows else None,
+        None if covariance is None else variances_of_levels(estimate),
     )
 
 

@@ -39,7 +39,8 @@ class ReferenceGrid:
     """Its settings are the model's columns, and the factors that the formula makes of others."""
 
     def __init__(self, estimate: Estimate, region: TrainingRange) -> None:
-        self.estimate, self.recipe, self.region = estimate, estimate.recipe, region
+        self.estimate, self.region = estimate, region
+        self.recipe = estimate.coefficients.plain_recipe
         self.usual = reference_values(self.recipe, region)
         self._made = _made_factors(self.recipe)
 
@@ -47,7 +48,7 @@ class ReferenceGrid:
         if not isinstance(name, str):
             raise LeastwiseError(f"expected the name of one column, not {name!r}. {SEVERAL}")
         if (
-            any(name in factor for factor in self.recipe.formula.absorbed)
+            any(name in factor for factor in self.estimate.recipe.formula.absorbed)
             and name not in self.usual
         ):
             raise LeastwiseError(

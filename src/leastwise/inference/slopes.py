@@ -94,7 +94,8 @@ def slopes(
 ) -> pl.DataFrame:
     """Rows are divided by a factor in `by`. A number there is set to its typical values."""
     fraction("level", level)
-    grid, recipe = ReferenceGrid(model.estimate, region), model.recipe
+    grid = ReferenceGrid(model.estimate, region)
+    recipe = grid.recipe
     names, held = by_columns(grid, variable, by), _held(recipe, variable)
     if variable not in region.ranges or not _has_slope(recipe, variable, held):
         raise LeastwiseError(

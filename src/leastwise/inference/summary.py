@@ -97,4 +97,4 @@ def statistics(model: Model) -> Statistics:
     figures: dict[str, Any] = dict(model.estimate.figures)
     if (test := overall_test(model.estimate)) is not None:
         figures |= {"f": number(test.f), "f_p_value": number(test.p_value)}
-    return Statistics(model.n, model.counts.incomplete, **figures)
+    return Statistics(model.n, model.counts.incomplete + model.counts.singletons, **figures)

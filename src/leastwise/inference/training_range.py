@@ -1,13 +1,14 @@
 """The region that the training rows cover."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Mask
+from leastwise.design.absorbed import AbsorbedRecipe
 from leastwise.design.factors import codes_among
 from leastwise.design.layout import subject
 from leastwise.design.levels import Levels
@@ -105,13 +106,15 @@ def has_new_level(recipe: Recipe, rows: Rows) -> Mask:
     if recipe.repairs.shares or recipe.formula.smooths:
         for name, levels in factor_columns(recipe).items():
             new |= codes_among(levels, rows.series(name)) < 0
+    if isinstance(recipe, AbsorbedRecipe) and recipe.repairs.unseen == "average":
+        new |= np.any([factor.index.codes(rows) < 0 for factor in recipe.factors], axis=0)
     return new
 
 
 def ranged_columns(recipe: Recipe) -> list[str]:
     """Return the columns of numbers or dates that are not taken as levels."""
-    levels = {*factor_columns(recipe), *(name for one in recipe.formula.absorbed for name in one)}
-    names = (name for name in recipe.formula.predictors if name not in levels)
+    levels, used = factor_columns(recipe), replace(recipe.formula, absorbed=()).predictors
+    names = (name for name in used if name not in levels)
     return [name for name in names if recipe.kinds[name] in (Kind.NUMBER, Kind.DATE)]
 
 

@@ -95,6 +95,13 @@ def joined(*matrices: Real) -> Real:
     return DoubleDouble(highs, np.hstack([extended(matrix).low for matrix in matrices]))
 
 
+def taken(matrix: Real, columns: Any) -> Real:
+    """Gather columns, several times as quickly as indexing does if the rows are contiguous."""
+    if isinstance(matrix, DoubleDouble):
+        return DoubleDouble(matrix.high.take(columns, axis=1), matrix.low.take(columns, axis=1))
+    return np.asarray(matrix.take(columns, axis=1))
+
+
 def rescaled(value: Real, powers_of_two: Floats) -> Real:
     if isinstance(value, DoubleDouble):
         return DoubleDouble(value.high * powers_of_two, value.low * powers_of_two)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -90,7 +90,7 @@ class Gram:
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, columns: Indices) -> "Gram":
+    def take(self, columns: Indices) -> Self:
         """Return a subset of the columns, which must keep the intercept first and y last."""
         values = self.values[np.ix_(columns, columns)]
         return replace(self, values=values, traits=self.traits.take(columns))
@@ -144,3 +144,16 @@ class Gram:
         floor = noise + (self.traits.resolution * self.norms()) ** 2
         varies = centred.diagonal() > floor[1:]
         return np.where(np.outer(varies, varies), centred, 0.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WithinGram(Gram):
+    """Of what absorbed factors leave. Aliasing is still judged against the stored columns."""
+
+    stored_norms: Floats
+
+    def norms(self) -> Floats:
+        return self.stored_norms
+
+    def take(self, columns: Indices) -> Self:
+        return replace(super().take(columns), stored_norms=self.stored_norms[columns])

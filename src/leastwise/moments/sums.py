@@ -1,5 +1,6 @@
 """Moments: the cross-products of a batch's columns, which merge by addition."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -118,6 +119,18 @@ def sum_moments(columns: Columns, precision: int) -> Moments:
         return reduce(add, (_sum_block(columns, *block, precision) for block in blocks))
 
 
+def plain_rounding(block: Floats) -> float:
+    """Return the rounding of BLAS's products of these rows, relative to their norms."""
+    return ROUNDING[PLAIN] + _REPEATED_ROUNDING * _repetition(block) ** 2
+
+
+def in_runs(rounding: float, run: float) -> float:
+    """Return what the rounding of plain products becomes where `run` terms are added in a row."""
+    longer = max(1.0, run / _BLAS_RUN)
+    # Random roundings mostly cancel; those of repeated terms do not.
+    return ROUNDING[PLAIN] * math.sqrt(longer) + max(0.0, rounding - ROUNDING[PLAIN]) * longer
+
+
 def totals_by(columns: Columns, by: Group, precision: int) -> Real:
     """Return the shifted raw columns times a group's: a row for each column, a column per cell."""
     return reduce(
@@ -131,7 +144,7 @@ def totals_by(columns: Columns, by: Group, precision: int) -> Real:
 
 def _totals_of_block(columns: Columns, by: Group, rows: slice, block: Real, precision: int) -> Real:
     by, *groups = _taken([by, *columns.groups], rows, precision)
-    adder = _Adder(by.codes, by.cells, precision)
+    adder = Adder(by.codes, by.cells, precision)
     dense = adder.sums(block if by.values is None else block * by.values)
     return dd.joined(dense.T, *(_paired(by, group, adder) for group in groups)).T
 
@@ -157,7 +170,7 @@ def _sum_block(columns: Columns, rows: slice, block: Real, precision: int) -> Mo
         groups = [replace(group, values=_product(group.values, root)) for group in groups]
         log_weights = float(np.log(weights, where=weights > 0, out=np.zeros(len(weights))).sum())
 
-    adders = [_Adder(group.codes, group.cells, precision) for group in groups]
+    adders = [Adder(group.codes, group.cells, precision) for group in groups]
     crossed = [
         adder.sums(block if group.values is None else block * group.values)
         for group, adder in zip(groups, adders, strict=True)
@@ -169,9 +182,8 @@ def _sum_block(columns: Columns, rows: slice, block: Real, precision: int) -> Mo
         dense: Real = _precise_products(block, precision)
     else:
         dense = products_of_rows(block, block)
-        run = max([adder.longest_run for adder in adders], default=0) / _BLAS_RUN
-        rounding *= max(1.0, run) ** 0.5
-        rounding += _REPEATED_ROUNDING * max(1.0, run) * _repetition(block) ** 2
+        run = max([adder.longest_run for adder in adders], default=0)
+        rounding = in_runs(plain_rounding(block), run)
     return Moments(dense, crossed, paired, block.shape[1], log_weights, precision, rounding)
 
 
@@ -211,15 +223,15 @@ def _product(a: Real | None, b: Real | None) -> Real | None:
     return b if a is None else a if b is None else a * b
 
 
-def _paired(a: Group, b: Group, by_a: "_Adder") -> Real:
+def _paired(a: Group, b: Group, by_a: "Adder") -> Real:
     values = _product(a.values, b.values)
     if a.family == b.family:
         return by_a.totals(values)
-    both = _Adder(a.codes * b.cells + b.codes, a.cells * b.cells, by_a.precision)
+    both = Adder(a.codes * b.cells + b.codes, a.cells * b.cells, by_a.precision)
     return both.totals(values).reshape(a.cells, b.cells)
 
 
-class _Adder:
+class Adder:
     """Adds values up by cell."""
 
     def __init__(self, codes: Indices, cells: int, precision: int) -> None:

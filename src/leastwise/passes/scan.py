@@ -36,6 +36,8 @@ class RowCounts:
     weightless: int = 0
     drift: Drift = field(default_factory=dict, compare=False)
     used: int = field(default=0, compare=False)
+    singletons: int = 0
+    """Alone in a level of an absorbed factor."""
 
     @classmethod
     def of(cls, rows: Rows, recipe: Recipe, precision: int) -> "RowCounts":

@@ -4,6 +4,8 @@ from dataclasses import fields
 from itertools import combinations_with_replacement
 from typing import Any
 
+from leastwise.design.absorbed import AbsorbedRecipe
+from leastwise.design.recipe import Recipe
 from leastwise.design.response import SCALES, Smearing, way_back
 from leastwise.estimators.coefficients import Basis, Coefficients
 from leastwise.estimators.covariance import Covariance
@@ -18,6 +20,7 @@ from leastwise.inference.summary import Statistics
 from leastwise.moments.double_double import DoubleDouble
 from leastwise.moments.sums import FULL, Moments
 from leastwise.solvers.penalties import Penalty
+from leastwise.storage.absorbed import WITHIN, absorbed_recipe, estimate_of
 from leastwise.storage.codecs import (
     COUNT,
     FLAG,
@@ -126,7 +129,9 @@ CURVE = record(equally_long(Curve), complexity=VECTOR, mse=VECTOR, std_error=VEC
 SMEARING = record(equally_long(Smearing), residuals=VECTOR, shares=VECTOR)
 _COEFFICIENTS = record(
     Coefficients,
-    recipe=RECIPE,
+    recipe=tagged(
+        {"absorbed": (AbsorbedRecipe, absorbed_recipe(RECIPE)), "plain": (Recipe, RECIPE)}
+    ),
     residual=real(2),
     null_space=real(2),
     aliased=MASK,
@@ -191,7 +196,7 @@ _PATH = converted(
 )
 _FIGURES = word(*(field.name for field in fields(Statistics) if field.default is None))
 ESTIMATE = record(
-    lambda **parts: checked(Estimate(**parts)),
+    lambda **parts: checked(estimate_of(**parts)),
     title=TEXT,
     coefficients=_COEFFICIENTS,
     figures=mapping(nullable(NUMBER), _FIGURES),
@@ -207,4 +212,5 @@ ESTIMATE = record(
     choice=TEXT,
     scale=word(*SCALES),
     smearing=nullable(SMEARING),
+    within=nullable(WITHIN),
 )

@@ -106,7 +106,7 @@ OPTION_FIELDS = {
     "tuning_folds": _SCALAR,
     "seed": scalar(int),
 }
-COUNTS = record(RowCounts, incomplete=COUNT, weightless=COUNT)
+COUNTS = record(RowCounts, incomplete=COUNT, weightless=COUNT, singletons=COUNT.otherwise(0))
 _RANGES = mapping(
     record(Range, low=NUMBER, high=NUMBER, mean=NUMBER, deviation=SIZE, values=sequence(NUMBER))
 )

@@ -29,11 +29,12 @@ def with_stated_errors(model: Model, scan: Scan) -> Model:
         )
     if isinstance(estimate.covariance, Absent):
         return model
-    scan = scan.after(model.counts)
+    scan = model.own_rows(scan).after(model.counts)
     if options.clusters:
         from leastwise.inference.covariances.clustered import clustered
 
-        covariance = clustered(estimate, scan, options.clusters, options.errors)
+        covariance, told = clustered(estimate, scan, options.clusters, options.errors)
+        estimate = replace(estimate, notes=(*estimate.notes, *told))
     else:
         from leastwise.inference.covariances.sandwiches import sandwich
 

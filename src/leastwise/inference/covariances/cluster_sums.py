@@ -65,7 +65,8 @@ def cluster_scores(whitening: Whitening, scan: Scan, columns: Sequence[str]) -> 
     layout, raw = whitening.recipe.layout, whitening.combinations.coefficients
     filled = layout.response + sum(term.products for term in layout.terms if term.grouped)
     basis = metric = None
-    if not whitening.combinations.precise and 2 * raw.shape[1] > len(raw) > 4 * filled + 32:
+    plain = not whitening.combinations.precise and not whitening.recipe.formula.absorbed
+    if plain and 2 * raw.shape[1] > len(raw) > 4 * filled + 32:
         basis = np.ascontiguousarray(dd.rounded(raw)[:, 1:])
         metric = basis @ basis.T
     task = partial(_scores, whitening, basis, metric, columns)

@@ -1,9 +1,11 @@
 """Errors that allow for correlation within clusters: the jackknife, or CR1."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,19 +21,32 @@ from leastwise.inference.covariances.sandwiches import accurate_root
 from leastwise.inference.leverage import Whitening
 from leastwise.passes.scan import Scan
 
+if TYPE_CHECKING:
+    from leastwise.inference.absorbed import ClusteredFactors
+
 # Leaving out a cluster of less leverage than this moves the fit by its score, to about 1%.
 _LIGHT = 0.01
 # Light clusters are still left out exactly if they are few; heavy ones, while their matrices fit.
 _FEW_CLUSTERS, _MOST_CELLS = 2000, 2**23
+# Unless it is asked for, a jackknife spends no more on the absorbed levels that cross clusters.
+_MOST_PRODUCTS = 2e10
 
 
 def clustered(
     estimate: Estimate, scan: Scan, columns: Sequence[str], name: str | None
-) -> Covariance:
-    """With no name it is the jackknife, or CR1 where every cluster is so light that they agree."""
+) -> tuple[Covariance, list[str]]:
+    """With no name it is the jackknife, or CR1 where every cluster is so light that they agree.
+
+    Also return any notes.
+    """
+    factors = None
+    if estimate.within is not None:
+        from leastwise.inference.absorbed import ClusteredFactors
+
+        factors = ClusteredFactors.of(estimate, scan, columns)
     subsets = [s for size in range(len(columns)) for s in combinations(columns, size + 1)]
-    parts = [_one_way(estimate, scan, subset, name) for subset in subsets]
-    ways = parts[: len(columns)]
+    parts, notes = zip(*(_one_way(estimate, scan, s, name, factors) for s in subsets), strict=True)
+    ways, told = parts[: len(columns)], list(dict.fromkeys(filter(None, notes)))
     used = "jackknife" if any(way.name == "jackknife" for way in ways) else "CR1"
     counts = [
         f"{column} ({counted(way.df + 1, 'cluster')})"
@@ -39,7 +54,7 @@ def clustered(
     ]
     description = f"{used} errors clustered by {' and '.join(counts)}"
     if len(parts) == 1:
-        return replace(parts[0], description=description)
+        return replace(parts[0], description=description), told
     return Multiway(
         name=used,
         description=description,
@@ -48,54 +63,93 @@ def clustered(
         parts=parts,
         signs=[(-1) ** (len(subset) + 1) for subset in subsets],
         guarded=name != "CR1",
-    )
+    ), told
+
+
+@dataclass(frozen=True)
+class _Scored:
+    """The clusters' scores, along the directions that no cluster has to itself."""
+
+    whitening: Whitening
+    scores: ClusterScores
+    free: Floats | None
+    inestimable: Floats | None
+
+    @classmethod
+    def of(
+        cls, estimate: Estimate, whitening: Whitening, scan: Scan, columns: Sequence[str]
+    ) -> "_Scored":
+        scores = cluster_sums.cluster_scores(whitening, scan, columns)
+        if len(scores) < 2:
+            raise LeastwiseError(
+                f"column {columns[0]!r} has {counted(len(scores), 'cluster')}; clustered errors "
+                "need at least 2."
+            )
+        if scores.leverages.max() > 1 - 1e-6:
+            # Only such a cluster can have a direction to itself, as its own indicator is.
+            across = cluster_sums.unconfined(estimate, whitening, scan, columns)
+            if across.shape[1] < whitening.rank:
+                free, rest = np.hsplit(np.linalg.qr(across, "complete")[0], [across.shape[1]])
+                whitening = whitening.along(free)
+                return cls(
+                    whitening, cluster_sums.cluster_scores(whitening, scan, columns), free, rest
+                )
+        return cls(whitening, scores, None, None)
+
+    def in_full(self, root: Floats) -> Floats:
+        return root if self.free is None else root @ self.free.T
 
 
 def _one_way(
-    estimate: Estimate, scan: Scan, columns: Sequence[str], name: str | None
-) -> Covariance:
+    estimate: Estimate,
+    scan: Scan,
+    columns: Sequence[str],
+    name: str | None,
+    factors: "ClusteredFactors | None",
+) -> tuple[Covariance, str]:
     likelihood, whitening = require(estimate.likelihood, "clustering"), Whitening.of(estimate)
-    scores = cluster_sums.cluster_scores(whitening, scan, columns)
-    if (count := len(scores)) < 2:
-        raise LeastwiseError(
-            f"column {columns[0]!r} has {counted(count, 'cluster')}; clustered errors need at "
-            "least 2."
-        )
-    free = inestimable = None
-    if scores.leverages.max() > 1 - 1e-6:
-        # Only such a cluster can have a direction to itself, as its own indicator is.
-        across = cluster_sums.unconfined(estimate, whitening, scan, columns)
-        if across.shape[1] < whitening.rank:
-            free, inestimable = np.hsplit(np.linalg.qr(across, "complete")[0], [across.shape[1]])
-            whitening = whitening.along(free)
-            scores = cluster_sums.cluster_scores(whitening, scan, columns)
+    scored, note = _Scored.of(estimate, whitening, scan, columns), ""
+    count, light = len(scored.scores), scored.scores.leverages.max() <= _LIGHT
+    if name != "CR1" and scored.whitening.rank and (name is not None or not light):
+        if factors is None:
+            return _jackknife(scored, scan, likelihood.rss > 0), note
+        most = math.inf if name else math.sqrt(_MOST_PRODUCTS / likelihood.n)
+        if (crossing := factors.crossing(columns, most)) is not None:
+            if crossing.shape[1]:
+                scored = _Scored.of(estimate, whitening.beside(crossing), scan, columns)
+            return _jackknife(scored, scan, likelihood.rss > 0).of_first(whitening.rank), note
+        cause = "too many absorbed levels cross the clusters"
+        if name:
+            raise LeastwiseError(f'the jackknife is out of reach: {cause}. Use errors="CR1".')
+        note = f"CR1 stands in for the jackknife, as {cause}. With few clusters it runs too small."
+    df = likelihood.df_residual + (0 if factors is None else factors.uncounted)
+    root = _root(scored.scores, np.arange(count), scored.whitening.rank)
+    return Covariance(
+        name="CR1",
+        df=count - 1,
+        clusters=(count,),
+        variance=count / (count - 1) * (likelihood.n - 1) / df,
+        root=scored.in_full(root) * (likelihood.rss > 0),
+        inestimable=scored.inestimable,
+    ), note
 
-    def in_full(root: Floats) -> Floats:
-        return (root if free is None else root @ free.T) * (likelihood.rss > 0)
 
-    everyone = np.arange(count)
-    if name == "CR1" or not whitening.rank or (name is None and scores.leverages.max() <= _LIGHT):
-        return Covariance(
-            name="CR1",
-            df=count - 1,
-            clusters=(count,),
-            variance=count / (count - 1) * (likelihood.n - 1) / likelihood.df_residual,
-            root=in_full(_root(scores, everyone, whitening.rank)),
-            inestimable=inestimable,
-        )
+def _jackknife(scored: _Scored, scan: Scan, scattered: bool) -> Jackknife:
+    whitening, scores = scored.whitening, scored.scores
     exact = _left_out_exactly(scores.leverages, whitening.rank)
     products = cluster_sums.cluster_products(whitening, scan, scores.labels[exact])
     moves, bias, axes, odds = leave_out(products, scores.coordinates(exact))
-    root = np.vstack([moves, _root(scores, np.setdiff1d(everyone, exact), whitening.rank)])
+    others = np.setdiff1d(np.arange(len(scores)), exact)
+    root = np.vstack([moves, _root(scores, others, whitening.rank)])
     if len(root) > whitening.rank:
         root = accurate_root(partial(_products_along, root))
     return Jackknife(
         name="jackknife",
-        df=count - 1,
-        clusters=(count,),
-        root=in_full(root),
-        inestimable=inestimable,
-        free=free,
+        df=len(scores) - 1,
+        clusters=(len(scores),),
+        root=scored.in_full(root) * scattered,
+        inestimable=scored.inestimable,
+        free=scored.free,
         bias=bias,
         axes=axes,
         odds=odds,

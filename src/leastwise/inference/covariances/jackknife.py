@@ -7,7 +7,7 @@ Hansen, the sum of their squares is divided by tr C, and has (tr C)²/tr C² deg
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -60,6 +60,13 @@ class Jackknife(Covariance):
         if not (left := degrees - df + 1) > 0:
             return FTest.of(math.nan, df, self.df)
         return FTest.of(f * left / degrees, df, left)
+
+    def of_first(self, rank: int) -> "Jackknife":
+        """Keep the leading coordinates, of which alone anything will be asked."""
+        assert self.root is not None
+        free = np.eye(self.root.shape[1]) if self.free is None else self.free
+        inestimable = None if self.inestimable is None else self.inestimable[:rank]
+        return replace(self, root=self.root[:, :rank], free=free[:rank], inestimable=inestimable)
 
     def _along(self, directions: Floats) -> Floats:
         return directions if self.free is None else directions @ self.free

@@ -13,7 +13,7 @@ from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError, counted
 from leastwise.estimators.covariance import Covariance, root_of
 from leastwise.estimators.estimate import Estimate, require
-from leastwise.inference.leverage import Whitening, with_exact_leverages
+from leastwise.inference.leverage import Whitening, has_cheap_leverages, with_exact_leverages
 from leastwise.moments.blas import products_of_rows
 from leastwise.passes.merging import in_tree
 from leastwise.passes.scan import Scan
@@ -44,9 +44,15 @@ def sandwich(estimate: Estimate, scan: Scan, name: str, lags: int | None) -> Cov
 
         return accurate_root(meat)
 
-    root, inestimable = with_exact_leverages(estimate, scan, job), np.hstack(pinned)
-    if lengths := np.linalg.norm(inestimable, axis=0).tolist():
-        inestimable /= lengths
+    if name in _LEVERAGE_POWER or has_cheap_leverages(estimate):
+        root = with_exact_leverages(estimate, scan, job)
+    else:
+        root = job(Whitening.of(estimate))
+    inestimable = None
+    if (coordinates := np.hstack(pinned)).size:
+        # Absorbed factors may hold part of a pinned row's leverage, or all of it.
+        axes, lengths, _ = np.linalg.svd(coordinates, full_matrices=False)
+        inestimable = axes[:, lengths > 1e-7]
         root -= root @ inestimable @ inestimable.T
     return Covariance(
         name=name,
@@ -54,7 +60,7 @@ def sandwich(estimate: Estimate, scan: Scan, name: str, lags: int | None) -> Cov
         df=df,
         variance=n / df if name in ("HC1", "HAC") else 1.0,
         root=root * (likelihood.rss > 0),
-        inestimable=inestimable if lengths else None,
+        inestimable=inestimable,
     )
 
 

@@ -1,0 +1,217 @@
+"""One model, fitted to many groups of rows or to many responses."""
+
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastwise.api.fit import Fit
+from leastwise.api.fits import Fits
+from leastwise.api.fitting import fitted
+from leastwise.api.supervised import with_values
+from leastwise.api.training_data import TrainingData
+from leastwise.caching import cached_property
+from leastwise.design.request import Request, bind
+from leastwise.display.progress import watching
+from leastwise.errors import LeastwiseError, counted, listed
+from leastwise.estimators import each
+from leastwise.estimators.choice import estimator_for
+from leastwise.estimators.options import Options
+from leastwise.estimators.stacked import FEWEST_FITS, stack_groups, stack_responses
+from leastwise.formula.parser import parse_expression, parse_formula
+from leastwise.formula.syntax import names_in, quoted
+from leastwise.passes.groups import Groups
+from leastwise.passes.recipes import learn_recipe
+from leastwise.passes.runner import Progress, Runner
+from leastwise.passes.training import TrainingSet
+from leastwise.tables.source import Kind, Source, Table
+
+
+def fit_by(
+    formula: str,
+    data: Any,
+    by: str | Sequence[str],
+    *,
+    executor: Any = None,
+    progress: bool | Progress | None = None,
+    **options: Any,
+) -> Fits:
+    """Fit a formula to the rows of each value of the column or columns `by`.
+
+    Each fit equals its own separate `fit`, and takes the same options. `.` leaves out `by`. A group
+    that cannot be fitted gets nulls and a note; if none can, the first one's reason is raised.
+    """
+    names = [by] if isinstance(by, str) else by
+    if not _are_names(names) or len(set(names)) < len(names):
+        raise LeastwiseError('by takes a column, or a list of different ones, as ["site", "year"].')
+    source, options = with_values(data, options)
+    settled = Options.of(**options)
+    request = _bound(formula, source, settled, by=names)
+    estimator_for(settled, request.formula)  # refuses what no group could be fitted with
+    table, fits, failures = source.read(request.wanted), {}, {}
+    with watching(progress) as callback:
+        runner = Runner(executor, callback)
+        groups = Groups.of(source, table, list(names), runner)
+        stacks = stack_groups(request, settled, groups, runner)
+        left = _unstacked(len(groups), (stack.places for stack in stacks))
+        fit_group = partial(_fit_group, formula, request, settled, groups, executor)
+        for done, (group, rows) in enumerate(groups.gathered(np.array(left, np.intp))):
+            if callback is not None:
+                callback("Fitting groups", done, len(left))
+            try:
+                fits[group] = fit_group(group, rows)
+            except LeastwiseError as failure:
+                failures[group] = str(failure)
+    if len(failures) == len(groups):
+        raise LeastwiseError(f"no group can be fitted. In the first, {failures[0]}")
+    gaps = f"{counted(groups.unplaced, 'row')} dropped for having no {listed(list(names))}."
+    return Fits(
+        _formula=formula,
+        _keys=pl.DataFrame(dict(zip(names, groups.index.columns, strict=True))),
+        _stacks=stacks,
+        _fits=fits,
+        _failures=failures,
+        _build=lambda places: _in_order(places, groups, fit_group),
+        _data_notes=(*table.notes, *[gaps] * bool(groups.unplaced)),
+    )
+
+
+def _fit_group(
+    formula: str,
+    request: Request,
+    options: Options,
+    groups: Groups,
+    executor: Any,
+    group: int,
+    table: Table,
+) -> Fit:
+    # A cluster repays its cost only on a group too large to have been gathered.
+    runner = Runner(executor if table.held is None else None).still_open()
+    scan, source = learn_recipe(request, table, runner), groups.part(group)
+    estimator, rows = (
+        estimator_for(options, request.formula),
+        TrainingSet.of(scan, options.fold_rule),
+    )
+    fit = fitted(estimator, formula, rows, source, options, None)
+    if groups.table.held is not None:
+        return fit
+    # To keep every group's rows would be to hold the file.
+    return Fit(fit._model, TrainingData(source, replace(scan, table=groups.rows_of(group))))
+
+
+def _in_order(places: Sequence[int], groups: Groups, fit_group: Any) -> list[Fit]:
+    fits = {group: fit_group(group, rows) for group, rows in groups.gathered(np.array(places))}
+    return [fits[place] for place in places]
+
+
+def fit_each(
+    responses: Sequence[str],
+    formula: str,
+    data: Any,
+    *,
+    executor: Any = None,
+    progress: bool | Progress | None = None,
+    **options: Any,
+) -> Fits:
+    """Fit several responses to one right-hand side, such as "~ a + b", in one pass.
+
+    Each fit equals its own separate `fit`, and takes the same options. `.` leaves out all the
+    responses. Robust errors, other losses and penalties take their own passes for each response.
+    """
+    if not _are_names(responses):
+        raise LeastwiseError('responses must be a list of columns or expressions, as ["y1", "y2"].')
+    if parse_formula(formula)[0] is not None:
+        raise LeastwiseError('give fit_each only the right-hand side, as "~ a + b".')
+    source, options = with_values(data, options)
+    job = _Responses(list(responses), formula.strip(), source, Options.of(**options))
+    with watching(progress) as callback:
+        runner, stacks = Runner(executor, callback), []
+        alike = [place for place in job.alike if job.table.kinds[job.names[place]] is Kind.NUMBER]
+        if len(alike) >= FEWEST_FITS:
+            names = [job.names[place] for place in alike]
+            found = stack_responses(job.request(alike[0]), job.options, job.table, runner, names)
+            stacks = [replace(stack, places=np.array(alike)[stack.solved]) for stack in found]
+        left = _unstacked(len(job.names), (stack.places for stack in stacks))
+        fits = dict(zip(left, job.fits(left, runner, progress), strict=True))
+    return Fits(
+        _formula=job.right,
+        _keys=pl.DataFrame({"response": job.names}),
+        _stacks=stacks,
+        _fits=fits,
+        _failures={},
+        _build=lambda places: job.fits(places, Runner(runner.still_open().executor), progress),
+        _data_notes=tuple(job.table.notes),
+    )
+
+
+@dataclass(frozen=True)
+class _Responses:
+    names: Sequence[str]
+    right: str
+    source: Source
+    options: Options
+
+    @cached_property
+    def alike(self) -> list[int]:
+        """The responses that are columns with no other role, whose requests differ only in name."""
+        taken = {
+            *names_in(parse_formula(self.right)[1]),
+            self.options.weights,
+            *self.options.labels(),
+        }
+        free = set(self.source.columns) - {self.source.match(name) for name in taken if name}
+        return [place for place, name in enumerate(self.names) if name in free]
+
+    @cached_property
+    def table(self) -> Table:
+        wanted: dict[str, Kind] = {}
+        for place in [*self.alike[:1], *_unstacked(len(self.names), [self.alike])]:
+            wanted |= self.request(place).wanted
+        alike = {self.names[place]: wanted[self.names[self.alike[0]]] for place in self.alike}
+        return self.source.read(wanted | alike)
+
+    def request(self, place: int) -> Request:
+        return _bound(self._text(place), self.source, self.options, unswept=self._unswept)
+
+    def fits(self, places: Sequence[int], runner: Runner, progress: Any) -> Iterator[Fit]:
+        requests, options = [self.request(place) for place in places], self.options
+        sets = each.training_sets(requests, self.table, runner, options.fold_rule) if places else []
+        for place, request, rows in zip(places, requests, sets, strict=True):
+            estimator = estimator_for(options, request.formula)
+            yield fitted(estimator, self._text(place), rows, self.source, options, progress)
+
+    def _text(self, place: int) -> str:
+        name = self.names[place]
+        return f"{quoted(name) if self.source.match(name) else name} {self.right}"
+
+    @cached_property
+    def _unswept(self) -> list[str]:
+        columns = [name for name in self.names if self.source.match(name)]
+        expressions = (parse_expression(name) for name in self.names if not self.source.match(name))
+        return [*columns, *names_in(*expressions)]
+
+
+def _bound(
+    formula: str,
+    source: Source,
+    options: Options,
+    by: Sequence[str] = (),
+    unswept: Sequence[str] = (),
+) -> Request:
+    labels, wide = [*options.labels(), *by], options.penalty is not None
+    return bind(formula, source, options.weights, labels, unswept, options.gaps, wide)
+
+
+def _are_names(given: Any) -> bool:
+    sized = isinstance(given, Sized) and isinstance(given, Iterable) and not isinstance(given, str)
+    return sized and len(given) > 0 and all(isinstance(name, str) for name in given)
+
+
+def _unstacked(count: int, stacked: Iterable[Any]) -> list[int]:
+    left = np.full(count, True)
+    for places in stacked:
+        left[places] = False
+    return list(np.flatnonzero(left).tolist())

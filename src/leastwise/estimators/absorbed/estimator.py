@@ -1,0 +1,122 @@
+"""The estimate that indicators for the levels would give, without their columns."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from leastwise.design.absorbed import AbsorbedRecipe, Factor
+from leastwise.design.recipe import Recipe
+from leastwise.errors import LeastwiseError, counted, listed
+from leastwise.estimators import notes
+from leastwise.estimators.absorbed.levels import FoundLevels
+from leastwise.estimators.absorbed.within import Absorption
+from leastwise.estimators.coefficients import Basis, Coefficients
+from leastwise.estimators.estimate import Absent, Estimate, Likelihood, Within
+from leastwise.estimators.least_squares import classical, figures, solution_notes, solve_gram
+from leastwise.estimators.options import Options
+from leastwise.moments import double_double as dd
+from leastwise.moments.gram import Gram
+from leastwise.passes.fingerprint import Fingerprint
+from leastwise.passes.training import TrainingSet
+from leastwise.results import number, ratio
+from leastwise.solvers.least_squares import Solution
+
+NO_MOMENTS = Absent(
+    "is not available with absorbed factors. Write them as terms, as + C(firm), if they have few "
+    "enough levels."
+)
+# Each level's effect on each column is held, several times over.
+_MOST_EFFECTS = 2**28
+
+
+@dataclass(frozen=True)
+class Absorbing:
+    @classmethod
+    def of(cls, options: Options) -> "Absorbing":
+        if options.penalty is not None or options.loss != "squared":
+            asked = "a penalty" if options.penalty else f"loss {options.loss!r}"
+            raise LeastwiseError(
+                f"absorbed factors are for plain least squares, not for {asked}. Write them as "
+                "terms, as + C(firm)."
+            )
+        return cls()
+
+    def fit(self, rows: TrainingSet) -> Estimate:
+        rows = rows.spooled()
+        plain = rows.whole.recipe.with_intercept()
+        # A singleton moves no other estimate, and in a fold it may predict a held-out row.
+        levels = FoundLevels.of(replace(rows.scan, recipe=plain), keep_singletons=rows.is_fold)
+        _require_room(plain, levels)
+        absorption = Absorption.of(levels.scan, levels.indices, levels.sizes)
+        equations, moments = absorption.equations, absorption.moments
+        solution, gram, effects = absorption.solved(
+            partial(solve_gram, recipe=plain), rows.precision
+        )
+
+        relation: Sequence[Any] = equations.relation() or [None] * len(effects)
+        factors = list(map(Factor, levels.indices, equations.weights, effects, relation))
+        recipe = AbsorbedRecipe.of(plain, factors, plain.formula.absorbed)
+        rank = solution.rank + equations.rank
+        likelihood = Likelihood(solution.rss, moments.n, rank, moments.log_weights)
+        return Estimate(
+            f"Least squares absorbing {' and '.join(_described(recipe))}",
+            Coefficients.of_moments(
+                recipe.taking_unseen("null", dict) if rows.is_fold else recipe,
+                moments,
+                gram,
+                solution.residual,
+                solution.null_space,
+                solution.aliased,
+            ),
+            _figures(likelihood, solution, absorption.gram),
+            tuple(_notes(recipe, gram, solution, equations.rank_is_exact)),
+            classical(likelihood),
+            likelihood,
+            Basis.of_solution(solution),
+            NO_MOMENTS,
+            projects=True,
+            fingerprint=Fingerprint.of_moments(plain, moments),
+            counts=None if rows.is_fold else levels.counts,
+            within=Within(gram, equations),
+        )
+
+
+def _require_room(plain: Recipe, levels: FoundLevels) -> None:
+    count, width = sum(map(len, levels.indices)), plain.layout.coding.raw_width
+    if count * width > _MOST_EFFECTS:
+        raise LeastwiseError(
+            f"{count:,} absorbed levels times {width:,} columns is past the limit of "
+            f"{_MOST_EFFECTS:,}. Absorb the factors among the terms too."
+        )
+
+
+def _described(recipe: AbsorbedRecipe) -> Iterator[str]:
+    levels = {factor.index.names: np.count_nonzero(factor.weights) for factor in recipe.factors}
+    for names in recipe.absorbed:
+        yield f"{':'.join(names)} ({counted(int(levels[names]), 'level')})"
+
+
+def _figures(likelihood: Likelihood, solution: Solution, plain: Gram) -> dict[str, float | None]:
+    within = math.fsum(solution.effects**2)
+    explained = max(within, plain.centred()[-1, -1] - solution.rss)
+    return figures(likelihood, explained, True, solution.digits) | {
+        "within_r_squared": number(ratio(within, within + solution.rss))
+    }
+
+
+def _notes(recipe: Recipe, gram: Gram, solution: Solution, exact: bool) -> Iterator[str]:
+    explained = dd.rounded(gram.values).diagonal()[:-1] == 0
+    if explained.any():
+        names = listed(recipe.names_of(explained), 30)
+        yield f"Not estimated, because aliased with the absorbed factors: {names}."
+    yield from notes.on_aliasing(recipe, solution.aliased & ~explained, solution.df_residual)
+    yield from solution_notes(gram, solution)
+    if not exact:
+        yield (
+            "Some absorbed levels are redundant in ways that no two factors show. They are "
+            "counted, so the residual degrees of freedom are a little too few."
+        )

@@ -1,0 +1,125 @@
+"""Sums over the levels of factors, which merge at a cost that follows the rows, not the levels."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from leastwise.arrays import Floats, Indices
+from leastwise.design.labels import LevelCounts
+from leastwise.design.rows import Rows
+from leastwise.moments import double_double as dd
+from leastwise.moments.columns import Columns, Group
+from leastwise.moments.double_double import Real
+from leastwise.moments.sums import PLAIN, Adder
+
+
+def count_levels(factors: Sequence[Sequence[str]], rows: Rows) -> tuple[LevelCounts, ...]:
+    return tuple(LevelCounts.of([rows.series(name) for name in names]) for names in factors)
+
+
+@dataclass(frozen=True)
+class LevelSums:
+    """Sums of some columns in each level. A batch that meets few of the levels holds only those."""
+
+    levels: int
+    parts: list[tuple[slice | Indices, Floats]]
+    """Levels, and a row to add to each."""
+    longest_run: float
+    """The most terms in one running sum, which bounds its rounding; infinite if not known."""
+
+    @classmethod
+    def of(
+        cls, codes: Indices, levels: int, values: Floats, *weights: Floats | None
+    ) -> "LevelSums":
+        """`values` has a row for each code. Its sums under each weighting stand side by side."""
+        low, high = int(codes.min()), int(codes.max()) + 1
+        if high - low > 2 * len(codes):
+            weighted = [values if one is None else values * one[:, None] for one in weights]
+            return cls(levels, [(codes, _beside(weighted))], math.inf)
+        adder = Adder(codes - low if low else codes, high - low, PLAIN)
+        sums = _beside(_summed_by(adder.bins, len(adder.counts), values, weights))
+        if adder.lanes > 1:
+            sums = np.ones(adder.lanes) @ sums.reshape(high - low, adder.lanes, -1)
+        return cls(levels, [(slice(low, high), sums)], adder.longest_run)
+
+    def __add__(self, other: "LevelSums") -> "LevelSums":
+        run = max(self.longest_run, other.longest_run)
+        both = LevelSums(self.levels, self.parts + other.parts, run)
+        if 2 * sum(len(values) for _, values in both.parts) < 3 * self.levels:
+            return both
+        return LevelSums(self.levels, [(slice(0, self.levels), both.total())], run)
+
+    def total(self) -> Floats:
+        total = np.zeros((self.levels, self.parts[0][1].shape[1]))
+        if scattered := [part for part in self.parts if not isinstance(part[0], slice)]:
+            codes, values = map(np.concatenate, zip(*scattered, strict=True))
+            (total,) = _summed_by(codes, self.levels, values)
+        for span, values in self.parts:
+            if isinstance(span, slice):
+                total[span] += values
+        return total
+
+
+@dataclass(frozen=True)
+class PairSums:
+    """The cross-products of two groups of columns."""
+
+    shape: tuple[int, int]
+    sums: Any
+    """`LevelSums` of all the pairs, or a sparse array of those that occur."""
+
+    @classmethod
+    def of(cls, first: Group, second: Group, rows: int) -> "PairSums":
+        """`rows` counts those of the whole table."""
+        shape, cells = (first.cells, second.cells), first.cells * second.cells
+        stated = [dd.rounded(group.values) for group in (first, second) if group.values is not None]
+        values = reduce(np.multiply, stated) if stated else np.ones(len(first.codes))
+        if cells > 2 * rows:
+            places = first.codes.astype(np.int32), second.codes.astype(np.int32)
+            return cls(shape, sparse.csr_array((values, places), shape))
+        pairs = first.codes * second.cells + second.codes
+        return cls(shape, LevelSums.of(pairs, cells, values[:, None], None))
+
+    def __add__(self, other: "PairSums") -> "PairSums":
+        return PairSums(self.shape, self.sums + other.sums)
+
+    def total(self) -> Any:
+        return self.sums if sparse.issparse(self.sums) else self.sums.total().reshape(self.shape)
+
+
+def dense_runs(columns: Columns, precise: bool) -> Iterator[tuple[slice, Real]]:
+    """Yield runs of rows as `Columns.blocks` does, with a row for each of the groups' cells too."""
+    for run, block in columns.blocks(precise, sum(group.cells for group in columns.groups)):
+        cells = []
+        for group in (group.take(run) for group in columns.groups):
+            marks = (group.codes == np.arange(group.cells)[:, None]).astype(np.float64)
+            cells.append(marks if group.values is None else dd.rescaled(group.values, marks))
+        yield run, dd.joined(block.T, *(one.T for one in cells)).T if cells else block
+
+
+def _summed_by(
+    codes: Indices, cells: int, values: Floats, weights: Sequence[Floats | None] = (None,)
+) -> list[Floats]:
+    """Add up the rows of a matrix by their codes, in one sweep for each of the weights."""
+    if values.shape[1] == 1:
+        weighted = (values[:, 0] if one is None else values[:, 0] * one for one in weights)
+        return [
+            np.bincount(codes, one, cells)[:, None].astype(np.float64, copy=False)
+            for one in weighted
+        ]
+    each = [np.ones(len(codes)) if one is None else one for one in weights]
+    indicators = sparse.csc_array((each[0], codes, np.arange(len(codes) + 1)), (cells, len(codes)))
+    sums = []
+    for one in each:
+        indicators.data = one
+        sums.append(indicators @ values)
+    return sums
+
+
+def _beside(matrices: Sequence[Floats]) -> Floats:
+    return matrices[0] if len(matrices) == 1 else np.hstack(matrices)

@@ -1,0 +1,106 @@
+"""Many small least-squares fits at once, along the last axis of every array.
+
+Only the plain route is taken. A fit whose digits it cannot vouch for, or that comes anywhere near
+an aliased column or a perfect fit, is marked, and belongs to `least_squares`.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.arrays import Floats, Indices, Mask
+from leastwise.moments.factorisation import EPSILON
+from leastwise.moments.gram import Traits
+from leastwise.solvers.least_squares import PROMISED_DIGITS
+
+# How many times its threshold a column must be from being aliased.
+_MARGIN = 100
+
+
+@dataclass(frozen=True)
+class StackedGram:
+    """The cross-products of the shifted columns. What all fits share may have a last axis of 1."""
+
+    design: Floats
+    """X'WX."""
+    response: Floats
+    """[X y]'Wy."""
+    shift: Floats
+    """For each of [X y]; 0 without an intercept."""
+    n: Floats
+    log_weights: Floats
+    rounding: float
+
+
+@dataclass(frozen=True)
+class StackedSolution:
+    estimates: Floats
+    deviations: Floats
+    """The standard errors, for a residual variance of 1."""
+    explained: Floats
+    """The sum of squares of the fitted values, beyond an intercept's."""
+    rss: Floats
+    digits: Indices
+    vouched: Mask
+
+
+def solve_stacked(gram: StackedGram, traits: Traits, intercept: bool) -> StackedSolution:
+    with np.errstate(all="ignore"):  # a fit that breaks down is NaN, and so is not vouched for
+        whitener = _whitener(gram.design)
+        effects = np.einsum("ijg,ig->jg", whitener, gram.response[:-1])
+        slopes = np.einsum("ijg,jg->ig", whitener, effects)
+        rss = gram.response[-1] - (effects**2).sum(axis=0)
+        estimates, loadings = slopes.copy(), whitener.copy()
+        if intercept:
+            shift = gram.shift[:-1]
+            estimates[0] += gram.shift[-1] - (shift * slopes).sum(axis=0)
+            shared = shift[:, : whitener.shape[-1]]
+            loadings[0] -= np.einsum("ijg,ig->jg", whitener, shared)
+        deviations = np.sqrt(np.einsum("ijg,ijg->ig", loadings, loadings))
+
+        squares = np.broadcast_to(gram.design.diagonal().T, slopes.shape)
+        lengths = np.sqrt(np.vstack([squares, gram.response[-1:]]))
+        norms = lengths + np.abs(gram.shift) * lengths[0]
+        residual = np.vstack([np.abs(slopes), np.ones_like(rss)])
+        total = np.linalg.norm(residual * lengths, axis=0)
+        yardstick = np.maximum(
+            np.abs(estimates), np.sqrt(rss / (gram.n - len(slopes))) * deviations
+        )
+        # How each estimate answers to an error in each normal equation.
+        influence = np.abs(np.einsum("ikg,jkg->ijg", loadings, whitener))
+        pull = np.sqrt(np.einsum("ijg,jg->ig", influence**2, squares))
+        amplified = np.vstack(
+            [pull * total / yardstick, (pull / deviations) ** 2, [total**2 / rss]]
+        )
+        stored = 2 * EPSILON * norms * (traits.computed | traits.rounded)[:, None]
+        stored += traits.drift[:, None]
+        moved = deviations * (stored * residual).sum(axis=0)
+        moved += np.einsum("ijg,jg->ig", influence, stored[:-1]) * np.sqrt(rss)
+        error = (
+            gram.rounding * amplified.max(axis=0) + (moved / yardstick).max(axis=0) + 4 * EPSILON
+        )
+
+        cancelling = np.einsum("ijg,ig->jg", np.abs(whitener), norms[:-1]).max(axis=0)
+        vouched = (
+            (error < 0.9 * 10.0**-PROMISED_DIGITS)
+            & (gram.n > len(slopes))
+            & (_MARGIN * traits.resolution.max() * cancelling < 1)
+            & (_MARGIN * EPSILON * (norms * residual).sum(axis=0) < np.sqrt(rss))
+        )
+        digits = np.floor(-np.log10(np.where(vouched, error, 1.0))).astype(np.intp)
+        explained = (effects[intercept:] ** 2).sum(axis=0)
+    deviations = np.broadcast_to(deviations, estimates.shape)
+    return StackedSolution(estimates, deviations, explained, rss, digits, vouched)
+
+
+def _whitener(design: Floats) -> Floats:
+    """Return the inverse of each Cholesky factor. LAPACK would stop at the first singular one."""
+    rest, whitener = design.copy(), np.zeros_like(design)
+    for j in range(len(design)):
+        whitener[j, j] = 1.0
+        length = np.sqrt(rest[j, j])
+        whitener[: j + 1, j] /= length
+        along = rest[j, j + 1 :] / length
+        rest[j + 1 :, j + 1 :] -= along[:, None] * along
+        whitener[: j + 1, j + 1 :] -= whitener[: j + 1, j, None] * along
+    return whitener

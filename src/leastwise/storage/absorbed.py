@@ -1,0 +1,177 @@
+"""The schema of absorbed factors: their levels and effects, and what leverages need."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from leastwise.arrays import Floats, Indices
+from leastwise.design.absorbed import AbsorbedRecipe, Factor, Names
+from leastwise.design.labels import LevelIndex
+from leastwise.design.levels import as_labels, comparable
+from leastwise.design.recipe import Recipe
+from leastwise.estimators.estimate import Estimate, Within
+from leastwise.moments.gram import Traits, WithinGram
+from leastwise.moments.sums import FULL
+from leastwise.solvers.absorbed.equations import LevelEquations
+from leastwise.solvers.absorbed.reduced import MAX_DENSE
+from leastwise.storage.codecs import (
+    COUNT,
+    FLAG,
+    INDICES,
+    MASK,
+    NUMBER,
+    SIZE,
+    TEXT,
+    VECTOR,
+    Codec,
+    array,
+    converted,
+    demand,
+    nullable,
+    real,
+    record,
+    scalar,
+    sequence,
+    tagged,
+)
+from leastwise.tables.source import Kind
+
+# Pairs of levels may be as many as the rows, and only serve leverages.
+_MOST_PAIRS = 2**20
+_LABELS = {
+    "integers": INDICES,
+    "unsigned": array("<u8", 1),
+    "numbers": VECTOR,
+    "truths": MASK,
+    "texts": sequence(TEXT),
+}
+
+
+def _write_labels(column: pl.Series) -> Any:
+    column = comparable(column) if column.dtype == pl.Boolean else as_labels(column)
+    if column.dtype == pl.String:
+        return {"texts": column.to_list()}
+    kind = {"i": "integers", "u": "unsigned", "f": "numbers", "b": "truths"}
+    values = column.to_numpy()
+    return {kind[values.dtype.kind]: _LABELS[kind[values.dtype.kind]].write(values)}
+
+
+def _index(names: tuple[str, ...], columns: tuple[pl.Series, ...]) -> LevelIndex:
+    demand(len(names) == len(columns) and len({len(column) for column in columns}) == 1)
+    table = pl.DataFrame({str(place): column for place, column in enumerate(columns)})
+    demand(table.height and table.n_unique() == table.height)
+    return LevelIndex(names, columns)
+
+
+def _factor(**fields: Any) -> Factor:
+    factor = Factor(**fields)
+    demand(len(factor.index) == len(factor.weights) == len(factor.effects))
+    demand(factor.weights.min() >= 0 and factor.weights.any())
+    demand(factor.relation is None or len(factor.relation) == len(factor.index))
+    return factor
+
+
+def _recipe(plain: Recipe, factors: tuple[Factor, ...], absorbed: Names) -> AbsorbedRecipe:
+    demand(plain.formula.intercept and not plain.formula.absorbed and factors)
+    demand(sorted(absorbed) == sorted(factor.index.names for factor in factors))
+    demand(len({factor.relation is None for factor in factors}) == 1)
+    for factor in factors:
+        demand(factor.effects.shape[1] == len(plain.names))
+        for name, column in zip(factor.index.names, factor.index.columns, strict=True):
+            demand((plain.kinds[name] is Kind.NUMBER) == column.dtype.is_numeric())
+    return AbsorbedRecipe.of(plain, factors, absorbed)
+
+
+def absorbed_recipe(plain: Codec) -> Codec:
+    read = tagged({kind: (object, codec) for kind, codec in _LABELS.items()}).read
+    labels = Codec(_write_labels, lambda saved: pl.Series(read(saved)))
+    factor = record(
+        _factor,
+        levels=record(
+            _index, columns=sequence(TEXT).named("names"), values=sequence(labels).named("columns")
+        ).named("index"),
+        weights=VECTOR,
+        effects=real(2),
+        relation=nullable(VECTOR),
+    )
+    return record(
+        _recipe,
+        plain=plain,
+        factors=sequence(factor),
+        order=sequence(sequence(TEXT)).named("absorbed"),
+    )
+
+
+@dataclass(frozen=True)
+class _Pairs:
+    """The weight in each pair of two factors' levels that occurs."""
+
+    wide: Indices
+    narrow: Indices
+    weights: Floats
+
+
+@dataclass(frozen=True)
+class SavedWithin:
+    """A `Within` that has yet to be given its recipe's levels."""
+
+    gram: WithinGram
+    pairs: tuple[_Pairs, ...] | None
+
+    @classmethod
+    def of(cls, within: Within) -> "SavedWithin":
+        equations = within.equations
+        if equations is None or equations.narrow_levels > MAX_DENSE:
+            return cls(within.gram, None)
+        if sum(table.size for table in equations.pairs.values()) > _MOST_PAIRS:
+            return cls(within.gram, None)
+        tables = (sparse.coo_array(table) for _, table in sorted(equations.pairs.items()))
+        return cls(within.gram, tuple(_Pairs(one.row, one.col, one.data) for one in tables))
+
+    def restored(self, recipe: Recipe) -> Within:
+        demand(isinstance(recipe, AbsorbedRecipe))
+        assert isinstance(recipe, AbsorbedRecipe)
+        size, gram = len(recipe.names) + 1, self.gram
+        demand(gram.values.shape == (size, size) and len(gram.stored_norms) == size)
+        demand(all(len(values) == size for values in vars(gram.traits).values()))
+        if self.pairs is None:
+            return Within(gram, None)
+        weights, pairs = [factor.weights for factor in recipe.factors], {}
+        for (i, j), one in zip(combinations(range(len(weights)), 2), self.pairs, strict=True):
+            shape = len(weights[i]), len(weights[j])
+            pairs[i, j] = sparse.csr_array((one.weights, (one.wide, one.narrow)), shape)
+            demand(np.allclose(pairs[i, j].sum(axis=1), weights[i], 1e-9, 0))
+            demand(np.allclose(pairs[i, j].sum(axis=0), weights[j], 1e-9, 0))
+        return Within(gram, LevelEquations(weights, pairs))
+
+
+_TRAITS = record(
+    Traits, shift=VECTOR, resolution=VECTOR, whole=MASK, computed=MASK, rounded=MASK, drift=VECTOR
+)
+_GRAM = record(
+    lambda **fields: WithinGram(intercept=False, **fields),
+    values=real(2),
+    traits=_TRAITS,
+    n=COUNT,
+    weight=SIZE,
+    log_weights=NUMBER,
+    precision=scalar(int, holds=range(FULL + 1).__contains__),
+    rounding=SIZE,
+    weighted=FLAG,
+    stored_norms=VECTOR,
+)
+_CODES = array("<i4", 1)
+_PAIRS = record(_Pairs, wide=_CODES, narrow=_CODES, weights=VECTOR)
+WITHIN = converted(
+    record(SavedWithin, gram=_GRAM, pairs=nullable(sequence(_PAIRS))), SavedWithin.of, lambda x: x
+)
+
+
+def estimate_of(within: SavedWithin | None, **parts: Any) -> Estimate:
+    recipe = parts["coefficients"].recipe
+    demand((within is not None) == bool(recipe.formula.absorbed))
+    return Estimate(**parts, within=None if within is None else within.restored(recipe))

@@ -1,0 +1,213 @@
+"""Each group's and each response's row in the long tables equals its own separate fit."""
+
+import pickle
+from dataclasses import asdict
+from datetime import date
+
+import numpy as np
+import polars as pl
+import pytest
+from support import assert_close, assert_same_fit
+
+import leastwise as lw
+
+
+def groups(count=40, rows=30, seed=0):
+    rng, n = np.random.default_rng(seed), count * rows
+    g, x, z = rng.permutation(n) % count, rng.normal(size=n), rng.uniform(1, 2, n)
+    row = pl.int_range(n)
+    return pl.DataFrame(
+        {
+            "g": g * 3,
+            "x": x,
+            "z": z,
+            "t": rng.integers(1995, 2025, n),
+            "kind": rng.choice(["a", "b", "c"], n, p=[0.08, 0.46, 0.46]),
+            "month": rng.integers(0, 10, n),
+            "w": rng.uniform(0.5, 2, n),
+            "y": g * x / 10 + z + rng.normal(size=n),
+        }
+    ).with_columns(
+        pl.when(row % 37 != 0).then("x"),
+        pl.when(row % 43 != 0).then("y").otherwise(np.nan),
+        pl.when(row % 47 != 0).then("w").otherwise(0.0),
+    )
+
+
+def assert_rows_are(fits, separate):
+    coefficients, statistics = fits.coefficients, fits.statistics
+    lead = coefficients.columns.index("term")
+    expected = pl.concat([fit.coefficients for fit in separate])
+    assert coefficients[:, lead:].schema == expected.schema
+    assert coefficients["term"].to_list() == expected["term"].to_list()
+    yardstick = expected["std_error"].fill_null(1).to_numpy()[:, None].clip(1e-300)
+    numbers = ["estimate", "std_error", "low", "high"]
+    found, wanted = (table[numbers].to_numpy() / yardstick for table in (coefficients, expected))
+    assert_close(found, wanted, 1e-10, 1e-10)
+    assert_close(coefficients["p_value"], expected["p_value"], 1e-7)
+    expected = pl.DataFrame([asdict(fit.statistics) for fit in separate], infer_schema_length=None)
+    assert_close(statistics[expected.columns].drop("digits"), expected.drop("digits"), 1e-9, 1e-12)
+    assert_close(statistics["digits"].clip(0, 10), expected["digits"].cast(pl.Int64).clip(0, 10))
+
+
+def one_by_one(formula, data, **options):
+    parts = data.sort("g", maintain_order=True).partition_by("g")
+    return [lw.fit(formula, part, **options) for part in parts]
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x + z", {}),
+        ("y ~ 1", {"weights": "w"}),
+        ("y ~ 0 + x + log(z) + offset(z)", {"weights": "w"}),
+        ("y ~ x * kind", {}),
+        ("y ~ I(x * z - 1 / z) + C(month)", {}),
+        ("y ~ t + t^2 + t^3", {}),
+        ("y ~ poly(x, 2) + scale(z)", {}),
+        ("y ~ x + z", {"errors": "HC3"}),
+        ("y ~ x | kind", {"cluster": "month"}),
+        ("y ~ x", {"loss": "huber"}),
+        ("y ~ x", {"gaps": "fill"}),
+    ],
+    ids=str,
+)
+def test_each_group_equals_its_separate_fit(formula, options):
+    data = groups(20)
+    fits, separate = lw.fit_by(formula, data, "g", **options), one_by_one(formula, data, **options)
+    assert_rows_are(fits, separate)
+    assert fits.statistics["g"].to_list() == list(fits.keys()) == list(range(0, 60, 3))
+    assert_same_fit(fits[9], separate[3])
+    assert_close(fits[9].fitted(), separate[3].fitted())
+
+
+def test_ill_conditioned_groups_equal_their_separate_fits():
+    g, x = pl.col("g") // 3, pl.col("x")
+    data = groups(60).with_columns(x=x + 10.0 ** (g % 12), y=pl.col("y") + 1e7 * g)
+    data = data.with_columns(
+        z=pl.when(g == 1)
+        .then(2 * x)
+        .when(g == 2)
+        .then(7.1)
+        .when(g % 5 == 3)
+        .then(x + pl.col("z") / 10.0 ** (g // 5))
+        .otherwise("z"),
+        y=pl.when(g == 12).then(3 * x - pl.col("z")).when(g == 24).then(0.0).otherwise("y"),
+    )
+    fits = lw.fit_by("y ~ x + z", data, "g")
+    assert_rows_are(fits, one_by_one("y ~ x + z", data))
+    assert "g = 3: Not estimated, because aliased" in fits.notes[0]
+    assert len(fits._fits) < 30  # most groups were only far from each other
+
+
+def test_a_fit_is_built_only_when_it_is_asked_for(monkeypatch):
+    built, make = [], lw.Fit.__init__
+    monkeypatch.setattr(lw.Fit, "__init__", lambda *given: built.append(make(*given)))
+    fits = lw.fit_by("y ~ x + z", groups(), "g")
+    assert (fits.coefficients.height, fits.statistics.height, len(built)) == (120, 40, 0)
+    assert fits[6] is fits[6]
+    assert len(built) == 1
+
+
+@pytest.mark.parametrize("count", [6, 40])
+def test_a_group_that_cannot_be_fitted_gets_nulls_and_a_note(count):
+    data, g, row = groups(count), pl.col("g"), pl.int_range(pl.len()).over("g")
+    data = data.filter((g != 0) | (row < 2)).with_columns(
+        z=pl.when((g == 3) & (row > 20)).then(-1.0).otherwise("z"),
+        w=pl.when(g == 6).then(-1.0).otherwise("w"),
+        x=pl.when(g != 9).then("x"),
+        g=pl.when((g != 12) | (row > 2)).then(g),
+    )
+    fits = lw.fit_by("y ~ x + log(z)", data, "g", weights="w")
+    notes = fits.statistics["note"]
+    for note, words in zip(
+        notes, ["more columns", "no finite", "negative", "missing"], strict=False
+    ):
+        assert words in note
+    assert notes[4:].is_null().all()
+    assert fits.coefficients["estimate"].is_null().to_list() == [i < 12 for i in range(3 * count)]
+    assert fits.notes[0] == "3 rows dropped for having no g."
+    assert [fit is None for fit in fits] == [i < 4 for i in range(count)]
+    with pytest.raises(lw.LeastwiseError, match=r"g = 3: log\(z\), row \d+"):
+        fits[3]
+    assert_same_fit(fits[12], lw.fit("y ~ x + log(z)", data.filter(g=12), weights="w"))
+
+
+def test_several_columns_of_any_type_make_groups_and_the_dot_leaves_them_out():
+    days = pl.Series("term", [date(2020, 1, 1 + i % 2) for i in range(1200)])
+    data = groups()["kind", "x", "y"].with_columns(days)
+    fits = lw.fit_by("y ~ .", data, ["term", "kind"])
+    assert fits.coefficients.columns[:3] == ["by_term", "kind", "term"]
+    assert fits.keys()[1] == (date(2020, 1, 1), "b")
+    assert fits[1] is fits[date(2020, 1, 1), "b"] is dict(fits)[date(2020, 1, 1), "b"]
+    assert_same_fit(fits[1], lw.fit("y ~ x", data.filter(term=date(2020, 1, 1), kind="b")))
+    assert str(fits).startswith("6 fits by term, kind: y ~ .")
+    assert pickle.loads(pickle.dumps(fits)).statistics.equals(fits.statistics)
+
+
+@pytest.mark.parametrize("options", [{}, {"errors": "HC1"}], ids=str)
+def test_files_beyond_memory_give_the_same_tables(options, tmp_path, monkeypatch):
+    data = groups(20).with_columns(pl.when(pl.col("g") != 6).then("z").otherwise(1.0))
+    monkeypatch.setattr("leastwise.tables.stored.HELD_BYTES", 0)
+    monkeypatch.setattr("leastwise.passes.groups._GATHERED_CELLS", 900)
+    for part, rows in enumerate(data.iter_slices(250)):
+        rows.write_parquet(tmp_path / f"{part}.parquet")
+    fits = lw.fit_by("y ~ x + z", tmp_path, "g", **options)
+    separate = one_by_one("y ~ x + z", data, **options)
+    assert_rows_are(fits, separate)
+    assert_close(fits[3].influence(), separate[1].influence())
+
+
+def test_a_fit_from_rows_that_have_since_changed_is_refused():
+    rng = np.random.default_rng(0)
+    data = {"g": np.arange(60_000) % 50, "x": rng.normal(size=60_000), "y": rng.normal(size=60_000)}
+    fits = lw.fit_by("y ~ x", data, "g")
+    data["y"] *= 2
+    with pytest.raises(lw.LeastwiseError, match="have changed"):
+        fits[0]
+
+
+@pytest.mark.parametrize(
+    ("right", "options"),
+    [
+        ("~ x + z", {}),
+        ("~ 0 + x * kind + C(month)", {"weights": "w"}),
+        ("~ t + t^2 + t^3", {}),
+        ("~ ns(z, df=3) + offset(x)", {}),
+    ],
+    ids=str,
+)
+def test_each_response_equals_its_separate_fit(right, options):
+    data, rng = groups(5), np.random.default_rng(1)
+    values = rng.normal(size=(20, 150)) + 10.0 ** rng.integers(0, 9, (20, 1))
+    values[10:][rng.random((10, 150)) < 0.2] = np.nan
+    data = data.with_columns(
+        *(pl.Series(f"y {i}", one) for i, one in enumerate(values)),
+        exact=2 * pl.col("z"),
+        whole=pl.col("month") * pl.col("t"),
+        partial=pl.when(pl.col("kind") != "a").then("y"),
+    )
+    names = ["exact", *(f"y {i}" for i in range(20)), "log(whole + 1)", "whole", "partial"]
+    fits = lw.fit_each(names, right, data, **options)
+    spellings = [name if "(" in name else f"`{name}`" for name in names]
+    separate = [lw.fit(f"{name} {right}", data, **options) for name in spellings]
+    assert_rows_are(fits, separate)
+    assert fits.statistics["response"].to_list() == names
+    for fit, expected in zip(fits, separate, strict=True):
+        assert_same_fit(fit, expected)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda d: lw.fit_by("y ~ x", d, []), "by takes a column"),
+        (lambda d: lw.fit_by("y ~ x", d, "gg"), "no column 'gg'"),
+        (lambda d: lw.fit_by("y ~ x", d, "z"), "no group can be fitted"),
+        (lambda d: lw.fit_by("y ~ x", d, "g", weight="w"), "no option 'weight'"),
+        (lambda d: lw.fit_by("y ~ x", d, "g")[1], "no g 1; there are 0, 3"),
+        (lambda d: lw.fit_by("y ~ x", d.clear(), "g"), "no rows"),
+    ],
+)
+def test_what_makes_no_groups_is_refused(call, words):
+    with pytest.raises(lw.LeastwiseError, match=words):
+        call(groups(3, 10))
