@@ -126,6 +126,17 @@ def test_a_saved_model_that_is_not_very_wide_compares_its_columns(tmp_path, monk
     assert found == pytest.approx(np.corrcoef(used["x0"], used["x1"])[0, 1], rel=1e-10)
 
 
+@pytest.mark.parametrize("formula", ["y ~ . - g - h", "y ~ 0 + . - g - h"])
+def test_a_very_wide_fit_compares_its_columns_and_reports(formula, both_routes, tmp_path):
+    def job():
+        fit = lw.fit(formula, DATA, penalty="lasso", weights="w", strength=0.5)
+        assert "x50" in fit.report(tmp_path / "page.html").read_text()
+        bars = fit.plot("coefficients", standardize=True).axes[0].lines[-1].get_xdata()
+        return [fit.correlations()["x0"], bars]
+
+    both_routes(job)
+
+
 def test_a_huge_path_is_not_saved_but_its_curve_is(tmp_path, monkeypatch):
     monkeypatch.setattr(penalty_paths, "MAX_STORED_ESTIMATES", 1000)
     fit = lw.fit("y ~ .", DATA, penalty="ridge")

@@ -19,6 +19,7 @@ from leastwise.passes.fingerprint import Fingerprint
 from leastwise.passes.scan import RowCounts
 from leastwise.passes.training import TrainingSet
 from leastwise.results import ratio
+from leastwise.solvers.wide_table import WideTable
 
 if TYPE_CHECKING:
     from leastwise.solvers.absorbed.equations import LevelEquations
@@ -131,6 +132,8 @@ class Estimate:
     """Of its rows, if it has no moments and its own passes can tell."""
     offered: Moments | None = None
     """Of all the columns on offer, if it chose among them. They are not saved."""
+    table: WideTable | None = None
+    """Its columns, if they are too many for moments. They are not saved."""
 
     @property
     def recipe(self) -> Recipe:

@@ -80,6 +80,7 @@ class Penalised:
         return replace(
             estimate,
             moments=_NO_MOMENTS,
+            table=table,
             path=WidePath(self.penalty, curve, table),
             fingerprint=wide.fingerprint if table.n == wide.fingerprint.n else None,
         )

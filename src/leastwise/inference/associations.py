@@ -12,8 +12,9 @@ from leastwise.estimators.estimate import Absent
 from leastwise.estimators.model import Model
 from leastwise.formula.syntax import names_in
 from leastwise.inference import summary
-from leastwise.inference.collinearity import as_correlations, column_covariances
+from leastwise.inference.collinearity import ColumnCovariances
 from leastwise.inference.hypotheses import joint_test
+from leastwise.results import ratio
 
 _FALSE_DISCOVERIES = 0.05
 _NEAR_COPY = 0.98
@@ -50,14 +51,14 @@ def associations(model: Model) -> list[Association]:
     for term in model.recipe.layout.terms:
         for name in names_in(*term.variables):
             using.setdefault(name, []).append(term)
-    covariance, estimates = (
-        column_covariances(model.estimate),
+    covariances, estimates = (
+        ColumnCovariances(model.estimate),
         model.estimate.coefficients.estimates,
     )
     found = []
     for name, terms in using.items():
-        own = [column for term in terms for column in term.columns]
-        variance = estimates[own] @ covariance[np.ix_(own, own)] @ estimates[own]
+        own = np.array([column for term in terms for column in term.columns], np.intp)
+        variance = estimates[own] @ covariances.among(own) @ estimates[own]
         found.append(Association(name, terms, max(float(variance), 0.0) ** 0.5))
     return sorted(_tested(model, found), key=lambda one: -one.size)
 
@@ -90,7 +91,9 @@ def unentangled(model: Model, terms: Sequence[TermLayout]) -> Model | None:
 
 def near_copies(model: Model) -> dict[int, float]:
     """Return the columns that are nearly the response over again, with their correlations."""
-    correlations = as_correlations(column_covariances(model.estimate))[-1]
+    covariances = ColumnCovariances(model.estimate)
+    slopes = ratio(covariances.with_response, covariances.deviations)
+    correlations = ratio(slopes, covariances.deviations[-1]).clip(-1, 1)
     return {column: float(r) for column, r in enumerate(correlations[:-1]) if abs(r) >= _NEAR_COPY}
 
 

@@ -9,7 +9,9 @@ import polars as pl
 
 from leastwise.arrays import Floats, Indices
 from leastwise.design.layout import TermLayout
+from leastwise.design.layout import MAX_COLUMNS
 from leastwise.design.recipe import Recipe
+from leastwise.errors import LeastwiseError
 from leastwise.estimators.coefficients import entangled
 from leastwise.estimators.estimate import Absent, Estimate, require
 from leastwise.formula.syntax import names_in
@@ -22,8 +24,32 @@ from leastwise.results import frame, ratio
 _WHAT = "comparing the columns with each other"
 
 
-def column_covariances(estimate: Estimate) -> Floats:
-    """Return the covariances of the model's columns over its rows, the response last."""
+class ColumnCovariances:
+    """Of the model's columns over its rows. The response follows the last column."""
+
+    def __init__(self, estimate: Estimate) -> None:
+        self._first, self._table = int(estimate.recipe.formula.intercept), estimate.table
+        if self._table is None:
+            self._matrix = _all_covariances(estimate)
+            variances, self.with_response = self._matrix.diagonal(), self._matrix[-1]
+        else:
+            table = self._table = replace(self._table, intercept=True)
+            products = np.append(table.products_with(table.y[None]), table.variances[-1])
+            variances, self.with_response = np.pad(
+                [table.variances, products], [(0, 0), (self._first, 0)]
+            )
+        self.deviations: Floats = np.sqrt(variances.clip(0))
+
+    def among(self, columns: Indices) -> Floats:
+        """The columns must not include the intercept or the response."""
+        if self._table is None:
+            return self._matrix[np.ix_(columns, columns)]
+        if len(columns) > MAX_COLUMNS:
+            raise LeastwiseError(f"{_WHAT} takes at most {MAX_COLUMNS:,} of them. Use fewer terms.")
+        return self._table.covariance(columns - self._first)[:-1, :-1]
+
+
+def _all_covariances(estimate: Estimate) -> Floats:
     recipe, gram = estimate.recipe, require(estimate.gram, _WHAT)
     if recipe.formula.intercept:
         return np.pad(gram.centred(), (1, 0)) / gram.weight
@@ -42,8 +68,16 @@ def as_correlations(covariances: Floats) -> Floats:
 
 
 def correlations(estimate: Estimate) -> pl.DataFrame:
-    recipe, gram = _with_intercept(estimate)
-    matrix, names = as_correlations(gram.centred()[:-1, :-1]), recipe.names[1:]
+    if estimate.table is None:
+        recipe, gram = _with_intercept(estimate)
+        names, covariances = recipe.names[1:], gram.centred()[:-1, :-1]
+    else:
+        first, names = estimate.recipe.formula.intercept, estimate.recipe.names
+        names, covariances = (
+            names[first:],
+            ColumnCovariances(estimate).among(np.arange(first, len(names))),
+        )
+    matrix = as_correlations(covariances)
     headers = ["`term`" if name == "term" else name for name in names]
     return frame(
         {"term": pl.Series(names, dtype=pl.String), **dict(zip(headers, matrix, strict=True))}

@@ -12,7 +12,7 @@ from leastwise.display.wording import column_names, response_name, term_names
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Absent, optional
 from leastwise.estimators.model import Model
-from leastwise.inference.collinearity import as_correlations, column_covariances
+from leastwise.inference.collinearity import ColumnCovariances, as_correlations
 from leastwise.inference.plot_data import PlotData
 from leastwise.plots.canvas import (
     BLUE,
@@ -67,7 +67,7 @@ def correlations(ax: Axes, model: Model) -> None:
     varying = np.flatnonzero(deviations > 0)
     if len(varying) < 2:
         raise LeastwiseError("correlations need at least two columns that vary. Add a term.")
-    matrix = as_correlations(column_covariances(model.estimate)[np.ix_(varying, varying)])
+    matrix = as_correlations(ColumnCovariances(model.estimate).among(varying))
     kept = _most_correlated(matrix, _owners(model.recipe)[varying])
     matrix, names = matrix[np.ix_(kept, kept)], column_names(model.recipe, contrasts=False)
     among = "" if len(kept) == len(varying) else f": top {len(kept)} of {len(varying):,}"
@@ -103,7 +103,7 @@ def frequencies(ax: Axes, table: pl.DataFrame, recipe: Recipe) -> None:
 
 
 def _deviations(model: Model) -> Floats:
-    return np.asarray(np.sqrt(column_covariances(model.estimate).diagonal()[:-1].clip(0)))
+    return ColumnCovariances(model.estimate).deviations[:-1]
 
 
 def _steps(recipe: Recipe, deviations: Floats) -> Floats:

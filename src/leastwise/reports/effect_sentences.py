@@ -11,7 +11,7 @@ from leastwise.display.wording import amount, digits_apart, joined, response_nam
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.model import Model
 from leastwise.inference.associations import Association
-from leastwise.inference.collinearity import column_covariances
+from leastwise.inference.collinearity import ColumnCovariances
 from leastwise.plots.plot_data import PlotData
 from leastwise.tables.source import Kind
 
@@ -77,7 +77,7 @@ def _step(plot_data: PlotData, name: str, column: int) -> tuple[float, str]:
     """Return a round step of about the size by which rows differ, and never beyond their range."""
     model, known = plot_data.model, plot_data.region.ranges[name]
     spread = min(
-        2 * math.sqrt(column_covariances(model.estimate)[column, column]), known.high - known.low
+        2 * float(ColumnCovariances(model.estimate).deviations[column]), known.high - known.low
     )
     if known.low.is_integer() and known.high.is_integer():
         spread = max(spread, 1.0)
