@@ -68,7 +68,12 @@ OTHER_KINDS = {
 @pytest.mark.parametrize("kind", OTHER_KINDS)
 def test_other_kinds_of_model_in_format_version_1_open_whole(kind):
     old, fit = lw.load(TESTS / "saved" / f"version-1-{kind}.json"), OTHER_KINDS[kind]()
-    assert str(old) == str(fit)
+    assert (old.statistics.n, old.notes) == (fit.statistics.n, fit.notes)
+    assert_close(old.coefficients[:, 1:4], fit.coefficients[:, 1:4], 1e-8)
+    if kind == "quantile":  # whose t had the residuals' degrees of freedom
+        assert old.estimate("x")["df"][0] == 237
+    else:
+        assert str(old) == str(fit)
     assert_close(old.predict(SURVEY), fit.predict(SURVEY), 1e-8)
     assert_close(old.influence(SURVEY)["fitted"], fit.influence()["fitted"], 1e-8)
 

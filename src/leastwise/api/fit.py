@@ -17,7 +17,6 @@ from leastwise.api.result import with_row_labels
 from leastwise.arrays import Floats
 from leastwise.caching import cached_property
 from leastwise.design.absorbed import AbsorbedRecipe
-from leastwise.design.response import Smearing, Transform
 from leastwise.display import markup
 from leastwise.display.frames import readable
 from leastwise.display.panels import Panel

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from leastwise.design.rows import RowFilter
 from leastwise.errors import LeastwiseError
-from leastwise.formula.functions import FACTORS, MISSING, is_smooth
+from leastwise.formula.functions import FACTORS, MISSING, check, is_smooth
 from leastwise.formula.parser import parse_formula
 from leastwise.formula.syntax import (
     Call,
@@ -53,6 +53,9 @@ def bind(
     response, right = parse_formula(text)
     if "pi" in text and source.match("pi") is None:
         response, right = response and with_pi(response), with_pi(right)
+    for node in walk(right):
+        if isinstance(node, Call) and node.function in FACTORS:
+            check(text, node, whole_term=True)  # before a setting is taken for a column
     left = [] if response is None else names_in(response)
     weighting = [] if weights is None else [weights]
     mentioned = names_in(right)

@@ -230,7 +230,7 @@ def _serial(model: Model, probes: _Probes) -> Iterator[Finding]:
             f"The residuals show serial correlation in row order ({correlation:.2f} between "
             "neighbours), so the standard errors are wrong."
         )
-        remedy = 'Add the missing trend or group to the formula, or use errors="HAC".'
+        remedy = 'Add the missing trend or group; or use errors="HAC", or else cluster=.'
         yield Finding("serial correlation", correlation, sentence, remedy)
 
 

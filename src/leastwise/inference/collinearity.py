@@ -8,8 +8,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Indices
-from leastwise.design.layout import TermLayout
-from leastwise.design.layout import MAX_COLUMNS
+from leastwise.design.layout import MAX_COLUMNS, TermLayout
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.coefficients import entangled

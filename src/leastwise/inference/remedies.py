@@ -25,8 +25,9 @@ class Remedies:
 
     def for_curve_in(self, column: str | None) -> str:
         if column is None:
-            return f"Try interactions, (a + b)^2, or curves, s(x){self._or_logarithm}."
-        return f"Try s({quoted(column)}) or ns({quoted(column)}, df=4) in its place."
+            return f"Try interactions, (a + b)^2, or splines, ns(x, df=4){self._or_logarithm}."
+        name = quoted(column)
+        return f"Try poly({name}, 3) or ns({name}, df=4) in its place."
 
     @property
     def for_variance(self) -> str:
@@ -51,11 +52,12 @@ class Remedies:
     def for_collinearity(self) -> str:
         if optional(self.model.estimate.covariance) is None:
             return "Read them as one effect. Predictions are not harmed."
-        return "Test them together with test(terms=[...]). Predictions are not harmed."
+        shrink = "" if self._has_stated_errors else ', or use penalty="ridge"'
+        return f"Test them together with test(terms=[...]){shrink}. Predictions are not harmed."
 
     @property
     def _has_stated_errors(self) -> bool:
-        """Such errors belong to least squares, so another loss would be refused."""
+        """Such errors belong to least squares, so a loss or a penalty would be refused."""
         return self.model.options.errors not in (None, "classical") or bool(
             self.model.options.clusters
         )
