@@ -38,6 +38,12 @@ def test_each_of_our_threads_gets_one_blas_thread():
     assert blas_threads() == {3}
 
 
+def test_a_table_of_one_batch_is_fitted_on_one_blas_thread():
+    seen = []
+    lw.fit("y ~ a", DATA.head(20), progress=lambda *_: seen.append(blas_threads()))
+    assert (seen, blas_threads()) == ([{1}], {3})
+
+
 def test_blas_has_its_threads_after_calls_that_end_in_the_order_they_began():
     both_inside, first_done = threading.Barrier(2), threading.Event()
 

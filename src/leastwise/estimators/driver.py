@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from leastwise.design.levels import UnseenLevel
 from leastwise.estimators.estimate import Estimate, Estimator
+from leastwise.moments import blas
 from leastwise.moments.sums import Imprecise
 from leastwise.passes.recipes import learn_recipe
 from leastwise.passes.training import TrainingSet
@@ -13,7 +14,8 @@ def run(estimator: Estimator, rows: TrainingSet) -> tuple[Estimate, TrainingSet]
     """Fit, starting again whenever a shortcut fails. Also return the rows as they were needed."""
     while True:
         try:
-            return estimator.fit(rows), rows
+            with blas.threads_for(len(rows.whole.recipe.names)):
+                return estimator.fit(rows), rows
         except Imprecise as demand:
             rows = replace(rows, precision=demand.precision)
         except UnseenLevel:

@@ -87,17 +87,16 @@ class Penalised:
 
     def _by_moments(self, rows: TrainingSet) -> Estimate:
         gram, recipe = rows.gram, rows.whole.recipe
-        with blas.threads_for(len(gram)):
-            # Where least squares is defined, it settles the precision for every strength.
-            least_rss = least_squares(gram).rss if gram.n > 2 * len(recipe.names) else None
-            strength, curve = self._strength(rows)
-            slopes = slopes_along(self.penalty, np.array([strength]), gram)[0]
-            exact = slopes if gram.precision == PLAIN else self._polished(strength, gram, slopes)
-            residual = gram.with_best_intercept((slopes if exact is None else exact)[None, :])
-            rss = float(gram.squares(residual)[0])
-            if gram.precision < FULL and gram.blurs(residual, rss, PROMISED_DIGITS):
-                raise Imprecise(FULL)
-            short = not rows.is_fold and self._ends_short(gram, curve, least_rss)
+        # Where least squares is defined, it settles the precision for every strength.
+        least_rss = least_squares(gram).rss if gram.n > 2 * len(recipe.names) else None
+        strength, curve = self._strength(rows)
+        slopes = slopes_along(self.penalty, np.array([strength]), gram)[0]
+        exact = slopes if gram.precision == PLAIN else self._polished(strength, gram, slopes)
+        residual = gram.with_best_intercept((slopes if exact is None else exact)[None, :])
+        rss = float(gram.squares(residual)[0])
+        if gram.precision < FULL and gram.blurs(residual, rss, PROMISED_DIGITS):
+            raise Imprecise(FULL)
+        short = not rows.is_fold and self._ends_short(gram, curve, least_rss)
         told = tuple(self._notes(curve, short, exact is None))
         coefficients = Coefficients.of_moments(
             recipe, rows.moments, gram, dd.extended(residual) if gram.precision else residual

@@ -11,8 +11,9 @@ import numpy as np
 
 from leastwise.arrays import Floats
 
-# Smaller matrices get one thread anyway, and larger ones repay more.
-_BETTER_SERIAL = range(48, 2000)
+# BLAS's threads spin while they wait for each other, and with a core busy that costs up to fifty
+# times. Only matrices this large give them enough to do between two waits.
+_REPAYS_THREADS = 2000
 
 
 def products_of_rows(a: Floats, b: Floats) -> Floats:
@@ -21,8 +22,8 @@ def products_of_rows(a: Floats, b: Floats) -> Floats:
 
 
 def threads_for(size: int) -> AbstractContextManager[None]:
-    """Suit BLAS to a solver, which alternates between NumPy's and SciPy's competing threads."""
-    return one_thread() if size in _BETTER_SERIAL else nullcontext()
+    """Suit BLAS to work on square matrices of some size."""
+    return one_thread() if size < _REPAYS_THREADS else nullcontext()
 
 
 @cache
@@ -33,10 +34,15 @@ def _controller() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+@cache
+def _no_libraries() -> Any:
+    return _controller().select(user_api=[])
+
+
 def _set_threads(counts: Sequence[int]) -> None:
     # threadpoolctl lets only the thread that last set a count set another, until that thread
     # leaves a limit. Leaving this empty one lets any thread, ours or the host's, be the next.
-    with _controller().select(user_api=[]).limit():
+    with _no_libraries().limit():
         for library, count in zip(_controller().lib_controllers, counts, strict=True):
             library.set_num_threads(count)
 

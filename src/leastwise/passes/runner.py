@@ -10,6 +10,7 @@ from itertools import accumulate
 from typing import Any, TypeVar
 
 from leastwise.errors import LeastwiseError
+from leastwise.moments import blas
 from leastwise.passes.merging import in_tree, merge
 from leastwise.passes.threads import map_in_order
 from leastwise.tables.source import Batch, Table, batch_rows
@@ -50,7 +51,8 @@ class Runner:
         `placed` says that it needs the rows' positions in the whole table.
         """
         if self.executor is None:
-            return in_tree(self.stream(table, function, width))
+            with blas.threads_for(width):
+                return in_tree(map_in_order(function, self._batches(table, width)))
         with _cluster_failures(self.executor):
             return self._reduce_on_cluster(table, function, width, placed)
 
@@ -62,11 +64,16 @@ class Runner:
 
     def stream(self, table: Table, function: Callable[[Batch], T], width: int = 1) -> Iterator[T]:
         """Yield the function's result for each batch, in order, from this machine."""
-        return map_in_order(function, self._watched(table, _recut(table.batches(), width)))
 
-    def _watched(self, table: Table, batches: Iterable[Batch]) -> Iterator[Batch]:
+        def job(batch: Batch) -> T:
+            with blas.threads_for(width):
+                return function(batch)
+
+        return map_in_order(job, self._batches(table, width))
+
+    def _batches(self, table: Table, width: int) -> Iterator[Batch]:
         total = None if self.progress is None or table.held is None else table.held.height
-        for batch in batches:
+        for batch in _recut(table.batches(), width):
             if self.progress is not None:
                 self.progress("Reading rows", batch.start, total)
             yield batch
