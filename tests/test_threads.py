@@ -9,6 +9,7 @@ from support import noisy_line
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import leastwise as lw
+from leastwise.inference import collinearity
 from leastwise.passes import threads
 
 DATA = noisy_line(400)
@@ -42,6 +43,11 @@ def test_a_table_of_one_batch_is_fitted_on_one_blas_thread():
     seen = []
     lw.fit("y ~ a", DATA.head(20), progress=lambda *_: seen.append(blas_threads()))
     assert (seen, blas_threads()) == ([{1}], {3})
+
+
+def test_a_results_methods_run_on_one_blas_thread(monkeypatch):
+    monkeypatch.setattr(collinearity, "variance_inflation", lambda _: blas_threads())
+    assert (lw.fit("y ~ a", DATA).vif(), blas_threads()) == ({1}, {3})
 
 
 def test_blas_has_its_threads_after_calls_that_end_in_the_order_they_began():

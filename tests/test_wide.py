@@ -175,14 +175,14 @@ def test_a_sparse_matrix_gives_the_answer_of_its_dense_copy(penalty, rows):
 def test_memory_follows_the_table_and_not_the_square_of_its_columns():
     job = """
 import numpy as np
-x = np.random.default_rng(0).normal(size=(11_000, 20))
+x = np.random.default_rng(0).normal(size=(20_000, 20))
 data = {f"x{j}": column for j, column in enumerate(x)} | {"y": 3 * x[7] + x[8] / 10}
 for penalty in ("lasso", "ridge"):
     fit = lw.fit("y ~ .", data, penalty=penalty, tuning_folds=2)
     assert fit.coefficients["estimate"][1:].arg_max() == 7
 assert "x7" in lw.select("y ~ .", data, method="forward", tuning_folds=2).candidates["terms"][1]
 """
-    assert peak_bytes(job) < 11_000**2 * 8 / 2
+    assert peak_bytes(job) < 20_000**2 * 8 / 4
 
 
 def test_too_many_columns_for_their_squares_are_refused_with_the_way_out():

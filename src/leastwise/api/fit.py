@@ -143,7 +143,7 @@ class Fit(FittedModel):
         table = job.read(open_source(data))
         for note in table.notes:
             if note not in self.notes:
-                warnings.warn(note, stacklevel=2)
+                warnings.warn(note, stacklevel=3)
         return readable(pl.concat(job.stream(table, Runner(), Unpredicted())))
 
     def write_predictions(
@@ -433,6 +433,10 @@ class Fit(FittedModel):
         from leastwise.display.papers import in_full
 
         return in_full(self._model, **options)
+
+    @property
+    def _width(self) -> int:
+        return len(self._model.recipe.names)
 
     def _panel(self) -> Panel:
         return fit_panel(self._model, self._coefficients, self.statistics)

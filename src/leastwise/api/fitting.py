@@ -19,6 +19,7 @@ from leastwise.estimators.model import Model
 from leastwise.estimators.options import Options
 from leastwise.inference import comparison
 from leastwise.inference.covariances.choice import with_stated_errors
+from leastwise.moments import blas
 from leastwise.passes.recipes import learn_recipe
 from leastwise.passes.runner import Progress, Runner
 from leastwise.passes.training import TrainingSet
@@ -129,7 +130,8 @@ def fitted(
     table = rows.whole.table  # an estimator may swap it for a temporary copy
     estimate, rows = driver.run(estimator, rows)
     model = Model.of(formula, options, estimator, estimate, rows)
-    model = with_stated_errors(model, model.own_rows(rows.whole))
+    with blas.threads_for(len(model.recipe.names)):
+        model = with_stated_errors(model, model.own_rows(rows.whole))
     return Fit(model, TrainingData(source, replace(rows.whole, table=table), progress))
 
 

@@ -1,18 +1,32 @@
 """What all results share: they print as a table, and cannot be changed."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import wraps
+from inspect import isfunction
 from typing import Any, NoReturn
 
 import polars as pl
 
 from leastwise.display.panels import Panel
 from leastwise.display.tabular import Tabular
+from leastwise.moments import blas
 from leastwise.tables.source import Source
 
 
 class Result(ABC):
     def __init__(self, **state: Any) -> None:
         vars(self).update(state)
+
+    def __init_subclass__(cls) -> None:
+        for name, member in list(vars(cls).items()):
+            if isfunction(member) and not name.startswith("_"):
+                setattr(cls, name, _on_suitable_threads(member))
+
+    @property
+    def _width(self) -> int:
+        """The size of the square matrices that its methods work on, if they can be large."""
+        return 0
 
     @abstractmethod
     def _panel(self) -> Panel | Tabular: ...
@@ -36,3 +50,12 @@ def with_row_labels(table: pl.DataFrame, source: Source) -> pl.DataFrame:
         return table
     own = labels.alias("index").gather(table["row"])
     return table.clone().insert_column(table.get_column_index("row") + 1, own)
+
+
+def _on_suitable_threads(method: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def run(result: Result, /, *arguments: Any, **keywords: Any) -> Any:
+        with blas.threads_for(result._width):
+            return method(result, *arguments, **keywords)
+
+    return run
