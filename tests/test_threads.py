@@ -46,8 +46,8 @@ def test_a_table_of_one_batch_is_fitted_on_one_blas_thread():
 
 
 def test_a_results_methods_run_on_one_blas_thread(monkeypatch):
-    monkeypatch.setattr(collinearity, "variance_inflation", lambda _: blas_threads())
-    assert (lw.fit("y ~ a", DATA).vif(), blas_threads()) == ({1}, {3})
+    monkeypatch.setattr(collinearity, "variance_inflation", lambda _: [*blas_threads()])
+    assert (lw.fit("y ~ a", DATA).vif().item(), blas_threads()) == (1, {3})
 
 
 def test_blas_has_its_threads_after_calls_that_end_in_the_order_they_began():
