@@ -23,6 +23,12 @@ class Case:
         return lw.fit(self.formula, self.data, **self.options)
 
 
+# Any other answer in a case must be one of the fit's statistics.
+TESTED_APART = {
+    *("estimates", "std_errors", "fitted", "error", "error_stage", "vif", "anova_type3"),
+    *("predictions", "prediction_lower_95", "prediction_upper_95", "r_squared_centered"),
+    *("f_on_common_rows", "p_on_common_rows", "press", "loo_rmse", "loo_r_squared"),
+}
 NAMES = sorted(folder.name for folder in (TESTS / "cases").iterdir() if folder.is_dir())
 
 
@@ -34,7 +40,7 @@ def test_the_fit_has_the_exact_answer(name, route):
     if "std_errors" in expect:
         assert_close(fit.coefficients["std_error"], expect["std_errors"], 1e-10)
         assert_close(fit.predict(case.data)["prediction"].drop_nulls(), expect["fitted"], 1e-10)
-    for statistic in set(expect) & set(vars(fit.statistics)):
+    for statistic in expect.keys() - TESTED_APART:
         assert_close(getattr(fit.statistics, statistic), expect[statistic], 1e-10)
 
 

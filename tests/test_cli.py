@@ -184,3 +184,60 @@ def test_a_selections_report_has_the_folds_that_were_asked_for(leastwise, tmp_pa
 
 def test_a_missing_folder_is_found_before_the_fit(leastwise):
     assert "no folder" in leastwise("fit", "y ~ absent", DATA, "--save", "no/m.json", status=2)
+
+
+def test_contrasts_effects_and_slopes_are_the_librarys(leastwise):
+    flags = [
+        "--contrasts",
+        "b",
+        "--effects",
+        "b",
+        "--slopes",
+        "x",
+        "--within",
+        "a",
+        "--versus",
+        "v",
+    ]
+    record = json.loads(leastwise("fit", "y ~ a * b + a * x", DATA, *flags, "--json"))
+    fit = lw.fit("y ~ a * b + a * x", DATA)
+    assert record["contrasts"] == fit.contrasts("b", "a", "v").to_dicts()
+    assert record["effects"] == fit.effects("b", by="a").to_dicts()
+    assert record["slopes"] == fit.slopes("x", "a").to_dicts()
+    assert "only applies with --contrasts" in leastwise(
+        "fit", "y ~ b", DATA, "--versus", "v", status=2
+    )
+
+
+def test_by_writes_one_long_table(leastwise):
+    leastwise("fit", "y ~ x", DATA, "--by", "b", "--output", "long.csv")
+    slope = pl.read_csv("long.csv").filter(b="v", term="x")["estimate"]
+    assert_close(slope, [lw.fit("y ~ x", SURVEY.filter(b="v"))["x"].estimate])
+
+
+def test_a_learnt_model_is_saved_and_predicts(leastwise):
+    flags = ["--target", "y", "--ignore", "w", "--folds", "3", "--save", "model.json", "--json"]
+    record = json.loads(leastwise("learn", DATA, *flags))
+    assert record["assessment"]["scores"]["r_squared"] > 0.5
+    table = pl.read_csv(
+        leastwise("predict", "model.json", DATA, "--interval", "prediction").encode()
+    )
+    assert_close(table["prediction"], lw.learn(DATA, "y", ignore="w").predict(DATA)["prediction"])
+
+
+def test_predict_says_what_it_left_out_and_fails_if_that_is_everything(leastwise, capsys, tmp_path):
+    leastwise("fit", "y ~ x + gappy", DATA, "--save", "model.json")
+    gaps = SURVEY["gappy"].null_count()
+    assert run(["predict", "model.json", str(DATA), "--output", "some.csv"]) == 0
+    told = f"{gaps} of 240 rows could not be predicted: {gaps} with a gap in 'gappy'"
+    assert told in capsys.readouterr().err
+    SURVEY.filter(pl.col("gappy").is_null()).write_csv("gaps.csv")
+    assert "no row" in leastwise(
+        "predict", "model.json", "gaps.csv", "--output", "no.csv", status=2
+    )
+    assert not (tmp_path / "no.csv").exists()
+
+
+def test_advice_on_the_command_line_is_a_flag(leastwise):
+    assert "--penalty ridge" in leastwise("fit", "y ~ C(x) + C(z)", DATA, status=2)
+    assert "--cluster site" in leastwise("fit", "y ~ x", DATA, "--groups", "site")

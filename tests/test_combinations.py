@@ -10,7 +10,9 @@ import leastwise as lw
 ESTIMATORS = {
     "classical": {},
     "HC3": {"errors": "HC3"},
+    "HAC": {"errors": "HAC"},
     "clustered": {"cluster": "site"},
+    "two-way": {"cluster": ["site", "g"]},
     "huber": {"loss": "huber"},
     "absolute": {"loss": "absolute"},
     "quantile": {"loss": "quantile", "quantile": 0.3},
@@ -26,7 +28,7 @@ SHAPES = {
     "no intercept": ("y ~ 0 + x + z + b", None),
     "aliased": ("y ~ x + z + b + I(x - z)", "w"),
 }
-SQUARES = {"classical", "HC3", "clustered"}
+SQUARES = {"classical", "HC3", "HAC", "clustered", "two-way"}
 WITH_ERRORS = SQUARES | {"huber", "absolute", "quantile"}
 PENALISED = {"lasso", "ridge", "elastic-net"}
 # Unrounded, so that each quantile fit has one answer.
@@ -79,9 +81,15 @@ def check_effects(fit, weights):
 
 
 def check_vif(fit, weights):
-    theirs = lw.fit(fit.formula, DATA, weights=None if weights is None else "w")
-    assert_close(fit.vif()["vif"], theirs.vif()["vif"])
-    assert_close(fit.correlations()[:, 1:], theirs.correlations()[:, 1:])
+    """By inverting the correlations of the columns that the fit has."""
+    columns = {"x": DATA["x"], "z": DATA["z"], "b[v]": DATA["b"] == "v", "b[w]": DATA["b"] == "w"}
+    names = [name for name in columns if name in fit.coefficients["term"]]
+    covariance = np.cov([columns[name].cast(pl.Float64) for name in names], aweights=weights)
+    correlations = covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal()))
+    found = fit.correlations().filter(pl.col("term").is_in(names))
+    assert_close(found.select(map(found.get_column, names)), correlations)
+    of_b = np.linalg.det(np.linalg.inv(correlations)[-2:, -2:] @ correlations[-2:, -2:])
+    assert_close(fit.vif().filter(term="b")["vif"], [of_b])
 
 
 def check_test(fit, weights):
@@ -96,8 +104,28 @@ def check_confidence(fit, weights):
 
 
 def check_prediction(fit, weights):
-    table = fit.predict(DATA, "prediction")
-    assert 0.85 < DATA["y"].is_between(table["low"], table["high"]).mean() < 1
+    table = fit.predict(DATA, "prediction", level=0.8)
+    assert_close(DATA["y"].is_between(table["low"], table["high"]).mean(), 0.8, 0, 0.07)
+
+
+def check_contrasts(fit, weights):
+    means = fit.effects("b")["estimate"].to_numpy()
+    assert_close(fit.contrasts("b")["estimate"], means[[1, 2, 2]] - means[[0, 0, 1]], 1e-9, 1e-12)
+
+
+def check_slopes(fit, weights):
+    moved = DATA.with_columns(pl.col("x") + 1)
+    change = (fit.predict(moved)["prediction"] - fit.predict(DATA)["prediction"]).mean()
+    assert_close(fit.slopes("x", data=DATA)["estimate"], [change])
+
+
+def check_residuals(fit, weights):
+    assert_close(fit.residuals(DATA), DATA["y"] - by_hand(fit), 1e-9, 1e-10)
+
+
+def check_assumptions(fit, weights):
+    e = residuals(fit).to_numpy() * (1 if weights is None else weights.sqrt().to_numpy())
+    assert_close(fit.assumptions(DATA)[1, "statistic"], (np.diff(e) ** 2).sum() / (e @ e))
 
 
 def check_anova(fit, weights):
@@ -123,6 +151,10 @@ ANSWERED_BY = {
     check_influence: set(ESTIMATORS),
     check_effects: set(ESTIMATORS),
     check_vif: set(ESTIMATORS),
+    check_contrasts: set(ESTIMATORS),
+    check_slopes: set(ESTIMATORS),
+    check_residuals: set(ESTIMATORS),
+    check_assumptions: SQUARES | {"selected"},
     check_test: WITH_ERRORS,
     check_confidence: WITH_ERRORS,
     check_prediction: set(ESTIMATORS),
@@ -131,6 +163,16 @@ ANSWERED_BY = {
     check_compare: SQUARES | {"selected"},
     check_path: PENALISED,
 }
+
+
+def reason(question, estimator):
+    if question is check_path:
+        return "belongs to a penalised fit"
+    if question in (check_test, check_confidence) or estimator == "selected":
+        return (
+            f"would be wrong for a {'selected' if estimator == 'selected' else 'penalised'} model"
+        )
+    return "belongs to least squares"
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -149,7 +191,7 @@ def test_each_question_is_answered_rightly_or_refused_also_after_loading(
             if estimator in estimators:
                 question(model, weights and DATA[weights])
             else:
-                with pytest.raises(lw.LeastwiseError):
+                with pytest.raises(lw.LeastwiseError, match=reason(question, estimator)):
                     question(model, weights and DATA[weights])
 
 

@@ -92,7 +92,7 @@ def test_a_root_is_compared_with_its_column_by_the_jacobian():
 
 @pytest.mark.parametrize("options", [{}, {"loss": "huber"}, {"penalty": "ridge"}], ids=str)
 def test_with_time_each_row_is_predicted_from_earlier_rows_alone(options, small_batches):
-    data = SURVEY.with_columns(t=pl.date(2020, 1, 1) + pl.duration(days=(pl.col("u") * 7).round()))
+    data = SURVEY.with_columns(t=pl.date(2020, 1, 1) + pl.duration(days=(pl.col("z") * 7).round()))
     found = lw.cross_validate("y ~ x + z", data, folds=4, time="t", **options).predictions
     assert sorted(set(found["fold"])) == [0, 1, 2, 3]
     assert 0.75 * 240 < found.height < 0.85 * 240
@@ -101,6 +101,13 @@ def test_with_time_each_row_is_predicted_from_earlier_rows_alone(options, small_
         assert data["t"].is_between(times.min(), times.max()).sum() == fold.height
         earlier = lw.fit("y ~ x + z", data.filter(pl.col("t") < times.min()), time="t", **options)
         assert_close(fold["prediction"], earlier.predict(data[fold["row"]])["prediction"], 1e-8)
+
+
+def test_a_penalty_is_tuned_even_where_only_one_year_precedes_the_fold():
+    data = noisy_line(300).with_columns(year=2000 + pl.int_range(300) % 6)
+    scores = lw.cross_validate("y ~ a + b", data, time="year", penalty="lasso").by_fold
+    assert scores["n"].to_list() == [50] * 5
+    assert scores["r_squared"].min() > 0.6
 
 
 @pytest.mark.parametrize(

@@ -177,13 +177,13 @@ def test_each_candidates_formula_fits_it_again():
 
 def test_among_more_columns_than_half_the_rows_the_default_does_not_fit_the_noise():
     rng = np.random.default_rng(1)
-    data = pl.DataFrame(rng.normal(size=(40, 120))).with_columns(
-        y=4 * pl.col("column_7") + rng.normal(size=40)
+    data = pl.DataFrame(rng.normal(size=(24, 30))).with_columns(
+        y=4 * pl.col("column_7") + rng.normal(size=24)
     )
     choice = lw.select("y ~ .", data)
     assert "cross-validation" in choice.notes[-1]
     assert choice.best.coefficients.height <= 4
-    assert choice.candidates["size"].max() == 19
+    assert choice.candidates["size"].max() == 11
     assert lw.select("y ~ .", data, max_size=3).candidates["size"].to_list() == [0, 1, 2, 3]
-    with pytest.raises(lw.LeastwiseError, match="BIC cannot choose among 120 columns"):
+    with pytest.raises(lw.LeastwiseError, match="BIC cannot choose among 30 columns"):
         lw.select("y ~ .", data, by="BIC")

@@ -124,7 +124,7 @@ class Selection(Result):
         """Repeat the whole choice without each fold, to find the error to expect from it.
 
         The keywords are those of `cross_validate`. By default there are 10 folds, or as many as
-        the rows or groups allow, and up to 1,000 rows there are 20 repeats.
+        the rows or groups allow, and a tall table of up to 1,000 rows has 20 repeats.
         """
         model, data = self.best._model, self.best._training(None)
         honest = assessed(model, data, folds, repeats, seed, scale, time)

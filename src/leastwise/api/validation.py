@@ -176,7 +176,9 @@ def assessed(
     options = replace(options, **Options.given(seed=seed, time=time))
     if repeats is None:
         shuffled = options.time is None and not isinstance(folds, str)
-        lucky = model.estimate.choice == "choosing" and model.n <= _SMALL_TABLE
+        # On a wide table each choice is itself cross-validated, and repeats would take minutes.
+        narrow = 2 * len(data.scan.recipe.names) <= model.n + 2
+        lucky = model.estimate.choice == "choosing" and model.n <= _SMALL_TABLE and narrow
         repeats = _SMALL_TABLE_REPEATS if shuffled and lucky else 1
     with watching(data.progress) as callback:
         scan = data.with_labels(options, folds)

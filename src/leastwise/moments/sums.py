@@ -27,6 +27,8 @@ _SUM_BITS = 39
 # BLAS adds about 256 products in a row; if they are all equal, their roundings add up to this.
 _REPEATED_ROUNDING = 1e-14
 _BLAS_RUN = 256
+# Products of whole numbers below this are summed over a block without rounding.
+_SMALL_WHOLE = 2**19
 _PROBE = (np.arange(32) // 8 / 4, np.arange(32) % 8)
 
 
@@ -206,7 +208,7 @@ def _precise_products(block: DoubleDouble, precision: int) -> DoubleDouble:
 
 
 def _repetition(block: Floats) -> float:
-    """Return the largest share of repeats among a sample of each column's fractional values.
+    """Return the largest share of repeats among a sample of each column's values that round.
 
     Roundings in a long sum mostly cancel, unless its terms are the same few numbers.
     """
@@ -214,7 +216,8 @@ def _repetition(block: Floats) -> float:
     if rows == 0:
         return 0.0
     sample = np.sort(block[:, ((_PROBE[0] * rows).astype(np.intp) + _PROBE[1]) % rows])
-    repeats = (sample[:, 1:] == sample[:, :-1]) & (sample[:, 1:] != np.rint(sample[:, 1:]))
+    exact = (sample == np.rint(sample)) & (np.abs(sample) < _SMALL_WHOLE)
+    repeats = (sample[:, 1:] == sample[:, :-1]) & ~exact[:, 1:]
     # A shifted column is zero at its typical value, and zeros do not interrupt a run of repeats.
     return float((repeats.sum(axis=1) / np.maximum(1, (sample != 0).sum(axis=1))).max())
 

@@ -1,6 +1,7 @@
 """The rows that an estimator is given: all of them, or all but a fold."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
@@ -135,7 +136,12 @@ class TrainingSet:
             return replace(self, inner=self.shared.inner_folds(folds))
         # Periods must divide these rows' own span of time.
         maker = FoldMaker(self.scan.table, self.scan.runner, self.rule)
-        return replace(self, inner=maker.deal(folds, Stream.INNER))
+        with suppress(LeastwiseError):
+            if (periods := maker.deal(folds, Stream.INNER)).count > 2:
+                return replace(self, inner=periods)
+        # The earliest training sets may span too few times. All their rows still precede the fold.
+        timeless = FoldMaker(self.whole.table, self.whole.runner, FoldRule(self.rule.seed))
+        return replace(self, inner=timeless.deal(folds, Stream.INNER))
 
     def splits(self) -> Iterator[tuple[Moments, Moments]]:
         """Yield each inner fold's training moments, and those of the rows that they can predict."""
