@@ -291,3 +291,17 @@ def test_a_path_that_cannot_reach_least_squares_says_so():
     for penalty, strength in (("ridge", 1e-18), ("lasso", 1e-10)):
         fit = lw.fit("y ~ poly(year, 4, raw=TRUE)", data, penalty=penalty, strength=strength)
         assert "No digit" in " ".join(fit.notes)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_digits_hold_on_long_tables_of_few_large_whole_numbers(seed):
+    """Their products are too long to be exact, and equal roundings pile up."""
+    rng, count = np.random.default_rng(seed), 20_000
+    x, y = rng.integers(-(10**13), 10**13, (2, 6)).astype(float)
+    g = np.arange(6) % 3
+    fit = lw.fit(
+        "y ~ x + C(g)",
+        {name: np.repeat(v, count) for name, v in zip("xyg", (x, y, g), strict=True)},
+    )
+    estimates, errors = exact_least_squares([[1] * 6, x, 1.0 * (g == 1), 1.0 * (g == 2)], y)
+    assert assert_vouched(fit, estimates, errors * (2 / (6 * count - 4)) ** 0.5) >= 10
