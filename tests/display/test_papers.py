@@ -154,3 +154,13 @@ def test_the_latex_compiles_whatever_the_names(tmp_path):
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert run.returncode == 0, run.stdout
     assert "Missing character" not in (tmp_path / "paper.log").read_text("latin-1")
+
+
+def test_absorbed_factors_and_smooths_have_rows_of_their_own():
+    absorbed, smooth = lw.fit("K ~ BP | block", TABLE), lw.fit("K ~ s(BP) + X", TABLE)
+    table = named(lw.tabulate(SMALL, absorbed, smooth, labels={"block": "Block"}))
+    assert table["Block (absorbed)"] == ["No", "Yes", "No"]
+    assert table["Within R²"] == ["", f"{absorbed.statistics.within_r_squared:.3f}", ""]
+    assert table["Method"][:2] == ["Least squares"] * 2
+    assert re.fullmatch(r"\d+\.\d edf", table["s(BP)"][2])
+    assert "Absorbed: block." in absorbed.to_markdown()

@@ -1,8 +1,12 @@
+import contextlib
 import io
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
 
+import matplotlib as mpl
 import numpy as np
 import polars as pl
 import pytest
@@ -12,6 +16,7 @@ from scipy import stats
 from support import ELEMENTS, assert_close, noisy_line
 
 import leastwise as lw
+from leastwise.plots.house_style import house_style
 
 TABLE = pl.read_csv(ELEMENTS)
 FIT = lw.fit("K ~ BP + X", ELEMENTS)
@@ -247,6 +252,12 @@ def test_drawing_leaves_global_style_alone_and_never_imports_pyplot(tmp_path):
         ({"kind": "effects", "variable": "bp"}, "Did you mean 'BP'"),
         ({"kind": "qq", "variable": "X"}, "only applies"),
         ({"kind": "qq", "label": "Elemnt"}, "Element"),
+        ({"kind": "qq", "scale": "model"}, "only applies"),
+        ({"kind": "effects", "by": False, "terms": "X"}, "only applies"),
+        ({"kind": "effects", "variable": "X", "by": "X"}, "another column"),
+        ({"kind": "effects", "by": "block"}, "does not use"),
+        ({"kind": "effects", "scale": "log"}, "scale must be"),
+        ({"kind": "coefficients", "terms": ["bp"]}, "Did you mean 'BP'"),
         ({"kind": "path"}, "penalty"),
         ({"kind": "curve"}, "penalty"),
     ],
@@ -293,3 +304,65 @@ def test_a_loaded_model_draws_its_terms_alone_and_its_rows_when_given_them(tmp_p
     with pytest.raises(lw.LeastwiseError, match="data="):
         loaded.plot("residuals")
     assert_close(points(axes(loaded, "residuals", data=TABLE)), np.c_[FITTED, RESIDUALS])
+
+
+def test_notable_rows_of_a_pandas_frame_bear_its_labels():
+    frame = TABLE.drop("Element").to_pandas().iloc[::-1]
+    assert (
+        texts(axes(lw.fit("K ~ BP + X", frame), "residuals").texts)[0]
+        == f"#{abs(RESIDUALS).argmax()}"
+    )
+
+
+def test_stated_terms_are_drawn_in_their_order():
+    fit = lw.fit("K ~ BP + X + block", TABLE)
+    ax = axes(fit, "coefficients", terms=["X", "block[s]", "Intercept"])
+    assert texts(ax.get_yticklabels()) == ["X", "block: s vs d", "Intercept"]
+    assert_close(ax.lines[-1].get_xdata(), fit.coefficients["estimate"].gather([2, 5, 0]))
+    assert len(axes(fit, "coefficients", terms="block").get_yticklabels()) == 3
+
+
+@pytest.mark.parametrize("weights", [None, "r"])
+def test_an_added_variable_plot_holds_the_residuals_of_two_regressions(weights):
+    roots = np.sqrt(TABLE[weights].to_numpy()) if weights else np.ones(len(Y))
+    both = np.c_[X[:, 2], Y]
+    left = both - X[:, :2] @ np.linalg.lstsq(X[:, :2] * roots[:, None], both * roots[:, None])[0]
+    fit = lw.fit("K ~ BP + X", TABLE, weights=weights)
+    ax = axes(fit, "added-variable", variable="X")
+    assert_close(points(ax), left, abs=1e-9)
+    x, y = ax.lines[0].get_data()
+    assert_close(
+        y / x, [np.linalg.lstsq(left[:, :1] * roots[:, None], left[:, 1] * roots)[0][0]] * 2
+    )
+    assert len(fit.plot("added-variable").axes) == 2
+
+
+@pytest.mark.parametrize("n", [5, 200, 300_000])
+def test_autocorrelations_are_those_of_the_residuals_in_order(n):
+    rng = np.random.default_rng(n)
+    x, y = rng.normal(size=n), 1 + np.convolve(rng.normal(size=n + 2), [1, 0.8, 0.5], "valid")
+    e = y - x * (x @ y) / (x @ x)
+    e -= e.mean()
+    lags, found = axes(lw.fit("y ~ 0 + x", {"x": x, "y": y}), "autocorrelation").lines[0].get_data()
+    assert len(lags) == min(n - 1, int(10 * np.log10(n)))
+    assert_close(found, [e[lag:] @ e[:-lag] / (e @ e) for lag in lags], abs=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("formula", "n", "trends"), [("y ~ a", 99, 0), ("y ~ a", 100, 1), ("y ~ I(a > 0)", 500, 0)]
+)
+def test_a_trend_needs_enough_rows_and_enough_fitted_values(formula, n, trends):
+    fit = lw.fit(formula, noisy_line(n))
+    assert len(axes(fit, "scale-location").lines) == trends
+    assert len(axes(fit, "residuals").lines) == 1 + trends
+
+
+def test_the_hosts_style_survives_overlapping_and_failing_pages():
+    def draw(fails):
+        with contextlib.suppress(ZeroDivisionError), house_style({"font.size": 3}):
+            time.sleep(0.01 * (2 + fails))
+            return mpl.rcParams["font.size"] / (not fails)
+
+    with mpl.rc_context({"font.size": 20}), ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(draw, [False, True] * 2)) == [3, None] * 2
+        assert mpl.rcParams["font.size"] == 20

@@ -368,10 +368,13 @@ class Fit(FittedModel):
 
     def plot(
         self,
-        kind: str = "predicted",
+        kind: str | None = None,
         ax: Any = None,
         *,
         variable: str | None = None,
+        by: str | bool | None = None,
+        scale: str | None = None,
+        terms: Sequence[str] | str | None = None,
         standardize: bool = False,
         label: str | None = None,
         data: Any = None,
@@ -380,18 +383,25 @@ class Fit(FittedModel):
 
         Args:
             kind: "predicted"; "diagnostics", or one of its panels "residuals", "qq",
-                "scale-location" and "leverage"; "coefficients"; "effects"; "correlations"; and
-                for a penalised fit, "path" and "curve".
+                "scale-location" and "leverage"; "autocorrelation"; "added-variable";
+                "coefficients"; "effects"; "surface"; "correlations"; and for a penalised fit,
+                "path" and "curve". By default "predicted", or with one predictor, "effects".
             ax: axes to draw on, one for each panel.
             variable: the column of "effects"; by default, the leading four.
+            by: a column with a curve for each level, or False for none; by default, the leading
+                one that the variable interacts with. For "surface", the second number.
+            scale: that of `effects`.
+            terms: the terms or coefficients of "coefficients" and "added-variable", in order.
             standardize: whether "coefficients" are for a standard deviation of each number.
             label: the column that names notable rows; by default, the table's identifier.
         """
         from leastwise.plots import sketches
 
-        return sketches.drawn(
-            sketches.of_fit(self._plot_data(data, label), kind, variable, standardize), ax
+        plot_data = self._plot_data(data, label)
+        found = sketches.of_fit(
+            plot_data, kind, variable, standardize, by=by, scale=scale, terms=terms
         )
+        return sketches.drawn(found, ax)
 
     def report(
         self, path: str | PathLike[str], data: Any = None, *, command: str | None = None

@@ -123,7 +123,16 @@ class FittedModel(Result):
 
         given = None if data is None else open_source(data)
         source = self._source if given is None else given
-        return PlotData(self._model, source, lambda: self._rows(given), lambda: self._region, label)
+        return PlotData(
+            self._model,
+            source,
+            lambda: self._rows(given),
+            lambda: self._region,
+            lambda: self._parts,
+            self._mean_smearing,
+            lambda scale: self._forecast("prediction", 0.95, scale, "refuse"),
+            label,
+        )
 
     def _training(self, data: Any) -> TrainingData:
         return TrainingData.of(self._model, self._data, data)

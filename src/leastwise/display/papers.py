@@ -84,7 +84,7 @@ class _Shown:
             model.options.clusters, covariance.clusters if covariance else (), strict=False
         )
         return facts | {
-            "Method": estimate.title,
+            "Method": _USUAL_METHOD if estimate.projects else estimate.title,
             "Penalty strength": None if strength is None else Numeral(figure(strength, 3)),
             "Weights": model.options.weights and label(model.options.weights),
             "Standard errors": covariance.name if covariance else "none",

@@ -1,17 +1,22 @@
 """A model with its rows: what plots and reports draw on, each part computed when first needed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.caching import cached_property
+from leastwise.design.response import Smearing
+from leastwise.estimators.estimate import Absent
 from leastwise.estimators.model import Model
 from leastwise.inference import effects, summary
+from leastwise.inference.added_variables import remainder_of
 from leastwise.inference.associations import Association, associations, clear_together, unentangled
+from leastwise.inference.autocorrelation import autocorrelations
+from leastwise.inference.contributions import Parts
 from leastwise.inference.plot_sample import PlotSample, training_sample
+from leastwise.inference.prediction import Forecast
 from leastwise.inference.reference_grid import reference_values
 from leastwise.inference.row_namer import RowNamer
 from leastwise.inference.training_range import TrainingRange
@@ -26,8 +31,12 @@ class PlotData:
     find_scan: Callable[[], Scan]
     """Refuses if the rows are not to be had."""
     find_region: Callable[[], TrainingRange]
+    find_parts: Callable[[], Parts | Absent]
+    find_smearing: Callable[[], Smearing]
+    find_forecast: Callable[[str], Forecast]
+    """On some scale, with 95% prediction intervals."""
     label: str | None = None
-    _effects: dict[str, tuple[Model, pl.DataFrame]] = field(default_factory=dict, init=False)
+    _means: dict[str, pl.DataFrame] = field(default_factory=dict, init=False)
 
     @cached_property
     def scan(self) -> Scan:
@@ -56,46 +65,33 @@ class PlotData:
 
     @cached_property
     def plot_sample(self) -> PlotSample:
-        return self.plot_sample_with(())
+        return training_sample(self.model, self.scan)
 
-    def plot_sample_with(self, variables: Sequence[str]) -> PlotSample:
-        usual = reference_values(self.model.recipe, self.region) if variables else {}
-        columns = {name: None if name in self.region.ranges else usual[name] for name in variables}
-        return training_sample(self.model, self.scan, columns)
+    @cached_property
+    def autocorrelations(self) -> Floats:
+        return autocorrelations(self.model, self.scan)
 
-    def means(self, variable: str, at: Floats | None = None) -> pl.DataFrame:
+    def added_variables(self, columns: Mapping[str, int]) -> PlotSample:
+        """Return a sample with what the others leave of some of the model's columns."""
+        measures = {key: remainder_of(self.model.estimate, one) for key, one in columns.items()}
+        return training_sample(self.model, self.scan, measures, extremes=True)
+
+    def means(self, variable: str) -> pl.DataFrame:
         """Return a variable's adjusted means, its own values being called `value`."""
-        model, table = self._effect(variable)
-        return table if at is None else self._adjusted(model, variable, np.asarray(at).tolist())
-
-    def determines(self, variable: str) -> bool:
-        """Whether a variable has an effect of its own, which aliased terms can deny it."""
-        return self.means(variable)["estimate"].count() > 1
-
-    def is_anchored(self, variable: str) -> bool:
-        """Whether the means themselves are determined, and not only their differences."""
-        return self._effect(variable)[0] is self.model
+        if variable not in self._means:
+            table = self._adjusted(self.model, variable)
+            if table["estimate"].count() < 2:
+                terms = [t for a in self.associations if a.variable == variable for t in a.terms]
+                table = self._adjusted(unentangled(self.model, terms) or self.model, variable)
+            self._means[variable] = table
+        return self._means[variable]
 
     def time_type(self, variable: str) -> pl.DataType | None:
-        """Return the type of a column of dates, times or durations. Only its rows can tell."""
+        """Return the type of a column of dates, times or durations."""
         if self.model.recipe.kinds[variable] is not Kind.DATE:
             return None
-        if self.source is None:
-            return pl.Date()
-        return next(self.scan.table.batches()).frame[variable].dtype
+        return reference_values(self.model.recipe, self.region)[variable].dtype
 
-    def _effect(self, variable: str) -> tuple[Model, pl.DataFrame]:
-        if variable not in self._effects:
-            model, table = self.model, self._adjusted(self.model, variable, None)
-            if table["estimate"].count() < 2:
-                terms = [
-                    t for one in self.associations if one.variable == variable for t in one.terms
-                ]
-                model = unentangled(model, terms) or model
-                table = self._adjusted(model, variable, None)
-            self._effects[variable] = model, table
-        return self._effects[variable]
-
-    def _adjusted(self, model: Model, variable: str, at: Sequence[float] | None) -> pl.DataFrame:
-        table = effects.adjusted_means(model, self.region, variable, at, 0.95, "model")
+    def _adjusted(self, model: Model, variable: str) -> pl.DataFrame:
+        table = effects.adjusted_means(model, self.region, variable, None, 0.95, "model")
         return table.rename({table.columns[0]: "value"})

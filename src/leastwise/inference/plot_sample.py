@@ -1,6 +1,6 @@
 """As many rows as a plot can show, from a table of any size: a random few, and the extremes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Indices, Mask, scrambled
-from leastwise.design.levels import positions_among
 from leastwise.design.rows import Rows
 from leastwise.estimators.model import Model
 from leastwise.inference.influence import InfluenceTable
@@ -17,6 +16,8 @@ from leastwise.passes.scan import Scan
 
 RANDOM_ROWS, EXTREME_ROWS = 2000, 25
 _MEASURES = ("actual", "fitted", "residual", "scaled", "leverage", "cooks_distance")
+
+Further = Mapping[str, Callable[[Rows], Floats]]
 
 
 @dataclass(frozen=True)
@@ -76,36 +77,29 @@ class PlotSample:
 
 
 def training_sample(
-    model: Model, scan: Scan, columns: Mapping[str, pl.Series | None]
+    model: Model, scan: Scan, columns: Further | None = None, extremes: bool = False
 ) -> PlotSample:
     """Return `row, actual, fitted, residual, scaled, leverage, cooks_distance`, and some columns.
 
-    `scaled` is the standardised residual for least squares, and else the weighted one. Each of
-    the `columns` comes as `column NAME`: its numbers, or its positions among the given levels.
+    `scaled` is the standardised residual for least squares, and else the weighted one. With
+    `extremes`, the further columns' highest and lowest values are kept too.
     """
-    task = partial(_plot_sample, InfluenceTable.of(model.estimate), columns)
+    columns = columns or {}
+    measures = (*_MEASURES, *columns) if extremes else _MEASURES
+    task = partial(_plot_sample, InfluenceTable.of(model.estimate), columns, measures)
     return cast(PlotSample, scan.reduce(task, placed=True))
 
 
 def _plot_sample(
-    table: InfluenceTable, columns: Mapping[str, pl.Series | None], rows: Rows
+    table: InfluenceTable, columns: Further, measures: Sequence[str], rows: Rows
 ) -> PlotSample:
     weighted = pl.col("residual") * (1.0 if rows.weights is None else np.sqrt(rows.weights))
     frame = table(rows).with_columns(
         actual=pl.col("fitted") + pl.col("residual"),
         scaled=pl.col("standardized") if table.scale else weighted,
     )
-    values = [
-        pl.Series(f"column {name}", _values(rows, name, levels)) for name, levels in columns.items()
-    ]
-    return PlotSample.of(frame.select("row", *_MEASURES).hstack(values), _MEASURES)
-
-
-def _values(rows: Rows, name: str, levels: pl.Series | None) -> Floats | Indices:
-    if levels is None:
-        return rows.numbers(name)
-    # Where a formula only compares a column with some levels, the last stands for all others.
-    return positions_among(rows.series(name), levels.to_list()) % len(levels)
+    values = [pl.Series(name, measure(rows)) for name, measure in columns.items()]
+    return PlotSample.of(frame.select("row", *_MEASURES).hstack(values), measures)
 
 
 def _lots(positions: Indices) -> Floats:

@@ -6,8 +6,10 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import Formatter, MaxNLocator
 from matplotlib.transforms import Bbox
@@ -15,9 +17,15 @@ from matplotlib.transforms import Bbox
 from leastwise.arrays import Floats
 from leastwise.display.wording import amount, digits_apart
 from leastwise.errors import printable
+from leastwise.inference.plot_sample import PlotSample
 
 BLUE, ORANGE, GREY, PALE = "#1f6398", "#c8551b", "#707a85", "#b9c2cb"
-LINE_COLOURS = (BLUE, ORANGE, "#23856d", "#8a4f9e", "#a8800a", "#b83a5e")
+LINE_COLOURS = (
+    *(BLUE, ORANGE, "#23856d", "#8a4f9e", "#a8800a", "#b83a5e"),
+    *("#3a3f45", "#3fa9d6", "#7fa32b", "#7a4a2b", "#de7fb4", "#e8a13c"),
+)
+# Past this many points, a vector file is smaller and quicker with them as an image.
+_MOST_SHAPES = 400
 SMALL, LONGEST_NAME = 8.5, 26
 # Without these, $x$ in a column's name would be set as mathematics, or run through TeX.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -43,7 +51,7 @@ class Plot(Figure):
         return stream.getvalue()
 
 
-class _Amounts(Formatter):
+class Amounts(Formatter):
     """Ticks as 12,000, 250k or 1.5M, with no offset or multiplier hidden in a corner."""
 
     def __call__(self, x: float, pos: int | None = None) -> str:
@@ -87,7 +95,20 @@ def dress(ax: Axes, title: str, x: str = "", y: str = "") -> None:
     ax.tick_params(labelsize=SMALL, color=PALE, length=3)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(_Amounts())
+        axis.set_major_formatter(Amounts())
+
+
+def as_times(axis: Axis, dtype: pl.DataType) -> None:
+    """Show an axis of days as the dates, times or durations that they stand for."""
+    if dtype == pl.Duration:
+        axis.label.set_text(f"{axis.label.get_text()} (days)")
+        return
+    zone = getattr(dtype, "time_zone", None) or "UTC"
+    locator = AutoDateLocator(zone, minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
+    axis.set_major_locator(locator)
+    dates = ConciseDateFormatter(locator, zone)  # type: ignore[no-untyped-call]
+    clock = DateFormatter("%H:%M", zone)  # type: ignore[no-untyped-call]
+    axis.set_major_formatter(clock if dtype == pl.Time else dates)
 
 
 def name_ticks(axis: Axis, names: Sequence[str], most: int = LONGEST_NAME, **style: Any) -> None:
@@ -104,6 +125,56 @@ def name_rows(ax: Axes, names: Sequence[str], most: int = LONGEST_NAME) -> None:
 def tall_enough(rows: int) -> float:
     """Return the height, in inches, of a plot that lists so many names."""
     return max(1.8, 0.95 + 0.21 * rows)
+
+
+def dots(
+    ax: Axes,
+    rows: PlotSample,
+    x: Floats,
+    y: Floats,
+    colour: Any = BLUE,
+    extremes: bool = True,
+    size: float = 1.0,
+) -> None:
+    """Draw a point for each row, in one colour or in one for each."""
+    many, random = len(x) > _MOST_SHAPES, rows.random
+    area, alpha = (16, 0.6) if not many else (10, 0.5) if len(x) <= 1000 else (6, 0.35)
+    if not isinstance(colour, str):  # they share their colours with marks that must stand out
+        colour, alpha = colour[random], 0.6 * alpha
+    ax.scatter(x[random], y[random], area * size, colour, alpha=alpha, lw=0, rasterized=many)
+    if not rows.complete:
+        note = f"{random.sum():,} random rows of {rows.total:,}"
+        if extremes:
+            # Drawn like the others, the extremes would pass for heavy tails.
+            ax.scatter(x[~random], y[~random], 9, PALE, marker="x", linewidths=0.7, rasterized=True)
+            note += "; × extremes"
+        ax.text(1, 1, note, transform=ax.transAxes, ha="right", va="bottom", size=7, color=GREY)
+
+
+def legend_above(ax: Axes, handles: Sequence[Any], names: Sequence[str], title: str = "") -> None:
+    """Put a legend inside the frame, and make room for it above all that is drawn."""
+    width, height = np.array(ax.bbox.size) * 72 / ax.figure.dpi
+    names = [shortened(name, 18) for name in names]
+    each = (0.85 * np.mean([len(name) for name in names]) + 6) * _ADVANCE
+    lines = -(-len(names) // max(1, int(width / each)))
+    style = {"frameon": False, "borderpad": 0.1, "labelspacing": 0.25, "columnspacing": 1.0}
+    legend = ax.legend(
+        handles,
+        [""] * len(names),  # Matplotlib would skip a name that starts with an underscore
+        ncols=-(-len(names) // lines),
+        loc="upper left",
+        alignment="left",
+        fontsize=SMALL,
+        handletextpad=0.4,
+        **style,
+    )
+    legend.set_title(shortened(title))
+    legend.get_title().set(**TITLE | {"fontsize": SMALL})
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set(text=name, **PLAIN)
+    share = min(0.5, ((lines + bool(title)) * 1.3 + 0.3) * SMALL / height)
+    bottom, top = ax.get_ylim()
+    ax.set_ylim(bottom, top + (top - bottom) * share / (1 - share))
 
 
 def label_ends(

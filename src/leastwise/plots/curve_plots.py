@@ -20,6 +20,8 @@ from leastwise.plots.canvas import (
     label_ends,
 )
 
+_NAMED_LINES = 6
+
 
 def by_size(ax: Axes, curve: pl.DataFrame, chosen: Model) -> None:
     size = int((~chosen.estimate.coefficients.aliased).sum()) - chosen.recipe.formula.intercept
@@ -57,7 +59,7 @@ def path(ax: Axes, model: Model) -> None:
     paths = table["standardized"].to_numpy().reshape(-1, len(names))
     dress(ax, "Penalty path", y=f"{response_name(model.recipe)} per SD")
     order = np.argsort(-np.abs(paths).max(axis=0), kind="stable")
-    named, others = np.split(order, [len(LINE_COLOURS)])
+    named, others = np.split(order, [_NAMED_LINES])
     ax.plot(strengths, paths[:, others], color=PALE, linewidth=0.7, rasterized=len(others) > 50)
     for column, colour in zip(named, LINE_COLOURS, strict=False):
         ax.plot(strengths, paths[:, column], color=colour, linewidth=1.4)

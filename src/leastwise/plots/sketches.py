@@ -13,14 +13,18 @@ from matplotlib.figure import Figure
 
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import Transform
-from leastwise.display.wording import response_name
+from leastwise.display.paper_terms import names_given
+from leastwise.display.wording import column_names, joined, response_name
 from leastwise.errors import LeastwiseError, one_of
-from leastwise.estimators.estimate import Absent, optional
+from leastwise.estimators.estimate import Absent, optional, require
 from leastwise.estimators.model import Model
+from leastwise.inference.effect_data import EffectData
 from leastwise.inference.plot_data import PlotData
 from leastwise.inference.row_namer import RowNamer
-from leastwise.plots import curve_plots, row_plots, term_plots
+from leastwise.plots import curve_plots, effect_plots, row_plots, term_plots
 from leastwise.plots.canvas import Plot, tall_enough
+from leastwise.plots.house_style import DRAWING
+from leastwise.plots.term_plots import MOST_TERMS
 from leastwise.validation.cross_validation import CrossValidation
 from leastwise.validation.held_out_summary import held_out_sample
 
@@ -32,10 +36,17 @@ DIAGNOSTICS = {
     "leverage": row_plots.leverage,
 }
 FIT_KINDS = (
-    *("predicted", "diagnostics", *DIAGNOSTICS),
-    *("coefficients", "effects", "correlations", "path", "curve"),
+    *("predicted", "diagnostics", *DIAGNOSTICS, "autocorrelation", "added-variable"),
+    *("coefficients", "effects", "surface", "correlations", "path", "curve"),
 )
-_MOST_EFFECTS = 4
+_APPLIES = {
+    "variable": ("effects", "surface", "added-variable"),
+    "by": ("effects", "surface"),
+    "scale": ("effects", "surface"),
+    "terms": ("coefficients", "added-variable"),
+    "standardize": ("coefficients",),
+}
+_USUAL_PANELS, _MOST_PANELS = 4, 12
 
 
 @dataclass(frozen=True)
@@ -47,13 +58,23 @@ class Sketch:
 
 
 def of_fit(
-    plot_data: PlotData, kind: str, variable: str | None = None, standardize: bool = False
+    plot_data: PlotData,
+    kind: str | None,
+    variable: str | None = None,
+    standardize: bool = False,
+    *,
+    by: str | bool | None = None,
+    scale: str | None = None,
+    terms: Sequence[str] | str | None = None,
 ) -> list[Sketch]:
+    if kind is None:
+        kind = "effects" if EffectData(plot_data).sole_predictor else "predicted"
     one_of("kind", kind, FIT_KINDS)
-    only_with("variable", variable, kind, "effects")
-    only_with("standardize", standardize, kind, "coefficients")
-    model = plot_data.model
-    columns = min(len(model.recipe.names) - model.recipe.formula.intercept, term_plots.MOST_TERMS)
+    _check(
+        kind, variable=variable, by=by, scale=scale, terms=terms, standardize=standardize or None
+    )
+    model, scale = plot_data.model, plot_data.model.estimate.scale if scale is None else scale
+    names = None if terms is None else names_given("terms", terms)
     match kind:
         case "predicted":
             rows, response = plot_data.plot_sample, response_name(model.recipe)
@@ -61,24 +82,25 @@ def of_fit(
                 Sketch(lambda ax: row_plots.predicted(ax, rows, plot_data.namer, response, False))
             ]
         case "diagnostics":
-            panels = [
-                name
-                for name in DIAGNOSTICS
-                if name != "leverage" or not isinstance(model.estimate.leverage, Absent)
-            ]
+            pulls = not isinstance(model.estimate.leverage, Absent)
+            panels = [name for name in DIAGNOSTICS if name != "leverage" or pulls]
             return [sketch for name in panels for sketch in of_fit(plot_data, name)]
+        case "autocorrelation":
+            return [Sketch(partial(row_plots.autocorrelation, plot_data=plot_data))]
+        case "added-variable":
+            stated = [*filter(None, [variable]), *(names or ())]
+            return _added_variables(plot_data, stated or names)
         case "coefficients":
-            draw = partial(term_plots.coefficients, plot_data=plot_data, standardize=standardize)
-            return [Sketch(draw, tall_enough(columns))]
+            return [_coefficients(plot_data, names, standardize)]
         case "effects":
-            return effects(plot_data, leading(plot_data) if variable is None else [variable])
+            variables = leading(plot_data, by) if variable is None else [variable]
+            return effects(plot_data, variables, by, scale)
+        case "surface":
+            return [_surface(plot_data, variable, by, scale)]
         case "correlations":
-            return [
-                Sketch(
-                    partial(term_plots.correlations, model=model),
-                    min(1.6 + 0.3 * columns, 3 + columns / 16),
-                )
-            ]
+            columns = min(len(model.recipe.names) - model.recipe.formula.intercept, MOST_TERMS)
+            height = min(1.6 + 0.3 * columns, 3 + columns / 16)
+            return [Sketch(partial(term_plots.correlations, model=model), height)]
         case "path":
             return [Sketch(partial(curve_plots.path, model=model))]
         case "curve":
@@ -86,33 +108,39 @@ def of_fit(
     return [Sketch(partial(DIAGNOSTICS[kind], plot_data=plot_data))]
 
 
-def leading(plot_data: PlotData) -> list[str]:
+def leading(plot_data: PlotData, but: object = None) -> list[str]:
     """Return the variables whose effects are most worth a look."""
-    ranked = sorted(plot_data.associations, key=lambda one: one.clear is False)
-    if not (names := [one.variable for one in ranked if one.size > 0]):
+    found = EffectData(plot_data)
+    if found.sole_predictor:
+        return [found.sole_predictor]
+    if not (names := [name for name in found.leading if name != but]):
         way_out = "Weaken the penalty" if optional(plot_data.model.estimate.path) else "Add a term"
         raise LeastwiseError(f"the model's predictions depend on no variable. {way_out}.")
-    return list(islice(filter(plot_data.determines, names), _MOST_EFFECTS)) or names[:1]
+    return list(islice(filter(found.determines, names), _USUAL_PANELS)) or names[:1]
 
 
-def effects(plot_data: PlotData, variables: Sequence[str]) -> list[Sketch]:
-    sizes = [len(plot_data.means(name)) for name in variables]  # refuses a name that is not used
-    rows = None if plot_data.source is None else plot_data.plot_sample_with(variables)
-    return [
-        Sketch(
-            partial(row_plots.effect, plot_data=plot_data, variable=name, rows=rows),
-            HEIGHT
-            if name in plot_data.region.ranges
-            else max(HEIGHT, tall_enough(min(size, row_plots.MOST_LEVELS)) - 0.8),
-        )
-        for name, size in zip(variables, sizes, strict=True)
+def effects(
+    plot_data: PlotData,
+    variables: Sequence[str],
+    by: str | bool | None = None,
+    scale: str = "model",
+) -> list[Sketch]:
+    """By default, each is drawn within the levels of the leading column that it interacts with."""
+    found, sketches = EffectData(plot_data), []
+    pairs: list[Any] = [
+        (name, next(iter(found.partners(name)), None) if by is None else by or None)
+        for name in (found.axis(variable).name for variable in variables)
     ]
+    for one in found.effects(pairs, scale):
+        rows = len(one.curves[0].x) * max(1, len(one.curves) // 2) if one.axis.levels else 0
+        response = _response(found, scale, one.anchored)
+        draw = partial(effect_plots.effect, effect=one, response=response)
+        sketches.append(Sketch(draw, max(HEIGHT, tall_enough(min(rows, 40)) - 0.8)))
+    return sketches
 
 
 def held_out(validation: CrossValidation, namer: RowNamer) -> Sketch:
-    recipe, rows = validation.model.recipe, held_out_sample(validation)
-    transform = None if validation.scale == "model" else Transform.of(recipe.formula.response)
-    response = response_name(recipe) if transform is None else transform.column
+    rows, response = held_out_sample(validation), _on(validation.model.recipe, validation.scale)
     return Sketch(lambda ax: row_plots.predicted(ax, rows, namer, response, True))
 
 
@@ -125,31 +153,90 @@ def by_rows(curve: pl.DataFrame) -> Sketch:
 
 
 def frequencies(table: pl.DataFrame, recipe: Recipe) -> Sketch:
-    height = tall_enough(min(len(table), term_plots.MOST_TERMS))
+    height = tall_enough(min(len(table), MOST_TERMS))
     return Sketch(partial(term_plots.frequencies, table=table, recipe=recipe), height)
-
-
-def only_with(option: str, value: object, kind: str, needed: str) -> None:
-    if value and kind != needed:
-        raise LeastwiseError(f"{option} only applies to the plot {needed!r}; leave it out.")
 
 
 def drawn(sketches: Sequence[Sketch], ax: Any) -> Figure:
     """Draw on the given axes, one for each sketch, or else on a new figure."""
-    panels = _new_axes(sketches) if ax is None else list(np.ravel(np.asarray(ax, object)))
-    if len(panels) < len(sketches) or not all(isinstance(one, Axes) for one in panels):
-        count = len(sketches)
-        wanted = "Matplotlib axes" if count == 1 else f"{count} Matplotlib axes, one for each panel"
-        raise LeastwiseError(f"ax must be {wanted}; or leave it out, for a new figure.")
-    for sketch, panel in zip(sketches, panels, strict=False):
-        sketch.draw(panel)
+    with DRAWING:
+        panels = _new_axes(sketches) if ax is None else list(np.ravel(np.asarray(ax, object)))
+        if len(panels) < len(sketches) or not all(isinstance(one, Axes) for one in panels):
+            count = len(sketches)
+            wanted = (
+                "Matplotlib axes" if count == 1 else f"{count} Matplotlib axes, one for each panel"
+            )
+            raise LeastwiseError(f"ax must be {wanted}; or leave it out, for a new figure.")
+        for sketch, panel in zip(sketches, panels, strict=False):
+            sketch.draw(panel)
     return cast(Figure, panels[0].get_figure(root=True))
 
 
 def _new_axes(sketches: Sequence[Sketch]) -> list[Axes]:
-    across = 2 if len(sketches) == 4 else len(sketches)
-    down = len(sketches) // across
+    across = 2 if len(sketches) == 4 else min(len(sketches), 3)
+    down = -(-len(sketches) // across)
     width = WIDTH * across if across > 1 else 1.2 * WIDTH
     height = down * (0.2 + max(sketch.height for sketch in sketches))
     figure = Plot((width, height), layout="constrained")
     return [figure.add_subplot(down, across, index + 1) for index in range(len(sketches))]
+
+
+def _check(kind: str, **options: object) -> None:
+    for option, value in options.items():
+        if value is not None and kind not in _APPLIES[option]:
+            kinds = joined([repr(name) for name in _APPLIES[option]])
+            raise LeastwiseError(f"{option} only applies to {kinds}; leave it out.")
+
+
+def _coefficients(plot_data: PlotData, terms: Sequence[str] | None, standardize: bool) -> Sketch:
+    stated = terms is not None
+    most = term_plots.MOST_STATED if stated else MOST_TERMS
+    shown, offered = term_plots.chosen_columns(plot_data, terms, most)
+    return Sketch(
+        lambda ax: term_plots.coefficients(ax, plot_data, shown, offered, standardize, stated),
+        tall_enough(len(shown)),
+    )
+
+
+def _added_variables(plot_data: PlotData, terms: Sequence[str] | None) -> list[Sketch]:
+    estimate, most = plot_data.model.estimate, _USUAL_PANELS if terms is None else _MOST_PANELS
+    require(estimate.leverage, "an added-variable plot")
+    columns = {f"column {i}": i for i in term_plots.chosen_columns(plot_data, terms, most)[0]}
+    rows, names = plot_data.added_variables(columns), column_names(estimate.recipe)
+    draw = partial(row_plots.added_variable, plot_data=plot_data, rows=rows)
+    slopes = estimate.coefficients.estimates
+    return [
+        Sketch(partial(draw, key=k, name=names[i], slope=slopes[i])) for k, i in columns.items()
+    ]
+
+
+def _surface(plot_data: PlotData, variable: str | None, by: Any, scale: str) -> Sketch:
+    """By default it is over the leading pair of numbers that interact, or else the leading two."""
+    found = EffectData(plot_data)
+
+    def numbers(stated: str | None) -> list[str]:
+        names = found.leading if stated is None else [stated]
+        return [name for name in names if not found.axis(name).levels]
+
+    others = numbers(by)
+    pairs = [(x, y) for x in numbers(variable)[:MOST_TERMS] for y in others[:MOST_TERMS] if x != y]
+    if not pairs:
+        raise LeastwiseError('a surface needs two columns of numbers. For levels, plot "effects".')
+    x, y = next(((x, y) for x, y in pairs if y in found.partners(x)), pairs[0])
+    means, response = found.surface(x, y, scale), _response(found, scale, True)
+    return Sketch(partial(effect_plots.surface, surface=means, response=response), 1.15 * HEIGHT)
+
+
+def _response(found: EffectData, scale: str, anchored: bool) -> str:
+    estimate = found.plot_data.model.estimate
+    name = _on(estimate.recipe, scale)
+    if name != response_name(estimate.recipe) and estimate.aim == "the mean":
+        name += " (mean)" if scale == "mean" else " (median)"
+    if not anchored:
+        return f"{name}, up to a constant" if scale == "model" else f"{name}, shape only"
+    return name if found.sole_predictor else f"{name}, adjusted"
+
+
+def _on(recipe: Recipe, scale: str) -> str:
+    transform = None if scale == "model" else Transform.of(recipe.formula.response)
+    return response_name(recipe) if transform is None else transform.column

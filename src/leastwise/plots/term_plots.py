@@ -1,5 +1,7 @@
 """Plots with a mark for each term: coefficients, correlations and how often each was chosen."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
@@ -8,9 +10,10 @@ from matplotlib.ticker import PercentFormatter
 
 from leastwise.arrays import Floats, Indices
 from leastwise.design.recipe import Recipe
+from leastwise.display import paper_terms
 from leastwise.display.wording import column_names, response_name, term_names
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimate import Absent, optional
+from leastwise.estimators.estimate import Absent, optional, require
 from leastwise.estimators.model import Model
 from leastwise.inference.collinearity import ColumnCovariances, as_correlations
 from leastwise.inference.plot_data import PlotData
@@ -25,27 +28,53 @@ from leastwise.plots.canvas import (
     name_ticks,
 )
 
-MOST_TERMS = 20
+MOST_TERMS, MOST_STATED = 20, 200
 _MOST_PRINTED = 8
 _DIVERGING = LinearSegmentedColormap.from_list("correlation", [ORANGE, "#f7f7f7", BLUE])
 
 
-def coefficients(ax: Axes, plot_data: PlotData, standardize: bool) -> None:
+def chosen_columns(
+    plot_data: PlotData, terms: Sequence[str] | None, most: int
+) -> tuple[Indices, int]:
+    """Return the columns of some terms, or else the largest; and how many were on offer."""
+    estimate = plot_data.model.estimate
+    offered = list(paper_terms.entries(estimate))
+    paper_terms.refuse_unknown("terms", terms or (), {name for e in offered for name in e.names})
+    if terms is None:
+        # A factor with very many levels must not crowd out the other terms.
+        slopes = [entry for entry in offered if entry.parts and entry.column is not None]
+        entries = [entry for entry in slopes if not entry.crowded] or slopes
+    else:
+        entries = paper_terms.chosen(offered, terms, ())
+    if any(entry.column is None for entry in entries) or (estimate.effective_df and not entries):
+        raise LeastwiseError('a smooth is a curve, and has no one coefficient. Plot "effects".')
+    columns = np.array([entry.column for entry in entries], np.intp)
+    columns = columns[~estimate.coefficients.aliased[columns]]
+    if not len(columns):
+        way_out = "Add a term" if terms is None else "Name terms that are not aliased"
+        raise LeastwiseError(f"there is no coefficient to draw but the intercept. {way_out}.")
+    if terms is not None and len(columns) > most:
+        raise LeastwiseError(f"terms names {len(columns):,} coefficients; this plot holds {most}.")
+    if terms is not None:
+        return columns, len(columns)
+    sizes = np.abs(estimate.coefficients.estimates)[columns] * _deviations(plot_data, columns)
+    if np.isnan(sizes).any():
+        name = "estimate" if isinstance(estimate.covariance, Absent) else "statistic"
+        sizes = np.abs(plot_data.coefficients[name].to_numpy()[columns])
+    count = most if len(columns) <= most else min(most, np.count_nonzero(sizes) or most)
+    return columns[np.argsort(-sizes, kind="stable")][:count], len(columns)
+
+
+def coefficients(
+    ax: Axes, plot_data: PlotData, shown: Indices, offered: int, standardize: bool, stated: bool
+) -> None:
+    """They stand from the highest down, unless their order was `stated`."""
     model, table = plot_data.model, plot_data.coefficients
-    deviations = _deviations(model)
-    sizes = np.abs(model.estimate.coefficients.estimates) * deviations
-    slopes = np.flatnonzero(~model.estimate.coefficients.aliased)[model.recipe.formula.intercept :]
-    if not len(slopes):
-        raise LeastwiseError("the model has no coefficient but the intercept. Add a term.")
-    shown = slopes[np.argsort(-sizes[slopes], kind="stable")][:MOST_TERMS]
-    steps = _steps(model.recipe, deviations) if standardize else np.ones(len(sizes))
-    shown = shown[
-        np.argsort(-(model.estimate.coefficients.estimates * steps)[shown], kind="stable")
-    ]
-    estimates, low, high = (
-        table[c].to_numpy()[shown] * steps[shown] for c in ("estimate", "low", "high")
-    )
-    title = "Coefficients" if len(shown) == len(slopes) else f"Top {len(shown)} of {len(slopes):,}"
+    steps = _steps(plot_data, shown) if standardize else 1.0
+    values = np.array([table[c].to_numpy()[shown] * steps for c in ("estimate", "low", "high")])
+    order = np.arange(len(shown)) if stated else np.argsort(-values[0], kind="stable")
+    shown, (estimates, low, high) = shown[order], values[:, order]
+    title = "Coefficients" if len(shown) == offered else f"Top {len(shown)} of {offered:,}"
     per = "per SD, or level" if standardize else "per unit"
     title += "" if isinstance(model.estimate.covariance, Absent) else ", 95% intervals"
     dress(ax, title, f"{response_name(model.recipe)} {per}")
@@ -63,11 +92,11 @@ def coefficients(ax: Axes, plot_data: PlotData, standardize: bool) -> None:
 
 
 def correlations(ax: Axes, model: Model) -> None:
-    deviations = _deviations(model)
-    varying = np.flatnonzero(deviations > 0)
+    covariances = ColumnCovariances(model.estimate)
+    varying = np.flatnonzero(covariances.deviations[:-1] > 0)
     if len(varying) < 2:
         raise LeastwiseError("correlations need at least two columns that vary. Add a term.")
-    matrix = as_correlations(ColumnCovariances(model.estimate).among(varying))
+    matrix = as_correlations(covariances.among(varying))
     kept = _most_correlated(matrix, _owners(model.recipe)[varying])
     matrix, names = matrix[np.ix_(kept, kept)], column_names(model.recipe, contrasts=False)
     among = "" if len(kept) == len(varying) else f": top {len(kept)} of {len(varying):,}"
@@ -102,13 +131,26 @@ def frequencies(ax: Axes, table: pl.DataFrame, recipe: Recipe) -> None:
     name_rows(ax, [names[term] for term in shown["term"]])
 
 
-def _deviations(model: Model) -> Floats:
-    return ColumnCovariances(model.estimate).deviations[:-1]
+def _deviations(plot_data: PlotData, columns: Indices) -> Floats:
+    """Without moments, only those of unweighted plain numbers are known; the others are NaN."""
+    model, recipe = plot_data.model, plot_data.model.recipe
+    if optional(model.estimate.moments) is not None or model.estimate.table is not None:
+        return ColumnCovariances(model.estimate).deviations[columns]
+    deviations = np.full(len(recipe.names), np.nan)
+    for term in recipe.layout.terms if model.options.weights is None else ():
+        if term.bare in recipe.bare and (known := plot_data.region.ranges.get(term.bare or "")):
+            deviations[term.columns] = known.deviation
+    return np.asarray(deviations[columns])
 
 
-def _steps(recipe: Recipe, deviations: Floats) -> Floats:
+def _steps(plot_data: PlotData, columns: Indices) -> Floats:
     """A standard deviation of each number; but a level is either there or not."""
-    return np.where(recipe.indicators[recipe.layout.coding.picks[:-1]], 1.0, deviations)
+    recipe = plot_data.model.recipe
+    raw = recipe.layout.coding.picks[columns]
+    steps = np.where(recipe.indicators[raw] | (raw == 0), 1.0, _deviations(plot_data, columns))
+    if np.isnan(steps).any():
+        require(plot_data.model.estimate.moments, "standardize")
+    return steps
 
 
 def _owners(recipe: Recipe) -> Indices:

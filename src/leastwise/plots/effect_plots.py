@@ -1,0 +1,143 @@
+"""Plots of adjusted means: along a number, across levels, or over two numbers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+
+from leastwise.arrays import Floats
+from leastwise.design.levels import comparable
+from leastwise.display.wording import amount, digits_apart, joined
+from leastwise.inference.effect_axes import EffectAxis
+from leastwise.inference.effect_curves import Effect, Surface
+from leastwise.plots.canvas import (
+    BLUE,
+    GREY,
+    LINE_COLOURS,
+    SMALL,
+    Amounts,
+    as_times,
+    dots,
+    dress,
+    legend_above,
+    name_rows,
+)
+
+# More bands than this would hide each other.
+_MOST_BANDS = 6
+_DASHES = ("-", "--", "-.", ":")
+_MARKERS = "os^Dv<>P"
+# As a share of each axis: farther than this from every row, a surface is not drawn.
+_FAR = 0.12
+
+
+def effect(ax: Axes, effect: Effect, response: str) -> None:
+    """A large table's extremes are left out: they would flatten the effect out of sight."""
+    title, levels = effect.axis.name, len(effect.axis.levels)
+    title = f"{response} against {title}" if effect.predictions else title
+    title += "" if effect.partner is None else f" by {effect.partner.name}"
+    if levels > len(effect.curves[0].x):
+        title += f": {'highest and lowest' if effect.is_ranked else 'commonest'} of {levels:,}"
+    elif effect.others:
+        title += f", averaged over {joined(effect.others, 2)}"
+    if levels:
+        dress(ax, title, response)
+        handles = _across_levels(ax, effect)
+    else:
+        dress(ax, title, effect.axis.name, response)
+        handles = _along_numbers(ax, effect)
+    if (partner := effect.partner) is not None:
+        heading, count = partner.name, len(partner.levels)
+        heading += f" ({len(handles)} commonest of {count:,})" * (count > len(handles))
+        legend_above(ax, handles, _names(partner, [curve.at for curve in effect.curves]), heading)
+    elif effect.predictions is not None:
+        _with_predictions(ax, effect.curves[0].x, *effect.predictions, *handles)
+
+
+def surface(ax: Axes, surface: Surface, response: str) -> None:
+    across, up = surface.axes
+    dress(ax, response, across.name, up.name)
+    means = np.ma.masked_invalid(surface.means)
+    if (rows := surface.rows) is not None:
+        x, y = across.values_in(rows), up.values_in(rows)
+        apart = [
+            np.nan_to_num((places[:, None] - seen) / np.ptp(places), nan=1.0) ** 2
+            for places, seen in ((surface.y, y), (surface.x, x))
+        ]
+        means[(apart[0][:, None] + apart[1]).min(axis=2) > _FAR**2] = np.ma.masked
+    filled = ax.contourf(surface.x, surface.y, means, 10, cmap="YlGnBu", alpha=0.8)
+    if rows is not None:
+        dots(ax, rows, x, y, "black", extremes=False, size=0.35)
+    bar = ax.figure.colorbar(filled, cax=ax.inset_axes((1.02, 0.0, 0.03, 1.0)), format=Amounts())
+    bar.ax.tick_params(labelsize=SMALL, length=0)
+    bar.ax.spines[:].set_visible(False)
+    _as_times(ax.xaxis, across)
+    _as_times(ax.yaxis, up)
+
+
+def _along_numbers(ax: Axes, effect: Effect) -> list[Any]:
+    handles = []
+    for index, (curve, colour) in enumerate(zip(effect.curves, LINE_COLOURS, strict=False)):
+        if len(effect.curves) <= _MOST_BANDS:
+            ax.fill_between(
+                curve.x, curve.low, curve.high, color=colour, alpha=0.16, lw=0, zorder=2
+            )
+        dashes = _DASHES[index % len(_DASHES)]
+        handles += ax.plot(curve.x, curve.mean, color=colour, ls=dashes, lw=1.8, zorder=3)
+    if effect.rows is not None and effect.partial_residuals is not None:
+        x = effect.axis.values_in(effect.rows)
+        dots(ax, effect.rows, x, effect.partial_residuals, _colours(effect), extremes=False)
+    _as_times(ax.xaxis, effect.axis)
+    return handles
+
+
+def _across_levels(ax: Axes, effect: Effect) -> list[Any]:
+    shown, count, handles = effect.curves[0].x, len(effect.curves), []
+    step = 0.7 / count
+    shifts = step * (np.arange(count) - (count - 1) / 2)
+    for index, (curve, colour) in enumerate(zip(effect.curves, LINE_COLOURS, strict=False)):
+        places, marker = np.arange(len(shown)) + shifts[index], _MARKERS[index % len(_MARKERS)]
+        ax.hlines(places, curve.low, curve.high, color=colour, linewidth=2 / count**0.3, zorder=3)
+        handles += ax.plot(curve.mean, places, marker, color=colour, ms=6 / count**0.2, zorder=3)
+    rows, members = effect.rows, effect.members
+    if rows is not None and effect.partial_residuals is not None and members is not None:
+        jitter = step * np.random.default_rng(0).uniform(-0.31, 0.31, len(members))
+        heights = jitter + shifts[members] + effect.axis.nearest(effect.axis.values_in(rows), shown)
+        size = 1 if count == 1 else 0.5
+        dots(ax, rows, effect.partial_residuals, heights, _colours(effect), False, size)
+    name_rows(ax, [effect.axis.levels[int(index)] for index in shown])
+    return handles
+
+
+def _with_predictions(ax: Axes, x: Floats, low: Floats, high: Floats, line: Any) -> None:
+    band = ax.collections[0]
+    ax.fill_between(x, low, high, color=BLUE, alpha=0.05, linewidth=0, zorder=0)
+    limits = ax.plot(x, np.c_[low, high], color=BLUE, linewidth=0.9, linestyle="--")[0]
+    named = {"Fit": line, "95% confidence": band, "95% prediction": limits}
+    if not band.get_paths():
+        del named["95% confidence"]
+    legend_above(ax, list(named.values()), list(named))
+
+
+def _colours(effect: Effect) -> Any:
+    return GREY if effect.partner is None else np.array(LINE_COLOURS)[effect.members]
+
+
+def _names(axis: EffectAxis, values: Sequence[float]) -> list[str]:
+    if axis.levels:
+        return [axis.levels[int(value)] for value in values]
+    if not axis.is_dated:
+        digits = digits_apart(*values)
+        return [amount(v, digits).replace(",", "" if 1500 <= v <= 2200 else ",") for v in values]
+    times = axis.column(np.array(values)).alias("")
+    if times.dtype == pl.Datetime and np.ptp(values) > 10:
+        times = times.dt.date()
+    return [str(text) for text in comparable(times)]
+
+
+def _as_times(side: Axis, axis: EffectAxis) -> None:
+    if axis.is_dated:
+        as_times(side, axis.column(np.zeros(1)).dtype)
