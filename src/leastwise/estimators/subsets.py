@@ -104,7 +104,8 @@ class SubsetSearch:
             least_squares(rows.gram)  # settles the precision for all its subsets, in any fold
         problem = self._problem(recipe, columns)
         progress = None if watch is None else lambda done: watch("Searching", done, 1.0)
-        search = self._search(by, problem, columns, progress, rivals=not rows.is_fold)
+        rivals = not rows.is_fold and by not in ("cv", _VALIDATION)
+        search = self._search(by, problem, columns, progress, rivals)
         curve = None
         if by == "cv":
             curve = self._curve(rows, by, search)

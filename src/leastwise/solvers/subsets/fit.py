@@ -113,10 +113,14 @@ class SubsetFit:
         # A pivot that leaves gives back its direction, to the response and to every other column.
         lost, freed = duals @ self.table[-1, : self.size], outside[:, : self.size] @ duals.T
         residuals = outside[:, self.size :]
-        products = (residuals @ self.table[-1, self.size :])[:, None] + freed * lost
-        squares = np.einsum("ij,ij->i", residuals, residuals)[:, None] + freed**2 + ROUNDING**2
+        squares = np.square(freed)
+        squares += np.einsum("ij,ij->i", residuals, residuals)[:, None] + ROUNDING**2
+        gains = freed * lost
+        gains += (residuals @ self.table[-1, self.size :])[:, None]
+        gains *= gains
+        gains /= squares
         rss = np.zeros(len(self.members))
-        rss[pivots] = (self.rss + lost**2) * (1 - 1e-7) - (products**2 / squares).max(axis=0)
+        rss[pivots] = (self.rss + lost**2) * (1 - 1e-7) - gains.max(axis=0)
         return rss
 
     def coefficients(self) -> Floats:

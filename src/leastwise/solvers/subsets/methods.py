@@ -20,9 +20,10 @@ _MOST_RIVALS = 20
 
 # Budgets count work, not seconds, so that every run gives the same answer.
 _AUTO_SLICES = 100
-_SWAP_WORK = 200_000_000  # entries of the factor, over all the models tried
+_SWAP_WORK = 150_000_000  # entries of the factor, over all the models tried
 _RIVAL_WORK = 100_000_000
 _WORK_PER_MODEL = 20_000  # what Python adds to each model tried
+_MODELS_PER_HOLDER = 4  # what reaching a holder and weighing its swaps is worth
 
 _FEW_TERMS = 30  # up to here, the tree is searched before a greedy seed would pay
 _MANY_TERMS = 100  # beyond, only a tree of very small models is worth trying
@@ -199,6 +200,7 @@ class _Methods:
             size = min(pending, key=pending.__getitem__)
             del pending[size]
             holder.move(self.records.members[size].copy())
+            allowance -= _MODELS_PER_HOLDER
             for model in greedy.neighbours(holder, self.max_size, breadth=1, bars=shares):
                 if self._offer(model) and model.size in wanted:
                     pending[model.size] = self.score(model.rss, model.size)

@@ -120,17 +120,20 @@ def _leave(table: Floats, duals: Floats, pivots: Indices, rank: int, first: int)
 def additions(table: Floats, terms: Terms, rank: int, members: Mask) -> tuple[Floats, Indices]:
     """Return the RSS with each term added, and the rank that it adds: 0 if it may not enter."""
     rss, added = np.empty(len(members)), np.zeros(len(members), np.intp)
-    before = table[-1, rank:]
+    response, before = len(table) - 1, table[-1, rank:]
     total = dot(before, before)
     for term in range(len(members)):
         first, last = terms.starts[term], terms.starts[term + 1]
         if members[term]:
             continue
         if last == first + 1:
-            square = dot(table[first, rank:], table[first, rank:])
+            square = product = 0.0
+            for i in range(np.uintp(rank), np.uintp(table.shape[1])):
+                square += table[first, i] * table[first, i]
+                product += table[first, i] * table[response, i]
             if square <= terms.tolerance[first] ** 2:
                 continue
-            rss[term], added[term] = total - dot(before, table[first, rank:]) ** 2 / square, 1
+            rss[term], added[term] = total - product * product / square, 1
         # That difference will do, unless it cancelled.
         if last != first + 1 or rss[term] < total / 100:
             residual = before.copy()
