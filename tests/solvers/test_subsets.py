@@ -10,11 +10,11 @@ import pytest
 
 from leastwise.errors import LeastwiseError
 from leastwise.solvers.subsets import (
+    BRIEF,
     METHODS,
     Problem,
     Subset,
     exhaustive,
-    methods,
     path_coefficients,
     search,
 )
@@ -226,11 +226,9 @@ def test_a_time_limit_gives_the_best_so_far_unproven():
     assert len(found.best) == 91
 
 
-def test_auto_beyond_its_budget_improves_on_greedy_search(monkeypatch):
-    monkeypatch.setattr(methods, "_AUTO_SLICES", 1)
-    monkeypatch.setattr(methods, "_SWAP_WORK", 2 * 10**7)
+def test_auto_beyond_its_budget_improves_on_greedy_search():
     problem = problem_of(*correlated(50, 80))
-    auto, forward = search(problem, "auto", bic), search(problem, "forward", bic)
+    auto, forward = search(problem, "auto", bic, budget=BRIEF), search(problem, "forward", bic)
     assert (auto.method, auto.proven) == ("swap", False)
     ratios = [ours.rss / theirs.rss for ours, theirs in zip(auto.best, forward.best, strict=True)]
     assert min(ratios) < 0.9

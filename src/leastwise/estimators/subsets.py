@@ -27,7 +27,7 @@ from leastwise.passes.scan import Scan
 from leastwise.passes.training import TrainingSet
 from leastwise.solvers import subsets
 from leastwise.solvers.least_squares import least_squares
-from leastwise.solvers.subsets import METHODS, Problem, Search, Subset
+from leastwise.solvers.subsets import METHODS, Budget, Problem, Search, Subset
 from leastwise.solvers.wide_table import WideTable
 from leastwise.tables.source import Source
 
@@ -105,7 +105,7 @@ class SubsetSearch:
         problem = self._problem(recipe, columns)
         progress = None if watch is None else lambda done: watch("Searching", done, 1.0)
         rivals = not rows.is_fold and by not in ("cv", _VALIDATION)
-        search = self._search(by, problem, columns, progress, rivals)
+        search = self._search(by, problem, columns, _budget(rows, inner=False), progress, rivals)
         curve = None
         if by == "cv":
             curve = self._curve(rows, by, search)
@@ -156,7 +156,9 @@ class SubsetSearch:
     def _curve(self, rows: TrainingSet, by: str, search: Search) -> Curve:
         """Score each size by searching afresh in each inner fold."""
         sizes = _sizes(search)
-        slopes = partial(self._slopes_by_size, rows.whole.recipe, by, sizes)
+        slopes = partial(
+            self._slopes_by_size, rows.whole.recipe, by, _budget(rows, inner=True), sizes
+        )
         return Curve.of_inner_folds(rows, sizes, slopes)
 
     def _judge(self, rows: TrainingSet) -> str:
@@ -179,11 +181,13 @@ class SubsetSearch:
             )
         return self.by
 
-    def _slopes_by_size(self, recipe: Recipe, by: str, sizes: Floats, columns: _Columns) -> Floats:
+    def _slopes_by_size(
+        self, recipe: Recipe, by: str, budget: Budget, sizes: Floats, columns: _Columns
+    ) -> Floats:
         problem = replace(
             self._problem(recipe, columns), max_size=min(int(sizes[-1]), _spare(columns))
         )
-        search = self._search(by, problem, columns)
+        search = self._search(by, problem, columns, budget)
         # A fold may have no model of some size; its next smaller one stands in.
         nearest = np.maximum(np.searchsorted(_sizes(search), sizes, "right") - 1, 0)
         return subsets.path_coefficients(problem, search.best)[nearest]
@@ -193,6 +197,7 @@ class SubsetSearch:
         by: str,
         problem: Problem,
         columns: _Columns,
+        budget: Budget,
         progress: Callable[[float], None] | None = None,
         rivals: bool = False,
     ) -> Search:
@@ -203,6 +208,7 @@ class SubsetSearch:
             time_limit=self.time_limit,
             progress=progress,
             rivals=rivals,
+            budget=budget,
         )
         if not search.best:
             raise LeastwiseError(
@@ -275,6 +281,13 @@ def _squares(recipe: Recipe, residuals: Combinations, rows: Rows) -> tuple[Float
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     runs = recipe.columns(rows, precise=False).products(residuals)
     return reduce(add, (values**2 @ weights[run] for run, values in runs)), weights.sum()
+
+
+def _budget(rows: TrainingSet, inner: bool) -> Budget:
+    """Among many columns for so few rows, bounds hardly prune and a long search finds only luck."""
+    if 2 * len(rows.whole.recipe.names) > rows.counts.used:
+        return subsets.GLANCE
+    return subsets.BRIEF if inner else subsets.THOROUGH
 
 
 def _spare(columns: _Columns) -> int:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,18 +19,27 @@ from leastwise.solvers.subsets.records import PERFECT, Records, record, tied
 METHODS = ("auto", "exhaustive", "forward", "backward", "stepwise")
 _MOST_RIVALS = 20
 
-# Budgets count work, not seconds, so that every run gives the same answer.
-_AUTO_SLICES = 100
-_SWAP_WORK = 150_000_000  # entries of the factor, over all the models tried
+
+class Budget(NamedTuple):
+    """What "auto" may spend. It counts work, not seconds, so every run gives the same answer."""
+
+    terms: int  # beyond these, only a tree of very small models is worth trying
+    small_models: int
+    slices: int  # of the tree
+    swap_work: int  # entries of the factor, over all the models tried
+
+
+THOROUGH = Budget(100, 10**7, 100, 150_000_000)
+BRIEF = Budget(100, 10**6, 10, 15_000_000)
+GLANCE = Budget(22, 10**5, 2, 6_000_000)
+
 _RIVAL_WORK = 100_000_000
 _WORK_PER_MODEL = 20_000  # what Python adds to each model tried
 _MODELS_PER_HOLDER = 4  # what reaching a holder and weighing its swaps is worth
 
 _FEW_TERMS = 30  # up to here, the tree is searched before a greedy seed would pay
-_MANY_TERMS = 100  # beyond, only a tree of very small models is worth trying
 _REACH = 58  # with more branches than this left after one slice, the budget will not do
 _SHALLOW = 10
-_MOST_SMALL_MODELS = 10**7
 _MOST_BACKWARD_COLUMNS = 1000
 
 
@@ -41,6 +51,7 @@ def search(
     time_limit: float | None = None,
     progress: Callable[[float], None] | None = None,
     rivals: bool = False,
+    budget: Budget = THOROUGH,
 ) -> Search:
     """Minimise the RSS at each size, over the models that respect `needs` and `keep`.
 
@@ -50,7 +61,7 @@ def search(
     """
     one_of("method", method, METHODS)
     methods = _Methods(SubsetFit(problem), problem.max_size, criterion, time_limit, progress)
-    method, proven = methods.run(method)
+    method, proven = methods.run(method, budget)
     best = methods.best()
     others = methods.rivals(best) if rivals else ()
     methods.report(1.0)
@@ -81,7 +92,7 @@ class _Methods:
         self.records = Records(np.full(shape[0], np.inf), np.zeros(shape, np.bool_))
         self._offer(self.base)
 
-    def run(self, method: str) -> tuple[str, bool]:
+    def run(self, method: str, budget: Budget) -> tuple[str, bool]:
         """Search; return the method that gave the answer, and whether the answer is proven."""
         if method == "forward":
             self._follow(greedy.forward(self.base.copy(), self.max_size), report=True)
@@ -92,7 +103,7 @@ class _Methods:
         elif method == "exhaustive":
             return self._exhaustive()
         else:
-            return self._auto()
+            return self._auto(budget)
         return method, False
 
     def rss(self, share: float) -> float:
@@ -155,19 +166,21 @@ class _Methods:
             self._seed(full)
         return "exhaustive", self._exhaust(full)
 
-    def _auto(self) -> tuple[str, bool]:
+    def _auto(self, budget: Budget) -> tuple[str, bool]:
         terms = len(self.base.members) - int(self.base.members.sum())
         depth = min(self.max_size - self.base.size, terms // 2)
-        hopeful = terms <= _MANY_TERMS or math.comb(terms, depth) <= _MOST_SMALL_MODELS
+        hopeful = terms <= budget.terms or math.comb(terms, depth) <= budget.small_models
         reversible = len(self.base.columns) <= min(self.max_size, _MOST_BACKWARD_COLUMNS)
         full = self._full() if hopeful or reversible else None
         if terms > _FEW_TERMS:
             self._seed(full, report=not hopeful)
         # What a deep tree costs about doubles with every few of the root's branches that are left.
         reach = _REACH if depth > _SHALLOW else math.inf
-        if full and hopeful and fits_in_memory(full) and self._exhaust(full, _AUTO_SLICES, reach):
+        if full and hopeful and fits_in_memory(full) and self._exhaust(full, budget.slices, reach):
             return "exhaustive", True
-        self._swap(range(self.max_size + 1))
+        if terms <= _FEW_TERMS:
+            self._seed(full)
+        self._swap(range(self.max_size + 1), budget)
         return "swap", False
 
     def _seed(self, full: SubsetFit | None, *, report: bool = False) -> None:
@@ -188,13 +201,13 @@ class _Methods:
         self._swap(np.flatnonzero(self.records.rss[: full.size] <= tied(full.rss)).tolist())
         return True
 
-    def _swap(self, sizes: Iterable[int]) -> None:
+    def _swap(self, sizes: Iterable[int], budget: Budget = THOROUGH) -> None:
         """Try the neighbours of these sizes' holders until none wins, best criterion first."""
         wanted, shares = set(sizes), self.records.rss
         pending = {
             size: self.score(shares[size], size) for size in wanted if shares[size] < math.inf
         }
-        allowance = self._affordable(_SWAP_WORK)
+        allowance = self._affordable(budget.swap_work)
         holder = self.base.copy() if pending else self.base
         while pending:
             size = min(pending, key=pending.__getitem__)
