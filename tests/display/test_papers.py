@@ -89,9 +89,9 @@ def test_a_crowded_factor_is_one_row_unless_it_is_kept():
 
 
 def test_labels_carry_into_levels_and_interactions():
-    labels = {"BP": "Boiling", "block": "Block", "K": "Conductivity", "Intercept": "Constant"}
+    labels = {"BP": "Boiling", "block": "Block", "K": "Bulk modulus", "Intercept": "Constant"}
     found = rows(lw.tabulate({"Full": LARGE}, labels=labels))
-    assert found[:2] == [["", "Full"], ["", "Conductivity"]]
+    assert found[:2] == [["", "Full"], ["", "Bulk modulus"]]
     assert {"Constant", "Boiling", "Block: p", "Boiling × X"} < {row[0] for row in found}
 
 

@@ -19,6 +19,7 @@ NO_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
 _BRIEF_ROWS, _BRIEF_END = 30, 10
 _MOST_ROWS, _MOST_COLUMNS = 2000, 60
 _PER_ROW = {"row", "prediction", "baseline"}
+_PER_TERM = {"term", "estimate"}
 _SIDES = {"l": "left", "c": "center", "r": "right"}
 
 
@@ -40,7 +41,8 @@ class Tabular:
     def for_screen(cls, table: pl.DataFrame) -> "Tabular":
         """Keep every term, but only the ends of a table that has a row for each of the data's."""
         height, width = table.shape
-        long = height > (_BRIEF_ROWS if _PER_ROW.intersection(table.columns) else _MOST_ROWS)
+        per_row = _PER_ROW.intersection(table.columns) and _PER_TERM.isdisjoint(table.columns)
+        long = height > (_BRIEF_ROWS if per_row else _MOST_ROWS)
         table = table[:, :_MOST_COLUMNS] if width > _MOST_COLUMNS else table
         shown = cls.of(table.head(_BRIEF_END).vstack(table.tail(_BRIEF_END)) if long else table)
         notes = [f"The first {_MOST_COLUMNS} of {width:,} columns."] * (width > _MOST_COLUMNS)

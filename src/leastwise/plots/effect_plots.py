@@ -10,7 +10,7 @@ from matplotlib.axis import Axis
 
 from leastwise.arrays import Floats
 from leastwise.design.levels import comparable
-from leastwise.display.wording import amount, digits_apart, joined
+from leastwise.display.wording import joined
 from leastwise.inference.effect_axes import EffectAxis
 from leastwise.inference.effect_curves import Effect, Surface
 from leastwise.plots.canvas import (
@@ -130,8 +130,7 @@ def _names(axis: EffectAxis, values: Sequence[float]) -> list[str]:
     if axis.levels:
         return [axis.levels[int(value)] for value in values]
     if not axis.is_dated:
-        digits = digits_apart(*values)
-        return [amount(v, digits).replace(",", "" if 1500 <= v <= 2200 else ",") for v in values]
+        return Amounts().format_ticks(values)
     times = axis.column(np.array(values)).alias("")
     if times.dtype == pl.Datetime and np.ptp(values) > 10:
         times = times.dt.date()
