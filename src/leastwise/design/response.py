@@ -102,8 +102,11 @@ class Smearing:
 
     residuals: Floats
     shares: Floats
+    ceiling: float | None = None
+    """Higher values count as this. Undoing a transform would magnify their excess."""
 
     def mean(self, transform: Transform, values: Floats) -> Floats:
+        values = values if self.ceiling is None else np.minimum(values, self.ceiling)
         pairs = zip(self.residuals, self.shares, strict=True)
         return np.asarray(sum(share * transform.undo(values + one) for one, share in pairs))
 

@@ -1,6 +1,6 @@
 """The schema of an estimate and its parts."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -126,7 +126,12 @@ MOMENTS = record(
     rounding=SIZE,
 )
 CURVE = record(equally_long(Curve), complexity=VECTOR, mse=VECTOR, std_error=VECTOR)
-SMEARING = record(equally_long(Smearing), residuals=VECTOR, shares=VECTOR)
+SMEARING = record(
+    lambda ceiling, **arrays: replace(equally_long(Smearing)(**arrays), ceiling=ceiling),
+    residuals=VECTOR,
+    shares=VECTOR,
+    ceiling=nullable(NUMBER),
+)
 _COEFFICIENTS = record(
     Coefficients,
     recipe=tagged(
