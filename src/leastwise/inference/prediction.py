@@ -73,6 +73,8 @@ class Forecast:
     weights: str | None
     factors: Callable[[Columns, slice], Floats] | None
     """The variance that absorbed levels add to a mean, for a scatter of 1."""
+    ceiling: float
+    """On the model's scale. An interval follows its prediction down to it."""
 
     def read(self, source: Source) -> Table:
         return read_predictors(source, self.predictor.recipe, self.weights)
@@ -101,6 +103,7 @@ class Forecast:
         columns = self.predictor.columns(rows, response=False)
         means = 0.0 - self.predictor.residuals(columns)
         leverages, variances, degrees = self._uncertainty(columns)
+        means = np.minimum(means, self.ceiling)
         values = {"prediction": self.back(means)}
         if self.interval is not None:
             errors, below, above = self._reach(rows, means, leverages, variances, degrees)
@@ -200,6 +203,8 @@ def forecast(
     elif new_rows and (covariance is None or covariance.scatter is None):
         covariance, held_out = None, require(scatter(), "a prediction interval")
         held_out.tails(level)  # refuses a level that is out of reach
+    own = estimate.smearing if (scale or estimate.scale) == "mean" else None
+    ceiling = None if own is None else own.ceiling
     return Forecast(
         taking_unseen(estimate.predictor, region, unseen),
         None if basis is None else estimate.coefficients.on_rows(basis.whitener),
@@ -212,6 +217,7 @@ def forecast(
         held_out,
         model.options.weights if new_rows else None,
         None if covariance is None else variances_of_levels(estimate),
+        np.inf if ceiling is None else ceiling,
     )
 
 

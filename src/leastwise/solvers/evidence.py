@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.linalg.blas import dgemm
 
 from leastwise.arrays import Floats, Indices
 
@@ -69,7 +70,6 @@ class Posterior:
     """Each coefficient's effective degrees of freedom."""
     rss: float
     variance: float
-    log_evidence: float
     strengths: Floats
 
     def mean_at(self, scores: Floats) -> Floats:
@@ -80,43 +80,47 @@ class Posterior:
 
 
 def posterior(
-    products: Products, variances: Variances, strengths: Floats, negligible: float = 0.0
+    products: Products,
+    variances: Variances,
+    strengths: Floats,
+    negligible: float = 0.0,
+    root: Floats | None = None,
 ) -> Posterior:
-    """Solve at given strengths. A coefficient worth `negligible` degrees of freedom is left out."""
+    """Solve at given strengths. A coefficient worth `negligible` degrees of freedom is left out.
+
+    The `root` may be known from another response.
+    """
     prior = variances.loadings @ strengths + variances.fixed
     width = products.gram.shape[1]
     used = prior * np.maximum(products.diagonal, 1e-300) > negligible
     used[width:] = True
     active = np.flatnonzero(used[:width])
-    system = products.gram.take(active, 0).take(active, 1)
-    system[np.diag_indices_from(system)] += 1 / prior[active]
     shares, pivots = _eliminated(products, prior, active)
-    if len(pivots):
-        system -= shares.T @ products.gram[width:, active]
-    root = _inverse_root(system)
+    if root is None:
+        system = products.gram.take(active, 0).take(active, 1)
+        system[np.diag_indices_from(system)] += 1 / prior[active]
+        if len(pivots):
+            system -= shares.T @ products.gram[width:, active]
+        root = _inverse_root(system)
     mean, spread = np.zeros(len(prior)), np.zeros(len(prior))
     mean[active] = root @ (root.T @ (products.scores[active] - shares.T @ products.scores[width:]))
     mean[width:] = products.scores[width:] / pivots - shares @ mean[active]
     spread[active] = np.einsum("ij,ij->i", root, root)
     spread[width:] = 1 / pivots + np.square(shares @ root).sum(axis=1)
 
-    freedom, penalised = np.zeros(len(prior)), used & np.isfinite(prior)
+    freedom = np.zeros(len(prior))
     freedom[used] = np.maximum(1 - spread[used] / prior[used], 0.0)
     floor = 1e-15 * products.squares + 1e-300
-    deviance = max(products.squares - float(mean @ products.scores), floor)
-    rss = max(deviance - np.sum(mean[used] ** 2 / prior[used]), floor)
-    df = products.rows - np.count_nonzero(used & ~penalised)
-    volume = np.log(prior[penalised]).sum() + np.log(pivots).sum()
-    volume -= 2 * np.log(root.diagonal()).sum()
-    evidence = -(df * np.log(deviance) + volume) / 2
+    explained = mean @ products.scores + np.sum(mean[used] ** 2 / prior[used])
+    rss = max(products.squares - float(explained), floor)
     variance = rss / max(products.rows - freedom.sum(), 1e-3)
-    return Posterior(mean, prior, active, root, freedom, rss, variance, evidence, strengths)
+    return Posterior(mean, prior, active, root, freedom, rss, variance, strengths)
 
 
 def maximise(
     products: Products,
     variances: Variances,
-    strengths: Floats,
+    found: Posterior,
     steps: int,
     tolerance: float,
     negligible: float = 0.0,
@@ -124,8 +128,7 @@ def maximise(
 ) -> Posterior:
     """Move the strengths until no step would shift more than `tolerance` degrees of freedom."""
     weight = products.weight
-    haste, previous = np.ones(len(strengths)), np.zeros(len(strengths))
-    found = posterior(products, variances, strengths, negligible)
+    haste, previous = np.ones(len(found.strengths)), np.zeros(len(found.strengths))
     for _ in range(steps):
         step, freedom = _step(found, variances)
         strengths = found.strengths
@@ -176,7 +179,7 @@ def idle(found: Posterior, spans: Sequence[slice], least: Sequence[float]) -> li
             gone.append(index)
             across = covariance[:, places[index]] @ inverse
             mean -= across @ (inverse.T @ mean[places[index]])
-            covariance -= across @ across.T
+            dgemm(-1.0, across, across, 1.0, covariance.T, trans_b=True, overwrite_c=True)
     return gone
 
 

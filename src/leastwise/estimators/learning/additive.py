@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.blas import strmm
 
 from leastwise.arrays import Floats
 from leastwise.caching import cached_property
@@ -20,7 +21,7 @@ _FIRMNESS = {
     Shape.LINE: 2.0,
     Shape.SMOOTH: 4.0,
     Shape.ROUGH: 4.0,
-    Shape.LEVELS: 2.0,
+    Shape.LEVELS: 4.0,
     Shape.GAP: 1.0,
     Shape.PAIR: 1.0,
 }
@@ -34,6 +35,8 @@ class Block:
     smooth: Smooth
     groups: Sequence[Group]
     prior: Prior
+    strengths: tuple[float, ...] = ()
+    """A first guess, if there is one."""
 
     @classmethod
     def of(
@@ -46,6 +49,11 @@ class Block:
         return cls(
             variables, smooth, groups, Prior.of(smooth, SparseColumns.of(groups).totals(weights))
         )
+
+    @cached_property
+    def dense(self) -> Floats:
+        """A row for each coefficient, in single precision. It is for short tables."""
+        return self.prior.from_raw(SparseColumns.of(self.groups).dense().T).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -110,22 +118,19 @@ class Additive:
     def fitted(self, coefficients: Floats) -> Floats:
         return self.columns.times(on_raw(self.priors, coefficients))
 
-    def raw_root(self, found: Posterior) -> Floats:
-        root = np.zeros((len(self.gram), len(found.active)))
-        root[found.active] = found.root
-        return on_raw(self.priors, root)
-
     def leverages(self, found: Posterior) -> Floats:
         """Among many rows each matters little, and they all get the average."""
-        rows, width = self.columns.shape
-        if (
-            rows * width * len(found.active) > _EXACT_LEVERAGE_PRODUCTS
-            or rows > _EXACT_LEVERAGE_ROWS
-        ):
+        rows = len(self.weights)
+        if rows * len(found.active) ** 2 > _EXACT_LEVERAGE_PRODUCTS or rows > _EXACT_LEVERAGE_ROWS:
             return np.full(rows, found.freedom.sum() / rows)
-        whitened = self.columns.dense() @ self.raw_root(found)
+        columns = self._dense.take(found.active, 0).T
+        whitened = strmm(1.0, found.root.astype(np.float32), columns, side=1, overwrite_b=True)
         leverages: Floats = self.weights * np.einsum("ij,ij->i", whitened, whitened)
         return leverages.clip(max=0.999)
+
+    @cached_property
+    def _dense(self) -> Floats:
+        return np.concatenate([block.dense for block in self.blocks])
 
 
 def _side_by_side(blocks: Sequence[Block]) -> SparseColumns:

@@ -12,10 +12,12 @@ from leastwise.estimators.learning.additive import Additive, Block
 from leastwise.estimators.learning.scales import Scale
 from leastwise.estimators.smooth.priors import Shape
 from leastwise.solvers import evidence
-from leastwise.solvers.evidence import Posterior, spans_of
+from leastwise.solvers.evidence import Posterior, Products, spans_of
 
-_TOLERANCE, _NEGLIGIBLE = 0.05, 0.02
+_TOLERANCE, _NEGLIGIBLE = 0.05, 0.1
 _MOST_CLEANINGS = 12
+# At 0.5 residuals would be studentised, and a wild row could hide behind its own leverage.
+_LENIENCE = 0.25
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Fitted:
     def of(cls, model: Additive, scale: Scale, like: "Fitted | None" = None) -> "Fitted":
         """Start from the strengths of another fit, if there is one, and clean before any tuning."""
         zeros = np.zeros(len(scale.values))
-        found = _tuned(model, scale.values, like.strengths if like else {}, 0, bool)
+        found = _solved(model, model.products(scale.values), like)
         return cls(model, scale, scale.values, found, zeros, zeros).cleaned()
 
     @cached_property
@@ -50,7 +52,16 @@ class Fitted:
         self, steps: int, stop: Callable[[], bool], model: Additive | None = None
     ) -> "Fitted":
         model = model or self.model
-        found = _tuned(model, self.response, self.strengths, steps, stop)
+        products = model.products(self.response)
+        found = evidence.maximise(
+            products,
+            model.variances,
+            _solved(model, products, self),
+            steps,
+            _TOLERANCE,
+            _negligible(model),
+            stop,
+        )
         return replace(self, model=model, posterior=found)
 
     def cleaned(self, fading: bool = False) -> "Fitted":
@@ -60,7 +71,7 @@ class Fitted:
         """
         model, values = self.model, self.scale.values
         leverages = model.leverages(self.posterior)
-        response, units = values, np.sqrt(model.weights * (1 - leverages))
+        response, units = values, np.sqrt(model.weights) * (1 - leverages) ** _LENIENCE
         for _ in range(_MOST_CLEANINGS):
             mean = self.posterior.mean_at(model.scores(response))
             held_out = response - (response - model.fitted(mean)) / (1 - leverages)
@@ -84,27 +95,22 @@ class Fitted:
         return self.tuned(0, stop, self.model.without(gone)) if gone else self
 
 
-def _tuned(
-    model: Additive,
-    response: Floats,
-    known: Mapping[Block, Floats],
-    steps: int,
-    stop: Callable[[], bool],
-) -> Posterior:
-    each = 1 / len(model.blocks)
-    first = {Shape.SMOOTH: each / 10, Shape.ROUGH: each / 10, Shape.PAIR: 3 / len(response)}
+def _solved(model: Additive, products: Products, like: Fitted | None) -> Posterior:
+    """Solve at the strengths of another fit, where it has the same terms."""
+    each, known = 1 / len(model.blocks), like.strengths if like else {}
+    first = {Shape.SMOOTH: each / 10, Shape.ROUGH: each / 10}
     strengths = [
-        known[block] if block in known else [first.get(s, each) for s, _ in block.prior.parts]
+        known[block]
+        if block in known
+        else block.strengths or [first.get(s, each) for s, _ in block.prior.parts]
         for block in model.blocks
     ]
-    # Many slight lines can add up to much, and they cost little.
-    negligible = 0.0 if model.is_straight else _NEGLIGIBLE
-    return evidence.maximise(
-        model.products(response),
-        model.variances,
-        np.concatenate(strengths),
-        steps,
-        _TOLERANCE,
-        negligible,
-        stop,
+    root = like.posterior.root if like and like.model is model else None
+    return evidence.posterior(
+        products, model.variances, np.concatenate(strengths), _negligible(model), root
     )
+
+
+def _negligible(model: Additive) -> float:
+    # Many slight lines can add up to much, and they cost little.
+    return 0.0 if model.is_straight else _NEGLIGIBLE

@@ -43,6 +43,8 @@ class Form:
     fitted: Floats
     """For the sampled rows, less the scale's centre."""
     wild: Mask
+    usual: Mask
+    """The rows that it fits without holding them back."""
 
 
 def coefficients_of(

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Floats, Indices, scrambled
+from leastwise.arrays import Floats, Indices, Mask, scrambled
 from leastwise.design.evaluate import Evaluator
 from leastwise.design.levels import as_labels
 from leastwise.design.rows import Rows, as_numbers
@@ -14,6 +15,7 @@ from leastwise.errors import counted
 from leastwise.estimators import notes
 from leastwise.estimators.estimate import Absent, Estimate
 from leastwise.estimators.learning import sample, search, wide
+from leastwise.estimators.learning.fitted import Fitted
 from leastwise.estimators.learning.form import Form, coefficients_of
 from leastwise.estimators.learning.refit import form_of, on_all_rows
 from leastwise.estimators.learning.scales import scales_of
@@ -51,15 +53,21 @@ class Learner:
     """Columns of numbers that are taken as levels."""
     pairs: bool = True
     time_limit: float | None = None
+    curves: bool = True
+    """Without them there are no pairs either."""
 
     def fit(self, rows: TrainingSet) -> Estimate:
-        deadline, cut_short = clock() + (self.time_limit or math.inf), []
+        *_, (_, estimate) = self._stages(rows)
+        return estimate()
 
-        def stop() -> bool:
-            if clock() > deadline:
-                cut_short.append(True)
-            return bool(cut_short)
+    def stages(self, rows: TrainingSet) -> dict["Learner", Estimate]:
+        """Return, from one search, what this and each simpler learner would fit; simplest first."""
+        return {learner: estimate() for learner, estimate in list(self._stages(rows))}
 
+    def _stages(self, rows: TrainingSet) -> Iterator[tuple["Learner", Callable[[], Estimate]]]:
+        stop = _Deadline(self.time_limit)
+        simpler = [replace(self, curves=False, pairs=False), replace(self, pairs=False), self]
+        learners = dict.fromkeys(simpler if self.curves else [self])
         drawn, total = sample.draw(rows, self.target)
         evaluator = Evaluator(drawn, rows.whole.recipe.kinds, {}, precise=False)
         variables = variables_of(evaluator, self.predictors, self.codes)
@@ -68,25 +76,44 @@ class Learner:
         )
         scales = scales_of(self.target, drawn.numbers(self.target))
         too_wide = _too_wide(variables, len(drawn))
+
+        def estimate(form: Form, used: int) -> Estimate:
+            told = [*_notes(form, too_wide)]
+            if used < total:
+                told.append(f"It was fitted to a random {used:,} of the {total:,} rows.")
+            if stop.passed:
+                told.append(f"The search was cut short at its time limit of {self.time_limit:g} s.")
+            return _estimate(form, weights, rows, told)
+
+        def finished(finish: Callable[[], tuple[Fitted, Mask]]) -> Estimate:
+            with blas.one_thread():
+                fit, wild = finish()
+                if total == len(drawn) or stop():
+                    return estimate(form_of(fit, wild), len(drawn))
+                return estimate(form_of(on_all_rows(fit, rows, drawn, stop), wild), total)
+
         with blas.one_thread():
             if too_wide:
                 folds = _inner_folds(drawn, rows.rule)
-                form = wide.shrunk_lines(variables, scales, weights, folds, stop)
-            else:
-                finder = search.Search(
-                    variables, scales, weights, self.pairs, rows.rule.seed, stop, _reporter(rows)
+                lines = estimate(
+                    wide.shrunk_lines(variables, scales, weights, folds, stop), len(drawn)
                 )
-                fit, wild = finder.run()
-                if total > len(drawn) and not stop():
-                    fit, total = on_all_rows(fit, rows, drawn, stop), len(drawn)
-                form = form_of(fit, wild)
-        estimate = _estimate(form, weights, rows)
-        told = [*_notes(form, too_wide)]
-        if total > len(drawn):
-            told.append(f"It was fitted to a random {len(drawn):,} of the {total:,} rows.")
-        if cut_short:
-            told.append(f"The search was cut short at its time limit of {self.time_limit:g} s.")
-        return replace(estimate, notes=(*told, *estimate.notes))
+                yield from ((learner, lambda: lines) for learner in learners)
+                return
+            found = search.Search(variables, scales, weights, rows.rule.seed, stop, _reporter(rows))
+            for learner, finish in zip(learners, found.stages(), strict=False):
+                yield learner, partial(finished, finish)
+
+
+class _Deadline:
+    """Called, it tells whether time has run out."""
+
+    def __init__(self, seconds: float | None) -> None:
+        self.due, self.passed = clock() + (seconds or math.inf), False
+
+    def __call__(self) -> bool:
+        self.passed = clock() > self.due
+        return self.passed
 
 
 def _too_wide(variables: list[Variable], rows: int) -> bool:
@@ -111,7 +138,7 @@ def _inner_folds(rows: Rows, rule: FoldRule) -> Indices:
     return np.asarray(order[units] % wide.FOLDS)
 
 
-def _estimate(form: Form, weights: Floats, rows: TrainingSet) -> Estimate:
+def _estimate(form: Form, weights: Floats, rows: TrainingSet, told: list[str]) -> Estimate:
     scale, weights = form.scale, weights * ~form.wild
     smearing, linear = scale.smearing(form.fitted, weights), scale.transform.is_linear
     constant = form.constant + scale.centre + linear * smearing.residuals[0]
@@ -124,7 +151,10 @@ def _estimate(form: Form, weights: Floats, rows: TrainingSet) -> Estimate:
         "Learnt",
         coefficients,
         {"r_squared": number(1 - ratio(weights @ residuals**2, weights @ spread**2))},
-        ("A learnt model has no standard errors or p-values. Find its error by assess().",),
+        (
+            *told,
+            "A learnt model has no standard errors or p-values. Find its error by assess().",
+        ),
         covariance=notes.spoilt_by("learnt"),
         likelihood=_NO_LIKELIHOOD,
         effective_df={
@@ -134,7 +164,9 @@ def _estimate(form: Form, weights: Floats, rows: TrainingSet) -> Estimate:
         },
         choice="learning",
         scale="model" if linear else "mean",
-        smearing=None if linear else smearing,
+        smearing=None
+        if linear
+        else replace(smearing, ceiling=scale.ceiling(form.fitted[form.usual])),
     )
 
 

@@ -6,6 +6,7 @@ pairs a slight one is believed, and among none it is put down to chance.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -50,16 +51,19 @@ class PairSearch:
         if not places:
             return
         firsts, seconds = np.transpose(places)
-        odds, bar = _odds(self._gains(fit, leading)[:, firsts, seconds])
+        strengths = _STRENGTHS[1 / len(fit.response) < _STRENGTHS] / len(fit.response)
+        gains = self._gains(fit, leading, strengths)[:, firsts, seconds]
+        odds, bar = _odds(gains)
         order = [block.variables for block in fit.model.blocks]
         for index in np.argsort(-odds, kind="stable")[: np.count_nonzero(odds > 0)]:
             pair = leading[firsts[index]], leading[seconds[index]]
             a, b = sorted(pair, key=lambda variable: order.index((variable,)))
             self.tried.add(frozenset(pair))
             groups = joined([a.side_groups, b.side_groups])
-            yield Block.of((a, b), Smooth((a.side, b.side)), groups, fit.model.weights), bar
+            block = Block.of((a, b), Smooth((a.side, b.side)), groups, fit.model.weights)
+            yield replace(block, strengths=(strengths[gains[:, index].argmax()],)), bar
 
-    def _gains(self, fit: Fitted, leading: list[Variable]) -> Floats:
+    def _gains(self, fit: Fitted, leading: list[Variable], strengths: Floats) -> Floats:
         """Return the gain in log marginal likelihood, at each strength, for each two variables."""
         model, weights = fit.model, fit.model.weights
         shapes = [self._shapes_of(variable, weights) for variable in leading]
@@ -83,7 +87,6 @@ class PairSearch:
             shrink = by_pair(seen / _SIMULATIONS / expected) / np.outer(sizes, sizes)
             pooled = expected * shrink.repeat(sizes, 0).repeat(sizes, 1)
             expected = (seen / _SIMULATIONS + pooled) / 2 + 1e-9
-        strengths = _STRENGTHS[1 / len(weights) < _STRENGTHS] / len(weights)
         gains = (scores / (expected + 1 / s) - np.log1p(expected * s) for s in strengths)
         return np.array([by_pair(gain) / 2 for gain in gains])
 

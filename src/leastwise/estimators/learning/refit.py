@@ -33,7 +33,8 @@ def form_of(fit: Fitted, wild: Mask) -> Form:
         )
         for block, span in zip(model.blocks[1:], model.spans[1:], strict=True)
     ]
-    return Form(fit.scale, found.mean[0], terms, model.is_straight, model.fitted(found.mean), wild)
+    fitted, usual = model.fitted(found.mean), scales.is_usual(fit.deviations)
+    return Form(fit.scale, found.mean[0], terms, model.is_straight, fitted, wild, usual)
 
 
 def on_all_rows(fit: Fitted, rows: TrainingSet, drawn: Rows, stop: Callable[[], bool]) -> Fitted:
@@ -52,8 +53,8 @@ def on_all_rows(fit: Fitted, rows: TrainingSet, drawn: Rows, stop: Callable[[], 
     among, scores, squares, count = rows.scan.reduce(task, len(model.columns.codes))
     gram = from_raw(model.priors, from_raw(model.priors, among).T)
     products = Products(gram, from_raw(model.priors, scores), squares, count, gram[0, 0])
-    strengths = fit.posterior.strengths
-    found = evidence.maximise(products, model.variances, strengths, _STEPS, _TOLERANCE, 0.0, stop)
+    first = evidence.posterior(products, model.variances, fit.posterior.strengths)
+    found = evidence.maximise(products, model.variances, first, _STEPS, _TOLERANCE, 0.0, stop)
     return replace(fit, posterior=found)
 
 

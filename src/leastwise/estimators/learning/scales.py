@@ -16,6 +16,9 @@ _QUANTILE, _NORMAL_QUANTILE = 0.94, 1.881
 _LIKELIHOOD_ROWS = 30
 # In units of deviance, what a transform must gain to be worth reading through.
 _PLAINNESS = 2.0
+_ODD_SHARE = 0.003
+# A mean's ceiling lies above the highest fitted value by their range times this over the rows.
+_HEADROOM = 20.0
 
 
 @dataclass(frozen=True)
@@ -58,21 +61,31 @@ class Scale:
             residuals = [sign * np.sqrt(max(excess, 0.0)) for sign in (-1, 1)]
         return Smearing(np.array(residuals), np.full(len(residuals), 1 / len(residuals)))
 
+    def ceiling(self, fitted: Floats) -> float:
+        """Return the highest value that is believed, given the fitted ones of some usual rows."""
+        return float(self.centre + fitted.max() + np.ptp(fitted) * _HEADROOM / len(fitted))
+
     def badness(self, held_out: Floats, weights: Floats) -> float:
         """Return a deviance of held-out predictions that can be compared between scales."""
         rows, tiny = np.count_nonzero(weights), 1e-24 * np.var(self.original) + 1e-300
         with np.errstate(over="ignore", invalid="ignore"):
             means = self.smearing(held_out, weights).mean(self.transform, held_out + self.centre)
-            own = np.log(weights @ (self.original - means) ** 2 + tiny)
+            own = np.log(_total(weights * (self.original - means) ** 2) + tiny)
         smallest = self.original[self.original > 0].min(initial=np.inf) / 4
         slopes = self.transform.log_slopes(np.maximum(self.original, smallest))
         unit = np.exp(-2 * slopes[weights > 0].mean())
-        likely = np.log(unit * (weights @ (self.values - held_out) ** 2) + tiny)
+        likely = np.log(unit * _total(weights * (self.values - held_out) ** 2) + tiny)
         share = _LIKELIHOOD_ROWS / (_LIKELIHOOD_ROWS + rows)
         deviance = rows * ((1 - share) * own + share * likely)
         return float(np.nan_to_num(deviance, nan=np.inf)) + _PLAINNESS * (
             not self.transform.is_linear
         )
+
+
+def _total(squares: Floats) -> float:
+    """Add them up, but let no single odd row decide between two fits."""
+    place = len(squares) - 1 - int(len(squares) * _ODD_SHARE)
+    return float(np.minimum(squares, np.partition(squares, place)[place]).sum())
 
 
 def scales_of(target: str, values: Floats) -> list[Scale]:
@@ -97,6 +110,10 @@ def trust(deviations: Floats, fading: bool) -> Floats:
     """Return the share of each residual that a fit may see."""
     sizes = np.maximum(np.abs(deviations), _CUT)
     return _CUT / sizes * (np.clip(2 - sizes / _WILD, 0, 1) if fading else 1.0)
+
+
+def is_usual(deviations: Floats) -> Mask:
+    return np.abs(deviations) <= _CUT
 
 
 def is_wild(deviations: Floats) -> Mask:

@@ -1,7 +1,8 @@
 """The search among scales, straight lines, curves and pairs, on rows that are in memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -14,9 +15,9 @@ from leastwise.estimators.learning.pairs import PairSearch
 from leastwise.estimators.learning.scales import Scale, is_wild
 from leastwise.estimators.learning.variables import Variable
 
-_STEPS, _FEW_STEPS = 8, 3
+_STEPS, _FEW_STEPS, _PAIR_STEPS, _LAST_STEPS, _COSTLY = 8, 3, 2, 1, 500
 _KNOTS_IN_ALL, _MOST_KNOTS = 600, 40
-_ROUNDS, _PAIRS_A_ROUND, _MOST_COEFFICIENTS = 4, 8, 1400
+_ROUNDS, _PAIRS_A_ROUND, _MOST_COEFFICIENTS = 3, 8, 1400
 # Gains in log marginal likelihood: the least for a variable, and for a pair among many real ones.
 _VARIABLE_BAR, _LOWEST_PAIR_BAR = -0.3, -1.0
 # In units of deviance, what curves and pairs must gain over straight lines.
@@ -31,33 +32,36 @@ class Search:
     variables: Sequence[Variable]
     scales: Sequence[Scale]
     weights: Floats
-    pairs: bool
     seed: int
     stop: Callable[[], bool]
     """Whether time has run out."""
     report: Callable[[int], None]
     """Told how many of the stages are done."""
 
-    def run(self) -> tuple[Fitted, Mask]:
-        """Return the best fit, and the rows that are wild on every scale."""
+    def stages(self) -> Iterator[Callable[[], tuple[Fitted, Mask]]]:
+        """Yield ways to finish the best lines, then the best with curves, then that with pairs.
+
+        Each gives a fit, and the rows that are wild on every scale.
+        """
         self.report(0)
         lines = self._on_each_scale([variable.line() for variable in self.variables])
+        wild = _wild_in_all(lines)
+        yield partial(self._finished, min(lines, key=partial(self._badness, wild)), wild)
+
         self.report(1)
-        curves = [] if self.stop() else self._on_each_scale(self._curves())
-        wild = np.all([is_wild(fit.deviations) for fit in curves or lines], axis=0)
+        curves = lines if self.stop() else self._on_each_scale(self._curves())
+        wild = _wild_in_all(curves)
+        badness = partial(self._badness, wild)
+        straight, curved = min(lines, key=badness), min(curves, key=badness)
+        yield partial(self._finished, min(straight, curved, key=badness), wild)
 
-        def badness(fit: Fitted) -> float:
-            return fit.scale.badness(fit.held_out, self.weights * ~wild)
+        self.report(2)
+        paired = self._with_pairs(curved.tuned(_FEW_STEPS, self.stop))
+        yield partial(self._finished, min(straight, paired, key=badness), wild)
 
-        best = min(lines, key=badness)
-        if curves:
-            self.report(2)
-            curved = self._with_pairs(min(curves, key=badness).tuned(_FEW_STEPS, self.stop))
-            if badness(curved) + _CURVE_BAR < badness(best):
-                best = curved
-        best = self._finished(best)
-        self.report(STAGES)
-        return best, wild & is_wild(best.deviations)
+    def _badness(self, wild: Mask, fit: Fitted) -> float:
+        bar = 0.0 if fit.model.is_straight else _CURVE_BAR
+        return bar + fit.scale.badness(fit.held_out, self.weights * ~wild)
 
     def _curves(self) -> list[Margin]:
         numbers = sum(variable.levels is None for variable in self.variables)
@@ -85,7 +89,7 @@ class Search:
 
     def _with_pairs(self, fit: Fitted) -> Fitted:
         search, bars = PairSearch(self.seed), dict[Block, float]()
-        for done in range(_ROUNDS * self.pairs):
+        for done in range(_ROUNDS):
             room, added = _MOST_COEFFICIENTS - len(fit.posterior.active), []
             if room <= 0 or self.stop():
                 break
@@ -96,16 +100,23 @@ class Search:
                     break
             if not added:
                 break
-            fit = fit.tuned(_FEW_STEPS, self.stop, fit.model.plus(added))
+            fit = fit.tuned(_PAIR_STEPS, self.stop, fit.model.plus(added))
             fit = fit.without_idle(bars, self.stop).cleaned()
             self.report(3 + done)
             if not set(added) & set(fit.model.blocks):
                 break
         return fit
 
-    def _finished(self, fit: Fitted) -> Fitted:
-        fit = fit.cleaned(fading=True).tuned(_FEW_STEPS, self.stop)
+    def _finished(self, fit: Fitted, wild: Mask) -> tuple[Fitted, Mask]:
+        steps = _FEW_STEPS if len(fit.posterior.active) < _COSTLY else _LAST_STEPS
+        fit = fit.cleaned(fading=True).tuned(steps, self.stop)
         blocks = fit.model.blocks
         paired = {one for block in blocks if len(block.variables) > 1 for one in block.variables}
         alone = [block for block in blocks if block.variables and block.variables[0] not in paired]
-        return fit.without_idle(dict.fromkeys(alone, _VARIABLE_BAR), self.stop).cleaned(fading=True)
+        fit = fit.without_idle(dict.fromkeys(alone, _VARIABLE_BAR), self.stop).cleaned(fading=True)
+        self.report(STAGES)
+        return fit, wild & is_wild(fit.deviations)
+
+
+def _wild_in_all(fits: Sequence[Fitted]) -> Mask:
+    return np.asarray(np.all([is_wild(fit.deviations) for fit in fits], axis=0))

@@ -15,7 +15,7 @@ from scipy import sparse
 from leastwise.arrays import Floats
 from leastwise.design.knots import Knots
 from leastwise.design.smooths import Margin, Smooth
-from leastwise.solvers.evidence import Variances
+from leastwise.solvers.evidence import Variances, spans_of
 
 
 class Shape(IntEnum):
@@ -65,13 +65,13 @@ class Prior:
 def from_raw(priors: Sequence[Prior], products: Floats) -> Floats:
     """Turn products with the priors' raw columns, in rows, into those with their coefficients."""
     widths = [prior.size if prior.basis is None else len(prior.basis) for prior in priors]
-    blocks = np.split(products, np.cumsum(widths)[:-1])
-    return np.concatenate([p.from_raw(block) for p, block in zip(priors, blocks, strict=True)])
+    each = zip(priors, spans_of(widths), strict=True)
+    return np.concatenate([prior.from_raw(products[span]) for prior, span in each])
 
 
 def on_raw(priors: Sequence[Prior], coefficients: Floats) -> Floats:
-    blocks = np.split(coefficients, np.cumsum([prior.size for prior in priors])[:-1])
-    return np.concatenate([p.on_raw(block) for p, block in zip(priors, blocks, strict=True)])
+    each = zip(priors, spans_of([prior.size for prior in priors]), strict=True)
+    return np.concatenate([prior.on_raw(coefficients[span]) for prior, span in each])
 
 
 def variances(priors: Sequence[Prior], firmness: Mapping[Shape, float]) -> Variances:

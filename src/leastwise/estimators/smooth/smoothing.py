@@ -157,7 +157,8 @@ def _likeliest(division: Division, products: Products, priors: Sequence[Prior]) 
         if prior.parts[0][0] is Shape.LINE and line not in division.recipe.formula.terms:
             stated.fixed[span.start] = evidence.VAGUE / products.weight
     start = np.full(len(stated.pools), 0.1 * products.rows / products.weight)
-    return evidence.maximise(products, stated, start, _STEPS, _TOLERANCE)
+    first = evidence.posterior(products, stated, start)
+    return evidence.maximise(products, stated, first, _STEPS, _TOLERANCE)
 
 
 def _scale(division: Division, sums: SmoothSums) -> Floats:
