@@ -214,9 +214,7 @@ class Fit(FittedModel):
         """
         from leastwise.api.validation import Validation, assessed
 
-        training = self._training(data)
-        if data is not None and self._data is not None:
-            training = self._training(None)  # which also has the columns that were not chosen
+        training = self._offered(data)
         found = assessed(self._model, training, folds, repeats, seed, scale, time)
         return Validation(formula=self.formula, _validation=found, _source=training.source)
 
@@ -413,7 +411,7 @@ class Fit(FittedModel):
         from leastwise.api import reporting
 
         output_path(path, self._source)
-        return reporting.report_fit(self._plot_data(data), self._training(data), path, command)
+        return reporting.report_fit(self._plot_data(data), self._offered(data), path, command)
 
     def to_markdown(self, **options: Any) -> str:
         """Return a table for a paper, as Markdown. The options are those of `tabulate`."""

@@ -137,5 +137,10 @@ class FittedModel(Result):
     def _training(self, data: Any) -> TrainingData:
         return TrainingData.of(self._model, self._data, data)
 
+    def _offered(self, data: Any) -> TrainingData:
+        """Return the training rows with the columns that were not chosen too, if it has those."""
+        given = self._training(data)
+        return given if data is None or self._data is None else self._training(None)
+
     def _rows(self, data: Any) -> Scan:
         return self._model.own_rows(self._training(data).scan)
