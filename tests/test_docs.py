@@ -16,7 +16,7 @@ ROOT = TESTS.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.M | re.S)
 REFERENCE = (ROOT / "docs" / "api.md").read_text("utf-8")
-NAMED = {"unknown"} | set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", REFERENCE))))
+NAMED = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", REFERENCE))))
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,8 @@ def test_the_reference_covers_every_public_name():
     for result in (lw.Fit, lw.Selection, lw.Validation, lw.Assessment):
         names |= {name for name in dir(result) if not name.startswith("_")}
     for function in filter(inspect.isfunction, public):
-        names |= set(inspect.signature(function).parameters)
+        parameters = inspect.signature(function).parameters.values()
+        names |= {one.name for one in parameters if one.kind is not one.VAR_KEYWORD}
     assert names - NAMED == set()
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 # Spaces that do not break, and the joiners that Persian, Indic scripts and emoji need.
 _HARMLESS = "\xa0\u2009\u202f\u3000\u200c\u200d"
-_SIGN = r"[^\w ]"
+_SIGN, _DOUBLED = r"[^\w ]", r"([^\W\d])\1"
 
 
 class LeastwiseError(Exception):
@@ -35,6 +35,8 @@ def _slips(typed: str, meant: str) -> float:
     """Count the letters added, lost, changed or swapped; 3 if they are too many to be slips."""
     if typed.replace(" ", "") == meant.replace(" ", ""):
         return 0
+    if re.sub(_DOUBLED, r"\1", typed) == meant:
+        return 1
     if len(typed) > 3 and f" {typed} " in f" {re.sub(_SIGN, ' ', meant)} ":
         return 2.5  # a whole word of a longer name
     shorter, longer = sorted((len(typed), len(meant)))

@@ -91,10 +91,7 @@ class Fit(FittedModel):
     def intervals(self, level: float = 0.95) -> pl.DataFrame:
         """Return the table of coefficients with `low` and `high` at another level."""
         fraction("level", level)
-        table = summary.coefficients(self._estimate, level)
-        if self._estimate.effective_df:
-            table = table.filter(summary.shown_columns(self._estimate))
-        return readable(table)
+        return readable(summary.listed_coefficients(self._estimate, level))
 
     @cached_property
     def statistics(self) -> Statistics:
@@ -451,7 +448,7 @@ class Fit(FittedModel):
 
     @cached_property
     def _coefficients(self) -> pl.DataFrame:
-        return self.intervals()
+        return readable(summary.listed_coefficients(self._estimate, 0.95))
 
 
 def load(path: str | PathLike[str]) -> Fit:

@@ -63,6 +63,11 @@ def coefficients(estimate: Estimate, level: float) -> pl.DataFrame:
     return frame({"term": estimate.recipe.names, **table})
 
 
+def listed_coefficients(estimate: Estimate, level: float) -> pl.DataFrame:
+    table = coefficients(estimate, level)
+    return table.filter(shown_columns(estimate)) if estimate.effective_df else table
+
+
 def shown_columns(estimate: Estimate) -> Mask:
     """Mark the coefficients that are listed: those of a smooth mean nothing one by one."""
     shown = np.ones(len(estimate.recipe.names), np.bool_)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
 from leastwise.arrays import Floats, Indices, Mask
 from leastwise.moments import blas
@@ -15,6 +16,7 @@ from leastwise.moments.gram import Gram
 from leastwise.moments.sums import FULL, PLAIN, ROUNDING, Imprecise
 
 PROMISED_DIGITS = 10
+_NEARLY_ALL_DIGITS, _MOST_IN_ONE_ROUND = 13, 24
 # Of a float64 inner product, relative to the two norms, even if its terms repeat.
 _REFINED_ROUNDING = 1e-14
 
@@ -94,6 +96,8 @@ def least_squares(gram: Gram) -> Solution:
 
     Raise `Imprecise` if more precise moments are needed for the promised digits.
     """
+    if len(gram) <= _MOST_IN_ONE_ROUND and (solution := _in_one_round(gram)) is not None:
+        return solution
     with blas.threads_for(len(gram)):
         return _solve(gram)
 
@@ -116,6 +120,39 @@ def refined(gram: Gram, solution: Solution, products: Floats) -> Solution:
     rss = max(float(products[0, 0] - missed @ missed), 0.0) if solution.rss else 0.0
     better = replace(solution, residual=residual, whitener=whitener, effects=effects, rss=rss)
     return replace(better, digits=_digits(gram, better, math.sqrt(products[0, 0])))
+
+
+def _in_one_round(gram: Gram) -> Solution | None:
+    """Solve by one float64 Cholesky factor, if that proves to leave nearly every digit."""
+    values = dd.rounded(gram.values)
+    factor, failed = lapack.dpotrf(values)
+    pivots = factor.diagonal()
+    # Far from aliased, both against the shifted columns and against the data's own rounding.
+    floor = np.maximum(1e-3 * values.diagonal(), (1e6 * gram.traits.resolution * gram.norms()) ** 2)
+    if failed or not (pivots**2 > floor).all():
+        return None
+    inverse = lapack.dtrtri(factor)[0]
+    inverse[:, -1] *= pivots[-1]
+    inverse[-1, -1] = 1.0
+    solution = Solution(
+        residual=inverse[:, -1:],
+        whitener=inverse[:, :-1],
+        null_space=inverse[:, :0],
+        aliased=np.zeros(len(gram) - 1, np.bool_),
+        effects=factor[:-1, -1],
+        rss=float(pivots[-1] ** 2),
+        n=gram.n,
+        shift=gram.traits.shift,
+        digits=None,
+    )
+    # The factor rounds as a plain sum does, and spares no count.
+    traits = replace(gram.traits, whole=np.zeros_like(gram.traits.whole))
+    plain = replace(gram, traits=traits, precision=PLAIN, rounding=gram.rounding + ROUNDING[PLAIN])
+    try:
+        object.__setattr__(solution, "digits", digits := _digits(plain, solution))
+    except Imprecise:
+        return None
+    return solution if digits >= _NEARLY_ALL_DIGITS else None
 
 
 def _solve(gram: Gram) -> Solution:

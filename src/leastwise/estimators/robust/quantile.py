@@ -22,7 +22,7 @@ from leastwise.estimators.row_blocks import RowBlock
 from leastwise.moments import blas
 from leastwise.passes.training import TrainingSet
 
-_MAX_PASSES = 50
+_MAX_PASSES, _FEW_CELLS = 50, 5000
 _LEAST_ROWS, _NEAR_ROWS_PER_COLUMN = 4000, 200
 # So many rows of each level are expected in the sample, on the quantile's thinner side.
 _TAIL_ROWS = 15
@@ -114,9 +114,11 @@ def _minimise(whitened: WhitenedRows, quantile: float, effects: Floats) -> Float
     if not whitened.rank:
         return effects
     sampling, last = _sampling(whitened, quantile), math.inf
-    for _ in range(_MAX_PASSES):
+    for passes in range(_MAX_PASSES):
         programme, radius = local_programme(whitened, sampling, effects)
-        step = approach(programme, quantile)
+        # On a few rows, all of them in the programme, pivots alone are quicker than an approach.
+        few = not passes and math.isinf(radius) and whitened.n * whitened.rank <= _FEW_CELLS
+        step = np.zeros(whitened.rank) if few else approach(programme, quantile)
         if step is None:
             # The sampled kinks cannot stop the whole table's slope, but they do stop their own.
             tilt = programme.block.total(np.full(len(programme.block), quantile))
