@@ -100,6 +100,10 @@ def test_a_total_may_hold_a_ratio_and_a_subtotal_may_have_one_row(read, save):
     assert read(path, total="drop")["g"] == [*"abcd"]
 
 
+def test_a_table_of_nothing_but_summaries_is_data(read, save):
+    assert read(save("case,x\nMin,1\nMean,2\nMax,3\n"))["x"] == [1, 2, 3]
+
+
 def test_total_may_be_a_level(read, save):
     kinds = ["Partial", "Total"] * 10
     path = save("\n".join(["surgery,x,y", *map(line, kinds, table_of(20))]))

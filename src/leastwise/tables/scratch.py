@@ -43,10 +43,10 @@ class Scratch:
 
     def open(self) -> io.BufferedReader:
         """Return a stream of all the bytes."""
-        return io.BufferedReader(_Reader(self))
+        return io.BufferedReader(_ScratchReader(self))
 
 
-class _Reader(io.RawIOBase):
+class _ScratchReader(io.RawIOBase):
     def __init__(self, scratch: Scratch) -> None:
         self._scratch, self._position = scratch, 0
 

@@ -80,7 +80,7 @@ class Summaries:
                 rows, counted = rows + cells.height, counted + len(starts)
             if units is None:
                 return {}
-            found = _Trial(suspects, Runs(np.concatenate(runs)), units, rows).verdicts()
+            found = _SummaryEvidence(suspects, Runs(np.concatenate(runs)), units, rows).verdicts()
         ends_table = any(one.row == rows - 1 for one in found)
         return {one.line: one.label for one in found} | dict.fromkeys(footnotes * ends_table, "")
 
@@ -149,7 +149,7 @@ class Summaries:
         return words
 
 
-class _Trial:
+class _SummaryEvidence:
     """Weighs each suspected row against the rows that it could sum up."""
 
     def __init__(self, suspects: list[_Suspect], runs: Runs, units: Floats, rows: int) -> None:
@@ -168,6 +168,8 @@ class _Trial:
             by_word[one.word].append(one)
         found = [*by_word.pop("subtotal", ()), *by_word.pop(_FORMULA, ())]
         labelled = {one.row for one in self.suspects if one.word not in _UNLABELLED}
+        if len(labelled) == self.rows:  # such as cases to predict, called Min, Mean and Max
+            return []
         for word, some in by_word.items():
             judge = self._unlabelled if word in _UNLABELLED else self._labelled
             found += judge(some, labelled)
