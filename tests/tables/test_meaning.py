@@ -165,6 +165,8 @@ def test_the_training_file_settles_what_a_new_one_leaves_open(save):
     [
         ("04JAN2021:10:30:00", dt.datetime(2021, 1, 4, 10, 30)),
         ("4jan2021 10:30:00", dt.datetime(2021, 1, 4, 10, 30)),
+        ("20141013T083000", dt.datetime(2014, 10, 13, 8, 30)),
+        ("20141013T083000+0200", dt.datetime(2014, 10, 13, 6, 30, tzinfo=dt.UTC)),
         ("31DEC9999", dt.date(9999, 12, 31)),
         ("0001-01-01 00:00:00", dt.datetime(1, 1, 1)),
         ("36:30:00", dt.timedelta(hours=36.5)),

@@ -17,12 +17,18 @@ _MOMENT = (
     rf"(?i)^(?:{_WEEKDAY})?(?<day>{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED})"
     rf"(?:(?:[t:]|,? +)(?<clock>{_CLOCK}) ?(?<zone>{_ZONE})?)?$"
 )
+_ISO_BASIC = r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d(?:\.\d+)?(?:Z|[+-]\d\d(?:\d\d)?)?)$"
 _ISO_DAY = r"^\d{4}-\d\d-\d\d$"
 # As spreadsheets and pandas write durations, and as ISO 8601 does.
 _ELAPSED = r"^(?:(-?\d+) days?,? )?([+-])?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?$"
 _ISO_ELAPSED = r"^(-)?P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?$"
 DURATION_LIKE = rf"{_ELAPSED}|^-?P(?:\d+D|(?:\d+D)?T(?:[\d.]+[HMS])+)$"
-DATE_LIKE = rf"{_MOMENT}|^{_CLOCK}$"
+DATE_LIKE = rf"{_MOMENT}|{_ISO_BASIC}|^{_CLOCK}$"
+
+
+def punctuated(cells: pl.Series) -> pl.Series:
+    """Write ISO 8601's basic form, 20240131T103000, in its usual one."""
+    return cells.str.replace(_ISO_BASIC, "${1}-${2}-${3}T${4}:${5}:${6}")
 
 
 def parse_dates(cells: pl.Series, order: str, century: int) -> tuple[pl.Series, pl.Series]:
@@ -33,7 +39,7 @@ def parse_dates(cells: pl.Series, order: str, century: int) -> tuple[pl.Series, 
     no_offsets = pl.Series(dtype=pl.Duration("us")).clear(len(cells))
     if cells.str.contains(_ISO_DAY).all():
         return cells.str.to_date("%Y-%m-%d", strict=False), no_offsets
-    parts = cells.str.extract_groups(_MOMENT).struct.unnest()
+    parts = punctuated(cells).str.extract_groups(_MOMENT).struct.unnest()
     days = _days(parts["day"], order, century)
     if parts["clock"].null_count() == len(cells):
         return days, no_offsets

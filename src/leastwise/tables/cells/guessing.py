@@ -16,6 +16,7 @@ from leastwise.tables.cells.dates import (
     date_order,
     have_offsets,
     parse_dates,
+    punctuated,
     temporal_type,
     two_way_dates,
     written_years,
@@ -221,6 +222,7 @@ def _with_written_dates(reading: Reading, cells: pl.Series) -> Reading:
         reading = replace(reading, temporal=temporal_type(cells))
     if reading.temporal is not pl.Datetime:
         return reading
+    cells = punctuated(cells)
     order = reading.order or date_order(cells)
     # Even 01/01/2024 leaves the order open for the rows to come.
     doubtful = not order and two_way_dates(cells).count() > 0
