@@ -48,5 +48,5 @@ def read():
 @pytest.fixture
 def words(monkeypatch, tmp_path):
     """Read what a function writes to a path, without the pictures, which take most of the time."""
-    monkeypatch.setattr(document, "picture", lambda sketch, caption: page.Text(caption))
+    monkeypatch.setattr(document, "picture", lambda sketch, caption: page.Paragraph(caption))
     return lambda write: Document(write(tmp_path / "report.html"))

@@ -18,11 +18,12 @@ def reports(tmp_path_factory):
         y=pl.col("y") * 1e7,
         name=pl.format("<i>{}", pl.int_range(400)),
     )
+    data = data.with_columns(y=pl.col("y") + 3e7 * (pl.int_range(400) % 4) * (2 + pl.col("a")))
+    data = data.rename({"y": "</title>$y$"})
     return {
         "elements": lw.report(ELEMENTS, target="K", output=folder / "elements.html"),
-        "hostile": lw.report(
-            data.rename({"y": "</title>$y$"}), target="</title>$y$", output=folder / "hostile.html"
-        ),
+        "hostile": lw.report(data, target="</title>$y$", output=folder / "hostile.html"),
+        "fitted": lw.fit("`</title>$y$` ~ . - name", data).report(folder / "fitted.html"),
     }
 
 
@@ -34,10 +35,10 @@ def chromium():
         yield started
 
 
-@pytest.mark.parametrize("name", ["elements", "hostile"])
+@pytest.mark.parametrize("name", ["elements", "hostile", "fitted"])
 def test_a_phone_opens_it_with_no_error_request_or_sideways_scroll(chromium, reports, name):
     assert chromium.visit(reports[name], 390) == browser.Visit([], [], 0)
-    assert chromium.value("document.images.length") >= 14
+    assert chromium.value("document.images.length") >= 7
     assert chromium.value("document.scripts.length") == 0
 
 
@@ -56,11 +57,12 @@ def test_a_report_is_small_and_leaves_nothing_out(reports, read):
         assert "is left out:" not in read(path).text
 
 
-def test_hostile_names_stay_text_in_the_page_and_its_pictures(reports, read):
-    document = read(reports["hostile"])
+@pytest.mark.parametrize("name", ["hostile", "fitted"])
+def test_hostile_names_stay_text_in_the_page_and_its_pictures(reports, read, name):
+    document = read(reports[name])
     assert not document.tags & {"script", "i"}
     assert "What predicts </title>$y$" in document.text
-    assert f"Where {SCRIPT} is 1 higher" in document.text
+    assert f"{SCRIPT}. " in document.text
     assert "\x1b" not in document.text
     assert r"\x1b[31m" in document.text
     shown = {node.text for picture in document.pictures for node in picture.iter()}

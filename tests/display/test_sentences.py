@@ -49,14 +49,18 @@ def test_the_opening_numbers_are_those_of_the_textbook(words):
         ("y ~ x", NOISE + X / 100, "0.100 higher (95% interval 0.291 lower to 0.491 higher). That"),
         ("log(y) ~ x", 2 ** (X / 10 + NOISE / 50), "x is 10 higher, y is 100% higher"),
         ("log2(y) ~ x", 2 ** (-X / 5 + NOISE / 50), "x is 10 higher, y is 75.0% lower"),
-        ("y ~ x + x^2", X**2 + NOISE, "Where x is 19, y is 361 higher than where it is 0."),
+        (
+            "y ~ x + x^2",
+            X**2 + NOISE,
+            "y rises from 0 to 361 as x goes from 0 to 19, slowly at first.",
+        ),
         (
             "y ~ flag",
             NOISE - 5 * FLAG,
             "flag is False, y is 5.00 higher than where it is True (95% interval 4.55 to 5.45).",
         ),
-        ("y ~ x * flag", X * (1 + FLAG) + NOISE, "28.5 higher than where it is 0. That varies"),
-        ("y ~ flag", FLAG | (NOISE > 0), "the percentage with y is 50 points higher"),
+        ("y ~ x * flag", X * (1 + FLAG) + NOISE, "y rises from 0 to 28.5 as x goes from 0 to 19."),
+        ("y ~ flag", FLAG | (NOISE > 0), "the share with y is 50 points higher"),
         ("y ~ x", X / 3, "predicts y all but exactly"),
         ("y ~ x", NOISE, "No predictor shows a clear association with y."),
     ],
@@ -92,8 +96,9 @@ def test_towns_within_regions_do_not_hide_the_other_associations(words):
 
 
 def test_predictors_that_hide_each_other_are_not_called_unrelated(words):
-    data = noisy_line(100).with_columns(b=pl.col("a") + pl.col("b") / 1000)
-    text = report_of(words, "y ~ a + b", data)
+    data = noisy_line(100, columns="abcd")
+    data = data.with_columns(e=pl.sum_horizontal(*"abcd") + pl.col("a").reverse() / 1000)
+    text = report_of(words, "y ~ .", data)
     assert "Together the predictors go with y, but none stands out on its own." in text
     assert "Clear together, not one by one" in text
 
@@ -110,7 +115,7 @@ def test_a_selections_error_repeats_the_choice_and_so_does_its_winners(words):
     assert assessed.optimistic.rmse < assessed.scores.rmse - 0.05
     document = words(choice.report)
     assert document.row("Held out")[0].startswith(f"{assessed.scores.rmse:.2f} ±")
-    assert "95% interval" not in document.text
+    assert "(95% interval" not in document.text
     assert words(choice.best.report).row("Held out") == document.row("Held out")
 
 

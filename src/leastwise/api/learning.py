@@ -6,14 +6,17 @@ from typing import Any
 
 from leastwise.api.fit import Fit
 from leastwise.api.fitting import fitted
+from leastwise.api.training_data import TrainingData
 from leastwise.design.request import bind
 from leastwise.display.progress import watching
 from leastwise.errors import LeastwiseError, is_number, one_of
 from leastwise.estimators.learning.learner import Learner, LearningOptions
+from leastwise.estimators.model import Model
 from leastwise.formula.syntax import quoted
-from leastwise.inference.preparation import Candidates, candidates_in
+from leastwise.inference.preparation import UsableColumns, usable_columns
 from leastwise.passes.recipes import learn_recipe
 from leastwise.passes.runner import Progress, Runner
+from leastwise.passes.scan import Scan
 from leastwise.passes.training import TrainingSet
 from leastwise.tables.opening import open_source
 from leastwise.tables.source import Source
@@ -50,37 +53,35 @@ def learn(
         executor: a `dask.distributed.Client`, whose workers then read the rows.
         progress: True shows a bar for work over a second; or a function of (what, done, total).
     """
-    options = LearningOptions(weights=weights, groups=groups, time=time, seed=seed)
-    return learn_from(
-        open_source(data), target, ignore, options, pairs, time_limit, executor, progress
-    )[0]
-
-
-def learn_from(
-    source: Source,
-    target: str,
-    ignore: Sequence[str] | str,
-    options: LearningOptions,
-    pairs: bool = True,
-    time_limit: float | None = None,
-    executor: Any = None,
-    progress: bool | Progress | None = None,
-) -> tuple[Fit, Candidates]:
-    """Also return the columns that were on offer, and why each other was not."""
     one_of("pairs", pairs, (True, False))
     if time_limit is not None and not (is_number(time_limit) and time_limit > 0):
         raise LeastwiseError(
             f"time_limit must be a positive number of seconds, not {time_limit!r}."
         )
+    source = open_source(data)
+    options = LearningOptions(weights=weights, groups=groups, time=time, seed=seed)
     with watching(progress) as callback:
-        runner = Runner(executor, callback)
-        found = candidates_in(source, target, ignore, options, runner)
-        request = bind(f"{quoted(found.target)} ~ 1", source, options.weights, options.labels())
-        request = replace(request, wanted=dict(found.table.kinds))
-        options = replace(options, copies=found.copies)
-        rows = TrainingSet.of(learn_recipe(request, found.table, runner), options.fold_rule)
+        found, options, scan = offered(source, target, ignore, options, Runner(executor, callback))
         learner = Learner(found.target, found.predictors, found.codes, pairs, time_limit)
-        fit = fitted(learner, "", rows, source, options, progress)
-    model = fit._model
+        rows = TrainingSet.of(scan, options.fold_rule)
+        model = fitted(learner, "", rows, source, options, progress)._model
+    return Fit(with_formula(model, found), TrainingData(source, scan, progress, found))
+
+
+def offered(
+    source: Source,
+    target: str,
+    ignore: Sequence[str] | str,
+    options: LearningOptions,
+    runner: Runner,
+) -> tuple[UsableColumns, LearningOptions, Scan]:
+    """Return the columns to learn from, the options that those imply, and their rows."""
+    found = usable_columns(source, target, ignore, options, runner)
+    request = bind(f"{quoted(found.target)} ~ 1", source, options.weights, options.labels())
+    request = replace(request, wanted=dict(found.table.kinds))
+    return found, replace(options, copies=found.copies), learn_recipe(request, found.table, runner)
+
+
+def with_formula(model: Model, found: UsableColumns) -> Model:
     told = (*model.data_notes, *found.notes())
-    return Fit(replace(model, text=str(model.recipe.formula), data_notes=told), fit._data), found
+    return replace(model, text=str(model.recipe.formula), data_notes=told)

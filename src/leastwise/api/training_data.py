@@ -1,7 +1,7 @@
 """What a result keeps of the data that it was made from."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.model import Model
@@ -11,6 +11,9 @@ from leastwise.passes.scan import Scan
 from leastwise.tables.opening import open_source
 from leastwise.tables.source import Kind, Source
 
+if TYPE_CHECKING:
+    from leastwise.inference.preparation import UsableColumns
+
 
 @dataclass(frozen=True)
 class TrainingData:
@@ -18,6 +21,8 @@ class TrainingData:
     scan: Scan
     """Through the recipe that the estimator was offered."""
     progress: bool | Progress | None = None
+    columns: "UsableColumns | None" = None
+    """If no formula said which to use."""
 
     @classmethod
     def of(cls, model: Model, own: "TrainingData | None", given: Any) -> "TrainingData":

@@ -177,7 +177,8 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
                 "target": _flag("COLUMN", "the column to predict") | {"required": True},
                 "output": _flag("FILE", "report.html by default", Path),
                 "ignore": _repeated("COLUMN", "a column to leave out"),
-                **_SEED,
+                "save": _FILES["save"],
+                **{name: _ROWS[name] for name in ("groups", "time", "seed")},
             }
         },
     ),

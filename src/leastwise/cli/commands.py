@@ -194,7 +194,8 @@ def select(
 def report(command: str, files: list[str], reporting: Keywords, reading: Keywords) -> None:
     data = _opened(files, reading)
     written = lw.report(data, **reporting, progress=sys.stderr.isatty(), command=command)
-    print(f"Wrote {printable(str(written))}")
+    paths = filter(None, [written, reporting.get("save")])
+    print(f"Wrote {' and '.join(printable(str(path)) for path in paths)}")
 
 
 def _comparisons(

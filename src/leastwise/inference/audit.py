@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -18,22 +18,18 @@ from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
 from leastwise.tables.source import Batch, Kind, Table
 
-MOST_LEVELS = 300
-
 
 @dataclass(frozen=True)
 class Profile:
     rows: int
     present: int = 0
     levels: frozenset[Level] = frozenset()
-    """Of text and postcodes: all of them, or any number past MOST_LEVELS."""
+    """Of text and postcodes: enough of them to tell whether they vary."""
     low: float = np.inf
     high: float = -np.inf
     whole: bool = True
     counts: bool = True
     """Whether the values are the rows' own numbers, from 0 or from 1."""
-    middles: tuple[Any, ...] = ()
-    """Each batch's median."""
     repeats: int = 0
     """How many labels or whole numbers had come before in their batch."""
 
@@ -41,12 +37,11 @@ class Profile:
         return Profile(
             self.rows + other.rows,
             self.present + other.present,
-            self.levels if len(self.levels) > MOST_LEVELS else self.levels | other.levels,
+            self.levels if len(self.levels) > 1 else self.levels | other.levels,
             min(self.low, other.low),
             max(self.high, other.high),
             self.whole and other.whole,
             self.counts and other.counts,
-            self.middles + other.middles,
             self.repeats + other.repeats,
         )
 
@@ -57,10 +52,6 @@ class Profile:
     @property
     def varies(self) -> bool:
         return self.low < self.high or len(self.levels) > 1
-
-    @property
-    def middle(self) -> Any:
-        return sorted(self.middles)[len(self.middles) // 2]
 
 
 def profiles(table: Table, required: Sequence[str], runner: Runner) -> dict[str, Profile]:
@@ -95,12 +86,11 @@ def _profile(name: str, column: pl.Series, kind: Kind, positions: Indices) -> Pr
         return Profile(rows, counts=not rows)
     if kind is Kind.TEXT or (kind is Kind.NUMBER and sounds_like_postcode(name)):
         found = distinct(present)
-        levels, repeats = frozenset(found[: MOST_LEVELS + 1]), len(present) - len(found)
+        levels, repeats = frozenset(found[:2]), len(present) - len(found)
         return Profile(rows, len(present), levels, whole=False, counts=False, repeats=repeats)
     values = as_numbers(present)
     whole = kind is Kind.NUMBER and bool((values == values.round()).all())
     counts = whole and any(np.array_equal(values, positions + first) for first in (0, 1))
-    middle = present[int(values.argpartition(len(values) // 2)[len(values) // 2])]
     low, high = float(values.min()), float(values.max())
     repeats = len(present) - present.n_unique() if whole and sounds_like_identifier(name) else 0
-    return Profile(rows, len(present), frozenset(), low, high, whole, counts, (middle,), repeats)
+    return Profile(rows, len(present), frozenset(), low, high, whole, counts, repeats)

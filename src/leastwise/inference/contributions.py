@@ -78,7 +78,7 @@ def _summed(
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     waiting = Counter(name for _, names, _ in _terms(predictor) for name in names)
     totals, spreads, sums = {}, {}, dict[str, Floats]()
-    for label, names, part in _parts(predictor, predictor.columns(rows, response=False)):
+    for label, names, part in term_parts(predictor, predictor.columns(rows, response=False)):
         totals[label] = float(weights @ part)
         for name in names:
             sums[name] = sums[name] + part if name in sums else part
@@ -93,7 +93,9 @@ def _contributions(predictor: Predictor, means: Mapping[str, float], batch: Batc
     columns = predictor.columns(rows, response=False)
     constant = -dd.rounded(predictor.residual.coefficients)[0, 0]
     baseline = np.full(len(rows), constant + sum(means.values()))
-    values = np.array([baseline, *(x - means[label] for label, _, x in _parts(predictor, columns))])
+    values = np.array(
+        [baseline, *(x - means[label] for label, _, x in term_parts(predictor, columns))]
+    )
     values[:, np.isnan(predictor.residuals(columns))] = np.nan
     whole = np.full((len(values), batch.frame.height), np.nan)
     whole[:, rows.positions - batch.start] = values
@@ -113,7 +115,9 @@ def _terms(predictor: Predictor) -> Iterator[tuple[str, Sequence[str], tuple[ran
         yield label, names_in(*formula.offsets), (range(layout.response, layout.response + 1), 0)
 
 
-def _parts(predictor: Predictor, columns: Columns) -> Iterator[tuple[str, Sequence[str], Floats]]:
+def term_parts(
+    predictor: Predictor, columns: Columns
+) -> Iterator[tuple[str, Sequence[str], Floats]]:
     coefficients = -dd.rounded(predictor.residual.coefficients)
     groups, start = iter(columns.groups), len(columns.dense) + 1
     for label, names, (dense, count) in _terms(predictor):

@@ -1,7 +1,7 @@
-"""What to call a row: its value in the table's identifier column, or else its place."""
+"""What columns' names suggest, and what to call a row: by an identifier, or else its place."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 import polars as pl
@@ -11,6 +11,11 @@ from leastwise.tables.source import Kind, Source, Table, nameless
 
 _IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z]I[dD]$")
 _POSTCODE = re.compile(r"(?i)(^|[\W_])(zip|(zip|post|postal)[\W_]?code)$")
+_TIME = re.compile(r"(?i)^(year|date|day|week|time|timestamp|period)$")
+_UNIT = re.compile(
+    r"(?i)^(patient|subject|participant|person|customer|user|household|firm|company|school|site|"
+    r"store|batch)s?([\W_]?(no|nr|number|name|code))?$"
+)
 _MOST_CANDIDATES, _LONGEST_NAME = 30, 40
 
 
@@ -20,6 +25,26 @@ def sounds_like_identifier(name: str) -> bool:
 
 def sounds_like_postcode(name: str) -> bool:
     return _POSTCODE.search(name) is not None
+
+
+def sounds_like_time(name: str) -> bool:
+    return _TIME.search(name) is not None
+
+
+def sounds_like_unit(name: str) -> bool:
+    """Tell whether a column may name people or things that are measured more than once."""
+    return sounds_like_identifier(name) or _UNIT.search(name) is not None
+
+
+class WithoutColumns(Source):
+    """A source in which no search for an identifier can come upon some columns."""
+
+    def __init__(self, whole: Source, hidden: Collection[str]) -> None:
+        self.name, self.paths, self._whole = whole.name, whole.paths, whole
+        self.columns = [name for name in whole.columns if name not in hidden]
+
+    def read(self, wanted: Mapping[str, Kind]) -> Table:
+        return self._whole.read(wanted)
 
 
 def find_identifier(source: Source, used: Collection[str]) -> str | None:

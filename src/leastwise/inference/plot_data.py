@@ -1,7 +1,7 @@
 """A model with its rows: what plots and reports draw on, each part computed when first needed."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import polars as pl
 
@@ -10,18 +10,16 @@ from leastwise.caching import cached_property
 from leastwise.design.response import Smearing
 from leastwise.estimators.estimate import Absent
 from leastwise.estimators.model import Model
-from leastwise.inference import effects, summary
+from leastwise.inference import summary
 from leastwise.inference.added_variables import remainder_of
-from leastwise.inference.associations import Association, associations, clear_together, unentangled
 from leastwise.inference.autocorrelation import autocorrelations
 from leastwise.inference.contributions import Parts
 from leastwise.inference.plot_sample import PlotSample, training_sample
 from leastwise.inference.prediction import Forecast
-from leastwise.inference.reference_grid import reference_values
 from leastwise.inference.row_namer import RowNamer
 from leastwise.inference.training_range import TrainingRange
 from leastwise.passes.scan import Scan
-from leastwise.tables.source import Kind, Source
+from leastwise.tables.source import Source
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,6 @@ class PlotData:
     find_forecast: Callable[[str], Forecast]
     """On some scale, with 95% prediction intervals."""
     label: str | None = None
-    _means: dict[str, pl.DataFrame] = field(default_factory=dict, init=False)
 
     @cached_property
     def scan(self) -> Scan:
@@ -55,15 +52,6 @@ class PlotData:
         return summary.coefficients(self.model.estimate, 0.95)
 
     @cached_property
-    def associations(self) -> list[Association]:
-        return associations(self.model)
-
-    @cached_property
-    def blurred(self) -> bool:
-        """Whether the variables that are not clear one by one are clear together."""
-        return clear_together(self.model, [one for one in self.associations if one.clear is False])
-
-    @cached_property
     def plot_sample(self) -> PlotSample:
         return training_sample(self.model, self.scan)
 
@@ -75,23 +63,3 @@ class PlotData:
         """Return a sample with what the others leave of some of the model's columns."""
         measures = {key: remainder_of(self.model.estimate, one) for key, one in columns.items()}
         return training_sample(self.model, self.scan, measures, extremes=True)
-
-    def means(self, variable: str) -> pl.DataFrame:
-        """Return a variable's adjusted means, its own values being called `value`."""
-        if variable not in self._means:
-            table = self._adjusted(self.model, variable)
-            if table["estimate"].count() < 2:
-                terms = [t for a in self.associations if a.variable == variable for t in a.terms]
-                table = self._adjusted(unentangled(self.model, terms) or self.model, variable)
-            self._means[variable] = table
-        return self._means[variable]
-
-    def time_type(self, variable: str) -> pl.DataType | None:
-        """Return the type of a column of dates, times or durations."""
-        if self.model.recipe.kinds[variable] is not Kind.DATE:
-            return None
-        return reference_values(self.model.recipe, self.region)[variable].dtype
-
-    def _adjusted(self, model: Model, variable: str) -> pl.DataFrame:
-        table = effects.adjusted_means(model, self.region, variable, None, 0.95, "model")
-        return table.rename({table.columns[0]: "value"})

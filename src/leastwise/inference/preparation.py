@@ -4,26 +4,20 @@ No decision here looks at the target's values, so none of them flatters a later 
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import polars as pl
 
-from leastwise.design.factors import MISSING_LEVEL, without_nan
-from leastwise.design.levels import label
 from leastwise.errors import LeastwiseError, counted, listed
-from leastwise.estimators.model import Model
 from leastwise.estimators.options import Options
-from leastwise.formula.syntax import quoted
-from leastwise.inference.audit import MOST_LEVELS, Profile, profiles
+from leastwise.inference.audit import Profile, profiles
 from leastwise.inference.naming import sounds_like_identifier
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import LARGEST
-from leastwise.tables.source import Batch, Kind, Source, Table
+from leastwise.tables.source import Kind, Source, Table
 from leastwise.tables.spool import spool
 
 _FEWEST_ROWS = 5
-# If dropping the rows with gaps would leave less than this share, the gaps are filled.
-_ENOUGH_COMPLETE = 0.8
 _COUNTS_ROWS = "It only numbers the rows."
 _IGNORED, _HAS_ROLE = "You asked to ignore it.", "It gives the weights or the groups."
 _CONSTANT = "It is the same in every row that has a value."
@@ -33,39 +27,7 @@ _FEWEST_KINDS, _HEAD_ROWS = 50, 2000
 
 
 @dataclass(frozen=True)
-class Preparation:
-    target: str
-    predictors: Sequence[str]
-    left_out: Mapping[str, str]
-    """The reason for each other column."""
-    filled: Mapping[str, int]
-    """How many gaps were filled in each column."""
-    complete: float
-    """The share of rows with a target that had no gap."""
-    source: Source
-    codes: Sequence[str]
-    """Columns of numbers that are taken as levels."""
-
-    @property
-    def formula(self) -> str:
-        terms = (f"C({quoted(n)})" if n in self.codes else quoted(n) for n in self.predictors)
-        return f"{quoted(self.target)} ~ {' + '.join(terms)}"
-
-    def without_aliased(self, model: Model) -> "Preparation":
-        """Leave out the predictors of which a fit to this formula could estimate nothing."""
-        terms = zip(self.predictors, model.recipe.layout.terms, strict=True)
-        idle = [
-            name for name, term in terms if model.estimate.coefficients.aliased[term.columns].all()
-        ]
-        if len(idle) == len(self.predictors):
-            return self
-        reasons = dict.fromkeys(idle, "It follows exactly from the columns before it.")
-        kept = [name for name in self.predictors if name not in idle]
-        return replace(self, predictors=kept, left_out={**self.left_out, **reasons})
-
-
-@dataclass(frozen=True)
-class Candidates:
+class UsableColumns:
     """The columns from which a target may be learnt."""
 
     target: str
@@ -73,7 +35,7 @@ class Candidates:
     left_out: Mapping[str, str]
     """The reason for each other column."""
     table: Table
-    """Of the target, the candidates, and any columns of weights, groups or time."""
+    """Of the target, these, and any columns of weights, groups or time."""
 
     @property
     def predictors(self) -> tuple[str, ...]:
@@ -96,6 +58,10 @@ class Candidates:
         kinds = pl.DataFrame({str(place): head[name] for place, name in enumerate(names)})
         return names if kinds.n_unique() >= min(_FEWEST_KINDS, kinds.height * 0.9) else ()
 
+    @property
+    def ignored(self) -> list[str]:
+        return [name for name, reason in self.left_out.items() if reason == _IGNORED]
+
     def notes(self) -> Iterator[str]:
         by_reason: dict[str, list[str]] = {}
         for name, reason in self.left_out.items():
@@ -105,9 +71,9 @@ class Candidates:
             yield f"Left out {listed(names, 12)}. {reason}"
 
 
-def candidates_in(
+def usable_columns(
     source: Source, target: str, ignore: Sequence[str] | str, options: Options, runner: Runner
-) -> Candidates:
+) -> UsableColumns:
     if not isinstance(target, str):
         raise LeastwiseError(f"target takes the name of one column, not {type(target).__name__}.")
     target = source.find(target)
@@ -136,18 +102,9 @@ def candidates_in(
         left_out = {name: why for name, why in left_out.items() if why != _COUNTS_ROWS}
     usable = {name: profile for name, profile in known.items() if name not in left_out}
     table = _read(source, target, list(usable), left_out, roles)
-    return Candidates(
+    return UsableColumns(
         target, usable, {n: left_out[n] for n in source.columns if n in left_out}, table
     )
-
-
-def prepare(source: Source, target: str, ignore: Sequence[str], runner: Runner) -> Preparation:
-    """Narrow the candidates to those that least squares can take, and settle their gaps."""
-    found = candidates_in(source, target, ignore, Options(), runner)
-    faults = {name: _unfit(name, profile) for name, profile in found.profiles.items()}
-    left_out = {**found.left_out, **{name: fault for name, fault in faults.items() if fault}}
-    usable = {name: profile for name, profile in found.profiles.items() if name not in left_out}
-    return _with_gaps_settled(source, found.target, usable, left_out, runner)
 
 
 def _require_target(source: Source, target: str, runner: Runner) -> None:
@@ -204,50 +161,6 @@ def _fault(name: str, profile: Profile, unnamed: bool) -> str | None:
     return _COUNTS_ROWS if profile.counts else None
 
 
-def _unfit(name: str, profile: Profile) -> str | None:
-    levels = len(profile.levels)
-    if profile.missing > profile.present:
-        return f"It is mostly empty: {profile.missing:,} of {counted(profile.rows, 'row')}."
-    if not profile.varies:
-        return _CONSTANT
-    if levels > min(MOST_LEVELS, max(profile.present // 3, 2)):
-        many = f"over {MOST_LEVELS}" if levels > MOST_LEVELS else levels
-        return f"It has {many} different values, too many to learn from: labels or free text."
-    return _NAMED_IDENTIFIER if profile.whole and sounds_like_identifier(name) else None
-
-
-def _with_gaps_settled(
-    source: Source,
-    target: str,
-    usable: dict[str, Profile],
-    left_out: dict[str, str],
-    runner: Runner,
-) -> Preparation:
-    """Drop the rows with gaps if they are few. If not, fill the gaps and keep the rows."""
-    gappy = {name: profile for name, profile in usable.items() if profile.missing}
-    table, complete = _read(source, target, list(usable), left_out, {}), 1.0
-    codes = [
-        name for name, one in usable.items() if one.levels and table.kinds[name] is Kind.NUMBER
-    ]
-    if gappy:
-        among = profiles(table, [target, *usable], runner)
-        complete = among[target].rows / next(iter(gappy.values())).rows
-        enough = complete >= _ENOUGH_COMPLETE and among[target].rows >= _FEWEST_ROWS
-        if enough and all(profile.varies for profile in among.values()):
-            gappy = {}
-        else:
-            table = _Filled(table, gappy)
-    return Preparation(
-        target,
-        list(usable),
-        {name: left_out[name] for name in source.columns if name in left_out},
-        {name: profile.missing for name, profile in gappy.items()},
-        complete,
-        _Prepared(source, table),
-        codes,
-    )
-
-
 def _read(
     source: Source,
     target: str,
@@ -262,55 +175,3 @@ def _read(
             f"Left out: {listed(reasons or ['none, as there is no other'], 3)}. Add or mend one."
         )
     return spool(source.read({**roles, **_wanted(target, names)}))
-
-
-class _Prepared(Source):
-    """One reading that every model shares, so that all of them see the same rows."""
-
-    def __init__(self, source: Source, table: Table) -> None:
-        self.name, self.paths, self.columns = source.name, source.paths, list(table.kinds)
-        self._table = table
-
-    def read(self, wanted: Mapping[str, Kind]) -> Table:
-        return self._table
-
-
-class _Filled(Table):
-    def __init__(self, table: Table, gappy: Mapping[str, Profile]) -> None:
-        self.kinds = {**table.kinds, **{n: Kind.TEXT for n, one in gappy.items() if one.levels}}
-        self._table, self._gappy, self.notes = table, gappy, table.notes
-        self.conventions = table.conventions
-        self.held = None if table.held is None else self._filled(table.held)
-
-    def batches(self) -> Iterator[Batch]:
-        for batch in self._table.batches():
-            if self.held is None:
-                yield Batch(self._filled(batch.frame), batch.start, batch.place)
-            else:
-                frame = self.held.slice(batch.start, batch.frame.height)
-                yield Batch(frame, batch.start, batch.place)
-
-    def count(self) -> int:
-        return self._table.count()
-
-    def verify(self) -> bool:
-        return self._table.verify()
-
-    def _filled(self, frame: pl.DataFrame) -> pl.DataFrame:
-        columns = frame.to_dict()
-        for name, profile in self._gappy.items():
-            columns[name] = _filled(without_nan(columns[name]), profile)
-        return pl.DataFrame(columns)
-
-
-def _filled(column: pl.Series, profile: Profile) -> pl.Series:
-    if not profile.levels:
-        return column.fill_null(pl.lit(profile.middle))
-    if column.dtype.is_numeric():
-        codes = {code: label(code) for code in sorted(profile.levels)}
-        kind = pl.Enum([*codes.values(), MISSING_LEVEL])
-        return column.replace_strict(codes, default=MISSING_LEVEL, return_dtype=kind)
-    # Sorted, the gaps would come first, and every other level would be measured against them.
-    own = column.dtype.categories.to_list() if isinstance(column.dtype, pl.Enum) else []
-    named = [level for level in own or sorted(map(str, profile.levels)) if level != MISSING_LEVEL]
-    return column.cast(pl.String).fill_null(MISSING_LEVEL).cast(pl.Enum([*named, MISSING_LEVEL]))

@@ -1,20 +1,23 @@
-"""A study as a page: the plain words first, and then the evidence for them."""
+"""A report as a page: the plain words first, and then the evidence for them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from leastwise.display.wording import percent
 from leastwise.errors import LeastwiseError, counted
-from leastwise.estimators.estimate import optional
-from leastwise.plots import sketches
-from leastwise.plots.plot_data import PlotData
+from leastwise.estimators.estimate import Absent, optional
+from leastwise.inference.plot_data import PlotData
+from leastwise.plots import average_plots, sketches
+from leastwise.plots.canvas import tall_enough
 from leastwise.plots.sketches import Sketch
-from leastwise.reports import sentences, tables
-from leastwise.reports.effect_sentences import claim, target_name
-from leastwise.reports.page import Block, Gallery, Page, Picture, Text, picture
+from leastwise.reports import doubts, sentences, tables
+from leastwise.reports.associations import MEASURED
+from leastwise.reports.effect_sentences import Effect, subject_of, target_name
+from leastwise.reports.page import Gallery, Page, PageItem, Paragraph, Picture, picture
 from leastwise.reports.report_data import ReportData
 from leastwise.tables.writing import atomic
+from leastwise.validation.coverage import LEVEL, Coverage
 from leastwise.validation.cross_validation import CrossValidation
 
 _CAPTIONS = {
@@ -36,111 +39,142 @@ def write(report_data: ReportData, path: Path) -> None:
 
 
 def _page(report_data: ReportData) -> Page:
+    compared = bool(report_data.contenders)
+    scored = tables.comparison if compared else tables.validation
     sections = {
+        "Effects": _effects(report_data),
+        "What curves and pairs gain" if compared else "Validation": scored(report_data),
+        "To get predictions": tables.predicting(report_data),
+        "The model": _coefficients(report_data),
         "The data": tables.audit(report_data),
-        **(
-            {"Four models compared": tables.comparison(report_data)}
-            if report_data.contenders
-            else {"Validation": tables.validation(report_data)}
-        ),
-        "Coefficients": _coefficients(report_data),
-        "Effects": _effects(report_data.plot_data),
         "Checks": _checks(report_data),
         "How complex a model?": _complexity(report_data),
-        "To reproduce": iter([Text(report_data.command, "code")]),
+        "To reproduce": iter([Paragraph(report_data.command, "code")]),
     }
     return Page(
         title=f"What predicts {target_name(report_data.model)}",
         subtitle=_subtitle(report_data),
         lead=sentences.lead(report_data),
+        alerts=list(doubts.alerts(report_data)),
         figures=list(_figures(report_data)),
-        associations=list(sentences.associations(report_data.plot_data)),
-        caveat=sentences.caveat(report_data.model),
-        error=sentences.expected_error(report_data),
-        doubts=list(sentences.doubts(report_data)),
+        associations=list(sentences.statements(report_data)),
+        caveat=sentences.caveat(report_data),
+        error=list(sentences.expected_error(report_data)),
+        doubts=list(doubts.doubts(report_data)),
         picture=_predictions(report_data),
-        sections=[(name, shown) for name, blocks in sections.items() if (shown := list(blocks))],
+        sections=[(name, shown) for name, items in sections.items() if (shown := list(items))],
     )
 
 
 def _subtitle(report_data: ReportData) -> str:
-    model, source = report_data.model, report_data.plot_data.source
-    predictors = counted(len(report_data.plot_data.associations), "predictor")
+    model, source = report_data.model, report_data.source
     method = model.estimate.title + " regression" * (model.estimate.title == "Huber")
-    method += f" on {predictors}" * bool(report_data.plot_data.associations)
-    if model.estimate.choice == "choosing":
-        method += ", selected"
-    elif report_data.contenders:
-        method += " (the full model)" if model.estimate.projects else " (the shrunk model)"
+    for one in report_data.contenders:
+        method += f" {one.name.lower()}" * (one.validation is report_data.validation)
+    if predictors := len(model.recipe.formula.predictors):
+        method += f" on {counted(predictors, 'predictor')}"
+    method += ", selected" * (model.estimate.choice == "choosing")
     if model.options.weights is not None:
         method += f", weighted by {model.options.weights}"
-    return f"{source.name} · {method}" if source is not None and source.paths else method
+    return f"{source.name} · {method}" if source.paths else method
 
 
 def _figures(report_data: ReportData) -> Iterator[tuple[str, str]]:
     if isinstance(report_data.validation, CrossValidation):
-        yield (
-            sentences.typical_miss(report_data.validation.scores)[0],
-            "typical miss on held-out rows",
-        )
-        yield tables.explained(report_data.validation.scores), "of their variance explained"
-    used = report_data.model.n
-    yield (
-        f"{used:,}",
-        "rows used" + f", of {report_data.rows_read:,}" * (used < report_data.rows_read),
-    )
+        scores = report_data.validation.scores
+        yield sentences.typical_miss(scores)[0], "typical miss on held-out rows"
+        yield tables.explained(scores), "of their variance explained"
+        if not sentences.is_exact(scores) and isinstance(report_data.coverage, Coverage):
+            yield percent(report_data.coverage.share), f"inside their {LEVEL:.0%} intervals"
+    used, read = report_data.model.n, report_data.model.rows_read
+    yield f"{used:,}", "rows used" + f", of {read:,}" * (used < read)
 
 
-def _predictions(report_data: ReportData) -> Picture | Text:
+def _predictions(report_data: ReportData) -> Picture | Paragraph:
     if isinstance(report_data.validation, LeastwiseError):
         return _plot(report_data.plot_data, "predicted")
     caption = "Each row is predicted by a fit that never saw it."
     return picture(sketches.held_out(report_data.validation, report_data.plot_data.namer), caption)
 
 
-def _coefficients(report_data: ReportData) -> Iterator[Block]:
-    plot_data = report_data.plot_data
+def _coefficients(report_data: ReportData) -> Iterator[PageItem]:
+    plot_data, estimate = report_data.plot_data, report_data.model.estimate
     yield from tables.coefficients(report_data)
-    if len(report_data.model.recipe.names) - report_data.model.recipe.formula.intercept > 1:
+    several = len(estimate.recipe.names) - estimate.recipe.formula.intercept > 1
+    if several and not isinstance(estimate.moments, Absent) and not estimate.effective_df:
         caption = "So that sizes compare, a number's coefficient is per standard deviation (SD)."
         sized = partial(sketches.of_fit, plot_data, "coefficients", standardize=True)
         ranking = _attempt("coefficients", lambda: sized()[0], caption)
         yield Gallery([ranking, _plot(plot_data, "correlations")])
 
 
-def _effects(plot_data: PlotData) -> Iterator[Block]:
-    try:
-        variables = sketches.leading(plot_data)
-        drawings = sketches.effects(plot_data, variables)
-    except LeastwiseError as failure:
-        yield Text(f"Left out: {failure}", "omitted")
+def _effects(report_data: ReportData) -> Iterator[PageItem]:
+    if sentences.has_failed(report_data) or not report_data.effects:
         return
-    leaders = (one for one in plot_data.associations if one.variable in variables)
-    captions = {one.variable: str(claim(plot_data, one)) for one in leaders}
-    band = "" if not optional(plot_data.model.estimate.covariance) else ", with its 95% interval"
-    yield Text(
-        f"Blue is the model's prediction along one variable{band}: other numbers stand at their "
-        "means, and other levels count equally. Grey points add each row's miss to it."
-    )
-    yield Gallery(
-        [
-            _attempt(name, partial(drawings.__getitem__, index), captions[name])
-            for index, name in enumerate(variables)
-        ]
-    )
+    shown = [_effect(report_data, one) for one in report_data.effects if one.curves]
+    if len(leaders := [one for one in report_data.associations[:MEASURED] if one.size]) > 2:
+        names = [one.name + f" +{len(one.columns) - 1}" * (len(one.columns) > 1) for one in leaders]
+        draw = partial(
+            average_plots.sizes,
+            names=names,
+            values=[one.size for one in leaders],
+            measure=f"Typical move in {target_name(report_data.model)}",
+        )
+        caption = (
+            "How far a prediction moves if a column, with any that overlap it (+), takes another "
+            "row's value."
+        )
+        shown.insert(0, picture(Sketch(draw, tall_enough(len(names))), caption))
+    if shown:
+        yield Gallery(shown)
 
 
-def _checks(report_data: ReportData) -> Iterator[Block]:
+def _effect(report_data: ReportData, effect: Effect) -> Picture | Paragraph:
+    """A lone coefficient is drawn with its interval and its rows, and all else as it is said."""
+    name, first = effect.association.name, effect.curves[0]
+    caption = f"{subject_of(effect.association)}. {effect.sentence}"
+    if effect.has_one_coefficient and not isinstance(report_data.model.estimate.covariance, Absent):
+        caption += " Blue is the model, with its 95% interval; grey points add each row's miss."
+        return _attempt(name, lambda: sketches.effects(report_data.plot_data, [name])[0], caption)
+    named = {"" if one.side is None else effect.side_words(one.side): one for one in effect.curves}
+    partner = "" if first.side is None else first.side.column
+    measure = f"Average {target_name(report_data.model)}"
+    if first.at is None:
+        dots = {side: dict(zip(c.levels, c.means, strict=True)) for side, c in named.items()}
+        height = tall_enough(min(len(first.levels), average_plots.MOST_LEVELS) + 2 * len(dots))
+        return picture(
+            Sketch(
+                partial(
+                    average_plots.across, dots=dots, column=name, partner=partner, measure=measure
+                ),
+                height,
+            ),
+            caption,
+        )
+    lines = {side: (one.at, one.means) for side, one in named.items() if one.at is not None}
+    dtype = report_data.sample.columns[name].dtype
+    time_type = dtype if dtype.is_temporal() else None
+    draw = partial(
+        average_plots.along,
+        lines=lines,
+        time_type=time_type,
+        column=name,
+        partner=partner,
+        measure=measure,
+    )
+    return picture(Sketch(draw, 2.9), caption)
+
+
+def _checks(report_data: ReportData) -> Iterator[PageItem]:
     yield from tables.checks(report_data)
-    kinds = [
-        k
-        for k in sketches.DIAGNOSTICS
-        if k != "leverage" or optional(report_data.model.estimate.leverage) is not None
-    ]
-    yield Gallery([_plot(report_data.plot_data, kind) for kind in kinds])
+    validation = report_data.validation
+    if not (isinstance(validation, CrossValidation) and sentences.is_exact(validation.scores)):
+        all_four = optional(report_data.model.estimate.leverage) is not None
+        kinds = list(sketches.DIAGNOSTICS) if all_four else ["residuals", "qq"]
+        yield Gallery([_plot(report_data.plot_data, kind) for kind in kinds])
 
 
-def _complexity(report_data: ReportData) -> Iterator[Block]:
+def _complexity(report_data: ReportData) -> Iterator[PageItem]:
     shown = []
     if (selected := report_data.selected) is not None:
         yield from tables.choice(selected)
@@ -153,19 +187,18 @@ def _complexity(report_data: ReportData) -> Iterator[Block]:
             shown.append(
                 picture(sketches.frequencies(report_data.frequencies, selected.offered), caption)
             )
-    if report_data.shrunk is not None:
-        plot_data = replace(report_data.plot_data, model=report_data.shrunk)
-        shown += [_plot(plot_data, "curve"), _plot(plot_data, "path")]
+    elif optional(report_data.model.estimate.path) is not None:
+        shown += [_plot(report_data.plot_data, kind) for kind in ("curve", "path")]
     if shown:
         yield Gallery(shown)
 
 
-def _plot(plot_data: PlotData, kind: str) -> Picture | Text:
+def _plot(plot_data: PlotData, kind: str) -> Picture | Paragraph:
     return _attempt(kind, lambda: sketches.of_fit(plot_data, kind)[0], _CAPTIONS[kind])
 
 
-def _attempt(subject: str, sketch: Callable[[], Sketch], caption: str) -> Picture | Text:
+def _attempt(subject: str, sketch: Callable[[], Sketch], caption: str) -> Picture | Paragraph:
     try:
         return picture(sketch(), caption)
     except LeastwiseError as failure:
-        return Text(f"The {subject} plot is left out: {failure}", "omitted")
+        return Paragraph(f"The {subject} plot is left out: {failure}", "omitted")

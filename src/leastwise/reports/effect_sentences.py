@@ -1,19 +1,27 @@
-"""One variable's association with the response, as a sentence in their own units."""
+"""What one column, with those that overlap it, does to the response: a sentence in their units."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import polars as pl
 
-from leastwise.design.levels import label
+from leastwise.arrays import Floats
+from leastwise.caching import cached_property
+from leastwise.design.dates import from_days
 from leastwise.design.response import Transform
-from leastwise.display.wording import amount, digits_apart, joined, response_name
-from leastwise.errors import LeastwiseError
+from leastwise.display.wording import amount, digits_apart, joined, percent, response_name
 from leastwise.estimators.model import Model
-from leastwise.inference.associations import Association
-from leastwise.inference.collinearity import ColumnCovariances
-from leastwise.plots.plot_data import PlotData
+from leastwise.formula.syntax import quoted
+from leastwise.reports.associations import Association
+from leastwise.reports.averages import Averages, Side, averages, by_partner
+from leastwise.reports.misfits import bent_means, missed_partner
+from leastwise.reports.row_sample import RowSample
+from leastwise.reports.shapes import shape
 from leastwise.tables.source import Kind
+from leastwise.validation.held_out_summary import own_scale
 
 _DAYS_IN = {
     "a century": 36_525.0,
@@ -27,140 +35,215 @@ _DAYS_IN = {
     "a second": 1 / 86_400,
     "a millisecond": 1 / 86_400_000,
 }
+# Beside the larger of two sides' changes, so small a one is none.
+_SLIGHT = 0.15
+# Columns that overlap are summed up by one of them if its curve holds this share of their moves.
+_SUMS_UP = 0.6
 
 
-class Claim(NamedTuple):
-    """A sentence in three parts, so that a page can stress the variable's name."""
+@dataclass(frozen=True)
+class Effect:
+    sample: RowSample
+    association: Association
+    coefficients: pl.DataFrame
+    leaders: Sequence[str]
+    """The columns that matter most, with which a lone slope may vary."""
 
-    opening: str
-    name: str = ""
-    rest: str = ""
+    @cached_property
+    def whole(self) -> Averages | None:
+        return averages(self.sample, self.association)
 
-    def __str__(self) -> str:
-        return "".join(self)
+    @cached_property
+    def curves(self) -> list[Averages]:
+        """One for each side of a partner that changes it much, or else the one for all rows."""
+        if self.whole is None:
+            return []
+        return by_partner(self.sample, self.association, self.whole) or [self.whole]
+
+    @cached_property
+    def sentence(self) -> str:
+        one, whole = self.association, self.whole
+        if self.has_one_coefficient and (stated := self._by_coefficient()):
+            text = stated
+        elif whole is None:
+            text = "No two of its values that many rows have can be compared."
+        elif len(one.columns) > 1 and whole.spread(whole.means) < _SUMS_UP * one.size / 2:
+            text = "They act through their differences, which no one of them sums up."
+        else:
+            text = " ".join(map(self._by_averages, self.curves))
+            if whole.at_gap is not None and abs(whole.at_gap - whole.means.mean()) > one.size:
+                text += f" Where it is missing, {self._subject} is {self._say(whole.at_gap)}."
+        return text + " That could be chance." * (one.clear is False)
+
+    def side_words(self, side: Side) -> str:
+        if side.level is not None:
+            return side.level
+        (bound,) = self._places(side.column, np.array([side.bound]))
+        values = self.sample.numbers(side.column)[side.rows]
+        if not np.ptp(values):
+            return bound
+        more = ("earlier", "later") if self._is_date(side.column) else ("less", "more")
+        return f"{bound} or {more[side.upper]}"
+
+    @property
+    def _model(self) -> Model:
+        return self.sample.model
+
+    @property
+    def _subject(self) -> str:
+        name = target_name(self._model)
+        if (aim := self._model.estimate.aim) != "the mean":
+            return f"{aim} {name}" if aim == "the median" else f"{aim} of {name}"
+        return f"the share with {name}" if is_yes_or_no(self._model) else name
+
+    @cached_property
+    def _say(self) -> Callable[[float], str]:
+        if is_yes_or_no(self._model):
+            return lambda share: percent(round(min(max(share, 0.0), 1.0), 3))
+        return _saying(np.concatenate([one.means for one in self.curves]))
+
+    def _by_averages(self, one: Averages) -> str:
+        name, means = self.association.name, one.means
+        if _height(one) <= _SLIGHT * max(map(_height, self.curves)):
+            course = f"stays near {self._say(float(one.shares @ means))}"
+        elif one.at is not None:
+            course = shape(one.at, means, name, self._places(name, one.at), self._say)
+        else:
+            low, high = int(means.argmin()), int(means.argmax())
+            course = (
+                f"is {self._say(means[high])} if {name} is {one.levels[high]}, against "
+                f"{self._say(means[low])} if it is {one.levels[low]}"
+            )
+            course += f", the extremes of {len(means)} common values" * (len(means) > 2)
+        opening = (
+            "On average"
+            if one.side is None
+            else f"Where {one.side.column} is {self.side_words(one.side)}"
+        )
+        return f"{opening}, {self._subject} {course}."
+
+    @property
+    def has_one_coefficient(self) -> bool:
+        """Whether a change on the model's scale means the same for every row."""
+        one, transform = self.association, Transform.of(self._model.recipe.formula.response)
+        lone = len(one.terms) == len(one.columns) == 1 and len(one.terms[0].columns) == 1
+        lone = lone and not one.partners and (one.slope is not None or bool(one.terms[0].factors))
+        return lone and (transform is None or transform.is_linear or transform.gives_ratios)
+
+    def _by_coefficient(self) -> str | None:
+        one, whole = self.association, self.whole
+        row = self.coefficients.row(one.terms[0].columns[0], named=True)
+        if not row["estimate"] or whole is None:
+            return None
+        if whole.at is None and len(whole.levels) == 2:
+            # The gap between two levels is a multiple of their coefficient, and so is its interval.
+            means = whole.predictions.mean(axis=1)
+            low, high = (whole.levels[place] for place in np.argsort(means))
+            change, interval = self._sized(row, float(np.ptp(means)) / row["estimate"])
+            comparison = f"{change} than where it is {low}{interval}"
+            return f"Where {one.name} is {high}, {self._subject} is {comparison}."
+        if one.slope is None or whole.at is None:
+            return None
+        name = quoted(one.name)
+        if (bent := bent_means(self.sample, whole)) is not None:
+            course = shape(
+                whole.at, bent, one.name, self._places(one.name, whole.at), _saying(bent)
+            )
+            return (
+                f"The model's one slope does not hold. In the data, {self._subject} {course}. "
+                f"Try s({name})."
+            )
+        others = (other for other in self.leaders if other != one.name)
+        if partner := missed_partner(self.sample, one.name, row["estimate"], others):
+            return (
+                f"The model's one slope does not hold: in the data it differs with {partner}. "
+                f"Try {name} * {quoted(partner)}."
+            )
+        step, words = self._step()
+        change, interval = self._sized(row, step)
+        return f"Where {one.name} is {words}, {self._subject} is {change}{interval}."
+
+    def _step(self) -> tuple[float, str]:
+        """Return a round step of about the size by which rows differ."""
+        assert self.whole is not None
+        assert self.whole.at is not None
+        name, at = self.association.name, self.whole.at
+        spread = min(2 * self.whole.spread(at), at[-1] - at[0])
+        if (at == at.round()).all():
+            spread = max(spread, 1.0)
+        if self._is_date(name):
+            span = next((s for s, days in _DAYS_IN.items() if days <= spread), "a millisecond")
+            longer = self.sample.columns[name].dtype == pl.Duration
+            return _DAYS_IN[span], f"{span} {'longer' if longer else 'later'}"
+        step = 10.0 ** math.floor(math.log10(spread))
+        return step, f"{amount(step)} higher"
+
+    def _sized(self, row: dict[str, Any], step: float) -> tuple[str, str]:
+        """Return a coefficient's change for a step, as '2.5 lower', and its interval, if any."""
+        change = row["estimate"] * step
+        if row["low"] is None:
+            return f"{self._size(change, 3)} {_direction(change)}", ""
+        near, far = sorted((row["low"] * step, row["high"] * step), reverse=change < 0)
+        digits = 3 if near * far <= 0 else max(3, min(digits_apart(near, far) - 1, 5))
+        first, last, size = (self._size(value, digits) for value in (near, far, change))
+        if _direction(near) != _direction(far):
+            first, last = f"{first} {_direction(near)}", f"{last} {_direction(far)}"
+        interval = f" (95% interval {first} to {last})" if first != last else ""
+        return f"{size} {_direction(change)}", interval
+
+    def _size(self, change: float, digits: int) -> str:
+        if is_yes_or_no(self._model):
+            return f"{amount(abs(100 * change), digits - 1, zeros=True)} points"
+        transform = Transform.of(self._model.recipe.formula.response)
+        if transform is None or not transform.gives_ratios:
+            return amount(abs(change), digits, zeros=True)
+        share = abs(math.expm1(min(change * math.log(transform.base), 700)))
+        if change < 0 and share >= 0.99:
+            return "over 99%"
+        return f"{amount(100 * share, digits - 1, zeros=True)}%"
+
+    def _is_date(self, name: str) -> bool:
+        return self._model.recipe.kinds[name] is Kind.DATE
+
+    def _places(self, name: str, values: Floats) -> list[str]:
+        column, dtype = self.sample.numbers(name), self.sample.columns[name].dtype
+        low, high = np.nanquantile(column, [0.05, 0.95])
+        if not self._is_date(name) or dtype == pl.Duration:
+            if 1500 <= low <= high <= 2200 and not np.nansum(column % 1):
+                return [f"{value:.0f}" for value in values]  # years
+            unit = " days" * (dtype == pl.Duration)
+            return [amount(value, digits_apart(low, high)) + unit for value in values]
+        pattern = "%Y-%m-%d" if high - low >= 7 or dtype == pl.Date else "%Y-%m-%d %H:%M:%S"
+        moments = from_days(values, self._model.recipe.conventions.get(name))
+        return [moment.strftime("%H:%M" if dtype == pl.Time else pattern) for moment in moments]
 
 
-def claim(plot_data: PlotData, one: Association) -> Claim:
-    name = one.variable
-    try:
-        means = plot_data.means(name).drop_nulls("estimate")
-    except LeastwiseError:
-        return Claim("", name, " plays a part that no single figure sums up.")
-    if len(means) < 2:
-        return Claim("", name, " plays a part that cannot be told from that of other columns.")
-    if one.slope is not None:
-        text = _slope(plot_data, name, one.slope)
-    else:
-        text = _widest_gap(plot_data, one, means)
-    text += f" That varies with {joined(one.partners, 3)}." if one.partners else ""
-    return Claim("Where ", name, text + " That could be chance." * (one.clear is False))
+def subject_of(one: Association, most: int = 3) -> str:
+    """Return 'a', or 'a (with b and c)'."""
+    return one.name + f" (with {joined(one.columns[1:], most)})" * (len(one.columns) > 1)
 
 
 def target_name(model: Model) -> str:
-    """Return the response's name, without any logarithm."""
+    """Return what the report's figures are in: the response, with any transform undone."""
     transform = Transform.of(model.recipe.formula.response)
-    return response_name(model.recipe) if transform is None else transform.column
+    undone = transform is not None and own_scale(model) != "model"
+    return transform.column if transform and undone else response_name(model.recipe)
 
 
 def is_yes_or_no(model: Model) -> bool:
     return model.recipe.kinds.get(response_name(model.recipe)) is Kind.BOOLEAN
 
 
-def _slope(plot_data: PlotData, name: str, column: int) -> str:
-    step, words = _step(plot_data, name, column)
-    row = plot_data.coefficients.row(column, named=True)
-    change, interval = _sized(plot_data.model, row, step)
-    return f" is {words}, {_subject(plot_data.model)} is {change}{interval}."
+def _height(curve: Averages) -> float:
+    """On the model's scale, where small rows' changes may count in proportion."""
+    return float(np.ptp(curve.predictions.mean(axis=1)))
 
 
-def _step(plot_data: PlotData, name: str, column: int) -> tuple[float, str]:
-    """Return a round step of about the size by which rows differ, and never beyond their range."""
-    model, known = plot_data.model, plot_data.region.ranges[name]
-    spread = min(
-        2 * float(ColumnCovariances(model.estimate).deviations[column]), known.high - known.low
-    )
-    if known.low.is_integer() and known.high.is_integer():
-        spread = max(spread, 1.0)
-    if model.recipe.kinds[name] is Kind.DATE:
-        span = next((span for span, days in _DAYS_IN.items() if days <= spread), "a millisecond")
-        return _DAYS_IN[
-            span
-        ], f"{span} {'longer' if plot_data.time_type(name) == pl.Duration else 'later'}"
-    step = 10.0 ** math.floor(math.log10(spread))
-    return step, f"{amount(step)} higher"
-
-
-def _widest_gap(plot_data: PlotData, one: Association, means: pl.DataFrame) -> str:
-    model, estimates = plot_data.model, means["estimate"].to_numpy()
-    ends = [int(estimates.argmin()), int(estimates.argmax())]
-    if one.variable in plot_data.region.ranges:
-        ends.sort()
-        names = _positions(means["value"].gather(ends), plot_data.time_type(one.variable))
-        among = "" if ends == [0, len(means) - 1] else ", the widest gap along its curve"
-    else:
-        names = [label(value) for value in means["value"].gather(ends)]
-        among = "" if len(means) == 2 else f", the widest gap among its {len(means):,} levels"
-    gap = float(estimates[ends[1]] - estimates[ends[0]])
-    change, interval = _sized(model, {"estimate": gap, "low": None}, 1.0)
-    term, *others = one.terms
-    lone = len(means) == 2 and not others and len(term.columns) == len(term.variables) == 1
-    if lone and term.factors and gap:
-        # The gap between two levels is a multiple of their one coefficient, and so is its interval.
-        row = plot_data.coefficients.row(term.columns[0], named=True)
-        change, interval = _sized(model, row, gap / row["estimate"])
-    return (
-        f" is {names[1]}, {_subject(model)} is {change} than where it is {names[0]}"
-        f"{among}{interval}."
-    )
-
-
-def _positions(values: pl.Series, time_type: pl.DataType | None) -> list[str]:
-    if time_type == pl.Duration:
-        return [f"{days} days" for days in _positions(values.dt.epoch("ms") / 86_400_000, None)]
-    first, last = values
-    if time_type is None:
-        return [amount(value, digits_apart(first, last)) for value in values]
-    pattern = "%Y-%m-%d" if (last - first).days >= 7 else "%Y-%m-%d %H:%M:%S"
-    return [moment.strftime("%H:%M" if time_type == pl.Time else pattern) for moment in values]
-
-
-def _sized(model: Model, row: dict[str, Any], step: float) -> tuple[str, str]:
-    """Return a coefficient's change for a step, as '2.5 lower', and its interval, if any."""
-    change = row["estimate"] * step
-    if row["low"] is None:
-        return f"{_size(model, change, 3)} {_direction(change)}", ""
-    near, far = sorted((row["low"] * step, row["high"] * step), reverse=change < 0)
-    digits = 3 if near * far <= 0 else min(digits_apart(near, far) - 1, 5)
-    first, last, size = (_size(model, value, max(digits, 3)) for value in (near, far, change))
-    if _direction(near) != _direction(far):
-        first, last = f"{first} {_direction(near)}", f"{last} {_direction(far)}"
-    interval = f" (95% interval {first} to {last})" if first != last else ""
-    return f"{size} {_direction(change)}", interval
+def _saying(values: Floats) -> Callable[[float], str]:
+    """Give the digits that tell some values apart, and none to what is next to 0 among them."""
+    digits, floor = max(3, digits_apart(values.min(), values.max()) - 1), np.ptp(values) / 1000
+    return lambda value: amount(value if abs(value) > floor else 0.0, digits, zeros=True)
 
 
 def _direction(change: float) -> str:
     return "lower" if change < 0 else "higher"
-
-
-def _size(model: Model, change: float, digits: int) -> str:
-    if is_yes_or_no(model):
-        return f"{amount(abs(100 * change), digits - 1, zeros=True)} points"
-    if (base := _base(model)) is None:
-        return amount(abs(change), digits, zeros=True)
-    share = abs(math.expm1(min(change * math.log(base), 700)))
-    if change < 0 and share >= 0.99:
-        return "over 99%"
-    return f"{amount(100 * share, digits - 1, zeros=True)}%"
-
-
-def _base(model: Model) -> float | None:
-    """Return the base of a logged response, whose changes are ratios."""
-    transform = Transform.of(model.recipe.formula.response)
-    return transform.base if transform is not None and transform.gives_ratios else None
-
-
-def _subject(model: Model) -> str:
-    name = target_name(model) if _base(model) else response_name(model.recipe)
-    if (aim := model.estimate.aim) != "the mean":
-        return f"{aim} {name}" if aim == "the median" else f"{aim} of {name}"
-    return f"the percentage with {name}" if is_yes_or_no(model) else name

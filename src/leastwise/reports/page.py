@@ -2,21 +2,18 @@
 
 import base64
 import io
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
 import jinja2
-import matplotlib as mpl
 from matplotlib.axes import Axes
 
 from leastwise.errors import printable
 from leastwise.plots.canvas import SMALL, TITLE, Plot
+from leastwise.plots.house_style import house_style
 from leastwise.plots.sketches import WIDTH, Sketch
-from leastwise.reports.effect_sentences import Claim
 
 # Text stays text, so that the reader's fonts set any script; and one input gives one file.
 _STYLE: Any = {
@@ -30,14 +27,22 @@ _STYLE: Any = {
 
 
 @dataclass(frozen=True)
-class Text:
+class Paragraph:
     text: str
     style: str = ""
     """'aside' for small print, 'omitted' for why something is missing, or 'code'."""
+    summary: str = ""
+    """If given, it is folded away under this line."""
 
 
 @dataclass(frozen=True)
-class Grid:
+class Statement:
+    subject: str
+    text: str
+
+
+@dataclass(frozen=True)
+class PageTable:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     numbers: int = 0
@@ -54,10 +59,10 @@ class Picture:
 
 @dataclass(frozen=True)
 class Gallery:
-    items: Sequence[Picture | Text]
+    items: Sequence[Picture | Paragraph]
 
 
-Block = Text | Grid | Gallery
+PageItem = Paragraph | PageTable | Gallery
 
 
 @dataclass(frozen=True)
@@ -65,13 +70,15 @@ class Page:
     title: str
     subtitle: str
     lead: str
+    alerts: Sequence[str]
+    """What should be settled before the rest is believed."""
     figures: Sequence[tuple[str, str]]
-    associations: Sequence[Claim]
+    associations: Sequence[Statement]
     caveat: str
-    error: str
+    error: Sequence[str]
     doubts: Sequence[str]
-    picture: Picture | Text
-    sections: Sequence[tuple[str, Sequence[Block]]]
+    picture: Picture | Paragraph
+    sections: Sequence[tuple[str, Sequence[PageItem]]]
 
     def as_html(self) -> str:
         environment = jinja2.Environment(
@@ -87,7 +94,7 @@ class Page:
 
 def picture(sketch: Sketch, caption: str) -> Picture:
     """Draw a plot narrow enough to be read on a phone."""
-    with _house_style():
+    with house_style(_STYLE):
         figure = Plot((WIDTH, sketch.height))
         ax = figure.add_subplot()
         _set_margins(ax, sketch.height, left=0.7, bottom=0.5)
@@ -97,16 +104,6 @@ def picture(sketch: Sketch, caption: str) -> Picture:
         figure.savefig(stream, format="svg", dpi=170, metadata={"Date": None, "Creator": None})
     encoded = base64.b64encode(stream.getvalue()).decode()
     return Picture(f"data:image/svg+xml;base64,{encoded}", caption)
-
-
-@contextmanager
-def _house_style() -> Iterator[None]:
-    """A report looks the same whatever style its author's own plots have."""
-    with mpl.rc_context(), warnings.catch_warnings():
-        mpl.rcdefaults()
-        mpl.rcParams.update(_STYLE)
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield
 
 
 def _make_room_for_names(ax: Axes, height: float) -> None:

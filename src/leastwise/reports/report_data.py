@@ -1,62 +1,135 @@
-"""All that a report is about."""
+"""All that a report is about, each part computed when first needed."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
 import polars as pl
 
 from leastwise.caching import cached_property
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimate import Absent
 from leastwise.estimators.model import Model
-from leastwise.estimators.options import Options
 from leastwise.inference import audit
-from leastwise.inference.checks import Finding
-from leastwise.inference.preparation import Preparation
-from leastwise.plots.plot_data import PlotData
+from leastwise.inference.checks import Finding, check
+from leastwise.inference.naming import WithoutColumns
+from leastwise.inference.plot_data import PlotData
+from leastwise.inference.preparation import UsableColumns
+from leastwise.reports.associations import MEASURED, Association, associations, clear_together
+from leastwise.reports.comparison import Contender
+from leastwise.reports.dependence import Dependence, find_dependence
+from leastwise.reports.effect_sentences import Effect
+from leastwise.reports.leaks import Leak, find_leak
+from leastwise.reports.row_sample import RowSample
+from leastwise.tables.source import Source
+from leastwise.validation.coverage import Coverage, coverage
 from leastwise.validation.cross_validation import CrossValidation
-from leastwise.validation.scores import Scores
 from leastwise.validation.selection import Candidates
 
+T = TypeVar("T")
 
-@dataclass(frozen=True)
-class Contender:
-    name: str
-    method: str
-    scores: Scores | LeastwiseError
+_MOST_EFFECTS = 6
+# Beside the largest, a smaller association is not worth a sentence.
+_SLIGHT = 0.03
 
 
 @dataclass(frozen=True)
 class ReportData:
     """A failure in place of a part is the reason that the report gives for leaving it out."""
 
-    plot_data: PlotData
+    given: PlotData
     validation: CrossValidation | LeastwiseError
-    findings: Sequence[Finding] | LeastwiseError
     command: str
-    selected: Candidates | None = None
-    frequencies: pl.DataFrame | None = None
-    shrunk: Model | None = None
-    preparation: Preparation | None = None
+    ignored: Collection[str] = ()
+    """The columns of which no value may be shown."""
+    columns: UsableColumns | None = None
     contenders: Sequence[Contender] = ()
+    selected: Candidates | None = None
+    saved: str | None = None
+    """Where the model is."""
 
     @property
     def model(self) -> Model:
-        return self.plot_data.model
+        return self.given.model
+
+    @property
+    def source(self) -> Source:
+        assert self.given.source is not None
+        return self.given.source
+
+    @cached_property
+    def plot_data(self) -> PlotData:
+        if not self.ignored:
+            return self.given
+        return replace(self.given, source=WithoutColumns(self.source, self.ignored))
+
+    @cached_property
+    def sample(self) -> RowSample:
+        return RowSample.of(self.model, self.plot_data.scan)
+
+    @cached_property
+    def associations(self) -> list[Association]:
+        return associations(self.sample)
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        """Of the leading associations, the clear ones first."""
+        least = _SLIGHT * max((one.size for one in self.associations[:1]), default=0.0)
+        leading = [one for one in self.associations[:MEASURED] if one.size > least]
+        leading = sorted(leading, key=lambda one: one.clear is False)[:_MOST_EFFECTS]
+        names = [one.name for one in leading]
+        return [Effect(self.sample, one, self.plot_data.coefficients, names) for one in leading]
+
+    @cached_property
+    def blurred(self) -> bool:
+        """Whether the columns that are not clear one by one are clear together."""
+        return clear_together(self.model, [one for one in self.associations if one.clear is False])
+
+    @cached_property
+    def explained(self) -> float | None:
+        """The share of the held-out rows' variance."""
+        failed = isinstance(self.validation, LeastwiseError)
+        return None if failed else self._validated().scores.r_squared
+
+    @cached_property
+    def coverage(self) -> Coverage | LeastwiseError:
+        """The model's own errors decide how its intervals are made, and folds do not keep those."""
+        return attempt(lambda: coverage(replace(self._validated(), model=self.model)))
+
+    @cached_property
+    def findings(self) -> Sequence[Finding] | LeastwiseError | None:
+        """None where the way of fitting makes none of the assumptions."""
+        if isinstance(self.model.estimate.likelihood, Absent):
+            return None
+        return attempt(partial(check, self.model, self.plot_data.scan))
+
+    @cached_property
+    def frequencies(self) -> pl.DataFrame | None:
+        failed = isinstance(self.validation, LeastwiseError)
+        return None if failed else self._validated().frequency_table()
+
+    @cached_property
+    def leak(self) -> Leak | None:
+        return find_leak(self.sample)
+
+    @cached_property
+    def dependence(self) -> Dependence:
+        return find_dependence(self.model, self.plot_data.scan.table, self.source)
 
     @cached_property
     def gaps(self) -> list[tuple[str, int]]:
         return audit.gaps(self.plot_data.scan) if self.model.counts.incomplete else []
 
-    @property
-    def rows_read(self) -> int:
-        return self.model.rows_read
+    def _validated(self) -> CrossValidation:
+        if isinstance(self.validation, LeastwiseError):
+            raise self.validation
+        return self.validation
 
 
-def python_call(name: str, arguments: Sequence[str], keywords: Mapping[str, object]) -> str:
-    stated = [f"{key}={value!r}" for key, value in keywords.items() if value not in (None, [])]
-    return f"lw.{name}({', '.join([*arguments, *stated])})"
-
-
-def stated_options(options: Options) -> dict[str, object]:
-    values = ((field, getattr(options, field.name)) for field in fields(options))
-    return {field.name: value for field, value in values if value != field.default}
+def attempt(work: Callable[[], T]) -> T | LeastwiseError:
+    """Return a refusal in place of raising it, for the report to give as a reason."""
+    try:
+        return work()
+    except LeastwiseError as failure:
+        return failure

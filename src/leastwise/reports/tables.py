@@ -1,8 +1,13 @@
 """The tables of a report, with the sentences that go with them."""
 
+import json
+import shlex
 from collections.abc import Iterator, Sequence
+from itertools import compress, pairwise
 
-from leastwise.design.factors import MISSING_LEVEL
+import numpy as np
+
+from leastwise.arrays import Mask
 from leastwise.display.validations import scheme
 from leastwise.display.wording import (
     amount,
@@ -19,69 +24,80 @@ from leastwise.estimators.estimate import Absent, optional
 from leastwise.estimators.model import Model
 from leastwise.estimators.notes import on_data
 from leastwise.inference import summary
+from leastwise.inference.preparation import UsableColumns
 from leastwise.passes.scan import RowCounts
-from leastwise.reports.page import Block, Grid, Text
-from leastwise.reports.report_data import Contender, ReportData
+from leastwise.reports.associations import ROUNDING
+from leastwise.reports.comparison import TIE, Contender, winner
+from leastwise.reports.page import PageItem, PageTable, Paragraph
+from leastwise.reports.report_data import ReportData
 from leastwise.reports.sentences import typical_miss
 from leastwise.tables.source import Kind
 from leastwise.validation.cross_validation import CrossValidation
+from leastwise.validation.held_out_summary import own_scale
 from leastwise.validation.scores import Scores
 from leastwise.validation.selection import Candidates
 
 _LONGEST_OPEN_TABLE, _LONGEST_OPEN_FORMULA = 30, 400
+_SMOOTHS = (
+    "s(x) is a curve in x, or a factor with its levels shrunk towards their average; s(a, b) is "
+    "what a pair adds. A straight line has one degree of freedom."
+)
 _SCORES = ("Typical miss (RMSE)", "Average miss (MAE)", "Explained (R²)")
 
 
-def audit(report_data: ReportData) -> Iterator[Block]:
+def audit(report_data: ReportData) -> Iterator[PageItem]:
     model, counts = report_data.model, report_data.model.counts
-    some = "all" if model.n == report_data.rows_read else f"{model.n:,} of"
-    used = f"The model uses {some} {counted(report_data.rows_read, 'row')}."
+    some = "all" if model.n == model.rows_read else f"{model.n:,} of"
+    used = f"The model uses {some} {counted(model.rows_read, 'row')}."
     used += f" It drops {counts.incomplete:,} with gaps." * bool(counts.incomplete)
     used += f" It does not count {counts.weightless:,} of weight 0." * bool(counts.weightless)
-    yield Text(used)
+    yield Paragraph(used)
     if report_data.gaps:
         rows = [(name, f"{count:,}") for name, count in report_data.gaps]
-        yield _grid(("Column", "Rows where it is missing"), rows, 1, "columns with gaps")
-    if report_data.preparation is None:
+        yield _folded(("Column", "Rows where it is missing"), rows, 1, "columns with gaps")
+    if report_data.columns is None:
         yield from _unused_columns(report_data)
     else:
-        yield from _prepared_columns(report_data)
-    yield from (Text(note, "aside") for note in on_data(report_data.plot_data.scan, RowCounts()))
+        yield from _columns_left_out(report_data.columns)
+    yield from (
+        Paragraph(note, "aside") for note in on_data(report_data.plot_data.scan, RowCounts())
+    )
 
 
-def comparison(report_data: ReportData) -> Iterator[Block]:
-    scored = {
-        one.name: one.scores for one in report_data.contenders if isinstance(one.scores, Scores)
-    }
-    yield Text(_verdict(scored))
-    yield Grid(("Model", *_SCORES), [(name, *_cells(s)) for name, s in scored.items()], 3)
-    yield Text(" ".join(f"{one.name}: {one.method}." for one in report_data.contenders), "aside")
-    if isinstance(report_data.validation, CrossValidation):
-        folds = report_data.validation.outers[0].count
-        yield Text(
-            f"All are scored on the same {folds} folds of held-out rows. Choosing and tuning are "
-            "repeated inside each fold; ± is one standard error.",
-            "aside",
-        )
-    yield from _exceptions(report_data.contenders)
+def comparison(report_data: ReportData) -> Iterator[PageItem]:
+    contenders, own = report_data.contenders, report_data.validation
+    assert isinstance(own, CrossValidation)
+    described = next(one for one in contenders if one.validation is own)
+    yield Paragraph(_verdict(contenders, described))
+    rows = [(one.name, *_cells(one.validation.scores)) for one in contenders]
+    yield PageTable(("Model", *_SCORES), rows, 3)
+    several = (
+        " Every model is scored on the same rows and folds, and picking the least error is "
+        "itself slightly optimistic."
+    )
+    yield Paragraph(
+        f"{scheme(own)}; ± is one standard error.{several * (len(contenders) > 1)}", "aside"
+    )
 
 
-def validation(report_data: ReportData) -> Iterator[Block]:
+def validation(report_data: ReportData) -> Iterator[PageItem]:
     if isinstance(report_data.validation, LeastwiseError):
-        yield Text(f"Left out: {report_data.validation}", "omitted")
+        yield Paragraph(f"Left out: {report_data.validation}", "omitted")
         return
     scores = report_data.validation.scores
-    yield Text(f"{scheme(report_data.validation)}. Only held-out rows tell the error to expect.")
+    yield Paragraph(
+        f"{scheme(report_data.validation)}. Only held-out rows tell the error to expect."
+    )
     training = report_data.validation.training.scores()
     rows = [("Held out", *_cells(scores)), ("Fitted (optimistic)", *_cells(training, False))]
-    yield Grid(("Rows", *_SCORES), rows, 3)
+    yield PageTable(("Rows", *_SCORES), rows, 3)
 
 
-def choice(found: Candidates) -> Iterator[Block]:
+def choice(found: Candidates) -> Iterator[PageItem]:
     selected, words = found.selected, term_names(found.offered)
     kept = [words[term.label] for term in selected.recipe.layout.terms]
     proof = "" if selected.search.proven else " The search was not exhaustive."
-    yield Text(
+    yield Paragraph(
         f"Of {counted(len(words), 'term')}, selection by {selected.judge} keeps "
         f"{joined(kept, 12) or 'none'}.{proof}"
     )
@@ -91,93 +107,120 @@ def choice(found: Candidates) -> Iterator[Block]:
         if [words[term] for term in terms] != kept
     ]
     if rivals:
-        yield Text(f"Nearly as good: {'; or '.join(rivals[:3])}.", "aside")
+        yield Paragraph(f"Nearly as good: {'; or '.join(rivals[:3])}.", "aside")
 
 
-def coefficients(report_data: ReportData) -> Iterator[Block]:
-    model, table = report_data.model, report_data.plot_data.coefficients
-    if len(model.text) <= _LONGEST_OPEN_FORMULA:
-        yield Text(model.text, "code")
-    named = zip(column_names(model.recipe), table.iter_rows(named=True), strict=True)
-    if isinstance(model.estimate.covariance, Absent):
-        rows = [[name, _estimate(row["estimate"])] for name, row in named]
-        yield _grid(("Term", "Estimate"), rows, 1, "coefficients")
+def coefficients(report_data: ReportData) -> Iterator[PageItem]:
+    model, estimate = report_data.model, report_data.model.estimate
+    terms = counted(len(model.recipe.layout.terms), "term")
+    long = len(model.text) > _LONGEST_OPEN_FORMULA
+    yield Paragraph(model.text, "code", f"The formula in full: {terms}" * long)
+    shown = summary.shown_columns(estimate)
+    if listed := shown.sum() > model.recipe.formula.intercept or not estimate.effective_df:
+        yield _estimates(report_data, shown)
+    if estimate.effective_df:
+        rows = [(term, f"{df:.1f}") for term, df in estimate.effective_df.items()]
+        yield _folded(("Term", "Effective degrees of freedom"), rows, 1, "smooth terms", 8)
+    remarks = [*(_remarks(model) if listed else ()), *estimate.notes]
+    remarks += [_SMOOTHS] * bool(estimate.effective_df)
+    yield Paragraph(" ".join(remarks), "aside")
+
+
+def predicting(report_data: ReportData) -> Iterator[PageItem]:
+    model, saved = report_data.model, report_data.saved
+    path, scale = saved or "model.json", own_scale(model)
+    stated = scale != model.estimate.scale
+    needs = "the columns of the formula" + " and the weights" * (model.options.weights is not None)
+    if saved is None:
+        yield Paragraph(
+            f"Save the model with --save {path}, or in Python with save. Then, for a table with "
+            f"{needs}:"
+        )
     else:
-        rows = [
-            [name, _estimate(r["estimate"]), _interval(r["low"], r["high"]), chance(r["p_value"])]
-            for name, r in named
-        ]
-        yield _grid(("Term", "Estimate", "95% interval", "p\u2011value"), rows, 3, "coefficients")
-    told = {*on_data(report_data.plot_data.scan, model.counts)}
-    remarks = [*_remarks(model), *(note for note in model.notes if note not in told)]
-    yield Text(" ".join(remarks), "aside")
+        yield Paragraph(f"The model is saved in {path}. For a table with {needs}:")
+    words = ["leastwise", "predict", path, "new.csv", "--interval", "prediction"]
+    words += [*["--scale", scale] * stated, "--output", "predictions.csv"]
+    yield Paragraph(shlex.join(words), "code")
+    keywords = 'interval="prediction"' + f', scale="{scale}"' * stated
+    yield Paragraph(f'lw.load({json.dumps(path)}).predict("new.csv", {keywords})', "code")
 
 
-def checks(report_data: ReportData) -> Iterator[Block]:
+def checks(report_data: ReportData) -> Iterator[PageItem]:
+    if report_data.findings is None:
+        return
     if isinstance(report_data.findings, LeastwiseError):
-        yield Text(f"The tests of assumptions are left out: {report_data.findings}", "omitted")
+        yield Paragraph(f"The tests of assumptions are left out: {report_data.findings}", "omitted")
     elif report_data.findings:
-        yield Grid(
+        yield PageTable(
             ("Finding", "Remedy"), [(one.sentence, one.remedy) for one in report_data.findings]
         )
-        yield Text("Remedies are formulas and options for leastwise fit, or lw.fit.", "aside")
+        yield Paragraph("Remedies are formulas and options for leastwise fit, or lw.fit.", "aside")
     else:
-        yield Text("No check found a fault that is both beyond chance and large enough to matter.")
+        yield Paragraph(
+            "No check found a fault that is both beyond chance and large enough to matter."
+        )
 
 
-def _unused_columns(report_data: ReportData) -> Iterator[Block]:
-    source, offered = report_data.plot_data.source, report_data.model.row_filter.required
-    assert source is not None
+def _unused_columns(report_data: ReportData) -> Iterator[PageItem]:
+    source, offered = report_data.source, report_data.plot_data.scan.table.kinds
     taken = {source.match(name) for name in offered}
     if unused := [name for name in source.columns if name not in taken]:
-        yield Text(f"Left out, because the formula does not name them: {joined(unused, 20)}.")
+        yield Paragraph(f"Left out, because the formula does not name them: {joined(unused, 20)}.")
 
 
-def _prepared_columns(report_data: ReportData) -> Iterator[Block]:
-    prepared = report_data.preparation
-    assert prepared is not None
-    if prepared.filled:
-        yield Text(
-            f"Dropping every row with a gap would have left {percent(prepared.complete)} of those "
-            "with a target. Instead, a gap in a number takes the column's median, and a gap "
-            f"in text is the level {MISSING_LEVEL}."
-        )
-        rows = [(name, f"{count:,}") for name, count in prepared.filled.items()]
-        yield _grid(("Column", "Gaps filled"), rows, 1, "columns with gaps filled", 10)
-    if codes := [name for name in prepared.codes if name in prepared.predictors]:
-        yield Text(f"Taken as levels, since a postcode's number measures nothing: {joined(codes)}.")
-    if prepared.left_out:
-        yield _grid(("Left out", "Why"), list(prepared.left_out.items()), 0, "columns left out")
+def _columns_left_out(columns: UsableColumns) -> Iterator[PageItem]:
+    if rows := [(name, f"{p.missing:,}") for name, p in columns.profiles.items() if p.missing]:
+        yield Paragraph("A gap in a predictor costs no row: it has an effect of its own.")
+        yield _folded(("Column", "Gaps"), rows, 1, "columns with gaps", 8)
+    if codes := [name for name in columns.predictors if name in columns.codes]:
+        yield Paragraph(f"Taken as levels, since their numbers measure nothing: {joined(codes)}.")
+    if columns.left_out:
+        yield _folded(("Left out", "Why"), list(columns.left_out.items()), 0, "columns left out")
     else:
-        yield Text("No column is left out.")
+        yield Paragraph("No column is left out.")
 
 
-def _verdict(scored: dict[str, Scores]) -> str:
-    errors = {name.lower(): s for name, s in scored.items() if s.rmse is not None}
-    if len(errors) < 2:
-        return "Too few models could be scored to compare them."
-    least = min(errors, key=lambda name: errors[name].rmse or 0.0)
-    bar = (errors[least].rmse or 0.0) + (errors[least].rmse_std_error or 0.0)
-    if not (worse := [name for name, s in errors.items() if (s.rmse or 0.0) > bar]):
-        verdict = "but all lie within its standard error, so there is little to choose between them"
-    else:
-        verdict = f"and for prediction is a better choice than the {joined(worse)} one"
-        verdict += "s" * (len(worse) > 1)
-    count = {2: "two", 3: "three", 4: "four"}[len(errors)]
-    return (
-        f"The {least} model misses least, {verdict}. Picking the least of {count} errors is "
-        "itself slightly optimistic."
-    )
+def _verdict(contenders: Sequence[Contender], described: Contender) -> str:
+    if len(contenders) == 1:
+        return "The search took no curve or pair, so the model is straight lines."
+    told = []
+    for simpler, one in pairwise(contenders):
+        gain = 1 - one.error / (simpler.error or 1.0)
+        change = f"{percent(abs(gain))} {'less' if gain > 0 else 'more'} than"
+        change = change if abs(gain) >= TIE else "as much as"
+        told.append(f"{one.name} miss by {change} {simpler.name.lower()}.")
+    why = ", the simplest that is as good as any" * (described is winner(contenders))
+    return f"{' '.join(told)} This report describes {described.name.lower()}{why}."
 
 
-def _exceptions(contenders: Sequence[Contender]) -> Iterator[Block]:
-    for one in contenders:
-        if isinstance(one.scores, LeastwiseError):
-            yield Text(f"The {one.name.lower()} model is left out: {one.scores}", "omitted")
-        elif one.scores.n_unscored:
-            rows = counted(one.scores.n_unscored, "row")
-            text = f"The {one.name.lower()} model's scores lack {rows} that it could not predict."
-            yield Text(text, "omitted")
+def _estimates(report_data: ReportData, shown: Mask) -> PageTable:
+    model, table = report_data.model, report_data.plot_data.coefficients
+    tested, noise = not isinstance(model.estimate.covariance, Absent), _noise(report_data)
+    rows = []
+    named = zip(column_names(model.recipe), table.iter_rows(named=True), noise, strict=True)
+    for name, row, is_noise in compress(named, shown):
+        test = [_interval(row["low"], row["high"]), chance(row["p_value"])]
+        cells = [_estimate(row["estimate"]), *test]
+        cells = ["0", "–", "–"] if is_noise and row["estimate"] else cells
+        rows.append([name, *cells[: 3 if tested else 1]])
+    header = ("Term", "Estimate", "95% interval", "p\u2011value")[: 4 if tested else 2]
+    return _folded(header, rows, len(header) - 1, "coefficients")
+
+
+def _noise(report_data: ReportData) -> Mask:
+    """Mark the coefficients whose part in any prediction is only rounding."""
+    model, sample = report_data.model, report_data.sample
+    estimates = model.estimate.coefficients.estimates
+    floor = ROUNDING * float(np.nanstd(sample.fitted + sample.residuals))
+    if np.nanstd(sample.residuals) > floor:
+        return np.zeros(len(estimates), np.bool_)
+    sizes = np.ones(len(estimates))
+    for term in model.recipe.layout.terms:
+        if term.bare is not None:
+            sizes[term.columns[0]] = np.nanstd(sample.numbers(term.bare))
+        elif len(term.factors) < len(term.variables):
+            sizes[term.columns] = model.estimate.coefficients.sizes[term.columns]
+    return np.asarray(np.abs(estimates) * sizes <= floor)
 
 
 def _remarks(model: Model) -> Iterator[str]:
@@ -218,11 +261,11 @@ def _interval(low: float | None, high: float | None) -> str:
     return f"{amount(low, digits, True)} to {amount(high, digits, True)}"
 
 
-def _grid(
+def _folded(
     header: Sequence[str],
     rows: Sequence[Sequence[str]],
     numbers: int,
     what: str,
     longest: int = _LONGEST_OPEN_TABLE,
-) -> Grid:
-    return Grid(header, rows, numbers, f"All {len(rows):,} {what}" * (len(rows) > longest))
+) -> PageTable:
+    return PageTable(header, rows, numbers, f"All {len(rows):,} {what}" * (len(rows) > longest))

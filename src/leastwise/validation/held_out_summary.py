@@ -1,17 +1,27 @@
-"""What a reader is shown of a validation: its usual folds, and a sample of its held-out rows."""
+"""What a reader is shown of a validation: its usual folds, every row scored, and a sample."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import cast
 
+from leastwise.arrays import Floats
+from leastwise.design.recipe import Recipe
 from leastwise.design.response import Transform
 from leastwise.design.rows import Rows
+from leastwise.estimators.coefficients import Predictor
+from leastwise.estimators.estimate import Absent, require
 from leastwise.estimators.model import Model
+from leastwise.formula.syntax import spelled
 from leastwise.inference.plot_sample import PlotSample
+from leastwise.moments import double_double as dd
 from leastwise.passes.folds import FoldMaker
 from leastwise.passes.scan import Scan
+from leastwise.passes.training import TrainingSet
 from leastwise.validation.cross_validation import CrossValidation
-from leastwise.validation.scoring import Scorer
+from leastwise.validation.scoring import ByFold, Scaled, Scorer
+
+NOT_NEEDED = Absent("is not needed on the model's own scale.")
 
 # Past this many rows, more folds cost passes and change no digit that is shown.
 _LARGE_TABLE, _LARGE_TABLE_FOLDS = 100_000, 5
@@ -21,6 +31,40 @@ def held_out_sample(validation: CrossValidation) -> PlotSample:
     """Return `row, actual, fitted, residual` for held-out rows of the first repeat."""
     task = partial(_plot_sample, replace(validation.scorer, keep_rows=True))
     return cast(PlotSample, validation.rows().reduce(task, placed=True))
+
+
+def on_every_row(validation: CrossValidation) -> CrossValidation:
+    """Score also the rows that other folds leave undetermined, which are often the hardest.
+
+    A level that a fold never saw counts as the average one, and an aliased column as 0.
+    """
+    by_fold = validation.scorer.held_out
+    if not validation.scores.n_unscored or not isinstance(by_fold, ByFold):
+        return validation
+    rows = TrainingSet.of(validation.scan, validation.rule, validation.outers)
+    fitted = {}
+    for (repeat, place), one in by_fold.fitted.items():
+        without = repeat, place + validation.outers[repeat].held_out.start
+        counts = replace(rows, without=without).reduce(one.predictor.recipe.level_counts)
+        fitted[repeat, place] = replace(one, predictor=_determined(one.predictor, counts))
+    scorer = replace(validation.scorer, held_out=replace(by_fold, fitted=fitted))
+    _, errors, worst, tables = validation.scan.reduce(scorer, placed=True)
+    return replace(validation, scorer=scorer, by_fold=errors, worst=worst.rows, predictions=tables)
+
+
+def on_model_scale(validation: CrossValidation) -> CrossValidation:
+    """Return the same fits with a scorer on the model's own scale. The scores stay as they were."""
+    by_fold, recipe = validation.scorer.held_out, validation.model.recipe
+    if validation.scale == "model" or not isinstance(by_fold, ByFold):
+        return validation
+    fitted = {key: unscaled(one.predictor, recipe) for key, one in by_fold.fitted.items()}
+    held_out = ByFold(unscaled(by_fold.whole.predictor, recipe), by_fold.folds, fitted)
+    return replace(validation, scorer=replace(validation.scorer, held_out=held_out, scale="model"))
+
+
+def unscaled(predictor: Predictor, whole: Recipe) -> Scaled:
+    """Put a fold's predictor on the scale of the fit to all the rows."""
+    return Scaled.of(predictor, whole, "model", lambda: require(NOT_NEEDED, "a mean"))
 
 
 def folds_for(model: Model, scan: Scan) -> int:
@@ -38,3 +82,14 @@ def _plot_sample(scorer: Scorer, rows: Rows) -> PlotSample:
     table = scorer(rows)[-1][0].rename({"prediction": "fitted"}).drop_nulls("residual")
     measures = ("actual", "fitted", "residual")
     return PlotSample.of(table.select("row", *measures), measures)
+
+
+def _determined(predictor: Predictor, counts: Mapping[str, Floats]) -> Predictor:
+    raw = dd.rounded(predictor.residual.coefficients).copy()
+    for term in predictor.recipe.layout.terms:
+        lone = len(term.variables) == len(term.factors) == 1
+        if lone and (rows := counts.get(spelled(term.factors[0]))) is not None:
+            levels = raw[term.raw.start : term.raw.stop, 0]
+            levels[rows == 0] = levels @ rows / rows.sum()
+    residual = replace(predictor.residual, coefficients=raw)
+    return replace(predictor, residual=residual, relations=None, unseen=None)

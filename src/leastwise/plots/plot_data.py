@@ -1,5 +1,0 @@
-"""What plots draw on."""
-
-from leastwise.inference.plot_data import PlotData
-
-__all__ = ["PlotData"]

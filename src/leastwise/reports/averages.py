@@ -1,0 +1,164 @@
+"""The rows' average prediction as one column, and those that overlap it, take common values."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations, pairwise
+
+import numpy as np
+
+from leastwise.arrays import Floats, Indices, Mask
+from leastwise.reports.associations import Association
+from leastwise.reports.row_sample import RowSample
+
+_POINTS, _MOST_VALUES, _FEWEST_IN_RUN = 21, 32, 6
+_TAIL = 0.025
+_MOST_LEVELS, _MOST_SIDES = 80, 4
+# A partner is named once its sides' curves differ by this share of the average curve: in the
+# response's units, and on the model's scale.
+_DIFFERENT, _RESHAPED = 0.75, 0.5
+
+
+@dataclass(frozen=True)
+class Side:
+    """The rows at one level of a column, or at one end of its numbers."""
+
+    column: str
+    rows: Mask
+    level: str | None = None
+    bound: float = 0.0
+    upper: bool = False
+
+
+@dataclass(frozen=True)
+class Averages:
+    at: Floats | None
+    """None for levels."""
+    levels: Sequence[str]
+    shares: Floats
+    """Of the rows, at each value."""
+    takers: Indices
+    predictions: Floats
+    """The values by the takers, on the model's scale."""
+    own_units: Floats
+    """The same, in the response's."""
+    givers: Sequence[Indices]
+    """The rows at or near each value."""
+    at_gap: float | None
+    """The average where a number is missing, if that is common."""
+    side: Side | None = None
+
+    @property
+    def means(self) -> Floats:
+        return np.asarray(self.own_units.mean(axis=1))
+
+    def spread(self, values: Floats) -> float:
+        return float(np.sqrt(self.shares @ (values - self.shares @ values) ** 2))
+
+
+def averages(sample: RowSample, one: Association, side: Side | None = None) -> Averages | None:
+    """Return None unless the model determines two values that many rows have."""
+    among = np.arange(len(sample)) if side is None else np.flatnonzero(side.rows)
+    at, levels, givers, gaps = _values(sample, one, among)
+    if len(givers) < 2:
+        return None
+    sources = [*givers, gaps] if len(gaps) >= sample.many else givers
+    # Rows at even steps through the predictions have nearly the mean of them all.
+    ordered = among[np.argsort(sample.fitted[among])]
+    takers = _evenly(ordered, max(1, min(len(among), sample.affordable // len(sources))))
+    generator = np.random.default_rng(0)
+    lone = len(one.columns) == 1 and at is not None
+    taken = [
+        np.full(len(takers), rows[0]) if lone else generator.permutation(_evenly(rows, len(takers)))
+        for rows in sources
+    ]
+    table = sample.swapped(np.tile(takers, len(sources)), one.columns, np.concatenate(taken))
+    table = table.reshape(len(sources), -1)
+    if not (known := np.isfinite(sample.in_own_units(table)).all(axis=0)).any():
+        return None
+    table, counts = table[:, known], np.array([len(rows) for rows in givers])
+    own = sample.in_own_units(table)
+    at_gap, size = float(own[-1].mean()) if sources is not givers else None, len(givers)
+    shares = counts / counts.sum()
+    return Averages(
+        at, levels, shares, takers[known], table[:size], own[:size], givers, at_gap, side
+    )
+
+
+def by_partner(sample: RowSample, one: Association, whole: Averages) -> list[Averages]:
+    """Return the averages on the two sides of a partner that differ most, if they differ much."""
+    best, largest = list[Side](), 1.0
+    for partner in one.partners:
+        sides = [side for side in sides_of(sample, partner) if side.rows[whole.takers].any()]
+        for pair in combinations(sides, 2):
+            # On a logarithm's scale, a curve that is only in proportion is the same curve.
+            own, modelled = (_apart(whole, t, pair) for t in (whole.own_units, whole.predictions))
+            if (difference := min(own / _DIFFERENT, modelled / _RESHAPED)) > largest:
+                best, largest = list(pair), difference
+    found = [each for side in best if (each := averages(sample, one, side)) is not None]
+    return found if len(found) == 2 else []
+
+
+def sides_of(sample: RowSample, name: str) -> Iterator[Side]:
+    """Yield a column's commonest levels, or the lowest and the highest third of its numbers."""
+    codes, names = sample.levels(name)
+    if name not in sample.ranged or len(names) <= 3:
+        counts = np.bincount(codes)
+        for code in np.sort(np.argsort(-counts, kind="stable")[:_MOST_SIDES]):
+            if counts[code] >= max(2 * sample.many, 0.1 * len(sample)):
+                yield Side(name, codes == code, names[code])
+        return
+    values = sample.numbers(name)
+    low, high = np.nanquantile(values, [1 / 3, 2 / 3], method="nearest")
+    if low < high:
+        yield Side(name, values <= low, bound=low)
+        yield Side(name, values >= high, bound=high, upper=True)
+
+
+def _apart(whole: Averages, table: Floats, sides: Sequence[Side]) -> float:
+    """Return how much two sides' curves differ, beside the spread of the average curve."""
+    one, other = (table[:, side.rows[whole.takers]].mean(axis=1) for side in sides)
+    return whole.spread(one - other) / (whole.spread(table.mean(axis=1)) or np.inf)
+
+
+def _values(
+    sample: RowSample, one: Association, among: Indices
+) -> tuple[Floats | None, list[str], list[Indices], Indices]:
+    """Return numbers or levels, the rows at or near each, and the rows with no number."""
+    codes, names = sample.levels(one.name)
+    if one.name not in sample.ranged or len(names) <= 3:
+        counts = np.bincount(codes[among])
+        common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])
+        common = common[counts[common] >= sample.many]
+        return (
+            None,
+            [names[c] for c in common],
+            [among[codes[among] == c] for c in common],
+            among[:0],
+        )
+    values = sample.numbers(one.name)
+    gaps, ordered = among[np.isnan(values[among])], among[np.argsort(values[among], kind="stable")]
+    ordered = ordered[: len(among) - len(gaps)]
+    x = values[ordered]
+    tail = int(max(_TAIL * len(x), min(sample.many - 1, len(x) / 10)))
+    distinct = np.unique(x[tail : len(x) - tail])
+    if len(distinct) < 2:
+        return None, [], [], gaps
+    lone = len(one.columns) == 1
+    if len(distinct) > _MOST_VALUES or (not lone and len(x) < _FEWEST_IN_RUN * len(distinct)):
+        count = _POINTS if lone else np.clip(len(x) // _FEWEST_IN_RUN, 2, _POINTS // 2)
+        distinct = np.unique(x[np.linspace(tail, len(x) - 1 - tail, count).round().astype(np.intp)])
+    # Each value stands for the rows that are nearer to it in rank than to any other.
+    firsts, lasts = np.searchsorted(x, distinct), np.searchsorted(x, distinct, "right")
+    edges = [max(firsts[0] - tail, 0), *(lasts[:-1] + firsts[1:]) // 2, lasts[-1] + tail]
+    runs = [ordered[start:stop] for start, stop in pairwise(edges)]
+    if lone:
+        runs = [
+            run[np.argsort(np.abs(values[run] - at))]
+            for run, at in zip(runs, distinct, strict=True)
+        ]
+        return distinct, [], runs, gaps
+    return np.array([values[run].mean() for run in runs]), [], runs, gaps
+
+
+def _evenly(rows: Indices, count: int) -> Indices:
+    return rows[((np.arange(count) + 0.5) * len(rows) / count).astype(np.intp)]

@@ -1,0 +1,71 @@
+"""Columns which suggest that shuffled folds flatter a model: dates, and labels of groups."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from leastwise.design.factors import without_nan
+from leastwise.design.levels import as_labels
+from leastwise.design.rows import as_numbers
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.model import Model
+from leastwise.formula.syntax import names_in
+from leastwise.inference.naming import sounds_like_time, sounds_like_unit
+from leastwise.reports.row_sample import explained_by, ranks
+from leastwise.tables.source import Kind, Source, Table
+
+_MOST_UNUSED = 30
+_FEWEST_GROUPS = 5
+# Text that no name marks as a unit is taken for one if it has many labels, with few rows each.
+_MANY_GROUPS, _FEW_ROWS = 30, 20
+# The share of the target's variance that must lie between the groups.
+_ALIKE = 0.1
+
+
+@dataclass(frozen=True)
+class Dependence:
+    time: str | None = None
+    groups: str | None = None
+
+
+def find_dependence(model: Model, table: Table, source: Source) -> Dependence:
+    """Look at the first rows of the model's columns, and of those that it does not use."""
+    rule, target = model.options.fold_rule, names_in(model.recipe.formula.response)[0]
+    if rule.time is not None or rule.groups is not None:
+        return Dependence()
+    time = groups = None
+    for name, frame in _first_rows(table, source, target):
+        column = frame.get_column(name)
+        dated = column.dtype in (pl.Date, pl.Datetime)
+        if dated or (column.dtype.is_numeric() and sounds_like_time(name)):
+            time = time or (name if column.n_unique() > 2 else None)
+        elif groups is None and _groups_alike(name, column, frame.get_column(target)):
+            groups = name
+    return Dependence(time, groups)
+
+
+def _first_rows(table: Table, source: Source, target: str) -> Iterator[tuple[str, pl.DataFrame]]:
+    frame = next(table.batches()).frame
+    yield from ((name, frame) for name in table.kinds if name != target)
+    taken = {source.match(name) for name in table.kinds}
+    for name in [name for name in source.columns if name not in taken][:_MOST_UNUSED]:
+        with suppress(LeastwiseError):
+            yield name, next(source.read({name: Kind.ANY, target: Kind.ANY}).batches()).frame
+
+
+def _groups_alike(name: str, column: pl.Series, target: pl.Series) -> bool:
+    named, text = sounds_like_unit(name), column.dtype in (pl.String, pl.Categorical, pl.Enum)
+    if not (text or (named and column.dtype.is_numeric())) or not target.dtype.is_numeric():
+        return False
+    labels = as_labels(without_nan(column))
+    known = labels.is_not_null().to_numpy() & np.isfinite(as_numbers(target))
+    labels = labels.filter(known)
+    count = labels.n_unique()
+    many_small = count >= max(_MANY_GROUPS, len(labels) / _FEW_ROWS)
+    if not _FEWEST_GROUPS <= count <= 0.75 * len(labels) or not (named or many_small):
+        return False
+    codes = labels.rank("dense").to_numpy().astype(np.intp)
+    return bool(explained_by(codes, ranks(as_numbers(target)[known])) >= _ALIKE)

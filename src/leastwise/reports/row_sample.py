@@ -1,0 +1,129 @@
+"""Random training rows in memory, on which a report tries the model."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Floats, Indices
+from leastwise.caching import cached_property
+from leastwise.design.factors import MISSING_LEVEL, without_nan
+from leastwise.design.levels import as_labels, label
+from leastwise.design.response import way_back
+from leastwise.design.rows import Rows, as_numbers
+from leastwise.estimators.estimate import Absent, require
+from leastwise.estimators.model import Model
+from leastwise.inference.plot_sample import PlotSample
+from leastwise.inference.training_range import ranged_columns
+from leastwise.passes.scan import Scan
+from leastwise.tables.source import Batch
+from leastwise.validation.held_out_summary import own_scale
+
+_MOST_ROWS, _MOST_CELLS = 4000, 2**22
+# A value is common if so many rows have it, or this share of a small table.
+_MANY, _SHARE_OF_FEW = 20, 0.05
+
+
+@dataclass(frozen=True)
+class RowSample:
+    model: Model
+    columns: Mapping[str, pl.Series]
+    _levels: dict[str, tuple[Indices, list[str]]] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, model: Model, scan: Scan) -> "RowSample":
+        names = list(scan.table.kinds)
+        drawn: PlotSample = scan.reduce(partial(_drawn, names), placed=True)
+        return cls(model, dict(zip(names, drawn.rows.get_columns()[1:], strict=True)))
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    @property
+    def many(self) -> float:
+        return max(2, min(_MANY, _SHARE_OF_FEW * len(self)))
+
+    @cached_property
+    def affordable(self) -> int:
+        """How many made-up rows to predict at once."""
+        return min(_MOST_ROWS, _MOST_CELLS // max(1, len(self._needed)))
+
+    @cached_property
+    def ranged(self) -> frozenset[str]:
+        return frozenset(ranged_columns(self.model.recipe))
+
+    def numbers(self, name: str) -> Floats:
+        return as_numbers(self.columns[name])
+
+    def levels(self, name: str) -> tuple[Indices, list[str]]:
+        """Return each row's place among the column's sorted values, and their names."""
+        if name not in self._levels:
+            labels = as_labels(without_nan(self.columns[name]))
+            names = [*map(label, labels.drop_nulls().unique().sort()), MISSING_LEVEL]
+            codes = labels.rank("dense").fill_null(len(names)).to_numpy().astype(np.intp) - 1
+            if self.columns[name].dtype == pl.Boolean:
+                names[:-1] = map(str.capitalize, names[:-1])
+            self._levels[name] = codes, names
+        return self._levels[name]
+
+    @cached_property
+    def rows(self) -> Rows:
+        return _rows(self.columns)
+
+    @cached_property
+    def fitted(self) -> Floats:
+        """On the model's scale."""
+        return self._predicted(self.rows)
+
+    @cached_property
+    def residuals(self) -> Floats:
+        predictor = self.model.estimate.predictor
+        return predictor.residuals(predictor.columns(self.rows))
+
+    def swapped(self, takers: Indices, names: Collection[str], givers: Indices) -> Floats:
+        """Predict some rows, on the model's scale, with other rows' values in some columns."""
+        pairs = ((name, givers if name in names else takers) for name in self._needed)
+        return self._predicted(_rows({name: self.columns[name][some] for name, some in pairs}))
+
+    def in_own_units(self, values: Floats) -> Floats:
+        smearing = self.model.estimate.smearing or Absent("needs the training rows.")
+        response, scale = self.model.recipe.formula.response, own_scale(self.model)
+        return way_back(response, scale, lambda: require(smearing, "a mean"))(values)
+
+    @cached_property
+    def _needed(self) -> list[str]:
+        return self.model.estimate.predictor.recipe.formula.predictors
+
+    def _predicted(self, rows: Rows) -> Floats:
+        predictor = self.model.estimate.predictor
+        return 0.0 - predictor.residuals(predictor.columns(rows, response=False))
+
+
+def ranks(values: Floats) -> Floats:
+    """Return shares of the way up the sorted values. A gap stands in the middle."""
+    found = pl.Series(values, nan_to_null=True).rank().to_numpy()
+    shares: Floats = (found - 0.5) / max(np.isfinite(values).sum(), 1)
+    return np.nan_to_num(shares, nan=0.5)
+
+
+def explained_by(codes: Indices, values: Floats) -> Floats:
+    """Return the share of each row of values' variance that lies between levels, less chance's."""
+    order = np.argsort(codes, kind="stable")
+    starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
+    centred = values - values.mean(axis=-1, keepdims=True)
+    totals = np.add.reduceat(centred[..., order], starts, axis=-1)
+    between = (totals**2 / np.diff(starts, append=len(codes))).sum(axis=-1)
+    whole, spare = (centred**2).sum(axis=-1), len(codes) - len(starts)
+    left = 1 - between / np.where(whole > 0, whole, np.inf)
+    return np.asarray(1 - left * (len(codes) - 1) / spare if spare else 0.0 * left).clip(0, 1)
+
+
+def _rows(columns: Mapping[str, pl.Series]) -> Rows:
+    return Rows(Batch(pl.DataFrame(dict(columns)), 0, lambda _: "among the training rows"))
+
+
+def _drawn(names: list[str], rows: Rows) -> PlotSample:
+    columns = {str(place): rows.series(name) for place, name in enumerate(names)}
+    return PlotSample.of(pl.DataFrame({"row": rows.positions, **columns}), ())
