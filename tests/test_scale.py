@@ -94,6 +94,17 @@ def test_a_cluster_gives_the_answers_of_one_machine(folder, client):
     assert_close(everything(folder, executor=client), everything(SORTED), 1e-8, 1e-10)
 
 
+def test_a_cluster_fits_a_wide_table_as_one_machine_does(client, streamed, tmp_path):
+    rng = np.random.default_rng(0)
+    for part in range(3):
+        pl.DataFrame(rng.normal(size=(10, 210))).write_parquet(tmp_path / f"{part}.parquet")
+    there, here = (
+        lw.fit("column_0 ~ .", tmp_path, penalty="ridge", executor=one) for one in (client, None)
+    )
+    assert_close(there.curve(), here.curve())
+    assert_same_fit(there, here)
+
+
 def test_a_workers_refusal_reaches_the_user(folder, client):
     with pytest.raises(lw.LeastwiseError, match=r"column 'z', .* of .*part-\d.*negative"):
         lw.fit("y ~ x", folder, weights="z", executor=client)

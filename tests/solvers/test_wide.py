@@ -51,6 +51,17 @@ def test_a_wide_path_is_optimal_and_equals_the_square_one(shape, penalty):
         assert_optimal(penalty, covariance, strength, path(penalty, table, [strength])[0])
 
 
+@pytest.mark.parametrize("rows", [2, 3])
+@pytest.mark.parametrize("penalty", PENALTIES, ids=str)
+def test_columns_that_differ_only_by_rounding_do_not_stall_a_path(rows, penalty):
+    rng = np.random.default_rng(1)
+    x, y = rng.normal(size=(300, rows)) + 1e3, rng.normal(size=rows)
+    table = WideTable(x, y, np.ones(rows), True, np.zeros(300), np.full(300, 1e-14))
+    covariance, grid = np.cov(x, y, bias=True), [*strengths(penalty, table, rows, count=9), 1e-20]
+    for strength, estimates in zip(grid, path(penalty, table, grid), strict=True):
+        assert_optimal(penalty, covariance, strength, estimates)
+
+
 @pytest.mark.parametrize("shape", ["plain", "a few huge", "spectra", "copies", "counts"])
 @pytest.mark.parametrize("standardize", [True, False])
 @pytest.mark.parametrize("strength", [1.0, 1e-4, 1e-9])

@@ -81,7 +81,7 @@ class WideTable:
 
     def centred(self, among: Indices) -> Floats:
         """Return some columns as the rows of an array."""
-        chosen = self.columns[among].toarray() if self.is_sparse else self.columns[among]
+        chosen = self._dense(among)
         block: Floats = chosen if self.n == len(self.weights) else chosen.take(self._used, axis=1)
         block -= self.means[among, None]
         block *= self._roots
@@ -106,9 +106,14 @@ class WideTable:
         """Return the inner products of each vector with every column, as a row."""
         spread = np.zeros((len(vectors), len(self.weights)))
         spread[:, self._used] = self._without_constant(vectors) * self._roots
-        if self.is_sparse:
-            return np.ascontiguousarray((self.columns @ spread.T).T)
-        return products_of_rows(spread, self.columns)
+        products: Floats = (
+            (self.columns @ spread.T).T
+            if self.is_sparse
+            else products_of_rows(spread, self.columns)
+        )
+        for block in self._blocks(self._remote):
+            products[:, block] = products_of_rows(vectors, self.centred(block))
+        return products
 
     def products_of_rows(self, scale: Floats) -> Floats:
         """Return the rows' inner products, with each column multiplied by its `scale`."""
@@ -135,12 +140,22 @@ class WideTable:
         return np.asarray(self._errors(slopes)[:, rows] ** 2 @ weights[rows])
 
     def _errors(self, slopes: Floats) -> Floats:
+        remote: Floats | float = 0.0
+        if len(self._remote):
+            slopes = slopes.copy()
+            for block in self._blocks(self._remote):
+                remote += slopes[:, block] @ (self._dense(block) - self.means[block, None])
+                slopes[:, block] = 0.0
         (used,) = np.nonzero(slopes.any(axis=0))
         columns, means = self.columns, self.means[:-1]
         if len(used) < len(means) / 2:
             slopes, columns, means = slopes[:, used], columns[used], means[used]
         fitted = slopes @ columns if self.is_sparse else np.dot(slopes, columns)
-        return np.asarray(self.response - self.means[-1] - (fitted - (slopes @ means)[:, None]))
+        fitted -= (slopes @ means)[:, None]
+        return np.asarray(self.response - self.means[-1] - fitted - remote)
+
+    def _dense(self, among: Indices) -> Floats:
+        return np.asarray(self.columns[among].toarray() if self.is_sparse else self.columns[among])
 
     def _without_constant(self, vectors: Floats) -> Floats:
         return vectors - np.outer(vectors @ self._roots, self._roots * self.intercept)
@@ -148,6 +163,12 @@ class WideTable:
     def _blocks(self, among: Indices) -> Iterator[Indices]:
         step = max(_BLOCK_CELLS // len(self.weights), 256)
         return (among[first : first + step] for first in range(0, len(among), step))
+
+    @cached_property
+    def _remote(self) -> Indices:
+        """The columns that lie so far from 0 that their products must be centred first."""
+        variances = self.variances[:-1]
+        return np.flatnonzero((variances > 0) & (variances < 1e-3 * self.means[:-1] ** 2))
 
     @cached_property
     def _used(self) -> Indices:

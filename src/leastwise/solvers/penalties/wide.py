@@ -19,7 +19,8 @@ _MOST_DENSIFIED_CELLS = 2**26
 # So many strengths share a working set, and one product with the whole table checks them all.
 _LONGEST_RUN = 16
 _FEWEST_NEWCOMERS = 64
-_MOST_NEWTON_STEPS = 200
+_MOST_NEWTON_STEPS = 50
+_MOST_ACTIVE = 5000
 
 
 @dataclass(frozen=True)
@@ -56,19 +57,22 @@ class Wide(Scaled):
         """Solve among the active columns and those nearest to entering; then check the rest."""
         path = np.zeros((len(strengths), len(self.columns)))
         estimates, gradient = np.zeros(len(self.columns)), self.correlations
-        point, run = 0, _LONGEST_RUN
+        point, run, tried = 0, _LONGEST_RUN, set()
         while point < len(path):
             (active,) = estimates.nonzero()
-            if self.l2 and len(active) > 2 * max(self.table.n, _FEWEST_NEWCOMERS):
-                estimates = path[point] = self._by_residuals(strengths[point], estimates)
-                gradient = self._gradients(self._residuals(estimates[None]))[0]
-                point += 1
+            many = self.l2 and len(active) > 2 * max(self.table.n, _FEWEST_NEWCOMERS)
+            if many and (solved := self._by_residuals(strengths[point], estimates)):
+                estimates, gradient = solved
+                path[point], point = estimates, point + 1
                 continue
+            if len(active) > max(_MOST_ACTIVE, 2 * self.table.n):
+                raise active_set.not_converged()
+            run = 1 if many else run
             working = np.union1d(active, self._newcomers(gradient, active))
             columns, ahead = self._standardised(working), strengths[point : point + run]
             found = active_set.solve(
                 products_of_rows(columns, columns),
-                self.correlations[working],
+                columns @ self._y,
                 *self.multiples(ahead, working),
                 estimates[working],
             )
@@ -76,7 +80,12 @@ class Wide(Scaled):
             excess = np.abs(gradients) - np.outer(self.l1 * ahead, self.weights)
             excess[:, working] = 0.0
             slack = 2 * active_set.TOLERANCE * (1 + np.abs(found).sum(axis=1))
-            optimal = int(np.append(excess.max(axis=1) > slack, True).argmax())
+            failed = excess.max(axis=1) > slack
+            # If a solution comes up again, what spoke against it was the rounding of the check.
+            solution = point, working[found[0] != 0].tobytes()
+            failed[0] &= solution not in tried
+            optimal = int(np.append(failed, True).argmax())
+            tried.add(solution)
             path[point : point + optimal, working] = found[:optimal]
             # The first point that failed is the nearest start for solving it again.
             last = min(optimal, len(ahead) - 1)
@@ -95,11 +104,12 @@ class Wide(Scaled):
         (tied,) = ((distance >= edge * (1 + 1e-9)) & (distance <= edge * (1 - 1e-9))).nonzero()
         return np.append(nearer, tied[: count - len(nearer)])
 
-    def _by_residuals(self, strength: float, estimates: Floats) -> Floats:
+    def _by_residuals(self, strength: float, estimates: Floats) -> tuple[Floats, Floats] | None:
         """Solve an elastic net with far more active columns than rows, by Newton's method.
 
         Each estimate is its column's soft-thresholded product with the residuals, over its ridge.
         The residuals minimise a smooth convex function of as many unknowns as there are rows.
+        Return the estimates and their gradient; or None if the ridge is too weak to divide by.
         """
         (l1,), (l2,) = self.multiples(np.array([strength]), slice(None))
 
@@ -118,7 +128,7 @@ class Wide(Scaled):
             change, length = self._gradients(step[None])[0], 1.0
             if np.array_equal(np.sign(implied(gradient + change)), np.sign(estimates)):
                 if settled:  # This step only regains digits.
-                    return np.asarray(estimates + (estimates != 0) * change / l2)
+                    return self._if_optimal(estimates + (estimates != 0) * change / l2, l1, l2)
                 settled = True
             else:
                 settled = False
@@ -128,7 +138,15 @@ class Wide(Scaled):
                 ) > 0.1 * (unmet @ step):
                     length /= 2
             residuals, gradient = residuals + length * step, gradient + length * change
-        raise active_set.not_converged()
+        return None
+
+    def _if_optimal(
+        self, estimates: Floats, l1: Floats, l2: Floats
+    ) -> tuple[Floats, Floats] | None:
+        gradient = self._gradients(self._residuals(estimates[None]))[0]
+        unmet = np.abs(gradient - l2 * estimates - l1 * np.sign(estimates)) - l1 * (estimates == 0)
+        slack = 50 * active_set.TOLERANCE * (1 + np.abs(estimates).sum())
+        return (estimates, gradient) if unmet.max() <= slack else None
 
     def _spectrum(self, scale: Floats) -> tuple[Floats, Floats]:
         """Of the rows' products, less the intercept's direction."""
