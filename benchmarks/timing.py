@@ -37,9 +37,16 @@ def best(call):
     return min(times)
 
 
-def best_in_r(frame, expression, library=None, batch=1):
-    """The expression sees the frame as `d`, and its predictors as the matrix `X`."""
-    if shutil.which("Rscript") is None:
+def best_in_r(frame, expression, library=None, batch=1, rscript="Rscript"):
+    """The expression sees the frame as `d`, and its predictors as the matrix `X`.
+
+    Return None where R, or the library, is not installed.
+    """
+    if shutil.which(rscript) is None:
+        return None
+    if subprocess.run(
+        [rscript, "-e", f"library({library or 'base'})"], capture_output=True
+    ).returncode:
         return None
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data.csv")
@@ -52,7 +59,7 @@ def best_in_r(frame, expression, library=None, batch=1):
             batch=batch,
             seconds=_SECONDS,
         )
-        return float(subprocess.check_output(["Rscript", "-"], input=script, text=True))
+        return float(subprocess.check_output([rscript, "-"], input=script, text=True))
 
 
 def best_process(command, runs=3):
