@@ -112,6 +112,14 @@ def test_cr1_with_no_nested_factor_is_that_of_indicators(panel):
     assert_same_terms(*both("x + z", ["worker", "firm"], data, cluster="shift", errors="CR1"))
 
 
+@pytest.mark.parametrize("errors", ["CR1", "jackknife"])
+def test_levels_of_two_rows_leave_the_terms_their_clustered_errors(panel, errors):
+    data = panel(5).with_columns(pair=pl.int_range(240) // 2)
+    absorbed, indicators = both("x + z", ["pair", "year"], data, cluster="shift", errors=errors)
+    assert not absorbed.coefficients["std_error"].has_nulls()
+    assert_same_terms(absorbed, indicators, 1e-7)
+
+
 def test_a_jackknife_out_of_reach_is_refused_or_named_as_cr1(panel):
     data = panel(0, 7200)
     with pytest.raises(lw.LeastwiseError, match="out of reach"):

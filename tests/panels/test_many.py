@@ -173,6 +173,7 @@ def test_a_fit_from_rows_that_have_since_changed_is_refused():
         ("~ x + z", {}),
         ("~ 0 + x * kind + C(month)", {"weights": "w"}),
         ("~ t + t^2 + t^3", {}),
+        ("~ x + z", {"gaps": "fill"}),
         ("~ ns(z, df=3) + offset(x)", {}),
     ],
     ids=str,

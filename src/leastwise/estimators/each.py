@@ -59,6 +59,8 @@ def _moments_of_each(
         index
         for index, (recipe, row_filter) in enumerate(zip(recipes, row_filters, strict=True))
         if recipe.states == recipes[0].states
+        and recipe.formula.terms == recipes[0].formula.terms
+        and recipe.repairs.fills == recipes[0].repairs.fills
         and np.array_equal(recipe.shift[:-1], recipes[0].shift[:-1])
         and not RowFilter(tuple(set(row_filter.required) - shared))(batch).incomplete
     ]

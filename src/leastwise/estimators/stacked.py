@@ -127,7 +127,7 @@ def _shared_scan(
     Knots and centres would differ from fit to fit. Levels may: a fit that lacks one is singular.
     """
     classical = Options(weights=options.weights, errors=options.errors and "classical")
-    if replace(options, seed=0) != classical or request.formula.absorbed:
+    if replace(options, seed=0) != classical or request.formula.absorbed or request.formula.smooths:
         return None
     learners = learners_for(request.formula, table.kinds, request.swept)[1].values()
     if not all(isinstance(learner, LevelLearner) for learner in learners):

@@ -34,18 +34,25 @@ class LevelSums:
 
     @classmethod
     def of(
-        cls, codes: Indices, levels: int, values: Floats, *weights: Floats | None
+        cls, codes: Indices, levels: int, values: Floats, weights: Floats | None = None
     ) -> "LevelSums":
-        """`values` has a row for each code. Its sums under each weighting stand side by side."""
+        """`values` has a row for each code."""
+        return cls.for_each(codes, levels, values, [weights])[0]
+
+    @classmethod
+    def for_each(
+        cls, codes: Indices, levels: int, values: Floats, weightings: Sequence[Floats | None]
+    ) -> tuple["LevelSums", ...]:
         low, high = int(codes.min()), int(codes.max()) + 1
         if high - low > 2 * len(codes):
-            weighted = [values if one is None else values * one[:, None] for one in weights]
-            return cls(levels, [(codes, _beside(weighted))], math.inf)
+            weighted = (values if one is None else values * one[:, None] for one in weightings)
+            return tuple(cls(levels, [(codes, one)], math.inf) for one in weighted)
         adder = Adder(codes - low if low else codes, high - low, PLAIN)
-        sums = _beside(_summed_by(adder.bins, len(adder.counts), values, weights))
+        sums = _summed_by(adder.bins, len(adder.counts), values, weightings)
         if adder.lanes > 1:
-            sums = np.ones(adder.lanes) @ sums.reshape(high - low, adder.lanes, -1)
-        return cls(levels, [(slice(low, high), sums)], adder.longest_run)
+            sums = [np.ones(adder.lanes) @ one.reshape(high - low, adder.lanes, -1) for one in sums]
+        run = adder.longest_run
+        return tuple(cls(levels, [(slice(low, high), one)], run) for one in sums)
 
     def __add__(self, other: "LevelSums") -> "LevelSums":
         run = max(self.longest_run, other.longest_run)
@@ -83,7 +90,7 @@ class PairSums:
             places = first.codes.astype(np.int32), second.codes.astype(np.int32)
             return cls(shape, sparse.csr_array((values, places), shape))
         pairs = first.codes * second.cells + second.codes
-        return cls(shape, LevelSums.of(pairs, cells, values[:, None], None))
+        return cls(shape, LevelSums.of(pairs, cells, values[:, None]))
 
     def __add__(self, other: "PairSums") -> "PairSums":
         return PairSums(self.shape, self.sums + other.sums)
@@ -119,7 +126,3 @@ def _summed_by(
         indicators.data = one
         sums.append(indicators @ values)
     return sums
-
-
-def _beside(matrices: Sequence[Floats]) -> Floats:
-    return matrices[0] if len(matrices) == 1 else np.hstack(matrices)

@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Indices, Mask
 from leastwise.design.labels import LevelIndex
-from leastwise.design.recipe import Recipe
+from leastwise.design.recipe import Drift, Recipe
 from leastwise.design.rows import RowFilter, Rows, as_numbers
 from leastwise.errors import LeastwiseError
 from leastwise.moments import double_double as dd
@@ -38,14 +38,19 @@ def sum_groups(
     """A group with a row that must be refused gets NaN. `centres` are shifts for each group."""
     recipe, width = scan.recipe, len(scan.recipe.names) + 1
     task = partial(_sum_groups, recipe, scan.row_filter, groups.index, centres, wanted)
-    counts, spoilt, (products, roundings, drift) = scan.runner.reduce(scan.table, task, 2 * width)
-    n, log_weights, complete = counts.total().T
-    sums = products.total()
-    sums[np.concatenate(spoilt)] = np.nan
-    whole = np.ascontiguousarray(sums.T).reshape(width, width, -1)
+    counts, spoilt, summed = scan.runner.reduce(scan.table, task, 2 * width)
+    products, roundings, drift = summed or ((), [0.0], {})
+    whole = np.zeros((width, width, len(groups)))
+    for row, sums in zip(whole, products, strict=False):
+        row[:] = sums.total().T
+    whole[..., np.concatenate(spoilt)] = np.nan
+    complete, *weighted = counts.total().T
+    n, log_weights = weighted or (complete, 0 * complete)
+    run = min(max((sums.longest_run for sums in products), default=0), n.max())
     shift = recipe.traits.shift[:, None] if centres is None else centres
-    rounding = in_runs(max(roundings), min(products.longest_run, n.max()))
-    gram = StackedGram(whole[:-1, :-1], whole[-1], shift, n, log_weights, rounding)
+    gram = StackedGram(
+        whole[:-1, :-1], whole[-1], shift, n, log_weights, in_runs(max(roundings), run)
+    )
     return StackedSums(gram, groups.sizes - complete, recipe.coded_drift(drift))
 
 
@@ -61,17 +66,13 @@ def _sum_groups(
     rows = replace(row_filter, weights=None)(batch)
     if not len(rows):
         return None
-    codes = index.codes(rows)
-    counts, used = (
-        np.ones((len(rows), 3)),
-        np.full(len(rows), True) if wanted is None else wanted[codes],
-    )
-    counts[:, 1], spoilt = 0.0, [codes[:0]]
+    codes, counts = index.codes(rows), np.ones((len(rows), 1))
+    used, spoilt = np.full(len(rows), True) if wanted is None else wanted[codes], [codes[:0]]
     if row_filter.weights is not None:
         weights = rows.weights = as_numbers(rows.series(row_filter.weights))
         spoilt.append(codes[(weights < 0) | np.isinf(weights)])
         used &= (positive := (weights > 0) & np.isfinite(weights))
-        counts[:, 0], counts[positive, 1] = positive, np.log(weights[positive])
+        counts = np.column_stack([counts, positive, np.log(np.where(positive, weights, 1.0))])
     sums, waiting = [], [np.flatnonzero(used)]
     while waiting:
         if not len(some := waiting.pop()):
@@ -84,14 +85,12 @@ def _sum_groups(
                 spoilt.append(own[:1])
             else:
                 waiting += [some[own <= (low + high) // 2], some[own > (low + high) // 2]]
-    nothing = LevelSums(len(index), [(slice(0, 0), np.empty((0, (len(recipe.names) + 1) ** 2)))], 0)
-    summed = in_tree(sums) or (nothing, [0.0], {})
-    return LevelSums.of(codes, len(index), counts, None), spoilt, summed
+    return LevelSums.of(codes, len(index), counts), spoilt, in_tree(sums)
 
 
 def _products_by_group(
     recipe: Recipe, rows: Rows, codes: Indices, groups: int, centres: Floats | None
-) -> tuple[LevelSums, list[float], Any]:
+) -> tuple[tuple[LevelSums, ...], list[float], Drift]:
     columns = recipe.columns(rows, precise=False)
     if centres is not None:
         columns = replace(columns, shift=np.zeros_like(columns.shift))
@@ -103,7 +102,7 @@ def _products_by_group(
             values -= centres.take(codes, axis=1)
         if rows.weights is not None:
             values *= np.sqrt(rows.weights)
-        sums = LevelSums.of(codes, groups, np.ascontiguousarray(values.T), *values)
+        sums = LevelSums.for_each(codes, groups, np.ascontiguousarray(values.T), list(values))
     return sums, [plain_rounding(values)], recipe.drift(rows, precise=False)
 
 

@@ -12,7 +12,6 @@ from scipy import sparse
 from leastwise.arrays import Floats, Indices, scrambled
 from leastwise.design.levels import as_labels
 from leastwise.design.rows import Rows
-from leastwise.estimators.covariance import root_of
 from leastwise.estimators.estimate import Absent, Estimate
 from leastwise.estimators.row_blocks import RowBlock
 from leastwise.inference.leverage import Whitening
@@ -86,8 +85,8 @@ def unconfined(
 ) -> Floats:
     """Return a basis of the directions across those that are zero outside one cluster.
 
-    Give each cluster a random number t. Just such directions keep t times their values within the
-    model's columns, so just they are null in Σt²zz' - (Σt zz')².
+    Give each cluster a random number t. Just such directions are eigenvectors of Σt zz' over whose
+    rows t does not vary.
     """
     if isinstance(estimate.moments, Absent):
         first, second = scan.reduce(partial(_marked_products, whitening, columns))
@@ -95,7 +94,8 @@ def unconfined(
         whitener = whitening.combinations.coefficients[:, 1:]
         task = partial(_marked_moments, whitening, estimate.moments.precision, columns)
         first, second = (moments.inner(whitener, whitener) for moments in scan.reduce(task))
-    return root_of(second - first @ first, 1e-10).T
+    means, axes = np.linalg.eigh(first)
+    return np.asarray(axes[:, np.einsum("ij,ij->j", axes, second @ axes) - means**2 > 1e-10])
 
 
 @dataclass(frozen=True)
