@@ -248,6 +248,19 @@ def test_levels_may_be_of_any_type(panel, relabel, tmp_path):
         assert loaded.absorbed().equals(fit.absorbed())
 
 
+def test_a_relation_among_three_factors_is_counted_or_noted(panel, monkeypatch):
+    data = panel(0, 600).with_columns(age=pl.col("year") - pl.col("shift"))
+    absorbed, indicators = both("x", ["age", "shift", "year"], data)
+    assert (absorbed.statistics.df_residual, absorbed.notes) == (
+        indicators.statistics.df_residual,
+        (),
+    )
+    monkeypatch.setattr("leastwise.solvers.absorbed.equations.MAX_DENSE", 0)
+    bounded = lw.fit("y ~ x | age + shift + year", data)
+    assert bounded.statistics.df_residual == absorbed.statistics.df_residual - 1
+    assert "a little too few" in bounded.notes[0]
+
+
 def test_a_thinly_connected_panel_keeps_its_digits():
     """The response is built so that the answer is known: its noise cancels in each pair of rows."""
     rng = np.random.default_rng(0)
@@ -272,7 +285,8 @@ def test_a_thinly_connected_panel_keeps_its_digits():
         (lambda d: lw.fit("y ~ x | firm", d, loss="huber"), "plain least squares"),
         (lambda d: lw.select("y ~ x + z | firm", d), "absorbed"),
         (lambda d: lw.fit("y ~ x | z", d), "every row is alone"),
-        (lambda d: lw.fit("y ~ x | firm", d).vif(), "absorbed"),
+        (lambda d: lw.fit("y ~ x * kind | firm", d).anova(3), "absorbed"),
+        (lambda d: lw.fit("y ~ s(x) | firm", d), r"'\|'"),
         (lambda d: lw.fit("y ~ x", d).absorbed(), "absorbs no factor"),
         (lambda d: lw.fit("y ~ x | firm", d.with_columns(x=np.inf)), "infinite"),
     ],

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import polars as pl
 import pytest
+from distributed import Client
 from support import assert_close, assert_same_fit
 
 import leastwise as lw
@@ -40,6 +41,7 @@ def test_predictions_are_those_of_indicators_and_survive_saving(fits, interval, 
     absorbed.save(tmp_path / "model.json")
     for loaded in (lw.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(absorbed))):
         assert_close(loaded.predict(new, interval), absorbed.predict(new, interval), 1e-13)
+        assert loaded.predict(new).equals(absorbed.predict(new))
         assert str(loaded) == str(absorbed)
         assert_close(loaded.influence(data), indicators.influence(), 1e-8)
 
@@ -88,6 +90,34 @@ def test_tests_and_anova_are_those_of_indicators(fits):
     assert_close(absorbed.statistics.f, slopes.f)
 
 
+def test_robust_tests_of_terms_pass_over_aliased_ones(panel):
+    data = panel(2)
+    found, expected = (
+        lw.fit(f"y ~ {terms} | worker", data, cluster="firm").anova().drop_nulls("f")
+        for terms in ("born + x + kind", "x + kind")
+    )
+    assert_close(found["f", "p_value"], expected["f", "p_value"])
+
+
+def test_collinearity_is_that_of_what_the_factors_leave(panel):
+    data = panel(2).with_columns(z=pl.col("z") + pl.col("x"))
+    within = data.with_columns(pl.col(n) - pl.col(n).mean().over("worker") for n in "xzw")
+    found, expected = lw.fit("y ~ x + z + w | worker", data), lw.fit("y ~ x + z + w", within)
+    assert_close(found.vif()["vif"], expected.vif()["vif"])
+    assert_close(found.correlations().drop("term"), expected.correlations().drop("term"))
+
+
+def test_checks_are_quiet_on_a_clean_panel_and_find_a_curve(panel, tmp_path):
+    data = panel(2, 1200)
+    data = data.with_columns(
+        y=data["x"] + data["born"] + np.random.default_rng(0).normal(size=1200)
+    )
+    assert lw.fit("y ~ x + z | worker + year", data).check() == ()
+    curved = lw.fit("I(y + z^2) ~ x + z | worker + year", data)
+    assert "curvature along z" in curved.check()[0].sentence
+    assert "curvature along z" in curved.report(tmp_path / "report.html").read_text("utf-8")
+
+
 def test_adjusted_means_stand_at_the_average_of_the_factors(panel):
     data = panel(3)
     at = data["x"].mean() + 1
@@ -125,6 +155,8 @@ def test_validation_is_that_of_indicators(panel, folds):
     )
     assert found.n == expected.n < 230
     assert_close(found.mse, expected.mse)
+    loaded = pickle.loads(pickle.dumps(lw.fit(ABSORBED, data, weights="w")))
+    assert_close(loaded.assess(folds, data=data).scores.mse, expected.mse)
 
 
 def test_other_levels_are_not_the_training_rows(panel):
@@ -153,3 +185,22 @@ def test_files_in_many_batches_give_the_answer_of_one(panel, order, tmp_path, mo
     assert_same_fit(found, expected, 1e-11)
     assert found.notes == expected.notes
     assert_close(found.absorbed()["estimate"], expected.absorbed()["estimate"], 0, 1e-10)
+
+
+def test_a_cluster_gives_the_answers_of_one_machine(panel, tmp_path, monkeypatch):
+    data = panel(8, 1200, gaps=True)
+    data = data.with_columns(data["worker"].scatter([0], [999]))
+    monkeypatch.setattr("leastwise.tables.stored.HELD_BYTES", 0)
+    for part, rows in enumerate(data.iter_slices(400)):
+        rows.write_parquet(tmp_path / f"{part}.parquet")
+    formula = "y ~ x + born | worker + firm"
+    local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    with Client(n_workers=2, scheduler_port=0, set_as_default=False, **local) as client:
+        for options in ({"cluster": "team"}, {"errors": "HC3"}):
+            found = lw.fit(formula, tmp_path, executor=client, **options)
+            assert_same_fit(found, lw.fit(formula, data, **options))
+        found, expected = (
+            lw.fit_by("y ~ x", source, "team", executor=executor).coefficients.drop("term")
+            for source, executor in ((tmp_path, client), (data, None))
+        )
+        assert_close(found, expected, 1e-8)

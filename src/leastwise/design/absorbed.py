@@ -71,7 +71,8 @@ class Factor:
     def effects_of(self, combinations: Real) -> Real:
         """Return a row of the levels' effects for each combination of the coded columns."""
         if not isinstance(combinations, DoubleDouble):
-            return combinations.T @ dd.rounded(self.effects).T
+            # In one layout, so that a saved model predicts to the same last bit.
+            return combinations.T.copy() @ np.ascontiguousarray(dd.rounded(self.effects).T)
         scale = dd.power_of_two_above(np.abs(dd.rounded(self.effects)).max(axis=0))
         unit = dd.rescaled(self.effects, 1 / scale)
         return dd.precise_matmul(unit, dd.rescaled(combinations, scale[:, None])).T

@@ -116,10 +116,13 @@ def _refactorised(
     if not (estimate.projects and require(estimate.covariance, "a test").spherical):
         basis = require(estimate.basis, "a test")
         vectors = (factors.combinations[:, found] * (1 / lengths))[np.argsort(order)]
-        directions = require(estimate.moments, "a test").inner(
-            recipe.layout.coding.on_raw(dd.extended(vectors)),
-            estimate.coefficients.on_rows(basis.whitener).coefficients,
-        )
+        if recipe is estimate.recipe:
+            directions = gram.inner(vectors, basis.whitener)
+        else:
+            directions = require(estimate.moments, "a test").inner(
+                recipe.layout.coding.on_raw(dd.extended(vectors)),
+                estimate.coefficients.on_rows(basis.whitener).coefficients,
+            )
         effects = effects if estimate.projects else directions @ basis.effects
     return _tested(estimate, directions, effects, given)
 

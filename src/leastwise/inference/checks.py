@@ -98,7 +98,7 @@ def check(model: Model, scan: Scan) -> tuple[Finding, ...]:
     numeric = [term for term in model.recipe.layout.terms if len(term.raw) == 1][:_MAX_PROBES]
     sizes = model.estimate.coefficients.scale / model.estimate.coefficients.scale[0]
     task = partial(_probe, InfluenceScale.of(solution), [term.raw[0] for term in numeric], sizes)
-    width = solution.rank + len(numeric)
+    width = len(model.recipe.names) + len(numeric)
     probes = with_exact_leverages(
         model.estimate,
         scan,
@@ -187,10 +187,11 @@ def _variance(remedies: Remedies, probes: _Probes) -> Iterator[Finding]:
     spread = own.diagonal()[3:] - own[3:, 0] ** 2 / n
     varying = spread > 1e-8 * own.diagonal()[3:]
     trials = [(gain, 1) for gain in with_size[0][varying] ** 2 / spread[varying]]
-    slopes = _likelihood(model).rank - model.recipe.formula.intercept
+    basis = require(model.estimate.basis, _WHAT)
+    slopes = basis.rank - model.recipe.formula.intercept
     if 0 < slopes < n - 2:
         trials.append((float(with_size[1] @ with_size[1]), slopes))
-        effects = require(model.estimate.basis, _WHAT).effects[-slopes:]
+        effects = basis.effects[-slopes:]
         if effects.any():
             trials.append((float(with_size[1][-slopes:] @ effects) ** 2 / (effects @ effects), 1))
     variations = [0.0]

@@ -1,4 +1,7 @@
-"""How the columns relate to each other: correlations and variance inflation."""
+"""How the columns relate to each other: correlations and variance inflation.
+
+With absorbed factors, the columns are what those leave.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -52,6 +55,8 @@ def _all_covariances(estimate: Estimate) -> Floats:
     recipe, gram = estimate.recipe, require(estimate.gram, _WHAT)
     if recipe.formula.intercept:
         return np.pad(gram.centred(), (1, 0)) / gram.weight
+    if estimate.within is not None:
+        return gram.centred() / gram.weight
     # The first raw column is the constant, whether or not the model fits one.
     totals = recipe.layout.coding.encode(require(estimate.moments, _WHAT).matrix()[:, :1])
     means = dd.rounded(totals) / gram.weight
@@ -98,7 +103,7 @@ def overlap_of_variables(estimate: Estimate) -> dict[str, float]:
     A power always overlaps its base, and an interaction its margins, to no harm. So a variable's
     own terms count as one, and interactions are left out.
     """
-    if isinstance(estimate.moments, Absent):
+    if isinstance(estimate.gram, Absent):
         return {}
     recipe, gram = _with_intercept(estimate)
     owned: dict[tuple[str, ...], list[TermLayout]] = {}
@@ -137,5 +142,7 @@ def _inflation(gram: Gram, whitener: Floats, columns: list[int]) -> float:
 
 def _with_intercept(estimate: Estimate) -> tuple[Recipe, Gram]:
     """Both measures are about deviations from the mean, whether or not the model fits one."""
+    if estimate.within is not None:
+        return estimate.coefficients.plain_recipe, estimate.within.gram.with_intercept()
     recipe, moments = estimate.recipe.with_intercept(), require(estimate.moments, _WHAT)
     return recipe, recipe.gram(moments, estimate.coefficients.weighted)

@@ -37,7 +37,7 @@ class Remedies:
 
     @property
     def for_tails(self) -> str:
-        if self._has_stated_errors:
+        if self._must_be_plain:
             return "Look at the largest residuals in influence()."
         return (
             'To see how far those rows sway the estimates, compare a plain fit with loss="huber".'
@@ -45,19 +45,23 @@ class Remedies:
 
     @property
     def for_rows(self) -> str:
-        compare = "" if self._has_stated_errors else ', and compare a plain fit with loss="huber"'
+        compare = "" if self._must_be_plain else ', and compare a plain fit with loss="huber"'
         return f"Check their values, look at them in influence(){compare}."
 
     @property
     def for_collinearity(self) -> str:
         if optional(self.model.estimate.covariance) is None:
             return "Read them as one effect. Predictions are not harmed."
-        shrink = "" if self._has_stated_errors else ', or use penalty="ridge"'
+        shrink = "" if self._must_be_plain else ', or use penalty="ridge"'
         return f"Test them together with test(terms=[...]){shrink}. Predictions are not harmed."
 
     @property
+    def _must_be_plain(self) -> bool:
+        """Stated errors and absorbed factors would refuse a loss or a penalty."""
+        return self._has_stated_errors or bool(self.model.recipe.formula.absorbed)
+
+    @property
     def _has_stated_errors(self) -> bool:
-        """Such errors belong to least squares, so a loss or a penalty would be refused."""
         return self.model.options.errors not in (None, "classical") or bool(
             self.model.options.clusters
         )

@@ -114,6 +114,12 @@ class Gram:
         unit = dd.rescaled(self.values, 1 / (scale * scale.T))
         return dd.rescaled(dd.matmul(unit, dd.rescaled(combinations, scale)), scale)
 
+    def inner(self, left: Real, right: Real) -> Floats:
+        """Return the inner products between two sets of combinations of the columns."""
+        scale = dd.power_of_two_above(self.lengths())[:, None]
+        half = dd.rescaled(self.times(right), 1 / scale)
+        return dd.rounded(dd.matmul(dd.rescaled(left, scale).T, half))
+
     def squares(self, combinations: Real) -> Floats:
         """Return the sum of squares of each combination of the columns."""
         terms = self.times(combinations) * combinations
@@ -157,3 +163,11 @@ class WithinGram(Gram):
 
     def take(self, columns: Indices) -> Self:
         return replace(super().take(columns), stored_norms=self.stored_norms[columns])
+
+    def with_intercept(self) -> Self:
+        """Put the constant first. It has nothing in common with what the factors leave."""
+        values = dd.zeros((len(self) + 1,) * 2, isinstance(self.values, DoubleDouble))
+        values[0, :1], values[1:, 1:] = self.weight, self.values
+        traits = Traits(*(np.append(np.zeros(1, x.dtype), x) for x in vars(self.traits).values()))
+        norms = np.append(self.weight**0.5, self.stored_norms)
+        return replace(self, values=values, traits=traits, intercept=True, stored_norms=norms)

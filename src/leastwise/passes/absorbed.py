@@ -116,17 +116,17 @@ class Nesting:
 
     @classmethod
     def of(cls, index: LevelIndex, cluster: str, rows: Rows) -> "Nesting":
-        return cls(LevelCounts.of([pl.Series(index.codes(rows)), rows.series(cluster)]))._checked()
+        return cls._if_nested(LevelCounts.of([pl.Series(index.codes(rows)), rows.series(cluster)]))
 
     def __add__(self, other: "Nesting") -> "Nesting":
         if self.seen is None or other.seen is None:
             return Nesting(None)
-        return Nesting(self.seen + other.seen)._checked()
+        return self._if_nested(self.seen + other.seen)
 
-    def _checked(self) -> "Nesting":
-        assert self.seen is not None
-        levels = self.seen.table.to_series()
-        return self if levels.n_unique() == len(levels) else Nesting(None)
+    @classmethod
+    def _if_nested(cls, seen: LevelCounts) -> "Nesting":
+        table = seen.merged()
+        return cls(LevelCounts([table]) if table.to_series().n_unique() == table.height else None)
 
 
 def _codes(indices: Sequence[LevelIndex], rows: Rows) -> list[Indices]:

@@ -16,7 +16,7 @@ from leastwise.passes.levels import count_levels
 from leastwise.passes.runner import Runner
 from leastwise.tables.filtered import Filtered
 from leastwise.tables.frames import FrameTable
-from leastwise.tables.source import Batch, Kind, Place, Source, Table
+from leastwise.tables.source import Batch, Conventions, Kind, Place, Source, Table
 
 # One pass gathers the rows of as many groups as have this many cells together.
 _GATHERED_CELLS = 2**25
@@ -107,9 +107,21 @@ class _Group(Source):
         self.name, self.paths = f"a group of {whole.name}", whole.paths
         self.columns, self.index_columns = whole.columns, whole.index_columns
 
+    @cached_property
+    def row_labels(self) -> pl.Series | None:
+        labels = self._groups.source.row_labels
+        return None if labels is None else labels.gather(self._positions)
+
     def read(self, wanted: Mapping[str, Kind]) -> Table:
-        positions = self._groups.positions(self._group)
-        return Filtered(self._groups.source.read(wanted), partial(_at, positions))
+        return Filtered(self._groups.source.read(wanted), partial(_at, self._positions))
+
+    def read_like(self, kinds: Mapping[str, Kind], conventions: Mapping[str, Conventions]) -> Table:
+        whole = self._groups.source.read_like(kinds, conventions)
+        return Filtered(whole, partial(_at, self._positions))
+
+    @cached_property
+    def _positions(self) -> Indices:
+        return self._groups.positions(self._group)
 
 
 def _count(by: tuple[str, ...], batch: Batch) -> tuple[object, int]:

@@ -27,8 +27,8 @@ class LevelSums:
     """Sums of some columns in each level. A batch that meets few of the levels holds only those."""
 
     levels: int
-    parts: list[tuple[slice | Indices, Floats]]
-    """Levels, and a row to add to each."""
+    parts: list[tuple[Any, Floats]]
+    """A slice of the levels, or their codes; and a row to add to each."""
     longest_run: float
     """The most terms in one running sum, which bounds its rounding; infinite if not known."""
 
@@ -46,7 +46,8 @@ class LevelSums:
         low, high = int(codes.min()), int(codes.max()) + 1
         if high - low > 2 * len(codes):
             weighted = (values if one is None else values * one[:, None] for one in weightings)
-            return tuple(cls(levels, [(codes, one)], math.inf) for one in weighted)
+            short = codes.astype(np.int32) if levels < 2**31 else codes
+            return tuple(cls(levels, [(short, one)], math.inf) for one in weighted)
         adder = Adder(codes - low if low else codes, high - low, PLAIN)
         sums = _summed_by(adder.bins, len(adder.counts), values, weightings)
         if adder.lanes > 1:
@@ -63,7 +64,11 @@ class LevelSums:
 
     def total(self) -> Floats:
         total = np.zeros((self.levels, self.parts[0][1].shape[1]))
-        if scattered := [part for part in self.parts if not isinstance(part[0], slice)]:
+        scattered = [part for part in self.parts if not isinstance(part[0], slice)]
+        if total.shape[1] == 1:  # pairs of levels, which are too many to copy
+            for codes, values in scattered:
+                np.add.at(total[:, 0], codes, values[:, 0])
+        elif scattered:
             codes, values = map(np.concatenate, zip(*scattered, strict=True))
             (total,) = _summed_by(codes, self.levels, values)
         for span, values in self.parts:
@@ -85,7 +90,7 @@ class PairSums:
         """`rows` counts those of the whole table."""
         shape, cells = (first.cells, second.cells), first.cells * second.cells
         stated = [dd.rounded(group.values) for group in (first, second) if group.values is not None]
-        values = reduce(np.multiply, stated) if stated else np.ones(len(first.codes))
+        values = reduce(np.multiply, stated) if stated else np.broadcast_to(1.0, len(first.codes))
         if cells > 2 * rows:
             places = first.codes.astype(np.int32), second.codes.astype(np.int32)
             return cls(shape, sparse.csr_array((values, places), shape))

@@ -1,6 +1,7 @@
 """The held-out residuals from which a model's prediction intervals are learnt."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -12,6 +13,7 @@ from leastwise.design.rows import Rows, as_numbers
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Absent, optional, require
 from leastwise.estimators.model import Model
+from leastwise.estimators.options import Options
 from leastwise.inference.scatter import Scatter, fit_scatter
 from leastwise.moments import blas
 from leastwise.passes.folds import FoldMaker
@@ -54,16 +56,19 @@ def scatter_of(model: Model, validation: CrossValidation) -> Scatter:
 
 def _validated(model: Model, scan: Scan) -> CrossValidation:
     options, estimator = model.options, require(model.estimator, "that")
-    folds = FoldMaker(scan.table, scan.runner, options.fold_rule).usual_count()
-    folds = min(folds, _FEWER_FOLDS) if model.n > _MANY_ROWS else folds
-    try:
-        return cross_validate(model.text, options, estimator, scan, folds, 1, "model")
-    except LeastwiseError:
-        if options.groups is not None or not options.clusters:
-            raise
+
+    def under(stated: Options) -> CrossValidation:
+        folds = FoldMaker(scan.table, scan.runner, stated.fold_rule).usual_count()
+        folds = min(folds, _FEWER_FOLDS) if model.n > _MANY_ROWS else folds
+        return cross_validate(model.text, stated, estimator, scan, folds, 1, "model")
+
+    if options.groups is not None or not options.clusters:
+        return under(options)
+    if not any(options.clusters[0] in factor for factor in model.recipe.formula.absorbed):
+        with suppress(LeastwiseError):
+            return under(options)
     # The model has a term for each cluster, so it can only ever predict rows of the same clusters.
-    options = replace(options, cluster=None, errors=None)
-    return cross_validate(model.text, options, estimator, scan, None, 1, "model")
+    return under(replace(options, cluster=None, errors=None))
 
 
 def _held_out(scorer: Scorer, names: Sequence[str], share: float, rows: Rows) -> list[pl.DataFrame]:

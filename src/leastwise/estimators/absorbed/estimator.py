@@ -48,6 +48,8 @@ class Absorbing:
     def fit(self, rows: TrainingSet) -> Estimate:
         rows = rows.spooled()
         plain = rows.whole.recipe.with_intercept()
+        if isinstance(plain, AbsorbedRecipe):  # that of a loaded model
+            plain = replace(plain.plain, formula=replace(plain.formula, intercept=True))
         # A singleton moves no other estimate, and in a fold it may predict a held-out row.
         levels = FoundLevels.of(replace(rows.scan, recipe=plain), keep_singletons=rows.is_fold)
         _require_room(plain, levels)

@@ -10,6 +10,7 @@ import polars as pl
 from scipy import sparse
 
 from leastwise.arrays import Floats, Indices, scrambled
+from leastwise.design.absorbed import AbsorbedRecipe
 from leastwise.design.levels import as_labels
 from leastwise.design.rows import Rows
 from leastwise.estimators.estimate import Absent, Estimate
@@ -107,7 +108,7 @@ class _Sums:
     def __add__(self, other: "_Sums") -> "_Sums":
         both = _Sums(self.parts + other.parts, max(self.distinct, other.distinct))
         held = sum(len(labels) for labels, *_ in both.parts)
-        return both.merged() if held > max(_UNMERGED, 4 * both.distinct) else both
+        return both.merged() if held > max(_UNMERGED, 2 * both.distinct) else both
 
     def merged(self) -> "_Sums":
         if len(self.parts) == 1:
@@ -128,7 +129,7 @@ def _scores(
     names: Sequence[str],
     rows: Rows,
 ) -> _Sums:
-    (labels, codes), columns = _coded(_labels(rows, names)), whitening.columns(rows)
+    (labels, codes), columns = _coded(_labels(whitening, rows, names)), whitening.columns(rows)
     if basis is None or metric is None:
         values, leverages = np.empty((len(rows), whitening.rank + 1)), np.empty(len(rows))
         for run, products in columns.products(whitening.combinations):
@@ -153,7 +154,9 @@ def _adder(codes: Indices, count: int, multipliers: Floats) -> Any:
 
 
 def _products(whitening: Whitening, wanted: pl.DataFrame, rows: Rows) -> Floats:
-    _, codes = _coded(pl.concat([wanted, _labels(rows, wanted.columns)], how="vertical_relaxed"))
+    _, codes = _coded(
+        pl.concat([wanted, _labels(whitening, rows, wanted.columns)], how="vertical_relaxed")
+    )
     places = np.full(codes.max() + 1, -1)
     places[codes[: len(wanted)]] = np.arange(len(wanted))
     order, spans = by_cell(places[codes[len(wanted) :]])
@@ -169,29 +172,37 @@ def _products(whitening: Whitening, wanted: pl.DataFrame, rows: Rows) -> Floats:
 
 def _marked_products(whitening: Whitening, names: Sequence[str], rows: Rows) -> tuple[Floats, ...]:
     values = whitening.values(rows)[1:]
-    marked = values * _marks(rows, names)
+    marked = values * _marks(whitening, rows, names)
     return products_of_rows(marked, values), products_of_rows(marked, marked)
 
 
 def _marked_moments(
     whitening: Whitening, precision: int, names: Sequence[str], rows: Rows
 ) -> tuple[Moments, ...]:
-    marks, weights = _marks(rows, names), 1.0 if rows.weights is None else rows.weights
+    marks, weights = _marks(whitening, rows, names), 1.0 if rows.weights is None else rows.weights
     columns = whitening.recipe.columns(rows, precision > PLAIN)
     return tuple(
         sum_moments(replace(columns, weights=weights * marks**k), precision) for k in (1, 2)
     )
 
 
-def _marks(rows: Rows, names: Sequence[str]) -> Floats:
-    labels, codes = _coded(_labels(rows, names))
+def _marks(whitening: Whitening, rows: Rows, names: Sequence[str]) -> Floats:
+    labels, codes = _coded(_labels(whitening, rows, names))
     # Whole numbers may be stored as integers in one file, and as floats in the next.
     texts = labels.select(pl.all().cast(pl.String).str.strip_suffix(".0"))
     return np.asarray(scrambled(texts.hash_rows().to_numpy().view(np.intp)) / 2**64)[codes]
 
 
-def _labels(rows: Rows, names: Sequence[str]) -> pl.DataFrame:
-    return pl.DataFrame({name: as_labels(rows.series(name)) for name in names})
+def _labels(whitening: Whitening, rows: Rows, names: Sequence[str]) -> pl.DataFrame:
+    """An absorbed factor's levels have numbers already, which are quicker to sort than text."""
+    factors = whitening.recipe.factors if isinstance(whitening.recipe, AbsorbedRecipe) else ()
+    known = {factor.index.names: factor.index for factor in factors}
+    return pl.DataFrame(
+        {
+            name: known[name,].codes(rows) if (name,) in known else as_labels(rows.series(name))
+            for name in names
+        }
+    )
 
 
 def _coded(labels: pl.DataFrame) -> tuple[pl.DataFrame, Indices]:
