@@ -1,7 +1,7 @@
 """Race Leastwise against its peers: uv run --group benchmarks benchmarks/run.py [ROW...]
 
 Each contender gets its native input outside the timing, and its best of several runs counts.
-R's rows are left out where Rscript is missing. Name the row file-10gb to add it.
+R's rows are left out where Rscript is missing. The rows file-10gb and large-panel run only by name.
 """
 
 import os
@@ -15,8 +15,14 @@ if os.environ.pop("OPENBLAS_CORETYPE", None):
     # It holds NumPy's OpenBLAS to an old kernel, and is read when that loads.
     os.environ.pop("OPENBLAS_L2_SIZE", None)
 
+import doors
+import inference
+import shapes
+import workloads
 from threadpoolctl import threadpool_info
-from workloads import ON_REQUEST, WORKLOADS
+
+WORKLOADS = workloads.WORKLOADS | inference.WORKLOADS | doors.WORKLOADS | shapes.WORKLOADS
+ON_REQUEST = {"file-10gb", "large-panel"}
 
 PACKAGES = "leastwise numpy scipy polars numba scikit-learn statsmodels polars-ds glum pyfixest"
 

@@ -322,4 +322,3 @@ WORKLOADS = {
     "start": start,
     "first-use": first_use,
 }
-ON_REQUEST = {"file-10gb"}

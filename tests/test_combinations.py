@@ -195,6 +195,38 @@ def test_each_question_is_answered_rightly_or_refused_also_after_loading(
                     question(model, weights and DATA[weights])
 
 
+OF_ANY_MODEL = [check_score, check_contrasts, check_prediction]
+OF_SQUARES = [check_anova, check_check, check_compare]
+NEVER = [lambda fit, weights: fit.vif(), check_assumptions, check_path]
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize(
+    ("formula", "answered", "refused"),
+    [
+        ("y ~ x + z + b | site", [check_slopes, check_test, check_influence, *OF_SQUARES], []),
+        ("y ~ x + s(z) + b + s(site)", [check_slopes, check_test], OF_SQUARES),
+        (None, [], [check_test, check_confidence, *OF_SQUARES]),
+    ],
+    ids=["absorbed", "smooth", "learnt"],
+)
+def test_so_it_is_for_models_with_other_terms(formula, answered, refused, weights, tmp_path):
+    if formula is None:
+        fit = lw.learn(DATA.select("y", "x", "z", "b", "w"), "y", weights=weights)
+    else:
+        fit = lw.fit(formula, DATA, weights=weights)
+    fit.save(tmp_path / "model.json")
+    loaded = lw.load(tmp_path / "model.json")
+    for model in (fit, loaded):
+        for question in [*OF_ANY_MODEL, *answered]:
+            question(model, weights and DATA[weights])
+        for question in [*NEVER, *refused]:
+            with pytest.raises(lw.LeastwiseError):
+                question(model, weights and DATA[weights])
+    if formula is not None:
+        assert_close(loaded.assess(3, data=DATA).scores.mse, fit.assess(3).scores.mse, 1e-6)
+
+
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_no_estimator_ignores_weights_or_an_offset(estimator):
     def estimates(formula, weights=None, data=DATA):

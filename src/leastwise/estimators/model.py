@@ -100,7 +100,10 @@ class Model:
     def training_rows(self, source: Source) -> Scan:
         """Return a scan of data that the user says are the training rows, once they prove to be."""
         names = dict.fromkeys([*self.row_filter.required, *self.recipe.formula.predictors])
-        scan = Scan(self.recipe.read(source, names), self.recipe, self.row_filter, Runner())
+        offered = self.estimate.coefficients.plain_recipe
+        if absorbed := self.recipe.formula.absorbed:
+            offered = replace(offered, formula=replace(offered.formula, absorbed=absorbed))
+        scan = Scan(self.recipe.read(source, names), offered, self.row_filter, Runner())
         if not self._matches(scan):
             raise LeastwiseError(
                 f"the rows of {source.name} are not those that the model was fitted on. "

@@ -217,7 +217,7 @@ def _tails(remedies: Remedies, probes: _Probes) -> Iterator[Finding]:
             f"The residuals have heavy tails (excess kurtosis {excess:.1f}): {beyond / n:.1%} lie "
             "beyond 3 standard deviations, where normal errors put 0.3%."
         )
-        yield Finding("heavy tails", excess, sentence, remedies.for_tails)
+        yield Finding("heavy tails", float(excess), sentence, remedies.for_tails)
 
 
 def _serial(model: Model, probes: _Probes) -> Iterator[Finding]:

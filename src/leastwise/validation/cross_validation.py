@@ -188,5 +188,6 @@ def _fold_fit(estimate: Estimate, rows: TrainingSet, scorer: Scorer) -> FoldFit:
 def _nothing_predicted() -> LeastwiseError:
     return LeastwiseError(
         "no held-out row can be predicted from the others: each has a level, or a column, of its "
-        "own. Leave out the term that names the rows or the groups."
+        "own. Leave out the term that names the rows or the groups. To score new rows of the same "
+        "groups, leave out groups= and cluster=."
     )
