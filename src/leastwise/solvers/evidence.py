@@ -150,37 +150,50 @@ def covariance_root(products: Products, found: Posterior) -> tuple[Floats, Float
     return root, pivots**-0.5
 
 
-def idle(found: Posterior, spans: Sequence[slice], least: Sequence[float]) -> list[int]:
-    """Find the spans of coefficients that add under `least` to the log marginal likelihood.
+class Gains:
+    """What each of some spans of coefficients adds to the log marginal likelihood."""
 
-    The weakest goes first, and each is judged without those gone, so one of two copies stays.
-    """
-    if not spans:
-        return []
-    owns = [np.arange(*np.searchsorted(found.active, [span.start, span.stop])) for span in spans]
-    judged = np.concatenate(owns)
-    scale = np.sqrt(found.prior[found.active[judged]])
-    root = found.root[judged, judged.min(initial=len(found.root)) :] / scale[:, None]
-    covariance, mean = root @ root.T, found.mean[found.active[judged]] / scale
-    places = spans_of([len(own) for own in owns])
+    def __init__(self, found: Posterior, spans: Sequence[slice]) -> None:
+        owns = [np.arange(*np.searchsorted(found.active, [s.start, s.stop])) for s in spans]
+        judged = np.concatenate([np.empty(0, np.intp), *owns])
+        scale = np.sqrt(found.prior[found.active[judged]])
+        root = found.root[judged, judged.min(initial=len(found.root)) :] / scale[:, None]
+        self._covariance, self._places = root @ root.T, spans_of([len(own) for own in owns])
+        self._mean = found.mean[found.active[judged]] / scale / np.sqrt(found.variance)
+        self.values = np.array([self._gain(place)[0] for place in self._places])
 
-    def surplus(index: int) -> tuple[float, Floats]:
-        own = places[index]
-        if own.start == own.stop:
-            return -np.inf, np.zeros((0, 0))
-        inverse = _inverse_root(covariance[own, own].copy())
-        size = np.square(inverse.T @ mean[own]).sum() / found.variance
-        return size / 2 - np.log(inverse.diagonal()).sum() - least[index], inverse
+    def rescaled(self, index: int, multiples: Floats) -> Floats:
+        """Return a span's gain if its prior variances were multiplied by each of some numbers."""
+        place = self._places[index]
+        left, axes = np.linalg.eigh(self._covariance[place, place])
+        left = left.clip(1e-15, 1.0)
+        information, scores = 1 / left - 1, self._mean[place] @ axes / left
+        each = multiples[:, None]
+        gains = scores**2 / (information + 1 / each) - np.log1p(information * each)
+        return np.asarray(gains.sum(axis=1) / 2)
 
-    gone = []
-    for index in sorted(range(len(spans)), key=lambda index: surplus(index)[0]):
-        worth, inverse = surplus(index)
-        if worth < 0:
-            gone.append(index)
-            across = covariance[:, places[index]] @ inverse
-            mean -= across @ (inverse.T @ mean[places[index]])
-            dgemm(-1.0, across, across, 1.0, covariance.T, trans_b=True, overwrite_c=True)
-    return gone
+    def idle(self, bars: Floats) -> list[int]:
+        """Find those under their bars, the weakest first.
+
+        Each is judged without those before it, so one of two copies stays.
+        """
+        gone = []
+        for index in np.argsort(self.values - bars, kind="stable").tolist():
+            gain, inverse = self._gain(place := self._places[index])
+            if gain < bars[index] or not len(inverse):
+                gone.append(index)
+                if len(inverse):
+                    across = self._covariance[:, place] @ inverse
+                    self._mean -= across @ (inverse.T @ self._mean[place])
+                    dgemm(-1, across, across, 1, self._covariance.T, trans_b=True, overwrite_c=True)
+        return gone
+
+    def _gain(self, place: slice) -> tuple[float, Floats]:
+        if place.start == place.stop:
+            return 0.0, np.zeros((0, 0))
+        inverse = _inverse_root(self._covariance[place, place].copy())
+        size = np.square(inverse.T @ self._mean[place]).sum()
+        return size / 2 - np.log(inverse.diagonal()).sum(), inverse
 
 
 def spans_of(sizes: Sequence[int]) -> list[slice]:

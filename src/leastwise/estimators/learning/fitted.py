@@ -1,6 +1,6 @@
 """An additive model fitted to a response on one scale, with wild rows held back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -86,13 +86,17 @@ class Fitted:
         posterior = replace(self.posterior, mean=mean)
         return Fitted(model, self.scale, response, posterior, held_out, deviations)
 
-    def without_idle(self, least: Mapping[Block, float], stop: Callable[[], bool]) -> "Fitted":
-        """Drop those of some terms that add less than their bar to the log marginal likelihood."""
-        judged = [index for index, block in enumerate(self.model.blocks) if block in least]
-        spans = [self.model.spans[index] for index in judged]
-        bars = [least[self.model.blocks[index]] for index in judged]
-        gone = {judged[index] for index in evidence.idle(self.posterior, spans, bars)}
-        return self.tuned(0, stop, self.model.without(gone)) if gone else self
+    def without_idle(
+        self, blocks: Sequence[Block], bars: Callable[[evidence.Gains], Floats]
+    ) -> "Fitted":
+        """Drop those of some terms that add too little to the log marginal likelihood.
+
+        `bars` is given all their gains, and says what each must reach.
+        """
+        places = [self.model.blocks.index(block) for block in blocks]
+        gains = evidence.Gains(self.posterior, [self.model.spans[place] for place in places])
+        gone = {places[index] for index in gains.idle(bars(gains))}
+        return self.tuned(0, bool, self.model.without(gone)) if gone else self
 
 
 def _solved(model: Additive, products: Products, like: Fitted | None) -> Posterior:

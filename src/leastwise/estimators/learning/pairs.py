@@ -1,8 +1,6 @@
 """Which pairs of variables the residuals call for.
 
 All pairs are scored at once, as if each product of two margins' leading shapes stood alone.
-How many pairs are real, and how strong, is itself estimated from the scores: among many weak
-pairs a slight one is believed, and among none it is put down to chance.
 """
 
 from collections.abc import Iterator
@@ -10,24 +8,25 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
-from scipy.special import logsumexp
 
 from leastwise.arrays import Floats
 from leastwise.design.knots import Knots
 from leastwise.design.smooths import Smooth, joined
 from leastwise.estimators.learning.additive import Block
 from leastwise.estimators.learning.fitted import Fitted
+from leastwise.estimators.learning.odds import odds_of, strengths_for
 from leastwise.estimators.learning.variables import Variable
 from leastwise.estimators.smooth.priors import margin_prior
 from leastwise.solvers.sparse_products import SparseColumns
 
-_LEADING, _SHAPES, _MOST_LEVELS, _MOST_CELLS = 20, 6, 100, 600
-_STRENGTHS = 10.0 ** np.arange(2, -3.6, -0.5)
-# So many more pairs are counted as known to be null.
-_SCEPTICISM = 3.0
+# So many variables are crossed: more where the rows are few enough to make that cheap.
+_LEADING, _MORE_LEADING, _FEW_ROWS = 20, 40, 2000
+_SHAPES, _MOST_LEVELS, _MOST_CELLS = 6, 100, 600
 # With fewer rows, pairs that only simulation can find are not worth their variance. With more,
 # the main effects absorb too little to matter.
-_SIMULATED_ROWS, _SIMULATIONS = range(500, 5000), 8
+SIMULATED_ROWS, _SIMULATIONS = range(500, 5000), 8
+# So many simulations are also scored as if they were real; a larger gain is too rare to average.
+_CHECKS, _RARE = 4, 4.0
 # Of a score's variance, the share that follows the rows' own squared residuals.
 _UNEVEN = 0.7
 
@@ -51,9 +50,9 @@ class PairSearch:
         if not places:
             return
         firsts, seconds = np.transpose(places)
-        strengths = _STRENGTHS[1 / len(fit.response) < _STRENGTHS] / len(fit.response)
+        strengths = strengths_for(len(fit.response))
         gains = self._gains(fit, leading, strengths)[:, firsts, seconds]
-        odds, bar = _odds(gains)
+        odds, bars = odds_of(gains)
         order = [block.variables for block in fit.model.blocks]
         for index in np.argsort(-odds, kind="stable")[: np.count_nonzero(odds > 0)]:
             pair = leading[firsts[index]], leading[seconds[index]]
@@ -61,7 +60,7 @@ class PairSearch:
             self.tried.add(frozenset(pair))
             groups = joined([a.side_groups, b.side_groups])
             block = Block.of((a, b), Smooth((a.side, b.side)), groups, fit.model.weights)
-            yield replace(block, strengths=(strengths[gains[:, index].argmax()],)), bar
+            yield replace(block, strengths=(strengths[gains[:, index].argmax()],)), bars[index]
 
     def _gains(self, fit: Fitted, leading: list[Variable], strengths: Floats) -> Floats:
         """Return the gain in log marginal likelihood, at each strength, for each two variables."""
@@ -81,14 +80,26 @@ class PairSearch:
         squares = residuals**2 / (np.mean(residuals**2 / weights) + 1e-30)
         noise = _UNEVEN * squares + (1 - _UNEVEN) * weights
         scores, expected = products(columns, residuals) ** 2, products(columns**2, noise) + 1e-9
-        if len(weights) in _SIMULATED_ROWS:
-            # The terms in the model take up part of any pair, so its scores vary less than that.
-            seen = sum(products(columns, self._null(fit, noise)) ** 2 for _ in range(_SIMULATIONS))
-            shrink = by_pair(seen / _SIMULATIONS / expected) / np.outer(sizes, sizes)
-            pooled = expected * shrink.repeat(sizes, 0).repeat(sizes, 1)
-            expected = (seen / _SIMULATIONS + pooled) / 2 + 1e-9
-        gains = (scores / (expected + 1 / s) - np.log1p(expected * s) for s in strengths)
-        return np.array([by_pair(gain) / 2 for gain in gains])
+
+        def gains(scores: Floats, expected: Floats) -> Floats:
+            each = (scores / (expected + 1 / s) - np.log1p(expected * s) for s in strengths)
+            return np.array([by_pair(gain) / 2 for gain in each])
+
+        if len(weights) not in SIMULATED_ROWS:
+            return gains(scores, expected)
+
+        # The terms in the model take up part of any pair, so its scores vary less than that.
+        def blended(seen: Floats) -> Floats:
+            shrink = by_pair(seen / expected) / np.outer(sizes, sizes)
+            return (seen + expected * shrink.repeat(sizes, 0).repeat(sizes, 1)) / 2 + 1e-9
+
+        nulls = [products(columns, self._null(fit, noise)) ** 2 for _ in range(_SIMULATIONS)]
+        total = np.sum(nulls, axis=0)
+        # An estimated variance flatters every pair. Ratios of likelihoods must average 1 by chance.
+        checks = (gains(one, blended((total - one) / (len(nulls) - 1))) for one in nulls[:_CHECKS])
+        chance = np.hstack([check[:, *np.triu_indices(len(sizes), 1)] for check in checks])
+        flattery = np.log(np.exp(chance.clip(max=_RARE)).mean(axis=1).clip(min=1.0))
+        return np.asarray(gains(scores, blended(total / len(nulls))) - flattery[:, None, None])
 
     def _null(self, fit: Fitted, noise: Floats) -> Floats:
         """Draw weighted residuals such as the model would leave if it lacked nothing."""
@@ -116,18 +127,5 @@ def _leading(fit: Fitted) -> list[Variable]:
         if len(block.variables) == 1
     }
     ranked = sorted(sizes, key=lambda variable: -sizes[variable])
-    return [variable for variable in ranked if 1 < len(variable.side) < _MOST_LEVELS][:_LEADING]
-
-
-def _odds(gains: Floats) -> tuple[Floats, float]:
-    """Return each pair's log odds of being real, and those of any pair's being null.
-
-    `gains` has a row for each strength. The share of pairs at each, or at none, is found by EM.
-    """
-    gains = np.pad(gains, ((1, 0), (0, 0)))
-    likelihoods, shares = np.exp(gains - gains.max(axis=0)), np.ones(len(gains))
-    for _ in range(40):
-        shares = shares * (likelihoods @ (1 / (shares @ likelihoods))) + 0.02
-        shares[0] += _SCEPTICISM
-    odds = logsumexp(gains[1:], axis=0, b=shares[1:, None] / shares[0])
-    return odds, float(np.log(shares[0] / shares[1:].sum()))
+    count = _LEADING if len(fit.response) > _FEW_ROWS else _MORE_LEADING
+    return [variable for variable in ranked if 1 < len(variable.side) < _MOST_LEVELS][:count]

@@ -13,9 +13,10 @@ _CUT, _WILD = 4.0, 8.0
 # The deviation is read from this quantile, so that up to 6% of the rows may be wild.
 _QUANTILE, _NORMAL_QUANTILE = 0.94, 1.881
 # Squared errors are a noisy guide on few rows, so the likelihood counts as so many more.
-_LIKELIHOOD_ROWS = 30
+_LIKELIHOOD_ROWS = 20
 # In units of deviance, what a transform must gain to be worth reading through.
-_PLAINNESS = 2.0
+_PLAINNESS = 3.0
+# So many of the largest errors count for no more than the next.
 _ODD_SHARE = 0.003
 # A mean's ceiling lies above the highest fitted value by their range times this over the rows.
 _HEADROOM = 20.0

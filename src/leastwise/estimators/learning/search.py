@@ -1,6 +1,7 @@
 """The search among scales, straight lines, curves and pairs, on rows that are in memory."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -11,17 +12,23 @@ from leastwise.arrays import Floats, Mask
 from leastwise.design.smooths import Margin, Smooth, margin_groups
 from leastwise.estimators.learning.additive import Additive, Block
 from leastwise.estimators.learning.fitted import Fitted
-from leastwise.estimators.learning.pairs import PairSearch
+from leastwise.estimators.learning.odds import odds_of, strengths_for
+from leastwise.estimators.learning.pairs import SIMULATED_ROWS, PairSearch
 from leastwise.estimators.learning.scales import Scale, is_wild
 from leastwise.estimators.learning.variables import Variable
+from leastwise.solvers.evidence import Gains
 
-_STEPS, _FEW_STEPS, _PAIR_STEPS, _LAST_STEPS, _COSTLY = 8, 3, 2, 1, 500
+# Updates of the strengths: from nothing, from a like fit's, and where each is costly.
+_STEPS, _FEW_STEPS, _COSTLY_STEPS = 8, 3, 2
 _KNOTS_IN_ALL, _MOST_KNOTS = 600, 40
 _ROUNDS, _PAIRS_A_ROUND, _MOST_COEFFICIENTS = 3, 8, 1400
-# Gains in log marginal likelihood: the least for a variable, and for a pair among many real ones.
-_VARIABLE_BAR, _LOWEST_PAIR_BAR = -0.3, -1.0
-# In units of deviance, what curves and pairs must gain over straight lines.
-_CURVE_BAR = 4.0
+# To drop a real term costs more than to keep an idle one, so these log odds are enough.
+_LEAST_ODDS = -1.0
+_VARIABLE_SCEPTICISM = 0.3
+# Leaving out a row does not undo what it told the strengths and the choice of terms. So that is
+# charged for, in deviance: having any term, any curve, and each variable's curve or place.
+_ANY_TERM, _ANY_CURVE, _EACH_CURVE, _EACH_PLACE = 3.0, 4.0, 0.3, 0.4
+_EACH_PAIR = 8.0
 # From so many rows a logarithm's fit is weighted towards large values, whose errors count most.
 _MANY_ROWS = 5000
 STAGES = _ROUNDS + 3
@@ -56,12 +63,17 @@ class Search:
         yield partial(self._finished, min(straight, curved, key=badness), wild)
 
         self.report(2)
-        paired = self._with_pairs(curved.tuned(_FEW_STEPS, self.stop))
+        paired = self._with_pairs(curved.tuned(_FEW_STEPS, self.stop).cleaned(), wild)
         yield partial(self._finished, min(straight, paired, key=badness), wild)
 
     def _badness(self, wild: Mask, fit: Fitted) -> float:
-        bar = 0.0 if fit.model.is_straight else _CURVE_BAR
-        return bar + fit.scale.badness(fit.held_out, self.weights * ~wild)
+        blocks, count = fit.model.blocks[1:], len(self.variables)
+        charge = _ANY_TERM * bool(blocks)
+        charge += 0.0 if fit.model.is_straight else _ANY_CURVE + _EACH_CURVE * count
+        # Among few rows, the best of many pairs is mostly luck.
+        luck = 2 * math.log(max(count, 1)) * (len(self.weights) < SIMULATED_ROWS.start)
+        charge += (_EACH_PAIR + luck) * sum(len(block.variables) > 1 for block in blocks)
+        return charge + fit.scale.badness(fit.held_out, self.weights * ~wild)
 
     def _curves(self) -> list[Margin]:
         numbers = sum(variable.levels is None for variable in self.variables)
@@ -81,13 +93,12 @@ class Search:
             fit = Fitted.of(model, scale, fits[-1] if fits else None)
             if scale.is_log and len(self.weights) >= _MANY_ROWS and not model.is_straight:
                 weights = self.weights * np.exp(fit.held_out.clip(*scale.emphasis))
-                fit = Fitted.of(
-                    Additive.constant(weights / weights.mean()).plus(blocks), scale, fit
-                )
+                weighted = Additive.constant(weights / weights.mean()).plus(blocks)
+                fit = Fitted.of(weighted, scale, fit)
             fits.append(fit.tuned(_FEW_STEPS if fits else _STEPS, self.stop).cleaned())
         return fits
 
-    def _with_pairs(self, fit: Fitted) -> Fitted:
+    def _with_pairs(self, fit: Fitted, wild: Mask) -> Fitted:
         search, bars = PairSearch(self.seed), dict[Block, float]()
         for done in range(_ROUNDS):
             room, added = _MOST_COEFFICIENTS - len(fit.posterior.active), []
@@ -95,27 +106,48 @@ class Search:
                 break
             for block, bar in islice(search.candidates(fit), _PAIRS_A_ROUND):
                 added.append(block)
-                bars[block] = max(bar, _LOWEST_PAIR_BAR)
+                bars[block] = max(bar, _LEAST_ODDS)
                 if (room := room - block.prior.size) <= 0:
                     break
             if not added:
                 break
-            fit = fit.tuned(_PAIR_STEPS, self.stop, fit.model.plus(added))
-            fit = fit.without_idle(bars, self.stop).cleaned()
+            richer = fit.tuned(_COSTLY_STEPS, self.stop, fit.model.plus(added))
+            richer = _without_idle_pairs(richer, bars).cleaned()
             self.report(3 + done)
-            if not set(added) & set(fit.model.blocks):
+            if self._badness(wild, richer) >= self._badness(wild, fit):
                 break
+            fit = richer
         return fit
 
     def _finished(self, fit: Fitted, wild: Mask) -> tuple[Fitted, Mask]:
-        steps = _FEW_STEPS if len(fit.posterior.active) < _COSTLY else _LAST_STEPS
+        paired = {
+            one for block in fit.model.blocks if block.variables[1:] for one in block.variables
+        }
+        steps = 1 if paired else _FEW_STEPS
         fit = fit.cleaned(fading=True).tuned(steps, self.stop)
-        blocks = fit.model.blocks
-        paired = {one for block in blocks if len(block.variables) > 1 for one in block.variables}
-        alone = [block for block in blocks if block.variables and block.variables[0] not in paired]
-        fit = fit.without_idle(dict.fromkeys(alone, _VARIABLE_BAR), self.stop).cleaned(fading=True)
+        alone = [block for block in fit.model.blocks[1:] if block.variables[0] not in paired]
+        pruned = fit.without_idle(alone, partial(_variable_bars, fit, alone)) if alone else fit
+        # Many slight effects may each look idle beside the others, yet add up.
+        mean = Fitted.of(Additive.constant(self.weights), self.scales[0])
+        best = min(
+            (one.cleaned(fading=True) for one in [mean, pruned, fit][: 2 + (pruned is not fit)]),
+            key=lambda one: self._badness(wild, one) + _EACH_PLACE * len(one.model.blocks),
+        )
         self.report(STAGES)
-        return fit, wild & is_wild(fit.deviations)
+        return best, wild & is_wild(best.deviations)
+
+
+def _without_idle_pairs(fit: Fitted, bars: Mapping[Block, float]) -> Fitted:
+    blocks = [block for block in fit.model.blocks if block in bars]
+    return fit.without_idle(blocks, lambda _: np.array([bars[block] for block in blocks]))
+
+
+def _variable_bars(fit: Fitted, blocks: Sequence[Block], gains: Gains) -> Floats:
+    """Return the gains at which each variable would be just probable enough to keep."""
+    grid = strengths_for(len(fit.response))
+    each = [gains.rescaled(i, grid / fit.strengths[block].sum()) for i, block in enumerate(blocks)]
+    odds, _ = odds_of(np.transpose(each), _VARIABLE_SCEPTICISM)
+    return np.asarray(gains.values - odds + _LEAST_ODDS)
 
 
 def _wild_in_all(fits: Sequence[Fitted]) -> Mask:

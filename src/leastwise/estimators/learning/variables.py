@@ -22,11 +22,11 @@ _PERIODS = {"hour": 24.0, "yearday": 366.0}
 # Rarer levels than the commonest so many get the average.
 _MOST_LEVELS = 800
 # A value is wild if it lies so many times the width of the middle 90% outside them.
-_FENCE = 2.0
+_CURVE_FENCE, _LINE_FENCE = 2.0, 10.0
 # A curve is flat over its few outermost rows, which would otherwise set its ends alone.
 _TAIL_SHARE, _MOST_IN_TAIL = 0.005, 5
 # A straight line goes on past the data for this share of their range.
-_REACH = 0.25
+_REACH = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,26 +49,31 @@ class Variable:
     def gappy(self) -> bool:
         return len(self.present) < len(self.values)
 
-    @cached_property
-    def tame(self) -> tuple[float, float]:
+    def tame(self, fence: float) -> tuple[float, float]:
         """The least and the greatest value that is not wild."""
         x = self.present
         low, high = x[len(x) // 20], x[-1 - len(x) // 20]
+        if low == high:  # Nearly all rows have one value, so judge the others among themselves.
+            others = x[x != low] if x[0] < x[-1] else x
+            low, high = sorted([low, others[len(others) // 2]])
+            fence *= 10
         if low < high:
-            x = x[(x >= low - _FENCE * (high - low)) & (x <= high + _FENCE * (high - low))]
+            x = x[(x >= low - fence * (high - low)) & (x <= high + fence * (high - low))]
         return float(x[0]), float(x[-1])
+
+    @property
+    def _tail(self) -> int:
+        return min(int(len(self.present) * _TAIL_SHARE), _MOST_IN_TAIL)
 
     @cached_property
     def _sample(self) -> ValueSample:
-        x = self.present.clip(*self.tame)
-        tail = min(int(len(x) * _TAIL_SHARE), _MOST_IN_TAIL)
+        x, tail = self.present.clip(*self.tame(_CURVE_FENCE)), self._tail
         return ValueSample.of(x.clip(x[tail], x[-1 - tail]) if x[tail] < x[-1 - tail] else x)
 
     def line(self) -> Margin:
         if self.levels is not None:
             return self.levels
-        low, high = self.tame
-        ends = sorted({low - _REACH * (high - low), high + _REACH * (high - low)})
+        ends = sorted(set(_reaching(*self.tame(_LINE_FENCE))))
         return Knots(tuple(ends), gap=self.gappy)
 
     def curve(self, count: int) -> Margin:
@@ -89,7 +94,16 @@ class Variable:
     def _knots(self, count: int, gap: bool) -> Knots:
         if self.period is not None:
             return Knots.around(self.period, count, gap)
-        return self._sample.knots(count, gap)
+        knots = self._sample.knots(count, gap)
+        if self._tail or len(knots.values) < 3:
+            return knots
+        # New rows often lie past so few, so the curve goes on for a while.
+        low, high = _reaching(knots.values[0], knots.values[-1])
+        return Knots((low, *knots.values, high), gap=gap)
+
+
+def _reaching(low: float, high: float) -> tuple[float, float]:
+    return low - _REACH * (high - low), high + _REACH * (high - low)
 
 
 def variables_of(
