@@ -1,3 +1,6 @@
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
 import numpy as np
 import polars as pl
 import pytest
@@ -257,3 +260,36 @@ def test_a_fit_cannot_be_changed():
         fit.formula = "y ~ z"
     fit.coefficients[0, "estimate"] = 0.0
     assert fit.coefficients[0, "estimate"] != 0
+
+
+def test_pi_is_the_number_unless_a_column_has_that_name(tmp_path):
+    by_hand = SURVEY.with_columns(wave=(2 * np.pi * pl.col("x") / 7).sin())
+    want = lw.fit("y ~ wave", by_hand).predict(by_hand)["prediction"]
+    fit = lw.fit("y ~ sin(2*pi*x/7)", SURVEY)
+    assert fit.coefficients["term"][1] == "sin(2*pi*x/7)"
+    fit.save(tmp_path / "model.json")
+    assert_close(lw.load(tmp_path / "model.json").predict(SURVEY)["prediction"], want)
+    named = by_hand.rename({"wave": "pi"})
+    lw.fit("y ~ I(pi)", named).save(tmp_path / "model.json")
+    assert_close(lw.load(tmp_path / "model.json").predict(named)["prediction"], want)
+
+
+@pytest.mark.parametrize("part", ["year", "month", "weekday", "hour", "yearday"])
+def test_a_dates_parts_are_those_of_its_own_time_zone(part):
+    zone = ZoneInfo("Pacific/Auckland")
+    times = [datetime(2023, 12, 30, tzinfo=zone) + timedelta(hours=31 * i) for i in range(40)]
+    field = {"weekday": "%u", "yearday": "%j", "year": "%Y", "month": "%m", "hour": "%H"}[part]
+    data = pl.DataFrame({"at": times, "y": [int(time.strftime(field)) for time in times]})
+    assert_close(lw.fit(f"y ~ {part}(at)", data).coefficients["estimate"], [0, 1], 0, 1e-9)
+
+
+@pytest.mark.parametrize("spelt", ['C(b, base="v") + x + b:x', 'b + x + C(b, base="v"):x + C(b)'])
+def test_a_factor_is_one_variable_however_it_is_spelt(spelt):
+    fit, want = lw.fit(f"y ~ {spelt}", SURVEY), lw.fit('y ~ C(b, base="v") * x', SURVEY)
+    assert_same_fit(fit, want)
+    assert_close(fit.anova()["f"], want.anova()["f"])
+
+
+def test_two_codings_of_one_factor_are_refused():
+    with pytest.raises(lw.LeastwiseError, match="two ways"):
+        lw.fit('y ~ C(b, base="v") + x:C(b, coding="sum")', SURVEY)
