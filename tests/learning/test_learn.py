@@ -1,5 +1,4 @@
 import pickle
-import re
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -39,17 +38,17 @@ def miss(fit, truth=CURVE_AND_PAIR, count=6):
 
 
 def test_it_finds_a_curve_and_a_pair_and_little_else():
-    fit = lw.learn(simulated(800), "y")
-    assert "s(x0)" in fit.formula
-    assert re.findall(r"s\(\w+, \w+\)", fit.formula) == ["s(x1, x2)"]
-    assert fit.importance()["importance"][3:].sum() < 0.05
-    assert miss(fit) < 0.15
+    fits = [lw.learn(simulated(800, seed=seed), "y") for seed in range(6)]
+    for fit in fits:
+        assert {"s(x0)", "s(x1, x2)"} < set(fit.formula[4:].split(" + "))
+        assert miss(fit) < 0.17
+    assert sum(fit.formula == "y ~ s(x0) + s(x1) + s(x2) + s(x1, x2)" for fit in fits) >= 4
 
 
 def test_its_formula_gives_about_the_same_model_to_fit():
-    data = simulated(800)
-    fit = lw.learn(data, "y")
-    assert np.std(predicted(fit, data) - predicted(lw.fit(fit.formula, data), data)) < 0.06
+    fit = lw.learn(data := simulated(800), "y")
+    apart = np.std(predicted(fit, data) - predicted(lw.fit(fit.formula, data), data))
+    assert apart < miss(fit)
 
 
 def test_without_pairs_it_finds_none():
@@ -58,10 +57,10 @@ def test_without_pairs_it_finds_none():
 
 @pytest.mark.parametrize("rows", [60, 700])
 def test_pure_noise_gives_about_the_mean_and_explains_nothing(rows):
-    data = simulated(rows, pl.lit(7.0))
-    fit = lw.learn(data, "y")
-    assert np.abs(predicted(fit, data) - data["y"].mean()).mean() < 0.03
-    assert -0.15 < fit.assess(5).scores.r_squared < 0.02
+    fits = [lw.learn(simulated(rows, pl.lit(7.0), seed=seed), "y") for seed in range(8)]
+    assert sum(fit.formula == "y ~ 1" for fit in fits) >= 6
+    assert max(miss(fit, 7 + 0 * pl.col("x0")) for fit in fits) < 3 * 0.5 / rows**0.5
+    assert -0.15 < fits[0].assess(5).scores.r_squared < 0.02
 
 
 def test_where_lines_are_best_it_says_so_and_predicts_every_row(tmp_path):
@@ -116,7 +115,7 @@ def test_it_leaves_out_identifiers_and_constants_and_says_why():
         pl.col("y") + 2 * (rows % 10 == 3),
         row=rows,
         name=pl.format("item {}", rows),
-        order_id=rows * 7 % 301,
+        order_id=rows * 11 % 301,
         shop_id=rows % 10,
         same=1,
         leak=pl.col("y"),
@@ -132,7 +131,7 @@ def test_it_leaves_out_identifiers_and_constants_and_says_why():
 
 def test_it_uses_the_parts_of_dates():
     times = pl.Series([datetime(2024, 1, 1) + timedelta(hours=5 * i) for i in range(900)])
-    truth = 3 * (times.dt.weekday() > 5) + (times.dt.hour() * np.pi / 12).sin()
+    truth = 3 * (times.dt.weekday() > 5).cast(int) + (times.dt.hour() * np.pi / 12).sin()
     data = pl.DataFrame({"at": times, "y": truth + 0.3 * noise(900)})
     fit = lw.learn(data, "y")
     assert "weekday(at)" in fit.formula

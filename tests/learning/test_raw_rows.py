@@ -50,7 +50,7 @@ def test_a_gap_that_training_never_had_is_filled_too():
         predicted(fit, SURVEY.with_columns(x=3.0)).mean(),
     ]
     assert_close(predicted(fit, new), want)
-    with pytest.raises(lw.LeastwiseError, match="row 1.*'new' was not in the training"):
+    with pytest.raises(lw.LeastwiseError, match=r"row 1.*'new' was not in the training"):
         fit.predict({"x": [1.0, 2.0], "g": [None, "new"]})
 
 

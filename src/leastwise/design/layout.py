@@ -235,10 +235,11 @@ def _check_size(
         return ""
     term = formula.terms[raw.index(max(raw))]
     widest, lone = ":".join(labels[node] for node in term), len(term) == 1 and term[0] in factors
+    fewer = "give it fewer knots or levels" if term[0] in smooths else "merge levels"
     reason = (
         f"the model has {coded:,} columns ({sum(raw):,} with base levels); the limit is "
         f"{MAX_COLUMNS:,} ({MAX_RAW_COLUMNS:,}), or {MAX_WIDE_COLUMNS:,} for a penalty or a search "
-        f"on fewer rows than columns. Its widest term is {widest!r}: leave it out or merge levels."
+        f"on fewer rows than columns. Its widest term is {widest!r}: leave it out or {fewer}."
         f"{ways_with_many_levels(term[0]) if lone else ''}"
     )
     if sum(raw) > MAX_WIDE_COLUMNS:

@@ -92,6 +92,8 @@ def _contributions(predictor: Predictor, means: Mapping[str, float], batch: Batc
     rows = predictor.recipe.row_filter(predictor.recipe.formula.predictors)(batch)
     columns = predictor.columns(rows, response=False)
     constant = -dd.rounded(predictor.residual.coefficients)[0, 0]
+    if not predictor.recipe.formula.offsets:  # whose part holds the response's shift
+        constant += predictor.recipe.shift[-1]
     baseline = np.full(len(rows), constant + sum(means.values()))
     values = np.array(
         [baseline, *(x - means[label] for label, _, x in term_parts(predictor, columns))]

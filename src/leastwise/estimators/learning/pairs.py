@@ -60,7 +60,9 @@ class PairSearch:
             self.tried.add(frozenset(pair))
             groups = joined([a.side_groups, b.side_groups])
             block = Block.of((a, b), Smooth((a.side, b.side)), groups, fit.model.weights)
-            yield replace(block, strengths=(strengths[gains[:, index].argmax()],)), bars[index]
+            # Among many candidates, several strengths for each would be fitted to noise.
+            first = (strengths[gains[:, index].argmax()],)
+            yield replace(block, prior=block.prior.merged(), strengths=first), bars[index]
 
     def _gains(self, fit: Fitted, leading: list[Variable], strengths: Floats) -> Floats:
         """Return the gain in log marginal likelihood, at each strength, for each two variables."""
@@ -111,7 +113,7 @@ class PairSearch:
     def _shapes_of(self, variable: Variable, weights: Floats) -> Floats:
         if variable not in self._shapes:
             columns, smooth = SparseColumns.of(variable.side_groups), Smooth((variable.side,))
-            prior = margin_prior(variable.side, columns.totals(weights)[smooth.raw_order])
+            prior = margin_prior(variable.side, columns.totals(weights)[smooth.raw_order]).merged()
             basis = prior.on_raw(np.diag(np.sqrt(prior.parts[0][1])))[smooth.raw_order.argsort()]
             basis = basis[:, :_SHAPES] if isinstance(variable.side, Knots) else basis
             self._shapes[variable] = np.array([columns.times(one) for one in basis.T], np.float32)

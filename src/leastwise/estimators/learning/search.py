@@ -24,10 +24,12 @@ _KNOTS_IN_ALL, _MOST_KNOTS = 600, 40
 _ROUNDS, _PAIRS_A_ROUND, _MOST_COEFFICIENTS = 3, 8, 1400
 # To drop a real term costs more than to keep an idle one, so these log odds are enough.
 _LEAST_ODDS = -1.0
-_VARIABLE_SCEPTICISM = 0.3
+_VARIABLE_SCEPTICISM, _MILD_BAR = 0.3, 0.0
+# A pair's gain is taken at its own best strength, which flatters it.
+_PAIR_DOUBT = 2.0
 # Leaving out a row does not undo what it told the strengths and the choice of terms. So that is
 # charged for, in deviance: having any term, any curve, and each variable's curve or place.
-_ANY_TERM, _ANY_CURVE, _EACH_CURVE, _EACH_PLACE = 3.0, 4.0, 0.3, 0.4
+_ANY_TERM, _ANY_CURVE, _EACH_CURVE, _EACH_PLACE = 5.0, 4.0, 0.3, 1.0
 _EACH_PAIR = 8.0
 # From so many rows a logarithm's fit is weighted towards large values, whose errors count most.
 _MANY_ROWS = 5000
@@ -106,7 +108,7 @@ class Search:
                 break
             for block, bar in islice(search.candidates(fit), _PAIRS_A_ROUND):
                 added.append(block)
-                bars[block] = max(bar, _LEAST_ODDS)
+                bars[block] = max(_PAIR_DOUBT * bar, _LEAST_ODDS)
                 if (room := room - block.prior.size) <= 0:
                     break
             if not added:
@@ -126,13 +128,20 @@ class Search:
         steps = 1 if paired else _FEW_STEPS
         fit = fit.cleaned(fading=True).tuned(steps, self.stop)
         alone = [block for block in fit.model.blocks[1:] if block.variables[0] not in paired]
-        pruned = fit.without_idle(alone, partial(_variable_bars, fit, alone)) if alone else fit
-        # Many slight effects may each look idle beside the others, yet add up.
-        mean = Fitted.of(Additive.constant(self.weights), self.scales[0])
-        best = min(
-            (one.cleaned(fading=True) for one in [mean, pruned, fit][: 2 + (pruned is not fit)]),
-            key=lambda one: self._badness(wild, one) + _EACH_PLACE * len(one.model.blocks),
-        )
+
+        def cost(one: Fitted) -> float:
+            return self._badness(wild, one) + _EACH_PLACE * len(one.model.blocks)
+
+        # Many slight effects may each look idle beside the others, yet add up. Then drop fewer.
+        best = fit.cleaned(fading=True)
+        rules = partial(_variable_bars, fit, alone), lambda gains: 0 * gains.values + _MILD_BAR
+        for bars in rules if alone else ():
+            pruned = fit.without_idle(alone, bars)
+            if pruned is not fit and cost(pruned := pruned.cleaned(fading=True)) < cost(best):
+                best = pruned
+                break
+        mean = Fitted.of(Additive.constant(self.weights), self.scales[0]).cleaned(fading=True)
+        best = min(mean, best, key=cost)
         self.report(STAGES)
         return best, wild & is_wild(best.deviations)
 

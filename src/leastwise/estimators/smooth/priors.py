@@ -55,6 +55,11 @@ class Prior:
         assert prior.basis is not None
         return cls(prior.basis[smooth.raw_order.argsort()], prior.parts)
 
+    def merged(self) -> "Prior":
+        """Return this with one strength for all its parts."""
+        loads = np.mean([loads for _, loads in self.parts], axis=0)
+        return Prior(self.basis, [(self.parts[0][0], loads)])
+
     def on_raw(self, coefficients: Floats) -> Floats:
         return coefficients if self.basis is None else self.basis @ coefficients
 
@@ -102,14 +107,14 @@ def margin_prior(margin: Margin, totals: Floats) -> Prior:
     parts = dict(curve.parts)
     if Shape.SMOOTH in parts:
         parts[Shape.ROUGH] = (parts[Shape.ROUGH] + parts.pop(Shape.SMOOTH)) / 2
-    return Prior(curve.basis, [(Shape.PAIR, np.mean([*parts.values()], axis=0))])
+    return Prior(curve.basis, list(parts.items()))
 
 
 def _pair(first: Prior, second: Prior) -> Prior:
     assert first.basis is not None
     assert second.basis is not None
-    loads = np.outer(first.parts[0][1], second.parts[0][1]).ravel()
-    return Prior(np.asarray(np.kron(first.basis, second.basis)), [(Shape.PAIR, loads)])
+    parts = [(Shape.PAIR, np.outer(a, b).ravel()) for _, a in first.parts for _, b in second.parts]
+    return Prior(np.asarray(np.kron(first.basis, second.basis)), parts)
 
 
 def _curve(knots: Knots, totals: Floats) -> Prior:
