@@ -159,6 +159,19 @@ def test_validation_is_that_of_indicators(panel, folds):
     assert_close(loaded.assess(folds, data=data).scores.mse, expected.mse)
 
 
+def test_leverages_out_of_reach_are_refused_and_the_rest_still_works(panel, monkeypatch):
+    data, formula = panel(6), "y ~ x | worker + firm"
+    fit = lw.fit(formula, data)
+    monkeypatch.setattr("leastwise.storage.absorbed._MOST_PAIRS", 0)
+    loaded = pickle.loads(pickle.dumps(fit))
+    assert loaded.predict(data).equals(fit.predict(data))
+    with pytest.raises(lw.LeastwiseError, match="too many to save"):
+        loaded.predict(data, "confidence")
+    monkeypatch.setattr("leastwise.solvers.absorbed.equations.MAX_DENSE", 0)
+    with pytest.raises(lw.LeastwiseError, match="out of reach"):
+        lw.fit(formula, data, errors="HC3")
+
+
 def test_other_levels_are_not_the_training_rows(panel):
     data = panel(6)
     fit = lw.fit("y ~ x | worker", data)

@@ -34,7 +34,7 @@ class FactorLeverages:
     @classmethod
     def of(cls, estimate: Estimate) -> "FactorLeverages":
         equations = _equations(estimate)
-        if equations.narrow_levels > MAX_DENSE:
+        if not equations.has_leverages:
             raise LeastwiseError(
                 "this needs each row's leverage, which is out of reach with more than "
                 f"{MAX_DENSE:,} absorbed levels outside the widest factor. For robust errors, use "

@@ -28,7 +28,8 @@ def count_rows(
     row_filter: RowFilter, factors: Sequence[Sequence[str]], batch: Batch
 ) -> tuple[RowCounts, tuple[LevelCounts, ...] | None]:
     rows = row_filter(batch)
-    counts = RowCounts(rows.incomplete, batch.frame.height - rows.incomplete - len(rows))
+    weightless = batch.frame.height - rows.incomplete - len(rows)
+    counts = RowCounts(rows.incomplete, weightless, used=len(rows))
     return counts, count_levels(factors, rows) if len(rows) else None
 
 

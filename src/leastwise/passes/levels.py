@@ -114,6 +114,12 @@ def dense_runs(columns: Columns, precise: bool) -> Iterator[tuple[slice, Real]]:
         yield run, dd.joined(block.T, *(one.T for one in cells)).T if cells else block
 
 
+def summing_matrix(codes: Indices, cells: int, multipliers: Floats) -> Any:
+    """Return the matrix that sums rows, each times its multiplier, by their codes."""
+    starts = np.arange(len(codes) + 1)
+    return sparse.csc_array((multipliers, codes, starts), (cells, len(codes)))
+
+
 def _summed_by(
     codes: Indices, cells: int, values: Floats, weights: Sequence[Floats | None] = (None,)
 ) -> list[Floats]:
@@ -125,7 +131,7 @@ def _summed_by(
             for one in weighted
         ]
     each = [np.ones(len(codes)) if one is None else one for one in weights]
-    indicators = sparse.csc_array((each[0], codes, np.arange(len(codes) + 1)), (cells, len(codes)))
+    indicators = summing_matrix(codes, cells, each[0])
     sums = []
     for one in each:
         indicators.data = one

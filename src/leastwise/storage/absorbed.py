@@ -1,4 +1,7 @@
-"""The schema of absorbed factors: their levels and effects, and what leverages need."""
+"""The schema of absorbed factors: their levels and effects, and what leverages need.
+
+The sparse solvers are imported where they are used, so that other models load sooner.
+"""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -6,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
 from leastwise.arrays import Floats, Indices
 from leastwise.design.absorbed import AbsorbedRecipe, Factor, Names
@@ -16,8 +18,6 @@ from leastwise.design.recipe import Recipe
 from leastwise.estimators.estimate import Estimate, Within
 from leastwise.moments.gram import Traits, WithinGram
 from leastwise.moments.sums import FULL
-from leastwise.solvers.absorbed.equations import LevelEquations
-from leastwise.solvers.absorbed.reduced import MAX_DENSE
 from leastwise.storage.codecs import (
     COUNT,
     FLAG,
@@ -124,8 +124,10 @@ class SavedWithin:
 
     @classmethod
     def of(cls, within: Within) -> "SavedWithin":
+        from scipy import sparse
+
         equations = within.equations
-        if equations is None or equations.narrow_levels > MAX_DENSE:
+        if equations is None or not equations.has_leverages:
             return cls(within.gram, None)
         if sum(table.size for table in equations.pairs.values()) > _MOST_PAIRS:
             return cls(within.gram, None)
@@ -133,6 +135,10 @@ class SavedWithin:
         return cls(within.gram, tuple(_Pairs(one.row, one.col, one.data) for one in tables))
 
     def restored(self, recipe: Recipe) -> Within:
+        from scipy import sparse
+
+        from leastwise.solvers.absorbed.equations import LevelEquations
+
         demand(isinstance(recipe, AbsorbedRecipe))
         assert isinstance(recipe, AbsorbedRecipe)
         size, gram = len(recipe.names) + 1, self.gram

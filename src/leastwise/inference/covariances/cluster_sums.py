@@ -20,6 +20,7 @@ from leastwise.moments import double_double as dd
 from leastwise.moments.blas import products_of_rows
 from leastwise.moments.sums import PLAIN, Moments, sum_moments
 from leastwise.passes.fold_moments import by_cell
+from leastwise.passes.levels import summing_matrix
 from leastwise.passes.scan import Scan
 
 # Batches' sums are kept side by side up to this many, as merging them sorts their labels.
@@ -116,7 +117,7 @@ class _Sums:
         labels, sums, leverages = zip(*self.parts, strict=True)
         distinct, codes = _coded(pl.concat(labels, how="vertical_relaxed"))
         stacked = sparse.vstack(sums, "csr") if sparse.issparse(sums[0]) else np.vstack(sums)
-        added = _adder(codes, len(distinct), np.ones(len(codes))) @ stacked
+        added = summing_matrix(codes, len(distinct), np.ones(len(codes))) @ stacked
         return _Sums(
             [(distinct, added, np.bincount(codes, np.concatenate(leverages)))], len(distinct)
         )
@@ -142,15 +143,9 @@ def _scores(
         residuals = values @ dd.rounded(whitening.combinations.coefficients)[:, 0]
     if rows.weights is not None:
         residuals, leverages = residuals * rows.weights, leverages * rows.weights
-    sums = _adder(codes, len(labels), residuals) @ values
+    sums = summing_matrix(codes, len(labels), residuals) @ values
     part = labels, sums[:, 1:] if basis is None else sums, np.bincount(codes, leverages)
     return _Sums([part], len(labels))
-
-
-def _adder(codes: Indices, count: int, multipliers: Floats) -> Any:
-    """Return the matrix that sums rows, each times its multiplier, by their codes."""
-    starts = np.arange(len(codes) + 1)
-    return sparse.csc_array((multipliers, codes, starts), (count, len(codes)))
 
 
 def _products(whitening: Whitening, wanted: pl.DataFrame, rows: Rows) -> Floats:

@@ -85,7 +85,7 @@ class LevelEquations:
 
     @property
     def rank_is_exact(self) -> bool:
-        return self._hidden_relation is None or self.narrow_levels <= MAX_DENSE
+        return self._hidden_relation is None or self.has_leverages
 
     def relation(self) -> list[Floats] | None:
         """Return arbitrary effects that sum to zero in just the rows that the data determine.
@@ -120,6 +120,10 @@ class LevelEquations:
     def narrow_levels(self) -> int:
         """Those outside the widest factor, which leverages need in a square matrix."""
         return sum(map(len, self.weights[1:]))
+
+    @property
+    def has_leverages(self) -> bool:
+        return self.narrow_levels <= MAX_DENSE
 
     def leverages(self) -> "LevelLeverages":
         if len(self.weights) == 1:
