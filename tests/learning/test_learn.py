@@ -230,3 +230,10 @@ def test_every_new_house_in_ames_gets_a_sensible_price():
     prices = predicted(lw.learn(folder / "ames.csv.gz", "SalePrice"), folder / "ames_new.csv.gz")
     assert len(prices) == 1459
     assert 20_000 < prices.min() < prices.max() < 800_000
+
+
+def test_an_exact_line_is_a_line_and_a_column_in_other_units_is_dropped():
+    data = columns(80, 2).with_columns(y=1 + 2 * pl.col("x0"), twin=32 - 1.8 * pl.col("x0"))
+    fit = lw.learn(data, "y")
+    assert fit.formula == "y ~ x0"
+    assert_close(fit.coefficients["estimate"], [1, 2], 1e-6)

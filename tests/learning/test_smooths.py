@@ -195,3 +195,17 @@ def test_a_smooth_that_cannot_be_fitted_is_refused(formula, options, words):
 def test_select_refuses_smooths():
     with pytest.raises(lw.LeastwiseError, match="use learn"):
         lw.select("curved ~ u + s(x)", DATA)
+
+
+def test_a_long_table_gets_the_same_curve_as_its_rows_do_one_by_one():
+    x = np.random.default_rng(3).lognormal(0, 2, 20_000)
+    fit = lw.fit("y ~ s(x)", {"x": x, "y": np.sin(np.log(x))})
+    parts = [predicted(fit, {"x": some}) for some in np.split(x, 10)]
+    assert np.array_equal(predicted(fit, {"x": x}), np.concatenate(parts))
+
+
+def test_a_smooth_knows_its_own_rows_again():
+    fit = lw.fit("curved ~ s(x) + g + s(z, t) + u", DATA, weights="w")
+    assert fit.influence(DATA).height == len(DATA)
+    with pytest.raises(lw.LeastwiseError, match="not those that the model was fitted on"):
+        fit.influence(DATA.with_columns(pl.col("t").reverse()))

@@ -7,7 +7,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Indices, scrambled
 
-_SAMPLED = 2**13
+_SAMPLED, _BUCKETS = 2**13, 2**12
 # A period of whole hours, days or weeks gets a knot at each of them.
 _LONGEST_WHOLE_PERIOD = 60
 
@@ -45,13 +45,14 @@ class Knots:
         if gappy := gaps.any():
             x = np.where(gaps, 0.0, x)
         if self.period is None:
-            place = np.interp(x, self._places, np.arange(count, dtype=np.float64))
+            left, onward = self._located(x)
         else:
             place = x % self.period * (count / self.period)
-        left = np.minimum(place.astype(np.intp), max(0, count - 2 + (self.period is not None)))
+            left = np.minimum(place.astype(np.intp), count - 1)
+            onward = place - left
         odd = left >> 1
         even = left - odd
-        on_odd = np.abs(place - 2 * even)
+        on_odd = np.abs((left & 1) - onward)
         if self.period is not None:
             even[even == count // 2] = 0
         halves = [(even, 1.0 - on_odd), (odd, on_odd)]
@@ -60,6 +61,29 @@ class Knots:
                 holds = self.gap and half == count % 2
                 codes[gaps], shares[gaps] = count // 2 * holds, holds
         return halves
+
+    def _located(self, x: Floats) -> tuple[Indices, Floats]:
+        """Return the knot before each value, and its share of the way to the next.
+
+        Most of some equal buckets hold no knot, and a table of those is quicker than a search.
+        """
+        knots = self._places
+        if len(knots) < 2:
+            return np.zeros(len(x), np.intp), np.zeros(len(x))
+        x, inner = x.clip(knots[0], knots[-1]), knots[1:-1]
+        if len(x) < _BUCKETS:
+            left = np.searchsorted(inner, x, "right")
+        else:
+            density = _BUCKETS / (knots[-1] - knots[0])
+            held = ((inner - knots[0]) * density).astype(np.intp)
+            table = np.searchsorted(held, np.arange(_BUCKETS + 1))
+            table[held] = -1
+            left = table.take(((x - knots[0]) * density).astype(np.intp))
+            unsure = np.flatnonzero(left < 0)
+            left[unsure] = np.searchsorted(inner, x[unsure], "right")
+        x -= knots.take(left)
+        x /= np.diff(knots).take(left)
+        return left, x
 
 
 @dataclass(frozen=True)

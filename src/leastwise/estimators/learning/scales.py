@@ -16,6 +16,8 @@ _QUANTILE, _NORMAL_QUANTILE = 0.94, 1.881
 _LIKELIHOOD_ROWS = 20
 # In units of deviance, what a transform must gain to be worth reading through.
 _PLAINNESS = 3.0
+# Fits that leave less than this share of the squares are all alike exact.
+_EXACT = 1e-12
 # So many of the largest errors count for no more than the next.
 _ODD_SHARE = 0.003
 # A mean's ceiling lies above the highest fitted value by their range times this over the rows.
@@ -66,9 +68,12 @@ class Scale:
         """Return the highest value that is believed, given the fitted ones of some usual rows."""
         return float(self.centre + fitted.max() + np.ptp(fitted) * _HEADROOM / len(fitted))
 
+    def _spread(self, weights: Floats) -> float:
+        return float(weights @ (self.original - np.average(self.original, weights=weights)) ** 2)
+
     def badness(self, held_out: Floats, weights: Floats) -> float:
         """Return a deviance of held-out predictions that can be compared between scales."""
-        rows, tiny = np.count_nonzero(weights), 1e-24 * np.var(self.original) + 1e-300
+        rows, tiny = np.count_nonzero(weights), _EXACT * self._spread(weights) + 1e-300
         with np.errstate(over="ignore", invalid="ignore"):
             means = self.smearing(held_out, weights).mean(self.transform, held_out + self.centre)
             own = np.log(_total(weights * (self.original - means) ** 2) + tiny)

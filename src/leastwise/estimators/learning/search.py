@@ -24,7 +24,7 @@ _KNOTS_IN_ALL, _MOST_KNOTS = 600, 40
 _ROUNDS, _PAIRS_A_ROUND, _MOST_COEFFICIENTS = 3, 8, 1400
 # To drop a real term costs more than to keep an idle one, so these log odds are enough.
 _LEAST_ODDS = -1.0
-_VARIABLE_SCEPTICISM, _MILD_BAR = 0.3, 0.0
+_VARIABLE_SCEPTICISM, _MILD_BAR, _AMPLE_ROWS = 0.3, 0.0, 50
 # A pair's gain is taken at its own best strength, which flatters it.
 _PAIR_DOUBT = 2.0
 # Leaving out a row does not undo what it told the strengths and the choice of terms. So that is
@@ -156,7 +156,9 @@ def _variable_bars(fit: Fitted, blocks: Sequence[Block], gains: Gains) -> Floats
     grid = strengths_for(len(fit.response))
     each = [gains.rescaled(i, grid / fit.strengths[block].sum()) for i, block in enumerate(blocks)]
     odds, _ = odds_of(np.transpose(each), _VARIABLE_SCEPTICISM)
-    return np.asarray(gains.values - odds + _LEAST_ODDS)
+    # The more rows to a variable, the less is lost with one that is only just real.
+    ample = len(fit.response) >= _AMPLE_ROWS * len(fit.model.blocks)
+    return np.asarray(gains.values - odds + (-_LEAST_ODDS if ample else _LEAST_ODDS))
 
 
 def _wild_in_all(fits: Sequence[Fitted]) -> Mask:

@@ -109,25 +109,32 @@ def _reaching(low: float, high: float) -> tuple[float, float]:
 def variables_of(
     evaluator: Evaluator, names: Sequence[str], codes: Collection[str]
 ) -> list[Variable]:
-    """Return those that vary in these rows. `codes` are columns of numbers that are levels."""
-    found = []
+    """Return those that vary in these rows, and are not an earlier one in other units.
+
+    `codes` are columns of numbers that are levels.
+    """
+    found: dict[object, Variable] = {}
     for name in names:
         column: Node = Call("C", (Name(name),)) if name in codes else Name(name)
         for node in (column, *_date_parts(evaluator, name)):
             values = margin_values(evaluator, subject(node), is_factor(node, evaluator.kinds))
             variable = Variable(node, values, _levels(values))
-            if (
-                len(variable.levels or ()) > 1
-                if isinstance(values, pl.Series)
-                else _varies(variable)
-            ):
-                found.append(variable)
-    return found
+            if (pattern := _pattern(variable)) is not None:
+                found.setdefault(pattern, variable)
+    return list(found.values())
 
 
-def _varies(variable: Variable) -> bool:
+def _pattern(variable: Variable) -> object:
+    """Return what a variable shares only with itself in other units; None if it is constant."""
+    if isinstance(values := variable.values, pl.Series):
+        return variable.node if len(variable.levels or ()) > 1 else None
     x = variable.present
-    return len(x) > 0 and (variable.gappy or x[0] < x[-1])
+    if not len(x) or x[0] == x[-1]:
+        return variable.node if len(x) and variable.gappy else None
+    steps = values - values[np.isfinite(values).argmax()]
+    unit = steps[(np.abs(steps) > 0).argmax()]
+    with np.errstate(over="ignore"):
+        return np.where(np.isnan(steps), np.inf, steps / unit + 0.0).astype(np.float32).tobytes()
 
 
 def _levels(values: Values) -> Levels | None:

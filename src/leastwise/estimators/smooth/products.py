@@ -1,6 +1,6 @@
 """One pass: the cross-products of a model's smooths with all of its raw columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from leastwise.design.rows import Rows
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Group
 from leastwise.moments.sums import PLAIN, Moments, sum_moments
+from leastwise.passes.fingerprint import Fingerprint
 from leastwise.passes.scan import in_range
 from leastwise.solvers.sparse_products import SparseColumns, cross_products
 
@@ -70,6 +71,17 @@ class Division:
             start += len(term.raw)
         order[order < 0] = np.arange(count)
         return order
+
+    def fingerprint(self, sums: SmoothSums) -> Fingerprint | None:
+        """Where the raw columns' products make a square matrix, they spare a pass."""
+        if self.eliminated:
+            return None
+        own = dd.rounded(sums.ordinary.matrix())
+        whole = np.block([[own, sums.across.T], [sums.across, sums.among]])
+        ordinary = self.recipe.raw_columns_of(self.ordinary_terms)
+        order = np.concatenate([ordinary, *(term.raw for term in self.smooths)]).argsort()
+        moments = replace(sums.ordinary, dense=whole[np.ix_(order, order)], crossed=(), paired=())
+        return Fingerprint.of_moments(self.recipe, moments)
 
     def sums(self, precision: int, rows: Rows) -> SmoothSums:
         columns = self.recipe.columns(rows, precision > PLAIN)

@@ -97,6 +97,7 @@ class Smoothing:
             figures(found, gram.centred()[-1, -1], gram.n, gram.intercept),
             tuple(notes.on_aliasing(division.ordinary, solution.aliased, 1)),
             likelihood=_NO_LIKELIHOOD,
+            fingerprint=None if rows.is_fold else division.fingerprint(sums),
             effective_df={
                 t.label: freedom[t.label] for t in division.recipe.layout.terms if t.smooth
             },
