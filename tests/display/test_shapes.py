@@ -64,8 +64,25 @@ def test_a_slope_that_the_rows_contradict_is_not_given(said):
     text = said("y ~ x", {"x": X, "y": 30 - abs(X - 14) + NOISE})
     assert numbers_in(text, "In the data, .* rises to # at #") == pytest.approx([30, 14], abs=0.1)
     text = said("y ~ x + flag", {"x": X, "flag": FLAG, "y": 2 * X * FLAG + NOISE})
-    assert "in the data it differs with flag" in text
-    assert "x is 10 higher" not in text
+    found = numbers_in(text, "y is # [a-z]+ if flag is False, but # higher if flag is True. Try x")
+    assert found == pytest.approx([0, 20], abs=0.1)
+
+
+def test_a_dates_cycle_is_told_apart_from_its_trend(said):
+    hours = np.arange(N)
+    when = np.datetime64("2020-01-01T00:00:00.000") + hours.astype("timedelta64[h]")
+    data = {"when": when, "y": 50 - 2 * abs(hours % 24 - 15) + hours / 100 + NOISE}
+    text = said("y ~ when + s(hour(when))", data)
+    found = numbers_in(text, r"from # where hour\(when\) is 0, rises to # at # and falls to #")
+    assert found == pytest.approx([26, 56, 15, 40], abs=0.3)
+    assert re.search("y rises from .* as when goes from 2020-01", text)
+
+
+def test_a_total_and_its_parts_are_moved_together(said):
+    data = {"x": X, "z": 4 * Z, "total": X + 4 * Z, "y": 3 * X + NOISE}
+    text = said("y ~ z + total + x", data)
+    assert "goes most strongly with x." in text
+    assert numbers_in(text, "y rises from # to # as x goes") == pytest.approx([0, 60], abs=0.1)
 
 
 def test_overlapping_columns_are_spoken_of_together_with_their_joint_direction(said):

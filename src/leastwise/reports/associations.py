@@ -8,6 +8,7 @@ import numpy as np
 from leastwise.arrays import Floats, Indices
 from leastwise.design.layout import TermLayout
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.coefficients import entangled
 from leastwise.estimators.estimate import Absent
 from leastwise.estimators.model import Model
 from leastwise.formula.syntax import names_in
@@ -44,10 +45,12 @@ class Association:
     """Whether no prediction depends on them."""
     clear: bool | None = None
     """Whether they stand out from chance; None where no valid test can tell."""
+    part: str | None = None
+    """The part of the first column's dates along which they are described."""
 
     @property
     def name(self) -> str:
-        return self.columns[0]
+        return self.part or self.columns[0]
 
     @property
     def slope(self) -> int | None:
@@ -126,15 +129,32 @@ def _overlapping(sample: RowSample, parts: Mapping[str, Floats]) -> Iterator[lis
     for place, name in enumerate(names):
         if name not in sample.ranged:
             nested[place] |= explained_by(sample.levels(name)[0], table) >= _NESTED
+    for related in _exactly_related(sample.model):
+        marks = np.isin(names, related)
+        nested[np.ix_(marks, marks)] = True
     overlap |= nested | nested.T
     free = np.ones(len(names), np.bool_)
     for place in range(len(names)):
         if free[place]:
-            # A factor brings along all that it determines.
-            members = np.flatnonzero(nested[overlap[place] & free].any(axis=0) & free)
+            # A column brings along all that it determines.
+            taken = overlap[place] & free
+            while ((more := nested[taken].any(axis=0) & free) != taken).any():
+                taken = more
+            members = np.flatnonzero(taken)
             free[members] = False
             yield [names[member] for member in members]
     yield from ([name] for name in ranked[_MOST_COMPARED:])
+
+
+def _exactly_related(model: Model) -> Iterator[list[str]]:
+    """Yield sets of numbers of which none can move alone, such as a total and its parts."""
+    coefficients = model.estimate.coefficients
+    numeric = [term for term in model.recipe.layout.terms if not term.factors]
+    for place in range(min(coefficients.null_space.shape[1], _MOST_COMPARED)):
+        shares = entangled(coefficients.null_space[:, place : place + 1], coefficients.sizes)
+        yield names_in(
+            *(n for term in numeric if shares[term.columns].any() for n in term.variables)
+        )
 
 
 def _led(sample: RowSample, names: list[str], part: Floats) -> tuple[str, ...]:
@@ -153,12 +173,12 @@ def _measured(sample: RowSample, one: Association) -> float:
     givers = np.random.default_rng(0).permutation(takers)
     after = sample.in_own_units(sample.swapped(takers, one.columns, givers))
     moves = after - sample.in_own_units(sample.fitted)[takers]
-    return _typical(moves[np.isfinite(moves)])
+    return _typical(moves[known]) if (known := np.isfinite(moves)).any() else one.size
 
 
 def _typical(moves: Floats) -> float:
     sizes = np.abs(moves)
-    return float(sizes.clip(max=np.quantile(sizes, _MOST_ROWS)).mean()) if len(sizes) else 0.0
+    return float(sizes.clip(max=np.quantile(sizes, _MOST_ROWS)).mean())
 
 
 def _tested(model: Model, found: list[Association]) -> list[Association]:

@@ -66,14 +66,21 @@ def averages(sample: RowSample, one: Association, side: Side | None = None) -> A
     ordered = among[np.argsort(sample.fitted[among])]
     takers = _evenly(ordered, max(1, min(len(among), sample.affordable // len(sources))))
     generator = np.random.default_rng(0)
-    lone = len(one.columns) == 1 and at is not None
+    lone = _is_lone(sample, one) and at is not None
     taken = [
         np.full(len(takers), rows[0]) if lone else generator.permutation(_evenly(rows, len(takers)))
         for rows in sources
     ]
     table = sample.swapped(np.tile(takers, len(sources)), one.columns, np.concatenate(taken))
     table = table.reshape(len(sources), -1)
-    if not (known := np.isfinite(sample.in_own_units(table)).all(axis=0)).any():
+    finite = np.isfinite(sample.in_own_units(table))
+    if at is None:
+        # A level may occur only with one of another factor, as "no garage" does.
+        usable = np.flatnonzero(finite.mean(axis=1) > 0.5)
+        table, finite = table[usable], finite[usable]
+        givers = sources = [givers[place] for place in usable]
+        levels = [levels[place] for place in usable]
+    if len(givers) < 2 or not (known := finite.all(axis=0)).any():
         return None
     table, counts = table[:, known], np.array([len(rows) for rows in givers])
     own = sample.in_own_units(table)
@@ -86,6 +93,8 @@ def averages(sample: RowSample, one: Association, side: Side | None = None) -> A
 
 def by_partner(sample: RowSample, one: Association, whole: Averages) -> list[Averages]:
     """Return the averages on the two sides of a partner that differ most, if they differ much."""
+    if len(whole.levels) > _MOST_SIDES:
+        return []  # each side would have other common levels
     best, largest = list[Side](), 1.0
     for partner in one.partners:
         sides = [side for side in sides_of(sample, partner) if side.rows[whole.takers].any()]
@@ -143,7 +152,7 @@ def _values(
     distinct = np.unique(x[tail : len(x) - tail])
     if len(distinct) < 2:
         return None, [], [], gaps
-    lone = len(one.columns) == 1
+    lone = _is_lone(sample, one)
     if len(distinct) > _MOST_VALUES or (not lone and len(x) < _FEWEST_IN_RUN * len(distinct)):
         count = _POINTS if lone else np.clip(len(x) // _FEWEST_IN_RUN, 2, _POINTS // 2)
         distinct = np.unique(x[np.linspace(tail, len(x) - 1 - tail, count).round().astype(np.intp)])
@@ -157,7 +166,13 @@ def _values(
             for run, at in zip(runs, distinct, strict=True)
         ]
         return distinct, [], runs, gaps
-    return np.array([values[run].mean() for run in runs]), [], runs, gaps
+    middles = np.array([values[run].mean() for run in runs])
+    return middles if (x % 1).any() else middles.round(), [], runs, gaps
+
+
+def _is_lone(sample: RowSample, one: Association) -> bool:
+    """Whether a value says all: a date's hour does not, so it is taken from many rows."""
+    return len(one.columns) == 1 and one.columns[0] not in sample.date_parts
 
 
 def _evenly(rows: Indices, count: int) -> Indices:

@@ -132,7 +132,8 @@ def _effects(report_data: ReportData) -> Iterator[PageItem]:
 def _effect(report_data: ReportData, effect: Effect) -> Picture | Paragraph:
     """A lone coefficient is drawn with its interval and its rows, and all else as it is said."""
     name, first = effect.association.name, effect.curves[0]
-    caption = f"{subject_of(effect.association)}. {effect.sentence}"
+    grouped = len(effect.association.columns) > 1
+    caption = f"{subject_of(effect.association)}. " * grouped + effect.sentence
     if effect.has_one_coefficient and not isinstance(report_data.model.estimate.covariance, Absent):
         caption += " Blue is the model, with its 95% interval; grey points add each row's miss."
         return _attempt(name, lambda: sketches.effects(report_data.plot_data, [name])[0], caption)
@@ -152,7 +153,7 @@ def _effect(report_data: ReportData, effect: Effect) -> Picture | Paragraph:
             caption,
         )
     lines = {side: (one.at, one.means) for side, one in named.items() if one.at is not None}
-    dtype = report_data.sample.columns[name].dtype
+    dtype = report_data.sample.series(name).dtype
     time_type = dtype if dtype.is_temporal() else None
     draw = partial(
         average_plots.along,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from leastwise.estimators.model import Model
 from leastwise.formula.syntax import quoted
 from leastwise.reports.associations import Association
 from leastwise.reports.averages import Averages, Side, averages, by_partner
-from leastwise.reports.misfits import bent_means, missed_partner
+from leastwise.reports.misfits import bent_means, unequal_slopes
 from leastwise.reports.row_sample import RowSample
 from leastwise.reports.shapes import shape
 from leastwise.tables.source import Kind
@@ -39,6 +39,7 @@ _DAYS_IN = {
 _SLIGHT = 0.15
 # Columns that overlap are summed up by one of them if its curve holds this share of their moves.
 _SUMS_UP = 0.6
+_MOST_PARTS, _LARGE_PART = 2, 0.35
 
 
 @dataclass(frozen=True)
@@ -104,10 +105,11 @@ class Effect:
 
     def _by_averages(self, one: Averages) -> str:
         name, means = self.association.name, one.means
+        height = max(float(np.ptp(each.means)) for each in self.curves)
         if _height(one) <= _SLIGHT * max(map(_height, self.curves)):
             course = f"stays near {self._say(float(one.shares @ means))}"
         elif one.at is not None:
-            course = shape(one.at, means, name, self._places(name, one.at), self._say)
+            course = shape(one.at, means, name, self._places(name, one.at), self._say, height)
         else:
             low, high = int(means.argmin()), int(means.argmax())
             course = (
@@ -153,13 +155,19 @@ class Effect:
                 f"The model's one slope does not hold. In the data, {self._subject} {course}. "
                 f"Try s({name})."
             )
-        others = (other for other in self.leaders if other != one.name)
-        if partner := missed_partner(self.sample, one.name, row["estimate"], others):
-            return (
-                f"The model's one slope does not hold: in the data it differs with {partner}. "
-                f"Try {name} * {quoted(partner)}."
-            )
+        others = (other for other in self.leaders if other not in one.columns)
         step, words = self._step()
+        if slopes := unequal_slopes(self.sample, one.name, row["estimate"], others):
+            partner = slopes[0][0].column
+            changes = [
+                f"{self._sized({'estimate': slope, 'low': None}, step)[0]} if {partner} is "
+                + self.side_words(side)
+                for side, slope in slopes
+            ]
+            return (
+                f"The model's one slope does not hold. In the data, where {one.name} is {words}, "
+                f"{self._subject} is {', but '.join(changes)}. Try {name} * {quoted(partner)}."
+            )
         change, interval = self._sized(row, step)
         return f"Where {one.name} is {words}, {self._subject} is {change}{interval}."
 
@@ -173,7 +181,7 @@ class Effect:
             spread = max(spread, 1.0)
         if self._is_date(name):
             span = next((s for s, days in _DAYS_IN.items() if days <= spread), "a millisecond")
-            longer = self.sample.columns[name].dtype == pl.Duration
+            longer = self.sample.series(name).dtype == pl.Duration
             return _DAYS_IN[span], f"{span} {'longer' if longer else 'later'}"
         step = 10.0 ** math.floor(math.log10(spread))
         return step, f"{amount(step)} higher"
@@ -203,10 +211,10 @@ class Effect:
         return f"{amount(100 * share, digits - 1, zeros=True)}%"
 
     def _is_date(self, name: str) -> bool:
-        return self._model.recipe.kinds[name] is Kind.DATE
+        return self.sample.series(name).dtype.is_temporal()
 
     def _places(self, name: str, values: Floats) -> list[str]:
-        column, dtype = self.sample.numbers(name), self.sample.columns[name].dtype
+        column, dtype = self.sample.numbers(name), self.sample.series(name).dtype
         low, high = np.nanquantile(column, [0.05, 0.95])
         if not self._is_date(name) or dtype == pl.Duration:
             if 1500 <= low <= high <= 2200 and not np.nansum(column % 1):
@@ -216,6 +224,19 @@ class Effect:
         pattern = "%Y-%m-%d" if high - low >= 7 or dtype == pl.Date else "%Y-%m-%d %H:%M:%S"
         moments = from_days(values, self._model.recipe.conventions.get(name))
         return [moment.strftime("%H:%M" if dtype == pl.Time else pattern) for moment in moments]
+
+
+def effects_of(
+    sample: RowSample, one: Association, coefficients: pl.DataFrame, leaders: Sequence[str]
+) -> list[Effect]:
+    """Return one effect; or for a date, those of its trend and its cycles that are large."""
+    parts = [None, *sample.date_parts.get(one.columns[0], ())]
+    found = [Effect(sample, replace(one, part=part), coefficients, leaders) for part in parts]
+    if len(found) == 1:
+        return found
+    sizes = [each.whole.spread(each.whole.means) if each.whole else 0.0 for each in found]
+    largest = np.argsort(sizes)[::-1][:_MOST_PARTS]
+    return [found[place] for place in largest if sizes[place] >= _LARGE_PART * max(sizes)]
 
 
 def subject_of(one: Association, most: int = 3) -> str:

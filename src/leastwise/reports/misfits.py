@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.reports.averages import Averages, sides_of
+from leastwise.reports.averages import Averages, Side, sides_of
 from leastwise.reports.row_sample import RowSample, explained_by
 from leastwise.results import f_tail, t_tail
 
@@ -30,18 +30,25 @@ def bent_means(sample: RowSample, line: Averages) -> Floats | None:
     return np.asarray(sample.in_own_units(line.predictions + bends[:, None]).mean(axis=1))
 
 
-def missed_partner(sample: RowSample, name: str, slope: float, others: Iterable[str]) -> str | None:
-    """Return the column on whose two sides the slope differs most clearly, and by much."""
-    x, best, least = sample.numbers(name), None, _CHANCE / 10
+def unequal_slopes(
+    sample: RowSample, name: str, slope: float, others: Iterable[str]
+) -> list[tuple[Side, float]]:
+    """Return the two sides of another column on which a slope differs most clearly, and by much."""
+    x, best, least = sample.numbers(name), [], _CHANCE / 10
     known = np.isfinite(x + sample.residuals)
     for other in others:
-        sides = [side.rows & known for side in sides_of(sample, other)]
-        lines = sorted(filter(None, (_line(x[rows], sample.residuals[rows]) for rows in sides)))
-        if len(lines) < 2 or (gap := lines[-1][0] - lines[0][0]) < _UNEQUAL * abs(slope):
+        lines = [
+            (side, *line)
+            for side in sides_of(sample, other)
+            if (line := _line(x[side.rows & known], sample.residuals[side.rows & known]))
+        ]
+        if len(lines) < 2:
             continue
-        error = np.sqrt(lines[0][1] + lines[-1][1])
-        if (chance := t_tail(gap / error, sample.many * 2) if error else 0.0) < least:
-            best, least = other, chance
+        low, *_, high = sorted(lines, key=lambda line: line[1])
+        gap, error = high[1] - low[1], np.sqrt(low[2] + high[2])
+        chance = t_tail(gap / error, sample.many * 2) if error else 0.0
+        if gap >= _UNEQUAL * abs(slope) and chance < least:
+            best, least = [(side, slope + more) for side, more, _ in (low, high)], chance
     return best
 
 

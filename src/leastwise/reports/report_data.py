@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import TypeVar
 
 import polars as pl
@@ -19,7 +20,7 @@ from leastwise.inference.preparation import UsableColumns
 from leastwise.reports.associations import MEASURED, Association, associations, clear_together
 from leastwise.reports.comparison import Contender
 from leastwise.reports.dependence import Dependence, find_dependence
-from leastwise.reports.effect_sentences import Effect
+from leastwise.reports.effect_sentences import Effect, effects_of
 from leastwise.reports.leaks import Leak, find_leak
 from leastwise.reports.row_sample import RowSample
 from leastwise.tables.source import Source
@@ -29,7 +30,7 @@ from leastwise.validation.selection import Candidates
 
 T = TypeVar("T")
 
-_MOST_EFFECTS = 6
+_MOST_EFFECTS = 5
 # Beside the largest, a smaller association is not worth a sentence.
 _SLIGHT = 0.03
 
@@ -79,7 +80,9 @@ class ReportData:
         leading = [one for one in self.associations[:MEASURED] if one.size > least]
         leading = sorted(leading, key=lambda one: one.clear is False)[:_MOST_EFFECTS]
         names = [one.name for one in leading]
-        return [Effect(self.sample, one, self.plot_data.coefficients, names) for one in leading]
+        coefficients = self.plot_data.coefficients
+        found = (e for one in leading for e in effects_of(self.sample, one, coefficients, names))
+        return list(islice(found, _MOST_EFFECTS))
 
     @cached_property
     def blurred(self) -> bool:

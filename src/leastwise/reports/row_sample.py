@@ -9,16 +9,20 @@ import polars as pl
 
 from leastwise.arrays import Floats, Indices
 from leastwise.caching import cached_property
+from leastwise.design.dates import date_part
 from leastwise.design.factors import MISSING_LEVEL, without_nan
 from leastwise.design.levels import as_labels, label
 from leastwise.design.response import way_back
 from leastwise.design.rows import Rows, as_numbers
+from leastwise.display.wording import spoken
 from leastwise.estimators.estimate import Absent, require
 from leastwise.estimators.model import Model
+from leastwise.formula.functions import DATE_PARTS
+from leastwise.formula.syntax import Call, Name, walk
 from leastwise.inference.plot_sample import PlotSample
 from leastwise.inference.training_range import ranged_columns
 from leastwise.passes.scan import Scan
-from leastwise.tables.source import Batch
+from leastwise.tables.source import Batch, nameless
 from leastwise.validation.held_out_summary import own_scale
 
 _MOST_ROWS, _MOST_CELLS = 4000, 2**22
@@ -52,18 +56,35 @@ class RowSample:
 
     @cached_property
     def ranged(self) -> frozenset[str]:
-        return frozenset(ranged_columns(self.model.recipe))
+        parts = (part for some in self.date_parts.values() for part in some)
+        return frozenset([*ranged_columns(self.model.recipe), *parts])
+
+    @cached_property
+    def date_parts(self) -> dict[str, dict[str, pl.Series]]:
+        """For a column of dates, the parts that the model uses, such as its hour."""
+        found: dict[str, dict[str, pl.Series]] = {}
+        for node in (n for root in self.model.recipe.formula.variables for n in walk(root)):
+            match node:
+                case Call(function=part, arguments=(Name(name=name),)) if part in DATE_PARTS:
+                    values = date_part(part, name, nameless(self.columns[name]))
+                    found.setdefault(name, {})[spoken(node)] = pl.Series(values)
+        return found
+
+    def series(self, name: str) -> pl.Series:
+        """Return a column, or a part of a date."""
+        owners = (self.columns, *self.date_parts.values())
+        return next(owner[name] for owner in owners if name in owner)
 
     def numbers(self, name: str) -> Floats:
-        return as_numbers(self.columns[name])
+        return as_numbers(self.series(name))
 
     def levels(self, name: str) -> tuple[Indices, list[str]]:
         """Return each row's place among the column's sorted values, and their names."""
         if name not in self._levels:
-            labels = as_labels(without_nan(self.columns[name]))
+            labels = as_labels(without_nan(self.series(name)))
             names = [*map(label, labels.drop_nulls().unique().sort()), MISSING_LEVEL]
             codes = labels.rank("dense").fill_null(len(names)).to_numpy().astype(np.intp) - 1
-            if self.columns[name].dtype == pl.Boolean:
+            if self.series(name).dtype == pl.Boolean:
                 names[:-1] = map(str.capitalize, names[:-1])
             self._levels[name] = codes, names
         return self._levels[name]

@@ -48,10 +48,10 @@ def has_failed(report_data: ReportData) -> bool:
 def statements(report_data: ReportData) -> Iterator[Statement]:
     if has_failed(report_data):
         return
-    stated = [one.association for one in _stated(report_data)]
+    stated = [one.association.columns for one in _stated(report_data)]
     for effect in _stated(report_data):
         yield Statement(subject_of(effect.association), effect.sentence)
-    rest = [one for one in report_data.associations if one not in stated]
+    rest = [one for one in report_data.associations if one.columns not in stated]
     unclear = "Clear together, not one by one" if report_data.blurred else "Adding nothing clear"
     groups = {
         "Weaker": [one for one in rest if one.size and one.clear is not False],
@@ -79,7 +79,7 @@ def caveat(report_data: ReportData) -> str:
 
 
 def is_exact(scores: Scores) -> bool:
-    return scores.r_squared is not None and scores.r_squared >= 1 - _ROUNDING
+    return scores.rmse == 0 or (scores.r_squared or 0) >= 1 - _ROUNDING
 
 
 def typical_miss(scores: Scores) -> tuple[str, str]:
@@ -111,6 +111,8 @@ def expected_error(report_data: ReportData) -> Iterator[str]:
         baseline = scores.rmse / math.sqrt(1 - scores.r_squared)
         rounded = with_margin(baseline, scores.rmse_std_error)[0]
         text += f" Always guessing {guess} would miss by {rounded}."
+    if report_data.contenders and (lines := report_data.contenders[0].validation) is not validation:
+        text += f" Straight lines alone would miss by {typical_miss(lines.scores)[0]}."
     if options.quantile not in (None, 0.5):
         text += (
             f" The model aims at the {options.quantile:g} quantile, so it is off-centre by design."

@@ -9,19 +9,32 @@ from leastwise.arrays import Floats
 from leastwise.display.wording import joined
 
 # Shares of a curve's whole height: the least that makes a turn, and a bend.
-_TURN, _BEND = 0.2, 0.15
+_TURN, _BEND = 0.15, 0.15
 # So much of a change is most of it, and is located if it takes at most so much of the range.
 _MOST, _NARROW = 0.7, 0.35
-_MOST_TURNS, _BLUR = 4, 0.015
+_MOST_TURNS, _BLUR = 4, 0.025
 
 
 def shape(
-    x: Floats, y: Floats, name: str, places: Sequence[str], say: Callable[[float], str]
+    x: Floats,
+    y: Floats,
+    name: str,
+    places: Sequence[str],
+    say: Callable[[float], str],
+    height: float = 0.0,
 ) -> str:
-    """Return what follows the response's name. `places` are the x as they are said."""
+    """Return what follows the response's name. `places` are the x as they are said.
+
+    Turns are judged beside `height`, that of a taller curve with which this one is told.
+    """
     # A spike too narrow to matter is no turn.
     nearness = np.exp(-0.5 * ((x - x[:, None]) / (_BLUR * np.ptp(x))) ** 2)
-    ends = [0, *_turns(nearness @ y / nearness.sum(axis=1)), len(y) - 1]
+    blurred, ends = nearness @ y / nearness.sum(axis=1), [0]
+    for turn in _turns(blurred, _TURN * max(height, float(np.ptp(y)))):
+        near = np.arange(max(turn - 1, ends[-1] + 1), min(turn + 2, len(y) - 1))
+        heights = y[near] if blurred[turn] > blurred[ends[-1]] else -y[near]
+        ends += near[np.argsort(-heights)[:1]].tolist()
+    ends.append(len(y) - 1)
     span = f"as {name} goes from {places[0]} to {places[-1]}"
     if len(ends) == 2:
         return f"{_verb(y[0], y[-1])} from {say(y[0])} to {say(y[-1])} {span}{_pace(x, y, places)}"
@@ -39,9 +52,9 @@ def _verb(before: float, after: float) -> str:
     return "rises" if after > before else "falls"
 
 
-def _turns(y: Floats) -> list[int]:
+def _turns(y: Floats, least: float) -> list[int]:
     """Return the peaks and troughs from which the curve moves far, on both sides."""
-    least, turns, low, high, rising = _TURN * np.ptp(y), [], 0, 0, None
+    turns, low, high, rising = [], 0, 0, None
     for place, value in enumerate(y):
         low, high = (place if value < y[low] else low), (place if value > y[high] else high)
         if rising is not True and value - y[low] > least:

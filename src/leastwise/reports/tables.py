@@ -247,7 +247,7 @@ def _cells(scores: Scores, margin: bool = True) -> tuple[str, str, str]:
 def explained(scores: Scores) -> str:
     if scores.r_squared is None:
         return "–"
-    return percent(scores.r_squared) if scores.r_squared > 0 else "none"
+    return percent(scores.r_squared) if scores.r_squared >= 0.0005 else "none"
 
 
 def _estimate(value: float | None) -> str:

@@ -67,6 +67,8 @@ def _classical(validation: CrossValidation) -> Sequence[tuple[int, Forecast]]:
         estimate, rows = driver.run(
             require(model.estimator, "an interval"), replace(rows, without=(0, fold))
         )
+        if (errors := optional(estimate.covariance)) is None or errors.scatter is None:
+            continue  # the other folds' rows are too few
         job = forecast(
             replace(model, estimate=estimate),
             lambda: TrainingRange({}, 0.0),
