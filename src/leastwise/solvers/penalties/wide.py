@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from leastwise.arrays import Floats, Indices
+from leastwise.arrays import Floats, Indices, Mask
 from leastwise.moments.blas import products_of_rows
 from leastwise.solvers.penalties import active_set
 from leastwise.solvers.penalties.scaled import Scaled
@@ -68,7 +68,7 @@ class Wide(Scaled):
             if len(active) > max(_MOST_ACTIVE, 2 * self.table.n):
                 raise active_set.not_converged()
             run = 1 if many else run
-            working = np.union1d(active, self._newcomers(gradient, active))
+            working = np.sort(np.append(active, self._newcomers(gradient, active)))
             columns, ahead = self._standardised(working), strengths[point : point + run]
             found = active_set.solve(
                 products_of_rows(columns, columns),
@@ -77,10 +77,7 @@ class Wide(Scaled):
                 estimates[working],
             )
             gradients = self._gradients(self._y - np.dot(found, columns))
-            excess = np.abs(gradients) - np.outer(self.l1 * ahead, self.weights)
-            excess[:, working] = 0.0
-            slack = 2 * active_set.TOLERANCE * (1 + np.abs(found).sum(axis=1))
-            failed = excess.max(axis=1) > slack
+            failed = self._violated(gradients, ahead, working, np.abs(found).sum(axis=1))
             # If a solution comes up again, what spoke against it was the rounding of the check.
             solution = point, working[found[0] != 0].tobytes()
             failed[0] &= solution not in tried
@@ -94,11 +91,22 @@ class Wide(Scaled):
             run = min(_LONGEST_RUN, 2 * run if optimal == run else optimal + 1)
         return path
 
+    def _violated(
+        self, gradients: Floats, strengths: Floats, working: Indices, sizes: Floats
+    ) -> Mask:
+        """Mark the strengths at which a column outside the working set wants to enter."""
+        suspect = np.abs(gradients).max(axis=0) > self.l1 * strengths.min() * self.weights
+        suspect[working] = False
+        excess = np.abs(gradients[:, suspect]) - self.multiples(strengths, suspect.nonzero()[0])[0]
+        return np.asarray(excess.max(axis=1, initial=0.0) > 2 * active_set.TOLERANCE * (1 + sizes))
+
     def _newcomers(self, gradient: Floats, active: Indices) -> Indices:
         """Return the inactive columns that are nearest to entering; of equals, the first."""
         distance = -np.abs(gradient) / self.weights
         distance[active] = np.inf
-        count = min(max(self.table.n, _FEWEST_NEWCOMERS), len(distance))
+        count = min(max(self.table.n, _FEWEST_NEWCOMERS), len(distance) - len(active))
+        if not count:
+            return active[:0]
         edge = np.partition(distance, count - 1)[count - 1]
         (nearer,) = (distance < edge * (1 + 1e-9)).nonzero()
         (tied,) = ((distance >= edge * (1 + 1e-9)) & (distance <= edge * (1 - 1e-9))).nonzero()
