@@ -158,6 +158,17 @@ def test_files_beyond_memory_give_the_same_tables(options, tmp_path, monkeypatch
     assert_close(fits[3].influence(), separate[1].influence())
 
 
+@pytest.mark.parametrize("count", [1, 2, 300])
+def test_batches_that_meet_few_of_the_groups_lose_none(count, tmp_path, monkeypatch):
+    data = groups(count, 6 if count > 2 else 300).drop_nulls().drop_nans()
+    monkeypatch.setattr("leastwise.tables.stored.HELD_BYTES", 0)
+    for part, rows in enumerate(data.iter_slices(100)):
+        rows.write_parquet(tmp_path / f"{part:02}.parquet")
+    slopes = data.group_by("g").agg(slope=pl.cov("x", "y") / pl.var("x")).sort("g")
+    found = lw.fit_by("y ~ x", tmp_path, "g").coefficients.filter(term="x")
+    assert_close(found["estimate"], slopes["slope"])
+
+
 def test_a_fit_from_rows_that_have_since_changed_is_refused():
     rng = np.random.default_rng(0)
     data = {"g": np.arange(60_000) % 50, "x": rng.normal(size=60_000), "y": rng.normal(size=60_000)}

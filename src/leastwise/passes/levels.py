@@ -1,7 +1,7 @@
 """Sums over the levels of factors, which merge at a cost that follows the rows, not the levels."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -37,23 +37,52 @@ class LevelSums:
         cls, codes: Indices, levels: int, values: Floats, weights: Floats | None = None
     ) -> "LevelSums":
         """`values` has a row for each code."""
-        return cls.for_each(codes, levels, values, [weights])[0]
+
+        def summed(bins: Indices, cells: int) -> Floats:
+            if values.shape[1] == 1:
+                column = values[:, 0] if weights is None else values[:, 0] * weights
+                return np.bincount(bins, column, cells)[:, None].astype(np.float64, copy=False)
+            each = np.ones(len(bins)) if weights is None else weights
+            return np.asarray(summing_matrix(bins, cells, each) @ values)
+
+        return cls._of(
+            codes, levels, summed, lambda: values if weights is None else values * weights[:, None]
+        )
 
     @classmethod
-    def for_each(
-        cls, codes: Indices, levels: int, values: Floats, weightings: Sequence[Floats | None]
-    ) -> tuple["LevelSums", ...]:
+    def of_products(cls, codes: Indices, levels: int, values: Floats) -> "LevelSums":
+        """Sum the products of the rows of `values`, in the order of `np.tril_indices`."""
+
+        def summed(bins: Indices, cells: int) -> Floats:
+            # This format multiplies and adds in one sweep, at twice the speed of the others.
+            places = bins.astype(np.int32), np.arange(len(bins), dtype=np.int32)
+            matrix = sparse.coo_array((values[0], places), (cells, len(bins)))
+            sums = np.empty((len(first), cells))
+            for out, i, j in zip(sums, first, second, strict=True):
+                matrix.data = values[i]
+                out[:] = matrix @ values[j]
+            return sums.T
+
+        first, second = np.tril_indices(len(values))
+        return cls._of(codes, levels, summed, lambda: (values[first] * values[second]).T)
+
+    @classmethod
+    def _of(
+        cls,
+        codes: Indices,
+        levels: int,
+        summed: Callable[[Indices, int], Floats],
+        unsummed: Callable[[], Floats],
+    ) -> "LevelSums":
         low, high = int(codes.min()), int(codes.max()) + 1
         if high - low > 2 * len(codes):
-            weighted = (values if one is None else values * one[:, None] for one in weightings)
             short = codes.astype(np.int32) if levels < 2**31 else codes
-            return tuple(cls(levels, [(short, one)], math.inf) for one in weighted)
+            return cls(levels, [(short, unsummed())], math.inf)
         adder = Adder(codes - low if low else codes, high - low, PLAIN)
-        sums = _summed_by(adder.bins, len(adder.counts), values, weightings)
+        sums = summed(adder.bins, len(adder.counts))
         if adder.lanes > 1:
-            sums = [np.ones(adder.lanes) @ one.reshape(high - low, adder.lanes, -1) for one in sums]
-        run = adder.longest_run
-        return tuple(cls(levels, [(slice(low, high), one)], run) for one in sums)
+            sums = np.ones(adder.lanes) @ sums.reshape(high - low, adder.lanes, -1)
+        return cls(levels, [(slice(low, high), sums)], adder.longest_run)
 
     def __add__(self, other: "LevelSums") -> "LevelSums":
         run = max(self.longest_run, other.longest_run)
@@ -63,14 +92,15 @@ class LevelSums:
         return LevelSums(self.levels, [(slice(0, self.levels), both.total())], run)
 
     def total(self) -> Floats:
-        total = np.zeros((self.levels, self.parts[0][1].shape[1]))
+        first = self.parts[0][1]
+        total = np.zeros((self.levels, first.shape[1]), order="F" if np.isfortran(first) else "C")
         scattered = [part for part in self.parts if not isinstance(part[0], slice)]
         if total.shape[1] == 1:  # pairs of levels, which are too many to copy
             for codes, values in scattered:
                 np.add.at(total[:, 0], codes, values[:, 0])
         elif scattered:
             codes, values = map(np.concatenate, zip(*scattered, strict=True))
-            (total,) = _summed_by(codes, self.levels, values)
+            total = summing_matrix(codes, self.levels, np.ones(len(codes))) @ values
         for span, values in self.parts:
             if isinstance(span, slice):
                 total[span] += values
@@ -118,22 +148,3 @@ def summing_matrix(codes: Indices, cells: int, multipliers: Floats) -> Any:
     """Return the matrix that sums rows, each times its multiplier, by their codes."""
     starts = np.arange(len(codes) + 1)
     return sparse.csc_array((multipliers, codes, starts), (cells, len(codes)))
-
-
-def _summed_by(
-    codes: Indices, cells: int, values: Floats, weights: Sequence[Floats | None] = (None,)
-) -> list[Floats]:
-    """Add up the rows of a matrix by their codes, in one sweep for each of the weights."""
-    if values.shape[1] == 1:
-        weighted = (values[:, 0] if one is None else values[:, 0] * one for one in weights)
-        return [
-            np.bincount(codes, one, cells)[:, None].astype(np.float64, copy=False)
-            for one in weighted
-        ]
-    each = [np.ones(len(codes)) if one is None else one for one in weights]
-    indicators = summing_matrix(codes, cells, each[0])
-    sums = []
-    for one in each:
-        indicators.data = one
-        sums.append(indicators @ values)
-    return sums

@@ -39,14 +39,14 @@ def sum_groups(
     recipe, width = scan.recipe, len(scan.recipe.names) + 1
     task = partial(_sum_groups, recipe, scan.row_filter, groups.index, centres, wanted)
     counts, spoilt, summed = scan.runner.reduce(scan.table, task, 2 * width)
-    products, roundings, drift = summed or ((), [0.0], {})
-    whole = np.zeros((width, width, len(groups)))
-    for row, sums in zip(whole, products, strict=False):
-        row[:] = sums.total().T
+    products, roundings, drift = summed or (None, [0.0], {})
+    whole, (first, second) = np.zeros((width, width, len(groups))), np.tril_indices(width)
+    if products is not None:
+        whole[first, second] = whole[second, first] = products.total().T
     whole[..., np.concatenate(spoilt)] = np.nan
     complete, *weighted = counts.total().T
     n, log_weights = weighted or (complete, 0 * complete)
-    run = min(max((sums.longest_run for sums in products), default=0), n.max())
+    run = 0 if products is None else min(products.longest_run, n.max())
     shift = recipe.traits.shift[:, None] if centres is None else centres
     gram = StackedGram(
         whole[:-1, :-1], whole[-1], shift, n, log_weights, in_runs(max(roundings), run)
@@ -90,7 +90,7 @@ def _sum_groups(
 
 def _products_by_group(
     recipe: Recipe, rows: Rows, codes: Indices, groups: int, centres: Floats | None
-) -> tuple[tuple[LevelSums, ...], list[float], Drift]:
+) -> tuple[LevelSums, list[float], Drift]:
     columns = recipe.columns(rows, precise=False)
     if centres is not None:
         columns = replace(columns, shift=np.zeros_like(columns.shift))
@@ -102,7 +102,7 @@ def _products_by_group(
             values -= centres.take(codes, axis=1)
         if rows.weights is not None:
             values *= np.sqrt(rows.weights)
-        sums = LevelSums.for_each(codes, groups, np.ascontiguousarray(values.T), list(values))
+        sums = LevelSums.of_products(codes, groups, values)
     return sums, [plain_rounding(values)], recipe.drift(rows, precise=False)
 
 
