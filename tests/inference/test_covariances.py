@@ -73,6 +73,17 @@ def test_clusters_own_indicators_leave_the_other_estimates_their_errors(clusters
     assert fit.coefficients["std_error"].count() == 1
 
 
+def test_each_row_of_a_long_table_gets_the_jackknifes_own_interval():
+    rng = np.random.default_rng(0)
+    clusters = np.repeat(np.arange(12), rng.integers(3, 20, 12))
+    X = np.c_[np.ones(len(clusters)), rng.lognormal(size=(len(clusters), 2))]
+    y = X.sum(axis=1) + rng.normal(size=len(X))
+    data = {"x": X[:, 1], "z": X[:, 2], "y": y, "c": clusters}
+    found = lw.fit("y ~ x + z", data, cluster="c").predict(data, "confidence")
+    errors, degrees = np.array([brute_force(X, y, clusters, np.ones(len(y)), row) for row in X]).T
+    assert_close(found["high"] - found["prediction"], errors * stats.t.ppf(0.975, degrees), 1e-8)
+
+
 def test_many_even_clusters_get_cr1_which_is_then_within_a_hundredth():
     data = lopsided([5] * 3000).with_columns(pl.col("x").log())
     usual, stated = (lw.fit("y ~ x + t", data, cluster="c", errors=e) for e in (None, "jackknife"))

@@ -1,7 +1,6 @@
 """P-values and intervals that hold for a whole family of comparisons."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 from scipy import special
@@ -13,9 +12,12 @@ from leastwise.results import t_quantile
 
 ADJUSTMENTS = ("tukey", "dunnett", "holm", "bonferroni", "none")
 _DIRECTIONS, _BINS = 2**17, 2**10
+_AT_ONCE = 256
+# The chance of a wider range of standard normals underflows.
+_WIDEST_RANGE = 52.0
 
-Tail = Callable[[float, float], float]
-"""The chance that the family's largest |t| exceeds a value, at some degrees of freedom."""
+Tail = Callable[[Floats, Floats], Floats]
+"""The chance that the family's largest |t| exceeds a column of values, at a column of df."""
 
 
 def adjusted(family: LinearEstimates, adjust: str, level: float, means: int) -> dict[str, Floats]:
@@ -30,44 +32,47 @@ def adjusted(family: LinearEstimates, adjust: str, level: float, means: int) -> 
         order = np.argsort(raw)
         p_values[order] = np.maximum.accumulate(raw[order] * np.arange(count, 0, -1))
     elif adjust != "bonferroni":
-        tail: Tail = partial(_range_tail, means)
         if adjust == "dunnett":
             directions = family.directions[tested]
             tail = _largest_tail(
                 covariance.among(directions / abs(directions).max(axis=1)[:, None])
             )
-        found = list(map(tail, np.abs(table["statistic"][tested]), degrees))
+        else:
+            tail = _range_tail(means)
+        found = _chances(tail, np.abs(table["statistic"][tested]), degrees)
         p_values = np.clip(found, raw, p_values if adjust == "dunnett" else 1.0)
-        reaches = {df: _inverse(tail, 1 - level, df, means) for df in set(degrees)}
-        reach = np.array([reaches[df] for df in degrees])
+        distinct, places = np.unique(degrees, return_inverse=True)
+        reach = _inverse(tail, 1 - level, distinct, means)[places]
     margins = reach * table["std_error"][tested]
     table["p_value"][tested] = np.minimum(p_values, 1.0)
     table["low"][tested], table["high"][tested] = family.values[tested] + [[-1], [1]] * margins
     return table
 
 
-def _range_tail(means: int, t: float, df: float) -> float:
+def _range_tail(means: int) -> Tail:
     """The studentised range, by the trapezium rule over the largest mean and the log scale."""
-    # Centred on the scale that makes so large a range likeliest, so that tiny tails keep digits.
-    middle, width = -np.log1p(t * t / df) / 2, (2 * df) ** -0.5
-    logs = np.linspace(middle - 9 * width - 36 / df, max(middle + 9 * width, 0.0), 400)
-    half = df / 2
-    density = np.exp(
-        np.log(2)
-        + half * np.log(half)
-        - special.gammaln(half)
-        + df * logs
-        - half * np.exp(2 * logs)
-    )
-    ranges = np.sqrt(2) * t * np.exp(logs)[:, None]
-    tops = np.minimum(ranges, 80.0) / 2 + np.linspace(-10, 10, 101)
+    from scipy.interpolate import CubicSpline
+
+    ranges = np.linspace(0, _WIDEST_RANGE**0.5, 1000)[:, None] ** 2
+    tops = ranges / 2 + np.linspace(-10, 10, 101)
     below = special.ndtr(tops)
     with np.errstate(divide="ignore"):
-        apart = -np.expm1(
-            (means - 1) * np.log1p(-np.minimum(special.ndtr(tops - ranges) / below, 1))
-        )
-    given_scale = (means * np.exp(-(tops**2) / 2) * below ** (means - 1) * apart).sum(axis=1)
-    return float(density @ given_scale * (logs[1] - logs[0]) * 0.2 / np.sqrt(2 * np.pi))
+        apart = -np.expm1((means - 1) * np.log1p(-special.ndtr(tops - ranges) / below))
+    wider = (means * np.exp(-(tops**2) / 2) * below ** (means - 1) * apart).sum(axis=1)
+    log_wider = CubicSpline(ranges[:, 0], np.log(wider * 0.2 / np.sqrt(2 * np.pi)))
+
+    def tail(t: Floats, df: Floats) -> Floats:
+        # Centred on the scale that makes so large a range likeliest, so that tiny tails keep digits.
+        middle, width, half = -np.log1p(t * t / df) / 2, (2 * df) ** -0.5, df / 2
+        least, most = middle - 9 * width - 36 / df, np.maximum(middle + 9 * width, 0.0)
+        logs = least + (most - least) * np.linspace(0, 1, 400)
+        scales = np.exp(logs)
+        log_density = half * (np.log(half) + 2 * logs - scales**2) - special.gammaln(half)
+        reached = np.sqrt(2) * t * scales
+        heights = 2 * np.exp(log_density + log_wider(np.minimum(reached, _WIDEST_RANGE)))
+        return np.asarray((heights * (reached < _WIDEST_RANGE) * (most - least) / 399).sum(axis=1))
+
+    return tail
 
 
 def _largest_tail(covariance: Floats) -> Tail:
@@ -86,11 +91,22 @@ def _largest_tail(covariance: Floats) -> Tail:
         points = special.ndtri(sequence.random(2**12).clip(1e-12, 1 - 1e-12))
         largest.append(np.abs(points @ root.T).max(axis=1) / np.linalg.norm(points, axis=1))
     stretches = np.sort(np.concatenate(largest)).reshape(_BINS, -1).mean(axis=1)
-    return lambda t, df: float(special.fdtrc(size, df, (t / stretches) ** 2 / size).mean())
+    return lambda t, df: special.fdtrc(size, df, (t / stretches) ** 2 / size).mean(axis=1)
 
 
-def _inverse(tail: Tail, chance: float, df: float, means: int) -> float:
-    from scipy.optimize import brentq
+def _chances(tail: Tail, t: Floats, df: Floats) -> Floats:
+    chunks = (slice(start, start + _AT_ONCE) for start in range(0, len(t), _AT_ONCE))
+    return np.concatenate([tail(t[some, None], df[some, None]) for some in chunks])
 
-    least, most = (t_quantile(1 - chance / count, df) for count in (1, means**2))
-    return float(brentq(lambda t: tail(t, df) - chance, 0.9 * least, most, xtol=1e-10))
+
+def _inverse(tail: Tail, chance: float, degrees: Floats, means: int) -> Floats:
+    from scipy.optimize.elementwise import find_root
+
+    least, most = (t_quantile(1 - chance / count, degrees) for count in (1, means**2))
+    found = find_root(
+        lambda t, df: np.log(_chances(tail, t, df) / chance),
+        (0.9 * least, most),
+        args=(degrees,),
+        tolerances={"xrtol": 1e-10},
+    )
+    return np.asarray(found.x)

@@ -12,11 +12,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.caching import cached_property
 from leastwise.estimators.covariance import Covariance, FTest, wald
 
 # So many numbers describe the heaviest clusters; the others count as alike.
 _KEPT_CELLS, _FEWEST_AXES = 2**18, 8
-_CHUNK_CELLS = 2**22
+_CHUNK_CELLS = 2**19
+_DOMINANT_ODDS, _MOST_FOR_QUARTIC = 10, 40
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,9 +43,16 @@ class Jackknife(Covariance):
         along, degrees = self._along(directions), np.full(len(directions), np.nan)
         lengths = np.linalg.norm(along, axis=1)
         known = np.flatnonzero(~np.isnan(super().variances(directions)) & (lengths > 0))
-        step = _CHUNK_CELLS // max(len(self.axes) * along.shape[1], along.shape[1] ** 2, 1) + 1
+        size = along.shape[1]
+        many = size <= min(_MOST_FOR_QUARTIC, len(self.axes)) and len(known) > size**2
+        traces = self._quartic_traces if many and not self._dominant else self._traces
+        step = _CHUNK_CELLS // max(0 if many else len(self.axes) * size, size**2, 1) + 8
         for some in np.split(known, range(step, len(known), step)):
-            degrees[some] = self._satterthwaite(along[some] / lengths[some, None])
+            units = along[some] / lengths[some, None]
+            kept, squares = traces(units)
+            total = ((units @ self.bias.T) ** 2).sum(axis=1)
+            spread_evenly = (total**2 - kept**2).clip(0) / self.df
+            degrees[some] = (total**2 / (squares + spread_evenly)).clip(1, self.df)
         return degrees
 
     def test(self, directions: Floats, values: Floats, given: int = 0) -> FTest:
@@ -76,24 +85,45 @@ class Jackknife(Covariance):
         squares, expected = (np.einsum("ij,ij->i", v, v) for v in (along, along @ self.bias.T))
         return np.asarray(np.divide(squares, expected, np.ones(len(along)), where=expected > 0))
 
-    def _satterthwaite(self, along: Floats) -> Floats:
+    @cached_property
+    def _dominant(self) -> int:
+        return int(np.count_nonzero(self.odds.max(axis=1, initial=0.0) > _DOMINANT_ODDS))
+
+    def _traces(self, along: Floats) -> tuple[Floats, Floats]:
+        """Return tr C and tr C² over the clusters that are kept, for each direction."""
         shares = self.axes @ along.T  # by cluster, axis and direction
         pulls = shares * self.odds[:, :, None]
         own = np.einsum("gad,gad->dg", pulls, shares)
         w = (pulls.transpose(0, 2, 1) @ self.axes).transpose(1, 0, 2)
         # Squares of a dominant cluster's w would swamp its products with the others'.
-        dominant = int(np.count_nonzero(self.odds.max(axis=1, initial=0.0) > 10))
-        explicit = len(self.axes) if len(self.axes) <= along.shape[1] else dominant
+        explicit = len(self.axes) if len(self.axes) <= along.shape[1] else self._dominant
         pairs = (w[:, :explicit] @ w.transpose(0, 2, 1)) ** 2
         pairs[:, range(explicit), range(explicit)] = 0.0
         across = pairs.sum(axis=(1, 2)) + pairs[:, :, explicit:].sum(axis=(1, 2))
         if (rest := w[:, explicit:]).size:
             across += ((rest.transpose(0, 2, 1) @ rest) ** 2).sum(axis=(1, 2))
             across -= (np.einsum("dgk,dgk->dg", rest, rest) ** 2).sum(axis=1)
-        total, kept = ((along @ self.bias.T) ** 2).sum(axis=1), own.sum(axis=1)
-        spread_evenly = (total**2 - kept**2).clip(0) / self.df
-        degrees = total**2 / ((own**2).sum(axis=1) + across + spread_evenly)
-        return np.asarray(degrees.clip(1, self.df))
+        return own.sum(axis=1), (own**2).sum(axis=1) + across
+
+    def _quartic_traces(self, along: Floats) -> tuple[Floats, Floats]:
+        """The same for a table's worth of directions, at a cost that is free of the clusters."""
+        linear, quadratic = self._forms
+        first, second = np.triu_indices(along.shape[1])
+        products = along[:, first] * along[:, second]
+        return products @ linear, np.einsum("dm,dm->d", products @ quadratic, products)
+
+    @cached_property
+    def _forms(self) -> tuple[Floats, Floats]:
+        """tr C and tr C², as forms in the products of a direction's coordinates."""
+        count, _, size = self.axes.shape
+        first, second = np.triu_indices(size)
+        times = np.where(first == second, 1.0, 2.0)
+        pulls = (self.axes * self.odds[:, :, None]).transpose(0, 2, 1) @ self.axes
+        own, lengths = (matrices[:, first, second] * times for matrices in (pulls, pulls @ pulls))
+        flat = pulls.reshape(count, -1)
+        outer = (flat.T @ flat).reshape([size] * 4)[first, :, second]
+        outer = (outer[:, first, second] + outer[:, second, first]) * times / 2
+        return own.sum(axis=0), own.T @ own - lengths.T @ lengths + outer.T * times @ outer
 
 
 def leave_out(products: Floats, scores: Floats) -> tuple[Floats, ...]:
