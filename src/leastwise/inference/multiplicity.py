@@ -62,7 +62,7 @@ def _range_tail(means: int) -> Tail:
     log_wider = CubicSpline(ranges[:, 0], np.log(wider * 0.2 / np.sqrt(2 * np.pi)))
 
     def tail(t: Floats, df: Floats) -> Floats:
-        # Centred on the scale that makes so large a range likeliest, so that tiny tails keep digits.
+        # Centred on the scale that makes such a range likeliest, so that tiny tails keep digits.
         middle, width, half = -np.log1p(t * t / df) / 2, (2 * df) ** -0.5, df / 2
         least, most = middle - 9 * width - 36 / df, np.maximum(middle + 9 * width, 0.0)
         logs = least + (most - least) * np.linspace(0, 1, 400)
