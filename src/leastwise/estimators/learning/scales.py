@@ -21,7 +21,7 @@ _EXACT = 1e-12
 # So many of the largest errors count for no more than the next.
 _ODD_SHARE = 0.003
 # A mean's ceiling lies above the highest fitted value by their range times this over the rows.
-_HEADROOM = 20.0
+_HEADROOM, _MOST_HEADROOM = 20.0, 0.15
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,8 @@ class Scale:
 
     def ceiling(self, fitted: Floats) -> float:
         """Return the highest value that is believed, given the fitted ones of some usual rows."""
-        return float(self.centre + fitted.max() + np.ptp(fitted) * _HEADROOM / len(fitted))
+        room = min(_HEADROOM / len(fitted), _MOST_HEADROOM)
+        return float(self.centre + fitted.max() + np.ptp(fitted) * room)
 
     def _spread(self, weights: Floats) -> float:
         return float(weights @ (self.original - np.average(self.original, weights=weights)) ** 2)

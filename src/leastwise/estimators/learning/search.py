@@ -24,12 +24,13 @@ _KNOTS_IN_ALL, _MOST_KNOTS = 600, 40
 _ROUNDS, _PAIRS_A_ROUND, _MOST_COEFFICIENTS = 3, 8, 1400
 # To drop a real term costs more than to keep an idle one, so these log odds are enough.
 _LEAST_ODDS = -1.0
-_VARIABLE_SCEPTICISM, _MILD_BAR, _AMPLE_ROWS = 0.3, 0.0, 50
+_VARIABLE_ODDS = {False: -2.0, True: 1.0}
+_VARIABLE_SCEPTICISM, _MILD_BAR, _AMPLE_ROWS = 0.3, -0.3, 50
 # A pair's gain is taken at its own best strength, which flatters it.
 _PAIR_DOUBT = 2.0
 # Leaving out a row does not undo what it told the strengths and the choice of terms. So that is
-# charged for, in deviance: having any term, any curve, and each variable's curve or place.
-_ANY_TERM, _ANY_CURVE, _EACH_CURVE, _EACH_PLACE = 5.0, 4.0, 0.3, 1.0
+# charged for, in deviance: any term (of many), any curve, and each variable's curve or place.
+_ANY_TERM, _ANY_CURVE, _EACH_CURVE, _EACH_PLACE = 3.0, 4.0, 0.3, 0.5
 _EACH_PAIR = 8.0
 # From so many rows a logarithm's fit is weighted towards large values, whose errors count most.
 _MANY_ROWS = 5000
@@ -70,7 +71,7 @@ class Search:
 
     def _badness(self, wild: Mask, fit: Fitted) -> float:
         blocks, count = fit.model.blocks[1:], len(self.variables)
-        charge = _ANY_TERM * bool(blocks)
+        charge = _ANY_TERM * math.log(max(count / 3, 1)) * bool(blocks)
         charge += 0.0 if fit.model.is_straight else _ANY_CURVE + _EACH_CURVE * count
         # Among few rows, the best of many pairs is mostly luck.
         luck = 2 * math.log(max(count, 1)) * (len(self.weights) < SIMULATED_ROWS.start)
@@ -158,7 +159,7 @@ def _variable_bars(fit: Fitted, blocks: Sequence[Block], gains: Gains) -> Floats
     odds, _ = odds_of(np.transpose(each), _VARIABLE_SCEPTICISM)
     # The more rows to a variable, the less is lost with one that is only just real.
     ample = len(fit.response) >= _AMPLE_ROWS * len(fit.model.blocks)
-    return np.asarray(gains.values - odds + (-_LEAST_ODDS if ample else _LEAST_ODDS))
+    return np.asarray(gains.values - odds + _VARIABLE_ODDS[ample])
 
 
 def _wild_in_all(fits: Sequence[Fitted]) -> Mask:
