@@ -21,7 +21,7 @@ from leastwise.solvers.evidence import Gains
 # Updates of the strengths: from nothing, from a like fit's, and where each is costly.
 _STEPS, _FEW_STEPS, _COSTLY_STEPS = 8, 3, 2
 _KNOTS_IN_ALL, _MOST_KNOTS = 600, 40
-_ROUNDS, _PAIRS_A_ROUND, _MOST_COEFFICIENTS = 3, 8, 1400
+_ROUNDS, _PAIRS_A_ROUND, _MOST_COEFFICIENTS = 4, 8, 1700
 # To drop a real term costs more than to keep an idle one, so these log odds are enough.
 _LEAST_ODDS = -1.0
 _VARIABLE_ODDS = {False: -2.0, True: 1.0}
