@@ -31,7 +31,7 @@ _PAIR_DOUBT = 2.0
 # Leaving out a row does not undo what it told the strengths and the choice of terms. So that is
 # charged for, in deviance: any term (of many), any curve, and each variable's curve or place.
 _ANY_TERM, _ANY_CURVE, _EACH_CURVE, _EACH_PLACE = 3.0, 4.0, 0.3, 0.5
-_EACH_PAIR = 8.0
+_EACH_PAIR, _MOST_DOUBT = 8.0, 5.0
 # From so many rows a logarithm's fit is weighted towards large values, whose errors count most.
 _MANY_ROWS = 5000
 STAGES = _ROUNDS + 3
@@ -71,7 +71,9 @@ class Search:
 
     def _badness(self, wild: Mask, fit: Fitted) -> float:
         blocks, count = fit.model.blocks[1:], len(self.variables)
-        charge = _ANY_TERM * math.log(max(count / 3, 1)) * bool(blocks)
+        # The more rows, the less is lost by doubting an effect that only just shows.
+        doubt = min(len(self.weights) / _AMPLE_ROWS, _MOST_DOUBT)
+        charge = (_ANY_TERM * math.log(max(count / 3, 1)) + doubt) * bool(blocks)
         charge += 0.0 if fit.model.is_straight else _ANY_CURVE + _EACH_CURVE * count
         # Among few rows, the best of many pairs is mostly luck.
         luck = 2 * math.log(max(count, 1)) * (len(self.weights) < SIMULATED_ROWS.start)
