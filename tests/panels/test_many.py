@@ -169,6 +169,14 @@ def test_batches_that_meet_few_of_the_groups_lose_none(count, tmp_path, monkeypa
     assert_close(found["estimate"], slopes["slope"])
 
 
+def test_the_long_tables_print_whole_and_are_copies():
+    fits = lw.fit_by("y ~ x", groups(6), "g")
+    assert str(fits.coefficients).count("Intercept") == 6
+    assert "log_likelihood" in str(fits.statistics)
+    fits.coefficients.drop_in_place("term")
+    assert "term" in fits.coefficients.columns
+
+
 def test_a_fit_from_rows_that_have_since_changed_is_refused():
     rng = np.random.default_rng(0)
     data = {"g": np.arange(60_000) % 50, "x": rng.normal(size=60_000), "y": rng.normal(size=60_000)}

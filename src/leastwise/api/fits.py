@@ -12,6 +12,7 @@ import polars as pl
 from leastwise.api.fit import Fit
 from leastwise.api.result import Result
 from leastwise.caching import cached_property
+from leastwise.display.frames import readable
 from leastwise.display.markup import filled_columns
 from leastwise.display.panels import Panel
 from leastwise.errors import LeastwiseError, counted, listed
@@ -49,12 +50,12 @@ class Fits(Result, Sequence[Fit]):
     @property
     def coefficients(self) -> pl.DataFrame:
         """The `by` columns or `response`, and then each fit's coefficients."""
-        return self._coefficients.clone()
+        return readable(self._coefficients)
 
     @property
     def statistics(self) -> pl.DataFrame:
         """The `by` columns or `response`, each fit's statistics, and any `note` on it."""
-        return self._statistics.clone()
+        return readable(self._statistics)
 
     @property
     def notes(self) -> tuple[str, ...]:
