@@ -242,3 +242,12 @@ def test_nan_and_null_are_the_same_gap_also_in_rows_that_are_never_summed():
 def test_the_table_of_folds_has_the_same_columns_when_each_row_is_a_fold():
     tables = [lw.cross_validate("y ~ x", SURVEY, folds=folds).by_fold for folds in (5, "loo")]
     assert tables[0].schema == tables[1].schema
+
+
+def test_a_split_by_time_puts_the_earliest_rows_first_and_keeps_a_time_together(small_batches):
+    days = np.random.default_rng(0).permutation(np.repeat(np.arange(50), 4))
+    data = pl.DataFrame({"day": pl.Series(days, dtype=pl.Int32).cast(pl.Date), "n": days})
+    parts = [part.collect()["n"] for part in lw.split(data, (0.59, 0.21, 0.2), time="day")]
+    assert [(n.min(), n.max(), len(n)) for n in parts] == [(0, 29, 120), (30, 39, 40), (40, 49, 40)]
+    with pytest.raises(lw.LeastwiseError, match="has gaps"):
+        lw.split({"t": [1, 2, None, 4, 5]}, time="t")

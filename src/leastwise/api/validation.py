@@ -189,10 +189,17 @@ def assessed(
 
 
 def split(
-    data: Any, shares: Sequence[float] = (0.8, 0.2), *, seed: int = 0, groups: str | None = None
+    data: Any,
+    shares: Sequence[float] = (0.8, 0.2),
+    *,
+    seed: int = 0,
+    groups: str | None = None,
+    time: str | None = None,
 ) -> tuple[Part, ...]:
     """Divide rows at random into two or three parts, each usable as `data`. No file is copied.
 
-    With `groups`, whole groups are dealt in those shares. `part.collect()` gives a part's rows.
+    With `groups`, whole groups are dealt in those shares. With `time`, the parts follow each other
+    in time, and rows of one time stay together. `part.collect()` gives a part's rows.
     """
-    return splits.split(open_source(data), shares, seed, groups)
+    rule = Options(seed=seed, groups=groups, time=time).fold_rule
+    return splits.split(open_source(data), shares, rule)

@@ -223,14 +223,8 @@ class FoldMaker:
         return ByContent(count, columns, salt, contents, folds[firsts.argsort().argsort()])
 
     def _periods(self, column: str, folds: int) -> Folds:
-        if self.table.kinds[column] not in (Kind.NUMBER, Kind.DATE):
-            raise LeastwiseError(f"time needs dates or numbers, which {column!r} does not hold.")
-        search = QuantileSearch(tuple(np.linspace(0, 1, folds + 2)[1:].tolist()))
-        while not search.done:
-            search = search.narrow(self.runner.reduce(self.table, partial(_times, column, search)))
-        # Each period ends at a time that occurs, so none is empty.
-        ranks = [int((search.count - 1) * share) for share in search.probabilities]
-        ends = np.unique([search.found[0], *(search.found[rank] for rank in ranks)])
+        shares = (0.0, *np.linspace(0, 1, folds + 2)[1:].tolist())
+        ends = np.unique(period_ends(self.table, self.runner, column, shares))
         ends = ends[1:] if len(ends) > folds + 1 else ends
         if len(ends) < 2:
             raise LeastwiseError(f"column {column!r} has one time; validation needs at least two.")
@@ -263,6 +257,20 @@ class FoldMaker:
         if columns not in self._known:
             self._known[columns] = self.runner.reduce(self.table, partial(_distinct, columns)).rows
         return self._known[columns]
+
+
+def require_times(table: Table, column: str) -> None:
+    if table.kinds[column] not in (Kind.NUMBER, Kind.DATE):
+        raise LeastwiseError(f"time needs dates or numbers, which {column!r} does not hold.")
+
+
+def period_ends(table: Table, runner: Runner, column: str, shares: tuple[float, ...]) -> Floats:
+    """Return the times by which some shares of the rows have come. Each is a time that occurs."""
+    require_times(table, column)
+    search = QuantileSearch(shares)
+    while not search.done:
+        search = search.narrow(runner.reduce(table, partial(_times, column, search)))
+    return np.array([search.found[int((search.count - 1) * share)] for share in shares])
 
 
 def _within_limit(count: int) -> int:

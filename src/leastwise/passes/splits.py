@@ -1,6 +1,6 @@
 """Parts of a table, chosen as it is read, so that no file is copied."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate
@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Indices, Mask
+from leastwise.arrays import Floats, Indices, Mask
 from leastwise.design.levels import as_labels
-from leastwise.errors import LeastwiseError, counted, is_number, whole_number
-from leastwise.passes.folds import PAGE_ROWS, Shuffle, Stream
+from leastwise.design.rows import as_numbers
+from leastwise.errors import LeastwiseError, counted, is_number
+from leastwise.passes.folds import PAGE_ROWS, FoldRule, Shuffle, Stream, period_ends, require_times
+from leastwise.passes.runner import Runner
 from leastwise.tables.filtered import Filtered
 from leastwise.tables.source import Batch, Conventions, Kind, Source, Table, nameless, row_place
 
@@ -85,28 +87,30 @@ class _Lottery:
         return np.searchsorted(self.edges, shares)
 
 
-def split(source: Source, shares: Any, seed: int, groups: str | None) -> tuple[Part, ...]:
-    whole_number("seed", seed, 0)
-    if not isinstance(groups, str | None):
-        raise LeastwiseError("groups takes the name of a column; add the values as one.")
+def split(source: Source, shares: Any, rule: FoldRule) -> tuple[Part, ...]:
+    seed, groups, time = rule.seed, rule.groups, rule.time
+    if time is not None and seed:
+        raise LeastwiseError("the order of time is not random, so it takes no seed.")
     valid = isinstance(shares, Sequence | np.ndarray) and len(shares) in (2, 3)
     if not (valid and all(is_number(s) and s > 0 for s in shares) and abs(sum(shares) - 1) < 1e-9):
         raise LeastwiseError(
             f"give two or three positive shares that add up to 1, as (0.8, 0.2); got {shares!r}."
         )
     edges = tuple(accumulate(shares[:-1]))
-    if groups is None:
+    if groups is None and time is None:
         rows = source.read({source.columns[0]: Kind.VERBATIM}).count()
         draw: Callable[[int, int], Any] = _Lottery(edges, rows, seed).draw
     else:
-        by_row = _by_group(source.read({groups: Kind.LABEL}), edges, seed)
+        table = source.read({str(groups or time): Kind.LABEL})
+        by_row = _by_group(table, edges, seed) if time is None else _by_time(table, time, edges)
         rows, draw = len(by_row), lambda start, stop: by_row[start:stop]
     sizes = np.zeros(len(shares), np.intp)
     for start in range(0, rows, PAGE_ROWS):
         sizes += np.bincount(draw(start, min(start + PAGE_ROWS, rows)), minlength=len(shares))
     if not sizes.all():
+        units = "groups" if groups else "times" if time else "rows"
         raise LeastwiseError(
-            f"there are too few {'rows' if groups is None else 'groups'} for the share "
+            f"there are too few {units} for the share "
             f"{shares[int(sizes.argmin())]:g} to get one. Give it more."
         )
     return tuple(Part(source, partial(_in_part, draw, i), int(n)) for i, n in enumerate(sizes))
@@ -119,6 +123,22 @@ def _by_group(table: Table, edges: tuple[float, ...], seed: int) -> Any:
     parts = _Lottery(edges, len(labels), seed).draw(0, len(labels)).astype(np.int8)
     found = (labels.search_sorted(as_labels(b.frame.to_series()), "left") for b in table.batches())
     return np.concatenate([parts[:0], *(parts[index.to_numpy()] for index in found)])
+
+
+def _by_time(table: Table, column: str, edges: tuple[float, ...]) -> Any:
+    """Return each row's part, in a byte: the earliest rows are in the first."""
+    require_times(table, column)
+
+    def times() -> Iterator[Floats]:
+        return (as_numbers(nameless(batch.frame[column])) for batch in table.batches())
+
+    if not table.count() or any(np.isnan(some).any() for some in times()):
+        raise LeastwiseError(
+            f"column {column!r} has gaps, and such rows are neither earlier nor later. "
+            "Leave them out first."
+        )
+    ends = period_ends(table, Runner(), column, edges)
+    return np.concatenate([np.searchsorted(ends, some).astype(np.int8) for some in times()])
 
 
 def _in_part(draw: Callable[[int, int], Any], part: int, batch: Batch) -> Mask:
