@@ -163,3 +163,13 @@ def test_partial_eta_squared_is_a_terms_share_of_itself_and_the_residuals():
 def test_groups_say_that_they_change_no_error():
     assert "cluster='site'" in lw.fit("y ~ x", SURVEY, groups="site").notes[0]
     assert not lw.fit("y ~ x", SURVEY, groups="site", cluster="site").notes
+
+
+def test_hac_errors_refuse_rows_that_are_not_in_the_order_of_time(small_batches):
+    data = SURVEY.with_columns(t=pl.int_range(240) // 2)
+    expected = lw.fit("y ~ x", data, errors="HAC")["x"].std_error
+    for rows in (data, data.reverse()):
+        assert_close(lw.fit("y ~ x", rows, errors="HAC", time="t")["x"].std_error, expected, 1e-10)
+    for rows in (data.sort("x"), pl.concat([data[120:], data[:120]])):
+        with pytest.raises(lw.LeastwiseError, match="not that of 't'"):
+            lw.fit("y ~ x", rows, errors="HAC", time="t")

@@ -36,8 +36,10 @@ def with_stated_errors(model: Model, scan: Scan) -> Model:
         covariance, told = clustered(estimate, scan, options.clusters, options.errors)
         estimate = replace(estimate, notes=(*estimate.notes, *told))
     else:
-        from leastwise.inference.covariances.sandwiches import sandwich
+        from leastwise.inference.covariances.sandwiches import require_in_order, sandwich
 
+        if options.errors == "HAC" and options.time is not None:
+            require_in_order(scan, options.time)
         covariance = sandwich(estimate, scan, str(options.errors), options.lags)
     estimate = replace(estimate, covariance=covariance)
     undefined = np.isnan(covariance.variances(require(estimate.basis, "an error").loadings))

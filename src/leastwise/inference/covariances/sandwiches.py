@@ -15,6 +15,7 @@ from leastwise.estimators.covariance import Covariance, root_of
 from leastwise.estimators.estimate import Estimate, require
 from leastwise.inference.leverage import Whitening, has_cheap_leverages, with_exact_leverages
 from leastwise.moments.blas import products_of_rows
+from leastwise.passes.folds import require_times
 from leastwise.passes.merging import in_tree
 from leastwise.passes.scan import Scan
 
@@ -62,6 +63,26 @@ def sandwich(estimate: Estimate, scan: Scan, name: str, lags: int | None) -> Cov
         root=root * (likelihood.rss > 0),
         inestimable=inestimable,
     )
+
+
+def require_in_order(scan: Scan, time: str) -> None:
+    """HAC errors take neighbouring rows to be neighbours in time. Either direction will do."""
+    require_times(scan.table, time)
+    outline = np.concatenate(scan.reduce(partial(_outline, time)))
+    steps = np.diff(outline)
+    if (steps > 0).any() and (steps < 0).any():
+        raise LeastwiseError(
+            f"HAC errors take the rows in their order, which is not that of {time!r}. Sort them "
+            "by it; or for a panel, use cluster."
+        )
+
+
+def _outline(time: str, rows: Rows) -> list[Floats]:
+    """Return the first and last times, and between them the greatest rise and fall."""
+    times = rows.numbers(time)
+    steps = np.diff(times, append=times[-1])
+    turns = np.array([steps.argmin(), steps.argmax()])
+    return [times[np.sort([0, *turns, *(turns + 1), len(times)]).clip(max=len(times) - 1)]]
 
 
 def accurate_root(products: Callable[[Floats | None], Floats]) -> Floats:
