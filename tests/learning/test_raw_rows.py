@@ -111,3 +111,11 @@ def test_importance_is_the_deviation_of_each_columns_part(tmp_path, small_batche
     got = lw.load(tmp_path / "model.json").importance()
     assert got["variable"].to_list() == [name for name, _ in want]
     assert_close(got["importance"], [size for _, size in want])
+
+
+def test_a_formula_that_marks_a_columns_gaps_keeps_those_rows():
+    x, y = np.random.default_rng(0).normal(size=(2, 50))
+    x[::5] = np.nan
+    design = np.column_stack([np.ones(50), np.nan_to_num(x, nan=np.nanmedian(x)), np.isnan(x)])
+    fit = lw.fit("y ~ x + missing(x)", {"x": x, "y": y})
+    assert np.allclose(fit.coefficients["estimate"], np.linalg.lstsq(design, y)[0], rtol=1e-10)

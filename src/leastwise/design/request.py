@@ -80,11 +80,10 @@ def bind(
     needed = {*names_in(formula.response, *formula.offsets), *weighting, *labels}
     needed.update(*formula.absorbed)
     optional = formula.only_smoothed - needed
-    filled = (
-        [n for n in formula.predictors if n not in needed and n not in optional]
-        if gaps == "fill"
-        else []
-    )
+    # An indicator of gaps would be all 0 if its rows were dropped.
+    marks = (v for v in formula.variables if isinstance(v, Call) and v.function == MISSING)
+    fillable = formula.predictors if gaps == "fill" else names_in(*marks)
+    filled = [name for name in fillable if name not in needed and name not in optional]
     optional.update(filled)
     row_filter = RowFilter(tuple(name for name in wanted if name not in optional), weights)
     swept = frozenset(others) - set(mentioned)
