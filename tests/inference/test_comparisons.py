@@ -156,3 +156,37 @@ def test_an_equation_is_parsed_before_it_is_matched_to_a_column():
 def test_a_question_with_no_answer_is_refused_with_the_way_out(ask, message):
     with pytest.raises(lw.LeastwiseError, match=message):
         ask(lw.fit("y ~ x + b", DATA))
+
+
+@pytest.mark.parametrize("levels", [["p", "q", None], [1.0, 2.0, None], [False, True, None]])
+def test_filled_gaps_have_a_slope_of_their_own(levels):
+    data = SURVEY.with_columns(k=pl.Series(levels * 80))
+    found = lw.fit("y ~ x * C(k)", data, gaps="fill").slopes("x", by="k")
+    assert found["k"][-1] == "(missing)"
+    parts = [data[start::3] for start in range(3)]
+    assert_close(found["estimate"], [np.polyfit(p["x"], p["y"], 1)[0] for p in parts], 1e-9)
+
+
+def test_a_level_with_a_dash_is_bracketed_in_a_contrast():
+    data = SURVEY.with_columns(age=pl.Series(["18 - 39", "40+"] * 120))
+    assert lw.fit("y ~ age", data).contrasts("age")["contrast"][0] == "40+ - (18 - 39)"
+
+
+def test_an_absorbed_column_has_no_means_even_if_a_term_uses_it():
+    fit = lw.fit("y ~ x + x:b | b", SURVEY)
+    for ask in (
+        lambda: fit.contrasts("b"),
+        lambda: fit.effects("b"),
+        lambda: fit.effects("x", by="b"),
+    ):
+        with pytest.raises(lw.LeastwiseError, match="'b' is absorbed"):
+            ask()
+    lines = [np.polyfit(p["x"], p["y"], 1)[0] for p in SURVEY.sort("b").partition_by("b")]
+    assert_close(fit.slopes("x", by="b")["estimate"], lines, 1e-9)
+    assert_close(fit.contrasts("x", by="b", at=[0, 1])["estimate"], lines, 1e-9)
+
+
+def test_a_term_and_an_absorbed_factor_of_one_name_each_have_a_contribution():
+    parts = lw.fit("y ~ x * b | b", SURVEY).contributions(SURVEY)
+    assert parts.columns == ["baseline", "x", "b", "x:b", "b (absorbed)"]
+    assert_close(parts.sum_horizontal(), lw.fit("y ~ x * b", SURVEY).fitted(), 1e-9)

@@ -114,6 +114,7 @@ def positions_among(series: pl.Series, values: Sequence[Level]) -> Indices:
         return _positions(comparable(series), values)
     found = _positions(series, values)
     if (missed := found < 0).any():  # rounding is slow, and seldom needed
+        found = found.copy()  # Polars lends its memory read-only
         found[missed] = _positions(comparable(series.filter(missed)), values)
     return found
 

@@ -111,7 +111,9 @@ def _terms(predictor: Predictor) -> Iterator[tuple[str, Sequence[str], tuple[ran
         dense = range(0) if term.grouped else term.raw
         yield term.label, names_in(*term.variables), (dense, len(term.group_cells))
     for names in predictor.recipe.absorbed_in_order:
-        yield ":".join(names), names, (range(0), 1)
+        label = ":".join(names)
+        taken = any(term.label == label for term in layout.terms)
+        yield label + " (absorbed)" * taken, names, (range(0), 1)
     if formula.offsets:
         label = " + ".join(f"offset({spelled(offset)})" for offset in formula.offsets)
         yield label, names_in(*formula.offsets), (range(layout.response, layout.response + 1), 0)

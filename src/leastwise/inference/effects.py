@@ -41,6 +41,7 @@ def adjusted_means(
         way_back(model.recipe.formula.response, scale, smearing),
         ReferenceGrid(model.estimate, region),
     )
+    grid.refuse_absorbed(*by_columns(grid, variable, by))
     focus, raw = grid.averages(_focus(grid, variable, at, by))
     found = LinearEstimates.of_raw(model.estimate, raw, np.abs(dd.rounded(raw))).table(level)
     ends = back(found["low"]), back(found["high"])
@@ -74,6 +75,7 @@ def contrasts(
         )
     focus, means = grid.averages(_focus(grid, variable, at, by))
     names = [label(value) for value in comparable(nameless(focus[variable]))]
+    shown = [f"({name})" if " - " in name or " / " in name else name for name in names]
     base = None if versus is None else _level_named(versus, names, variable)
     families = focus.drop(variable) if focus.width > 1 else None
     runs = np.zeros(len(focus), np.intp) if families is None else _runs(families)
@@ -90,7 +92,7 @@ def contrasts(
             table |= {name: ratios.undo(table[name]) for name in ("estimate", "low", "high")}
             table["std_error"] = table["std_error"] * np.nan
         sign = "-" if ratios is None else "/"
-        titles = [f"{names[b]} {sign} {names[a]}" for a, b in zip(earlier, later, strict=True)]
+        titles = [f"{shown[b]} {sign} {shown[a]}" for a, b in zip(earlier, later, strict=True)]
         leading = pl.DataFrame() if families is None else families[later]
         tables.append(led_by(leading, {"contrast": pl.Series(titles, dtype=pl.String), **table}))
     return pl.concat(tables)
@@ -100,6 +102,7 @@ def by_columns(grid: ReferenceGrid, variable: str, by: By) -> list[str]:
     names = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
     if len({*map(grid.require_column, [*names, variable])}) <= len(names):
         raise LeastwiseError(f"by must name other columns than {variable!r}, each once.")
+    grid.refuse_absorbed(variable)
     return [str(name) for name in names]
 
 

@@ -15,7 +15,7 @@ from leastwise.design.recipe import Recipe
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError, did_you_mean, listed
 from leastwise.estimators.estimate import Absent, Estimate
-from leastwise.formula.syntax import Chain, Constant, Name, Node, names_in, unwrapped, walk
+from leastwise.formula.syntax import Chain, Constant, Name, Node, names_in, quoted, unwrapped, walk
 from leastwise.inference.training_range import TrainingRange, factor_columns
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Group
@@ -47,17 +47,20 @@ class ReferenceGrid:
     def require_column(self, name: Any) -> str:
         if not isinstance(name, str):
             raise LeastwiseError(f"expected the name of one column, not {name!r}. {SEVERAL}")
-        if (
-            any(name in factor for factor in self.estimate.recipe.formula.absorbed)
-            and name not in self.usual
-        ):
-            raise LeastwiseError(
-                f"{name!r} is absorbed, so its levels have no errors: see absorbed()."
-            )
         if name not in self.usual:
+            self.refuse_absorbed(name)
             hint = did_you_mean(name, self.usual) or f" It uses {listed(list(self.usual))}."
             raise LeastwiseError(f"the model does not use a column {name!r}.{hint}")
         return name
+
+    def refuse_absorbed(self, *names: str) -> None:
+        """The grid holds absorbed factors at their average, so it lacks part of their effect."""
+        for name in names:
+            if any(name in factor for factor in self.estimate.recipe.formula.absorbed):
+                raise LeastwiseError(
+                    f"{name!r} is absorbed, so its levels have no means to compare. See "
+                    f"absorbed(), or write it before the '|' as C({quoted(name)})."
+                )
 
     def is_continuous(self, name: str) -> bool:
         return name in self.region.ranges and not self.region.ranges[name].values

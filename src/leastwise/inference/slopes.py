@@ -10,8 +10,9 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.design.evaluate import kind_of
+from leastwise.design.factors import codes_among
 from leastwise.design.layout import subject
-from leastwise.design.levels import Levels, positions_among
+from leastwise.design.levels import Levels
 from leastwise.design.recipe import Recipe
 from leastwise.design.rows import Rows, as_numbers
 from leastwise.errors import LeastwiseError, fraction
@@ -127,12 +128,10 @@ def _change(above: Columns, below: Columns, by: Group, precision: int) -> Real:
 def _places(column: pl.Series, values: pl.Series) -> Any:
     if values.dtype.is_temporal():
         column, values = pl.Series(as_numbers(column)), pl.Series(as_numbers(values))
-    found = positions_among(
-        column.fill_null(strategy="backward").fill_null(strategy="forward"), values.to_list()
-    )
+    found = codes_among(Levels(tuple(values)), column)
     # Where a formula only compares a column with some levels, the last stands for all others.
-    found = np.where(found < 0, len(values) - 1 if values[-1] == "(other)" else -1, found)
-    return np.where(column.is_null().to_numpy(), -1, found)
+    others = (found < 0) & column.is_not_null().to_numpy() & (values[-1] == "(other)")
+    return np.where(others, len(values) - 1, found)
 
 
 def _held(recipe: Recipe, variable: str) -> dict[Node, str]:
