@@ -6,6 +6,7 @@ import sys
 from functools import reduce
 from operator import getitem
 
+import polars as pl
 import pytest
 from support import SURVEY, TESTS, assert_close
 
@@ -85,6 +86,17 @@ def test_a_tuned_lasso_in_format_version_1_keeps_its_strength_and_curve():
     assert_close(old.predict(SURVEY), fit.predict(SURVEY), 1e-8)
     assert_close(old.path()["estimate"], fit.path()["estimate"], 1e-8)
     assert old.curve()["validation_mse"].to_list() == written["curve"]["mse"]["values"]
+
+
+@pytest.mark.parametrize(
+    "path", sorted((TESTS / "saved").glob("version-2-*.json")), ids=lambda path: path.stem
+)
+def test_a_file_of_format_version_2_predicts_as_it_did_before_it_was_saved(path):
+    before = pl.read_csv(path.with_name("version-2-predictions.csv"))
+    before = before.filter(kind=path.stem.removeprefix("version-2-")).drop("kind")
+    old = lw.load(path)
+    assert_close(old.predict(SURVEY.head(5), "prediction", 0.9).select(before.columns), before)
+    assert old.formula in str(old)
 
 
 def test_a_saved_model_does_not_grow_with_its_rows(tmp_path):
