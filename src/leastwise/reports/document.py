@@ -13,7 +13,7 @@ from leastwise.plots.canvas import tall_enough
 from leastwise.plots.sketches import Sketch
 from leastwise.reports import doubts, sentences, tables
 from leastwise.reports.associations import MEASURED
-from leastwise.reports.effect_sentences import Effect, subject_of, target_name
+from leastwise.reports.effect_sentences import Description, subject_of, target_name
 from leastwise.reports.page import Gallery, Page, PageItem, Paragraph, Picture, picture
 from leastwise.reports.report_data import ReportData
 from leastwise.tables.writing import atomic
@@ -129,7 +129,7 @@ def _effects(report_data: ReportData) -> Iterator[PageItem]:
         yield Gallery(shown)
 
 
-def _effect(report_data: ReportData, effect: Effect) -> Picture | Paragraph:
+def _effect(report_data: ReportData, effect: Description) -> Picture | Paragraph:
     """A lone coefficient is drawn with its interval and its rows, and all else as it is said."""
     name, first = effect.association.name, effect.curves[0]
     grouped = len(effect.association.columns) > 1

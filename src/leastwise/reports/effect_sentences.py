@@ -35,15 +35,18 @@ _DAYS_IN = {
     "a second": 1 / 86_400,
     "a millisecond": 1 / 86_400_000,
 }
-# Beside the larger of two sides' changes, so small a one is none.
-_SLIGHT = 0.15
+# Beside the larger of two sides' changes, so small a one is none: on the model's scale, or in the
+# response's units.
+_SLIGHT, _NOTHING = 0.15, 0.03
 # Columns that overlap are summed up by one of them if its curve holds this share of their moves.
 _SUMS_UP = 0.6
 _MOST_PARTS, _LARGE_PART = 2, 0.35
 
 
 @dataclass(frozen=True)
-class Effect:
+class Description:
+    """Of one association: its curves, and the sentence that tells them."""
+
     sample: RowSample
     association: Association
     coefficients: pl.DataFrame
@@ -106,7 +109,8 @@ class Effect:
     def _by_averages(self, one: Averages) -> str:
         name, means = self.association.name, one.means
         height = max(float(np.ptp(each.means)) for each in self.curves)
-        if _height(one) <= _SLIGHT * max(map(_height, self.curves)):
+        slight = _height(one) <= _SLIGHT * max(map(_height, self.curves))
+        if slight or np.ptp(means) <= _NOTHING * height:
             course = f"stays near {self._say(float(one.shares @ means))}"
         elif one.at is not None:
             course = shape(one.at, means, name, self._places(name, one.at), self._say, height)
@@ -226,12 +230,12 @@ class Effect:
         return [moment.strftime("%H:%M" if dtype == pl.Time else pattern) for moment in moments]
 
 
-def effects_of(
+def descriptions_of(
     sample: RowSample, one: Association, coefficients: pl.DataFrame, leaders: Sequence[str]
-) -> list[Effect]:
+) -> list[Description]:
     """Return one effect; or for a date, those of its trend and its cycles that are large."""
     parts = [None, *sample.date_parts.get(one.columns[0], ())]
-    found = [Effect(sample, replace(one, part=part), coefficients, leaders) for part in parts]
+    found = [Description(sample, replace(one, part=part), coefficients, leaders) for part in parts]
     if len(found) == 1:
         return found
     sizes = [each.whole.spread(each.whole.means) if each.whole else 0.0 for each in found]

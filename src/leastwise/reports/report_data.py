@@ -20,7 +20,7 @@ from leastwise.inference.preparation import UsableColumns
 from leastwise.reports.associations import MEASURED, Association, associations, clear_together
 from leastwise.reports.comparison import Contender
 from leastwise.reports.dependence import Dependence, find_dependence
-from leastwise.reports.effect_sentences import Effect, effects_of
+from leastwise.reports.effect_sentences import Description, descriptions_of
 from leastwise.reports.leaks import Leak, find_leak
 from leastwise.reports.row_sample import RowSample
 from leastwise.tables.source import Source
@@ -74,14 +74,16 @@ class ReportData:
         return associations(self.sample)
 
     @cached_property
-    def effects(self) -> list[Effect]:
+    def effects(self) -> list[Description]:
         """Of the leading associations, the clear ones first."""
         least = _SLIGHT * max((one.size for one in self.associations[:1]), default=0.0)
         leading = [one for one in self.associations[:MEASURED] if one.size > least]
         leading = sorted(leading, key=lambda one: one.clear is False)[:_MOST_EFFECTS]
         names = [one.name for one in leading]
         coefficients = self.plot_data.coefficients
-        found = (e for one in leading for e in effects_of(self.sample, one, coefficients, names))
+        found = (
+            e for one in leading for e in descriptions_of(self.sample, one, coefficients, names)
+        )
         return list(islice(found, _MOST_EFFECTS))
 
     @cached_property

@@ -12,7 +12,7 @@ from leastwise.display.wording import joined
 _TURN, _BEND = 0.15, 0.15
 # So much of a change is most of it, and is located if it takes at most so much of the range.
 _MOST, _NARROW = 0.7, 0.35
-_MOST_TURNS, _BLUR = 4, 0.025
+_MOST_TURNS, _BLUR, _EDGE = 4, 0.025, 0.15
 
 
 def shape(
@@ -30,7 +30,11 @@ def shape(
     # A spike too narrow to matter is no turn.
     nearness = np.exp(-0.5 * ((x - x[:, None]) / (_BLUR * np.ptp(x))) ** 2)
     blurred, ends = nearness @ y / nearness.sum(axis=1), [0]
-    for turn in _turns(blurred, _TURN * max(height, float(np.ptp(y)))):
+    least = _TURN * max(height, float(np.ptp(y)))
+    for turn in _turns(blurred, least):
+        end = 0 if turn < len(y) / 2 else len(y) - 1
+        if abs(turn - end) <= _EDGE * len(y) and abs(blurred[turn] - blurred[end]) < 2 * least:
+            continue  # few rows lie beyond it
         near = np.arange(max(turn - 1, ends[-1] + 1), min(turn + 2, len(y) - 1))
         heights = y[near] if blurred[turn] > blurred[ends[-1]] else -y[near]
         ends += near[np.argsort(-heights)[:1]].tolist()
