@@ -1,56 +1,43 @@
-"""A fitted model, and all that can be asked of it.
+"""A fitted model: its table, and the ways to assess, draw, print and save it.
 
+Its other methods are in `fit_predictions.py`, `fit_inference.py` and `fit_diagnostics.py`.
 Validation, plots and reports are imported where they are used, so that a plain fit starts sooner.
 """
 
-import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import polars as pl
 
-from leastwise.api.fitted_model import FittedModel
+from leastwise.api.fit_diagnostics import FitDiagnostics
+from leastwise.api.fit_inference import FitInference
+from leastwise.api.fit_predictions import FitPredictions
 from leastwise.api.outputs import output_path
-from leastwise.api.result import with_row_labels
 from leastwise.arrays import Floats
 from leastwise.caching import cached_property
 from leastwise.design.absorbed import AbsorbedRecipe
 from leastwise.display import markup
 from leastwise.display.frames import readable
 from leastwise.display.panels import Panel
-from leastwise.display.progress import watching
 from leastwise.display.summaries import fit_panel
 from leastwise.display.tabular import Tabular
 from leastwise.errors import LeastwiseError, fraction
-from leastwise.estimators.covariance import FTest
 from leastwise.estimators.estimate import require
 from leastwise.habits import ATTRIBUTES, NoAttribute, our_way
-from leastwise.inference import anova, checks, collinearity, hypotheses, influence, summary
-from leastwise.inference.checks import Finding
-from leastwise.inference.contributions import contributions
+from leastwise.inference import summary
 from leastwise.inference.equations import coefficient_named
-from leastwise.inference.prediction import (
-    Unpredicted,
-    taking_unseen,
-    with_inputs,
-)
 from leastwise.inference.summary import Coefficient, Statistics
-from leastwise.passes.runner import Runner
-from leastwise.tables.opening import open_source
-from leastwise.tables.writing import write_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from leastwise.api.validation import Validation
-    from leastwise.inference.effects import By
     from leastwise.storage.schema import SavedModel
-    from leastwise.validation.scores import Scores
 
 
-class Fit(FittedModel):
+class Fit(FitPredictions, FitInference, FitDiagnostics):
     """A fitted model. Get one from `fit`, `select`, `learn` or `load`.
 
     Methods that take `data=None` read the training rows again. They refuse if those have changed,
@@ -105,95 +92,6 @@ class Fit(FittedModel):
         """
         return summary.covariance(self._estimate)
 
-    def fitted(self, data: Any = None, scale: str | None = None) -> pl.Series:
-        """Return a fitted value for each row of the data, in order; null where it was dropped."""
-        return self._fitted_and_residuals(data, scale)["fitted"]
-
-    def residuals(self, data: Any = None, scale: str | None = None) -> pl.Series:
-        """Return the response less `fitted`, unweighted, for each row of the data."""
-        return self._fitted_and_residuals(data, scale)["residual"]
-
-    def predict(
-        self,
-        data: Any,
-        interval: str | None = None,
-        level: float = 0.95,
-        scale: str | None = None,
-        *,
-        unseen: str = "refuse",
-    ) -> pl.DataFrame:
-        """Return a row for each row of `data`: `prediction`, `low`, `high`, `extrapolated`.
-
-        Args:
-            interval: "confidence" for the mean, which adds its `std_error`; or "prediction" for a
-                new row, which for a weighted fit needs the weights column. Without it there is no
-                `low` and `high`.
-            scale: "model"; or for a response under a logarithm, root or power, its "mean" or its
-                median ("original") in its own units. A learnt model gives the mean by default.
-            unseen: for a level that a plain factor never saw: "refuse", "null", or "average" over
-                the training rows.
-
-        A row with a gap, or one that an aliased model cannot determine, is null. `extrapolated`
-        marks a value outside the training range, or a leverage above any in training.
-        """
-        job = self._forecast(interval, level, scale, unseen)
-        table = job.read(open_source(data))
-        for note in table.notes:
-            if note not in self.notes:
-                warnings.warn(note, stacklevel=3)
-        return readable(pl.concat(job.stream(table, Runner(), Unpredicted())))
-
-    def write_predictions(
-        self,
-        data: Any,
-        path: str | PathLike[str] | None,
-        interval: str | None = None,
-        level: float = 0.95,
-        scale: str | None = None,
-        progress: Any = None,
-        *,
-        unseen: str = "refuse",
-        refuse_empty: bool = False,
-    ) -> tuple[str, ...]:
-        """Stream the columns of `data` and their predictions to a CSV, TSV or Parquet file.
-
-        Memory does not grow with the rows. The file appears whole or not at all; None stands for
-        standard output. Return notes on how the data were read, and on any rows left unpredicted;
-        with `refuse_empty`, fail if that is all of them.
-        """
-        job = self._forecast(interval, level, scale, unseen)
-        source = open_source(data)
-        with watching(progress) as callback:
-            table, unpredicted = job.read(source), Unpredicted(refuse_all=refuse_empty)
-            frames = with_inputs(source, job.stream(table, Runner(progress=callback), unpredicted))
-            write_table(frames, None if path is None else output_path(path, source, self._source))
-        return (*(note for note in table.notes if note not in self.notes), *unpredicted.notes())
-
-    def importance(self) -> pl.DataFrame:
-        """Return `variable, importance`, largest first.
-
-        It is the standard deviation over the training rows, on the model's scale, of the sum of
-        the terms that use the column. So a pair counts for both of its columns.
-        """
-        return readable(require(self._parts, "importance").importance())
-
-    def contributions(self, data: Any, *, unseen: str = "refuse") -> pl.DataFrame:
-        """Return for each row the `baseline` and each term's part, which sum to the prediction.
-
-        All are on the model's scale. The baseline is the training rows' mean prediction.
-        """
-        parts = require(self._parts, "contributions")
-        predictor = taking_unseen(self._estimate.predictor, lambda: self._region, unseen)
-        return readable(contributions(predictor, parts, open_source(data)))
-
-    def score(self, data: Any, scale: str | None = None) -> "Scores":
-        """Return `mse, rmse, mae, r_squared` on other rows, each with a `_std_error`."""
-        from leastwise.validation import scoring
-
-        return scoring.score(
-            self._model, open_source(data), scale or self._estimate.scale, self._mean_smearing
-        )
-
     def assess(
         self,
         folds: int | str | None = None,
@@ -236,130 +134,6 @@ class Fit(FittedModel):
         The last two are null unless the strength was tuned.
         """
         return readable(require(self._estimate.path, "a curve").errors(self._estimate))
-
-    def estimate(self, *combinations: str, level: float = 0.95) -> pl.DataFrame:
-        """Return a row for each linear combination of the coefficients, such as "2*a - g[oak]".
-
-        It has `term, estimate, std_error, statistic, df, p_value, low, high`. A base level is 0.
-        """
-        return readable(hypotheses.linear_combinations(self._estimate, combinations, level))
-
-    def test(self, *equations: str, terms: Sequence[str] | str = ()) -> FTest:
-        """Test jointly that equations such as "2*X + r = 1" hold, and that `terms` are all zero."""
-        several = isinstance(terms, Iterable) and not isinstance(terms, str)
-        named: list[Any] = list(terms) if several else [terms]
-        return hypotheses.joint_test(self._estimate, equations, named)
-
-    def anova(self, type: int | str = 2) -> pl.DataFrame:
-        """Return `term, df, sum_sq, f, p_value, partial_eta_squared`, and the residuals' row.
-
-        Type 1 adds terms in order, type 2 adds each to all that do not contain it, and type 3 adds
-        each to all others under sum coding. With robust errors, `f` is Wald's and `sum_sq` null.
-        """
-        if isinstance(type, Fit):
-            raise LeastwiseError("to test one fit against another, use lw.compare(small, large).")
-        return readable(anova.anova(self._estimate, type))
-
-    def influence(self, data: Any = None) -> pl.DataFrame:
-        """Return `row, fitted, residual, leverage, standardized, studentized, cooks_distance`.
-
-        `row` is the position in the data, from 0; a pandas `index` stands beside it. The last four
-        belong to least squares, and are otherwise null. A Huber fit adds each row's `weight`.
-        """
-        training = self._training(data)
-        table = influence.influence(self._estimate, self._model.own_rows(training.scan))
-        return readable(with_row_labels(table, training.source))
-
-    def vif(self) -> pl.DataFrame:
-        """Return `term, vif, df`: generalised for several columns, null for an aliased term."""
-        return readable(collinearity.variance_inflation(self._estimate))
-
-    def correlations(self) -> pl.DataFrame:
-        """Return the correlation matrix of the model's columns."""
-        return readable(collinearity.correlations(self._estimate))
-
-    def check(self, data: Any = None) -> tuple[Finding, ...]:
-        """Return the assumptions that the data contradict by enough to matter; none if all is well.
-
-        Each finding has a `kind`, a `size` of effect, a `sentence` and a `remedy`.
-        """
-        return checks.check(self._model, self._rows(data))
-
-    def assumptions(self, data: Any = None) -> pl.DataFrame:
-        """Return `test, statistic, p_value` for the tests that referees ask for by name.
-
-        They are Breusch-Pagan (studentised), Durbin-Watson, RESET, Jarque-Bera and Outlier
-        (Bonferroni). On many rows they reject for faults too small to matter; `check` does not.
-        """
-        from leastwise.inference.assumptions import assumptions
-
-        return readable(assumptions(self._estimate, self._rows(data)))
-
-    def effects(
-        self,
-        variable: str,
-        at: Any = None,
-        level: float = 0.95,
-        scale: str | None = None,
-        *,
-        by: "By" = None,
-    ) -> pl.DataFrame:
-        """Return adjusted means along a column: its values, `estimate, std_error, low, high`.
-
-        Other numeric columns stand at their means, and other factors' levels count equally, nested
-        ones within their parents. The values are a factor's levels, a number's few values or else
-        50 across its range, or those in `at`. `by` repeats them within each level, or at typical
-        values, of other columns.
-        """
-        from leastwise.inference.effects import adjusted_means
-
-        if by is None and isinstance(at, str) and at in self._model.recipe.formula.predictors:
-            at, by = None, at
-        scale = scale or self._estimate.scale
-        return readable(
-            adjusted_means(
-                self._model, self._region, variable, at, level, scale, by, self._mean_smearing
-            )
-        )
-
-    def contrasts(
-        self,
-        variable: str,
-        by: "By" = None,
-        versus: Any = None,
-        adjust: str | None = None,
-        *,
-        at: Any = None,
-        level: float = 0.95,
-        scale: str = "model",
-    ) -> pl.DataFrame:
-        """Return differences of adjusted means: `contrast`, and the columns of `estimate`.
-
-        Args:
-            by: other columns, each of whose levels is a family of its own.
-            versus: a level to compare each other with. By default, all pairs are compared.
-            adjust: of p-values and intervals: "tukey" for all pairs and "dunnett" with `versus`
-                (the defaults), "holm", "bonferroni" or "none".
-            at: the values to compare, for a number that has many.
-            scale: "original" gives ratios, for a logged response.
-        """
-        from leastwise.inference.effects import contrasts
-
-        return readable(
-            contrasts(self._model, self._region, variable, by, versus, adjust, at, level, scale)
-        )
-
-    def slopes(
-        self, variable: str, by: "By" = None, *, level: float = 0.95, data: Any = None
-    ) -> pl.DataFrame:
-        """Return the prediction's derivative along a column, averaged over the training rows.
-
-        It passes through any transforms and interactions, and has the columns of `estimate`. `by`
-        averages within each level of a factor, or sets a number to its typical values.
-        """
-        from leastwise.inference.slopes import slopes
-
-        return readable(slopes(self._model, self._region, self._rows(data), variable, by, level))
 
     def plot(
         self,

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import polars as pl
-
 from leastwise.api.result import Result
 from leastwise.api.training_data import TrainingData
 from leastwise.caching import cached_property
@@ -97,12 +95,6 @@ class FittedModel(Result):
 
     def _mean_smearing(self) -> Smearing:
         return require(self._smearing, "scale='mean'")
-
-    def _fitted_and_residuals(self, data: Any, scale: str | None) -> pl.DataFrame:
-        from leastwise.validation.training_residuals import fitted_and_residuals
-
-        scale = scale or self._estimate.scale
-        return fitted_and_residuals(self._model, self._rows(data), scale, self._mean_smearing)
 
     def _forecast(
         self, interval: str | None, level: float, scale: str | None, unseen: str
