@@ -1,4 +1,4 @@
-"""The kinds of array that the layers hand to each other, and a hash of positions."""
+"""The kinds of array that the layers hand to each other, and a few steps on them."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,3 +16,14 @@ def scrambled(positions: Indices) -> NDArray[np.uint64]:
         bits *= np.uint64(multiplier)
     bits ^= bits >> np.uint64(31)
     return bits
+
+
+def as_divisors(lengths: Floats) -> Floats:
+    """Put 1 in place of 0, so that a column with no length is left as it is."""
+    return np.where(lengths > 0, lengths, 1.0)
+
+
+def unit_diagonal(products: Floats, lengths: Floats) -> Floats:
+    """Return the cross-products of columns of these lengths, as if each were of length 1."""
+    divisors = as_divisors(lengths)
+    return products / np.outer(divisors, divisors)

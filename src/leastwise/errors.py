@@ -97,3 +97,8 @@ def fraction(name: str, value: Any) -> None:
 def whole_number(name: str, value: Any, least: int) -> None:
     if not (isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least):
         raise LeastwiseError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_time_limit(seconds: Any) -> None:
+    if seconds is not None and not (is_number(seconds) and seconds > 0):
+        raise LeastwiseError(f"time_limit must be a positive number of seconds, not {seconds!r}.")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Floats, Indices, Mask
+from leastwise.arrays import Floats, Indices, Mask, as_divisors
 from leastwise.caching import cached_property
 from leastwise.design.absorbed import AbsorbedRecipe
 from leastwise.design.recipe import Recipe
@@ -119,7 +119,7 @@ class Coefficients:
         """Tell which rows of weights on the estimates have a value that the data determine."""
         if not self.aliased.any():
             return np.ones(len(weights), np.bool_)
-        units = np.where(self.sizes > 0, self.sizes, 1.0)[:-1]
+        units = as_divisors(self.sizes)[:-1]
         relations = loadings_from(self.null_space, self.recipe.traits.shift) * units[:, None]
         leeway = np.outer(
             np.linalg.norm(weights / units, axis=1), np.linalg.norm(relations, axis=0)

@@ -3,27 +3,26 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
-from operator import add
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
-from scipy.linalg import lapack
 
 from leastwise.arrays import Floats
-from leastwise.design.layout import find_term
 from leastwise.design.recipe import Recipe
-from leastwise.design.rows import Rows
-from leastwise.errors import LeastwiseError, counted, is_number, one_of, whole_number
+from leastwise.errors import (
+    LeastwiseError,
+    check_time_limit,
+    counted,
+    one_of,
+    whole_number,
+)
 from leastwise.estimators import notes
 from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.least_squares import fit_columns
+from leastwise.estimators.subset_problem import most_columns, problem_of
 from leastwise.estimators.tuning import Curve
-from leastwise.moments import double_double as dd
-from leastwise.moments.columns import Combinations
-from leastwise.moments.factorisation import factorise
 from leastwise.moments.gram import Gram
-from leastwise.passes.scan import Scan
 from leastwise.passes.training import TrainingSet
 from leastwise.solvers import subsets
 from leastwise.solvers.least_squares import least_squares
@@ -81,10 +80,7 @@ class SubsetSearch:
             isinstance(k, str) for k in self.keep
         ):
             raise LeastwiseError(f'keep must list terms, as keep=["x"], not {self.keep!r}.')
-        if self.time_limit is not None and not (is_number(self.time_limit) and self.time_limit > 0):
-            raise LeastwiseError(
-                f"time_limit must be a positive number of seconds, not {self.time_limit!r}."
-            )
+        check_time_limit(self.time_limit)
         if self.max_size is not None:
             whole_number("max_size", self.max_size, 0)
         if self.validation is not None and self.by in ("aic", "adj_r2"):
@@ -102,7 +98,7 @@ class SubsetSearch:
         watch = None if rows.is_fold else rows.whole.runner.progress
         if rows.without is None and len(recipe.names) < columns.n:
             least_squares(rows.gram)  # settles the precision for all its subsets, in any fold
-        problem = self._problem(recipe, columns)
+        problem = problem_of(recipe, columns, self.keep, self.max_size)
         progress = None if watch is None else lambda done: watch("Searching", done, 1.0)
         rivals = not rows.is_fold and by not in ("cv", _VALIDATION)
         search = self._search(by, problem, columns, _budget(rows, inner=False), progress, rivals)
@@ -110,7 +106,8 @@ class SubsetSearch:
         if by == "cv":
             curve = self._curve(rows, by, search)
         elif self.validation is not None:
-            curve = _validation_curve(self.validation, rows, problem, search)
+            slopes = subsets.path_coefficients(problem, search.best)
+            curve = Curve.of_other_rows(self.validation, rows, _sizes(search), slopes)
         if curve is None:
             scores = np.array(
                 [
@@ -185,7 +182,8 @@ class SubsetSearch:
         self, recipe: Recipe, by: str, budget: Budget, sizes: Floats, columns: _Columns
     ) -> Floats:
         problem = replace(
-            self._problem(recipe, columns), max_size=min(int(sizes[-1]), _spare(columns))
+            problem_of(recipe, columns, self.keep, self.max_size),
+            max_size=min(int(sizes[-1]), most_columns(columns)),
         )
         search = self._search(by, problem, columns, budget)
         # A fold may have no model of some size; its next smaller one stands in.
@@ -216,21 +214,6 @@ class SubsetSearch:
                 "model by; keep fewer."
             )
         return search
-
-    def _problem(self, recipe: Recipe, columns: _Columns) -> Problem:
-        first, needs = int(columns.intercept), recipe.margins
-        kept = {find_term(recipe.layout, name) for name in self.keep}
-        keep = frozenset(kept.union(*(needs[index] for index in kept)))
-        if isinstance(columns, WideTable):
-            factor, noise = columns.factor()
-        else:
-            factor, noise = (_rough_factor if len(columns) > columns.n else _exact_factor)(columns)
-        spans = (term.columns for term in recipe.layout.terms)
-        terms = tuple(range(span.start - first, span.stop - first) for span in spans)
-        most = self.max_size
-        if most is None:
-            most = max((columns.n - first) // 2, sum(len(terms[index]) for index in keep))
-        return Problem(factor, noise, terms, needs, keep, min(most, _spare(columns)))
 
 
 @dataclass(frozen=True)
@@ -263,26 +246,6 @@ def criterion(by: str, n: int, intercept: bool) -> Callable[[float, int], float]
     return score
 
 
-def _validation_curve(source: Source, rows: TrainingSet, problem: Problem, search: Search) -> Curve:
-    scan = Scan.of_other_rows(source, rows.whole.recipe, rows.whole.row_filter.weights)
-    slopes = subsets.path_coefficients(problem, search.best)
-    residuals = (rows.wide or rows.gram).with_best_intercept(slopes)
-    coding = scan.recipe.layout.coding
-    task = partial(
-        _squares, scan.recipe, Combinations(coding.on_raw(residuals), np.ones(coding.raw_width))
-    )
-    if (summed := scan.reduce(task)) is None:
-        raise LeastwiseError("the validation part has no row with a value for every term.")
-    mse = summed[0] / summed[1]
-    return Curve(_sizes(search), mse, mse * np.nan)
-
-
-def _squares(recipe: Recipe, residuals: Combinations, rows: Rows) -> tuple[Floats, float]:
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    runs = recipe.columns(rows, precise=False).products(residuals)
-    return reduce(add, (values**2 @ weights[run] for run, values in runs)), weights.sum()
-
-
 def _budget(rows: TrainingSet, inner: bool) -> Budget:
     """Among many columns for so few rows, bounds hardly prune and a long search finds only luck."""
     if 2 * len(rows.whole.recipe.names) > rows.counts.used:
@@ -290,33 +253,5 @@ def _budget(rows: TrainingSet, inner: bool) -> Budget:
     return subsets.BRIEF if inner else subsets.THOROUGH
 
 
-def _spare(columns: _Columns) -> int:
-    """Return the most columns that leave a residual."""
-    return max(columns.n - columns.intercept - 1, 0)
-
-
 def _sizes(search: Search) -> Floats:
     return np.array([subset.size for subset in search.best], np.float64)
-
-
-def _exact_factor(gram: Gram) -> tuple[Floats, Floats]:
-    """Return the triangular factor without the intercept, and each column's rounding."""
-    factors, first = factorise(gram), int(gram.intercept)
-    kept = np.flatnonzero(~factors.aliased[:-1])[first:]
-    combinations = factors.combinations if gram.precision else factors.combinations.high
-    rows = dd.rounded(gram.times(combinations[:, kept])) / np.sqrt(factors.squares[kept])
-    last = np.append(np.zeros(len(gram) - 1), math.sqrt(factors.squares[-1]))
-    own = gram.traits.resolution * gram.norms()
-    noise = np.where(factors.aliased, own @ np.abs(factors.combinations.high), own)
-    return np.vstack([rows.T, last])[:, first:], noise[first:-1]
-
-
-def _rough_factor(gram: Gram) -> tuple[Floats, Floats]:
-    """With more columns than rows, most are aliased in any order, so pivot rather than prove."""
-    centred = gram.centred()
-    lengths = np.sqrt(centred.diagonal())
-    units = np.where(lengths > 0, lengths, 1.0)
-    triangle, pivots, rank, _ = lapack.dpstrf(centred / np.outer(units, units), tol=1e-13)
-    factor = np.zeros((max(rank, 1), len(centred)))
-    factor[:rank, pivots - 1] = np.triu(triangle[:rank])
-    return factor * lengths, 1e-6 * lengths[:-1]

@@ -1,17 +1,24 @@
-"""Error against complexity, pooled over inner folds."""
+"""Error against complexity, on inner folds or on a validation part."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
 
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.design.recipe import Recipe
+from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
+from leastwise.moments.columns import Combinations
 from leastwise.moments.gram import Gram
 from leastwise.moments.sums import Moments
+from leastwise.passes.scan import Scan
 from leastwise.passes.threads import map_in_order
 from leastwise.passes.training import TrainingSet
 from leastwise.solvers.wide_table import WideTable
+from leastwise.tables.source import Source
 
 SlopesFor = Callable[[Gram | WideTable], Floats]
 """Fits a training set at each complexity, and gives a row of slopes for each."""
@@ -47,6 +54,20 @@ class Curve:
         return cls.pooled(complexity, [one for one, _ in scores], [one for _, one in scores])
 
     @classmethod
+    def of_other_rows(
+        cls, source: Source, rows: TrainingSet, complexity: Floats, slopes: Floats
+    ) -> "Curve":
+        """Score a row of slopes for each complexity on a validation part."""
+        scan = Scan.of_other_rows(source, rows.whole.recipe, rows.whole.row_filter.weights)
+        residuals = (rows.wide or rows.gram).with_best_intercept(slopes)
+        coding = scan.recipe.layout.coding
+        on_rows = Combinations(coding.on_raw(residuals), np.ones(coding.raw_width))
+        if (summed := scan.reduce(partial(_squares, scan.recipe, on_rows))) is None:
+            raise LeastwiseError("the validation part has no row with a value for every term.")
+        mse = summed[0] / summed[1]
+        return cls(complexity, mse, mse * np.nan)
+
+    @classmethod
     def pooled(
         cls, complexity: Floats, squares: Sequence[Floats], weights: Sequence[float]
     ) -> "Curve":
@@ -74,3 +95,9 @@ class Curve:
 def _threads(cells: int) -> int:
     """Small folds would only wait for each other, and each large one needs memory of its own."""
     return 1 if cells < 40**2 else max(1, 2**27 // cells)
+
+
+def _squares(recipe: Recipe, residuals: Combinations, rows: Rows) -> tuple[Floats, float]:
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    runs = recipe.columns(rows, precise=False).products(residuals)
+    return reduce(add, (values**2 @ weights[run] for run, values in runs)), weights.sum()
