@@ -71,9 +71,7 @@ class FittedModel(Result):
 
         with watching(None if self._data is None else self._data.progress) as callback:
             scan = self._rows_once_more()
-            return learn_scatter(
-                self._model, replace(scan, runner=replace(scan.runner, progress=callback))
-            )
+            return learn_scatter(self._model, scan.watched_by(callback))
 
     @cached_property
     def _parts(self) -> Parts | Absent:

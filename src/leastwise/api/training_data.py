@@ -36,7 +36,7 @@ class TrainingData:
                 "a loaded model holds no rows. Pass the data that it was fitted on, as data=."
             )
         scan = model.unchanged(own.scan)
-        return replace(own, scan=replace(scan, runner=replace(scan.runner, progress=None)))
+        return replace(own, scan=scan.watched_by(None))
 
     def with_labels(self, options: Options, folds: object) -> Scan:
         """Return the scan with any further columns that some folds need."""

@@ -182,7 +182,7 @@ def assessed(
         repeats = _SMALL_TABLE_REPEATS if shuffled and lucky else 1
     with watching(data.progress) as callback:
         scan = data.with_labels(options, folds)
-        scan = replace(scan, runner=replace(scan.runner, progress=callback))
+        scan = scan.watched_by(callback)
         return cross_validation.cross_validate(
             model.text, options, estimator, scan, folds, repeats, scale
         )

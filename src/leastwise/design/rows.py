@@ -36,6 +36,18 @@ class Rows:
         """Each row's position in the whole table."""
         return self.batch.start + (np.arange(len(self)) if self.kept is None else self.kept)
 
+    @property
+    def weights_or_ones(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def root_weights(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else np.sqrt(self.weights)
+
+    def weighted(self, values: Floats) -> Floats:
+        """Multiply each row's values, such as its residual, by the root of its weight."""
+        return values if self.weights is None else values * np.sqrt(self.weights)
+
     def among(self, values: NDArray[Any]) -> NDArray[Any]:
         """Pick these rows' entries from values for the whole batch."""
         return values if self.kept is None else values[self.kept]

@@ -144,6 +144,17 @@ class Estimate:
         """Leverages tell each row's pull only on a least-squares fit."""
         return self.likelihood if isinstance(self.likelihood, Absent) else self.basis
 
+    @property
+    def normal_errors(self) -> Covariance | None:
+        """Its covariance, if that also tells the scatter of a new row."""
+        covariance = optional(self.covariance)
+        return None if covariance is None or covariance.scatter is None else covariance
+
+    @property
+    def selected(self) -> bool:
+        """Whether a search chose its terms among those of the user's formula."""
+        return self.choice == "choosing"
+
     @cached_property
     def predictor(self) -> Predictor:
         """It needs only the columns that bear on a prediction, or on its error."""

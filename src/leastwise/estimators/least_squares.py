@@ -167,7 +167,7 @@ def solution_notes(gram: Gram, solution: Solution) -> Iterator[str]:
 
 
 def _products(recipe: Recipe, combinations: Combinations, rows: Rows) -> Floats | None:
-    roots = np.ones(len(rows)) if rows.weights is None else np.sqrt(rows.weights)
+    roots = rows.root_weights
     runs = recipe.columns(rows, precise=True).products(combinations)
     weighted = (values * roots[run] for run, values in runs)
     return in_tree(products_of_rows(values, values) for values in weighted)

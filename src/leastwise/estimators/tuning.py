@@ -98,6 +98,6 @@ def _threads(cells: int) -> int:
 
 
 def _squares(recipe: Recipe, residuals: Combinations, rows: Rows) -> tuple[Floats, float]:
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    weights = rows.weights_or_ones
     runs = recipe.columns(rows, precise=False).products(residuals)
     return reduce(add, (values**2 @ weights[run] for run, values in runs)), weights.sum()

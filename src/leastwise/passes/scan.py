@@ -19,7 +19,7 @@ from leastwise.moments.columns import Group
 from leastwise.moments.gram import Gram
 from leastwise.moments.sums import PLAIN, Moments, sum_moments, totals_by
 from leastwise.passes.merging import merge
-from leastwise.passes.runner import Runner
+from leastwise.passes.runner import Progress, Runner
 from leastwise.tables.source import Batch, Source, Table
 
 T = TypeVar("T")
@@ -67,6 +67,9 @@ class Scan:
             [*names_in(formula.response), *formula.predictors, *filter(None, [weights])]
         )
         return cls(recipe.read(source, names), recipe, recipe.row_filter(names, weights), Runner())
+
+    def watched_by(self, progress: Progress | None) -> "Scan":
+        return replace(self, runner=replace(self.runner, progress=progress))
 
     def through(self, recipe: Recipe) -> "Scan":
         return replace(self, recipe=recipe, guessed=None)

@@ -159,7 +159,7 @@ def _sparse_part(scan: Scan) -> _Part | None:
 
 
 def _part(raw: Any, rows: Rows, counts: RowCounts) -> _Part:
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    weights = rows.weights_or_ones
     return _Part(raw, weights, (replace(rows.batch, floats={}), rows.kept), counts)
 
 

@@ -11,7 +11,7 @@ from leastwise.arrays import Floats, Indices, Mask
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators import driver
-from leastwise.estimators.estimate import optional, require
+from leastwise.estimators.estimate import require
 from leastwise.inference.prediction import Forecast, forecast
 from leastwise.inference.scatter import Scatter
 from leastwise.inference.training_range import TrainingRange
@@ -49,8 +49,7 @@ class Coverage:
 def coverage(validation: CrossValidation) -> Coverage:
     """Make each fold's intervals afresh without its rows, in the way that the model makes them."""
     validation = on_model_scale(validation)
-    covariance = optional(validation.model.estimate.covariance)
-    if covariance is not None and covariance.scatter is not None:
+    if validation.model.estimate.normal_errors is not None:
         task = partial(_within_classical, validation.scorer, dict(_classical(validation)))
     else:
         task = partial(_within_scatter, validation.scorer, _scatters(validation))
@@ -67,7 +66,7 @@ def _classical(validation: CrossValidation) -> Sequence[tuple[int, Forecast]]:
         estimate, rows = driver.run(
             require(model.estimator, "an interval"), replace(rows, without=(0, fold))
         )
-        if (errors := optional(estimate.covariance)) is None or errors.scatter is None:
+        if estimate.normal_errors is None:
             continue  # the other folds' rows are too few
         job = forecast(
             replace(model, estimate=estimate),

@@ -11,7 +11,7 @@ import polars as pl
 from leastwise.arrays import scrambled
 from leastwise.design.rows import Rows, as_numbers
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimate import Absent, optional, require
+from leastwise.estimators.estimate import Absent, require
 from leastwise.estimators.model import Model
 from leastwise.estimators.options import Options
 from leastwise.inference.scatter import Scatter, fit_scatter
@@ -30,8 +30,7 @@ _OWN = ("residual", "prediction", "fold")
 
 def learn_scatter(model: Model, scan: Scan) -> Scatter | Absent:
     """`scan` is of the training rows, as the estimator was offered them."""
-    covariance = optional(model.estimate.covariance)
-    if covariance is not None and covariance.scatter is not None:
+    if model.estimate.normal_errors is not None:
         return Absent("follows from the classical errors.")
     try:
         return scatter_of(model, _validated(model, scan))
@@ -78,7 +77,7 @@ def _held_out(scorer: Scorer, names: Sequence[str], share: float, rows: Rows) ->
     actual = scorer.actual(rows)
     folds, residuals = scorer.held_out(rows, actual)[1][0]
     residuals = np.where(folds < 0, np.nan, residuals)
-    weighted = residuals if rows.weights is None else residuals * np.sqrt(rows.weights)
+    weighted = rows.weighted(residuals)
     table = dict(zip(_OWN, map(pl.Series, (weighted, actual - residuals, folds)), strict=True))
     for place, name in enumerate(names):
         column, text = rows.series(name), scorer.recipe.kinds[name] is Kind.TEXT
