@@ -12,10 +12,12 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from leastwise.api.fitting import fit
-from leastwise.api.supervised import attached, attached_to_matrix, predictions, response_column
+from leastwise.api.supervised import attached, attached_to_matrix, response_column
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
+from leastwise.inference.point_predictions import point_predictions
 from leastwise.tables.forks import refuse_if_forked
+from leastwise.tables.opening import open_source
 from leastwise.tables.sparse import SparseSource
 
 __all__ = ["Regressor"]
@@ -131,10 +133,10 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                     return values
             assert_all_finite(X, input_name="X")
         with _as_value_errors():
-            return predictions(
+            return point_predictions(
                 self.fit_._estimate,
                 lambda: self.fit_._region,
-                self._table(X, {}) if _is_matrix(X) else X,
+                open_source(self._table(X, {}) if _is_matrix(X) else X),
             )
 
     def __sklearn_tags__(self) -> Any:

@@ -8,7 +8,7 @@ import polars as pl
 from leastwise.api.fit import Fit
 from leastwise.api.supervised import with_values
 from leastwise.api.training_data import TrainingData
-from leastwise.design.request import Request, bind
+from leastwise.design.request import Request
 from leastwise.display.frames import readable
 from leastwise.display.progress import watching
 from leastwise.errors import LeastwiseError
@@ -97,8 +97,7 @@ def fit(
         seed=seed,
         **unknown,
     )
-    wide = options.penalty is not None
-    request = bind(formula, source, options.weights, options.labels(), (), options.gaps, wide)
+    request = options.request(formula, source, options.labels())
     estimator = estimator_for(options, request.formula)
     return fit_with(estimator, formula, request, source, options, executor, progress)
 

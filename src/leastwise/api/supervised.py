@@ -1,29 +1,20 @@
 """Predictors, response, weights and labels given apart, as one table with one formula."""
 
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats
-from leastwise.design.levels import UnseenLevel
 from leastwise.design.response import way_back
-from leastwise.estimators.coefficients import Predictor
-from leastwise.estimators.estimate import Estimate
 from leastwise.formula.parser import parse_formula
 from leastwise.formula.syntax import names_in, quoted
-from leastwise.inference.prediction import taking_unseen
-from leastwise.inference.training_range import TrainingRange
-from leastwise.passes.runner import Runner
 from leastwise.passes.threads import map_in_order
 from leastwise.tables.attached import Attached
 from leastwise.tables.frames import FrameSource, FrameTable, copied
 from leastwise.tables.opening import open_source
 from leastwise.tables.source import (
-    Batch,
     Conventions,
     Kind,
     Source,
@@ -106,31 +97,3 @@ def attached_to_matrix(matrix: Any, names: Sequence[str], others: Mapping[str, A
     list(map_in_order(turn, even_cuts(len(matrix), max(_TASK_CELLS // len(columns), 64))))
     frame = pl.DataFrame(dict(zip(names, columns, strict=True)))
     return _Snapshot(FrameSource(frame), others, shared=False)
-
-
-def predictions(estimate: Estimate, region: Callable[[], TrainingRange], data: Any) -> Floats:
-    """Return a number in the response's units for each complete row.
-
-    An aliased estimate counts as 0, and a level that the fit never saw as the average one.
-    """
-    predictor = replace(estimate.predictor, relations=None, unseen=None)
-    recipe = predictor.recipe
-    table = recipe.read(open_source(data), recipe.formula.predictors)
-
-    def run(by: Predictor) -> list[Floats]:
-        return list(Runner().stream(table, partial(_predicted, by), recipe.layout.response))
-
-    try:
-        values = run(predictor)
-    except UnseenLevel:  # the average takes a pass over the training rows, so it waits for a need
-        values = run(taking_unseen(predictor, region, "average"))
-    return way_back(recipe.formula.response, "original")(np.concatenate([[], *values]))
-
-
-def _predicted(predictor: Predictor, batch: Batch) -> Floats:
-    recipe = predictor.recipe
-    rows = recipe.row_filter(recipe.formula.predictors)(batch)
-    values = np.full(batch.frame.height, np.nan)
-    columns = predictor.columns(rows, response=False)
-    values[rows.positions - batch.start] = 0.0 - predictor.residuals(columns)
-    return values

@@ -10,7 +10,6 @@ from leastwise.api.result import Result, with_row_labels
 from leastwise.api.supervised import with_values
 from leastwise.api.training_data import TrainingData
 from leastwise.caching import cached_property
-from leastwise.design.request import bind
 from leastwise.display import validations
 from leastwise.display.frames import readable
 from leastwise.display.panels import Panel
@@ -35,8 +34,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from leastwise.plots.sketches import Sketch
-
-_SMALL_TABLE, _SMALL_TABLE_REPEATS = 1000, 20
 
 
 class Validation(Result):
@@ -145,14 +142,7 @@ def cross_validate(
     settled = Options.of(**options)
     if settled.errors is not None:
         raise LeastwiseError("errors changes no prediction, so it does not apply; leave it out.")
-    request = bind(
-        formula,
-        source,
-        settled.weights,
-        settled.labels(folds),
-        gaps=settled.gaps,
-        wide=settled.penalty is not None,
-    )
+    request = settled.request(formula, source, settled.labels(folds))
     estimator = estimator_for(settled, request.formula)
     with watching(progress) as callback:
         scan = learn_recipe(request, source.read(request.wanted), Runner(executor, callback))
@@ -171,15 +161,11 @@ def assessed(
     scale: str | None,
     time: str | None,
 ) -> CrossValidation:
-    """Validate the way in which a model was made. A search on few rows varies: repeat it."""
+    """Validate the way in which a model was made."""
     estimator, options = require(model.estimator, "an assessment"), model.options
     options = replace(options, **Options.given(seed=seed, time=time))
     if repeats is None:
-        shuffled = options.time is None and not isinstance(folds, str)
-        # On a wide table each choice is itself cross-validated, and repeats would take minutes.
-        narrow = 2 * len(data.scan.recipe.names) <= model.n + 2
-        lucky = model.estimate.choice == "choosing" and model.n <= _SMALL_TABLE and narrow
-        repeats = _SMALL_TABLE_REPEATS if shuffled and lucky else 1
+        repeats = cross_validation.usual_repeats(model, data.scan, options, folds)
     with watching(data.progress) as callback:
         scan = data.with_labels(options, folds)
         scan = scan.watched_by(callback)

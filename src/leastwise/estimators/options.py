@@ -1,11 +1,14 @@
 """The keywords of a fit, checked once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
+from leastwise.design.request import Request, bind
 from leastwise.errors import LeastwiseError, fraction, is_number, one_of, whole_number
 from leastwise.habits import KEYWORDS, our_way
 from leastwise.passes.folds import LEAVE_ONE_OUT, FoldRule
+from leastwise.tables.source import Source
 
 UNCLUSTERED = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC")
 CLUSTERED = ("jackknife", "CR1")
@@ -80,6 +83,13 @@ class Options:
         """Return the columns of labels that these options name, and any among some `folds`."""
         roles = (*self.clusters, self.groups, self.time, self.tuning_folds, *folds)
         return [name for name in roles if isinstance(name, str) and name != LEAVE_ONE_OUT]
+
+    def request(
+        self, formula: str, source: Source, labels: Sequence[str], unswept: Sequence[str] = ()
+    ) -> Request:
+        """Bind a formula to a source as these options ask. The arguments are those of `bind`."""
+        wide = self.penalty is not None
+        return bind(formula, source, self.weights, labels, unswept, self.gaps, wide)
 
     @property
     def tuned(self) -> bool:

@@ -25,6 +25,7 @@ from leastwise.validation.scores import Errors, Scores
 from leastwise.validation.scoring import ByFold, ByLeverage, HeldOut, Scaled, Scorer
 
 _KEPT_ROWS = 200_000
+_SMALL_TABLE, _SMALL_TABLE_REPEATS = 1000, 20
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,15 @@ def cross_validate(
     if not any(one.n for one in validation.by_fold.values()):
         raise _nothing_predicted()
     return validation
+
+
+def usual_repeats(model: Model, scan: Scan, options: Options, folds: int | str | None) -> int:
+    """A search on few rows varies with the folds, so its assessment is repeated."""
+    shuffled = options.time is None and not isinstance(folds, str)
+    # On a wide table each choice is itself cross-validated, and repeats would take minutes.
+    narrow = 2 * len(scan.recipe.names) <= model.n + 2
+    lucky = model.estimate.selected and model.n <= _SMALL_TABLE and narrow
+    return _SMALL_TABLE_REPEATS if shuffled and lucky else 1
 
 
 def by_folds(
