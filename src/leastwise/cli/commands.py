@@ -1,10 +1,9 @@
 """The commands: the library's words, in the same order. `command` is the line as typed."""
 
-import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import is_dataclass, replace
+from dataclasses import replace
 from operator import methodcaller
 from pathlib import Path
 from typing import Any
@@ -14,11 +13,17 @@ import polars as pl
 import leastwise as lw
 from leastwise.api.outputs import output_path
 from leastwise.cli.advice import as_flags
+from leastwise.cli.printing import (
+    fit_in_flags,
+    fit_record,
+    print_many,
+    print_result,
+    validation_record,
+)
 from leastwise.design.response import Transform
 from leastwise.display.panels import Panel
 from leastwise.errors import printable
 from leastwise.tables.source import Source
-from leastwise.tables.writing import write_table
 
 Keywords = dict[str, Any]
 
@@ -58,13 +63,13 @@ def fit(
                 "--by gives one long table of estimates. For more, fit one group."
             )
         with _running(scheduler) as running:
-            _print_many(lw.fit_by(formula, data, by, **fitting, **running), output, as_json)
+            print_many(lw.fit_by(formula, data, by, **fitting, **running), output, as_json)
         return
     if output is not None:
         raise lw.LeastwiseError("--output writes the table of --by. For one fit, use --json.")
     with _running(scheduler) as running:
         result = lw.fit(formula, data, **fitting, **running)
-        shown, record = [_in_flags(result)], _fit_record(result)
+        shown, record = [fit_in_flags(result)], fit_record(result)
         for (key, title), make in tables.items():
             table = make(result)
             shown.append(Panel(title, [table]).as_text())
@@ -77,7 +82,7 @@ def fit(
             shown.append(Panel("Checks", lines).as_text())
             record["checks"] = findings
         _keep(result, save, report, command)
-    _print(record if as_json else shown)
+    print_result(record if as_json else shown)
 
 
 def learn(
@@ -97,16 +102,16 @@ def learn(
     data = _opened(files, reading, save, report)
     with _running(scheduler) as running:
         result = lw.learn(data, **learning, **running)
-        record = _fit_record(result) | {"importance": result.importance()}
-        shown = [_in_flags(result), Panel("Importance", [record["importance"]]).as_text()]
+        record = fit_record(result) | {"importance": result.importance()}
+        shown = [fit_in_flags(result), Panel("Importance", [record["importance"]]).as_text()]
         if not no_assess:
             honest = result.assess(**assessing)
             shown.append(
                 replace(honest._panel(), title="The error to expect on new rows").as_text()
             )
-            record["assessment"] = _validation_record(honest)
+            record["assessment"] = validation_record(honest)
         _keep(result, save, report, command)
-    _print(record if as_json else shown)
+    print_result(record if as_json else shown)
 
 
 def predict(
@@ -148,7 +153,7 @@ def cv(
     data = _opened(files, reading)
     with _running(scheduler) as running:
         result = lw.cross_validate(formula, data, **validating, **fitting, **running)
-    _print({"formula": formula, **_validation_record(result)} if as_json else [str(result)])
+    print_result({"formula": formula, **validation_record(result)} if as_json else [str(result)])
 
 
 def select(
@@ -175,7 +180,7 @@ def select(
         shown = [str(choice), Panel("Estimates", [estimates]).as_text()]
         record = {"formula": formula, "method": choice.method, "proven": choice.proven}
         record |= {
-            "best": _fit_record(choice.best),
+            "best": fit_record(choice.best),
             "candidates": choice.candidates,
             "ties": choice.ties,
         }
@@ -183,12 +188,12 @@ def select(
         if honest is not None:
             shown.append(str(honest))
             extras = {"optimistic": honest.optimistic, "frequencies": honest.frequencies}
-            record["assessment"] = _validation_record(honest) | extras
+            record["assessment"] = validation_record(honest) | extras
         if save is not None:
             choice.best.save(save)
         if report is not None:
             choice.report(report, assessment=honest if assessing else None, command=command)
-    _print(record | {"notes": choice.notes} if as_json else shown)
+    print_result(record | {"notes": choice.notes} if as_json else shown)
 
 
 def report(command: str, files: list[str], reporting: Keywords, reading: Keywords) -> None:
@@ -222,27 +227,11 @@ def _comparisons(
     }
 
 
-def _in_flags(result: lw.Fit) -> str:
-    panel = result._panel()
-    return replace(panel, notes=[as_flags(note) for note in panel.notes]).as_text()
-
-
 def _keep(result: lw.Fit, save: Path | None, report: Path | None, command: str) -> None:
     if save is not None:
         result.save(save)
     if report is not None:
         result.report(report, command=command)
-
-
-def _print_many(fits: Any, output: Path | None, as_json: bool) -> None:
-    if output is not None:
-        write_table(iter([fits.coefficients]), output)
-    if as_json:
-        _print({name: getattr(fits, name) for name in ("coefficients", "statistics", "notes")})
-    elif output is None:
-        _print([str(fits)])
-    else:
-        _print([Panel(f"Wrote {output}", [], fits.notes).as_text()])
 
 
 def _opened(files: list[str], reading: Keywords, *outputs: Path | None) -> Source:
@@ -281,34 +270,3 @@ def _running(scheduler: str | None) -> Iterator[Keywords]:
         ) from None
     with client:
         yield watched | {"executor": client}
-
-
-def _fit_record(result: lw.Fit) -> dict[str, Any]:
-    return {
-        name: getattr(result, name) for name in ("formula", "coefficients", "statistics", "notes")
-    }
-
-
-def _validation_record(result: "lw.Validation") -> dict[str, Any]:
-    return {
-        name: getattr(result, name) for name in ("scores", "training", "by_fold", "worst", "notes")
-    }
-
-
-def _print(result: dict[str, Any] | list[str]) -> None:
-    if isinstance(result, list):
-        print("\n\n".join(result))
-        return
-    print(
-        json.dumps(
-            result,
-            indent=2,
-            default=_plain,
-        )
-    )
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, pl.DataFrame):
-        return value.to_dicts()
-    return vars(value) if is_dataclass(value) else str(value)
