@@ -10,7 +10,7 @@ import pytest
 
 from leastwise.errors import LeastwiseError
 from leastwise.solvers.subsets import (
-    BRIEF,
+    MEDIUM_BUDGET,
     METHODS,
     Problem,
     Subset,
@@ -228,7 +228,10 @@ def test_a_time_limit_gives_the_best_so_far_unproven():
 
 def test_auto_beyond_its_budget_improves_on_greedy_search():
     problem = problem_of(*correlated(50, 80))
-    auto, forward = search(problem, "auto", bic, budget=BRIEF), search(problem, "forward", bic)
+    auto, forward = (
+        search(problem, "auto", bic, budget=MEDIUM_BUDGET),
+        search(problem, "forward", bic),
+    )
     assert (auto.method, auto.proven) == ("swap", False)
     ratios = [ours.rss / theirs.rss for ours, theirs in zip(auto.best, forward.best, strict=True)]
     assert min(ratios) < 0.9

@@ -12,7 +12,7 @@ from leastwise.estimators.coefficients import Coefficients
 from leastwise.estimators.estimate import Absent, Estimate
 from leastwise.estimators.options import Options
 from leastwise.estimators.penalty_paths import PenaltyPath, WidePath, slopes_along, strengths_for
-from leastwise.estimators.tuning import Curve
+from leastwise.estimators.tuning import ValidationCurve
 from leastwise.moments import blas
 from leastwise.moments import double_double as dd
 from leastwise.moments.gram import Gram
@@ -110,7 +110,7 @@ class Penalised:
         strength: float,
         rss: float,
         total: float,
-        curve: Curve | None,
+        curve: ValidationCurve | None,
     ) -> Estimate:
         """`total` is the sum of squares that no slope explains."""
         title = _TITLES[self.penalty.kind]
@@ -124,11 +124,11 @@ class Penalised:
             choice="" if curve is None else "tuning",
         )
 
-    def _strength(self, rows: TrainingSet) -> tuple[float, Curve | None]:
+    def _strength(self, rows: TrainingSet) -> tuple[float, ValidationCurve | None]:
         if not isinstance(self.strength, str):
             return float(self.strength), None
         strengths = strengths_for(self.penalty, rows.gram if rows.wide is None else rows.wide.table)
-        curve = Curve.of_inner_folds(
+        curve = ValidationCurve.of_inner_folds(
             rows, strengths, partial(slopes_along, self.penalty, strengths)
         )
         return float(strengths[curve.simplest_within(self.strength == "one-se")]), curve
@@ -145,14 +145,16 @@ class Penalised:
             self.penalty, gram.centred() / gram.weight, strength, slopes, pull
         )
 
-    def _ends_short(self, gram: Gram, curve: Curve | None, least_rss: float | None) -> bool:
+    def _ends_short(
+        self, gram: Gram, curve: ValidationCurve | None, least_rss: float | None
+    ) -> bool:
         """A path is found in float64, which cannot follow the columns' faintest directions."""
         if curve is None or least_rss is None:
             return False
         weakest = gram.with_best_intercept(slopes_along(self.penalty, curve.complexity[-1:], gram))
         return bool(gram.squares(weakest)[0] > 1.05 * least_rss + 1e-9 * gram.centred()[-1, -1])
 
-    def _notes(self, curve: Curve | None, short: bool, unproven: bool) -> Iterator[str]:
+    def _notes(self, curve: ValidationCurve | None, short: bool, unproven: bool) -> Iterator[str]:
         if curve is not None:
             rule = (
                 "within one standard error of the least" if self.strength == "one-se" else "least"

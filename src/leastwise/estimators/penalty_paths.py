@@ -9,7 +9,7 @@ import polars as pl
 from leastwise.arrays import Floats, Indices
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate, require
-from leastwise.estimators.tuning import Curve
+from leastwise.estimators.tuning import ValidationCurve
 from leastwise.moments.gram import Gram
 from leastwise.results import frame
 from leastwise.solvers import penalties
@@ -33,7 +33,7 @@ def _covariance(columns: Gram | WideTable) -> Floats | WideTable:
 
 class _Tables(ABC):
     @abstractmethod
-    def traced(self, estimate: Estimate) -> "Trace": ...
+    def traced(self, estimate: Estimate) -> "TracedPath": ...
 
     def coefficients(self, estimate: Estimate) -> pl.DataFrame:
         trace = self.traced(estimate)
@@ -71,11 +71,11 @@ class _Tables(ABC):
 
 
 @dataclass(frozen=True)
-class Trace(_Tables):
+class TracedPath(_Tables):
     """A path that has been followed. A wide model is saved with one, as it has no moments."""
 
     strengths: Floats
-    curve: Curve | None
+    curve: ValidationCurve | None
     sizes: Indices
     training_mse: Floats
     deviations: Floats
@@ -84,7 +84,7 @@ class Trace(_Tables):
     """Of the nonzero estimates, in the table of strengths by columns."""
     estimates: Floats | None
 
-    def traced(self, estimate: Estimate) -> "Trace":
+    def traced(self, estimate: Estimate) -> "TracedPath":
         return self
 
 
@@ -93,13 +93,13 @@ class PenaltyPath(_Tables):
     """It is followed when it is asked for."""
 
     penalty: Penalty
-    curve: Curve | None
+    curve: ValidationCurve | None
     """If the strength was tuned."""
 
-    def traced(self, estimate: Estimate) -> Trace:
+    def traced(self, estimate: Estimate) -> TracedPath:
         return self._on(require(estimate.gram, "a path"))
 
-    def _on(self, columns: Gram | WideTable) -> Trace:
+    def _on(self, columns: Gram | WideTable) -> TracedPath:
         strengths = self.curve.complexity if self.curve else strengths_for(self.penalty, columns)
         slopes = slopes_along(self.penalty, strengths, columns)
         if isinstance(columns, Gram):
@@ -109,17 +109,19 @@ class PenaltyPath(_Tables):
             squares, variances = columns.squared_errors(slopes, columns.weights), columns.variances
         sizes, places = np.count_nonzero(slopes, axis=1), np.flatnonzero(slopes)
         mse, deviations = squares / columns.weight, np.sqrt(variances[:-1])
-        return Trace(strengths, self.curve, sizes, mse, deviations, places, slopes.take(places))
+        return TracedPath(
+            strengths, self.curve, sizes, mse, deviations, places, slopes.take(places)
+        )
 
 
 @dataclass(frozen=True)
 class WidePath(PenaltyPath):
     table: WideTable
 
-    def traced(self, estimate: Estimate) -> Trace:
+    def traced(self, estimate: Estimate) -> TracedPath:
         return self._on(self.table)
 
-    def stored(self) -> Trace:
+    def stored(self) -> TracedPath:
         """Return what may be saved, which the rows may not."""
         trace = self._on(self.table)
         if trace.sizes.sum() <= MAX_STORED_ESTIMATES:

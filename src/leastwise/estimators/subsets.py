@@ -21,12 +21,12 @@ from leastwise.estimators import notes
 from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.least_squares import fit_columns
 from leastwise.estimators.subset_problem import most_columns, problem_of
-from leastwise.estimators.tuning import Curve
+from leastwise.estimators.tuning import ValidationCurve
 from leastwise.moments.gram import Gram
 from leastwise.passes.training import TrainingSet
 from leastwise.solvers import subsets
 from leastwise.solvers.least_squares import least_squares
-from leastwise.solvers.subsets import METHODS, Budget, Problem, Search, Subset
+from leastwise.solvers.subsets import METHODS, Budget, Problem, SearchResult, Subset
 from leastwise.solvers.wide_table import WideTable
 from leastwise.tables.source import Source
 
@@ -43,8 +43,8 @@ class Selected(Estimate):
 
     by: str
     winner: Subset
-    search: Search
-    curve: Curve | None
+    search: SearchResult
+    curve: ValidationCurve | None
     """Over the sizes of `search.best`, if held-out rows chose among them."""
     total: float
     """The sum of squares that no term explains."""
@@ -107,7 +107,7 @@ class SubsetSearch:
             curve = self._curve(rows, by, search)
         elif self.validation is not None:
             slopes = subsets.path_coefficients(problem, search.best)
-            curve = Curve.of_other_rows(self.validation, rows, _sizes(search), slopes)
+            curve = ValidationCurve.of_other_rows(self.validation, rows, _sizes(search), slopes)
         if curve is None:
             scores = np.array(
                 [
@@ -150,13 +150,13 @@ class SubsetSearch:
         gram = gram.with_drift(recipe.coded_drift(rows.counts.drift))
         return fit_columns(rows, recipe, moments, gram)
 
-    def _curve(self, rows: TrainingSet, by: str, search: Search) -> Curve:
+    def _curve(self, rows: TrainingSet, by: str, search: SearchResult) -> ValidationCurve:
         """Score each size by searching afresh in each inner fold."""
         sizes = _sizes(search)
         slopes = partial(
             self._slopes_by_size, rows.whole.recipe, by, _budget(rows, inner=True), sizes
         )
-        return Curve.of_inner_folds(rows, sizes, slopes)
+        return ValidationCurve.of_inner_folds(rows, sizes, slopes)
 
     def _judge(self, rows: TrainingSet) -> str:
         """An information criterion rewards a near-perfect fit, which many columns reach by luck."""
@@ -198,7 +198,7 @@ class SubsetSearch:
         budget: Budget,
         progress: Callable[[float], None] | None = None,
         rivals: bool = False,
-    ) -> Search:
+    ) -> SearchResult:
         search = subsets.search(
             problem,
             self.method,
@@ -249,9 +249,9 @@ def criterion(by: str, n: int, intercept: bool) -> Callable[[float, int], float]
 def _budget(rows: TrainingSet, inner: bool) -> Budget:
     """Among many columns for so few rows, bounds hardly prune and a long search finds only luck."""
     if 2 * len(rows.whole.recipe.names) > rows.counts.used:
-        return subsets.GLANCE
-    return subsets.BRIEF if inner else subsets.THOROUGH
+        return subsets.SMALL_BUDGET
+    return subsets.MEDIUM_BUDGET if inner else subsets.LARGE_BUDGET
 
 
-def _sizes(search: Search) -> Floats:
+def _sizes(search: SearchResult) -> Floats:
     return np.array([subset.size for subset in search.best], np.float64)

@@ -25,7 +25,7 @@ SlopesFor = Callable[[Gram | WideTable], Floats]
 
 
 @dataclass(frozen=True)
-class Curve:
+class ValidationCurve:
     """The held-out mean squared error at each of some complexities, with its standard error."""
 
     complexity: Floats
@@ -35,7 +35,7 @@ class Curve:
     @classmethod
     def of_inner_folds(
         cls, rows: TrainingSet, complexity: Floats, slopes_for: SlopesFor
-    ) -> "Curve":
+    ) -> "ValidationCurve":
         def by_moments(split: tuple[Moments, Moments]) -> tuple[Floats, float]:
             gram, held_out = map(rows.whole.gram, split)
             return held_out.squares(gram.with_best_intercept(slopes_for(gram))), held_out.weight
@@ -56,7 +56,7 @@ class Curve:
     @classmethod
     def of_other_rows(
         cls, source: Source, rows: TrainingSet, complexity: Floats, slopes: Floats
-    ) -> "Curve":
+    ) -> "ValidationCurve":
         """Score a row of slopes for each complexity on a validation part."""
         scan = Scan.of_other_rows(source, rows.whole.recipe, rows.whole.row_filter.weights)
         residuals = (rows.wide or rows.gram).with_best_intercept(slopes)
@@ -70,7 +70,7 @@ class Curve:
     @classmethod
     def pooled(
         cls, complexity: Floats, squares: Sequence[Floats], weights: Sequence[float]
-    ) -> "Curve":
+    ) -> "ValidationCurve":
         """From each fold's sums of squared errors, and its total weight."""
         if len(weights) < 2:
             raise LeastwiseError(

@@ -11,9 +11,9 @@ from leastwise.estimators.coefficients import Basis, Coefficients
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimate import Absent, Estimate, Likelihood, optional
 from leastwise.estimators.options import PENALTIES
-from leastwise.estimators.penalty_paths import PenaltyPath, Trace, WidePath
+from leastwise.estimators.penalty_paths import PenaltyPath, TracedPath, WidePath
 from leastwise.estimators.robust.quantile_errors import QuantileErrors
-from leastwise.estimators.tuning import Curve
+from leastwise.estimators.tuning import ValidationCurve
 from leastwise.inference.covariances.jackknife import Jackknife
 from leastwise.inference.covariances.multiway import Multiway
 from leastwise.inference.summary import Statistics
@@ -64,7 +64,7 @@ def checked(estimate: Estimate) -> Estimate:
         demand(basis.loadings.shape[1] == basis.rank)
         if not isinstance(estimate.covariance, Absent):
             _check_covariance(estimate.covariance, basis.rank)
-    if isinstance(estimate.path, Trace):
+    if isinstance(estimate.path, TracedPath):
         _check_trace(estimate.path, size - 1 - estimate.recipe.formula.intercept)
     if (likelihood := optional(estimate.likelihood)) is not None:
         demand(0 < likelihood.n >= likelihood.rank)
@@ -82,7 +82,7 @@ def checked(estimate: Estimate) -> Estimate:
     return estimate
 
 
-def _check_trace(trace: Trace, columns: int) -> None:
+def _check_trace(trace: TracedPath, columns: int) -> None:
     points = len(trace.strengths)
     demand(0 < points == len(trace.sizes) == len(trace.training_mse) <= 1000)
     demand(len(trace.deviations) == columns and (not trace.curve or len(trace.curve.mse) == points))
@@ -125,7 +125,7 @@ MOMENTS = record(
     precision=scalar(int, holds=range(FULL + 1).__contains__),
     rounding=SIZE,
 )
-CURVE = record(equally_long(Curve), complexity=VECTOR, mse=VECTOR, std_error=VECTOR)
+CURVE = record(equally_long(ValidationCurve), complexity=VECTOR, mse=VECTOR, std_error=VECTOR)
 SMEARING = record(
     lambda ceiling, **arrays: replace(equally_long(Smearing)(**arrays), ceiling=ceiling),
     residuals=VECTOR,
@@ -180,7 +180,7 @@ _MULTIWAY = record(
 )
 _PENALTY = record(Penalty, kind=word(*PENALTIES), mix=SIZE, standardize=FLAG)
 _TRACE = record(
-    Trace,
+    TracedPath,
     strengths=VECTOR,
     curve=nullable(CURVE),
     sizes=INDICES,
@@ -193,7 +193,7 @@ _PATH = converted(
     tagged(
         {
             "penalty": (PenaltyPath, record(PenaltyPath, penalty=_PENALTY, curve=nullable(CURVE))),
-            "trace": (Trace, _TRACE),
+            "trace": (TracedPath, _TRACE),
         }
     ),
     lambda path: path.stored() if isinstance(path, WidePath) else path,

@@ -21,7 +21,7 @@ from leastwise.tables.source import Batch
 from leastwise.validation.cross_validation import CrossValidation
 from leastwise.validation.held_out_scatter import scatter_of
 from leastwise.validation.held_out_summary import NOT_NEEDED, on_model_scale, unscaled
-from leastwise.validation.scoring import ByFold, Scaled, Scorer
+from leastwise.validation.scoring import ByFold, ScaledPredictor, Scorer
 
 LEVEL = 0.95
 # Folds are merged into so many blocks. Each pair costs a fit, so a longer table tests fewer.
@@ -123,7 +123,7 @@ def _scatters(validation: CrossValidation) -> list[tuple[Sequence[int], Scatter]
     return found
 
 
-def _fitted_without(validation: CrossValidation, places: Sequence[int]) -> Scaled:
+def _fitted_without(validation: CrossValidation, places: Sequence[int]) -> ScaledPredictor:
     model, folds = validation.model, _Merged(2, validation.outers[0], places)
     rows = replace(TrainingSet.of(validation.scan, validation.rule, [folds]), without=(0, 1))
     predictor = driver.run(require(model.estimator, "an interval"), rows)[0].coefficients.predictor
@@ -146,7 +146,7 @@ class _Misses:
     """Of the rows of some folds, each by the fit that is paired with them."""
 
     folds: Folds
-    sources: Sequence[tuple[Sequence[int], Scaled]]
+    sources: Sequence[tuple[Sequence[int], ScaledPredictor]]
 
     def __call__(self, rows: Rows, actual: Floats) -> tuple[Floats, list[tuple[Indices, Floats]]]:
         folds = rows.among(self.folds(rows.batch)) - self.folds.held_out.start

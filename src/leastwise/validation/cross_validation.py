@@ -21,8 +21,8 @@ from leastwise.passes.folds import LEAVE_ONE_OUT, FoldMaker, FoldRule, Folds
 from leastwise.passes.merging import in_tree
 from leastwise.passes.scan import Scan
 from leastwise.passes.training import TrainingSet
-from leastwise.validation.scores import Errors, Scores
-from leastwise.validation.scoring import ByFold, ByLeverage, HeldOut, Scaled, Scorer
+from leastwise.validation.scores import ErrorSums, Scores
+from leastwise.validation.scoring import ByFold, ByLeverage, HeldOut, ScaledPredictor, Scorer
 
 _KEPT_ROWS = 200_000
 _SMALL_TABLE, _SMALL_TABLE_REPEATS = 1000, 20
@@ -47,8 +47,8 @@ class CrossValidation:
     outers: Sequence[Folds]
     """One for each repeat. With none, each row was left out by its leverage."""
     scorer: Scorer
-    training: Errors
-    by_fold: Mapping[tuple[int, int], Errors]
+    training: ErrorSums
+    by_fold: Mapping[tuple[int, int], ErrorSums]
     worst: pl.DataFrame
     predictions: list[pl.DataFrame]
     """Empty for a large table, whose rows are listed only on request."""
@@ -70,7 +70,7 @@ class CrossValidation:
         parts = [one for key, one in sorted(self.by_fold.items()) if repeat in (None, key[0])]
         if self.rule.groups is not None or self.rule.time is not None:
             parts = [one.as_one_unit() for one in parts]
-        return cast(Errors, in_tree(parts)).scores(self.repeats if repeat is None else 1)
+        return cast(ErrorSums, in_tree(parts)).scores(self.repeats if repeat is None else 1)
 
     def frequency_table(self) -> pl.DataFrame:
         """Return the share of the training sets that used each term."""
@@ -173,9 +173,9 @@ def _scored(
     )
 
 
-def _scaled(estimate: Estimate, rows: TrainingSet, whole: Estimate, scale: str) -> Scaled:
+def _scaled(estimate: Estimate, rows: TrainingSet, whole: Estimate, scale: str) -> ScaledPredictor:
     predictor = estimate.coefficients.predictor
-    return Scaled.of(
+    return ScaledPredictor.of(
         predictor,
         whole.recipe,
         scale,

@@ -19,7 +19,7 @@ from leastwise.passes.folds import FoldMaker
 from leastwise.passes.scan import Scan
 from leastwise.passes.training import TrainingSet
 from leastwise.validation.cross_validation import CrossValidation
-from leastwise.validation.scoring import ByFold, Scaled, Scorer
+from leastwise.validation.scoring import ByFold, ScaledPredictor, Scorer
 
 NOT_NEEDED = Absent("is not needed on the model's own scale.")
 
@@ -62,9 +62,9 @@ def on_model_scale(validation: CrossValidation) -> CrossValidation:
     return replace(validation, scorer=replace(validation.scorer, held_out=held_out, scale="model"))
 
 
-def unscaled(predictor: Predictor, whole: Recipe) -> Scaled:
+def unscaled(predictor: Predictor, whole: Recipe) -> ScaledPredictor:
     """Put a fold's predictor on the scale of the fit to all the rows."""
-    return Scaled.of(predictor, whole, "model", lambda: require(NOT_NEEDED, "a mean"))
+    return ScaledPredictor.of(predictor, whole, "model", lambda: require(NOT_NEEDED, "a mean"))
 
 
 def folds_for(model: Model, scan: Scan) -> int:

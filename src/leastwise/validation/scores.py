@@ -28,7 +28,7 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class Errors:
+class ErrorSums:
     """Sums of each row's w·(1, e², |e|, d, d²), where d is the response less `centre`."""
 
     n: int
@@ -40,7 +40,7 @@ class Errors:
     units: int
 
     @classmethod
-    def of(cls, response: Floats, residuals: Floats, weights: Floats | None) -> "Errors":
+    def of(cls, response: Floats, residuals: Floats, weights: Floats | None) -> "ErrorSums":
         """A residual of NaN marks a row that could not be predicted."""
         scored = ~np.isnan(residuals)
         if not scored.all():
@@ -59,14 +59,14 @@ class Errors:
                 n, len(scored) - n, centre, parts.sum(axis=1), products_of_rows(parts, parts), n
             )
 
-    def __add__(self, other: "Errors") -> "Errors":
+    def __add__(self, other: "ErrorSums") -> "ErrorSums":
         if not self.n and other.n:
             return other + self
         step = other.centre - self.centre
         recentre = np.eye(5)
         recentre[3, 0], recentre[4, 0], recentre[4, 3] = step, step * step, 2 * step
         with np.errstate(over="ignore", invalid="ignore"):
-            return Errors(
+            return ErrorSums(
                 self.n + other.n,
                 self.unscored + other.unscored,
                 self.centre,
@@ -75,11 +75,11 @@ class Errors:
                 self.units + other.units,
             )
 
-    def as_one_unit(self) -> "Errors":
+    def as_one_unit(self) -> "ErrorSums":
         """Treat these rows as dependent, as those of one fold of groups may be."""
         with np.errstate(over="ignore"):
             products = np.outer(self.sums, self.sums)
-        return Errors(self.n, self.unscored, self.centre, self.sums, products, min(self.n, 1))
+        return ErrorSums(self.n, self.unscored, self.centre, self.sums, products, min(self.n, 1))
 
     def scores(self, repeats: int = 1) -> Scores:
         """Standard errors are by the delta method. Repeats reuse rows, so they shrink none."""

@@ -23,7 +23,7 @@ from leastwise.passes.folds import Folds
 from leastwise.passes.scan import Scan
 from leastwise.results import frame, ratio
 from leastwise.tables.source import Batch, Source
-from leastwise.validation.scores import Errors, Scores
+from leastwise.validation.scores import ErrorSums, Scores
 
 _WORST_ROWS = 10
 _MOST_AT_ONCE = 32
@@ -34,7 +34,7 @@ row's fold and held-out residual. A row that is never held out is in fold -1."""
 
 
 @dataclass(frozen=True)
-class Scaled:
+class ScaledPredictor:
     """A predictor on the scale of the scores."""
 
     predictor: Predictor
@@ -44,7 +44,7 @@ class Scaled:
     @classmethod
     def of(
         cls, predictor: Predictor, whole: Recipe, scale: str, smearing: Callable[[], Smearing]
-    ) -> "Scaled":
+    ) -> "ScaledPredictor":
         """A fold may have chosen another transform of the response than the `whole` fit did."""
         own, wanted = predictor.recipe.formula.response, whole.formula.response
         if scale != "model":
@@ -60,9 +60,9 @@ class Scaled:
 
 @dataclass(frozen=True)
 class ByFold:
-    whole: Scaled
+    whole: ScaledPredictor
     folds: Sequence[Folds] = ()
-    fitted: Mapping[tuple[int, int], Scaled] = field(default_factory=dict)
+    fitted: Mapping[tuple[int, int], ScaledPredictor] = field(default_factory=dict)
 
     def __call__(self, rows: Rows, actual: Floats) -> tuple[Floats, list[tuple[Indices, Floats]]]:
         folds = [rows.among(dealt(rows.batch)) - dealt.held_out.start for dealt in self.folds]
@@ -121,12 +121,12 @@ class ByLeverage:
 
 
 @dataclass(frozen=True)
-class Worst:
+class WorstRows:
     rows: pl.DataFrame
 
-    def __add__(self, other: "Worst") -> "Worst":
+    def __add__(self, other: "WorstRows") -> "WorstRows":
         both = pl.concat([self.rows, other.rows])
-        return Worst(both.sort(both["residual"].abs(), descending=True).head(_WORST_ROWS))
+        return WorstRows(both.sort(both["residual"].abs(), descending=True).head(_WORST_ROWS))
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ class Scorer:
 
     def __call__(
         self, rows: Rows
-    ) -> tuple[Errors, dict[tuple[int, int], Errors], Worst | None, list[pl.DataFrame]]:
+    ) -> tuple[ErrorSums, dict[tuple[int, int], ErrorSums], WorstRows | None, list[pl.DataFrame]]:
         """Return the whole fit's errors, each fold's, the worst rows, and all rows if wanted."""
         actual = baseline = self.actual(rows)
         own, repeats = self.held_out(rows, actual)
@@ -150,7 +150,7 @@ class Scorer:
             order, spans = by_cell(folds if self.per_fold else np.zeros_like(folds))
             for fold, members in ((fold, order[span]) for fold, span in spans.items()):
                 weights = None if rows.weights is None else rows.weights[members]
-                errors[repeat, fold] = Errors.of(baseline[members], residuals[members], weights)
+                errors[repeat, fold] = ErrorSums.of(baseline[members], residuals[members], weights)
             table = {"row": rows.positions, "fold": folds, "actual": actual}
             table |= {"prediction": actual - residuals, "residual": residuals}
             if folds.min() < 0:
@@ -158,7 +158,7 @@ class Scorer:
             worst = worst or _worst(table)
             if self.keep_rows:
                 tables.append(frame({"repeat": np.full(len(table["row"]), repeat), **table}))
-        return Errors.of(baseline, own, rows.weights), errors, worst, tables
+        return ErrorSums.of(baseline, own, rows.weights), errors, worst, tables
 
     def actual(self, rows: Rows) -> Floats:
         response = self.recipe.formula.response
@@ -169,7 +169,7 @@ class Scorer:
 
 def score(model: Model, source: Source, scale: str, smearing: Callable[[], Smearing]) -> Scores:
     predictor = model.estimate.predictor
-    scaled = Scaled.of(predictor, predictor.recipe, scale, smearing)
+    scaled = ScaledPredictor.of(predictor, predictor.recipe, scale, smearing)
     scan = Scan.of_other_rows(source, predictor.recipe, model.options.weights)
     task = partial(_own_errors, scan.row_filter, Scorer(scan.recipe, ByFold(scaled), scale))
     errors, dropped = scan.runner.reduce(scan.table, task, scan.recipe.layout.response) or (None, 0)
@@ -182,15 +182,17 @@ def _onto(transform: Transform, back: Callable[[Floats], Floats], values: Floats
     return transform.apply(back(values))
 
 
-def _own_errors(row_filter: RowFilter, scorer: Scorer, batch: Batch) -> tuple[Errors | None, int]:
+def _own_errors(
+    row_filter: RowFilter, scorer: Scorer, batch: Batch
+) -> tuple[ErrorSums | None, int]:
     rows = row_filter(batch)
     return scorer(rows)[0] if len(rows) else None, rows.incomplete
 
 
-def _worst(table: Mapping[str, Any]) -> Worst:
+def _worst(table: Mapping[str, Any]) -> WorstRows:
     sizes = np.nan_to_num(np.abs(table["residual"]), nan=-1.0)
     largest = np.arange(len(sizes))
     if len(sizes) > _WORST_ROWS:
         largest = np.argpartition(-sizes, _WORST_ROWS)[:_WORST_ROWS]
     largest = largest[np.argsort(-sizes[largest])]
-    return Worst(frame({name: v[largest] for name, v in table.items()}).drop_nulls("residual"))
+    return WorstRows(frame({name: v[largest] for name, v in table.items()}).drop_nulls("residual"))

@@ -12,13 +12,13 @@ from leastwise.design.rows import Rows
 from leastwise.estimators.model import Model
 from leastwise.passes.scan import Scan
 from leastwise.results import frame
-from leastwise.validation.scoring import ByFold, Scaled, Scorer
+from leastwise.validation.scoring import ByFold, ScaledPredictor, Scorer
 
 
 def fitted_and_residuals(
     model: Model, scan: Scan, scale: str, smearing: Callable[[], Smearing]
 ) -> pl.DataFrame:
-    scaled = Scaled.of(model.estimate.predictor, model.recipe, scale, smearing)
+    scaled = ScaledPredictor.of(model.estimate.predictor, model.recipe, scale, smearing)
     table = np.full((2, scan.table.count()), np.nan)
     for positions, values in scan.stream(
         partial(_values, Scorer(model.recipe, ByFold(scaled), scale))

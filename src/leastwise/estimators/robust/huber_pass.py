@@ -14,8 +14,8 @@ from leastwise.estimators.row_blocks import RowBlock, step_solver
 from leastwise.passes.merging import in_tree
 
 _EASILY_SORTED = 2**15
-# Four standard errors of the median that a glance finds.
-_GLANCE_ERROR = 0.05
+# Four standard errors of a sample's median.
+_SAMPLING_ERROR = 0.05
 
 Window = tuple[float, float]
 
@@ -57,10 +57,10 @@ class Point:
 
 
 def first_point(whitened: WhitenedRows, delta: float) -> Point:
-    """Survey the least-squares fit."""
+    """Evaluate the least-squares fit."""
     guess, nothing = whitened.typical_residual, np.zeros((whitened.rank, whitened.rank))
-    window = _window(whitened, whitened.start, guess, _GLANCE_ERROR * guess)
-    point = _survey(whitened, whitened.start, delta, window, (nothing, nothing))
+    window = _window(whitened, whitened.start, guess, _SAMPLING_ERROR * guess)
+    point = _evaluate(whitened, whitened.start, delta, window, (nothing, nothing))
     # In whitened coordinates, a random share of the rows has about that share of the identity.
     return replace(point, curvature=(np.eye(whitened.rank) * point.inliers / whitened.n, nothing))
 
@@ -68,14 +68,14 @@ def first_point(whitened: WhitenedRows, delta: float) -> Point:
 def next_point(
     whitened: WhitenedRows, last: Point, step: Floats, delta: float, curved: bool
 ) -> Point:
-    """Survey the fit a step away. Unless it is `curved`, the last curvature is handed down."""
+    """Evaluate the fit a step away. Unless it is `curved`, the last curvature is handed down."""
     effects, median = last.effects + step, last.median
     reach = 3 * float(np.linalg.norm(step)) / math.sqrt(whitened.n)
-    if reach > _GLANCE_ERROR * median and whitened.n > _EASILY_SORTED:
-        median = whitened.glance(effects)
-        reach = _GLANCE_ERROR * median
+    if reach > _SAMPLING_ERROR * median and whitened.n > _EASILY_SORTED:
+        median = whitened.sampled_median(effects)
+        reach = _SAMPLING_ERROR * median
     window = _window(whitened, effects, median, reach)
-    return _survey(whitened, effects, delta, window, None if curved else last.curvature)
+    return _evaluate(whitened, effects, delta, window, None if curved else last.curvature)
 
 
 def rounding(whitened: WhitenedRows, effects: Floats) -> float:
@@ -91,7 +91,7 @@ def _window(whitened: WhitenedRows, effects: Floats, median: float, reach: float
     return median - reach, median + reach
 
 
-def _survey(
+def _evaluate(
     whitened: WhitenedRows,
     effects: Floats,
     delta: float,

@@ -24,7 +24,7 @@ from leastwise.passes.threads import map_in_order
 _MAX_CONDITION = 3e4
 # A table keeps its blocks between passes up to this many cells: in memory, and streamed.
 _KEPT_CELLS, _KEPT_STREAMED_CELLS = 2**26, 2**18
-_GLANCE_ROWS = 2**13
+_SAMPLED_ROWS = 2**13
 _RESOLUTION = 2.0**-48
 
 
@@ -85,7 +85,7 @@ class WhitenedRows:
         keep = scan.runner.executor is None and cells <= room
         self._kept = list(scan.stream(self._builder, self._width)) if keep else None
 
-        self._stride = self.n // _GLANCE_ROWS + 1
+        self._stride = self.n // _SAMPLED_ROWS + 1
         task = partial(_first_sizes, self.start, scan.recipe.shift[-1], self._stride)
         residuals, *responses = map(np.concatenate, self.reduce(task))
         self.typical_residual = float(np.median(residuals))
@@ -99,7 +99,7 @@ class WhitenedRows:
             return in_tree(map_in_order(function, self._kept))
         return self._scan.reduce(partial(self._builder.apply, function), self._width, self._placed)
 
-    def glance(self, effects: Floats) -> float:
+    def sampled_median(self, effects: Floats) -> float:
         """Make a pass over a few thousand rows, for the median size of their residuals."""
         sizes = self.reduce(partial(_residual_sizes, effects, self._stride))
         return float(np.median(np.concatenate(sizes)))

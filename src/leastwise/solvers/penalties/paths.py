@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
-from leastwise.solvers.penalties.scaled import Scaled
+from leastwise.solvers.penalties.scaled import ScaledProblem
 from leastwise.solvers.penalties.square import Square
 from leastwise.solvers.penalties.wide import Wide
 from leastwise.solvers.wide_table import WideTable
@@ -139,7 +139,7 @@ def _variances(covariance: Floats | WideTable) -> Floats:
     return covariance.variances if isinstance(covariance, WideTable) else covariance.diagonal()
 
 
-def _scale(penalty: Penalty, covariance: Floats | WideTable) -> Scaled | None:
+def _scale(penalty: Penalty, covariance: Floats | WideTable) -> ScaledProblem | None:
     """Return the scaled problem, or None if every estimate is zero at any strength."""
     variances = _variances(covariance)
     if not np.isfinite(variances).all():
@@ -169,7 +169,7 @@ def _scale(penalty: Penalty, covariance: Floats | WideTable) -> Scaled | None:
     return Square(*shared, np.divide(gram, np.outer(spreads, spreads), order="C"))
 
 
-def _path_ends(scaled: Scaled, rows: int) -> tuple[float, float]:
+def _path_ends(scaled: ScaledProblem, rows: int) -> tuple[float, float]:
     """Return the multiples of the lasso and ridge penalties at which the path may end."""
     heaviest = scaled.weights.max()
     early = _NEAR * np.abs(scaled.correlations).max() / heaviest, _NEAR / heaviest**2

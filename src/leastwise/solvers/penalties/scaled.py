@@ -10,7 +10,7 @@ from leastwise.arrays import Floats, Indices
 
 
 @dataclass(frozen=True)
-class Scaled(ABC):
+class ScaledProblem(ABC):
     """The penalty here is strength · (l1 · Σ|wⱼbⱼ| + l2 · Σ(wⱼbⱼ)²/2), with w the `weights`."""
 
     columns: Indices

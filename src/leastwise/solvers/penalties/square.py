@@ -7,11 +7,11 @@ from scipy.linalg import lapack
 
 from leastwise.arrays import Floats, Indices
 from leastwise.solvers.penalties import active_set
-from leastwise.solvers.penalties.scaled import Scaled
+from leastwise.solvers.penalties.scaled import ScaledProblem
 
 
 @dataclass(frozen=True)
-class Square(Scaled):
+class Square(ScaledProblem):
     gram: Floats
 
     def norm(self) -> float:

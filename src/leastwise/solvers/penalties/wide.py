@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 from leastwise.arrays import Floats, Indices, Mask
 from leastwise.moments.blas import products_of_rows
 from leastwise.solvers.penalties import active_set
-from leastwise.solvers.penalties.scaled import Scaled
+from leastwise.solvers.penalties.scaled import ScaledProblem
 from leastwise.solvers.wide_table import WideTable
 
 # Condition numbers of the rows' products: up to the first they lose no digit that is promised,
@@ -24,7 +24,7 @@ _MOST_ACTIVE = 5000
 
 
 @dataclass(frozen=True)
-class Wide(Scaled):
+class Wide(ScaledProblem):
     table: WideTable
 
     def norm(self) -> float:

@@ -1,17 +1,24 @@
 """Subset search: for each size, the set of terms with the least residual sum of squares."""
 
 from leastwise.solvers.subsets.fit import path_coefficients
-from leastwise.solvers.subsets.methods import BRIEF, GLANCE, METHODS, THOROUGH, Budget, search
-from leastwise.solvers.subsets.problem import Problem, Search, Subset
+from leastwise.solvers.subsets.methods import (
+    LARGE_BUDGET,
+    MEDIUM_BUDGET,
+    METHODS,
+    SMALL_BUDGET,
+    Budget,
+    search,
+)
+from leastwise.solvers.subsets.problem import Problem, SearchResult, Subset
 
 __all__ = [
-    "BRIEF",
-    "GLANCE",
+    "LARGE_BUDGET",
+    "MEDIUM_BUDGET",
     "METHODS",
-    "THOROUGH",
+    "SMALL_BUDGET",
     "Budget",
     "Problem",
-    "Search",
+    "SearchResult",
     "Subset",
     "path_coefficients",
     "search",

@@ -13,7 +13,7 @@ from leastwise.solvers.compiled import clock
 from leastwise.solvers.subsets import greedy
 from leastwise.solvers.subsets.exhaustive import exhaust, fits_in_memory
 from leastwise.solvers.subsets.fit import SubsetFit
-from leastwise.solvers.subsets.problem import Problem, Search, Subset
+from leastwise.solvers.subsets.problem import Problem, SearchResult, Subset
 from leastwise.solvers.subsets.records import PERFECT, Records, record, tied
 
 METHODS = ("auto", "exhaustive", "forward", "backward", "stepwise")
@@ -29,9 +29,9 @@ class Budget(NamedTuple):
     swap_work: int  # entries of the factor, over all the models tried
 
 
-THOROUGH = Budget(100, 10**7, 100, 150_000_000)
-BRIEF = Budget(100, 10**6, 10, 15_000_000)
-GLANCE = Budget(22, 10**5, 2, 6_000_000)
+LARGE_BUDGET = Budget(100, 10**7, 100, 150_000_000)
+MEDIUM_BUDGET = Budget(100, 10**6, 10, 15_000_000)
+SMALL_BUDGET = Budget(22, 10**5, 2, 6_000_000)
 
 _RIVAL_WORK = 100_000_000
 _WORK_PER_MODEL = 20_000  # what Python adds to each model tried
@@ -51,8 +51,8 @@ def search(
     time_limit: float | None = None,
     progress: Callable[[float], None] | None = None,
     rivals: bool = False,
-    budget: Budget = THOROUGH,
-) -> Search:
+    budget: Budget = LARGE_BUDGET,
+) -> SearchResult:
     """Minimise the RSS at each size, over the models that respect `needs` and `keep`.
 
     `criterion(rss, size)`, lower being better, steers the stepwise and swap searches and picks the
@@ -65,7 +65,7 @@ def search(
     best = methods.best()
     others = methods.rivals(best) if rivals else ()
     methods.report(1.0)
-    return Search(best, others, method, proven)
+    return SearchResult(best, others, method, proven)
 
 
 class _Methods:
@@ -201,7 +201,7 @@ class _Methods:
         self._swap(np.flatnonzero(self.records.rss[: full.size] <= tied(full.rss)).tolist())
         return True
 
-    def _swap(self, sizes: Iterable[int], budget: Budget = THOROUGH) -> None:
+    def _swap(self, sizes: Iterable[int], budget: Budget = LARGE_BUDGET) -> None:
         """Try the neighbours of these sizes' holders until none wins, best criterion first."""
         wanted, shares = set(sizes), self.records.rss
         pending = {
