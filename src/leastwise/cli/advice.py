@@ -12,6 +12,7 @@ _CALLS = {
     "slopes()": "--slopes",
     "contrasts()": "--contrasts",
     "effects()": "--effects",
+    "Find its error by assess().": "Its error is assessed, unless --no-assess is given.",
     "assess()": "leastwise cv",
 }
 # A user's own names stand in quotes, and are left alone.

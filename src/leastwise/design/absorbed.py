@@ -56,7 +56,7 @@ class Factor:
             row = int(codes.argmin())
             raise UnseenLevel(
                 f"{self.name!r}, {rows.place(row)}: the level {self.index.label_of(rows, row)!r} "
-                'was not in the training data. Predict with unseen="null" or "average".'
+                "was not in the training data."
             )
         return np.where(codes >= 0, codes, average if unseen == "average" else unknown)
 

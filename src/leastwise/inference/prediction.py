@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
+from leastwise.design.levels import UnseenLevel
 from leastwise.design.polynomials import Polynomials
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import Smearing, way_back
@@ -100,7 +101,11 @@ class Forecast:
         recipe = self.predictor.recipe
         needed = recipe.row_filter(recipe.formula.predictors)
         rows = needed(batch)
-        columns = self.predictor.columns(rows, response=False)
+        try:
+            columns = self.predictor.columns(rows, response=False)
+        except UnseenLevel as failure:
+            advice = 'To go on, give unseen="null" or unseen="average".'
+            raise UnseenLevel(f"{failure} {advice}") from None
         means = 0.0 - self.predictor.residuals(columns)
         leverages, variances, degrees = self._uncertainty(columns)
         means = np.minimum(means, self.ceiling)
