@@ -190,3 +190,24 @@ def test_a_term_and_an_absorbed_factor_of_one_name_each_have_a_contribution():
     parts = lw.fit("y ~ x * b | b", SURVEY).contributions(SURVEY)
     assert parts.columns == ["baseline", "x", "b", "x:b", "b (absorbed)"]
     assert_close(parts.sum_horizontal(), lw.fit("y ~ x * b", SURVEY).fitted(), 1e-9)
+
+
+def test_a_smooths_slope_is_whole_at_the_ends_of_its_range():
+    k = np.tile([0.0, 1, 2], 80)
+    data = {"k": k, "y": 5 * k + np.repeat([-0.1, 0.1], 120)}
+    assert_close(lw.fit("y ~ s(k)", data).slopes("k")["estimate"], [5.0], 1e-3)
+    assert_close(lw.fit("y ~ pmax(k, 0)", data).slopes("k")["estimate"], [5.0], 1e-9)
+    with pytest.raises(lw.LeastwiseError, match="edge of a term's domain"):
+        lw.fit("y ~ sqrt(k)", data).slopes("k")
+
+
+def test_the_months_of_a_date_are_compared_as_a_column_of_them_would_be():
+    data = SURVEY.with_columns(day=pl.int_range(240, dtype=pl.Int32).cast(pl.Date))
+    data = data.with_columns(month=pl.col("day").dt.month())
+    fit, plain = (lw.fit(f"y ~ day + a * C({m})", data) for m in ("month(day)", "month"))
+    found = fit.contrasts("month(day)", versus=1)
+    assert found["contrast"][0] == "2 - 1"
+    assert_close(found["low"], plain.contrasts("month", versus=1)["low"], 1e-9)
+    assert_close(
+        fit.effects("a", by="month(day)")["low"], plain.effects("a", by="month")["low"], 1e-9
+    )

@@ -65,6 +65,8 @@ class EffectData:
 
     def determines(self, variable: str) -> bool:
         """Whether a variable has an effect of its own, which aliased terms can deny it."""
+        if self._grid.is_absorbed(variable):
+            return False
         if not self.plot_data.model.estimate.coefficients.aliased.any():
             return True
         partner = next(map(self.axis, self.partners(variable)), None)
@@ -77,6 +79,7 @@ class EffectData:
         axes = [(self.axis(name), None if by is None else self.axis(by)) for name, by in pairs]
         rows, found = self._sample([axis for pair in axes for axis in pair if axis]), []
         for axis, partner in axes:
+            self._grid.refuse_absorbed(axis.name)
             if partner is not None and partner.name == axis.name:
                 raise LeastwiseError(f"by must name another column than {axis.name!r}.")
             if (effect := self._effect(axis, partner, rows, rescale)) is None:

@@ -13,6 +13,7 @@ from leastwise.design.response import Smearing, Transform, way_back
 from leastwise.errors import LeastwiseError, fraction, listed, one_of
 from leastwise.estimators.model import Model
 from leastwise.inference.combinations import LinearEstimates
+from leastwise.inference.date_parts import date_parts, grid_of_parts
 from leastwise.inference.multiplicity import ADJUSTMENTS, adjusted
 from leastwise.inference.reference_grid import ReferenceGrid
 from leastwise.inference.training_range import TrainingRange
@@ -39,7 +40,7 @@ def adjusted_means(
     fraction("level", level)
     back, grid = (
         way_back(model.recipe.formula.response, scale, smearing),
-        ReferenceGrid(model.estimate, region),
+        _grid(model, region, variable, by),
     )
     grid.refuse_absorbed(*by_columns(grid, variable, by))
     focus, raw = grid.averages(_focus(grid, variable, at, by))
@@ -68,7 +69,7 @@ def contrasts(
     """Each level of `by` is a family, whose p-values and intervals are adjusted together."""
     fraction("level", level)
     adjust, ratios = _adjustment(adjust, versus), _as_ratios(model, scale)
-    grid = ReferenceGrid(model.estimate, region)
+    grid = _grid(model, region, variable, by)
     if grid.is_continuous(grid.require_column(variable)) and at is None:
         raise LeastwiseError(
             f"{variable!r} has many values. State those to compare, as at=[1, 2]; or use slopes()."
@@ -121,6 +122,13 @@ def led_by(leading: pl.DataFrame, table: dict[str, Any]) -> pl.DataFrame:
     return frame({**{names.get(c.name, c.name): c for c in leading.get_columns()}, **table})
 
 
+def _grid(model: Model, region: TrainingRange, variable: str, by: By) -> ReferenceGrid:
+    """A part of a date, such as `month(d)`, may be named as if it were a column."""
+    named = [variable, *(by if isinstance(by, list | tuple) else [by])]
+    by_parts = any(part in named for part in date_parts(model.recipe))
+    return (grid_of_parts if by_parts else ReferenceGrid)(model.estimate, region)
+
+
 def _focus(grid: ReferenceGrid, variable: str, at: Any, by: By) -> pl.DataFrame:
     others = by_columns(grid, variable, by)
     return crossed([*map(grid.typical, others), grid.along(variable, at)])
@@ -147,6 +155,8 @@ def _pairs(members: Indices, names: Sequence[str], base: str | None) -> tuple[In
 
 def _level_named(versus: Any, names: Sequence[str], variable: str) -> str:
     wanted = label(comparable(pl.Series([versus]))[0])
+    if wanted not in names and wanted.lower() in ("true", "false") and wanted.title() in names:
+        return wanted.title()  # as a file or a shell spells it
     if wanted not in names:
         levels = listed(list(dict.fromkeys(names)))
         raise LeastwiseError(f"versus must be a level of {variable!r} ({levels}), not {versus!r}.")

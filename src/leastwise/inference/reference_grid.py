@@ -53,10 +53,13 @@ class ReferenceGrid:
             raise LeastwiseError(f"the model does not use a column {name!r}.{hint}")
         return name
 
+    def is_absorbed(self, name: str) -> bool:
+        return any(name in factor for factor in self.estimate.recipe.formula.absorbed)
+
     def refuse_absorbed(self, *names: str) -> None:
         """The grid holds absorbed factors at their average, so it lacks part of their effect."""
         for name in names:
-            if any(name in factor for factor in self.estimate.recipe.formula.absorbed):
+            if self.is_absorbed(name):
                 raise LeastwiseError(
                     f"{name!r} is absorbed, so its levels have no means to compare. See "
                     f"absorbed(), or write it before the '|' as C({quoted(name)})."

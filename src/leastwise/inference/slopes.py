@@ -15,11 +15,12 @@ from leastwise.design.layout import subject
 from leastwise.design.levels import Levels
 from leastwise.design.recipe import Recipe
 from leastwise.design.rows import Rows, as_numbers
-from leastwise.errors import LeastwiseError, fraction
+from leastwise.errors import LeastwiseError, fraction, listed
 from leastwise.estimators.model import Model
-from leastwise.formula.functions import DATE_PARTS
+from leastwise.formula.functions import DATE_PARTS, SMOOTH
 from leastwise.formula.syntax import Call, Name, Node, children, names_in, unwrapped, walk
 from leastwise.inference.combinations import LinearEstimates
+from leastwise.inference.date_parts import date_parts
 from leastwise.inference.effects import By, by_columns, crossed, led_by
 from leastwise.inference.reference_grid import ReferenceGrid
 from leastwise.inference.training_range import Range, TrainingRange
@@ -30,8 +31,9 @@ from leastwise.moments.sums import FULL, PLAIN, totals_by
 from leastwise.passes.scan import Scan
 from leastwise.tables.source import Batch, Kind, nameless
 
-# Central differences over one step and two cancel to the fourth order.
-_STEP, _STENCIL = 2.0**-13, {1: 4 / 3, 2: -1 / 3}
+# Differences over one step and two cancel to the fourth order if central, and else to the second.
+_STEP, _STENCIL = 2.0**-13, {1: (4 / 3, 2.0), 2: (-1 / 3, -1.0)}
+_CORNERED = (SMOOTH, "pmin", "pmax", "abs")
 # A difference keeps fewer digits than a column does, in judging whether it is estimable.
 _LEEWAY = 1e3
 
@@ -64,14 +66,19 @@ class _Derivative:
         if self.known.low * self.known.high > 0:
             sizes = np.minimum(sizes, np.abs(values))
         steps = _STEP * dd.power_of_two_above(np.maximum(sizes, 1e-10 * np.abs(values)))
+        up = down = np.ones(len(values), np.bool_)
+        if self._has_corners:  # past which it may be flat, so a row at either end steps inwards
+            down = values - 2 * steps >= self.known.low
+            up = (values + 2 * steps <= self.known.high) | ~down
         frame = pl.DataFrame({name: rows.series(name) for name in rows.batch.frame.columns})
         totals = []
         for setting in self.set_to.iter_slices(1) if self.set_to.width else [self.set_to]:
             given = {c.name: nameless(c).gather(cells * 0) for c in setting.get_columns()}
             moved = partial(self._columns, self._with_held(rows, frame.to_dict() | given), rows)
             parts = []
-            for multiple, share in _STENCIL.items():
-                above, below = values + multiple * steps, values - multiple * steps
+            for multiple, shares in _STENCIL.items():
+                above, below = values + multiple * steps * up, values - multiple * steps * down
+                share = np.where(up & down, *shares)
                 by = Group(cells, count, share / (above - below), family=-1)
                 parts.append(
                     _change(moved(above), moved(below), by, FULL if self.precise else PLAIN)
@@ -79,15 +86,26 @@ class _Derivative:
             totals.append(parts[0] + parts[1])
         return np.bincount(cells, minlength=count).astype(np.float64), tuple(totals)
 
+    @property
+    def _has_corners(self) -> bool:
+        nodes = (node for root in self.recipe.formula.variables for node in walk(root))
+        bent = (node for node in nodes if isinstance(node, Call) and node.function in _CORNERED)
+        return self.variable in (*names_in(*bent), *self.recipe.repairs.limits)
+
     def _with_held(self, rows: Rows, columns: dict[str, pl.Series]) -> dict[str, pl.Series]:
         evaluator = self.recipe.evaluator(Rows(Batch(pl.DataFrame(columns), 0, rows.place)))
         return columns | {key: evaluator.labels(node) for node, key in self.held.items()}
 
     def _columns(self, columns: dict[str, pl.Series], rows: Rows, values: Floats) -> Columns:
         frame = pl.DataFrame(columns | {self.variable: pl.Series(values)})
-        return self.recipe.columns(
-            Rows(Batch(frame, 0, rows.place, stated=self.held)), self.precise, False
-        )
+        moved = Rows(Batch(frame, 0, rows.place, stated=self.held))
+        try:
+            return self.recipe.columns(moved, self.precise, False)
+        except LeastwiseError:
+            raise LeastwiseError(
+                f"some rows have no slope along {self.variable!r}: they lie at the edge of a "
+                "term's domain, as 0 does for a root. Compare two values by contrasts(), with at=."
+            ) from None
 
 
 def slopes(
@@ -99,8 +117,10 @@ def slopes(
     recipe = grid.recipe
     names, held = by_columns(grid, variable, by), _held(recipe, variable)
     if variable not in region.ranges or not _has_slope(recipe, variable, held):
+        parts = [name for name, node in date_parts(recipe).items() if variable in names_in(node)]
         raise LeastwiseError(
-            f"{variable!r} enters only as levels, so it has no slope. Use contrasts()."
+            f"{variable!r} enters only as levels, so it has no slope. Use contrasts()"
+            f"{f' of {listed(parts)}' if parts else ''}."
         )
     within = [grid.typical(name) for name in names if not grid.is_continuous(name)]
     numbers = [grid.typical(name) for name in names if grid.is_continuous(name)]
