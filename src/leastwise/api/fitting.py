@@ -6,7 +6,7 @@ from typing import Any, Never
 import polars as pl
 
 from leastwise.api.fit import Fit
-from leastwise.api.supervised import with_values
+from leastwise.api.given_values import with_values
 from leastwise.api.training_data import TrainingData
 from leastwise.design.request import Request
 from leastwise.display.frames import readable

@@ -11,10 +11,10 @@ import polars as pl
 from leastwise.api.fit import Fit
 from leastwise.api.fits import Fits
 from leastwise.api.fitting import fitted
-from leastwise.api.supervised import with_values
+from leastwise.api.given_values import with_values
 from leastwise.api.training_data import TrainingData
 from leastwise.caching import cached_property
-from leastwise.design.request import Request, bind
+from leastwise.design.request import Request
 from leastwise.display.progress import watching
 from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.estimators import each
@@ -49,7 +49,7 @@ def fit_by(
         raise LeastwiseError('by takes a column, or a list of different ones, as ["site", "year"].')
     source, options = with_values(data, options)
     settled = Options.of(**options)
-    request = _bound(formula, source, settled, by=names)
+    request = settled.request(formula, source, [*settled.labels(), *names])
     estimator_for(settled, request.formula)  # refuses what no group could be fitted with
     table, fits, failures = source.read(request.wanted), {}, {}
     with watching(progress) as callback:
@@ -174,7 +174,8 @@ class _Responses:
         return self.source.read(wanted | alike)
 
     def request(self, place: int) -> Request:
-        return _bound(self._text(place), self.source, self.options, unswept=self._unswept)
+        options = self.options
+        return options.request(self._text(place), self.source, options.labels(), self._unswept)
 
     def fits(self, places: Sequence[int], runner: Runner, progress: Any) -> Iterator[Fit]:
         requests, options = [self.request(place) for place in places], self.options
@@ -192,17 +193,6 @@ class _Responses:
         columns = [name for name in self.names if self.source.match(name)]
         expressions = (parse_expression(name) for name in self.names if not self.source.match(name))
         return [*columns, *names_in(*expressions)]
-
-
-def _bound(
-    formula: str,
-    source: Source,
-    options: Options,
-    by: Sequence[str] = (),
-    unswept: Sequence[str] = (),
-) -> Request:
-    labels, wide = [*options.labels(), *by], options.penalty is not None
-    return bind(formula, source, options.weights, labels, unswept, options.gaps, wide)
 
 
 def _are_names(given: Any) -> bool:

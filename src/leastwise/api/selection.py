@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Never, cast
 import polars as pl
 
 from leastwise.api.fit import Fit
+from leastwise.api.given_values import with_values
 from leastwise.api.result import Result
-from leastwise.api.supervised import with_values
 from leastwise.api.training_data import TrainingData
 from leastwise.api.validation import Validation, assessed
 from leastwise.design.request import bind

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from leastwise.api.given_values import with_values
 from leastwise.api.result import Result, with_row_labels
-from leastwise.api.supervised import with_values
 from leastwise.api.training_data import TrainingData
 from leastwise.caching import cached_property
 from leastwise.display import validations

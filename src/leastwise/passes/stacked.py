@@ -134,7 +134,7 @@ def _sum_responses(
     if not len(rows):
         return incomplete, None, {}
     values -= shift[:, None]
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    weights = rows.weights_or_ones
     sums = None
     with np.errstate(over="ignore", invalid="ignore"):
         for run, block in dense_runs(recipe.columns(rows, precise=False), precise=False):
