@@ -143,6 +143,19 @@ def test_no_value_of_an_ignored_column_is_shown(write, read, tmp_path):
     assert "@x.org" not in document.text + "".join(labels)
 
 
+def test_plots_name_points_by_an_ignored_column_only_when_asked():
+    data = noisy_line(45, columns="a").with_columns(
+        email=pl.format("pat{}@x.org", pl.int_range(45))
+    )
+    fit = lw.learn(data, "y", ignore="email")
+    for result in (fit, fit.assess(3)):
+        for label in (None, "email"):
+            texts = [
+                text.get_text() for text in result.plot("predicted", label=label).axes[0].texts
+            ]
+            assert any("@x.org" in text for text in texts) == (label is not None)
+
+
 def test_names_that_polars_would_read_as_patterns_are_plain_names(tmp_path, read):
     data = noisy_line(N).with_columns(
         a=pl.when(ROW % 3 > 0).then("a"), b=pl.when(ROW % 4 > 0).then(pl.format("g{}", ROW % 2))

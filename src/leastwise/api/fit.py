@@ -5,6 +5,7 @@ Validation, plots and reports are imported where they are used, so that a plain 
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -111,7 +112,7 @@ class Fit(FitPredictions, FitInference, FitDiagnostics):
 
         training = self._offered(data)
         found = assessed(self._model, training, folds, repeats, seed, scale, time)
-        return Validation(formula=self.formula, _validation=found, _source=training.source)
+        return Validation(formula=self.formula, _validation=found, _source=training.shown)
 
     def absorbed(self) -> pl.DataFrame:
         """Return `factor, level, estimate` for the factors after `|`.
@@ -167,6 +168,8 @@ class Fit(FitPredictions, FitInference, FitDiagnostics):
         from leastwise.plots import sketches
 
         plot_data = self._plot_data(data, label)
+        if data is None and self._data is not None:
+            plot_data = replace(plot_data, source=self._data.shown)
         found = sketches.of_fit(
             plot_data, kind, variable, standardize, by=by, scale=scale, terms=terms
         )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.model import Model
 from leastwise.estimators.options import Options
+from leastwise.inference.naming import WithoutColumns
 from leastwise.passes.runner import Progress
 from leastwise.passes.scan import Scan
 from leastwise.tables.opening import open_source
@@ -37,6 +38,11 @@ class TrainingData:
             )
         scan = model.unchanged(own.scan)
         return replace(own, scan=scan.watched_by(None))
+
+    @property
+    def shown(self) -> Source:
+        """The source for plots, which name no point by a column that the user said to ignore."""
+        return WithoutColumns(self.source, self.columns.ignored) if self.columns else self.source
 
     def with_labels(self, options: Options, folds: object) -> Scan:
         """Return the scan with any further columns that some folds need."""
