@@ -64,3 +64,9 @@ def test_an_index_names_rows_in_messages_and_in_parts():
         assert frame.loc[part.row_labels.to_list(), "x"].tolist() == part.collect()["x"].to_list()
     assert open_source(frame.reset_index()).row_labels is None
     assert open_source(frame.set_index("y", append=True)).row_labels[1] == "He, 3.0"
+
+
+def test_a_name_in_a_pandas_index_is_told_from_a_column():
+    frame = pd.DataFrame({"firm": [1, 1, 2, 2], "x": [1, 2, 4, 3], "y": [2, 3, 5, 7]})
+    with pytest.raises(lw.LeastwiseError, match=r"'firm' is in the index.*reset_index"):
+        lw.fit("y ~ x | firm", frame.set_index("firm"))

@@ -32,7 +32,7 @@ class ForeignSource(MemorySource):
         names = [_name(key) for key in keys]
         refuse_repeats(names, self.name)
         self._data, self._keys = data, dict(zip(names, keys, strict=True))
-        self.index = index
+        self.index, self.index_names = index, getattr(index, "names", ())
         pandas = data.schema.pandas_metadata if comes_from("pyarrow", data) else None
         self._from_pandas = bool(pandas)
         if height is None:

@@ -133,6 +133,8 @@ class Source(ABC):
     """Columns that only number or name the rows, which `.` leaves out."""
     paths: Sequence[Path] = ()
     """The files that it reads."""
+    index_names: Sequence[object] = ()
+    """Of a pandas frame's index, which is easily taken for columns."""
 
     @cached_property
     def row_labels(self) -> pl.Series | None:
@@ -156,6 +158,10 @@ class Source(ABC):
 
     def find(self, name: str) -> str:
         """Return the column that `name` means, or refuse with the nearest one."""
+        if name in self.index_names and self.match(name) is None:
+            raise LeastwiseError(
+                f"{name!r} is in the index of {self.name}, not a column. Use .reset_index() first."
+            )
         return name if name in self._names else find_column(name, self.columns, self.name)
 
     @cached_property
