@@ -211,3 +211,10 @@ def test_the_months_of_a_date_are_compared_as_a_column_of_them_would_be():
     assert_close(
         fit.effects("a", by="month(day)")["low"], plain.effects("a", by="month")["low"], 1e-9
     )
+
+
+def test_a_base_level_alone_is_estimated_as_zero():
+    found = lw.fit("y ~ b", SURVEY, cluster="stars").estimate("b[u]", "b[v]")
+    means = SURVEY.group_by("b").agg(pl.col("y").mean()).sort("b")["y"]
+    assert_close(found["estimate"], [0, means[1] - means[0]], 1e-10)
+    assert found["p_value"][0] is None

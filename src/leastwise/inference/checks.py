@@ -205,7 +205,7 @@ def _variance(remedies: Remedies, probes: _Probes) -> Iterator[Finding]:
         f"The variance is not constant: the residuals' typical size varies by about {size:.0%} "
         "with the predictors."
     )
-    yield Finding("non-constant variance", size, sentence, remedies.for_variance)
+    yield Finding("non-constant variance", float(size), sentence, remedies.for_variance)
 
 
 def _tails(remedies: Remedies, probes: _Probes) -> Iterator[Finding]:

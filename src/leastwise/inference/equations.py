@@ -31,7 +31,7 @@ _QUOTED = r"""`(?:[^`\\]|\\.)*`|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _PART = "c"
 
 
-def read_equations(recipe: Recipe, text: str) -> list[Floats]:
+def read_equations(recipe: Recipe, text: str, *, tested: bool = True) -> list[Floats]:
     """Return rows of weights on the coefficients and then a constant, which together give 0.
 
     With no right-hand side it is 0, and `a = b = 0` is two equations. The text is parsed before any
@@ -49,7 +49,7 @@ def read_equations(recipe: Recipe, text: str) -> list[Floats]:
             raise
         sides = [reader.linear(parse_expression(side)) for side in reader.sides(requoted)]
     rows = [left - right for left, right in pairwise(sides)] or sides
-    if not all(row[:-1].any() and np.isfinite(row).all() for row in rows):
+    if not all((row[:-1].any() or not tested) and np.isfinite(row).all() for row in rows):
         raise LeastwiseError(f"the hypothesis {text!r} says nothing about any coefficient.")
     return rows
 

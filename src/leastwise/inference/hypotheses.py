@@ -52,7 +52,7 @@ def linear_combinations(estimate: Estimate, texts: Sequence[str], level: float) 
     fraction("level", level)
     if not texts:
         raise LeastwiseError('state a combination of the coefficients, as estimate("a - b").')
-    rows = [read_equations(estimate.recipe, text) for text in texts]
+    rows = [read_equations(estimate.recipe, text, tested=False) for text in texts]
     if several := [text for text, found in zip(texts, rows, strict=True) if len(found) > 1]:
         raise LeastwiseError(f"{several[0]!r} is several equations; give each on its own.")
     equations = np.vstack(rows)
