@@ -196,8 +196,8 @@ def test_each_question_is_answered_rightly_or_refused_also_after_loading(
 
 
 OF_ANY_MODEL = [check_score, check_contrasts, check_prediction]
-OF_SQUARES = [check_anova, check_check, check_compare]
-NEVER = [lambda fit, weights: fit.vif(), check_assumptions, check_path]
+OF_SQUARES = [check_anova, check_check, check_compare, lambda fit, weights: fit.vif()]
+NEVER = [check_assumptions, check_path]
 
 
 @pytest.mark.parametrize("weights", [None, "w"])

@@ -74,7 +74,8 @@ def test_other_kinds_of_model_in_format_version_1_open_whole(kind):
     if kind == "quantile":  # whose t had the residuals' degrees of freedom
         assert old.estimate("x")["df"][0] == 237
     else:
-        assert str(old) == str(fit)
+        digits = f"vouched for {fit.statistics.digits}"
+        assert str(old) == str(fit).replace(digits, "vouched for 15")
     assert_close(old.predict(SURVEY), fit.predict(SURVEY), 1e-8)
     assert_close(old.influence(SURVEY)["fitted"], fit.influence()["fitted"], 1e-8)
 

@@ -163,7 +163,7 @@ KINDS = (
             lambda: lw.learn(DATA["x", "z", "wave"], "wave"),
             ["added-variable", "coefficients", "correlations"],
         ),
-        (lambda: lw.fit("y ~ x * z | g + h", DATA), ["correlations"]),
+        (lambda: lw.fit("y ~ x * z | g + h", DATA), []),
         (lambda: lw.fit("y ~ .", WIDE, penalty="lasso", strength=0.5), ["added-variable"]),
     ],
 )

@@ -113,3 +113,10 @@ def test_a_quantile_fit_that_does_not_converge_is_an_error(problem, monkeypatch)
     monkeypatch.setattr(solver, "_MAX_PASSES", 1)
     with pytest.raises(lw.LeastwiseError, match="did not converge"):
         lw.fit("y ~ a + b", problem("fanning", 20_000)[0], loss="quantile", quantile=0.9)
+
+
+def test_a_small_groups_interval_covers_though_two_of_its_rows_tell_the_density():
+    rng, treated = np.random.default_rng(0), 1.0 * (np.arange(400) < 20)
+    tables = ({"x": treated, "y": rng.normal(size=400)} for _ in range(150))
+    effects = (lw.fit("y ~ x", table, loss="quantile", quantile=0.9)["x"] for table in tables)
+    assert np.mean([effect.low <= 0 <= effect.high for effect in effects]) >= 0.91

@@ -29,7 +29,8 @@ class QuantileErrors(Covariance):
         return np.where(too_few, np.nan, super().variances(directions))
 
     def degrees(self, directions: Floats) -> Floats:
-        return np.minimum(1 + 1.25 * self.band * self._rows(directions), self.df)
+        # Each fit passes through a row, so they may span one gap fewer than is expected of them.
+        return np.clip(1.25 * (self.band * self._rows(directions) - 2), 1, self.df)
 
     def test(self, directions: Floats, values: Floats, given: int = 0) -> FTest:
         test = super().test(directions, values, given)
