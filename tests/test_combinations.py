@@ -206,7 +206,7 @@ NEVER = [check_assumptions, check_path]
     [
         ("y ~ x + z + b | site", [check_slopes, check_test, check_influence, *OF_SQUARES], []),
         ("y ~ x + s(z) + b + s(site)", [check_slopes, check_test], OF_SQUARES),
-        (None, [], [check_test, check_confidence, *OF_SQUARES]),
+        (None, [], [lambda fit, weights: fit.test(terms=["b"]), check_confidence, *OF_SQUARES]),
     ],
     ids=["absorbed", "smooth", "learnt"],
 )
