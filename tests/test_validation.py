@@ -251,3 +251,9 @@ def test_a_split_by_time_puts_the_earliest_rows_first_and_keeps_a_time_together(
     assert [(n.min(), n.max(), len(n)) for n in parts] == [(0, 29, 120), (30, 39, 40), (40, 49, 40)]
     with pytest.raises(lw.LeastwiseError, match="has gaps"):
         lw.split({"t": [1, 2, None, 4, 5]}, time="t")
+
+
+def test_a_weighted_score_asks_for_the_weights():
+    data = {"x": [1, 2, 4, 3], "y": [2, 3, 5, 7]}
+    with pytest.raises(lw.LeastwiseError, match="weighted too: add the column 'weights'"):
+        lw.fit("y ~ x", data, weights=[1, 2, 1, 2]).score(data)

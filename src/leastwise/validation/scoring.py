@@ -170,7 +170,11 @@ class Scorer:
 def score(model: Model, source: Source, scale: str, smearing: Callable[[], Smearing]) -> Scores:
     predictor = model.estimate.predictor
     scaled = ScaledPredictor.of(predictor, predictor.recipe, scale, smearing)
-    scan = Scan.of_other_rows(source, predictor.recipe, model.options.weights)
+    if (weights := model.options.weights) is not None and source.match(weights) is None:
+        raise LeastwiseError(
+            f"a weighted fit's score is weighted too: add the column {weights!r} to {source.name}."
+        )
+    scan = Scan.of_other_rows(source, predictor.recipe, weights)
     task = partial(_own_errors, scan.row_filter, Scorer(scan.recipe, ByFold(scaled), scale))
     errors, dropped = scan.runner.reduce(scan.table, task, scan.recipe.layout.response) or (None, 0)
     if errors is None:
