@@ -218,3 +218,9 @@ def test_a_base_level_alone_is_estimated_as_zero():
     means = SURVEY.group_by("b").agg(pl.col("y").mean()).sort("b")["y"]
     assert_close(found["estimate"], [0, means[1] - means[0]], 1e-10)
     assert found["p_value"][0] is None
+
+
+def test_dates_may_be_stated_in_nanoseconds():
+    data = SURVEY.with_columns(day=pl.int_range(240, dtype=pl.Int32).cast(pl.Date))
+    found = lw.fit("y ~ day", data).effects("day", at=np.array(["1970-01-11"], "M8[ns]"))
+    assert_close(found["estimate"], [np.polyval(np.polyfit(range(240), data["y"], 1), 10)], 1e-9)

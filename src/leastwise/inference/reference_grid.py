@@ -9,6 +9,7 @@ import polars as pl
 
 from leastwise.arrays import Floats, Mask
 from leastwise.design.dates import from_days, to_days
+from leastwise.design.factors import without_nan
 from leastwise.design.layout import subject
 from leastwise.design.levels import Levels, label, positions_among
 from leastwise.design.recipe import Recipe
@@ -77,9 +78,11 @@ class ReferenceGrid:
             return self.usual[name]
         if isinstance(at, Mapping):
             raise LeastwiseError(f"at lists values of {name!r} alone. {SEVERAL}")
+        if isinstance(at, np.ndarray | np.generic) and at.dtype.kind in "mM":
+            at = at.astype(f"{at.dtype.kind}8[us]")  # finer ones would turn into integers
         stated = pl.Series(name, np.atleast_1d(np.asarray(at, object)).tolist(), strict=False)
         wordy = known and self.recipe.kinds[name] is Kind.NUMBER and stated.dtype == pl.String
-        if not len(stated) or stated.has_nulls() or wordy:
+        if not len(stated) or without_nan(stated).has_nulls() or wordy:
             raise LeastwiseError(f"at must list values of {name!r}, not {at!r}.")
         if known is None:
             return stated

@@ -201,6 +201,8 @@ def find_column(name: str, columns: Sequence[str], owner: str) -> str:
         )
         if not hint and re.search(r"[-+*/^(]", name) and any(column in name for column in columns):
             hint = " A column is needed here, not an expression: add its values as one."
+            if set(parts := [part.strip() for part in name.split("+")]) <= set(columns):
+                hint += f" To cluster in several ways, give a list: {parts}."
         hint = hint or f" Its columns are {listed([repr(c) for c in columns], 12)}."
         raise LeastwiseError(f"no column {name!r} in {owner}.{hint}")
     return column
