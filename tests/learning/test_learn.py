@@ -150,7 +150,10 @@ def test_copies_of_a_row_stay_in_one_fold():
 def test_weights_are_precisions():
     spread = pl.when(pl.int_range(pl.len()) % 2 == 0).then(0.1).otherwise(4.0)
     data = columns(600, 6).with_columns(y=CURVE_AND_PAIR + spread * noise(600), w=spread**-2)
-    assert miss(lw.learn(data, "y", weights="w")) < 0.06
+    fit = lw.learn(data, "y", weights="w")
+    assert miss(fit) < 0.06
+    by_values = lw.learn(data.drop("w"), "y", weights=data["w"])
+    assert np.array_equal(predicted(by_values, data), predicted(fit, data))
 
 
 def test_the_same_seed_gives_the_same_model_whatever_the_batches(request):

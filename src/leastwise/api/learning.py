@@ -6,6 +6,7 @@ from typing import Any
 
 from leastwise.api.fit import Fit
 from leastwise.api.fitting import fitted
+from leastwise.api.given_values import with_values
 from leastwise.api.training_data import TrainingData
 from leastwise.design.request import bind
 from leastwise.display.progress import watching
@@ -18,7 +19,6 @@ from leastwise.passes.recipes import learn_recipe
 from leastwise.passes.runner import Progress, Runner
 from leastwise.passes.scan import Scan
 from leastwise.passes.training import TrainingSet
-from leastwise.tables.opening import open_source
 from leastwise.tables.source import Source
 
 
@@ -27,9 +27,9 @@ def learn(
     target: str,
     *,
     ignore: Sequence[str] | str = (),
-    weights: str | None = None,
-    groups: str | None = None,
-    time: str | None = None,
+    weights: Any = None,
+    groups: Any = None,
+    time: Any = None,
     pairs: bool = True,
     time_limit: float | None = None,
     seed: int = 0,
@@ -44,7 +44,7 @@ def learn(
     Args:
         data: as for `fit`.
         ignore: columns to leave out, such as those that will not be known when predicting.
-        weights: a column of precisions.
+        weights: a column of precisions. Here and in `groups` and `time`, a name or the values.
         groups: a column whose rows stay together in every fold. It is not a predictor.
         time: a column of dates or numbers: in every fold, rows are predicted from earlier ones.
         pairs: whether to look for what two variables do together.
@@ -58,8 +58,8 @@ def learn(
         raise LeastwiseError(
             f"time_limit must be a positive number of seconds, not {time_limit!r}."
         )
-    source = open_source(data)
-    options = LearningOptions(weights=weights, groups=groups, time=time, seed=seed)
+    source, columns = with_values(data, {"weights": weights, "groups": groups, "time": time})
+    options = LearningOptions(**columns, seed=seed)
     with watching(progress) as callback:
         found, options, scan = offered(source, target, ignore, options, Runner(executor, callback))
         learner = Learner(found.target, found.predictors, found.codes, pairs, time_limit)

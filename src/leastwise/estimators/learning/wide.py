@@ -19,6 +19,8 @@ from leastwise.solvers.sparse_products import SparseColumns
 from leastwise.solvers.wide_table import WideTable
 
 FOLDS, _STRENGTHS = 5, 40
+# In deviance, what ridge must gain over the lasso to be worth keeping every column.
+_BREVITY = 10.0
 _RIDGE, _LASSO = Penalty("ridge"), Penalty("lasso")
 
 
@@ -80,7 +82,8 @@ def shrunk_lines(
     if (table.weights != best.table.weights).any():
         best = _Trial.of(best.scale, table, _RIDGE, folds)
     if not stop():
-        best = min(best, _Trial.of(best.scale, table, _LASSO, folds), key=badness)
+        lasso = _Trial.of(best.scale, table, _LASSO, folds)
+        best = lasso if badness(lasso) < badness(best) + _BREVITY else best
 
     slopes = penalties.path(best.penalty, table, best.strengths)[-1]
     spans = spans_of([len(part) for part in parts])
