@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-_SECONDS = 3.0
+_SECONDS = 1.5
 _R = """
 invisible(suppressMessages({{ {libraries} }}))
 d <- as.data.frame(data.table::fread("{path}", stringsAsFactors = TRUE))
