@@ -25,7 +25,7 @@ def by_columns():
     for rows, columns in SHAPES:
         frame = table(rows, columns)
         nanoseconds = ours(frame) / rows * 1e9
-        size = len(pickle.dumps(lw.fit("y ~ .", frame)._model.moments))
+        size = len(pickle.dumps(lw.fit("y ~ .", frame)._model.estimate.moments))
         cost = f"{nanoseconds:,.0f} ns | {nanoseconds / columns:.1f} ns"
         print(f"| {columns:,} | {rows:,} | {cost} | {size / 1000:,.1f} kB |", flush=True)
 
