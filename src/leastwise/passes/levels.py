@@ -87,6 +87,9 @@ class LevelSums:
     def __add__(self, other: "LevelSums") -> "LevelSums":
         run = max(self.longest_run, other.longest_run)
         both = LevelSums(self.levels, self.parts + other.parts, run)
+        (span, first), (other_span, second), *others = both.parts
+        if not others and type(span) is type(other_span) is slice and span == other_span:
+            return LevelSums(self.levels, [(span, first + second)], run)
         if 2 * sum(len(values) for _, values in both.parts) < 3 * self.levels:
             return both
         return LevelSums(self.levels, [(slice(0, self.levels), both.total())], run)
