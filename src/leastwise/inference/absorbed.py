@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, as_divisors
 from leastwise.design.absorbed import AbsorbedRecipe
 from leastwise.design.labels import LevelIndex
 from leastwise.design.rows import Rows
@@ -114,7 +114,7 @@ class ClusteredFactors:
                 fitted = equations.among(nested).project([sums[i] for i in nested], 1e-13 * lengths)
                 effects |= {i: -one for i, one in zip(nested, fitted.effects, strict=True)}
                 products -= fitted.products
-            lengths = np.where(lengths > 0, lengths, 1.0)
+            lengths = as_divisors(lengths)
             squares, axes = np.linalg.eigh(products / np.outer(lengths, lengths))
             whitener = (axes / lengths[:, None])[:, squares > 1e-10] / np.sqrt(
                 squares[squares > 1e-10]

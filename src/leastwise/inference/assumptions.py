@@ -76,7 +76,7 @@ def assumptions(estimate: Estimate, scan: Scan) -> pl.DataFrame:
     def measured(rows: Rows) -> tuple[Floats, Floats, Floats, Indices]:
         values = whitening.values(rows)
         values[0] /= math.sqrt(likelihood.variance)
-        roots = np.ones(len(rows)) if rows.weights is None else np.sqrt(rows.weights)
+        roots = rows.root_weights
         return values, roots, effects @ values[1:] / roots, rows.positions
 
     for batch in scan.stream(measured, basis.rank):

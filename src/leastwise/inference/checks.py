@@ -123,7 +123,7 @@ def _probe(
 ) -> _Probes:
     columns = whitening.columns(rows)
     values = columns.times(whitening.combinations)
-    root = np.ones(len(rows)) if rows.weights is None else np.sqrt(rows.weights)
+    root = rows.root_weights
     shifted = [
         (dd.rounded(columns.dense[i - 1]) - columns.shift[i - 1]) / sizes[i]
         for i in (*raw, len(columns.dense))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, as_divisors
 from leastwise.estimators.estimate import Absent, Estimate, optional
 from leastwise.moments import double_double as dd
 from leastwise.moments.double_double import Real
@@ -79,7 +79,7 @@ class LinearEstimates:
             return self.values * np.nan, self.values * np.nan
         # Scaled first, because the square of a direction can overflow where its error does not.
         sizes = np.abs(self.directions).max(axis=1, initial=0.0)
-        directions = np.divide(self.directions, np.where(sizes > 0, sizes, 1.0)[:, None], order="C")
+        directions = np.divide(self.directions, as_divisors(sizes)[:, None], order="C")
         errors = sizes * np.sqrt(covariance.variances(directions))
         if self.averages is not None and (within := self.estimate.within) is not None:
             # Only classical errors tell that of the average.

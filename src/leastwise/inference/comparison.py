@@ -85,7 +85,7 @@ def _signature(recipe: Recipe, rows: Rows) -> _Signature:
     else:
         response = rows.numbers(transform.column)
         slopes = float(transform.log_slopes(response).sum())
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    weights = rows.weights_or_ones
     values = np.array([response, np.abs(response), weights, weights * response])
     marks = int(pl.Series(rows.positions).hash().to_numpy().sum())
     return _Signature(marks, values.sum(axis=1), np.abs(values).sum(axis=1), slopes)

@@ -75,7 +75,7 @@ class _Spread:
 def _summed(
     predictor: Predictor, rows: Rows
 ) -> tuple[dict[str, float], dict[str, _Spread], float, int]:
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    weights = rows.weights_or_ones
     waiting = Counter(name for _, names, _ in _terms(predictor) for name in names)
     totals, spreads, sums = {}, {}, dict[str, Floats]()
     for label, names, part in term_parts(predictor, predictor.columns(rows, response=False)):

@@ -95,7 +95,7 @@ class InfluenceTable:
 
     def __call__(self, rows: Rows) -> pl.DataFrame:
         fitted, residuals, leverages, one_minus_leverage = self.whitening.measures(rows)
-        weighted = residuals if rows.weights is None else residuals * np.sqrt(rows.weights)
+        weighted = rows.weighted(residuals)
         table = {"row": rows.positions, "fitted": fitted, "residual": residuals}
         measures = [leverages * np.nan] * len(_MEASURES)
         if self.scale is not None:

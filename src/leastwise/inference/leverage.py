@@ -110,7 +110,7 @@ class Whitening:
     def values(self, rows: Rows) -> Floats:
         """Return the residuals, and then the coordinates, each times the root of its weight."""
         values = self.columns(rows).times(self.combinations)
-        return values if rows.weights is None else values * np.sqrt(rows.weights)
+        return rows.weighted(values)
 
     def runs(self, columns: Columns) -> Iterator[Whitened]:
         for rows, values in columns.products(self.combinations):

@@ -92,7 +92,7 @@ def _logarithms_effects(whitening: Whitening, response: str, rows: Rows) -> Floa
 
 def _undone(whitening: Whitening, response: str, effects: Floats, rows: Rows) -> Floats:
     """Return the weighted products of the constant, the response and the logged fit, undone."""
-    roots = np.ones(len(rows)) if rows.weights is None else np.sqrt(rows.weights)
+    roots = rows.root_weights
     with np.errstate(over="ignore", invalid="ignore"):
         undone = np.exp(effects @ whitening.values(rows)[1:] / roots)
         values = np.array([roots, roots * rows.numbers(response), roots * undone])

@@ -73,7 +73,7 @@ class _Sums:
         groups = self.recipe.columns(rows, precise=False, response=False).groups
         columns = SparseColumns.of([Group(np.zeros(len(rows), np.intp), 1, None, 0), *groups])
         fitted = columns.times(self.coefficients)
-        weights = (np.ones(len(rows)) if rows.weights is None else rows.weights) / self.unit
+        weights = rows.weights_or_ones / self.unit
         if self.emphasis is not None:
             weights *= np.exp(fitted.clip(*self.emphasis))
         residuals = self.transform.apply(rows.numbers(self.transform.column)) - self.centre - fitted

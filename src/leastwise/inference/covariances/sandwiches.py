@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from scipy.linalg import lapack
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, unit_diagonal
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError, counted
 from leastwise.estimators.covariance import Covariance, root_of
@@ -95,8 +95,7 @@ def accurate_root(products: Callable[[Floats | None], Floats]) -> Floats:
     for turns in range(_MOST_TURNS + 1):
         summed = products(axes)
         lengths = np.sqrt(summed.diagonal())
-        units = np.where(lengths > 0, lengths, 1.0)
-        unit = summed / np.outer(units, units) + np.diag(lengths == 0)
+        unit = unit_diagonal(summed, lengths) + np.diag(lengths == 0)
         root, failed = lapack.dpotrf(unit) if len(unit) else (unit, 0)
         if not failed and root.diagonal().min(initial=1.0) ** 2 > _LEAST_PIVOT:
             break
