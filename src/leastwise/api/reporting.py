@@ -39,10 +39,10 @@ def report_fit(
         contents = ReportData(plot_data, validation, command, columns.ignored, columns, contenders)
     else:
         call = python_call("fit", [repr(model.text), "data"], stated)
-        call = "selection.best" if model.estimate.choice == "choosing" else call
+        call = "selection.best" if model.estimate.selected else call
         command = command or _script(call, data.source, path)
         # The formula of a selected or loaded model may not be the one that the user wrote.
-        written = model.estimate.choice != "choosing" and not isinstance(model.estimator, Absent)
+        written = not model.estimate.selected and not isinstance(model.estimator, Absent)
         ignored = _ignored(model.text if written else None, data)
         contents = ReportData(plot_data, _usual_validation(model, data), command, ignored)
     document.write(contents, output)
@@ -88,7 +88,7 @@ def _usual_validation(model: Model, data: TrainingData) -> CrossValidation | Lea
     found = attempt(lambda: on_every_row(assessed(model, data, folds, None, None, scale, None)))
     if isinstance(found, LeastwiseError) and model.options.clusters and not model.options.groups:
         # With a term for each cluster, the model is for further rows of the same clusters.
-        options = replace(model.options, cluster=None, errors=None)
+        options = model.options.unclustered()
         return _usual_validation(replace(model, options=options), data)
     return found
 

@@ -22,6 +22,7 @@ from leastwise.design.splines import Spline
 from leastwise.errors import one_of
 from leastwise.formula.syntax import Chain, Name, Node, names_in, spelled, walk
 from leastwise.formula.terms import Formula, Term, margins
+from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns
 from leastwise.moments.double_double import Real
 from leastwise.moments.gram import Gram, Traits
@@ -188,6 +189,10 @@ class Recipe:
     ) -> Builder:
         raw = Evaluator(rows, self.kinds, self.states, precise)
         return Builder(raw, self.repairs, stated or {})
+
+    def response(self, rows: Rows) -> Floats:
+        """Return the response on the model's scale, with no offset taken from it."""
+        return dd.rounded(self.evaluator(rows).numbers(self.formula.response))
 
     def target(self, rows: Rows, precise: bool, response: bool = True) -> Real:
         """Return the response, or else zero, less the offsets."""

@@ -69,7 +69,7 @@ class _Shown:
     def facts(self) -> dict[str, str | None]:
         model, estimate, label = self.model, self.model.estimate, self.style.label
         facts: dict[str, str | None] = {"Rows": Numeral(f"{model.n:,}")}
-        centred = model.recipe.formula.intercept or model.recipe.formula.absorbed
+        centred = model.recipe.formula.has_constant
         for name in _FIT:
             # Without an intercept it is another quantity, and must not share a row.
             value, title = estimate.figures.get(name), HEADINGS[name]

@@ -64,7 +64,7 @@ def _figures(model: Model, s: Statistics) -> list[list[str]]:
         shown = (one for one in named if one[1] in estimate.figures)
         return [f"{title} {figure(getattr(s, name), digits)}" for title, name, digits in shown]
 
-    centred = model.recipe.formula.intercept or model.recipe.formula.absorbed
+    centred = model.recipe.formula.has_constant
     r_squared = "R²" if centred else "Uncentred R² (no intercept)"
     r_squared += "" if "adj_r_squared" in estimate.figures else " on these rows"
     fit = stated(

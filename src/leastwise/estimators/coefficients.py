@@ -176,6 +176,10 @@ class Predictor:
             residuals[self.undetermined(columns)] = np.nan
         return residuals
 
+    def predictions(self, rows: Rows) -> Floats:
+        """On the model's scale; NaN where they are not determined."""
+        return 0.0 - self.residuals(self.columns(rows, response=False))
+
     def undetermined(self, columns: Columns) -> Mask:
         broken: Any = np.zeros(len(columns), np.bool_)
         if self.relations is not None:

@@ -1,7 +1,7 @@
 """The keywords of a fit, checked once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from leastwise.design.request import Request, bind
@@ -78,6 +78,10 @@ class Options:
         """Unless they follow time, folds keep the groups together, or else the first clusters."""
         groups = self.groups or next(iter(self.clusters), None)
         return FoldRule(self.seed, groups if self.time is None else None, self.time)
+
+    def unclustered(self) -> "Options":
+        """For folds that share their clusters, as a model with a term for each cluster needs."""
+        return replace(self, cluster=None, errors=None)
 
     def labels(self, *folds: object) -> list[str]:
         """Return the columns of labels that these options name, and any among some `folds`."""

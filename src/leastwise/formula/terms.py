@@ -44,6 +44,11 @@ class Formula:
     """For each factor after `|`, the columns whose combinations are its levels."""
 
     @property
+    def has_constant(self) -> bool:
+        """Whether an intercept or an absorbed factor fits the mean, so that R² is centred."""
+        return self.intercept or bool(self.absorbed)
+
+    @property
     def variables(self) -> list[Node]:
         return list(dict.fromkeys(variable for term in self.terms for variable in term))
 

@@ -17,7 +17,6 @@ from leastwise.estimators.estimate import Likelihood, optional, require
 from leastwise.estimators.model import Model
 from leastwise.formula.syntax import names_in, spelled, unwrapped
 from leastwise.inference.leverage import Whitening
-from leastwise.moments import double_double as dd
 from leastwise.passes.scan import Scan
 from leastwise.results import f_tail, frame, ratio
 
@@ -81,7 +80,7 @@ def _responses_differ(models: Sequence[Model]) -> bool:
 def _signature(recipe: Recipe, rows: Rows) -> _Signature:
     transform = Transform.of(recipe.formula.response)
     if transform is None:
-        response, slopes = dd.rounded(recipe.evaluator(rows).numbers(recipe.formula.response)), 0.0
+        response, slopes = recipe.response(rows), 0.0
     else:
         response = rows.numbers(transform.column)
         slopes = float(transform.log_slopes(response).sum())

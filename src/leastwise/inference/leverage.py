@@ -146,7 +146,7 @@ class Whitening:
             measured[:, run.rows] = run.residuals, run.leverages, run.one_minus_leverage
         if rows.weights is not None:
             residuals /= np.sqrt(rows.weights)
-        response = dd.rounded(self.recipe.evaluator(rows).numbers(self.recipe.formula.response))
+        response = self.recipe.response(rows)
         return Measures(response - residuals, residuals, leverages, one_minus_leverage)
 
 

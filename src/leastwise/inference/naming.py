@@ -53,9 +53,8 @@ class WithoutColumns(Source):
 
 def find_identifier(source: Source, used: Collection[str]) -> str | None:
     """Return a column outside the model that names the rows; words are preferred to numbers."""
-    taken = {source.match(name) for name in used}
     numbered = None
-    for name in [name for name in source.columns if name not in taken][:_MOST_CANDIDATES]:
+    for name in source.columns_besides(used)[:_MOST_CANDIDATES]:
         with suppress(LeastwiseError):
             cells = nameless(next(source.read({name: Kind.VERBATIM}).batches()).frame.to_series())
             if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary):

@@ -45,6 +45,5 @@ def _predicted(predictor: Predictor, batch: Batch) -> Floats:
     recipe = predictor.recipe
     rows = recipe.row_filter(recipe.formula.predictors)(batch)
     values = np.full(batch.frame.height, np.nan)
-    columns = predictor.columns(rows, response=False)
-    values[rows.positions - batch.start] = 0.0 - predictor.residuals(columns)
+    values[rows.positions - batch.start] = predictor.predictions(rows)
     return values

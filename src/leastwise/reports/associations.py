@@ -201,7 +201,7 @@ def _tested(model: Model, found: list[Association]) -> list[Association]:
 
 def _joint_p_value(model: Model, terms: Sequence[TermLayout]) -> float | None:
     formula = model.recipe.formula
-    if not (formula.intercept or formula.absorbed) and any(term.factors for term in terms):
+    if not formula.has_constant and any(term.factors for term in terms):
         return None  # the test would be that the levels are 0, not that they are alike
     try:
         return joint_test(model.estimate, (), [term.label for term in terms]).p_value

@@ -50,8 +50,7 @@ def find_dependence(model: Model, table: Table, source: Source) -> Dependence:
 def _first_rows(table: Table, source: Source, target: str) -> Iterator[tuple[str, pl.DataFrame]]:
     frame = next(table.batches()).frame
     yield from ((name, frame) for name in table.kinds if name != target)
-    taken = {source.match(name) for name in table.kinds}
-    for name in [name for name in source.columns if name not in taken][:_MOST_UNUSED]:
+    for name in source.columns_besides(table.kinds)[:_MOST_UNUSED]:
         with suppress(LeastwiseError):
             yield name, next(source.read({name: Kind.ANY, target: Kind.ANY}).batches()).frame
 

@@ -73,7 +73,7 @@ def _subtitle(report_data: ReportData) -> str:
         method += f" {one.name.lower()}" * (one.validation is report_data.validation)
     if predictors := len(model.recipe.formula.predictors):
         method += f" on {counted(predictors, 'predictor')}"
-    method += ", selected" * (model.estimate.choice == "choosing")
+    method += ", selected" * model.estimate.selected
     if model.options.weights is not None:
         method += f", weighted by {model.options.weights}"
     return f"{source.name} · {method}" if source.paths else method

@@ -119,7 +119,7 @@ class RowSample:
 
     def _predicted(self, rows: Rows) -> Floats:
         predictor = self.model.estimate.predictor
-        return 0.0 - predictor.residuals(predictor.columns(rows, response=False))
+        return predictor.predictions(rows)
 
 
 def ranks(values: Floats) -> Floats:

@@ -163,8 +163,7 @@ def checks(report_data: ReportData) -> Iterator[PageItem]:
 
 def _unused_columns(report_data: ReportData) -> Iterator[PageItem]:
     source, offered = report_data.source, report_data.plot_data.scan.table.kinds
-    taken = {source.match(name) for name in offered}
-    if unused := [name for name in source.columns if name not in taken]:
+    if unused := source.columns_besides(offered):
         yield Paragraph(f"Left out, because the formula does not name them: {joined(unused, 20)}.")
 
 

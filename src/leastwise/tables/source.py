@@ -4,7 +4,7 @@ import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property, partial
@@ -163,6 +163,10 @@ class Source(ABC):
                 f"{name!r} is in the index of {self.name}, not a column. Use .reset_index() first."
             )
         return name if name in self._names else find_column(name, self.columns, self.name)
+
+    def columns_besides(self, used: Iterable[str]) -> list[str]:
+        taken = set(map(self.match, used))
+        return [name for name in self.columns if name not in taken]
 
     @cached_property
     def _names(self) -> frozenset[str]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -67,7 +66,7 @@ def _validated(model: Model, scan: Scan) -> CrossValidation:
         with suppress(LeastwiseError):
             return under(options)
     # The model has a term for each cluster, so it can only ever predict rows of the same clusters.
-    return under(replace(options, cluster=None, errors=None))
+    return under(options.unclustered())
 
 
 def _held_out(scorer: Scorer, names: Sequence[str], share: float, rows: Rows) -> list[pl.DataFrame]:

@@ -164,7 +164,7 @@ class Scorer:
         response = self.recipe.formula.response
         if self.scale != "model" and (transform := Transform.of(response)) is not None:
             return rows.numbers(transform.column)
-        return dd.rounded(self.recipe.evaluator(rows).numbers(response))
+        return self.recipe.response(rows)
 
 
 def score(model: Model, source: Source, scale: str, smearing: Callable[[], Smearing]) -> Scores:
