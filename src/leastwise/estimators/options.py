@@ -10,7 +10,8 @@ from leastwise.habits import KEYWORDS, our_way
 from leastwise.passes.folds import LEAVE_ONE_OUT, FoldRule
 from leastwise.tables.source import Source
 
-UNCLUSTERED = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC")
+HETEROSKEDASTIC = ("HC0", "HC1", "HC2", "HC3")
+UNCLUSTERED = ("classical", *HETEROSKEDASTIC, "HAC")
 CLUSTERED = ("jackknife", "CR1")
 _MOST_CLUSTERINGS = 4
 LOSSES = ("squared", "huber", "absolute", "quantile")

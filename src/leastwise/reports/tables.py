@@ -23,6 +23,7 @@ from leastwise.errors import LeastwiseError, counted
 from leastwise.estimators.estimate import Absent, optional
 from leastwise.estimators.model import Model
 from leastwise.estimators.notes import on_data
+from leastwise.estimators.options import HETEROSKEDASTIC
 from leastwise.inference import summary
 from leastwise.inference.preparation import UsableColumns
 from leastwise.passes.scan import RowCounts
@@ -229,7 +230,7 @@ def _remarks(model: Model) -> Iterator[str]:
         yield "The unit of a date is one day."
     if spread is not None and model.options.cluster is not None:
         yield f"The intervals allow for correlation within each {joined(model.options.clusters)}."
-    elif spread is not None and spread.name.startswith("HC"):
+    elif spread is not None and model.options.errors in HETEROSKEDASTIC:
         yield f"The intervals allow for non-constant variance ({spread.name})."
     if statistics.strength is not None:
         yield f"The penalty's strength is {amount(statistics.strength)}."
