@@ -9,7 +9,7 @@ from support import ELEMENTS, SURVEY, TESTS, R, assert_close
 import leastwise as lw
 from leastwise.cli.running import run
 from leastwise.display import progress
-from leastwise.inference.prediction import Forecast
+from leastwise.inference.prediction import PredictionTask
 
 DATA = TESTS / "oracle" / "survey.csv"
 
@@ -124,13 +124,13 @@ def test_an_interrupted_output_leaves_nothing_behind(
     leastwise, tmp_path, monkeypatch, failure, status
 ):
     leastwise("fit", "y ~ x", DATA, "--save", "model.json")
-    stream = Forecast.stream
+    stream = PredictionTask.stream
 
     def failing(*arguments):
         yield from stream(*arguments)
         raise failure
 
-    monkeypatch.setattr(Forecast, "stream", failing)
+    monkeypatch.setattr(PredictionTask, "stream", failing)
     leastwise("predict", "model.json", DATA, "--output", "out.csv", status=status)
     assert [path.name for path in tmp_path.iterdir()] == ["model.json"]
 

@@ -135,7 +135,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         with _as_value_errors():
             return point_predictions(
                 self.fit_._estimate,
-                lambda: self.fit_._region,
+                lambda: self.fit_._training_range,
                 open_source(self._table(X, {}) if _is_matrix(X) else X),
             )
 

@@ -245,7 +245,7 @@ def _from_saved(saved: "SavedModel") -> Fit:
     return Fit(
         saved.model,
         None,
-        _region=saved.region,
+        _training_range=saved.region,
         _smearing=saved.smearing,
         _scatter=saved.scatter,
         _parts=saved.parts,

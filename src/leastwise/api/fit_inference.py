@@ -62,7 +62,14 @@ class FitInference(FittedModel):
         scale = scale or self._estimate.scale
         return readable(
             adjusted_means(
-                self._model, self._region, variable, at, level, scale, by, self._mean_smearing
+                self._model,
+                self._training_range,
+                variable,
+                at,
+                level,
+                scale,
+                by,
+                self._mean_smearing,
             )
         )
 
@@ -90,7 +97,9 @@ class FitInference(FittedModel):
         from leastwise.inference.effects import contrasts
 
         return readable(
-            contrasts(self._model, self._region, variable, by, versus, adjust, at, level, scale)
+            contrasts(
+                self._model, self._training_range, variable, by, versus, adjust, at, level, scale
+            )
         )
 
     def slopes(
@@ -103,4 +112,6 @@ class FitInference(FittedModel):
         """
         from leastwise.inference.slopes import slopes
 
-        return readable(slopes(self._model, self._region, self._rows(data), variable, by, level))
+        return readable(
+            slopes(self._model, self._training_range, self._rows(data), variable, by, level)
+        )

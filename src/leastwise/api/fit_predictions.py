@@ -57,7 +57,7 @@ class FitPredictions(FittedModel):
         A row with a gap, or one that an aliased model cannot determine, is null. `extrapolated`
         marks a value outside the training range, or a leverage above any in training.
         """
-        job = self._forecast(interval, level, scale, unseen)
+        job = self._prediction_task(interval, level, scale, unseen)
         table = job.read(open_source(data))
         for note in table.notes:
             if note not in self._model.notes:
@@ -82,7 +82,7 @@ class FitPredictions(FittedModel):
         standard output. Return notes on how the data were read, and on any rows left unpredicted;
         with `refuse_empty`, fail if that is all of them.
         """
-        job = self._forecast(interval, level, scale, unseen)
+        job = self._prediction_task(interval, level, scale, unseen)
         source = open_source(data)
         with watching(progress) as callback:
             table, unpredicted = job.read(source), Unpredicted(refuse_all=refuse_empty)
@@ -107,7 +107,7 @@ class FitPredictions(FittedModel):
         All are on the model's scale. The baseline is the training rows' mean prediction.
         """
         parts = require(self._parts, "contributions")
-        predictor = taking_unseen(self._estimate.predictor, lambda: self._region, unseen)
+        predictor = taking_unseen(self._estimate.predictor, lambda: self._training_range, unseen)
         return readable(contributions(predictor, parts, open_source(data)))
 
     def score(self, data: Any, scale: str | None = None) -> "Scores":

@@ -13,9 +13,9 @@ from leastwise.estimators.estimate import Absent, Estimate, require
 from leastwise.estimators.model import Model
 from leastwise.inference.contributions import Parts, learn_parts
 from leastwise.inference.prediction import (
-    Forecast,
-    forecast,
+    PredictionTask,
     learn_smearing,
+    prediction_task,
 )
 from leastwise.inference.training_range import TrainingRange, learn_training_range
 from leastwise.passes.runner import Runner
@@ -50,10 +50,12 @@ class FittedModel(Result):
     def _saved(self) -> "SavedModel":
         from leastwise.storage.schema import SavedModel
 
-        return SavedModel(self._model, self._region, self._smearing, self._scatter, self._parts)
+        return SavedModel(
+            self._model, self._training_range, self._smearing, self._scatter, self._parts
+        )
 
     @cached_property
-    def _region(self) -> TrainingRange:
+    def _training_range(self) -> TrainingRange:
         return learn_training_range(self._estimate, self._model.own_rows(self._rows_once_more()))
 
     @cached_property
@@ -94,12 +96,12 @@ class FittedModel(Result):
     def _mean_smearing(self) -> Smearing:
         return require(self._smearing, "scale='mean'")
 
-    def _forecast(
+    def _prediction_task(
         self, interval: str | None, level: float, scale: str | None, unseen: str
-    ) -> Forecast:
-        return forecast(
+    ) -> PredictionTask:
+        return prediction_task(
             self._model,
-            lambda: self._region,
+            lambda: self._training_range,
             self._mean_smearing,
             lambda: self._scatter,
             interval,
@@ -117,10 +119,10 @@ class FittedModel(Result):
             self._model,
             source,
             lambda: self._rows(given),
-            lambda: self._region,
+            lambda: self._training_range,
             lambda: self._parts,
             self._mean_smearing,
-            lambda scale: self._forecast("prediction", 0.95, scale, "refuse"),
+            lambda scale: self._prediction_task("prediction", 0.95, scale, "refuse"),
             label,
         )
 

@@ -27,8 +27,8 @@ def date_parts(recipe: Recipe) -> dict[str, Call]:
     return {spelled(n): n for n in nodes if isinstance(n, Call) and n.function in DATE_PARTS}
 
 
-def grid_of_parts(estimate: Estimate, region: TrainingRange) -> ReferenceGrid:
-    parts, ranges = date_parts(estimate.recipe), dict(region.ranges)
+def grid_of_parts(estimate: Estimate, training_range: TrainingRange) -> ReferenceGrid:
+    parts, ranges = date_parts(estimate.recipe), dict(training_range.ranges)
     recipe = _with_columns(estimate.recipe, {node: Name(name) for name, node in parts.items()})
     for name, node in parts.items():
         [column] = names_in(node)
@@ -38,7 +38,7 @@ def grid_of_parts(estimate: Estimate, region: TrainingRange) -> ReferenceGrid:
             dates = from_days(days, recipe.conventions.get(column))
             ranges[name] = Range.of(date_part(node.function, column, dates))
     estimate = replace(estimate, coefficients=replace(estimate.coefficients, recipe=recipe))
-    return ReferenceGrid(estimate, replace(region, ranges=ranges))
+    return ReferenceGrid(estimate, replace(training_range, ranges=ranges))
 
 
 def _with_columns(recipe: Recipe, columns: Mapping[Node, Name]) -> Recipe:

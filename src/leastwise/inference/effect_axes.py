@@ -103,7 +103,7 @@ class EffectAxis:
 
     @property
     def _range(self) -> Range | None:
-        return self.grid.region.ranges.get(self.name)
+        return self.grid.training_range.ranges.get(self.name)
 
     @cached_property
     def _along(self) -> pl.Series:

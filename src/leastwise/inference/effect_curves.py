@@ -23,7 +23,7 @@ Rescale = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True)
-class Curve:
+class EffectCurve:
     at: float
     """Where the partner stands."""
     x: Floats
@@ -36,7 +36,7 @@ class Curve:
 class Effect:
     axis: EffectAxis
     partner: EffectAxis | None
-    curves: Sequence[Curve]
+    curves: Sequence[EffectCurve]
     rows: PlotSample | None = None
     partial_residuals: Floats | None = None
     members: Indices | None = None
@@ -98,7 +98,9 @@ def effect(
     curves, heights = [], np.full(len(seen), np.nan)
     for index, (at, x, values) in enumerate(zip(stands, places, found, strict=True)):
         mean, one_end, other_end = map(rescale[0], values)
-        curves.append(Curve(at, x, mean, np.fmin(one_end, other_end), np.fmax(one_end, other_end)))
+        curves.append(
+            EffectCurve(at, x, mean, np.fmin(one_end, other_end), np.fmax(one_end, other_end))
+        )
         if axis.levels:
             among = axis.nearest(seen[members == index], x)
             heights[members == index] = np.where(among < 0, np.nan, values[0][among])

@@ -109,7 +109,7 @@ class EffectData:
     @cached_property
     def _grid(self) -> ReferenceGrid:
         make = grid_of_parts if self._parts else ReferenceGrid
-        return make(self.plot_data.model.estimate, self.plot_data.region)
+        return make(self.plot_data.model.estimate, self.plot_data.training_range)
 
     @cached_property
     def _working_terms(self) -> list[TermLayout]:
@@ -157,14 +157,14 @@ class EffectData:
         found = replace(found, null_space=found.null_space[:, :0])
         unknown = Absent("rests on aliased columns.")
         estimate = replace(estimate, coefficients=found, covariance=unknown)
-        return ReferenceGrid(estimate, self._grid.region)
+        return ReferenceGrid(estimate, self._grid.training_range)
 
     def _limits(self, effect: Effect, scale: str) -> tuple[Floats, Floats] | None:
         if self.sole_predictor and not effect.axis.levels:
             # Some fits have no such interval, as for want of a new row's weight.
             with suppress(LeastwiseError):
                 points = effect.axis.column(effect.curves[0].x).to_frame()
-                job = self.plot_data.find_forecast(scale)
+                job = self.plot_data.find_prediction_task(scale)
                 table = pl.concat(
                     job.stream(job.read(FrameSource(points)), Runner(), Unpredicted())
                 )

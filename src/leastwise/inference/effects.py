@@ -28,7 +28,7 @@ By = str | Sequence[str] | None
 
 def adjusted_means(
     model: Model,
-    region: TrainingRange,
+    training_range: TrainingRange,
     variable: str,
     at: Any,
     level: float,
@@ -40,7 +40,7 @@ def adjusted_means(
     fraction("level", level)
     back, grid = (
         way_back(model.recipe.formula.response, scale, smearing),
-        _grid(model, region, variable, by),
+        _grid(model, training_range, variable, by),
     )
     grid.refuse_absorbed(*by_columns(grid, variable, by))
     focus, raw = grid.averages(_focus(grid, variable, at, by))
@@ -57,7 +57,7 @@ def adjusted_means(
 
 def contrasts(
     model: Model,
-    region: TrainingRange,
+    training_range: TrainingRange,
     variable: str,
     by: By,
     versus: Any,
@@ -69,7 +69,7 @@ def contrasts(
     """Each level of `by` is a family, whose p-values and intervals are adjusted together."""
     fraction("level", level)
     adjust, ratios = _adjustment(adjust, versus), _as_ratios(model, scale)
-    grid = _grid(model, region, variable, by)
+    grid = _grid(model, training_range, variable, by)
     if grid.is_continuous(grid.require_column(variable)) and at is None:
         raise LeastwiseError(
             f"{variable!r} has many values. State those to compare, as at=[1, 2]; or use slopes()."
@@ -122,11 +122,11 @@ def led_by(leading: pl.DataFrame, table: dict[str, Any]) -> pl.DataFrame:
     return frame({**{names.get(c.name, c.name): c for c in leading.get_columns()}, **table})
 
 
-def _grid(model: Model, region: TrainingRange, variable: str, by: By) -> ReferenceGrid:
+def _grid(model: Model, training_range: TrainingRange, variable: str, by: By) -> ReferenceGrid:
     """A part of a date, such as `month(d)`, may be named as if it were a column."""
     named = [variable, *(by if isinstance(by, list | tuple) else [by])]
     by_parts = any(part in named for part in date_parts(model.recipe))
-    return (grid_of_parts if by_parts else ReferenceGrid)(model.estimate, region)
+    return (grid_of_parts if by_parts else ReferenceGrid)(model.estimate, training_range)
 
 
 def _focus(grid: ReferenceGrid, variable: str, at: Any, by: By) -> pl.DataFrame:

@@ -15,7 +15,7 @@ from leastwise.inference.added_variables import remainder_of
 from leastwise.inference.autocorrelation import autocorrelations
 from leastwise.inference.contributions import Parts
 from leastwise.inference.plot_sample import PlotSample, training_sample
-from leastwise.inference.prediction import Forecast
+from leastwise.inference.prediction import PredictionTask
 from leastwise.inference.row_namer import RowNamer
 from leastwise.inference.training_range import TrainingRange
 from leastwise.passes.scan import Scan
@@ -28,10 +28,10 @@ class PlotData:
     source: Source | None
     find_scan: Callable[[], Scan]
     """Refuses if the rows are not to be had."""
-    find_region: Callable[[], TrainingRange]
+    find_training_range: Callable[[], TrainingRange]
     find_parts: Callable[[], Parts | Absent]
     find_smearing: Callable[[], Smearing]
-    find_forecast: Callable[[str], Forecast]
+    find_prediction_task: Callable[[str], PredictionTask]
     """On some scale, with 95% prediction intervals."""
     label: str | None = None
 
@@ -40,8 +40,8 @@ class PlotData:
         return self.find_scan()
 
     @cached_property
-    def region(self) -> TrainingRange:
-        return self.find_region()
+    def training_range(self) -> TrainingRange:
+        return self.find_training_range()
 
     @cached_property
     def namer(self) -> RowNamer:

@@ -21,7 +21,7 @@ from leastwise.tables.source import (
 
 
 def point_predictions(
-    estimate: Estimate, region: Callable[[], TrainingRange], source: Source
+    estimate: Estimate, training_range: Callable[[], TrainingRange], source: Source
 ) -> Floats:
     """Return a number in the response's units for each complete row.
 
@@ -37,7 +37,7 @@ def point_predictions(
     try:
         values = run(predictor)
     except UnseenLevel:  # the average takes a pass over the training rows, so it waits for a need
-        values = run(taking_unseen(predictor, region, "average"))
+        values = run(taking_unseen(predictor, training_range, "average"))
     return way_back(recipe.formula.response, "original")(np.concatenate([[], *values]))
 
 

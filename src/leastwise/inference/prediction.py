@@ -57,12 +57,12 @@ class Unpredicted:
 
 
 @dataclass(frozen=True)
-class Forecast:
+class PredictionTask:
     """Gives the predictions for one batch: a row for each of its rows."""
 
     predictor: Predictor
     whitener: Combinations | None
-    region: TrainingRange
+    training_range: TrainingRange
     back: Callable[[Floats], Floats]
     ends_back: Callable[[Floats], Floats]
     """For the ends of an interval."""
@@ -115,7 +115,7 @@ class Forecast:
             ends = self.ends_back(means + below * errors), self.ends_back(means + above * errors)
             values |= {"low": np.minimum(*ends), "high": np.maximum(*ends)}
             values["std_error"] = errors if self.back is np.positive else errors * np.nan
-        outside = self.region.excludes(rows, leverages) | has_new_level(recipe, rows)
+        outside = self.training_range.excludes(rows, leverages) | has_new_level(recipe, rows)
         values["extrapolated"] = np.where(np.isnan(means), 1, outside)
         names = [*self._names, "extrapolated"]
         whole = np.full((len(names), batch.frame.height), np.nan)
@@ -133,7 +133,7 @@ class Forecast:
         """Return each row's scale, and how many of those the interval reaches down and up."""
         if self.scatter is not None:
             # Held-out rows show the estimates' own error only within the training range.
-            beyond = np.maximum((1 + leverages) / (1 + self.region.leverage), 1.0)
+            beyond = np.maximum((1 + leverages) / (1 + self.training_range.leverage), 1.0)
             sizes = self.scatter.sizes(rows, means) * np.sqrt(ratio(beyond, self._weights(rows)))
             return sizes, *self.scatter.tails(self.level)
         if self.interval == "prediction" and self.covariance is not None:
@@ -179,22 +179,22 @@ def read_predictors(source: Source, recipe: Recipe, weights: str | None = None) 
 
 
 def taking_unseen(
-    predictor: Predictor, region: Callable[[], TrainingRange], unseen: str
+    predictor: Predictor, training_range: Callable[[], TrainingRange], unseen: str
 ) -> Predictor:
-    recipe = predictor.recipe.taking_unseen(unseen, lambda: region().require_counts())
+    recipe = predictor.recipe.taking_unseen(unseen, lambda: training_range().require_counts())
     return replace(predictor, recipe=recipe)
 
 
-def forecast(
+def prediction_task(
     model: Model,
-    region: Callable[[], TrainingRange],
+    training_range: Callable[[], TrainingRange],
     smearing: Callable[[], Smearing],
     scatter: Callable[[], Scatter | Absent],
     interval: str | None,
     level: float,
     scale: str | None,
     unseen: str = "refuse",
-) -> Forecast:
+) -> PredictionTask:
     one_of("interval", interval, (None, "confidence", "prediction"))
     fraction("level", level)
     if interval is None and level != 0.95:
@@ -210,10 +210,10 @@ def forecast(
         held_out.tails(level)  # refuses a level that is out of reach
     own = estimate.smearing if (scale or estimate.scale) == "mean" else None
     ceiling = None if own is None else own.ceiling
-    return Forecast(
-        taking_unseen(estimate.predictor, region, unseen),
+    return PredictionTask(
+        taking_unseen(estimate.predictor, training_range, unseen),
         None if basis is None else estimate.coefficients.on_rows(basis.whitener),
-        region(),
+        training_range(),
         back,
         way_back(response, scale or estimate.scale) if new_rows else back,
         interval,

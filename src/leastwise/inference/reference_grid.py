@@ -39,10 +39,10 @@ class _Nesting:
 class ReferenceGrid:
     """Its settings are the model's columns, and the factors that the formula makes of others."""
 
-    def __init__(self, estimate: Estimate, region: TrainingRange) -> None:
-        self.estimate, self.region = estimate, region
+    def __init__(self, estimate: Estimate, training_range: TrainingRange) -> None:
+        self.estimate, self.training_range = estimate, training_range
         self.recipe = estimate.coefficients.plain_recipe
-        self.usual = reference_values(self.recipe, region)
+        self.usual = reference_values(self.recipe, training_range)
         self._made = _made_factors(self.recipe)
 
     def require_column(self, name: Any) -> str:
@@ -67,11 +67,11 @@ class ReferenceGrid:
                 )
 
     def is_continuous(self, name: str) -> bool:
-        return name in self.region.ranges and not self.region.ranges[name].values
+        return name in self.training_range.ranges and not self.training_range.ranges[name].values
 
     def along(self, name: str, at: Any = None) -> pl.Series:
         """Return a column's levels or few values, or else points across its range."""
-        known = self.region.ranges.get(name)
+        known = self.training_range.ranges.get(name)
         if at is None and known is not None:
             return self._typed(name, known.values or np.linspace(known.low, known.high, _POINTS))
         if at is None:
@@ -92,7 +92,7 @@ class ReferenceGrid:
         """Return a column's levels or few values, or else its mean and a deviation either side."""
         if not self.is_continuous(name):
             return self.along(name)
-        known = self.region.ranges[name]
+        known = self.training_range.ranges[name]
         spread = known.mean + known.deviation * np.array([-1.0, 0.0, 1.0])
         return self._typed(name, spread.clip(known.low, known.high))
 
@@ -170,13 +170,13 @@ class ReferenceGrid:
         return _typed(self.recipe, name, np.asarray(numbers, np.float64))
 
 
-def reference_values(recipe: Recipe, region: TrainingRange) -> dict[str, pl.Series]:
+def reference_values(recipe: Recipe, training_range: TrainingRange) -> dict[str, pl.Series]:
     """Return the values of each column that an adjusted mean averages over."""
     values: dict[str, Any] = {}
     factors = factor_columns(recipe)
     for name in names_in(*recipe.formula.variables, *recipe.formula.offsets):
-        if name in region.ranges:
-            values[name] = _typed(recipe, name, np.array([region.ranges[name].mean]))
+        if name in training_range.ranges:
+            values[name] = _typed(recipe, name, np.array([training_range.ranges[name].mean]))
         elif name in factors:
             values[name] = factors[name].values
         else:

@@ -109,14 +109,14 @@ class _Derivative:
 
 
 def slopes(
-    model: Model, region: TrainingRange, scan: Scan, variable: str, by: By, level: float
+    model: Model, training_range: TrainingRange, scan: Scan, variable: str, by: By, level: float
 ) -> pl.DataFrame:
     """Rows are divided by a factor in `by`. A number there is set to its typical values."""
     fraction("level", level)
-    grid = ReferenceGrid(model.estimate, region)
+    grid = ReferenceGrid(model.estimate, training_range)
     recipe = grid.recipe
     names, held = by_columns(grid, variable, by), _held(recipe, variable)
-    if variable not in region.ranges or not _has_slope(recipe, variable, held):
+    if variable not in training_range.ranges or not _has_slope(recipe, variable, held):
         parts = [name for name, node in date_parts(recipe).items() if variable in names_in(node)]
         raise LeastwiseError(
             f"{variable!r} enters only as levels, so it has no slope. Use contrasts()"
@@ -126,7 +126,9 @@ def slopes(
     numbers = [grid.typical(name) for name in names if grid.is_continuous(name)]
     set_to = crossed(numbers) if numbers else pl.DataFrame()
     precise = model.estimate.coefficients.precise
-    task = _Derivative(recipe, variable, region.ranges[variable], precise, held, within, set_to)
+    task = _Derivative(
+        recipe, variable, training_range.ranges[variable], precise, held, within, set_to
+    )
     counts, totals = scan.reduce(task)
     counts = np.tile(counts, len(totals))
     present = np.flatnonzero(counts)

@@ -94,10 +94,10 @@ class TrainingRange:
 
 def learn_training_range(estimate: Estimate, scan: Scan) -> TrainingRange:
     task = partial(
-        _region, estimate.recipe, Whitening.of(estimate), ranged_columns(estimate.recipe)
+        _range_of_rows, estimate.recipe, Whitening.of(estimate), ranged_columns(estimate.recipe)
     )
-    region: TrainingRange = scan.reduce(task)
-    return region
+    training_range: TrainingRange = scan.reduce(task)
+    return training_range
 
 
 def has_new_level(recipe: Recipe, rows: Rows) -> Mask:
@@ -133,7 +133,9 @@ def factor_columns(recipe: Recipe) -> dict[str, Levels]:
     }
 
 
-def _region(recipe: Recipe, whitening: Whitening, names: list[str], rows: Rows) -> TrainingRange:
+def _range_of_rows(
+    recipe: Recipe, whitening: Whitening, names: list[str], rows: Rows
+) -> TrainingRange:
     leverages = whitening.measures(rows).leverages if whitening.rank else np.zeros(len(rows))
     unweighted = leverages if rows.weights is None else leverages / rows.weights
     ranges = {name: Range.of(as_numbers(rows.series(name))) for name in names}

@@ -138,7 +138,9 @@ def _deviations(plot_data: PlotData, columns: Indices) -> Floats:
         return ColumnCovariances(model.estimate).deviations[columns]
     deviations = np.full(len(recipe.names), np.nan)
     for term in recipe.layout.terms if model.options.weights is None else ():
-        if term.bare in recipe.bare and (known := plot_data.region.ranges.get(term.bare or "")):
+        if term.bare in recipe.bare and (
+            known := plot_data.training_range.ranges.get(term.bare or "")
+        ):
             deviations[term.columns] = known.deviation
     return np.asarray(deviations[columns])
 

@@ -224,14 +224,14 @@ def _noise(report_data: ReportData) -> Mask:
 
 
 def _remarks(model: Model) -> Iterator[str]:
-    statistics, spread = summary.statistics(model), optional(model.estimate.covariance)
+    statistics, covariance = summary.statistics(model), optional(model.estimate.covariance)
     yield "Each estimate is for one unit of its term, among rows alike in the other terms."
     if any(model.recipe.kinds[name] is Kind.DATE for name in model.recipe.formula.predictors):
         yield "The unit of a date is one day."
-    if spread is not None and model.options.cluster is not None:
+    if covariance is not None and model.options.cluster is not None:
         yield f"The intervals allow for correlation within each {joined(model.options.clusters)}."
-    elif spread is not None and model.options.errors in HETEROSKEDASTIC:
-        yield f"The intervals allow for non-constant variance ({spread.name})."
+    elif covariance is not None and model.options.errors in HETEROSKEDASTIC:
+        yield f"The intervals allow for non-constant variance ({covariance.name})."
     if statistics.strength is not None:
         yield f"The penalty's strength is {amount(statistics.strength)}."
     if statistics.delta is not None:

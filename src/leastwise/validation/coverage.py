@@ -12,7 +12,7 @@ from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators import driver
 from leastwise.estimators.estimate import require
-from leastwise.inference.prediction import Forecast, forecast
+from leastwise.inference.prediction import PredictionTask, prediction_task
 from leastwise.inference.scatter import Scatter
 from leastwise.inference.training_range import TrainingRange
 from leastwise.passes.folds import Folds
@@ -59,7 +59,7 @@ def coverage(validation: CrossValidation) -> Coverage:
     return found
 
 
-def _classical(validation: CrossValidation) -> Sequence[tuple[int, Forecast]]:
+def _classical(validation: CrossValidation) -> Sequence[tuple[int, PredictionTask]]:
     model, folds = validation.model, validation.outers[0]
     rows, found = TrainingSet.of(validation.scan, validation.rule, [folds]), []
     for place, fold in enumerate(folds.held_out):
@@ -68,7 +68,7 @@ def _classical(validation: CrossValidation) -> Sequence[tuple[int, Forecast]]:
         )
         if estimate.normal_errors is None:
             continue  # the other folds' rows are too few
-        job = forecast(
+        job = prediction_task(
             replace(model, estimate=estimate),
             lambda: TrainingRange({}, 0.0),
             lambda: require(NOT_NEEDED, "a mean"),
@@ -82,7 +82,7 @@ def _classical(validation: CrossValidation) -> Sequence[tuple[int, Forecast]]:
     return found
 
 
-def _within_classical(scorer: Scorer, jobs: Mapping[int, Forecast], rows: Rows) -> Coverage:
+def _within_classical(scorer: Scorer, jobs: Mapping[int, PredictionTask], rows: Rows) -> Coverage:
     assert isinstance(scorer.held_out, ByFold)
     dealt, found = scorer.held_out.folds[0], Coverage(0, 0)
     folds = rows.among(dealt(rows.batch)) - dealt.held_out.start
