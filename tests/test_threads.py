@@ -9,7 +9,7 @@ from support import noisy_line
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import leastwise as lw
-from leastwise.inference import collinearity
+from leastwise.inference.diagnostics import collinearity
 from leastwise.passes import threads
 
 DATA = noisy_line(400)

@@ -7,8 +7,8 @@ import polars as pl
 from leastwise.api.fitted_model import FittedModel
 from leastwise.api.result import with_row_labels
 from leastwise.display.frames import readable
-from leastwise.inference import checks, collinearity, influence
-from leastwise.inference.checks import Finding
+from leastwise.inference.diagnostics import checks, collinearity, influence
+from leastwise.inference.diagnostics.checks import Finding
 
 
 class FitDiagnostics(FittedModel):
@@ -43,6 +43,6 @@ class FitDiagnostics(FittedModel):
         They are Breusch-Pagan (studentised), Durbin-Watson, RESET, Jarque-Bera and Outlier
         (Bonferroni). On many rows they reject for faults too small to matter; `check` does not.
         """
-        from leastwise.inference.assumptions import assumptions
+        from leastwise.inference.diagnostics.assumptions import assumptions
 
         return readable(assumptions(self._estimate, self._rows(data)))

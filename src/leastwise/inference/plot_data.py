@@ -11,9 +11,9 @@ from leastwise.design.response import Smearing
 from leastwise.estimators.estimate import Absent
 from leastwise.estimators.model import Model
 from leastwise.inference import summary
-from leastwise.inference.added_variables import remainder_of
-from leastwise.inference.autocorrelation import autocorrelations
 from leastwise.inference.contributions import Parts
+from leastwise.inference.diagnostics.added_variables import remainder_of
+from leastwise.inference.diagnostics.autocorrelation import autocorrelations
 from leastwise.inference.plot_sample import PlotSample, training_sample
 from leastwise.inference.prediction import PredictionTask
 from leastwise.inference.row_namer import RowNamer

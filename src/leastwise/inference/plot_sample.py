@@ -11,7 +11,7 @@ import polars as pl
 from leastwise.arrays import Floats, Indices, Mask, scrambled
 from leastwise.design.rows import Rows
 from leastwise.estimators.model import Model
-from leastwise.inference.influence import InfluenceTable
+from leastwise.inference.diagnostics.influence import InfluenceTable
 from leastwise.passes.scan import Scan
 
 RANDOM_ROWS, EXTREME_ROWS = 2000, 25

@@ -15,7 +15,7 @@ from leastwise.display.wording import column_names, response_name, term_names
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Absent, optional, require
 from leastwise.estimators.model import Model
-from leastwise.inference.collinearity import ColumnCovariances, as_correlations
+from leastwise.inference.diagnostics.collinearity import ColumnCovariances, as_correlations
 from leastwise.inference.plot_data import PlotData
 from leastwise.plots.canvas import (
     BLUE,

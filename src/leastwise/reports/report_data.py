@@ -13,7 +13,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Absent
 from leastwise.estimators.model import Model
 from leastwise.inference import audit
-from leastwise.inference.checks import Finding, check
+from leastwise.inference.diagnostics.checks import Finding, check
 from leastwise.inference.naming import WithoutColumns
 from leastwise.inference.plot_data import PlotData
 from leastwise.inference.preparation import UsableColumns

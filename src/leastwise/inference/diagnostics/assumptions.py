@@ -12,7 +12,7 @@ from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import root_of
 from leastwise.estimators.estimate import Estimate, Likelihood, require
-from leastwise.inference.influence import DOMINANT, InfluenceScale, studentize_outlier
+from leastwise.inference.diagnostics.influence import DOMINANT, InfluenceScale, studentize_outlier
 from leastwise.inference.leverage import Whitening
 from leastwise.moments.blas import products_of_rows
 from leastwise.passes.scan import Scan

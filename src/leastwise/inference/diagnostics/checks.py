@@ -18,10 +18,10 @@ from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.estimators.estimate import Likelihood, require
 from leastwise.estimators.model import Model
 from leastwise.formula.syntax import names_in
-from leastwise.inference.collinearity import overlap_of_variables
-from leastwise.inference.influence import InfluenceScale
+from leastwise.inference.diagnostics.collinearity import overlap_of_variables
+from leastwise.inference.diagnostics.influence import InfluenceScale
+from leastwise.inference.diagnostics.remedies import Remedies
 from leastwise.inference.leverage import Whitening, with_exact_leverages
-from leastwise.inference.remedies import Remedies
 from leastwise.moments import double_double as dd
 from leastwise.passes.merging import merge
 from leastwise.passes.scan import Scan
