@@ -12,7 +12,7 @@ from leastwise.estimators.covariance import FTest
 from leastwise.inference import anova, hypotheses
 
 if TYPE_CHECKING:
-    from leastwise.inference.effects import By
+    from leastwise.inference.effects.adjusted_means import By
 
 
 class FitInference(FittedModel):
@@ -55,7 +55,7 @@ class FitInference(FittedModel):
         50 across its range, or those in `at`. `by` repeats them within each level, or at typical
         values, of other columns.
         """
-        from leastwise.inference.effects import adjusted_means
+        from leastwise.inference.effects.adjusted_means import adjusted_means
 
         if by is None and isinstance(at, str) and at in self._model.recipe.formula.predictors:
             at, by = None, at
@@ -94,7 +94,7 @@ class FitInference(FittedModel):
             at: the values to compare, for a number that has many.
             scale: "original" gives ratios, for a logged response.
         """
-        from leastwise.inference.effects import contrasts
+        from leastwise.inference.effects.adjusted_means import contrasts
 
         return readable(
             contrasts(
@@ -110,7 +110,7 @@ class FitInference(FittedModel):
         It passes through any transforms and interactions, and has the columns of `estimate`. `by`
         averages within each level of a factor, or sets a number to its typical values.
         """
-        from leastwise.inference.slopes import slopes
+        from leastwise.inference.effects.slopes import slopes
 
         return readable(
             slopes(self._model, self._training_range, self._rows(data), variable, by, level)

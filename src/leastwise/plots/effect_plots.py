@@ -11,8 +11,8 @@ from matplotlib.axis import Axis
 from leastwise.arrays import Floats
 from leastwise.design.levels import comparable
 from leastwise.display.wording import joined
-from leastwise.inference.effect_axes import EffectAxis
-from leastwise.inference.effect_curves import Effect, Surface
+from leastwise.inference.effects.effect_axes import EffectAxis
+from leastwise.inference.effects.effect_curves import Effect, Surface
 from leastwise.plots.canvas import (
     BLUE,
     GREY,

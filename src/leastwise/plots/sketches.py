@@ -18,7 +18,7 @@ from leastwise.display.wording import column_names, joined, response_name
 from leastwise.errors import LeastwiseError, one_of
 from leastwise.estimators.estimate import Absent, optional, require
 from leastwise.estimators.model import Model
-from leastwise.inference.effect_data import EffectData
+from leastwise.inference.effects.effect_data import EffectData
 from leastwise.inference.plot_data import PlotData
 from leastwise.inference.row_namer import RowNamer
 from leastwise.plots import curve_plots, effect_plots, row_plots, term_plots

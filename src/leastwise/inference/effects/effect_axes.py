@@ -16,8 +16,8 @@ from leastwise.design.levels import Levels, comparable, label
 from leastwise.design.recipe import Recipe
 from leastwise.design.rows import Rows, as_numbers
 from leastwise.formula.syntax import Call, Name, names_in
+from leastwise.inference.effects.reference_grid import ReferenceGrid
 from leastwise.inference.plot_sample import PlotSample
-from leastwise.inference.reference_grid import ReferenceGrid
 from leastwise.inference.training_range import Range, factor_columns
 from leastwise.tables.source import Kind, nameless
 

@@ -8,9 +8,9 @@ import polars as pl
 
 from leastwise.arrays import Floats, Indices
 from leastwise.inference.combinations import LinearEstimates
-from leastwise.inference.effect_axes import EffectAxis
+from leastwise.inference.effects.effect_axes import EffectAxis
+from leastwise.inference.effects.reference_grid import ReferenceGrid
 from leastwise.inference.plot_sample import PlotSample
-from leastwise.inference.reference_grid import ReferenceGrid
 from leastwise.moments import double_double as dd
 
 MOST_CURVES, MOST_LEVELS = 12, 20

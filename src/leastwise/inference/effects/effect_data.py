@@ -15,14 +15,14 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.coefficients import entangled
 from leastwise.estimators.estimate import Absent, optional
 from leastwise.formula.syntax import Call, names_in
-from leastwise.inference import effect_curves
-from leastwise.inference.date_parts import date_parts, grid_of_parts
-from leastwise.inference.effect_axes import EffectAxis, partners_of
-from leastwise.inference.effect_curves import Effect, Rescale, Surface
+from leastwise.inference.effects import effect_curves
+from leastwise.inference.effects.date_parts import date_parts, grid_of_parts
+from leastwise.inference.effects.effect_axes import EffectAxis, partners_of
+from leastwise.inference.effects.effect_curves import Effect, Rescale, Surface
+from leastwise.inference.effects.reference_grid import ReferenceGrid
 from leastwise.inference.plot_data import PlotData
 from leastwise.inference.plot_sample import PlotSample, training_sample
 from leastwise.inference.prediction import Unpredicted
-from leastwise.inference.reference_grid import ReferenceGrid
 from leastwise.passes.runner import Runner
 from leastwise.tables.frames import FrameSource
 

@@ -15,7 +15,7 @@ from leastwise.design.recipe import Recipe
 from leastwise.estimators.estimate import Estimate
 from leastwise.formula.functions import DATE_PARTS
 from leastwise.formula.syntax import Call, Name, Node, names_in, spelled, walk
-from leastwise.inference.reference_grid import ReferenceGrid
+from leastwise.inference.effects.reference_grid import ReferenceGrid
 from leastwise.inference.training_range import Range, TrainingRange, factor_columns
 from leastwise.tables.source import Kind
 

@@ -20,9 +20,9 @@ from leastwise.estimators.model import Model
 from leastwise.formula.functions import DATE_PARTS, SMOOTH
 from leastwise.formula.syntax import Call, Name, Node, children, names_in, unwrapped, walk
 from leastwise.inference.combinations import LinearEstimates
-from leastwise.inference.date_parts import date_parts
-from leastwise.inference.effects import By, by_columns, crossed, led_by
-from leastwise.inference.reference_grid import ReferenceGrid
+from leastwise.inference.effects.adjusted_means import By, by_columns, crossed, led_by
+from leastwise.inference.effects.date_parts import date_parts
+from leastwise.inference.effects.reference_grid import ReferenceGrid
 from leastwise.inference.training_range import Range, TrainingRange
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Group

@@ -13,9 +13,9 @@ from leastwise.design.response import Smearing, Transform, way_back
 from leastwise.errors import LeastwiseError, fraction, listed, one_of
 from leastwise.estimators.model import Model
 from leastwise.inference.combinations import LinearEstimates
-from leastwise.inference.date_parts import date_parts, grid_of_parts
-from leastwise.inference.multiplicity import ADJUSTMENTS, adjusted
-from leastwise.inference.reference_grid import ReferenceGrid
+from leastwise.inference.effects.date_parts import date_parts, grid_of_parts
+from leastwise.inference.effects.multiplicity import ADJUSTMENTS, adjusted
+from leastwise.inference.effects.reference_grid import ReferenceGrid
 from leastwise.inference.training_range import TrainingRange
 from leastwise.moments import double_double as dd
 from leastwise.results import frame

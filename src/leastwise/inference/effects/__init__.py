@@ -1,0 +1,1 @@
+"""Adjusted means, contrasts and slopes, as tables and as curves to draw."""
