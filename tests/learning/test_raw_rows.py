@@ -119,3 +119,20 @@ def test_a_formula_that_marks_a_columns_gaps_keeps_those_rows():
     design = np.column_stack([np.ones(50), np.nan_to_num(x, nan=np.nanmedian(x)), np.isnan(x)])
     fit = lw.fit("y ~ x + missing(x)", {"x": x, "y": y})
     assert np.allclose(fit.coefficients["estimate"], np.linalg.lstsq(design, y)[0], rtol=1e-10)
+
+
+def test_a_frames_codes_of_digits_are_learnt_as_levels(tmp_path):
+    codes = ["01234", "99999", "00501"] * 40
+    y = np.tile([1.0, 9.0, 4.0], 40) + np.repeat([-0.1, 0.1], 60)
+    lw.learn({"shop": codes, "y": y}, "y").save(tmp_path / "m.json")
+    model = lw.load(tmp_path / "m.json")
+    assert np.allclose(model.predict({"shop": codes[:3]})["prediction"], [1, 9, 4], atol=0.05)
+    assert lw.fit(model.formula, {"shop": codes, "y": y}).statistics.r_squared > 0.99
+
+
+def test_learning_takes_weights_and_times_by_their_values():
+    x, noise, w = np.random.default_rng(0).uniform(1, 2, (3, 100))
+    data, times = {"x": x, "y": x + noise + np.arange(100) / 50}, np.arange(100)
+    named = lw.learn(data | {"w": w, "t": times}, "y", weights="w", time="t", ignore="t")
+    apart = lw.learn(data, "y", weights=w, time=times)
+    assert apart.predict({"x": x}).equals(named.predict({"x": x}))

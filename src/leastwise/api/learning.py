@@ -58,8 +58,11 @@ def learn(
         raise LeastwiseError(
             f"time_limit must be a positive number of seconds, not {time_limit!r}."
         )
-    source, columns = with_values(data, {"weights": weights, "groups": groups, "time": time})
-    options = LearningOptions(**columns, seed=seed)
+    source, named = with_values(data, {"weights": weights, "groups": groups, "time": time})
+    if time is not None and not isinstance(time, str):
+        # New rows will not have a column that was given apart.
+        ignore = [*([ignore] if isinstance(ignore, str) else ignore), named["time"]]
+    options = LearningOptions(**named, seed=seed)
     with watching(progress) as callback:
         found, options, scan = offered(source, target, ignore, options, Runner(executor, callback))
         learner = Learner(found.target, found.predictors, found.codes, pairs, time_limit)

@@ -14,6 +14,7 @@ from leastwise.inference.audit import Profile, profiles
 from leastwise.inference.naming import sounds_like_identifier
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import LARGEST
+from leastwise.tables.cells.guessing import DigitsAsText
 from leastwise.tables.source import Kind, Source, Table
 from leastwise.tables.spool import spool
 
@@ -36,6 +37,8 @@ class UsableColumns:
     """The reason for each other column."""
     table: Table
     """Of the target, these, and any columns of weights, groups or time."""
+    digits: tuple[str, ...] = ()
+    """The text columns of digits, such as postcodes."""
 
     @property
     def predictors(self) -> tuple[str, ...]:
@@ -47,7 +50,8 @@ class UsableColumns:
         return frozenset(
             name
             for name, profile in self.profiles.items()
-            if self.table.kinds[name] is Kind.NUMBER and (profile.levels or profile.repeats)
+            if name in self.digits
+            or (self.table.kinds[name] is Kind.NUMBER and (profile.levels or profile.repeats))
         )
 
     @property
@@ -69,6 +73,9 @@ class UsableColumns:
                 by_reason.setdefault(reason, []).append(repr(name))
         for reason, names in by_reason.items():
             yield f"Left out {listed(names, 12)}. {reason}"
+        if self.digits:
+            names = [repr(name) for name in self.digits]
+            yield f"Digits stored as text are taken as levels, not amounts: {listed(names)}."
 
 
 def usable_columns(
@@ -92,7 +99,8 @@ def usable_columns(
     left_out |= {source.find(name): _HAS_ROLE for name in roles if name != options.time}
     _require_target(source, target, runner)
     others = [name for name in source.columns if name != target and name not in left_out]
-    known = _readable(source, target, others, runner, left_out)
+    digits: list[str] = []
+    known = _readable(source, target, others, runner, left_out, digits)
     for name, profile in known.items():
         fault = _fault(name, profile, name in source.index_columns)
         if fault and (name, fault) != (options.time, _COUNTS_ROWS):
@@ -101,10 +109,12 @@ def usable_columns(
         # With nothing else to go on, 1, 2, 3... is more likely a dose or a time than a label.
         left_out = {name: why for name, why in left_out.items() if why != _COUNTS_ROWS}
     usable = {name: profile for name, profile in known.items() if name not in left_out}
-    table = _read(source, target, list(usable), left_out, roles)
-    return UsableColumns(
-        target, usable, {n: left_out[n] for n in source.columns if n in left_out}, table
+    codes = {name: Kind.LABEL for name in digits if name in usable}
+    table = _read(
+        source, target, list(usable), left_out, {**roles, **_wanted(target, usable), **codes}
     )
+    left_out = {name: left_out[name] for name in source.columns if name in left_out}
+    return UsableColumns(target, usable, left_out, table, tuple(codes))
 
 
 def _require_target(source: Source, target: str, runner: Runner) -> None:
@@ -125,24 +135,35 @@ def _require_target(source: Source, target: str, runner: Runner) -> None:
 
 
 def _readable(
-    source: Source, target: str, names: Sequence[str], runner: Runner, left_out: dict[str, str]
+    source: Source,
+    target: str,
+    names: Sequence[str],
+    runner: Runner,
+    left_out: dict[str, str],
+    digits: list[str],
 ) -> dict[str, Profile]:
     """Profile the columns, halving any set that cannot be read until the culprits stand alone."""
     try:
         found = profiles(source.read(_wanted(target, names)), [target], runner)
     except LeastwiseError as failure:
+        if len(names) == 1 and isinstance(failure, DigitsAsText):
+            table = source.read({target: Kind.AMOUNT, names[0]: Kind.LABEL})
+            profile = profiles(table, [target], runner)[names[0]]
+            if profile.repeats >= profile.present / 2:
+                digits.append(names[0])
+                return {names[0]: profile}
         if len(names) == 1:
             # Advice on what to write in the formula is no use to someone who wrote none.
             reason = str(failure).partition(" For levels, write")[0]
             left_out[names[0]] = f"It cannot be read: {reason}"
             return {}
         early, late = names[: len(names) // 2], names[len(names) // 2 :]
-        found = _readable(source, target, early, runner, left_out)
-        return found | _readable(source, target, late, runner, left_out)
+        found = _readable(source, target, early, runner, left_out, digits)
+        return found | _readable(source, target, late, runner, left_out, digits)
     return {name: found[name] for name in names}
 
 
-def _wanted(target: str, names: Sequence[str]) -> dict[str, Kind]:
+def _wanted(target: str, names: Iterable[str]) -> dict[str, Kind]:
     return {target: Kind.AMOUNT} | dict.fromkeys(names, Kind.ANY)
 
 
@@ -166,7 +187,7 @@ def _read(
     target: str,
     names: list[str],
     left_out: Mapping[str, str],
-    roles: Mapping[str, Kind],
+    wanted: Mapping[str, Kind],
 ) -> Table:
     if not names:
         reasons = [f"{name!r} ({why.rstrip('.')})" for name, why in left_out.items()]
@@ -174,4 +195,4 @@ def _read(
             f"no column of {source.name} can predict {target!r}. "
             f"Left out: {listed(reasons or ['none, as there is no other'], 3)}. Add or mend one."
         )
-    return spool(source.read({**roles, **_wanted(target, names)}))
+    return spool(source.read(wanted))

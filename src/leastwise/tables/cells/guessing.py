@@ -251,6 +251,10 @@ def _refuse_units(column: pl.Series, cells: pl.Series, asked: Reading, place: Pl
         asked.refuse(column, column.str.strip_chars().str.contains(_WITH_UNIT), place, reason)
 
 
+class DigitsAsText(LeastwiseError):
+    """A text column of whole numbers, which may be codes."""
+
+
 def _refuse_numbers_in_text(column: pl.Series, asked: Reading, place: Place) -> None:
     """Refuse a frame's text column that would make a level of every number."""
     sample = column.gather_every(len(column) // _SAMPLE) if len(column) > _SAMPLE else column
@@ -262,6 +266,6 @@ def _refuse_numbers_in_text(column: pl.Series, asked: Reading, place: Place) -> 
     way_out = f"Convert the column to numbers, or write {as_factor(asked.name)} for levels."
     if (words := ~column.str.strip_chars().str.contains(NUMBER_LIKE)).any():
         asked.refuse(column, words, place, f"is not a number. {way_out}")
-    raise LeastwiseError(
+    raise (DigitsAsText if cells.str.contains(r"^[0-9]+$").all() else LeastwiseError)(
         f"column {asked.name!r} holds numbers as text, such as {cells[0]!r}. {way_out}"
     )
