@@ -219,7 +219,11 @@ class _Algebra:
             case Chain(rest=(("*" | "/" | ":", _), *_)):
                 return self.product(node)
             case Chain(rest=(("|", _), *_)):
-                raise fault(self.text, node.at, "absorb factors at the end: y ~ x | g.")
+                raise fault(
+                    self.text,
+                    node.at,
+                    "absorb factors at the end: y ~ x | g. For a random intercept, write s(C(g)).",
+                )
             case Chain(rest=((operator, other),)) if operator in COMPARISONS and any(
                 isinstance(side, Chain) for side in (node.first, other)
             ):
