@@ -20,6 +20,8 @@ LEAVE_ONE_OUT = "loo"
 USUAL_FOLDS = 10
 MAX_FOLDS, MAX_REPEATS = 100_000, 1000
 PAGE_ROWS = 2**16
+# Past so many rows, training on four fifths of them is as good as on nine tenths.
+_MANY_ROWS, _FEWER_FOLDS = 1000, 5
 
 
 class Stream(IntEnum):
@@ -181,6 +183,10 @@ class FoldMaker:
         """Return 10, or as many folds as there are rows or groups."""
         units = self.rows if self.rule.groups is None else len(self.labels(self.rule.groups))
         return max(2, min(USUAL_FOLDS, units))
+
+    def economical_count(self, rows: int) -> int:
+        """Return the usual count, or fewer for a fit to many rows."""
+        return min(self.usual_count(), _FEWER_FOLDS if rows > _MANY_ROWS else USUAL_FOLDS)
 
     def deal(self, folds: int | str | None, stream: Stream, repeat: int = 0) -> Folds:
         """`folds` is how many, "loo", a column of labels, or None for the usual number."""

@@ -14,8 +14,6 @@ from leastwise.validation.cross_validation import CrossValidation, by_folds
 _NAMES = ("Straight lines", "Curves", "Curves and pairs")
 # Errors within this share of the least are a tie.
 TIE = 0.01
-# Each fold costs a search, and past so many rows four fifths teach as much as nine tenths.
-_MANY_ROWS, _FEWER_FOLDS = 1000, 5
 
 
 @runtime_checkable
@@ -38,7 +36,7 @@ class Contender:
 def compare(staged: Staged, options: Options, scan: Scan) -> list[Contender]:
     """Return the simplest first, without any that only repeats the one before."""
     maker = FoldMaker(scan.table, scan.runner, options.fold_rule)
-    count = min(maker.usual_count(), _FEWER_FOLDS if maker.rows > _MANY_ROWS else maker.rows)
+    count = min(maker.economical_count(maker.rows), maker.rows)
     outers, found = maker.repeated(count, 1), list[Contender]()
     stage = _Stage(staged, 0)
     for place, name in enumerate(_NAMES):

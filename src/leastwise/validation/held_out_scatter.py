@@ -22,8 +22,6 @@ from leastwise.validation.cross_validation import CrossValidation, cross_validat
 from leastwise.validation.scoring import Scorer
 
 _MOST_ROWS, _MOST_COLUMNS = 10_000, 100
-# Past so many rows, training on four fifths of them is as good as on nine tenths.
-_MANY_ROWS, _FEWER_FOLDS = 1000, 5
 _OWN = ("residual", "prediction", "fold")
 
 
@@ -56,8 +54,7 @@ def _validated(model: Model, scan: Scan) -> CrossValidation:
     options, estimator = model.options, require(model.estimator, "that")
 
     def under(stated: Options) -> CrossValidation:
-        folds = FoldMaker(scan.table, scan.runner, stated.fold_rule).usual_count()
-        folds = min(folds, _FEWER_FOLDS) if model.n > _MANY_ROWS else folds
+        folds = FoldMaker(scan.table, scan.runner, stated.fold_rule).economical_count(model.n)
         return cross_validate(model.text, stated, estimator, scan, folds, 1, "model")
 
     if options.groups is not None or not options.clusters:
