@@ -10,7 +10,7 @@ from leastwise.api.given_values import with_values
 from leastwise.api.training_data import TrainingData
 from leastwise.design.request import bind
 from leastwise.display.progress import watching
-from leastwise.errors import LeastwiseError, is_number, one_of
+from leastwise.errors import check_time_limit, one_of
 from leastwise.estimators.learning.learner import Learner, LearningOptions
 from leastwise.estimators.model import Model
 from leastwise.formula.syntax import quoted
@@ -54,10 +54,7 @@ def learn(
         progress: True shows a bar for work over a second; or a function of (what, done, total).
     """
     one_of("pairs", pairs, (True, False))
-    if time_limit is not None and not (is_number(time_limit) and time_limit > 0):
-        raise LeastwiseError(
-            f"time_limit must be a positive number of seconds, not {time_limit!r}."
-        )
+    check_time_limit(time_limit)
     source, named = with_values(data, {"weights": weights, "groups": groups, "time": time})
     if time is not None and not isinstance(time, str):
         # New rows will not have a column that was given apart.
