@@ -14,6 +14,9 @@ _SIGN, _DOUBLED = r"[^\w ]", r"([^\W\d])\1"
 class LeastwiseError(Exception):
     """A failure that the user can mend. The message names the cause and the way out."""
 
+    formula_advice = ""
+    """The end of the message, if that is of use only to someone who writes a formula."""
+
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """Return a sentence, with a leading space, that offers what a typing slip may hide; or nothing.

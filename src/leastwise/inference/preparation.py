@@ -154,7 +154,7 @@ def _readable(
                 return {names[0]: profile}
         if len(names) == 1:
             # Advice on what to write in the formula is no use to someone who wrote none.
-            reason = str(failure).partition(" For levels, write")[0]
+            reason = str(failure).removesuffix(failure.formula_advice)
             left_out[names[0]] = f"It cannot be read: {reason}"
             return {}
         early, late = names[: len(names) // 2], names[len(names) // 2 :]

@@ -166,10 +166,16 @@ class Reading:
         absent = cells.str.to_lowercase().is_in(_NO_VALUE)
         return cells.set(absent | cells.is_in(self.missing) if self.missing else absent, None)
 
-    def refuse(self, cells: pl.Series, wrong: pl.Series, place: Place, reason: str) -> NoReturn:
+    def refuse(
+        self, cells: pl.Series, wrong: pl.Series, place: Place, reason: str, advice: str = ""
+    ) -> NoReturn:
         """Refuse the first of the cells marked as wrong."""
         row = wrong.arg_true()[0]
-        raise misfit(self.name, place(row), as_text(cells.slice(row, 1)).item(), reason)
+        failure = misfit(
+            self.name, place(row), as_text(cells.slice(row, 1)).item(), reason + advice
+        )
+        failure.formula_advice = advice
+        raise failure
 
     def _text(self, column: pl.Series) -> pl.Series:
         if stored_kind(self.name, column) is not Kind.TEXT:
@@ -221,8 +227,8 @@ class Reading:
             truth = cells.str.to_lowercase().replace_strict(_TRUTH, default=None)
             rest = rest.fill_null(truth)
         if (unread := rest.is_null() & cells.is_not_null()).any():
-            reason = self._why_not(cells.filter(unread).head(1), notation)
-            self.refuse(cells, unread, lambda row: place(rows[row]), reason)
+            reason, advice = self._why_not(cells.filter(unread).head(1), notation)
+            self.refuse(cells, unread, lambda row: place(rows[row]), reason, advice)
         return values.scatter(rows, rest)
 
     def _prove_decimal(self, column: pl.Series, place: Place) -> Notation:
@@ -241,20 +247,21 @@ class Reading:
         doubtful = cells.str.contains(TWO_WAYS)
         return doubtful if self.doubts_point else doubtful & cells.str.contains(",")
 
-    def _why_not(self, cell: pl.Series, notation: Notation) -> str:
+    def _why_not(self, cell: pl.Series, notation: Notation) -> tuple[str, str]:
+        """Also return any advice on the formula."""
         if self.kind is Kind.BOOLEAN:
-            return "is not true or false."
+            return "is not true or false.", ""
         levels = f" For levels, write {as_factor(self.name)}." if self.guessed else ""
         if cell.str.contains(NUMBER_LIKE).item():
             if cell.str.contains(r"\(.*\)|\d *-$").item():
-                return f"may be negative. If so, write it with a minus in front.{levels}"
+                return "may be negative. If so, write it with a minus in front.", levels
             mark = "comma" if notation.decimal == "," else "point"
             sign = f"the sign {notation.symbol!r}" if notation.symbol else "no unit"
-            return f"is not a number like the others, with a decimal {mark} and {sign}.{levels}"
+            return f"is not a number like the others, with a decimal {mark} and {sign}.", levels
         if not self.written:
-            return "is not a number."
+            return "is not a number.", ""
         way_out = override("missing", cell.item()[:40])
-        return f"is not a number. Mend it, or if it means missing, use {way_out}.{levels}"
+        return f"is not a number. Mend it, or if it means missing, use {way_out}.", levels
 
     def _booleans(self, column: pl.Series, place: Place) -> pl.Series:
         if column.dtype == pl.Boolean:
