@@ -285,6 +285,8 @@ def test_an_option_that_would_be_ignored_is_refused(options):
         lambda: lw.fit("y ~ x", SURVEY).predict(SURVEY, level=0.9),
         lambda: lw.fit_each(["y"], "~ x", SURVEY)["typo"],
         lambda: lw.fit_each(None, "~ x", SURVEY),
+        lambda: lw.fit("y ~ x", SURVEY, loss="absolute").predict(SURVEY, scale="mean"),
+        lambda: lw.fit("y ~ x", SURVEY, loss="absolute").effects("x", scale="mean"),
     ],
 )
 def test_a_mistaken_value_is_refused(mistake):

@@ -155,6 +155,12 @@ class Estimate:
         """Whether a search chose its terms among those of the user's formula."""
         return self.choice == "choosing"
 
+    def refuse_other_aim(self, scale: str | None) -> None:
+        if scale == "mean" and self.aim != "the mean":
+            raise LeastwiseError(
+                f"this fit predicts {self.aim}, so scale='mean' does not apply. Use 'original'."
+            )
+
     @cached_property
     def predictor(self) -> Predictor:
         """It needs only the columns that bear on a prediction, or on its error."""

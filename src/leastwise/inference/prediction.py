@@ -200,6 +200,7 @@ def prediction_task(
     if interval is None and level != 0.95:
         raise LeastwiseError('level only applies with interval="confidence" or "prediction".')
     estimate, new_rows = model.estimate, interval == "prediction"
+    estimate.refuse_other_aim(scale)
     response, basis = estimate.recipe.formula.response, optional(estimate.basis)
     back = way_back(response, scale or estimate.scale, smearing)
     covariance, held_out = optional(estimate.covariance) if new_rows else None, None

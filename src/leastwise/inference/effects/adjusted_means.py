@@ -38,6 +38,7 @@ def adjusted_means(
 ) -> pl.DataFrame:
     """Return the columns of `by`, the variable, and `estimate, std_error, low, high`."""
     fraction("level", level)
+    model.estimate.refuse_other_aim(scale)
     back, grid = (
         way_back(model.recipe.formula.response, scale, smearing),
         _grid(model, training_range, variable, by),
