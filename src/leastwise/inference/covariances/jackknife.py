@@ -45,8 +45,11 @@ class Jackknife(Covariance):
         known = np.flatnonzero(~np.isnan(super().variances(directions)) & (lengths > 0))
         size = along.shape[1]
         many = size <= min(_MOST_FOR_QUARTIC, len(self.axes)) and len(known) > size**2
-        traces = self._quartic_traces if many and not self._dominant else self._traces
-        step = _CHUNK_CELLS // max(0 if many else len(self.axes) * size, size**2, 1) + 8
+        if many and not self._dominant:
+            traces, cells = self._quartic_traces, size**2
+        else:
+            traces, cells = self._traces, max(len(self.axes), size) * size
+        step = _CHUNK_CELLS // max(cells, 1) + 8
         for some in np.split(known, range(step, len(known), step)):
             units = along[some] / lengths[some, None]
             kept, squares = traces(units)
