@@ -1,6 +1,7 @@
 """P-values and intervals that hold for a whole family of comparisons."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from scipy import special
@@ -49,6 +50,7 @@ def adjusted(family: LinearEstimates, adjust: str, level: float, means: int) -> 
     return table
 
 
+@lru_cache(maxsize=8)  # each level of `by` is a family, most often of the same size
 def _range_tail(means: int) -> Tail:
     """The studentised range, by the trapezium rule over the largest mean and the log scale."""
     from scipy.interpolate import CubicSpline
