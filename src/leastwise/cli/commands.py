@@ -97,8 +97,7 @@ def learn(
     as_json: bool = False,
     scheduler: str | None = None,
 ) -> None:
-    if assessing and no_assess:
-        raise lw.LeastwiseError("--folds belongs to the assessment; drop --no-assess.")
+    _refuse_unused(assessing, no_assess)
     data = _opened(files, reading, save, report)
     with _running(scheduler) as running:
         result = lw.learn(data, **learning, **running)
@@ -170,8 +169,7 @@ def select(
     as_json: bool = False,
     scheduler: str | None = None,
 ) -> None:
-    if assessing and no_assess:
-        raise lw.LeastwiseError(f"--{min(assessing)} belongs to the assessment; drop --no-assess.")
+    _refuse_unused(assessing, no_assess)
     data = _opened(files, reading, save, report)
     held_out = None if validation is None else _opened([validation], reading, save, report)
     with _running(scheduler) as running:
@@ -225,6 +223,11 @@ def _comparisons(
         for name, own in takes.items()
         for column in comparing.get(name, ())
     }
+
+
+def _refuse_unused(assessing: Keywords, no_assess: bool) -> None:
+    if assessing and no_assess:
+        raise lw.LeastwiseError(f"--{min(assessing)} belongs to the assessment; drop --no-assess.")
 
 
 def _keep(result: lw.Fit, save: Path | None, report: Path | None, command: str) -> None:
