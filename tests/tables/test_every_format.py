@@ -76,7 +76,7 @@ def test_an_error_in_an_old_workbook_is_not_a_gap(read, tmp_path):
         sheet.write(row, 1, cell)
     sheet.row(5).set_cell_error(1, "#DIV/0!")
     book.save(path := tmp_path / "a.xls")
-    with pytest.raises(lw.LeastwiseError, match=r"row 6 of a\.xls: '#ERROR!' is not a number"):
+    with pytest.raises(lw.LeastwiseError, match=r"row 6 of a\.xls: '#DIV/0!' is not a number"):
         read(path)
 
 

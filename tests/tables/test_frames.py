@@ -66,7 +66,7 @@ def test_pandas_needs_no_pyarrow_and_other_data_need_no_pandas():
         from leastwise.tables.opening import open_source
         from leastwise.tables.source import Kind
         open_source({"x": [1, 2]}).read({"x": Kind.ANY})
-        assert not {"pandas", "fastexcel"} & set(sys.modules)
+        assert not {"pandas", "python_calamine"} & set(sys.modules)
         import pandas as pd
         held = open_source(pd.DataFrame({"g": ["a", None]})).read({"g": Kind.ANY}).held
         assert held["g"].to_list() == ["a", None]

@@ -86,7 +86,7 @@ def test_an_empty_damaged_or_oversized_workbook_is_refused(book, save, monkeypat
         open_source(save(book(data=[["y"], [1]]).read_bytes()[:900], "cut.xlsx"))
     with pytest.raises(LeastwiseError, match="spans more than 20,000,000 cells"):
         open_source(book(corner=(1_000_000, 16_000), data=[[1]]))
-    monkeypatch.setattr("leastwise.tables.formats.markup.MAX_UNPACKED", 2**20)
+    monkeypatch.setattr("leastwise.tables.formats.workbooks.sheet.MAX_UNPACKED", 2**20)
     with zipfile.ZipFile(path := book(data=[["y"], [1]]), "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/padding.xml", bytes(2**20))
     with pytest.raises(LeastwiseError, match="unpacks to more than 1 MB"):

@@ -184,12 +184,12 @@ def _open_part(file: File, options: FileOptions) -> FilePart:
     if start.startswith(b"ARROW1\0"):
         return ArrowFile(file, options)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        from leastwise.tables.formats.workbook import Sheet
+        from leastwise.tables.formats.workbooks.sheet import Sheet
 
         return Sheet(file, options)
     for pattern, suffix in _STATISTICAL_FORMATS.items():
         if re.match(pattern, start):
-            from leastwise.tables.formats.statistical import StatisticalFile
+            from leastwise.tables.formats.statistical.file import StatisticalFile
 
             return StatisticalFile(file, options, suffix)
     for signature, what in _OTHER_FORMATS.items():

@@ -2,9 +2,10 @@
 
 import io
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from leastwise.errors import LeastwiseError, one_of
+from leastwise.errors import LeastwiseError, listed, one_of
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,17 @@ class FileOptions:
             raise LeastwiseError(
                 f"{self.encoding!r} is not a known encoding, such as 'utf-8' or 'cp1252'."
             ) from None
+
+    def sheet_among(self, names: Sequence[str], owner: str) -> int:
+        """Return the position of the sheet that is stated, or else of the first."""
+        if self.sheet is None:
+            return 0
+        if self.sheet in names:
+            return names.index(self.sheet)
+        if str(self.sheet) in map(str, range(1, len(names) + 1)):
+            return int(self.sheet) - 1
+        sheets = listed([repr(name) for name in names], 12)
+        raise LeastwiseError(f"no sheet {self.sheet!r} in {owner}. Its sheets are {sheets}.")
 
 
 def override(option: str, value: object) -> str:

@@ -1,36 +1,41 @@
 """A sheet of a workbook: xlsx, xls or ods."""
 
+import io
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
 from xml.etree import ElementTree
 
-import fastexcel
 import polars as pl
+from python_calamine import CalamineError
 
-from leastwise.errors import LeastwiseError, listed
-from leastwise.tables.cells.dates import parse_durations
+from leastwise.errors import LeastwiseError
 from leastwise.tables.cells.numerals import TWO_WAYS
 from leastwise.tables.cells.readings import Reading
-from leastwise.tables.cells.stored_values import as_text, misfit
+from leastwise.tables.cells.stored_values import misfit
 from leastwise.tables.files import File
 from leastwise.tables.formats.header import HEAD_ROWS, Header, Row, find_header, without_blank_rows
-from leastwise.tables.formats.markup import Book, Markup, open_book, too_large
 from leastwise.tables.formats.summaries import Summaries, refuse_summaries, without_lines
+from leastwise.tables.formats.workbooks.markup import Book, Markup
+from leastwise.tables.formats.workbooks.ods import Ods
+from leastwise.tables.formats.workbooks.values import read_columns
+from leastwise.tables.formats.workbooks.xls import Xls
+from leastwise.tables.formats.workbooks.xlsx import Xlsx
 from leastwise.tables.options import FileOptions, override
 from leastwise.tables.parts import FilePart, RawBlock
 from leastwise.tables.source import Kind, Lines, file_place
 
 MAX_CELLS = 20_000_000
+MAX_UNPACKED = 2**28
 
 _DAMAGED = (
-    fastexcel.FastExcelError,
+    CalamineError,
     zipfile.BadZipFile,
     ElementTree.ParseError,
     zlib.error,
-    KeyError,
+    LookupError,
+    OverflowError,
     ValueError,
     OSError,
     RuntimeError,
@@ -108,80 +113,43 @@ class Sheet(FilePart):
 
     def _load(self, file: File) -> tuple[Markup, dict[int, pl.Series], dict[int, pl.Series]]:
         whole = file.whole()
-        book = open_book(whole, file.name, hidden=self.options.sheet is not None)
-        sheet = self._choose(book)
+        content = whole if isinstance(whole, bytes) else whole.read_bytes()
+        book = _open_book(content, file.name, hidden=self.options.sheet is not None)
+        sheet, markup = self._choose(book)
         if len(book.sheets) > 1:
             self.name = f"sheet {sheet!r} of {file.name}"
         if len(book.sheets) > 1 and self.options.sheet is None:
             self.notes = [f"Read {self.name}. For another, use {override('sheet', 2)}."]
-        height, width = book.extent(sheet)
-        if height * width > MAX_CELLS:
-            raise too_large(self.name, f"spans more than {MAX_CELLS:,} cells")
+        if markup.height * markup.width > MAX_CELLS:
+            raise _too_large(self.name, f"spans more than {MAX_CELLS:,} cells")
+        return markup, *read_columns(content, sheet, markup)
+
+    def _choose(self, book: Book) -> tuple[str, Markup]:
+        sheet = book.sheets[self.options.sheet_among(book.sheets, self.name)]
         markup = book.markup(sheet)
-        return markup, *_cells(fastexcel.read_excel(whole), sheet, markup)
-
-    def _choose(self, book: Book) -> str:
-        names, sheet = book.sheets, self.options.sheet
-        if sheet is None:
-            # A cover or a page of notes is one column of text.
-            tables = (name for name in names if min(book.extent(name)) > 1)
-            return next(tables, names[0]) if len(names) > 1 else names[0]
-        if isinstance(sheet, str) and sheet in names:
-            return sheet
-        if str(sheet) in map(str, range(1, len(names) + 1)):
-            return names[int(sheet) - 1]
-        sheets = listed([repr(name) for name in names], 12)
-        raise LeastwiseError(f"no sheet {sheet!r} in {self.name}. Its sheets are {sheets}.")
+        if self.options.sheet is not None or _is_table(markup):
+            return sheet, markup
+        later = ((name, book.markup(name)) for name in book.sheets[1:])
+        return next((found for found in later if _is_table(found[1])), (sheet, markup))
 
 
-def _cells(
-    book: fastexcel.ExcelReader, sheet: str, markup: Markup
-) -> tuple[dict[int, pl.Series], dict[int, pl.Series]]:
-    """Return every cell as text, and the numeric cells as numbers, by their column from 0."""
-    load = partial(book.load_sheet, sheet, header_row=None, skip_rows=0)
-    strings = load(dtypes="string")
-    # As text, numbers are rounded; as numbers, so is the text 007. Only true numbers have a truth.
-    grids = (
-        strings.to_polars(),
-        load(dtypes="float").to_polars(),
-        load(dtypes="boolean").to_polars(),
-    )
-    lengths = cache(lambda: load(dtypes="duration").to_polars())
-    texts, numbers = {}, {}
-    for info, text, number, truth in zip(strings.selected_columns, *grids, strict=True):
-        at = info.absolute_index
-        number = number.set(truth.is_null() | text.is_in(["true", "false"]), None)
-        text = as_text(number).fill_null(text)
-        if at in markup.elapsed or _holds_lengths(text):
-            text = _clocks(lengths()[info.name]).fill_null(text)
-        elif (stated := text.str.contains(r"^-?PT\d+H\d+M[\d.]+S$")).any():  # as ods has times
-            text = _clocks(parse_durations(text.set(~stated, None))).fill_null(text)
-        if cells := markup.faults.get(at):
-            rows = [row for row in cells if row < len(text)]
-            text = text.scatter(rows, pl.Series([cells[row] for row in rows], dtype=pl.String))
-            number = number.scatter(rows, None)
-        texts[at], numbers[at] = text.alias(str(at)), number
-    return texts, numbers
+def _is_table(markup: Markup) -> bool:
+    """A cover or a page of notes is one column of text."""
+    return min(markup.height, markup.width) > 1
 
 
-def _holds_lengths(text: pl.Series) -> bool:
-    """Tell times and durations, which a sheet stores as days from 1900 or 1904, from dates."""
-    days = text.str.extract(r"^(\d{4}-\d\d-\d\d) \d\d:").drop_nulls()
-    return bool(len(days) and ((days < "1901") | (days == "1904-01-01")).all())
+def _open_book(content: bytes, name: str, *, hidden: bool) -> Book:
+    """Return a workbook's visible sheets, or with `hidden` all of them."""
+    if not content.startswith(b"PK"):
+        return Xls(content, hidden)
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
+        raise _too_large(name, f"unpacks to more than {MAX_UNPACKED >> 20} MB")
+    return Ods(archive, hidden) if "content.xml" in archive.namelist() else Xlsx(archive, hidden)
 
 
-def _clocks(lengths: pl.Series) -> pl.Series:
-    """Write durations as a sheet shows them: 36:30:00."""
-    ticks = lengths.dt.total_milliseconds()
-    hours, minutes, rest = (
-        ticks.abs() // 3_600_000,
-        ticks.abs() // 60_000 % 60,
-        ticks.abs() % 60_000,
-    )
-    digits = [(hours, 2), (minutes, 2), (rest // 1_000, 2), (rest % 1_000, 3)]
-    h, m, s, ms = (part.cast(pl.String).str.zfill(width) for part, width in digits)
-    text = (h + ":" + m + ":" + s + "." + ms).str.strip_suffix(".000")
-    return ("-" + text).zip_with(ticks < 0, text)
+def _too_large(name: str, fault: str) -> LeastwiseError:
+    return LeastwiseError(f"{name} {fault}, the limit for a workbook. Save the table as CSV.")
 
 
 def _typed(text: pl.Series, numbers: pl.Series) -> pl.Series:
