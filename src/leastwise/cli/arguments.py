@@ -94,6 +94,7 @@ _READING: Flags = {
     "names": _flag("A,B,...", "column names for a file with none", lambda text: text.split(",")),
     "dates": _flag("ORDER", "day-first or month-first"),
     "total": _flag("drop|keep", "rows that sum up others"),
+    "codes": _repeated("COLUMN", "read it as its codes, whatever its value labels"),
 }
 _RESULT: Flags = {
     "as_json": _switch("print JSON, at full precision"),

@@ -28,7 +28,7 @@ class Builder:
         self, raw: Evaluator, repairs: Repairs, stated: Mapping[Node, Sequence[Real]]
     ) -> None:
         self.raw, self.repairs = raw, repairs
-        self.evaluator = Evaluator(repairs(raw.rows), raw.kinds, raw.states, raw.precise)
+        self.evaluator = replace(raw, rows=repairs(raw.rows)) if repairs.fills else raw
         self.dense: list[Real] = []
         self.groups: list[Group] = []
         self._numeric = dict(stated)

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate
 from typing import Any, cast
@@ -31,7 +32,8 @@ from leastwise.formula.syntax import (
 )
 from leastwise.moments import double_double as dd
 from leastwise.moments.double_double import Real
-from leastwise.tables.source import Kind
+from leastwise.tables.cells.value_labels import spelt
+from leastwise.tables.source import Conventions, Kind
 
 _MAX_EXACT_POWER = 64
 FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -96,18 +98,20 @@ def is_rounded(node: Node) -> bool:
     return False
 
 
+@dataclass(frozen=True)
 class Evaluator:
     """Gives finite values, or refuses with the expression and the row."""
 
-    def __init__(
-        self, rows: Rows, kinds: Mapping[str, Kind], states: Mapping[Node, Any], precise: bool
-    ) -> None:
-        self.rows, self.kinds, self.states, self.precise = rows, kinds, states, precise
+    rows: Rows
+    kinds: Mapping[str, Kind]
+    conventions: Mapping[str, Conventions]
+    states: Mapping[Node, Any]
+    precise: bool
 
     def numbers(self, node: Node) -> Real:
         node = unwrapped(node)
         if kind_of(node, self.kinds) is Kind.TEXT:
-            raise self._not_numbers(node)
+            return self.finite(self._codes(node), node)
         if (name := self._column_of(node)) is not None:
             return self.column(name)
         with np.errstate(all="ignore"):
@@ -204,11 +208,13 @@ class Evaluator:
 
     def _compare(self, left: Node, sign: str, right: Node) -> Any:
         sides = (unwrapped(left), unwrapped(right))
+        if sign in ("==", "!="):
+            sides = with_code_as_level(*sides, self.conventions)
         kinds = {kind_of(side, self.kinds) for side in sides}
         if kinds == {Kind.TEXT} and sign in ("==", "!="):
             return OPERATORS[sign](*map(self._texts, sides)).to_numpy()
         # Compared in float64 on both routes, so that the rows chosen never depend on the route.
-        plain = Evaluator(self.rows, self.kinds, self.states, precise=False)
+        plain = replace(self, precise=False)
         types = [self.rows.batch.frame.get_column(name).dtype for name in names_in(*sides)]
         dates = self._date_types(*sides)
         _refuse_mixed_zones(dates, sides)
@@ -232,6 +238,14 @@ class Evaluator:
                 types.append(self.rows.batch.frame.get_column(node.name).dtype)
         return types
 
+    def _codes(self, node: Node) -> Floats:
+        """Return the codes behind the levels of a Stata or SPSS column."""
+        known = self.conventions.get(node.name) if isinstance(node, Name) else None
+        if known is None or not known.codes:
+            raise self._not_numbers(node)
+        codes = self.labels(node).cast(pl.String).replace(known.value_labels, known.codes)
+        return codes.cast(pl.Float64, strict=False).to_numpy()
+
     def _texts(self, node: Node) -> pl.Series:
         if isinstance(node, Constant):
             return pl.repeat(node.value, len(self.rows), dtype=pl.String, eager=True)
@@ -248,6 +262,21 @@ class Evaluator:
             f"column {node.name!r} holds text{example} where a number is needed. "
             f'For one level as 0 or 1, write I({spelled(node)} == "level").'
         )
+
+
+def with_code_as_level(
+    left: Node, right: Node, conventions: Mapping[str, Conventions]
+) -> tuple[Node, Node]:
+    """Turn the sides of `region == 2` into those of `region == "South"`, if 2 has that label."""
+    match left, right:
+        case (Name(name=name), Constant(value=float(code))) | (
+            Constant(value=float(code)),
+            Name(name=name),
+        ) if (known := conventions.get(name)) and known.codes:
+            levels = dict(zip(known.codes, known.value_labels, strict=True))
+            if spelt(code) in levels:
+                return Name(name), Constant(levels[spelt(code)])
+    return left, right
 
 
 def whole_exponent(node: Power) -> int | None:

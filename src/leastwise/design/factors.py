@@ -20,7 +20,7 @@ def with_missing_level(levels: Levels) -> Levels:
     if MISSING_LEVEL in levels.values:
         return levels
     base = len(levels) if levels.coding == "sum" and levels.base == len(levels) - 1 else levels.base
-    return Levels((*levels.labels, MISSING_LEVEL), levels.coding, base)
+    return Levels((*map(label, levels.values), MISSING_LEVEL), levels.coding, base)
 
 
 def codes_among(levels: Levels, series: pl.Series) -> Indices:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.design.builder import Builder
-from leastwise.design.evaluate import Evaluator, kind_of
+from leastwise.design.evaluate import kind_of
 from leastwise.design.factors import with_missing_level, without_nan
 from leastwise.design.knots import Knots, ValueSample, usual_knots
 from leastwise.design.layout import MAX_COLUMNS, subject, ways_with_many_levels
@@ -23,7 +23,7 @@ from leastwise.formula.functions import BASES, STANDARDISERS, is_smooth, setting
 from leastwise.formula.syntax import Call, Name, Node, spelled, walk
 from leastwise.formula.terms import Formula
 from leastwise.moments import double_double as dd
-from leastwise.tables.source import Kind
+from leastwise.tables.source import PLAIN_COLUMN, Kind
 
 MAX_SHRUNK_LEVELS = 1_000_000
 
@@ -37,6 +37,7 @@ class SeenLevels:
     gaps: bool
     most: int
     remedy: str
+    places: int | None
 
     def __post_init__(self) -> None:
         if len(self.values) > self.most:
@@ -50,18 +51,23 @@ class SeenLevels:
         return replace(self, values=values, rows=self.rows + other.rows, gaps=gaps)
 
     @classmethod
-    def of(cls, factor: Node, labels: pl.Series, most: int, remedy: str) -> "SeenLevels":
+    def of(
+        cls, factor: Node, labels: pl.Series, builder: Builder, most: int, remedy: str
+    ) -> "SeenLevels":
         source, labels = subject(factor), without_nan(labels)
         name = source.name if isinstance(source, Name) else spelled(source)
         values = set(distinct(labels.drop_nulls()))
-        return cls(values, labels.dtype, len(labels), name, labels.has_nulls(), most, remedy)
+        places = builder.raw.conventions.get(name, PLAIN_COLUMN).places
+        return cls(
+            values, labels.dtype, len(labels), name, labels.has_nulls(), most, remedy, places
+        )
 
     def arranged(self, stated: dict[str, Any]) -> Levels:
         if not self.gaps:
-            return arrange(self.name, self.values, self.dtype, stated)
+            return arrange(self.name, self.values, self.dtype, stated, self.places)
         if len(self.values) < 2:
             return with_missing_level(Levels(tuple(self.values)))
-        return with_missing_level(arrange(self.name, self.values, self.dtype, stated))
+        return with_missing_level(arrange(self.name, self.values, self.dtype, stated, self.places))
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,7 @@ class LevelLearner:
 
     def summarise(self, builder: Builder) -> SeenLevels:
         remedy = f"{ways_with_many_levels(self.node).lstrip()} {self.remedy}"
-        return SeenLevels.of(self.node, builder.labels(self.node), MAX_COLUMNS, remedy)
+        return SeenLevels.of(self.node, builder.labels(self.node), builder, MAX_COLUMNS, remedy)
 
     def advance(self, seen: SeenLevels) -> Levels:
         if len(seen.values) == seen.rows > 2 and self.swept:
@@ -93,9 +99,8 @@ class PolynomialLearner:
     node: Call
 
     def summarise(self, builder: Builder) -> Polynomials:
-        evaluator = builder.evaluator
         # Precisely on any route, because the state is learnt only once.
-        precise = Evaluator(evaluator.rows, evaluator.kinds, evaluator.states, precise=True)
+        precise = replace(builder.evaluator, precise=True)
         values = dd.extended(precise.numbers(self.node.arguments[0]))
         return Polynomials.of(values, settings(self.node).get("degree", 1))
 
@@ -161,7 +166,9 @@ class SmoothLearner:
         for side, factor in zip(self.node.arguments, self.factors, strict=True):
             values = margin_values(builder.raw, subject(side), factor)
             if isinstance(values, pl.Series):
-                found.append(SeenLevels.of(side, values, MAX_SHRUNK_LEVELS, "Merge some levels."))
+                found.append(
+                    SeenLevels.of(side, values, builder, MAX_SHRUNK_LEVELS, "Merge some levels.")
+                )
             else:
                 found.append(ValueSample.of(values))
         return tuple(found)

@@ -1,6 +1,7 @@
 """A factor's levels: their order, their codes and their contrasts."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -30,13 +31,15 @@ class Levels:
     coding: str = "treatment"
     base: int = 0
     """The level that has no column of its own."""
+    places: int | None = None
+    """The decimals with which numbers are named, if they are serial ones such as 3.10."""
 
     def __len__(self) -> int:
         return len(self.values)
 
     @property
     def labels(self) -> list[str]:
-        return [label(value) for value in self.values]
+        return [label(value, self.places) for value in self.values]
 
     @property
     def contrasted(self) -> Indices:
@@ -62,7 +65,9 @@ class Levels:
         return codes
 
 
-def label(value: Level) -> str:
+def label(value: Level, places: int | None = None) -> str:
+    if isinstance(value, float) and places is not None:
+        return f"{value:.{places}f}"
     if isinstance(value, float):
         rounded = value if value.is_integer() else float(f"{value:.{_DIGITS}g}")
         return repr(rounded + 0.0).removesuffix(".0")
@@ -139,14 +144,18 @@ def _positions(series: pl.Series, values: Sequence[Level]) -> Indices:
     return np.where(known[nearest] == wanted, nearest, -1)
 
 
-def arrange(name: str, present: set[Level], dtype: pl.DataType, settings: dict[str, Any]) -> Levels:
+def arrange(
+    name: str, present: set[Level], dtype: pl.DataType, settings: dict[str, Any], places: int | None
+) -> Levels:
     """Order the levels that occur, as the formula or else the column's own type states."""
     coding = settings.get("coding", "treatment")
     own = dtype.categories.to_list() if isinstance(dtype, pl.Enum) else []
-    values = _in_order(present, [label(level) for level in settings.get("order") or own])
-    labels = [label(value) for value in values]
+    values = _in_order(
+        present, [label(level, places) for level in settings.get("order") or own], places
+    )
+    labels = [label(value, places) for value in values]
     if coding == "cumulative":
-        stated = [label(level) for level in settings["order"]]
+        stated = [label(level, places) for level in settings["order"]]
         if len(set(stated)) < len(stated):
             raise LeastwiseError(f"ordinal({name}, ...) states a level twice.")
         if stated and (strays := [level for level in labels if level not in stated]):
@@ -167,32 +176,33 @@ def arrange(name: str, present: set[Level], dtype: pl.DataType, settings: dict[s
         )
     base = len(values) - 1 if coding == "sum" else 0
     if settings.get("base") is not None:
-        wanted = label(settings["base"])
+        wanted = label(settings["base"], places)
         if wanted not in labels:
             raise LeastwiseError(
                 f"the base {wanted!r} is not a level of {name!r} in the rows used: "
                 f"{listed(labels)}."
             )
         base = labels.index(wanted)
-    return Levels(tuple(values), coding, base)
+    return Levels(tuple(values), coding, base, places)
 
 
 def look_alikes(levels: Levels) -> list[list[str]]:
-    """Return the sets of levels that differ only by case or spacing."""
+    """Return the sets of levels that differ only by case, spacing, Unicode form or a full stop."""
     by_spelling: dict[str, list[str]] = {}
     for level in levels.values:
         if isinstance(level, str):
-            by_spelling.setdefault("".join(level.casefold().split()), []).append(level)
+            folded = "".join(unicodedata.normalize("NFKC", level).casefold().split())
+            by_spelling.setdefault(folded.removesuffix("."), []).append(level)
     return [alike for alike in by_spelling.values() if len(alike) > 1]
 
 
-def _in_order(present: set[Level], order: Sequence[str]) -> list[Level]:
+def _in_order(present: set[Level], order: Sequence[str], places: int | None) -> list[Level]:
     rank = {level: index for index, level in enumerate(order)}
     if _are_decimals(present):  # kept as text only for their spelling, as 3.10 is
         rank = rank or {
             str(v): i for i, v in enumerate(sorted(present, key=lambda v: (float(v), v)))
         }
-    return sorted(present, key=lambda value: (rank.get(label(value), len(rank)), value))
+    return sorted(present, key=lambda value: (rank.get(label(value, places), len(rank)), value))
 
 
 def _are_decimals(levels: set[Level]) -> bool:

@@ -182,13 +182,15 @@ class Recipe:
         return replace(self, formula=formula, layout=lay_out(formula, self.states))
 
     def evaluator(self, rows: Rows, precise: bool = False) -> Evaluator:
-        return Evaluator(self.repairs(rows), self.kinds, self.states, precise)
+        return self._unrepaired(self.repairs(rows), precise)
+
+    def _unrepaired(self, rows: Rows, precise: bool) -> Evaluator:
+        return Evaluator(rows, self.kinds, self.conventions, self.states, precise)
 
     def _builder(
         self, rows: Rows, precise: bool, stated: Mapping[Node, Any] | None = None
     ) -> Builder:
-        raw = Evaluator(rows, self.kinds, self.states, precise)
-        return Builder(raw, self.repairs, stated or {})
+        return Builder(self._unrepaired(rows, precise), self.repairs, stated or {})
 
     def response(self, rows: Rows) -> Floats:
         """Return the response on the model's scale, with no offset taken from it."""
@@ -196,7 +198,7 @@ class Recipe:
 
     def target(self, rows: Rows, precise: bool, response: bool = True) -> Real:
         """Return the response, or else zero, less the offsets."""
-        evaluator = Evaluator(rows, self.kinds, self.states, precise)
+        evaluator = self._unrepaired(rows, precise)
         target = evaluator.numbers(self.formula.response) if response else np.zeros(len(rows))
         for offset in self.formula.offsets:
             target = target - evaluator.operand(offset)

@@ -22,8 +22,6 @@ from leastwise.formula.syntax import (
 from leastwise.formula.terms import Formula, expand
 from leastwise.tables.source import Kind, Source
 
-_STRICTNESS = (Kind.LABEL, Kind.ANY, Kind.AMOUNT, Kind.NUMBER)
-
 
 @dataclass(frozen=True)
 class Request:
@@ -71,17 +69,20 @@ def bind(
 
     wanted = dict.fromkeys(weighting, Kind.NUMBER)
     _note_kinds(formula.response, Kind.AMOUNT, wanted)
+    marks = [v for v in formula.variables if isinstance(v, Call) and v.function == MISSING]
     for root in formula.variables:
-        _note_kinds(root, Kind.ANY, wanted)
+        if root not in marks:
+            _note_kinds(root, Kind.ANY, wanted)
     for root in formula.offsets:
         _note_kinds(root, Kind.AMOUNT, wanted)
     absorbed = (name for factor in formula.absorbed for name in factor)
-    wanted |= {name: Kind.LABEL for name in (*absorbed, *labels) if name not in wanted}
+    wanted |= {
+        name: Kind.LABEL for name in (*names_in(*marks), *absorbed, *labels) if name not in wanted
+    }
     needed = {*names_in(formula.response, *formula.offsets), *weighting, *labels}
     needed.update(*formula.absorbed)
     optional = formula.only_smoothed - needed
     # An indicator of gaps would be all 0 if its rows were dropped.
-    marks = (v for v in formula.variables if isinstance(v, Call) and v.function == MISSING)
     fillable = formula.predictors if gaps == "fill" else names_in(*marks)
     filled = [name for name in fillable if name not in needed and name not in optional]
     optional.update(filled)
@@ -94,9 +95,11 @@ def _note_kinds(node: Node, kind: Kind, wanted: dict[str, Kind]) -> None:
     """A column that is only ever taken as levels may mix words and numbers."""
     match node:
         case Name(name=name):
-            wanted[name] = max(kind, wanted.get(name, kind), key=_STRICTNESS.index)
+            # Used in two ways, it is what it would be as a plain term.
+            earlier = wanted.get(name, kind)
+            wanted[name] = earlier if earlier in (kind, Kind.NUMBER) else Kind.ANY
             return
-        case Call(function=function) if function in (*FACTORS, MISSING):
+        case Call(function=function) if function in FACTORS:
             kind = Kind.LABEL
         case Chain(rest=(("==" | "!=", Constant(value=str())),)):
             kind = Kind.LABEL

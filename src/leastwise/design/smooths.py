@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
@@ -95,7 +95,7 @@ def margin_values(evaluator: Evaluator, node: Node, as_levels: bool) -> Values:
         return evaluator.labels(node) if as_levels else dd.rounded(evaluator.numbers(node))
     places = rows.positions - rows.batch.start
     present = np.flatnonzero(np.isin(places, complete.kept, kind="table"))
-    within = Evaluator(Rows(rows.batch, places[present]), evaluator.kinds, evaluator.states, False)
+    within = replace(evaluator, rows=Rows(rows.batch, places[present]), precise=False)
     if as_levels:
         labels = within.labels(node)
         return labels.clear(len(rows)).scatter(present, labels)

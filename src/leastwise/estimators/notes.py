@@ -1,6 +1,7 @@
 """What a user must be told about a fit."""
 
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterator, Sequence
 
 from leastwise.arrays import Mask
 from leastwise.design.layout import variable_labels
@@ -30,11 +31,17 @@ def on_data(scan: Scan, counts: RowCounts) -> Iterator[str]:
         yield f"{rows} dropped as singletons: alone in a level of an absorbed factor."
     for node, state in scan.recipe.states.items():
         if isinstance(state, Levels) and (alike := look_alikes(state)):
-            sets = listed([" and ".join(map(repr, levels)) for levels in alike], 4)
+            sets = listed([" and ".join(_told_apart(levels)) for levels in alike], 4)
             yield (
-                f"Levels of {variable_labels([node])[node]!r} differ only by case or spacing, and "
-                f"are fitted apart: {sets}."
+                f"Levels of {variable_labels([node])[node]!r} differ only by case, spacing, "
+                f"Unicode form or a full stop, and are fitted apart: {sets}."
             )
+
+
+def _told_apart(levels: Sequence[str]) -> Iterator[str]:
+    """Spell out the accents, where two levels would look the same on the screen."""
+    composed = {unicodedata.normalize("NFC", level) for level in levels}
+    return map(repr if len(composed) == len(levels) else ascii, levels)
 
 
 def on_aliasing(recipe: Recipe, aliased: Mask, df_residual: int) -> Iterator[str]:

@@ -23,7 +23,7 @@ from leastwise.passes.fills import learn_fills
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
 from leastwise.passes.wide_rows import rows_up_to
-from leastwise.tables.source import Batch, Kind, Table
+from leastwise.tables.source import Batch, Conventions, Kind, Table
 
 States = dict[Node, Any]
 _SAMPLE_ROWS = 63
@@ -104,7 +104,8 @@ def _learn(
             )
             for request, (states, learners) in zip(requests, plans, strict=True)
         ]
-        summaries = runner.reduce(table, partial(_summarise, table.kinds, repairs, lessons))
+        task = partial(_summarise, table.kinds, dict(table.conventions), repairs, lessons)
+        summaries = runner.reduce(table, task)
         for (states, learners), (*_, ready), found in zip(plans, lessons, summaries, strict=True):
             for learner, summary in zip(ready, found, strict=True):
                 learnt = learners.pop(learner.node).advance(summary)
@@ -117,6 +118,7 @@ def _learn(
 
 def _summarise(
     kinds: Mapping[str, Kind],
+    conventions: Mapping[str, Conventions],
     repairs: Repairs,
     lessons: Sequence[tuple[RowFilter, States, list[Learner]]],
     batch: Batch,
@@ -124,7 +126,7 @@ def _summarise(
     summaries = []
     for row_filter, states, learners in lessons:
         rows = row_filter(batch)
-        builder = Builder(Evaluator(rows, kinds, states, precise=False), repairs, {})
+        builder = Builder(Evaluator(rows, kinds, conventions, states, False), repairs, {})
         summaries.append(tuple(one.summarise(builder) if rows else None for one in learners))
     return tuple(summaries)
 
@@ -172,7 +174,9 @@ def _levels_from_head(request: Request, table: Table, head: Batch) -> States:
     if not learners or not all(isinstance(one, LevelLearner) for one in learners.values()):
         return {}
     halves = [
-        Builder(Evaluator(Rows(head, half), table.kinds, {}, precise=False), _NO_REPAIRS, {})
+        Builder(
+            Evaluator(Rows(head, half), table.kinds, table.conventions, {}, False), _NO_REPAIRS, {}
+        )
         for half in np.array_split(request.row_filter(head).positions - head.start, 2)
     ]
     for node, learner in learners.items():

@@ -11,8 +11,9 @@ from leastwise.storage import version_1
 from leastwise.storage.schema import SAVED_MODEL, SavedModel
 from leastwise.tables.writing import atomic
 
-FORMAT, VERSION = "leastwise-model", 2
-_READERS = {1: version_1.migrate, VERSION: SAVED_MODEL.read}
+FORMAT, VERSION = "leastwise-model", 3
+# Version 3 only adds keys, each of which has a default.
+_READERS = {1: version_1.migrate, 2: SAVED_MODEL.read, VERSION: SAVED_MODEL.read}
 
 
 def save(saved: SavedModel, path: Path) -> None:

@@ -47,10 +47,10 @@ def _expression(text: str) -> Node:
     return node
 
 
-def _levels(values: tuple[Any, ...], coding: str, base: int) -> Levels:
+def _levels(values: tuple[Any, ...], coding: str, base: int, places: int | None) -> Levels:
     demand(base < len(set(values)) == len(values))
     demand(len({isinstance(value, str) for value in values}) == 1)
-    return Levels(values, coding, base)
+    return Levels(values, coding, base, places)
 
 
 def _polynomials(**fields: Any) -> Polynomials:
@@ -77,6 +77,7 @@ def _knots(**fields: Any) -> Knots:
 def _conventions(**fields: Any) -> Conventions:
     found = Conventions(**fields)
     demand(len(found.codes) == len(found.value_labels))
+    demand(all(len(ends) == 2 for ends in found.missing_ranges))
     if found.zone is not None:
         ZoneInfo(found.zone)  # raises for one that does not exist
     return found
@@ -125,11 +126,13 @@ FORMULA_FIELDS = {
 }
 KINDS = mapping(converted(word("number", "text", "boolean", "date"), str, Kind))
 NAMES = converted(sequence(TEXT), sorted, frozenset)
+_PLACES = nullable(scalar(int, holds=range(400).__contains__))
 _LEVELS = record(
     _levels,
     values=sequence(scalar(str, float, int, bool)),
     coding=word("treatment", "sum", "cumulative"),
     base=COUNT,
+    places=_PLACES,
 )
 _POLYNOMIALS = record(
     _polynomials,
@@ -166,10 +169,12 @@ STATES = mapping(
 _CONVENTIONS = record(
     _conventions,
     missing=nullable(sequence(TEXT)),
+    missing_ranges=sequence(sequence(NUMBER)).otherwise(()),
     separator=nullable(TEXT),
     decimal=nullable(word(".", ",")),
     percent=nullable(SIZE),
     label=FLAG,
+    places=_PLACES,
     codes=sequence(TEXT),
     value_labels=sequence(TEXT),
     temporal=nullable(word("date", "time", "duration")),

@@ -14,13 +14,13 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError
 from leastwise.tables.cells.readings import Reading
-from leastwise.tables.parts import FilePart, RawBlock
+from leastwise.tables.parts import FilePart, RawBlock, WrappedPart
 from leastwise.tables.source import Kind, match_column
 
 # Some of these cannot be read. They are refused then, since they would hold rows.
 _TABLE_NAME = re.compile(
-    r"(?i)^[^.]*$|\.(parquet|parq|pq|arrow|ipc|feather|xls[xmb]?|ods|[ct]sv|dta|z?sav|sas7bdat|xpt"
-    r"|gz|bz2|xz|zst|zip|orc|avro|jsonl|ndjson)$"
+    r"(?i)^[^.]*$|\.(parquet|parq|pq|arrow|ipc|feather|xls[xmb]?|ods|[ct]sv|dta|z?sav|por|sas7bdat"
+    r"|xpt|gz|bz2|xz|zst|zip|orc|avro|jsonl|ndjson)$"
 )
 _DOCUMENT = re.compile(
     r"(?i)^(readme|licen[cs]e|copying|notice|changelog|makefile)(\.txt)?$"
@@ -110,19 +110,17 @@ def _natural(path: object) -> list[str | int]:
     return [int(run) if index % 2 else run for index, run in enumerate(runs)]
 
 
-class Partitioned(FilePart):
+class Partitioned(WrappedPart):
     """A file with the columns of its folders beside its own, which they never replace."""
 
     def __init__(self, inner: FilePart, partition: dict[str, str | None]) -> None:
-        self._inner = inner
+        super().__init__(inner)
         self._values = {k: v for k, v in partition.items() if not match_column(k, inner.columns)}
         self.columns = [*inner.columns, *self._values]
-        for name in _SHARED:
-            setattr(self, name, getattr(inner, name))
 
     def blocks(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[RawBlock]:
         own = [name for name in columns if name not in self._values]
-        for block in self._inner.blocks(own, set(numeric).intersection(own)):
+        for block in self.inner.blocks(own, set(numeric).intersection(own)):
             read = dict(zip(own, block.columns, strict=True))
             for name in self._values.keys() & set(columns):
                 values = pl.repeat(self._values[name], block.height, dtype=pl.String, eager=True)
@@ -131,28 +129,12 @@ class Partitioned(FilePart):
 
     def reading(self, column: str, kind: Kind) -> Reading:
         if column not in self._values:
-            return self._inner.reading(column, kind)
-        reading = super().reading(column, kind)
+            return self.inner.reading(column, kind)
+        reading = FilePart.reading(self, column, kind)
         return replace(reading, written=True, separator=None, missing=reading.missing or ())
 
-    def may_have_decimal_commas(self) -> bool:
-        return self._inner.may_have_decimal_commas()
-
     def count(self) -> int:
-        return self._inner.count()
+        return self.inner.count()
 
     def pieces(self) -> Sequence[FilePart]:
-        return [Partitioned(piece, self._values) for piece in self._inner.pieces()]
-
-
-_SHARED = (
-    "name",
-    "size",
-    "options",
-    "ignored",
-    "file",
-    "notes",
-    "written",
-    "parsed",
-    "index_columns",
-)
+        return [Partitioned(piece, self._values) for piece in self.inner.pieces()]

@@ -142,7 +142,7 @@ class MemorySource(OriginalSource):
             column = self.column(self.find(name), kind)
             like = None if known is None else known.get(name, PLAIN_COLUMN)
             usual = kind in _TAKE_NUMBERS and type(column.dtype) in _USUAL_NUMBERS
-            if usual and not (like and like.missing):
+            if usual and not (like and (like.missing or like.missing_ranges)):
                 kinds[name] = Kind.NUMBER
                 if kind is Kind.LABEL:
                     conventions[name] = _LABELS

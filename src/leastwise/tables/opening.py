@@ -16,7 +16,7 @@ from leastwise.tables.files import File, checked_path, file_at, unreadable
 from leastwise.tables.folders import Partitioned, members
 from leastwise.tables.foreign import ForeignSource, from_frame, from_mapping
 from leastwise.tables.forks import refuse_if_forked
-from leastwise.tables.formats.columnar import ArrowFile, Columnar, ParquetFile
+from leastwise.tables.formats.columnar import ArrowFile, ParquetFile
 from leastwise.tables.formats.delimited import Delimited
 from leastwise.tables.formats.query import run_once
 from leastwise.tables.frames import FrameSource, MemorySource
@@ -32,11 +32,13 @@ _STATISTICAL_FORMATS = {
     rb"\$FL[23]@": "sav",
     rb"\x00{12}\xc2\xea\x81\x60": "sas7bdat",
     rb"HEADER RECORD\*{7}": "xport",
+    rb"(?s).{200,}SPSSPORT[\r\n]*A": "por",
 }
 _OTHER_FORMATS = {
     b"\xff\xff\xff\xff": "an Arrow stream",
     b"\x28\xb5\x2f\xfd": "packed with zstd",
     b"%PDF-": "a PDF",
+    b"**COMPRESSED** ": "a file of SAS's CPORT procedure",
     b"Obj\x01": "an Avro file",
     b"RDX3\n": "an R workspace",
     b"X\n\0\0\0": "an R object",
@@ -53,7 +55,7 @@ def open_source(data: object) -> Source:
     if isinstance(data, pl.LazyFrame):
         data = run_once(data)
     if isinstance(data, FilePart):
-        return StoredSource([data])
+        return StoredSource([data.observations()])
     source = FrameSource(data) if isinstance(data, pl.DataFrame) else _open_foreign(data)
     source.refuse_summaries()
     return source
@@ -74,6 +76,7 @@ def table(
     names: Iterable[str] | None = None,
     dates: str | None = None,
     total: str | None = None,
+    codes: str | Iterable[str] | None = None,
 ) -> Source:
     """Open files in a stated way, where a guess will not do. The result is usable as `data`.
 
@@ -88,7 +91,7 @@ def table(
         decimal: The decimal mark, "." or ",".
         thousands: The only mark allowed between thousands: ",", ".", " ", "'", or "" for none.
         encoding: Any encoding that Python knows, such as "cp1251".
-        sheet: A workbook's sheet, by name or by number from 1.
+        sheet: A workbook's sheet or a SAS transport file's table, by name or by number from 1.
         missing: Cells that mean a missing value, in any column. They join the usual ones in
             numeric columns and replace "NA" in text columns, so `[]` keeps "NA" as a level.
         header: The line or row of the column names, from 1.
@@ -97,6 +100,7 @@ def table(
         names: Column names for a file that has none; with `header`, in place of that line's.
         dates: "day-first" or "month-first", for dates such as 03/04/2024.
         total: "drop" or "keep" the rows that sum up others, which are otherwise refused.
+        codes: Columns of a Stata or SPSS file to read as their codes, whatever their value labels.
     """
     refuse_if_forked()
     options = FileOptions(
@@ -112,6 +116,7 @@ def table(
         names=_texts(names),
         dates=dates,
         total=total,
+        codes=_texts(codes),
     )
     paths: Sequence[Any] = path if isinstance(path, list | tuple) else [path]
     if not paths or not all(isinstance(each, str | os.PathLike) for each in paths):
@@ -125,9 +130,8 @@ def table(
         if os.path.isdir(each) or not (os.path.lexists(each) or glob.escape(each) == each):
             found, others = _open_many(each, options)
             parts += found
-            notes += [f"Left out of {each}, as no part of its table: {listed(others)}."] * bool(
-                others
-            )
+            if others:
+                notes.append(f"Left out of {each}, as no part of its table: {listed(others)}.")
         else:
             parts.append(_open_part(file_at(each, os.path.basename(each)), options))
     for option, value in vars(options).items():
@@ -135,9 +139,10 @@ def table(
             raise LeastwiseError(
                 f"{option} does not apply to the format of {parts[0].name}. Leave it out."
             )
-    if len(parts) == 1 and isinstance(parts[0], Columnar):
-        parts[0].refuse_summaries()
-    return StoredSource(parts, notes)
+    source = StoredSource(parts, notes)
+    for name in options.codes or ():
+        source.find(name)
+    return source
 
 
 def _texts(values: object) -> tuple[str, ...] | None:
@@ -176,9 +181,13 @@ def _open_many(path: str, options: FileOptions) -> tuple[list[FilePart], list[st
 
 
 def _open_part(file: File, options: FileOptions) -> FilePart:
+    return _in_its_format(file, options).observations()
+
+
+def _in_its_format(file: File, options: FileOptions) -> FilePart:
     """Tell a file's format by its first bytes, which unlike its name are always there and true."""
     with file.open() as stream:
-        start = stream.read(32)
+        start = stream.read(512)
     if start.startswith((b"PAR1\x15", b"PAR1\x19")):
         return ParquetFile(file, options)
     if start.startswith(b"ARROW1\0"):

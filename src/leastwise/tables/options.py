@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from leastwise.errors import LeastwiseError, listed, one_of
+from leastwise.tables.source import match_column
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class FileOptions:
     names: tuple[str, ...] | None = None
     dates: str | None = None
     total: str | None = None
+    codes: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         for option, choices in _CHOICES.items():
@@ -46,6 +48,10 @@ class FileOptions:
             raise LeastwiseError(
                 f"{self.encoding!r} is not a known encoding, such as 'utf-8' or 'cp1252'."
             ) from None
+
+    def takes_as_codes(self, column: str) -> bool:
+        """Tell whether a column's value labels are to be ignored."""
+        return any(match_column(name, [column]) for name in self.codes or ())
 
     def sheet_among(self, names: Sequence[str], owner: str) -> int:
         """Return the position of the sheet that is stated, or else of the first."""

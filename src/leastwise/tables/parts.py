@@ -20,17 +20,6 @@ Item = TypeVar("Item")
 HELD_BYTES = 2**25
 """Data up to this size are read once and kept."""
 UNKNOWN_SIZE = 2**62
-TEXT_OPTIONS = (
-    "separator",
-    "encoding",
-    "sheet",
-    "header",
-    "first_row",
-    "last_row",
-    "names",
-    "total",
-)
-"""The options that mean nothing to a file of typed columns."""
 
 
 class RawBlock(NamedTuple):
@@ -85,6 +74,8 @@ class FilePart(ABC):
     """Those that it says only name the rows."""
     parsed: bool = False
     """Whether reading it again is slow."""
+    case_weight: str | None = None
+    """The column by which the program that saved it was weighting the rows."""
 
     @abstractmethod
     def blocks(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[RawBlock]:
@@ -92,6 +83,13 @@ class FilePart(ABC):
 
         Those in `numeric` may come as numbers where all their cells are plain ones.
         """
+
+    def observations(self) -> "FilePart":
+        """Return the part without its summary rows, or refuse it if `total` does not say to.
+
+        A text file or a sheet sees to that as it splits its cells, before their kinds are known.
+        """
+        return self
 
     def reading(self, column: str, kind: Kind) -> Reading:
         """Return what is known about how to read a column, before any cell is seen."""
@@ -126,3 +124,18 @@ class FilePart(ABC):
     def pieces(self) -> Sequence["FilePart"]:
         """Cut the part into consecutive ones that can be read on their own."""
         return [self]
+
+
+class WrappedPart(FilePart):
+    """Gives other blocks than the part within it, and is otherwise the same."""
+
+    def __init__(self, inner: FilePart) -> None:
+        self.inner = inner
+        for name in FilePart.__annotations__:
+            setattr(self, name, getattr(inner, name))
+
+    def reading(self, column: str, kind: Kind) -> Reading:
+        return self.inner.reading(column, kind)
+
+    def may_have_decimal_commas(self) -> bool:
+        return self.inner.may_have_decimal_commas()

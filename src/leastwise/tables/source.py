@@ -34,7 +34,7 @@ class Kind(StrEnum):
     BOOLEAN = "boolean"
     DATE = "date"  # Date, Datetime, Duration or Time
     ANY = "any"  # whichever of those fits; a stray word among numbers is refused
-    AMOUNT = "amount"  # as ANY, but to compute with: codes that have value labels stay numbers
+    AMOUNT = "amount"  # as ANY, but only to compute with: codes that have value labels stay numbers
     LABEL = "label"  # as ANY, but words among numbers, or codes such as 007 or 3.10, make it text
     VERBATIM = "verbatim"  # to be copied to an output: cells of a text file stay as written
 
@@ -45,6 +45,8 @@ class Conventions:
 
     missing: tuple[str, ...] | None = None
     """The cells that were stated to mean a missing value."""
+    missing_ranges: tuple[tuple[float, float], ...] = ()
+    """The least and the greatest number of each range that was declared missing."""
     separator: str | None = None
     """Of the text file, if it was one. `decimal` says nothing of files in another style."""
     decimal: str | None = None
@@ -52,6 +54,8 @@ class Conventions:
     """What 1% stands for, if the column was in percent."""
     label: bool = False
     """Whether its numbers only name things."""
+    places: int | None = None
+    """The decimals with which to name them, if they are serial numbers such as 3.10 and 3.11."""
     codes: tuple[str, ...] = ()
     value_labels: tuple[str, ...] = ()
     """The level that each of the codes stands for."""

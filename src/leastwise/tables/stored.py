@@ -67,12 +67,24 @@ class StoredSource(OriginalSource):
         reconcile(plans, wanted, sampled=not held)
         kinds = {name: reading.kind for name, reading in plans[0].readings.items()}
         notes = [note for plan in plans for how in plan.readings.values() for note in how.notes()]
+        if known is None:
+            notes += self._unused_weights(wanted)
         notes = list(dict.fromkeys([*self._notes, *notes]))
         width, conventions = len(self.columns), _conventions(plans)
         if not held:
             return StreamedTable(plans, kinds, width, notes, conventions)
         frame, place = self._gathered(plans, stored)
         return FrameTable(frame, kinds, width, place, notes, _stamps(self.parts), conventions)
+
+    def _unused_weights(self, wanted: Mapping[str, Kind]) -> Iterator[str]:
+        # Only weights are asked for as numbers outright.
+        used = {self.match(name) for name, kind in wanted.items() if kind is Kind.NUMBER}
+        for part in self.parts:
+            if part.case_weight is not None and part.case_weight not in used:
+                yield (
+                    f"SPSS weights {part.name} by {part.case_weight!r}, and this fit does not. "
+                    f"For the estimates that SPSS gives, use weights={part.case_weight!r}."
+                )
 
     def _gathered(
         self, plans: Sequence[ReadPlan], stored: Sequence[Sequence[RawBlock]]

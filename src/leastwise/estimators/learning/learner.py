@@ -69,7 +69,7 @@ class Learner:
         simpler = [replace(self, curves=False, pairs=False), replace(self, pairs=False), self]
         learners = dict.fromkeys(simpler if self.curves else [self])
         drawn, total = sample.draw(rows, self.target)
-        evaluator = Evaluator(drawn, rows.whole.recipe.kinds, {}, precise=False)
+        evaluator = Evaluator(drawn, rows.whole.recipe.kinds, {}, {}, precise=False)
         variables = variables_of(evaluator, self.predictors, self.codes)
         weights = (
             np.ones(len(drawn)) if drawn.weights is None else drawn.weights / drawn.weights.mean()

@@ -9,6 +9,7 @@ import polars as pl
 
 from leastwise.arrays import Floats, Mask
 from leastwise.design.dates import from_days, to_days
+from leastwise.design.evaluate import with_code_as_level
 from leastwise.design.factors import without_nan
 from leastwise.design.layout import subject
 from leastwise.design.levels import Levels, label, positions_among
@@ -196,6 +197,7 @@ def _compared_with(recipe: Recipe, name: str) -> list[str]:
     found: list[str] = []
     for node in (inner for root in recipe.formula.variables for inner in walk(root)):
         if isinstance(node, Chain) and Name(name) in (sides := (node.first, node.rest[0][1])):
+            sides = with_code_as_level(*sides, recipe.conventions)
             found += [label(side.value) for side in sides if isinstance(side, Constant)]
     return list(dict.fromkeys(found))
 

@@ -18,6 +18,8 @@ class Clues:
     """The numbers of decimals that labels have."""
     padded: bool = False
     """Whether a label ends in a zero that a number would lose, as 3.10 does."""
+    serial: bool = False
+    """Whether such a label is followed by the next in its last place, as 3.10 is by 3.11."""
     long: bool = False
     """Whether a label is an integer with more digits than float64."""
 

@@ -29,7 +29,14 @@ from leastwise.tables.cells.numerals import (
     decimal_mark,
 )
 from leastwise.tables.cells.readings import TEMPORALS, Reading
-from leastwise.tables.cells.stored_values import as_factor, as_text, stored_kind
+from leastwise.tables.cells.stored_values import as_factor, stored_kind
+from leastwise.tables.cells.value_labels import (
+    as_levels,
+    for_model,
+    no_answers,
+    not_a_quantity,
+    odd_codes,
+)
 from leastwise.tables.cells.zones import sample_offsets
 from leastwise.tables.source import Conventions, Kind, Place, nameless
 
@@ -43,23 +50,18 @@ _SAMPLE = 2_000
 
 def asked_as(reading: Reading, known: Conventions | None) -> Reading:
     """Return the start for a guess: what was asked for, and what a model remembers."""
-    if reading.kind is Kind.AMOUNT:
-        reading = replace(reading, kind=Kind.ANY, value_labels={})
-    if known is None or reading.kind in (*_UNDECIDED, Kind.VERBATIM):
+    if known is None or reading.kind in (*_UNDECIDED, Kind.AMOUNT, Kind.VERBATIM):
         return replace(reading, label=True) if reading.kind is Kind.LABEL else reading
     missing = (
         reading.missing if known.missing is None else (*known.missing, *(reading.missing or ()))
     )
-    # New data may hold the codes or their labels, so none may be both.
-    apart = set(known.codes).isdisjoint(known.value_labels)
-    remembered = dict(zip(known.codes, known.value_labels, strict=True)) if apart else {}
     return replace(
         reading,
         known=known,
         label=known.label,
         missing=missing,
+        missing_ranges=(*known.missing_ranges, *reading.missing_ranges),
         notation=replace(reading.notation, hundredths=known.percent != 1),
-        value_labels=reading.value_labels or remembered,
         temporal=TEMPORALS[known.temporal or "date"],
     )
 
@@ -69,9 +71,13 @@ def guess(column: pl.Series, asked: Reading, place: Place) -> Reading:
     if asked.kind is Kind.VERBATIM:
         return asked
     column, stored = nameless(column), stored_kind(asked.name, column)
+    if asked.value_labels or (asked.known and asked.known.codes):
+        asked = _with_value_labels(asked, column, place)
     if asked.kind is Kind.TEXT:
         return asked
-    if asked.kind in _UNDECIDED and _is_factor(column, asked):
+    if asked.kind is Kind.AMOUNT:
+        asked = replace(asked, kind=Kind.ANY)
+    if asked.kind is Kind.LABEL and _are_long_decimals(column):
         return replace(asked, kind=Kind.TEXT)
     if stored is Kind.DATE:
         asked = _with_stored_dates(asked, column)
@@ -115,15 +121,39 @@ def conclude(readings: Sequence[Reading]) -> list[Reading]:
     return list(readings)
 
 
-def _is_factor(column: pl.Series, asked: Reading) -> bool:
-    """Tell whether typed numbers can only be levels."""
-    if asked.label and column.dtype.is_decimal():
-        return bool(column.cast(pl.String).str.contains(_CODE).any())
-    # A few labels, such as 99 for "refused" or the two ends of a scale, leave numbers numbers.
-    labelled = list(asked.value_labels)
-    return (
-        bool(labelled) and as_text(column.unique()).is_in([*labelled, *(asked.missing or ())]).all()
-    )
+def _with_value_labels(asked: Reading, column: pl.Series, place: Place) -> Reading:
+    """Give a labelled column its one meaning: levels, or quantities. Refuse if it is in doubt."""
+    labels, known = asked.value_labels, asked.known
+    codes = replace(asked, kind=Kind.TEXT, value_labels={}).apply(column, place)
+    present = set(codes.drop_nulls().unique())
+    # A program's text is never taken for a numeric code.
+    textual = stored_kind(asked.name, column) is Kind.TEXT and not asked.written
+    if known and asked.kind is Kind.TEXT:
+        remembered = dict(zip(known.codes, known.value_labels, strict=True))
+        if labels:
+            remembered |= as_levels(labels)
+        elif not (textual and present <= set(known.value_labels)):
+            remembered = dict(for_model(asked.name, remembered, present))
+        return replace(asked, value_labels=remembered)
+    if textual:
+        return replace(asked, value_labels=as_levels(labels))
+    if known:  # the model has settled that they are numbers
+        odd = [] if known.label else no_answers(labels, present)
+    else:
+        odd = odd_codes(labels, present)
+    unlabelled = present - labels.keys()
+    if (asked.kind is Kind.LABEL and odd) or (
+        asked.kind in (Kind.ANY, Kind.LABEL) and not unlabelled
+    ):
+        return replace(asked, kind=Kind.TEXT, value_labels=as_levels(labels, unlabelled))
+    if odd:
+        row = codes.is_in(odd).arg_true()[0]
+        raise not_a_quantity(asked.name, place(row), codes[row], labels[codes[row]])
+    return replace(asked, value_labels={})
+
+
+def _are_long_decimals(column: pl.Series) -> bool:
+    return column.dtype.is_decimal() and bool(column.cast(pl.String).str.contains(_CODE).any())
 
 
 def _with_stored_dates(asked: Reading, column: pl.Series) -> Reading:
@@ -238,8 +268,12 @@ def _with_written_dates(reading: Reading, cells: pl.Series) -> Reading:
 
 def _spelling(labels: pl.Series, notation: Notation) -> Clues:
     decimals = labels.str.extract(rf"[{notation.decimal or '.'}](\d+)$").fill_null("")
-    padded = decimals.str.contains(r"\d0$").any()
-    return Clues(places=frozenset(decimals.str.len_bytes().unique()), padded=padded)
+    padded = labels.filter(decimals.str.contains(r"\d0$"))
+    return Clues(
+        places=frozenset(decimals.str.len_bytes().unique()),
+        padded=not padded.is_empty(),
+        serial=(padded.str.head(-1) + "1").is_in(labels.implode()).any(),
+    )
 
 
 def _refuse_units(column: pl.Series, cells: pl.Series, asked: Reading, place: Place) -> None:

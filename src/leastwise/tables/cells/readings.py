@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import or_
 from typing import NoReturn
 
 import polars as pl
@@ -58,10 +60,11 @@ class Reading:
     missing: tuple[str, ...] | None = None
     notation: Notation = field(default_factory=Notation)
     separator: str | None = None
+    missing_ranges: tuple[tuple[float, float], ...] = ()
     percent: bool = False
     """Whether a workbook shows it in percent."""
     value_labels: Mapping[str, str] = field(default_factory=dict)
-    """The level that each code stands for, in order."""
+    """The label of each code, in order. Once the column is text, no two are alike."""
     known: Conventions | None = None
     """How a model's training data had it, if it is read for a model."""
     label: bool = False
@@ -122,9 +125,8 @@ class Reading:
         return (widened(values) if self.dtype == pl.Float64 else values).cast(self.dtype)
 
     def _is_ready(self, column: pl.Series) -> bool:
-        return (
-            self.kind is Kind.NUMBER and not self.missing and isinstance(column.dtype, pl.Float64)
-        )
+        has_gaps = self.missing or self.missing_ranges
+        return self.kind is Kind.NUMBER and not has_gaps and isinstance(column.dtype, pl.Float64)
 
     def conventions(self) -> Conventions:
         """Return what a model must remember, to read this column of new data alike."""
@@ -132,10 +134,12 @@ class Reading:
             decimal, percent = self.notation.decimal, self.percent or self.notation.symbol == "%"
             return Conventions(
                 self.missing,
+                self.missing_ranges,
                 self.separator if decimal else None,
                 decimal if self.separator else None,
                 percent=(0.01 if self.notation.hundredths else 1.0) if percent else None,
                 label=self.label,
+                places=max(self.clues.places) if self.clues.serial else None,
             )
         if self.kind is Kind.DATE:
             temporal = next(name for name, dtype in TEMPORALS.items() if dtype is self.temporal)
@@ -147,7 +151,12 @@ class Reading:
                 zone=self.zone,
             )
         labels = self.value_labels if self.kind is Kind.TEXT else {}
-        return Conventions(self.missing, codes=tuple(labels), value_labels=tuple(labels.values()))
+        return Conventions(
+            self.missing,
+            self.missing_ranges,
+            codes=tuple(labels),
+            value_labels=tuple(labels.values()),
+        )
 
     def notes(self) -> list[str]:
         """Return what the user must know about reading the column this way."""
@@ -180,6 +189,9 @@ class Reading:
     def _text(self, column: pl.Series) -> pl.Series:
         if stored_kind(self.name, column) is not Kind.TEXT:
             column = as_text(column)
+        if self.missing_ranges:
+            numbers = column.cast(pl.String).cast(pl.Float64, strict=False)
+            column = column.set(self._in_missing_range(numbers), None)
         if self.written:
             column = tidy(column)
             missing = ("NA",) if self.missing is None else self.missing
@@ -205,7 +217,10 @@ class Reading:
             codes = self.notation.parse(stated).fill_null(Notation().parse(stated)).drop_nulls()
             codes = codes.cast(column.dtype if column.dtype.is_float() else pl.Float64)
             column = column.set(column.cast(codes.dtype).is_in(codes.implode()), None)
-        return column
+        return column.set(self._in_missing_range(column), None) if self.missing_ranges else column
+
+    def _in_missing_range(self, numbers: pl.Series) -> pl.Series:
+        return reduce(or_, (numbers.is_between(*ends) for ends in self.missing_ranges))
 
     def _parse_numbers(self, column: pl.Series, place: Place) -> pl.Series:
         notation = self.notation

@@ -5,13 +5,15 @@ import polars as pl
 from leastwise.errors import LeastwiseError
 from leastwise.tables.source import Kind
 
+TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
+
 
 def stored_kind(name: str, column: pl.Series) -> Kind:
     """Return the kind that a column's type stands for, or refuse the type."""
     dtype = column.dtype
     if dtype.is_numeric() or dtype == pl.Null:
         return Kind.NUMBER
-    if dtype in (pl.String, pl.Categorical, pl.Enum):
+    if dtype in TEXT_TYPES:
         return Kind.TEXT
     if dtype == pl.Boolean:
         return Kind.BOOLEAN

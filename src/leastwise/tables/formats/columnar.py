@@ -5,41 +5,37 @@ import json
 import re
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
-from copy import copy
 from typing import Any
 
 import polars as pl
 
 from leastwise.tables.arrow import from_arrow, pandas_index, sorted_levels, stated_order
-from leastwise.tables.cells.stored_values import as_text
+from leastwise.tables.cells.stored_values import TEXT_TYPES, as_text
 from leastwise.tables.files import File
-from leastwise.tables.formats.footers import refuse_footer
-from leastwise.tables.formats.summary_labels import is_summary_label
+from leastwise.tables.formats.typed import TypedFile
 from leastwise.tables.options import FileOptions
-from leastwise.tables.parts import TEXT_OPTIONS, FilePart, RawBlock, failing_as
-from leastwise.tables.source import batch_rows, file_place
+from leastwise.tables.parts import FilePart, RawBlock, failing_as
+from leastwise.tables.source import Kind, batch_rows, file_place, refuse_repeats
 
 _WINDOW_CELLS = 2**23
 PIECE_BATCHES = 8
+_MOST_DIGITS = 38  # of a decimal that Polars can read
+_ARROW_TEXTS = ("string", "large_string", "string_view")
 
 
-class Columnar(FilePart):
-    """A file of typed columns, or a run of its rows."""
-
-    file: File
-    ignored = TEXT_OPTIONS
-
+class Columnar(TypedFile):
     def __init__(self, file: File, options: FileOptions) -> None:
         self.file, self.name, self.options = file, file.name, options
         with failing_as(self.name):
-            self.columns, height, self._pandas = self._describe()
-        self._rows, self.size = range(height), 8 * height * len(self.columns)
+            self.kinds, height, self._pandas = self._describe()
+        self.columns = list(self.kinds)
+        self.rows, self.size = range(height), 8 * height * len(self.columns)
         self.index_columns = pandas_index(self._pandas)
         self._orders: dict[str, pl.Enum | None] = {}
 
     @abstractmethod
-    def _describe(self) -> tuple[list[str], int, Any]:
-        """Return the columns, the number of rows, and what pandas says of the file."""
+    def _describe(self) -> tuple[dict[str, Kind | None], int, Any]:
+        """Return the columns' kinds, the number of rows, and what pandas says of the file."""
 
     @abstractmethod
     def _arrow_batches(self, columns: Sequence[str], start: int) -> Iterator[Any]:
@@ -49,34 +45,18 @@ class Columnar(FilePart):
         # Collecting a window at a time, unlike streaming, takes the same memory on any machine.
         step = batch_rows(len(self.columns))
         window = step * max(1, _WINDOW_CELLS // (step * max(len(columns), 8)))
-        starts = self._rows[::window] or [0]
-        spans = [(start, min(window, self._rows.stop - start)) for start in starts]
+        starts = self.rows[::window] or [0]
+        spans = [(start, min(window, self.rows.stop - start)) for start in starts]
         with failing_as(self.name):
             for (start, length), read in zip(spans, self._windows(columns, spans), strict=True):
                 for offset in range(0, length or 1, step):
-                    place = file_place("row", self.name, range(start + offset, self._rows.stop))
+                    place = file_place("row", self.name, range(start + offset, self.rows.stop))
                     chosen = [read[name].slice(offset, step) for name in columns]
                     yield RawBlock(chosen, min(step, length - offset), place)
 
-    def refuse_summaries(self) -> None:
-        last, label = copy(self), [*self.index_columns, *self.columns][:1]
-        last._rows = self._rows[-1:]
-        if label and self._rows and is_summary_label(next(last.blocks(label)).columns[0][0]):
-            whole = (
-                pl.concat(b.columns[0] for b in self.blocks([c])) for c in [*label, *self.columns]
-            )
-            refuse_footer(next(whole), whole, self.name)
-
-    def count(self) -> int:
-        return len(self._rows)
-
     def pieces(self) -> Sequence[FilePart]:
         step = batch_rows(len(self.columns)) * PIECE_BATCHES
-        pieces = []
-        for start in range(0, len(self._rows), step):
-            pieces.append(piece := copy(self))
-            piece._rows = self._rows[start : start + step]
-        return pieces
+        return [self.section(self.rows[at : at + step]) for at in range(0, len(self.rows), step)]
 
     def _windows(
         self, columns: Sequence[str], spans: Sequence[tuple[int, int]]
@@ -114,13 +94,13 @@ class Columnar(FilePart):
 
 
 class ArrowFile(Columnar):
-    def _describe(self) -> tuple[list[str], int, Any]:
+    def _describe(self) -> tuple[dict[str, Kind | None], int, Any]:
         import pyarrow as pa
 
         schema = pa.ipc.open_file(self._arrow_file()).schema
         self.columns = schema.names
         self._heights = [len(batch) for batch in self._read(schema.names[:1], 0)]
-        return schema.names, sum(self._heights), schema.pandas_metadata
+        return _arrow_kinds(schema, self.name), sum(self._heights), schema.pandas_metadata
 
     def _arrow_batches(self, columns: Sequence[str], start: int) -> Iterator[Any]:
         first, skipped = _locate(start, self._heights)
@@ -137,7 +117,7 @@ class ArrowFile(Columnar):
 
 
 class ParquetFile(Columnar):
-    def _describe(self) -> tuple[list[str], int, Any]:
+    def _describe(self) -> tuple[dict[str, Kind | None], int, Any]:
         metadata = pl.read_parquet_metadata(self.file.whole())
         pandas = json.loads(metadata.get("pandas", "{}"))
         described = pandas.get("columns", ())
@@ -146,9 +126,10 @@ class ParquetFile(Columnar):
         # Polars cannot even list the columns if one has a zone such as +05:30.
         if re.search(rb"[+-]\d\d:(?!00)\d\d\0", base64.b64decode(metadata.get("ARROW:schema", ""))):
             file = self._parquet()
-            return file.schema_arrow.names, file.metadata.num_rows, pandas
+            return _arrow_kinds(file.schema_arrow, self.name), file.metadata.num_rows, pandas
         self._schema = self._scan().collect_schema()
-        return self._schema.names(), self._scan().select(pl.len()).collect().item(), pandas
+        kinds = {name: _polars_kind(dtype) for name, dtype in self._schema.items()}
+        return kinds, self._scan().select(pl.len()).collect().item(), pandas
 
     def _windows(
         self, columns: Sequence[str], spans: Sequence[tuple[int, int]]
@@ -194,6 +175,24 @@ class ParquetFile(Columnar):
 
     def _scan(self) -> pl.LazyFrame:
         return pl.scan_parquet(self.file.whole(), glob=False, hive_partitioning=False)
+
+
+def _polars_kind(dtype: pl.DataType) -> Kind | None:
+    if isinstance(dtype, pl.Decimal) and dtype.precision > _MOST_DIGITS:
+        return None
+    return Kind.NUMBER if dtype.is_numeric() else Kind.TEXT if dtype in TEXT_TYPES else None
+
+
+def _arrow_kinds(schema: Any, owner: str) -> dict[str, Kind | None]:
+    import pyarrow.types as types
+
+    def kind(stored: Any) -> Kind | None:
+        if types.is_integer(stored) or types.is_floating(stored) or types.is_decimal128(stored):
+            return Kind.NUMBER
+        return Kind.TEXT if types.is_dictionary(stored) or str(stored) in _ARROW_TEXTS else None
+
+    refuse_repeats(schema.names, owner)
+    return {field.name: kind(field.type) for field in schema}
 
 
 def _locate(row: int, heights: Sequence[int]) -> tuple[int, int]:

@@ -36,7 +36,7 @@ class Delimited(FilePart):
 
     file: File
     written = parsed = True
-    ignored = ("sheet",)
+    ignored = ("sheet", "codes")
 
     def __init__(self, file: File, options: FileOptions) -> None:
         self.file, self.name, self.options = file, file.name, options
@@ -96,7 +96,7 @@ class Delimited(FilePart):
 
     def _observations(self, cells: pl.DataFrame, lines: Lines, columns: Sequence[str]) -> RawBlock:
         if self.options.total is None:
-            refuse_summaries(self._summary_lines or {}, "line", self.name)
+            refuse_summaries(self._summary_lines or {}, lambda line: f"line {line} of {self.name}")
         cells, lines = without_lines(cells, lines, self._summary_lines or ())
         chosen = [cells.to_series(self._positions[name]).alias(name) for name in columns]
         return RawBlock(chosen, cells.height, file_place("line", self.name, lines))

@@ -1,4 +1,4 @@
-"""The last rows of a frame or a typed file, where a program added totals or means to it."""
+"""The last rows of a frame, where a program added totals or means to it."""
 
 from collections.abc import Iterable
 from itertools import islice

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from leastwise.tables.formats.footers import refuse_footer
+from leastwise.tables.formats.summary_labels import is_summary_label
 from leastwise.tables.options import FileOptions
 from leastwise.tables.parts import HELD_BYTES, UNKNOWN_SIZE, FilePart, RawBlock, failing_as
 from leastwise.tables.scratch import Scratch
@@ -67,6 +69,14 @@ class QueryResult(FilePart):
             read = (c.load() if isinstance(c := kept[name], _Spilled) else c for name in columns)
             named = [column.alias(name) for column, name in zip(read, columns, strict=True)]
             yield RawBlock(named, height, shifted(row_place, start))
+
+    def observations(self) -> FilePart:
+        """It is a frame, and has the same check as a small one."""
+        last = self._stored[-1].columns[self.columns[0]]
+        if is_summary_label((last.load() if isinstance(last, _Spilled) else last).last()):
+            whole = (pl.concat(b.columns[0] for b in self.blocks([c])) for c in self.columns)
+            refuse_footer(next(whole), whole, self.name)
+        return self
 
     def count(self) -> int:
         return sum(stored.height for stored in self._stored)

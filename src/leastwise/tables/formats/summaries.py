@@ -6,9 +6,9 @@ It is a summary if its numbers bear that out, or if it ends the table under a la
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -20,7 +20,7 @@ from leastwise.tables.formats.header import Header
 from leastwise.tables.formats.summary_labels import labels_in
 from leastwise.tables.formats.summary_odds import RunningSums, Runs, chance, last_places
 from leastwise.tables.options import override
-from leastwise.tables.source import Lines
+from leastwise.tables.source import Lines, Place
 
 _BLANK, _ADDS_UP, _FORMULA, _END = "blank", "adds up", "formula", "end"
 _UNLABELLED = (_BLANK, _ADDS_UP, _END)
@@ -33,6 +33,7 @@ _MOST_LABEL_COLUMNS, _MOST_NUMBER_COLUMNS, _FOOTER_ROWS, _TRIALS = 5, 8, 3, 50
 # The chances below which a match is believed: with a label, with a gap for one, and with neither.
 LABELLED, _UNMARKED = 1e-3, 1e-6
 
+T = TypeVar("T")
 Cells = tuple[pl.DataFrame, Lines]
 
 
@@ -107,20 +108,20 @@ class Summaries:
         return bool((2 * (towering | finer).sum(1) >= max(numbers.shape[1], 1)).any())
 
     def _numbers(self, cells: pl.DataFrame) -> Floats:
-        at, half = self.header.numbers, _MOST_NUMBER_COLUMNS // 2
-        numbers = np.empty(
-            (cells.height, len(chosen := sorted({*at[:half], *at[-half:]}))), order="F"
-        )
+        chosen = self._checked[1]
+        numbers = np.empty((cells.height, len(chosen)), order="F")
         for index, position in enumerate(chosen):
             numbers[:, index] = _as_numbers(cells.to_series(position)).to_numpy()
         numbers[np.isinf(numbers)] = np.nan
         return numbers
 
     def _label_columns(self, cells: pl.DataFrame) -> list[pl.Series]:
+        return [cells.to_series(at) for at in self._checked[0]]
+
+    @property
+    def _checked(self) -> tuple[list[int], list[int]]:
         first = min(self.header.positions.values())
-        return [
-            cells.to_series(at) for at in sorted({first, *self.header.texts})[:_MOST_LABEL_COLUMNS]
-        ]
+        return columns_to_check(sorted({first, *self.header.texts}), self.header.numbers)
 
     def _labelled(self, cells: pl.DataFrame) -> dict[int, tuple[str, str]]:
         """Return the word and the label of each row that has one such as a summary has."""
@@ -260,13 +261,19 @@ class _SummaryEvidence:
                 yield self.runs.pooled(np.flatnonzero(self.ordinary[:run]))
 
 
-def refuse_summaries(found: Mapping[int, str], unit: str, name: str) -> None:
-    """Refuse the first summary row, if there is one."""
+def columns_to_check(texts: Sequence[T], numbers: Sequence[T]) -> tuple[list[T], list[T]]:
+    """Return the few columns of labels and of numbers that stand for a table of any width."""
+    half = _MOST_NUMBER_COLUMNS // 2
+    return [*texts[:_MOST_LABEL_COLUMNS]], [*dict.fromkeys([*numbers[:half], *numbers[-half:]])]
+
+
+def refuse_summaries(found: Mapping[int, str], place: Place) -> None:
+    """Refuse the first summary row, if there is one. `place` names a line."""
     if found:
         line = min(found)
         what = f"is labelled {found[line]!r}" if found[line] else "sums up other rows"
         raise LeastwiseError(
-            f"{unit} {line} of {name} {what}: a total or other summary is not an observation. "
+            f"{place(line)} {what}: a total or other summary is not an observation. "
             f"Delete such rows, or use {override('total', 'drop')} ('keep' if it is one)."
         )
 

@@ -46,7 +46,7 @@ class Sheet(FilePart):
     """The table on one sheet, read whole."""
 
     written = True
-    ignored = ("separator", "encoding")
+    ignored = ("separator", "encoding", "codes")
 
     def __init__(self, file: File, options: FileOptions) -> None:
         self.file, self.name, self.options = file, file.name, options
@@ -108,7 +108,7 @@ class Sheet(FilePart):
         ]
         found = Summaries(header, formulas).find([(body, lines)])
         if self.options.total is None:
-            refuse_summaries(found, "row", self.name)
+            refuse_summaries(found, lambda row: f"row {row} of {self.name}")
         return without_lines(body, lines, found)[1]
 
     def _load(self, file: File) -> tuple[Markup, dict[int, pl.Series], dict[int, pl.Series]]:
