@@ -241,3 +241,19 @@ def test_predict_says_what_it_left_out_and_fails_if_that_is_everything(leastwise
 def test_advice_on_the_command_line_is_a_flag(leastwise):
     assert "--penalty ridge" in leastwise("fit", "y ~ C(x) + C(z)", DATA, status=2)
     assert "--cluster site" in leastwise("fit", "y ~ x", DATA, "--groups", "site")
+
+
+@pytest.mark.parametrize("command", [("fit", "y ~ x", DATA), ("select", "y ~ x + z", DATA)])
+def test_a_failed_report_leaves_the_old_model_beside_the_old_page(
+    leastwise, monkeypatch, tmp_path, command
+):
+    def full_disk(*_):
+        raise lw.LeastwiseError("no space left")
+
+    for name in ("model.json", "page.html"):
+        (tmp_path / name).write_text("old")
+    monkeypatch.setattr("leastwise.reports.document.write", full_disk)
+    assert "no space" in leastwise(
+        *command, "--save", "model.json", "--report", "page.html", status=2
+    )
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old", "old"]

@@ -100,6 +100,13 @@ def test_a_file_of_format_version_2_predicts_as_it_did_before_it_was_saved(path)
     assert old.formula in str(old)
 
 
+def test_a_file_of_format_version_3_keeps_its_missing_ranges_and_serial_labels():
+    old = lw.load(TESTS / "saved" / "version-3-ranges.json")  # y is 2 x, and 5 more in part 3.11
+    assert old.coefficients["term"].to_list() == ["x", "part[3.10]", "part[3.11]"]
+    found = old.predict({"x": [4, 4, 950], "part": [3.1, 3.11, 3.1]})["prediction"]
+    assert_close(found, [8, 13, None])
+
+
 def test_a_saved_model_does_not_grow_with_its_rows(tmp_path):
     for name, rows in [
         ("few", SURVEY),
@@ -121,7 +128,7 @@ def test_a_loaded_model_asks_for_its_rows_and_checks_them(saved):
     [
         (lambda text: text[: len(text) // 2], "cut short"),
         (lambda text: text.replace('"n": 240', '"n": 241'), "damaged"),
-        (lambda text: text.replace('"version": 2', '"version": 3'), "newer"),
+        (lambda text: text.replace('"version": 3', '"version": 4'), "newer"),
         (lambda text: json.dumps({"format": "leastwise-model", "version": 1}), "damaged"),
         (lambda text: '{"coefficients": []}', "not a saved"),
         (lambda text: "y,x\n1,2\n", "not a saved"),
@@ -148,11 +155,11 @@ def places(node, path=()):
         yield from places(node[key], (*path, key))
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 3])
 def test_a_model_with_any_field_changed_answers_or_is_refused(version, tmp_path):
     path, rows = tmp_path / "model.json", SURVEY[:3]
     lw.fit("log(y) ~ ns(x, df=2) + b", SURVEY, cluster="site").save(path)
-    text = (path if version == 2 else TESTS / "saved" / "version-1-huber.json").read_text()
+    text = (path if version == 3 else TESTS / "saved" / "version-1-huber.json").read_text()
     refused = 0
     for index, (*keys, last) in enumerate(places(json.loads(text)["model"])):
         document = json.loads(text)

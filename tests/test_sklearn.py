@@ -3,6 +3,7 @@ from fractions import Fraction
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import sparse
 from sklearn.linear_model import Lasso, LinearRegression
@@ -124,3 +125,14 @@ def test_a_formula_keeps_the_zone_of_its_column():
 def test_an_unseen_level_is_predicted_as_the_average_one():
     model = Regressor("~ g").fit(pd.DataFrame({"g": [*"aaab"]}), [1.0, 2, 3, 10])
     assert_close(model.predict({"g": ["b", "new"]}), [10, 4])
+
+
+@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize("width", [2, 4])
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_a_formula_refuses_a_matrix_of_another_width(form, width, named):
+    X = np.random.default_rng(0).normal(size=(20, 4))
+    training = pl.DataFrame(X[:, :3], ["x0", "x1", "x2"]) if named else X[:, :3]
+    with pytest.raises(ValueError, match=f"X has {width} features, but Regressor is expecting 3"):
+        Regressor("~ x1").fit(training, X[:, 3]).predict(form(X[:, :width]))

@@ -132,6 +132,8 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 if np.isfinite(values).all():
                     return values
             assert_all_finite(X, input_name="X")
+        elif _is_matrix(X):  # its columns are known only by their places
+            validate_data(self, X, reset=False, skip_check_array=True)
         with _as_value_errors():
             return point_predictions(
                 self.fit_._estimate,

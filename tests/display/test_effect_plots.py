@@ -127,6 +127,23 @@ def test_a_surfaces_contours_pass_through_equal_predictions(pair):
     assert len(contours.levels) > 5
 
 
+def test_a_surface_covers_what_its_rows_enclose_and_no_far_corner():
+    blends = {
+        "x": [0, 1, 0, 0.5, 0.5, 0, 0.3],
+        "z": [0, 0, 1, 0, 0.5, 0.5, 0.3],
+        "y": RNG.normal(size=7),
+    }
+    contours = (
+        lw.fit("y ~ x * z", blends).plot("surface", variable="x", by="z").axes[0].collections[0]
+    )
+
+    def drawn(point):
+        return any(path.contains_point(point) for path in contours.get_paths() if len(path))
+
+    assert all(map(drawn, [(0.72, 0.21), (0.11, 0.77), (0.26, 0.06), (0.26, 0.72)]))
+    assert not drawn((0.9, 0.9))
+
+
 def test_a_daily_cycle_is_drawn_apart_from_the_trend():
     hours = np.arange(24 * 60)
     y = hours / 240 + 3 * np.cos(hours / 24 * 2 * np.pi) + RNG.normal(0, 0.1, len(hours))

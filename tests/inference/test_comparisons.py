@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from scipy import stats
+from scipy import special, stats
 from support import SURVEY, assert_close
 
 import leastwise as lw
@@ -60,6 +60,23 @@ def test_tukeys_adjustment_holds_for_many_levels_and_few_degrees_of_freedom():
     tiny = lw.fit("y ~ g", {"g": list("aabcd"), "y": [1.0, 2, 30, 9, 400]}).contrasts("g")
     expected = stats.studentized_range.sf(2**0.5 * tiny["statistic"].abs(), 4, 1)
     assert_close(tiny["p_value"], expected, 1e-6)
+
+
+@pytest.mark.parametrize("treatments", [2, 7, 40])
+def test_dunnetts_p_values_are_right_down_to_the_smallest(treatments):
+    """With independent groups, the contrasts share only the control's mean: a double integral."""
+    sizes = np.append(9, 3 + np.arange(treatments) % 4)
+    g = np.repeat(np.arange(treatments + 1), sizes)
+    shifts = np.append(0, np.geomspace(1.2, 9, treatments))
+    y = shifts[g] + np.random.default_rng(1).normal(size=len(g))
+    table = lw.fit("y ~ C(g)", {"g": g, "y": y}).contrasts("g", versus=0)
+    df, shared = table["df"][0], np.sqrt(sizes[1:] / (sizes[1:] + 9))
+    z, s = np.linspace(-14, 14, 400)[:, None, None], np.linspace(0.005, 3, 600)[:, None]
+    weights = stats.norm.pdf(z[..., 0]) * stats.chi.pdf(s[:, 0] * df**0.5, df)
+    for t, found in table.select("statistic", "p_value").rows()[:: treatments // 7 + 1]:
+        ends = ((sign * shared * z - abs(t) * s) / np.sqrt(1 - shared**2) for sign in (1, -1))
+        inside = np.log1p(-sum(map(special.ndtr, ends)).clip(max=1 - 1e-16)).sum(axis=2)
+        assert_close(found, np.average(-np.expm1(inside), weights=weights), 0.005)
 
 
 def test_contrasts_of_a_logged_response_are_ratios():

@@ -294,3 +294,19 @@ def test_a_thinly_connected_panel_keeps_its_digits():
 def test_what_cannot_be_absorbed_or_asked_is_refused(panel, call, words):
     with pytest.raises(lw.LeastwiseError, match=words):
         call(panel())
+
+
+@pytest.mark.parametrize(("units", "stay"), [(1_300, 3), (2_400, 5)])
+def test_a_chain_of_overlapping_stays_is_fitted_to_its_digits(units, stay):
+    """What the levels leave of x and y is known: it is made to sum to 0 by unit and by day."""
+    rng, unit = np.random.default_rng(units), np.repeat(np.arange(units), stay)
+    day, within = unit + np.tile(np.arange(stay), units), np.zeros((2, units, stay))
+    for part, cycles in zip(within, rng.normal(size=(2, units - 1)), strict=True):
+        part[:-1, 1:3] += np.outer(cycles, [1, -1])
+        part[1:, :2] -= np.outer(cycles, [1, -1])
+    x, y = within.reshape(2, -1)
+    levels = rng.normal(size=(2, units))[:, unit] + rng.normal(size=(2, units + stay))[:, day]
+    data = {"x": x + levels[0], "y": y + levels[1], "unit": unit, "day": day}
+    fit = lw.fit("y ~ x | unit + day", data)
+    assert fit.statistics.digits >= 10
+    assert fit["x"].estimate == pytest.approx(x @ y / (x @ x), rel=1e-10)

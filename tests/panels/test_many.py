@@ -34,10 +34,17 @@ def groups(count=40, rows=30, seed=0):
     )
 
 
+def without_other_bases(fit, note):
+    """Take out what a note says is measured from another base, as a test below checks."""
+    named = note.partition("long table: ")[2].removesuffix(".")
+    unlike = pl.col("term").is_in(named.split(", "))
+    return fit.coefficients.with_columns(pl.when(~unlike).then(pl.exclude("term")))
+
+
 def assert_rows_are(fits, separate):
     coefficients, statistics = fits.coefficients, fits.statistics
     lead = coefficients.columns.index("term")
-    expected = pl.concat([fit.coefficients for fit in separate])
+    expected = pl.concat(map(without_other_bases, separate, statistics["note"].fill_null("")))
     assert coefficients[:, lead:].schema == expected.schema
     assert coefficients["term"].to_list() == expected["term"].to_list()
     yardstick = expected["std_error"].fill_null(1).to_numpy()[:, None].clip(1e-300)
@@ -100,6 +107,68 @@ def test_ill_conditioned_groups_equal_their_separate_fits():
     assert len(fits._fits) < 30  # most groups were only far from each other
 
 
+@pytest.mark.parametrize(
+    "lacking", [("a", 0), ("a", 1), ("b", 0), ("b", 2), ("cell", 0), ("on", 0)]
+)
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "x + a + C(b) + on",
+        "x * a + C(b)",
+        "a * C(b) + x",
+        "a / C(b)",
+        "0 + C(b) + a + x:on",
+        'C(a, coding="sum") * x + C(b)',
+        "a + x * ordinal(b)",
+        'x * C(a, base="t") | b',
+    ],
+)
+def test_a_term_has_one_meaning_in_the_long_table_or_is_null(terms, lacking):
+    """Every group obeys the pooled fit exactly, so a coefficient differs only by its meaning."""
+    rng, sizes = np.random.default_rng(1), pl.Enum(["s", "m", "t"])
+    a, b, on = (rng.integers(0, levels, 900) for levels in (3, 4, 2))
+    data = pl.DataFrame({"x": rng.normal(size=900), "y": rng.normal(size=900), "b": b})
+    data = data.with_columns(a=pl.Series(["s", "m", "t"], dtype=sizes)[a], on=on > 0)
+    pooled = lw.fit(f"y ~ {terms}", data)
+    column, level = lacking
+    lost = {"a": a, "b": b, "cell": a + b, "on": on}[column] == level
+    first = np.arange(900) < 450
+    data = data.with_columns(y=pooled.fitted(), g=np.where(first, "few", "more"))
+    fits = lw.fit_by(f"y ~ {terms}", data.filter(~(first & lost)), "g")
+    listed = dict(fits.coefficients.filter(g="few").select("term", "estimate").rows())
+    for term, own in fits["few"].coefficients.select("term", "estimate").drop_nulls().rows():
+        same = (
+            own == pytest.approx(pooled[term].estimate)
+            if term in pooled.coefficients["term"]
+            else False
+        )
+        assert listed[term] == (own if same else None), term
+    assert not fits.coefficients.filter(g="more")["estimate"].has_nulls()
+
+
+def test_a_response_that_lacks_the_base_level_has_no_contrasts_with_it():
+    data = pl.DataFrame({"g": [*"aabbcc"], "u": [1.0, 3, 4, 6, 7, 9]})
+    fits = lw.fit_each(
+        ["u", "v"], "~ g", data.with_columns(v=pl.when(g="a").then(None).otherwise("u"))
+    )
+    assert_close(fits.coefficients["estimate"], [2, 3, 6, None, None])
+    assert fits["v"]["g[c]"].estimate == pytest.approx(3)
+    assert "measured from another base" in fits.notes[0]
+
+
+@pytest.mark.parametrize("index", [False, True])
+def test_a_groups_rows_are_numbered_as_in_the_whole_table(index):
+    data = groups(3).drop_nulls().drop_nans()
+    wild = int((data["g"] == 3).arg_true()[20])
+    data[wild, "y"] = 500.0
+    data = data.to_pandas().set_index(np.arange(len(data)) + 1000) if index else data
+    fit = lw.fit_by("y ~ x", data, "g")[3]
+    assert any(f"row {wild}" in finding.sentence for finding in fit.check())
+    for table in (fit.influence().sort("studentized", descending=True), fit.assess().worst):
+        assert table["row"][0] == wild
+        assert not index or table["index"][0] == wild + 1000
+
+
 def test_a_fit_is_built_only_when_it_is_asked_for(monkeypatch):
     built, make = [], lw.Fit.__init__
     monkeypatch.setattr(lw.Fit, "__init__", lambda *given: built.append(make(*given)))
@@ -155,7 +224,7 @@ def test_files_beyond_memory_give_the_same_tables(options, tmp_path, monkeypatch
     fits = lw.fit_by("y ~ x + z", tmp_path, "g", **options)
     separate = one_by_one("y ~ x + z", data, **options)
     assert_rows_are(fits, separate)
-    assert_close(fits[3].influence(), separate[1].influence())
+    assert_close(fits[3].influence().drop("row"), separate[1].influence().drop("row"))
 
 
 @pytest.mark.parametrize("count", [1, 2, 300])

@@ -75,6 +75,27 @@ def test_numbers_in_one_format_are_levels_that_a_frame_can_match(save):
         fit.predict(save("dose\n0.5\n0.50\n", "new.csv"))
 
 
+def test_serial_numbers_are_named_as_written_and_still_match_numbers(save, tmp_path):
+    path = save("item,y\n" + "12.19,1\n12.20,4\n12.21,9\n" * 2)
+    assert terms(lw.fit("y ~ C(item)", path)) == ["item[12.20]", "item[12.21]"]
+    fit = reloaded(lw.fit("y ~ C(item, base=12.2)", path), tmp_path)
+    assert terms(fit) == ["item[12.19]", "item[12.21]"]
+    assert fit.predict({"item": [12.2]})["prediction"][0] == pytest.approx(4)
+
+
+@pytest.mark.parametrize(
+    ("levels", "shown"),
+    [
+        (["Acme Inc", "Acme Inc."], "'Acme Inc' and 'Acme Inc.'"),
+        (["Jose\u0301", "Jos\xe9"], r"'Jose\u0301' and 'Jos\xe9'"),
+        (["A1", "Ａ１"], "'A1' and 'Ａ１'"),
+    ],
+)
+def test_levels_that_differ_by_a_full_stop_or_unicode_form_are_named(levels, shown):
+    (note,) = lw.fit("y ~ g", {"g": [*levels, "Zed"] * 8, "y": NOISE}).notes
+    assert shown in note
+
+
 def test_numbers_that_agree_to_15_digits_are_one_level():
     fit = lw.fit("y ~ C(g)", {"g": [1.1 * 3, 3.3, 0.7 + 0.1, 0.8], "y": [1.0, 3, 6, 8]})
     assert terms(fit) == ["g[3.3]"]

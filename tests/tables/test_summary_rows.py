@@ -1,10 +1,18 @@
+import io
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pyreadstat
 import pytest
 import xlsxwriter
+from tables.writers import WRITERS
 
 import leastwise as lw
+from leastwise.tables.formats import columnar, typed
 from leastwise.tables.formats.header import Header
 from leastwise.tables.formats.summaries import Summaries
 from leastwise.tables.source import Kind
@@ -134,3 +142,51 @@ def test_margins_of_a_frame_are_refused_but_a_firm_called_total_is_not(tmp_path)
 def test_last_row_stops_before_a_second_table(streaming, read, save, rows):
     path = save("Yields\nx,y\n" + "1,2\n" * rows + "\nCosts\nitem,unit,price\n" + "a,b,3\n" * 300)
     assert read(path, last_row=rows + 2) == {"x": [1] * rows, "y": [2] * rows}
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "xls", "ods", "parquet", "arrow", "dta", "sav", "xpt"])
+@pytest.mark.parametrize("layout", ["total first", "mean and SD", "no labels", "named subtotals"])
+def test_every_format_finds_the_same_summaries(read, tmp_path, layout, suffix):
+    values = table_of(14)
+    lines = [line for line in layouts(values)[layout] if line]
+    names = "plot,x,y" if lines[1].count(",") == 2 else "x,y"
+    frame = pl.read_csv(io.StringIO("\n".join([names, *lines])))
+    WRITERS[suffix](frame, path := tmp_path / f"a.{suffix}")
+    for data in (path, tmp_path):
+        with pytest.raises(lw.LeastwiseError, match="not an observation"):
+            read(data)
+        assert read(data, total="drop")["x"] == [*values[:, 0]]
+        assert len(read(data, total="keep")["x"]) == len(lines)
+
+
+def test_a_long_file_is_looked_through_when_its_end_gives_cause(streaming, monkeypatch, tmp_path):
+    monkeypatch.setattr(typed, "_END_ROWS", 100)
+    monkeypatch.setattr(columnar, "batch_rows", lambda width: 53)
+    lines = layouts(values := table_of(1_000))["named subtotals"]
+    frame = pl.read_csv(io.StringIO("\n".join(["plot,x,y", *lines])))
+    frame.write_parquet(path := tmp_path / "a.parquet")
+    with pytest.raises(lw.LeastwiseError, match=r"row 500 of a\.parquet is labelled 'East Total'"):
+        lw.fit("y ~ x", path)
+    pieces = lw.table(path, total="drop").read({"x": Kind.ANY}).pieces()
+    assert len(pieces) > 1
+    assert [x for one in pieces for b in one.batches() for x in b.frame["x"]] == [*values[:, 0]]
+
+
+def test_a_total_may_be_a_value_label_or_end_a_long_query(streaming, tmp_path):
+    x, y = np.vstack([values := table_of(400), values.sum(0)]).T
+    frame = pl.DataFrame({"region": [*np.arange(400) % 7, 99], "x": x, "y": y})
+    labels = {"region": {99: "Total"}}
+    pyreadstat.write_dta(frame, path := str(tmp_path / "a.dta"), variable_value_labels=labels)
+    query = frame.lazy().with_columns(pl.col("region").cast(pl.String).replace("99", "Total"))
+    for data, row in [(path, 401), (query, 400)]:
+        with pytest.raises(lw.LeastwiseError, match=f"row {row} of .* is labelled 'Total'"):
+            lw.fit("y ~ x", data)
+
+
+@pytest.mark.parametrize("odd", [pa.array([Decimal(1)] * 3, pa.decimal256(50)), [[1], [], [2]]])
+def test_the_check_passes_over_a_column_that_no_model_could_use(read, tmp_path, odd):
+    table = pa.table({"odd": odd, "y": [1, 5, 2]})
+    pq.write_table(table, tmp_path / "a.parquet")
+    with pa.ipc.new_file(tmp_path / "b.arrow", table.schema) as writer:
+        writer.write_table(table)
+    assert read(tmp_path, {"y": Kind.ANY}) == {"y": [1, 5, 2] * 2}

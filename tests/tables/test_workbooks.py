@@ -1,9 +1,11 @@
+import re
 import zipfile
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
 import polars as pl
 import pytest
 import xlsxwriter
+from tables.writers import write_ods
 
 from leastwise.errors import LeastwiseError
 from leastwise.tables.opening import open_source
@@ -105,3 +107,78 @@ def test_an_option_that_no_file_can_use_is_refused(read, book, save, tmp_path):
         with pytest.raises(LeastwiseError, match=f"{option} does not apply .* {path.name}"):
             read(path, **{option: value})
     assert read([sheet, text, typed], sheet=1, separator=",", missing=3) == {"y": [1, 2, None]}
+
+
+def rewritten(path, member, edit):
+    """Return a workbook in which one member's XML is spelt in another way."""
+    with (
+        zipfile.ZipFile(path) as old,
+        zipfile.ZipFile(new := path.with_stem("new"), "w") as archive,
+    ):
+        for name in old.namelist():
+            archive.writestr(
+                name, edit(old.read(name).decode()) if member in name else old.read(name)
+            )
+    return new
+
+
+SPELLINGS = {
+    "prefixed": lambda xml: re.sub(r"<(/?)(?=\w)", r"<\1s:", xml).replace("xmlns=", "xmlns:s="),
+    "on many lines": lambda xml: re.sub(r"(<(?:row|c|f)\b)", r"\n  \1", xml),
+    "single quotes": lambda xml: xml.replace('"', "'"),
+    "no addresses": lambda xml: re.sub(r' r="\w+"', "", xml),
+    "no empty result": lambda xml: re.sub("(><f>[^<]*</f>)<v></v>", r' t="str"\1', xml),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_formulas_are_seen_however_the_xml_is_spelt(read, book, spelling):
+    for last, message in [
+        ([5, ("=A4*2", "")], "row 4 .* never computed"),
+        ([5, ("=NA()", "#N/A")], "row 4 .* '#N/A' is not a number"),
+        ([("=MAX(A2:A3)", 3), ("=MIN(B2:B3)", 2)], "row 4 .* sums up"),
+    ]:
+        path = book(data=[["x", "y"], [1, 2], [3, 4], last])
+        with pytest.raises(LeastwiseError, match=message):
+            read(rewritten(path, "sheet1", SPELLINGS[spelling]))
+
+
+def test_a_summary_that_was_dragged_across_is_one_in_every_column(read, book):
+    medians = [(f"=MEDIAN({letter}2:{letter}3)", 7) for letter in "ABC"]
+    path = book(data=[[*"abc"], [1, 2, 3], [4, 5, 6], medians])
+
+    def shared(xml):
+        xml = re.sub(r"<f>MEDIAN\([BC].*?</f>", '<f t="shared" si="0"/>', xml)
+        return xml.replace("<f>", '<f t="shared" ref="A4:C4" si="0">')
+
+    assert read(rewritten(path, "sheet1", shared), total="drop")["c"] == [3, 6]
+
+
+def test_a_formula_that_gives_empty_text_is_a_gap(read, book):
+    path = book(data=[["x", "y"], [1, 2], [3, ('=IF(A3>1,"",1)', "")]])
+    as_excel = rewritten(path, "sheet1", lambda xml: xml.replace('B3"', 'B3" t="str"'))
+    assert read(as_excel)["y"] == [2, None]
+
+
+@pytest.mark.parametrize("date_1904", [False, True])
+@pytest.mark.parametrize("code", ["h:mm", "[h]:mm:ss", 20])
+def test_times_of_any_length_or_sign_keep_it_under_any_format(read, tmp_path, code, date_1904):
+    hours = [6, -6, 24, 36.5, 2_000]
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx", {"date_1904": date_1904}) as workbook:
+        sheet, shown = workbook.add_worksheet(), workbook.add_format({"num_format": code})
+        sheet.write_column(0, 0, ["t", *(h / 24 for h in hours)], shown)
+    assert read(path) == {"t": [timedelta(hours=h) for h in hours]}
+
+
+def test_an_ods_sheets_times_formulas_and_line_breaks_are_understood(read, tmp_path):
+    write_ods(pl.DataFrame({"t": [11, 12, 13], "y": [2.5, 4.5, 9.5]}), path := tmp_path / "a.ods")
+
+    def edit(xml):
+        for number, length in {11: "PT00H30M00S", 12: "PT49H00M00S", 13: "PT01H00M00S"}.items():
+            time = f'office:value-type="time" office:time-value="{length}"'
+            xml = xml.replace(f'office:value-type="float" office:value="{number}"', time)
+        summary = 'table:formula="of:=STDEV([.$B$2:.$B$3])" office:value="9.5"'
+        return xml.replace('office:value="9.5"', summary).replace("<table:", "\n <table:")
+
+    found = read(rewritten(path, "content", edit), total="drop")
+    assert found == {"t": [timedelta(hours=0.5), timedelta(hours=49)], "y": [2.5, 4.5]}

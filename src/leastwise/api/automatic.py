@@ -19,6 +19,7 @@ from leastwise.reports import document
 from leastwise.reports.comparison import compare, winner
 from leastwise.reports.report_data import ReportData, attempt
 from leastwise.tables.opening import open_source
+from leastwise.tables.writing import together
 from leastwise.validation.held_out_scatter import scatter_of
 from leastwise.validation.held_out_summary import on_model_scale
 
@@ -54,7 +55,7 @@ def report(
     if save is not None and output_path(save, source).resolve() == path.resolve():
         raise LeastwiseError("save and output name the same file. Give each its own.")
     options = LearningOptions(groups=groups, time=time, seed=seed)
-    with watching(progress) as callback:
+    with watching(progress) as callback, together():
         columns, options, scan = offered(source, target, ignore, options, Runner(None, callback))
         learner = Learner(columns.target, columns.predictors, columns.codes)
         contenders = compare(learner, options, scan)

@@ -96,8 +96,9 @@ class FitPredictions(FittedModel):
     def importance(self) -> pl.DataFrame:
         """Return `variable, importance`, largest first.
 
-        It is the standard deviation over the training rows, on the model's scale, of the sum of
-        the terms that use the column. So a pair counts for both of its columns.
+        It is how far the prediction moves, on the model's scale, when a row takes another row's
+        value in that column. For a column that shares no term with another, that is the standard
+        deviation of its terms over the training rows. A pair counts for both of its columns.
         """
         return readable(require(self._parts, "importance").importance())
 

@@ -17,6 +17,7 @@ from leastwise.display.markup import filled_columns
 from leastwise.display.panels import Panel
 from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.estimators.stacked import Stack
+from leastwise.inference.shared_meaning import unlike_the_others
 from leastwise.inference.summary import Statistics
 
 _SHOWN_ROWS, _SHOWN_NOTES = 30, 5
@@ -49,7 +50,10 @@ class Fits(Result, Sequence[Fit]):
 
     @property
     def coefficients(self) -> pl.DataFrame:
-        """The `by` columns or `response`, and then each fit's coefficients."""
+        """The `by` columns or `response`, and then each fit's coefficients.
+
+        A term has one meaning throughout, so it is null for a fit that measures from another base.
+        """
         return readable(self._coefficients)
 
     @property
@@ -125,17 +129,29 @@ class Fits(Result, Sequence[Fit]):
         return {place: fit for place, fit in self._fits.items() if not stacked[place]}
 
     @cached_property
+    def _unlike(self) -> dict[int, list[str]]:
+        """For some fits, the coefficients that do not mean what their names mean in the others."""
+        singles = [fit._estimate.coefficients for fit in self._singles.values()]
+        found = unlike_the_others(singles, [stack.recipe for stack in self._stacks])
+        return {place: names for place, names in zip(self._singles, found, strict=True) if names}
+
+    @cached_property
     def _notes(self) -> dict[int, str]:
         told = {place: " ".join(fit._model.estimate.notes) for place, fit in self._singles.items()}
+        for place, names in self._unlike.items():
+            told[place] = (
+                f"{told[place]} For want of a level, these are measured from another base than in "
+                f"the other fits, and are null in the long table: {listed(names, 30)}."
+            ).strip()
         failed = {place: f"Not fitted: {cause}" for place, cause in self._failures.items()}
         return {place: note for place, note in told.items() if note} | failed
 
     @cached_property
     def _coefficients(self) -> pl.DataFrame:
         tables = [stack.coefficients() for stack in self._stacks]
-        terms = list(self._stacks[0].names) if self._stacks else []
+        terms = list(self._stacks[0].recipe.names) if self._stacks else []
         if self._singles:
-            singles = [fit.coefficients for fit in self._singles.values()]
+            singles = [self._comparable(place) for place in self._singles]
             places = np.repeat(list(self._singles), [table.height for table in singles])
             tables.append(pl.concat(singles).with_columns(place=places))
             terms = terms or max(singles, key=len)["term"].to_list()
@@ -153,6 +169,14 @@ class Fits(Result, Sequence[Fit]):
         table = pl.concat(tables, how="diagonal_relaxed").cast(pl.Schema(schema))
         notes = pl.col("place").replace_strict(self._notes, default=None, return_dtype=pl.String)
         return self._led_by_keys(table.with_columns(note=notes))
+
+    def _comparable(self, place: int) -> pl.DataFrame:
+        table = self._singles[place].coefficients
+        if place not in self._unlike:
+            return table
+        return table.with_columns(
+            pl.when(~pl.col("term").is_in(self._unlike[place])).then(pl.exclude("term"))
+        )
 
     def _led_by_keys(self, table: pl.DataFrame) -> pl.DataFrame:
         if not table["place"].is_sorted():

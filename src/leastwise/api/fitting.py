@@ -59,7 +59,8 @@ def fit(
         weights: a column of precisions. A row of weight 0 is not counted. Here and in `cluster`,
             `groups` and `time`, a column is given by its name or by its values.
         gaps: "drop" (the default) leaves out a row with a gap. With "fill", a number takes its
-            training median and an indicator, and a factor the level "(missing)".
+            training median and an indicator, and a factor the level "(missing)". Filling biases the
+            estimates, so a fit that filled a gap has no standard errors.
         errors: "classical" (the default); "HC0" to "HC3" for non-constant variance; "HAC" for
             serial correlation too; with `cluster`, "jackknife" (the default) or "CR1".
         lags: how far apart rows may correlate under "HAC". By default it grows with the rows.

@@ -45,11 +45,13 @@ class Result(ABC):
 
 
 def with_row_labels(table: pl.DataFrame, source: Source) -> pl.DataFrame:
-    """Put the labels of a pandas index beside the positions in `row`."""
-    if (labels := source.row_labels) is None:
-        return table
-    own = labels.alias("index").gather(table["row"])
-    return table.clone().insert_column(table.get_column_index("row") + 1, own)
+    """Number the rows as the user's own data do, with the labels of any pandas index beside."""
+    rows, table = table["row"], table.clone()
+    if source.positions is not None:
+        table = table.with_columns(row=pl.Series(source.positions, dtype=rows.dtype).gather(rows))
+    if (labels := source.row_labels) is not None:
+        table.insert_column(table.get_column_index("row") + 1, labels.alias("index").gather(rows))
+    return table
 
 
 def _on_suitable_threads(method: Callable[..., Any]) -> Callable[..., Any]:

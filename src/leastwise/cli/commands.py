@@ -24,6 +24,7 @@ from leastwise.design.response import Transform
 from leastwise.display.panels import Panel
 from leastwise.errors import printable
 from leastwise.tables.source import Source
+from leastwise.tables.writing import together
 
 Keywords = dict[str, Any]
 
@@ -187,10 +188,11 @@ def select(
             shown.append(str(honest))
             extras = {"optimistic": honest.optimistic, "frequencies": honest.frequencies}
             record["assessment"] = validation_record(honest) | extras
-        if save is not None:
-            choice.best.save(save)
-        if report is not None:
-            choice.report(report, assessment=honest if assessing else None, command=command)
+        with together():
+            if save is not None:
+                choice.best.save(save)
+            if report is not None:
+                choice.report(report, assessment=honest if assessing else None, command=command)
     print_result(record | {"notes": choice.notes} if as_json else shown)
 
 
@@ -231,10 +233,11 @@ def _refuse_unused(assessing: Keywords, no_assess: bool) -> None:
 
 
 def _keep(result: lw.Fit, save: Path | None, report: Path | None, command: str) -> None:
-    if save is not None:
-        result.save(save)
-    if report is not None:
-        result.report(report, command=command)
+    with together():
+        if save is not None:
+            result.save(save)
+        if report is not None:
+            result.report(report, command=command)
 
 
 def _opened(files: list[str], reading: Keywords, *outputs: Path | None) -> Source:

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Indices
+from leastwise.arrays import Indices, Mask
 from leastwise.caching import cached_property
 from leastwise.design.levels import Levels
 from leastwise.design.smooths import Smooth
@@ -47,6 +47,8 @@ class TermLayout:
     raw: range
     columns: range
     smooth: Smooth | None = None
+    contrasted: frozenset[Node] = frozenset()
+    """The factors that have no column for their base level."""
 
     @property
     def grouped(self) -> bool:
@@ -125,9 +127,20 @@ def lay_out(formula: Formula, states: Mapping[Node, Any], standalone: bool = Fal
                 mixtures.append(Mixture(np.arange(first, len(names)), grid.ravel("F"), matrix))
         own = tuple(node for node in term if node in factors)
         columns = range(first, len(names))
-        terms.append(TermLayout(term, label, own, count, width // count, raw, columns, smooth))
+        terms.append(
+            TermLayout(
+                term, label, own, count, width // count, raw, columns, smooth, frozenset(coded)
+            )
+        )
     coding = Coding(starts[True], np.array([*picks, response], np.intp), mixtures)
     return Layout(terms, names, response, coding, too_wide)
+
+
+def columns_at(term: TermLayout, factor: Node, marks: Mask, states: Mapping[Node, Any]) -> Mask:
+    """Spread marks on a factor's own columns over those of a term that holds it."""
+    before = term.variables[: term.variables.index(factor)]
+    run = math.prod(_size(node, states) - (node in term.contrasted) for node in before)
+    return np.resize(marks.repeat(run), len(term.columns))
 
 
 def find_term(layout: Layout, name: str) -> int:

@@ -26,6 +26,8 @@ class Repairs:
     """For a factor, the blend of its levels that stands for one that it never saw."""
     unseen: str = "refuse"
     """Whether a new level is refused. If not, or for an unforeseen gap, it takes the blend."""
+    imputed: tuple[str, ...] = ()
+    """The columns in which training rows had gaps filled that the formula itself does not mark."""
 
     def __call__(self, rows: Rows) -> Rows:
         batch, mended = rows.batch, []

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import TypeGuard
 
 from leastwise.design.evaluate import kind_of
 from leastwise.design.layout import subject
@@ -38,12 +39,13 @@ def with_one_spelling(formula: Formula, kinds: Mapping[str, Kind]) -> Formula:
     return replace(formula, terms=tuple(sorted(terms, key=len)))
 
 
+def states_coding(node: Node) -> TypeGuard[Call]:
+    """Tell whether a factor is written with a base, a coding or an order."""
+    return isinstance(node, Call) and node.function in FACTORS and settings(node) != _PLAIN
+
+
 def _fullest(alike: list[Node]) -> Node:
-    stated = [
-        node
-        for node in alike
-        if isinstance(node, Call) and node.function in FACTORS and settings(node) != _PLAIN
-    ]
+    stated = [node for node in alike if states_coding(node)]
     for other in stated[1:]:
         if settings(other) != settings(stated[0]):
             raise LeastwiseError(

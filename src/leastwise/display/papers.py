@@ -16,6 +16,7 @@ from leastwise.display.wording import joined, response_name
 from leastwise.errors import listed
 from leastwise.estimators.estimate import optional
 from leastwise.estimators.model import Model
+from leastwise.formula.syntax import spelled
 from leastwise.inference.combinations import LinearEstimates
 
 _STARS = {0.05: "*", 0.01: "**", 0.001: "***"}
@@ -47,6 +48,10 @@ class _Shown:
     @property
     def absorbed(self) -> list[str]:
         return [" × ".join(map(self.style.label, f)) for f in self.model.recipe.formula.absorbed]
+
+    @property
+    def offsets(self) -> list[str]:
+        return [spelled(offset) for offset in self.model.recipe.formula.offsets]
 
     def cells(self, wanted: Entry) -> dict[str, str]:
         """Return the cells that exist, by the names of `Fit.coefficients`."""
@@ -86,6 +91,7 @@ class _Shown:
         return facts | {
             "Method": _USUAL_METHOD if estimate.projects else estimate.title,
             "Penalty strength": None if strength is None else Numeral(figure(strength, 3)),
+            "Offset": " + ".join(map(label, self.offsets)),
             "Weights": model.options.weights and label(model.options.weights),
             "Standard errors": covariance.name if covariance else "none",
             "Clustered by": ", ".join(f"{label(name)} ({count:,})" for name, count in clusters),
@@ -161,7 +167,7 @@ def _listed(shown: Sequence[_Shown], style: PaperStyle) -> list[tuple[str, Entry
     known = paper_terms.nameable(offered)
     for one in shown:
         options, absorbed = one.model.options, one.model.recipe.formula.absorbed
-        known |= {one.response, *options.clusters, *filter(None, [options.weights])}
+        known |= {one.response, *one.offsets, *options.clusters, *filter(None, [options.weights])}
         known |= {name for factor in absorbed for name in factor}
     paper_terms.refuse_unknown("labels", style.labels, known)
     entries = paper_terms.chosen(offered, style.keep, style.drop)

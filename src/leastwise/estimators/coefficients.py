@@ -1,5 +1,6 @@
 """A model's coefficients: their values, what the data determine, and their products with rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -199,8 +200,10 @@ class Predictor:
             used |= dd.rounded(self.relations.coefficients).any(axis=1)
         before = np.append(0, used.cumsum()).tolist()
         kept = [i for i, term in enumerate(terms) if before[term.raw.stop] > before[term.raw.start]]
-        if len(kept) == len(terms):
-            return self
+        return self if len(kept) == len(terms) else self.only(kept)
+
+    def only(self, kept: Sequence[int]) -> "Predictor":
+        """Return the predictor of some terms, with their coefficients as they are."""
         raw = self.recipe.raw_columns_of(kept)
 
         def taken(whole: Combinations) -> Combinations:

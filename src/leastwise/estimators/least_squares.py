@@ -2,24 +2,24 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Floats, Indices
+from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
 from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError, counted
 from leastwise.estimators import notes
-from leastwise.estimators.coefficients import Basis, Coefficients, entangled
+from leastwise.estimators.aliasing import solve_gram
+from leastwise.estimators.coefficients import Basis, Coefficients
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimate import Absent, Estimate, Likelihood
 from leastwise.moments import double_double as dd
 from leastwise.moments.blas import products_of_rows
 from leastwise.moments.columns import Combinations
-from leastwise.moments.factorisation import factorise
 from leastwise.moments.gram import Gram
 from leastwise.moments.sums import Moments
 from leastwise.passes.merging import in_tree
@@ -28,7 +28,6 @@ from leastwise.results import number, ratio
 from leastwise.solvers.least_squares import (
     PROMISED_DIGITS,
     Solution,
-    least_squares,
     needs_refining,
     refined,
 )
@@ -59,13 +58,6 @@ def solve(rows: TrainingSet, recipe: Recipe, moments: Moments, gram: Gram) -> So
     wanted = recipe.layout.coding.on_raw(dd.joined(solution.residual, solution.whitener, response))
     task = partial(_products, recipe, Combinations(wanted, moments.scale()))
     return refined(gram, solution, rows.scan.reduce(task))
-
-
-def solve_gram(gram: Gram, recipe: Recipe) -> Solution:
-    """The cross-products are of the recipe's columns, or of all but an absorbed intercept."""
-    solution = least_squares(gram)
-    late = _determined_by_factors(recipe, gram, solution)
-    return _with_last(gram, late) if len(late) else solution
 
 
 def classical(likelihood: Likelihood) -> Covariance | Absent:
@@ -122,39 +114,6 @@ def require_enough_rows(recipe: Recipe, rows: int) -> None:
             f"the model has more columns than rows: {len(recipe.names):,} columns{culprit} and "
             f'{counted(rows, "row")}. Use fewer terms, or penalty="ridge" or penalty="lasso".'
         )
-
-
-def _determined_by_factors(recipe: Recipe, gram: Gram, solution: Solution) -> Indices:
-    """Find the numbers that have taken a later level's place, though the factors determine them.
-
-    Such a number's estimate would only be the difference between two arbitrary levels.
-    """
-    nothing = np.empty(0, np.intp)
-    if not solution.aliased.any():
-        return nothing
-    levels = recipe.indicators[recipe.layout.coding.picks[-len(gram) : -1]]
-    lost = solution.null_space[:, levels[solution.aliased]]
-    suspects = entangled(lost, gram.norms())[:-1] & ~levels & ~solution.aliased
-    suspects[: gram.intercept] = False
-    if not suspects.any():
-        return nothing
-    order = np.append(np.argsort(suspects, kind="stable"), len(levels))
-    late = order[:-1][factorise(gram.take(order)).aliased[:-1]]
-    return np.asarray(late[suspects[late]])
-
-
-def _with_last(gram: Gram, late: Indices) -> Solution:
-    """Solve as if some columns came after all others."""
-    order = np.array([*np.setdiff1d(np.arange(len(gram) - 1), late), *late, len(gram) - 1])
-    solution, back = least_squares(gram.take(order)), np.argsort(order)
-    return replace(
-        solution,
-        residual=solution.residual[back],
-        whitener=solution.whitener[back],
-        null_space=solution.null_space[back][:, np.argsort(order[:-1][solution.aliased])],
-        aliased=solution.aliased[back[:-1]],
-        shift=gram.traits.shift,
-    )
 
 
 def solution_notes(gram: Gram, solution: Solution) -> Iterator[str]:

@@ -48,6 +48,13 @@ class Model:
                 "absorbed factors are for a plain fit or its validation. Write them as terms, as "
                 "+ C(firm)."
             )
+        if (imputed := scan.recipe.repairs.imputed) and not isinstance(estimate.covariance, Absent):
+            reason = notes.on_imputed(imputed)
+            estimate = replace(
+                estimate,
+                covariance=notes.no_errors(reason),
+                notes=(*estimate.notes, f"There are no standard errors: {reason}"),
+            )
         counts = estimate.counts or rows.counts
         if fingerprint is None and isinstance(estimate.moments, Absent):
             fingerprint = Fingerprint.of_rows(scan.after(counts), estimate.coefficients.scale)

@@ -9,6 +9,7 @@ from leastwise.design.levels import Levels, look_alikes
 from leastwise.design.recipe import Recipe
 from leastwise.errors import counted, listed
 from leastwise.estimators.estimate import Absent
+from leastwise.formula.syntax import quoted
 from leastwise.passes.scan import RowCounts, Scan
 
 COLLINEAR = (
@@ -50,6 +51,17 @@ def on_aliasing(recipe: Recipe, aliased: Mask, df_residual: int) -> Iterator[str
         yield f"Not estimated, because aliased with earlier columns: {listed(names, 30)}."
     if not df_residual:
         yield "There are as many coefficients as rows, so the fit is exact and has no errors."
+
+
+def on_imputed(names: Sequence[str]) -> str:
+    return (
+        f"filling the gaps in {listed([repr(name) for name in names])} biases the estimates. Drop "
+        f"those rows; or if a gap has a meaning of its own, write missing({quoted(names[0])})."
+    )
+
+
+def no_errors(reason: str) -> Absent:
+    return Absent(f"needs standard errors, and there are none: {reason}")
 
 
 def not_least_squares(title: str) -> Absent:

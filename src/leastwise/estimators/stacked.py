@@ -9,6 +9,7 @@ from scipy import special
 
 from leastwise.arrays import Floats, Indices, Mask
 from leastwise.design.learners import LevelLearner, learners_for
+from leastwise.design.recipe import Recipe
 from leastwise.design.request import Request
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Likelihood
@@ -40,24 +41,24 @@ class Stack:
     """Among those that were stacked."""
     places: Indices
     """Among all that were asked for."""
-    names: Sequence[str]
-    intercept: bool
+    recipe: Recipe
     sums: StackedSums
     solution: StackedSolution
 
     def coefficients(self) -> pl.DataFrame:
         """Return `place`, and the columns of a fit's coefficients."""
-        likelihood, width = self._likelihood, len(self.names)
+        likelihood, width = self._likelihood, len(self.recipe.names)
         estimates = self.solution.estimates[:, self.solved]
         errors = self.solution.deviations[:, self.solved] * np.sqrt(likelihood.variance)
         table = t_table(estimates.T, errors.T, np.array(likelihood.df_residual)[:, None], 0.95)
-        terms = pl.Series(self.names).gather(np.tile(np.arange(width), len(self.places)))
+        terms = pl.Series(self.recipe.names).gather(np.tile(np.arange(width), len(self.places)))
         columns = {name: values.ravel() for name, values in table.items() if name != "df"}
         return frame({"place": self.places.repeat(width), "term": terms, **columns})
 
     def statistics(self) -> pl.DataFrame:
         """Return `place`, and the statistics of least squares."""
-        likelihood, tested = self._likelihood, len(self.names) - self.intercept
+        likelihood, intercept = self._likelihood, self.recipe.formula.intercept
+        tested = len(self.recipe.names) - intercept
         explained, digits = self.solution.explained[self.solved], self.solution.digits[self.solved]
         f = explained / (tested or np.nan) / likelihood.variance
         return frame(
@@ -67,14 +68,16 @@ class Stack:
                 "n_dropped": self.sums.incomplete[self.solved],
                 "f": f,
                 "f_p_value": special.fdtrc(tested, likelihood.df_residual, f),
-                **figures(likelihood, explained, self.intercept, digits),
+                **figures(likelihood, explained, intercept, digits),
             }
         )
 
     @property
     def _likelihood(self) -> Likelihood:
         gram, rss = self.sums.gram, self.solution.rss[self.solved]
-        return Likelihood(rss, gram.n[self.solved], len(self.names), gram.log_weights[self.solved])
+        return Likelihood(
+            rss, gram.n[self.solved], len(self.recipe.names), gram.log_weights[self.solved]
+        )
 
 
 def stack_groups(request: Request, options: Options, groups: Groups, runner: Runner) -> list[Stack]:
@@ -91,7 +94,9 @@ def stack_groups(request: Request, options: Options, groups: Groups, runner: Run
     first = _solved(scan, sums, traits, np.full(len(groups), True))
     gram, wanted = sums.gram, sums.gram.n > len(scan.recipe.names)
     wanted[first.places] = False
-    if not first.intercept or wanted.sum() < (FEWEST_FITS if groups.table.held is not None else 1):
+    if not scan.recipe.formula.intercept or wanted.sum() < (
+        FEWEST_FITS if groups.table.held is not None else 1
+    ):
         return [first]
     with np.errstate(all="ignore"):
         means = np.vstack([gram.design[0], gram.response[:1]]) / gram.design[0, 0]
@@ -146,7 +151,7 @@ def _solved(scan: Scan, sums: StackedSums, traits: Traits, wanted: Mask) -> Stac
     ordinary = _in_range(gram.design.diagonal().T) & _in_range(gram.response[-1:])
     ordinary &= np.abs(gram.shift).max(axis=0) < 2**52
     places = np.flatnonzero(solution.vouched & ordinary & wanted)
-    return Stack(places, places, scan.recipe.names, intercept, sums, solution)
+    return Stack(places, places, scan.recipe, sums, solution)
 
 
 def _in_range(squares: Floats) -> Mask:

@@ -87,6 +87,10 @@ class ClusteredFactors:
         others = (w for factor, w in enumerate(self.equations.weights) if factor not in nested)
         return max(0, rank - 1 - sum(int(np.count_nonzero(weights)) - 1 for weights in others))
 
+    def cross(self, columns: Sequence[str]) -> bool:
+        """Tell whether some factor has a level in several of these clusters."""
+        return any(len(self.nested[column]) < len(self.recipe.factors) for column in columns)
+
     def crossing(self, columns: Sequence[str], most: float = _MOST_CROSSING) -> Floats | None:
         """Return orthonormal combinations of raw columns that span what the factors that cross
         these clusters add to the nested ones; None if their levels are too many.

@@ -135,8 +135,12 @@ def _tested(estimate: Estimate, directions: Floats, effects: Floats, given: int)
 
 
 def _sequential(estimate: Estimate) -> list[Contribution]:
-    effects = require(estimate.basis, _WHAT).effects
-    before = np.append(0, np.cumsum(~estimate.coefficients.aliased))
+    effects, aliased = require(estimate.basis, _WHAT).effects, estimate.coefficients.aliased
+    if aliased.any():  # the fit may have let an earlier column give way to a later one
+        factors = factorise(replace(require(estimate.gram, _WHAT), precision=FULL))
+        kept = np.flatnonzero(~(aliased := factors.aliased[:-1]))
+        effects = factors.products[kept] / np.sqrt(factors.squares[kept])
+    before = np.append(0, np.cumsum(~aliased))
     spans = (term.columns for term in estimate.recipe.layout.terms)
     each = (effects[before[span.start] : before[span.stop]] for span in spans)
     return [_tested(estimate, np.empty((len(own), 0)), own, 0) for own in each]

@@ -1,9 +1,9 @@
 """Models of the same rows side by side: information criteria and nested F tests."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 import polars as pl
@@ -15,8 +15,9 @@ from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Likelihood, optional, require
 from leastwise.estimators.model import Model
-from leastwise.formula.syntax import names_in, spelled, unwrapped
+from leastwise.formula.syntax import spelled, unwrapped
 from leastwise.inference.leverage import Whitening
+from leastwise.passes.merging import merge
 from leastwise.passes.scan import Scan
 from leastwise.results import f_tail, frame, ratio
 
@@ -110,7 +111,8 @@ def _require_same_rows(models: Sequence[Model], signatures: Sequence[_Signature]
 
 def _nested_test(above: Fitted, below: Fitted) -> tuple[float, float]:
     """Nesting is judged by what the columns span, so `x` is nested in `poly(x, 3)`."""
-    (small, _), (large, scan) = sorted((above, below), key=lambda fit: _likelihood(fit[0]).rank)
+    pair = sorted((above, below), key=lambda fit: _likelihood(fit[0]).rank)
+    (small, _), (large, _) = pair
     inner, outer = _likelihood(small), _likelihood(large)
     df, covariance = outer.rank - inner.rank, optional(large.estimate.covariance)
     formula = small.recipe.formula
@@ -119,16 +121,11 @@ def _nested_test(above: Fitted, below: Fitted) -> tuple[float, float]:
         or covariance is None
         or not small.estimate.projects
         or unwrapped(formula.response) != unwrapped(large.recipe.formula.response)
-        or any(
-            large.recipe.kinds.get(name) != small.recipe.kinds[name]
-            for name in names_in(*formula.variables, *formula.offsets)
-        )
     ):
         return math.nan, math.nan
     if set(formula.absorbed) != set(large.recipe.formula.absorbed):
-        return _test_of_factors(small, large)
-    task = partial(_overlap, Whitening.of(small.estimate), Whitening.of(large.estimate))
-    crossed, squares = scan.reduce(task, width=2 * len(large.recipe.names))
+        return _test_of_factors(*pair) if covariance.spherical else (math.nan, math.nan)
+    crossed, squares = _overlap(*pair)
     # The small model's residuals differ from the large one's only within the large one's columns.
     lost = squares - (crossed[1:] ** 2).sum(axis=0)
     lost[0] -= outer.rss
@@ -140,18 +137,51 @@ def _nested_test(above: Fitted, below: Fitted) -> tuple[float, float]:
     return test.f, test.p_value
 
 
-def _test_of_factors(small: Model, large: Model) -> tuple[float, float]:
-    """Absorbed levels have no coordinates, so nesting must show in the formulas."""
-    (inner, outer), models = map(_likelihood, (small, large)), (small, large)
-    few, many = ({*m.recipe.formula.terms, *m.recipe.formula.absorbed} for m in models)
-    alike = small.recipe.formula.offsets == large.recipe.formula.offsets
-    if not (few <= many and alike and require(large.estimate.covariance, "a test").spherical):
-        return math.nan, math.nan
+def _test_of_factors(small: Fitted, large: Fitted) -> tuple[float, float]:
+    """Absorbed levels have no coordinates. Unless the formulas show the nesting, the residuals do.
+
+    Those of the large model are orthogonal to the small one's columns and fitted values.
+    """
+    inner, outer = _likelihood(small[0]), _likelihood(large[0])
+    few, many = small[0].recipe.formula, large[0].recipe.formula
+    written = {*few.terms, *few.absorbed} <= {*many.terms, *many.absorbed}
+    if not (written and few.offsets == many.offsets and few.has_constant <= many.has_constant):
+        crossed, squares = _overlap(small, large)
+        crossed[0, 0] -= outer.rss
+        if (np.abs(crossed[0]) > 1e-9 * np.sqrt(outer.rss * squares)).any():
+            return math.nan, math.nan
     df = outer.rank - inner.rank
     f = float(ratio(max(inner.rss - outer.rss, 0.0) / df, outer.variance))
     return f, f_tail(f, df, outer.df_residual)
 
 
-def _overlap(small: Whitening, large: Whitening, rows: Rows) -> tuple[Floats, Floats]:
-    inner, outer = small.values(rows), large.values(rows)
+def _overlap(small: Fitted, large: Fitted) -> tuple[Floats, Floats]:
+    """Return the products of two models' residuals and coordinates, and the small one's squares."""
+    (inner, own), (outer, scan) = ((Whitening.of(m.estimate), rows) for m, rows in (small, large))
+    width, recipe = 2 * len(large[0].recipe.names), small[0].recipe
+    if all(scan.table.kinds.get(name) == recipe.kinds[name] for name in recipe.formula.predictors):
+        summed: tuple[Floats, Floats] = scan.reduce(partial(_on_rows, inner, outer), width)
+        return summed
+    # Each model has columns that only its own table holds, so the two are read side by side.
+    runs = _abreast(own.stream(inner.values, width), scan.stream(outer.values, width))
+    return reduce(merge, (_products(*values) for values in runs))
+
+
+def _on_rows(small: Whitening, large: Whitening, rows: Rows) -> tuple[Floats, Floats]:
+    return _products(small.values(rows), large.values(rows))
+
+
+def _products(inner: Floats, outer: Floats) -> tuple[Floats, Floats]:
     return outer @ inner.T, (inner**2).sum(axis=1)
+
+
+def _abreast(left: Iterator[Floats], right: Iterator[Floats]) -> Iterator[tuple[Floats, Floats]]:
+    """Cut two streams of the same rows, given in columns, into runs of equal length."""
+    waiting = np.empty((0, 0))
+    for values in left:
+        while values.shape[1]:
+            if not waiting.shape[1]:
+                waiting = next(right)
+            length = min(values.shape[1], waiting.shape[1])
+            yield values[:, :length], waiting[:, :length]
+            values, waiting = values[:, length:], waiting[:, length:]

@@ -13,6 +13,7 @@ from leastwise.arrays import Floats
 from leastwise.design.rows import Rows
 from leastwise.estimators.coefficients import Predictor
 from leastwise.formula.syntax import names_in, spelled
+from leastwise.inference.permutation_importance import permutation_importances
 from leastwise.inference.prediction import read_predictors, unused_name
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns
@@ -29,7 +30,7 @@ class Parts:
     means: Mapping[str, float]
     """Of each term's part."""
     deviations: Mapping[str, float]
-    """For each column, of the sum of the terms that use it."""
+    """Each column's importance."""
 
     def importance(self) -> pl.DataFrame:
         ranked = sorted(self.deviations.items(), key=lambda pair: -pair[1])
@@ -38,11 +39,31 @@ class Parts:
 
 def learn_parts(predictor: Predictor, scan: Scan) -> Parts:
     """A column of the scan's recipe that the predictor does without has no importance."""
-    means, spreads, weight, rows = scan.reduce(partial(_summed, predictor))
+    families = _families(predictor)
+    means, spreads, weight, rows = scan.reduce(partial(_summed, predictor, families))
     deviations = dict.fromkeys(scan.recipe.formula.predictors, 0.0)
-    for name, spread in spreads.items():
-        deviations[name] = float(np.sqrt(spread.squares / weight * rows / max(rows - 1, 1)))
+    for name, family in families.items():
+        squares = spreads[family].squares
+        deviations[name] = float(np.sqrt(squares / weight * rows / max(rows - 1, 1)))
+    members = Counter(families.values())
+    if rows > 1 and (joined := [name for name, one in families.items() if members[one] > 1]):
+        deviations |= permutation_importances(predictor, scan, joined)
     return Parts({label: float(total / weight) for label, total in means.items()}, deviations)
+
+
+def _families(predictor: Predictor) -> dict[str, str]:
+    """Name each column after one of those that shared terms join it to."""
+    parents: dict[str, str] = {}
+
+    def head(name: str) -> str:
+        while parents.setdefault(name, name) != name:
+            name = parents[name]
+        return name
+
+    for _, names, _ in _terms(predictor):
+        for name in names:
+            parents[head(name)] = head(names[0])
+    return {name: head(name) for name in list(parents)}
 
 
 def contributions(predictor: Predictor, parts: Parts, source: Source) -> pl.DataFrame:
@@ -73,18 +94,20 @@ class _Spread:
 
 
 def _summed(
-    predictor: Predictor, rows: Rows
+    predictor: Predictor, families: Mapping[str, str], rows: Rows
 ) -> tuple[dict[str, float], dict[str, _Spread], float, int]:
+    """Total each term's part, and find the spread of the sum of each family's terms."""
     weights = rows.weights_or_ones
-    waiting = Counter(name for _, names, _ in _terms(predictor) for name in names)
+    waiting = Counter(families[names[0]] for _, names, _ in _terms(predictor) if names)
     totals, spreads, sums = {}, {}, dict[str, Floats]()
     for label, names, part in term_parts(predictor, predictor.columns(rows, response=False)):
         totals[label] = float(weights @ part)
-        for name in names:
-            sums[name] = sums[name] + part if name in sums else part
-            waiting[name] -= 1
-            if not waiting[name]:
-                spreads[name] = _Spread.of(sums.pop(name), weights)
+        if names:
+            family = families[names[0]]
+            sums[family] = sums[family] + part if family in sums else part
+            waiting[family] -= 1
+            if not waiting[family]:
+                spreads[family] = _Spread.of(sums.pop(family), weights)
     return totals, spreads, float(weights.sum()), len(rows)
 
 

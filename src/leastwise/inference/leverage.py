@@ -20,6 +20,9 @@ T = TypeVar("T")
 
 # Subtracting a leverage that is nearer than this from 1 loses promised digits.
 NEARLY_PINNED = 1e-5
+OWN_SHARE = 0.2
+"""A row or a cluster that alone determines an estimate has this much leverage among the terms,
+unless it holds over four fifths of the weight of its absorbed levels."""
 _FEW_LEVELS = 1000
 
 

@@ -42,7 +42,7 @@ class WithoutColumns(Source):
     def __init__(self, whole: Source, hidden: Collection[str]) -> None:
         self.name, self.paths, self._whole = whole.name, whole.paths, whole
         self.columns = [name for name in whole.columns if name not in hidden]
-        self.row_labels = whole.row_labels
+        self.row_labels, self.positions = whole.row_labels, whole.positions
 
     def find(self, name: str) -> str:
         return self._whole.find(name)

@@ -28,7 +28,7 @@ def learn_fills(request: Request, table: Table, runner: Runner) -> tuple[Request
         and not (is_factor(node, table.kinds) and isinstance(subject(node), Name))
     ]
     names = [name for name in names_in(*computed) if name in request.filled]
-    gaps, rows = runner.reduce(table, partial(_gaps, row_filter, names))
+    gaps, rows = runner.reduce(table, partial(_gaps, row_filter, request.filled))
     fills = dict.fromkeys(request.filled, 0.0)
     searches = {
         name: QuantileSearch((0.5,))
@@ -42,7 +42,9 @@ def learn_fills(request: Request, table: Table, runner: Runner) -> tuple[Request
         searches = {name: search for name, search in narrowed.items() if not search.done}
     marks = [(Call(MISSING, (Name(name),)),) for name in names if gaps[name]]
     terms = sorted(dict.fromkeys([*formula.terms, *marks]), key=len)
-    return replace(request, formula=replace(formula, terms=tuple(terms))), Repairs(fills)
+    unmarked = (n for n in request.filled if Call(MISSING, (Name(n),)) not in formula.variables)
+    repairs = Repairs(fills, imputed=tuple(name for name in unmarked if gaps[name]))
+    return replace(request, formula=replace(formula, terms=tuple(terms))), repairs
 
 
 def _gaps(row_filter: RowFilter, names: Sequence[str], batch: Batch) -> tuple[dict[str, int], int]:

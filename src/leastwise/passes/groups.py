@@ -110,17 +110,17 @@ class _Group(Source):
     @cached_property
     def row_labels(self) -> pl.Series | None:
         labels = self._groups.source.row_labels
-        return None if labels is None else labels.gather(self._positions)
+        return None if labels is None else labels.gather(self.positions)
 
     def read(self, wanted: Mapping[str, Kind]) -> Table:
-        return Filtered(self._groups.source.read(wanted), partial(_at, self._positions))
+        return Filtered(self._groups.source.read(wanted), partial(_at, self.positions))
 
     def read_like(self, kinds: Mapping[str, Kind], conventions: Mapping[str, Conventions]) -> Table:
         whole = self._groups.source.read_like(kinds, conventions)
-        return Filtered(whole, partial(_at, self._positions))
+        return Filtered(whole, partial(_at, self.positions))
 
     @cached_property
-    def _positions(self) -> Indices:
+    def positions(self) -> Indices:
         return self._groups.positions(self._group)
 
 

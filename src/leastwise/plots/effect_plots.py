@@ -1,14 +1,17 @@
 """Plots of adjusted means: along a number, across levels, or over two numbers."""
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from scipy.spatial import ConvexHull, KDTree, QhullError
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Mask
 from leastwise.design.levels import comparable
 from leastwise.display.wording import joined
 from leastwise.inference.effects.effect_axes import EffectAxis
@@ -63,11 +66,7 @@ def surface(ax: Axes, surface: Surface, response: str) -> None:
     means = np.ma.masked_invalid(surface.means)
     if (rows := surface.rows) is not None:
         x, y = across.values_in(rows), up.values_in(rows)
-        apart = [
-            np.nan_to_num((places[:, None] - seen) / np.ptp(places), nan=1.0) ** 2
-            for places, seen in ((surface.y, y), (surface.x, x))
-        ]
-        means[(apart[0][:, None] + apart[1]).min(axis=2) > _FAR**2] = np.ma.masked
+        means[~_supported(surface, x, y)] = np.ma.masked
     filled = ax.contourf(surface.x, surface.y, means, 10, cmap="YlGnBu", alpha=0.8)
     if rows is not None:
         dots(ax, rows, x, y, "black", extremes=False, size=0.35)
@@ -76,6 +75,20 @@ def surface(ax: Axes, surface: Surface, response: str) -> None:
     bar.ax.spines[:].set_visible(False)
     _as_times(ax.xaxis, across)
     _as_times(ax.yaxis, up)
+
+
+def _supported(surface: Surface, x: Floats, y: Floats) -> Mask:
+    """Mark the grid's points that lie among the rows, or near one."""
+    lows, spans = np.array([[axis[0], np.ptp(axis)] for axis in (surface.x, surface.y)]).T
+    points = (np.stack(np.meshgrid(surface.x, surface.y), axis=-1) - lows) / spans
+    seen = (np.column_stack([x, y])[~np.isnan(x + y)] - lows) / spans
+    supported = KDTree(seen).query(points)[0] <= _FAR
+    with suppress(QhullError, ValueError):  # rows along one line enclose nothing
+        faces = ConvexHull(seen).equations
+        # A cell is drawn only if all its corners are, so the hull is widened by a cell.
+        cell = math.hypot(1 / (len(surface.x) - 1), 1 / (len(surface.y) - 1))
+        supported |= (points @ faces[:, :2].T + faces[:, 2]).max(axis=-1) <= cell
+    return np.asarray(supported)
 
 
 def _along_numbers(ax: Axes, effect: Effect) -> list[Any]:

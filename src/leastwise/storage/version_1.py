@@ -16,7 +16,6 @@ from leastwise.estimators.least_squares import TOO_FEW_ROWS, estimate_from
 from leastwise.estimators.options import Options
 from leastwise.estimators.penalised import Penalised
 from leastwise.estimators.robust import huber, quantile
-from leastwise.estimators.robust.start import no_errors
 from leastwise.estimators.subsets import as_selected
 from leastwise.formula.terms import Formula
 from leastwise.inference.training_range import Range, TrainingRange
@@ -101,7 +100,11 @@ def _robust(estimate: Estimate, old: Any, options: Options, df: int) -> Estimate
         estimate,
         title=title,
         figures={"df_residual": df, **old.details},
-        covariance=estimate.covariance if old.spread else no_errors(why) if df else TOO_FEW_ROWS,
+        covariance=estimate.covariance
+        if old.spread
+        else notes.no_errors(why)
+        if df
+        else TOO_FEW_ROWS,
         likelihood=notes.not_least_squares(title),
         projects=False,
         aim=aim,

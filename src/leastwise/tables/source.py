@@ -15,7 +15,7 @@ from typing import Any
 
 import polars as pl
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Indices
 from leastwise.errors import LeastwiseError, did_you_mean, listed
 from leastwise.habits import stata_term
 
@@ -143,6 +143,11 @@ class Source(ABC):
     @cached_property
     def row_labels(self) -> pl.Series | None:
         """A pandas frame's index, unless it only counts from 0."""
+        return None
+
+    @cached_property
+    def positions(self) -> Indices | None:
+        """Where its rows stand in the data that the user gave, if it has only some of those."""
         return None
 
     @abstractmethod

@@ -4,7 +4,8 @@ import os
 import stat
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
@@ -17,11 +18,26 @@ from leastwise.tables.source import nameless
 _SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _HARMLESS = r"^\s*[+-](?:[\p{Sc}\d.,' ]*(?:[eE][+-]?\d+)?%?|inf)\s*$"
+_UNFINISHED: ContextVar[ExitStack | None] = ContextVar("unfinished", default=None)
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """Let none of the files that are written within take its place until all are complete."""
+    with ExitStack() as unfinished:
+        unfinished.callback(_UNFINISHED.reset, _UNFINISHED.set(unfinished))
+        yield
 
 
 @contextmanager
 def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a temporary path, which takes the place of `path` only if all goes well."""
+    with ExitStack() as own:
+        yield (_UNFINISHED.get() or own).enter_context(_replacing(path))
+
+
+@contextmanager
+def _replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = Path(os.path.realpath(Path(path).expanduser()))
     temporary = target.parent / f".{os.urandom(6).hex()}{target.suffix}"
     try:

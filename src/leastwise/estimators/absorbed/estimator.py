@@ -14,9 +14,10 @@ from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.estimators import notes
 from leastwise.estimators.absorbed.levels import FoundLevels
 from leastwise.estimators.absorbed.within import Absorption
+from leastwise.estimators.aliasing import solve_gram
 from leastwise.estimators.coefficients import Basis, Coefficients
 from leastwise.estimators.estimate import Absent, Estimate, Likelihood, Within
-from leastwise.estimators.least_squares import classical, figures, solution_notes, solve_gram
+from leastwise.estimators.least_squares import classical, figures, solution_notes
 from leastwise.estimators.options import Options
 from leastwise.moments import double_double as dd
 from leastwise.moments.gram import Gram

@@ -4,6 +4,7 @@ The first pass gives them as a difference, which cancels where the factors expla
 column. Each further pass takes the effects found so far from every row, so that less cancels.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -70,11 +71,15 @@ class Absorption:
         """Pass over the rows until `solve` is content. Also return each factor's effects."""
         recipe, values, drift = self.scan.recipe, self.gram.values, self.gram.traits.drift[1:]
         moments, sums, effects = self.moments, self.sums, list[Real]()
+        before = math.inf
         for _ in range(_MAX_PASSES):
             gram, steps = self._projected(values[1:, 1:], sums, moments, drift)
             effects = [old + new for old, new in zip(effects, steps, strict=False)] or list(steps)
-            # Once next to nothing cancels, another pass helps only if it is more precise.
-            settled = gram.rounding <= max(30 * moments.rounding, 1000 * self.summing**2)
+            # Another pass helps only if it is more precise, once next to nothing cancels or the
+            # last one gained nothing. Along a chain of levels, the sums' rounding is magnified.
+            least = max(30 * moments.rounding, 1000 * self.summing**2)
+            settled = not least < gram.rounding < before / 2
+            before = gram.rounding
             if gram.precision == precision and (settled or precision < FULL):
                 try:
                     return solve(_checked(gram)), gram, effects

@@ -7,7 +7,7 @@ from leastwise.arrays import Floats
 from leastwise.estimators import notes
 from leastwise.estimators.coefficients import Basis
 from leastwise.estimators.covariance import Covariance
-from leastwise.estimators.estimate import Absent, Estimate, require
+from leastwise.estimators.estimate import Estimate, require
 from leastwise.estimators.least_squares import TOO_FEW_ROWS, LeastSquares
 from leastwise.estimators.robust.whitened_rows import WhitenedRows
 from leastwise.moments import double_double as dd
@@ -49,7 +49,7 @@ class Start:
         errors = TOO_FEW_ROWS if not df else covariance
         if isinstance(errors, str):
             remarks = (*remarks, f"There are no standard errors: {errors}") * bool(len(effects))
-            errors = no_errors(errors)
+            errors = notes.no_errors(errors)
         return Estimate(
             title,
             replace(start.coefficients, residual=residual),
@@ -60,7 +60,3 @@ class Start:
             replace(self.basis, effects=effects),
             start.moments,
         )
-
-
-def no_errors(reason: str) -> Absent:
-    return Absent(f"needs standard errors, and there are none: {reason}")

@@ -148,13 +148,18 @@ def _scores(
     return _Sums([part], len(labels))
 
 
-def _products(whitening: Whitening, wanted: pl.DataFrame, rows: Rows) -> Floats:
+def places_among(whitening: Whitening, wanted: pl.DataFrame, rows: Rows) -> Indices:
+    """Return the place of each row's cluster among some labels, or -1."""
     _, codes = _coded(
         pl.concat([wanted, _labels(whitening, rows, wanted.columns)], how="vertical_relaxed")
     )
     places = np.full(codes.max() + 1, -1)
     places[codes[: len(wanted)]] = np.arange(len(wanted))
-    order, spans = by_cell(places[codes[len(wanted) :]])
+    return places[codes[len(wanted) :]]
+
+
+def _products(whitening: Whitening, wanted: pl.DataFrame, rows: Rows) -> Floats:
+    order, spans = by_cell(places_among(whitening, wanted, rows))
     products = np.zeros((len(wanted), whitening.rank, whitening.rank))
     if spans:
         first = next(iter(spans.values())).start

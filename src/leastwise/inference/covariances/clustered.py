@@ -8,6 +8,7 @@ from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
+import polars as pl
 
 from leastwise.arrays import Floats, Indices
 from leastwise.errors import LeastwiseError, counted
@@ -18,7 +19,7 @@ from leastwise.inference.covariances.cluster_sums import ClusterScores
 from leastwise.inference.covariances.jackknife import Jackknife, leave_out
 from leastwise.inference.covariances.multiway import Multiway
 from leastwise.inference.covariances.sandwiches import accurate_root
-from leastwise.inference.leverage import Whitening
+from leastwise.inference.leverage import OWN_SHARE, Whitening
 from leastwise.passes.scan import Scan
 
 if TYPE_CHECKING:
@@ -74,6 +75,8 @@ class _Scored:
     scores: ClusterScores
     free: Floats | None
     inestimable: Floats | None
+    heavy: pl.DataFrame
+    """The labels of the clusters that might alone determine an estimate."""
 
     @classmethod
     def of(
@@ -85,16 +88,16 @@ class _Scored:
                 f"column {columns[0]!r} has {counted(len(scores), 'cluster')}; clustered errors "
                 "need at least 2."
             )
+        heavy = scores.labels[np.flatnonzero(scores.leverages > OWN_SHARE)]
         if scores.leverages.max() > 1 - 1e-6:
             # Only such a cluster can have a direction to itself, as its own indicator is.
             across = cluster_sums.unconfined(estimate, whitening, scan, columns)
             if across.shape[1] < whitening.rank:
                 free, rest = np.hsplit(np.linalg.qr(across, "complete")[0], [across.shape[1]])
                 whitening = whitening.along(free)
-                return cls(
-                    whitening, cluster_sums.cluster_scores(whitening, scan, columns), free, rest
-                )
-        return cls(whitening, scores, None, None)
+                scores = cluster_sums.cluster_scores(whitening, scan, columns)
+                return cls(whitening, scores, free, rest, heavy)
+        return cls(whitening, scores, None, None, heavy)
 
     def in_full(self, root: Floats) -> Floats:
         return root if self.free is None else root @ self.free.T
@@ -113,7 +116,7 @@ def _one_way(
     if name != "CR1" and scored.whitening.rank and (name is not None or not light):
         if factors is None:
             return _jackknife(scored, scan, likelihood.rss > 0), note
-        most = math.inf if name else math.sqrt(_MOST_PRODUCTS / likelihood.n)
+        most = math.inf if name else _affordable_levels(likelihood.n)
         if (crossing := factors.crossing(columns, most)) is not None:
             if crossing.shape[1]:
                 scored = _Scored.of(estimate, whitening.beside(crossing), scan, columns)
@@ -124,14 +127,38 @@ def _one_way(
         note = f"CR1 stands in for the jackknife, as {cause}. With few clusters it runs too small."
     df = likelihood.df_residual + (0 if factors is None else factors.uncounted)
     root = _root(scored.scores, np.arange(count), scored.whitening.rank)
+    inestimable = scored.inestimable
+    if factors is not None and factors.cross(columns) and scored.heavy.height:
+        inestimable = _confined_across_factors(estimate, scan, columns, factors, scored.heavy)
     return Covariance(
         name="CR1",
         df=count - 1,
         clusters=(count,),
         variance=count / (count - 1) * (likelihood.n - 1) / df,
         root=scored.in_full(root) * (likelihood.rss > 0),
-        inestimable=scored.inestimable,
+        inestimable=inestimable,
     ), note
+
+
+def _affordable_levels(rows: int) -> float:
+    return math.sqrt(_MOST_PRODUCTS / rows)
+
+
+def _confined_across_factors(
+    estimate: Estimate,
+    scan: Scan,
+    columns: Sequence[str],
+    factors: "ClusteredFactors",
+    heavy: pl.DataFrame,
+) -> Floats | None:
+    """Return the directions that one cluster has to itself, once the crossing levels count too."""
+    from leastwise.inference.covariances.confined import lost_without_a_cluster
+
+    whitening, rows = Whitening.of(estimate), require(estimate.likelihood, "clustering").n
+    if (crossing := factors.crossing(columns, _affordable_levels(rows))) is None:
+        return lost_without_a_cluster(estimate, scan, heavy)
+    confined = _Scored.of(estimate, whitening.beside(crossing), scan, columns).inestimable
+    return None if confined is None else confined[: whitening.rank]
 
 
 def _jackknife(scored: _Scored, scan: Scan, scattered: bool) -> Jackknife:

@@ -13,7 +13,12 @@ from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError, counted
 from leastwise.estimators.covariance import Covariance, root_of
 from leastwise.estimators.estimate import Estimate, require
-from leastwise.inference.leverage import Whitening, has_cheap_leverages, with_exact_leverages
+from leastwise.inference.leverage import (
+    OWN_SHARE,
+    Whitening,
+    has_cheap_leverages,
+    with_exact_leverages,
+)
 from leastwise.moments.blas import products_of_rows
 from leastwise.passes.folds import require_times
 from leastwise.passes.merging import in_tree
@@ -23,6 +28,7 @@ _LEVERAGE_POWER = {"HC2": 0.5, "HC3": 1.0}
 # A smaller pivot, against its diagonal entry, has under 11 digits left.
 _LEAST_PIVOT = 1e-5
 _MOST_TURNS = 3
+_NO_RESIDUAL = 1e-7  # of the residuals' standard deviation
 
 
 def sandwich(estimate: Estimate, scan: Scan, name: str, lags: int | None) -> Covariance:
@@ -34,10 +40,14 @@ def sandwich(estimate: Estimate, scan: Scan, name: str, lags: int | None) -> Cov
         if lags >= n:
             raise LeastwiseError(f"lags must be fewer than the {counted(n, 'row')}.")
     pinned: list[Floats] = []
+    exact = name in _LEVERAGE_POWER or has_cheap_leverages(estimate)
+    # Without the absorbed levels' leverage, a pinned row shows by a residual that is only rounding.
+    nothing = None if exact else _NO_RESIDUAL * math.sqrt(likelihood.variance)
 
     def job(whitening: Whitening) -> Floats:
         def meat(axes: Floats | None) -> Floats:
-            task = partial(_meat, whitening, _LEVERAGE_POWER.get(name, 0.0), lags or 0, axes)
+            power = _LEVERAGE_POWER.get(name, 0.0)
+            task = partial(_meat, whitening, power, lags or 0, axes, nothing)
             windows, pinned[:] = scan.reduce(task)
             # No error is given along a pinned row, and a gap there would look like lost digits.
             unused = np.hstack(pinned) if axes is None else axes.T @ np.hstack(pinned)
@@ -45,10 +55,7 @@ def sandwich(estimate: Estimate, scan: Scan, name: str, lags: int | None) -> Cov
 
         return accurate_root(meat)
 
-    if name in _LEVERAGE_POWER or has_cheap_leverages(estimate):
-        root = with_exact_leverages(estimate, scan, job)
-    else:
-        root = job(Whitening.of(estimate))
+    root = with_exact_leverages(estimate, scan, job) if exact else job(Whitening.of(estimate))
     inestimable = None
     if (coordinates := np.hstack(pinned)).size:
         # Absorbed factors may hold part of a pinned row's leverage, or all of it.
@@ -145,13 +152,20 @@ class _Windows:
 
 
 def _meat(
-    whitening: Whitening, power: float, lags: int, axes: Floats | None, rows: Rows
+    whitening: Whitening,
+    power: float,
+    lags: int,
+    axes: Floats | None,
+    nothing: float | None,
+    rows: Rows,
 ) -> tuple[_Windows, list[Floats]] | None:
     """Return the scores' products, and the coordinates of the rows of leverage 1."""
 
     def parts() -> Iterator[tuple[_Windows, list[Floats]]]:
         for run in whitening.runs(whitening.columns(rows)):
             scores, pinned = run.coordinates, run.pinned
+            if nothing is not None:
+                pinned |= (run.leverages > OWN_SHARE) & (np.abs(run.residuals) < nothing)
             inestimable = scores[:, np.flatnonzero(pinned)]
             scores *= run.residuals / np.where(pinned, np.inf, run.one_minus_leverage**power)
             yield _Windows.of(scores if axes is None else axes.T @ scores, lags), [inestimable]

@@ -12,10 +12,10 @@ from leastwise.inference.combinations import LinearEstimates
 from leastwise.results import t_quantile
 
 ADJUSTMENTS = ("tukey", "dunnett", "holm", "bonferroni", "none")
-_DIRECTIONS, _BINS = 2**17, 2**10
+_DRAWS, _FEWEST_DRAWS = 2**18, 2**6
 _AT_ONCE = 256
-# The chance of a wider range of standard normals underflows.
-_WIDEST_RANGE = 52.0
+# Where a family's normal tail is tabulated. Past the last, it underflows.
+_SIZES = np.linspace(0, 1, 1000) ** 2 * 36.75
 
 Tail = Callable[[Floats, Floats], Floats]
 """The chance that the family's largest |t| exceeds a column of values, at a column of df."""
@@ -52,48 +52,62 @@ def adjusted(family: LinearEstimates, adjust: str, level: float, means: int) -> 
 
 @lru_cache(maxsize=8)  # each level of `by` is a family, most often of the same size
 def _range_tail(means: int) -> Tail:
-    """The studentised range, by the trapezium rule over the largest mean and the log scale."""
-    from scipy.interpolate import CubicSpline
-
-    ranges = np.linspace(0, _WIDEST_RANGE**0.5, 1000)[:, None] ** 2
+    """The studentised range, by the trapezium rule over the largest mean."""
+    ranges = np.sqrt(2) * _SIZES[:, None]
     tops = ranges / 2 + np.linspace(-10, 10, 101)
     below = special.ndtr(tops)
     with np.errstate(divide="ignore"):
         apart = -np.expm1((means - 1) * np.log1p(-special.ndtr(tops - ranges) / below))
     wider = (means * np.exp(-(tops**2) / 2) * below ** (means - 1) * apart).sum(axis=1)
-    log_wider = CubicSpline(ranges[:, 0], np.log(wider * 0.2 / np.sqrt(2 * np.pi)))
+    return _studentised(wider * 0.2 / np.sqrt(2 * np.pi))
+
+
+def _largest_tail(covariance: Floats) -> Tail:
+    """The largest of any correlated t, as a sum over which of them it is.
+
+    Write each other normal as ρz + w, with w independent of this one's z. Then z is the largest
+    once it passes c = max |w|/(1 ∓ ρ), so it adds E 2Φ(-max(x, c)) to the chance of one beyond x.
+    Only w is drawn, from a fixed Sobol sequence, so the tiniest tails keep their relative accuracy.
+    """
+    from scipy.stats import qmc
+
+    errors = np.sqrt(covariance.diagonal())
+    correlations = covariance / np.outer(errors, errors)
+    values, axes = np.linalg.eigh(correlations)
+    root = (axes * np.sqrt(values.clip(0)))[:, ::-1][:, : np.count_nonzero(values > 1e-10)]
+    sequence = qmc.Sobol(root.shape[1], rng=0)
+    draws = max(_FEWEST_DRAWS, _DRAWS >> (len(root) - 1).bit_length())
+    chances, single = np.zeros(len(_SIZES)), 2 * special.ndtr(-_SIZES)
+    for own, rho in enumerate(correlations):
+        normals = special.ndtri(sequence.random(draws).clip(1e-12, 1 - 1e-12)) @ root.T
+        twins = np.abs(rho) > 1 - 1e-9  # itself, and any that tie with it
+        rest, rho = (normals - np.outer(normals[:, own], rho))[:, ~twins], rho[~twins]
+        thresholds = np.sort((np.abs(rest) / (1 - np.sign(rest) * rho)).max(axis=1, initial=0.0))
+        passed = np.searchsorted(thresholds, _SIZES)
+        beyond = np.append(np.cumsum(2 * special.ndtr(-thresholds[::-1]))[::-1], 0.0)
+        chances += (passed * single + beyond[passed]) / (draws * twins.sum())
+    # The chance at 0 is known to be 1, which corrects the large ones.
+    return _studentised(chances / chances[0] ** (chances / chances[0]))
+
+
+def _studentised(normal_tail: Floats) -> Tail:
+    """From a tail at `_SIZES` for a known variance, by the trapezium rule over the log scale."""
+    from scipy.interpolate import CubicSpline
+
+    log_tail = CubicSpline(_SIZES, np.log(normal_tail))
 
     def tail(t: Floats, df: Floats) -> Floats:
-        # Centred on the scale that makes such a range likeliest, so that tiny tails keep digits.
+        # Centred on the scale that makes such a size likeliest, so that tiny tails keep digits.
         middle, width, half = -np.log1p(t * t / df) / 2, (2 * df) ** -0.5, df / 2
         least, most = middle - 9 * width - 36 / df, np.maximum(middle + 9 * width, 0.0)
         logs = least + (most - least) * np.linspace(0, 1, 400)
         scales = np.exp(logs)
         log_density = half * (np.log(half) + 2 * logs - scales**2) - special.gammaln(half)
-        reached = np.sqrt(2) * t * scales
-        heights = 2 * np.exp(log_density + log_wider(np.minimum(reached, _WIDEST_RANGE)))
-        return np.asarray((heights * (reached < _WIDEST_RANGE) * (most - least) / 399).sum(axis=1))
+        sizes = t * scales
+        heights = 2 * np.exp(log_density + log_tail(np.minimum(sizes, _SIZES[-1])))
+        return np.asarray((heights * (sizes < _SIZES[-1]) * (most - least) / 399).sum(axis=1))
 
     return tail
-
-
-def _largest_tail(covariance: Floats) -> Tail:
-    """Any correlated t are a random direction, stretched by a length whose square is F.
-
-    The directions are a fixed Sobol sequence, so the answer is repeatable, and good to about 1e-4.
-    """
-    from scipy.stats import qmc
-
-    errors = np.sqrt(covariance.diagonal())
-    values, axes = np.linalg.eigh(covariance / np.outer(errors, errors))
-    root = (axes * np.sqrt(values.clip(0)))[:, ::-1][:, : np.count_nonzero(values > 1e-10)]
-    size, sequence = root.shape[1], qmc.Sobol(root.shape[1], rng=0)
-    largest = []
-    for _ in range(_DIRECTIONS // 2**12):
-        points = special.ndtri(sequence.random(2**12).clip(1e-12, 1 - 1e-12))
-        largest.append(np.abs(points @ root.T).max(axis=1) / np.linalg.norm(points, axis=1))
-    stretches = np.sort(np.concatenate(largest)).reshape(_BINS, -1).mean(axis=1)
-    return lambda t, df: special.fdtrc(size, df, (t / stretches) ** 2 / size).mean(axis=1)
 
 
 def _chances(tail: Tail, t: Floats, df: Floats) -> Floats:

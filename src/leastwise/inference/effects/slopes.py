@@ -23,6 +23,7 @@ from leastwise.inference.combinations import LinearEstimates
 from leastwise.inference.effects.adjusted_means import By, by_columns, crossed, led_by
 from leastwise.inference.effects.date_parts import date_parts
 from leastwise.inference.effects.reference_grid import ReferenceGrid
+from leastwise.inference.effects.steps import steps_along
 from leastwise.inference.training_range import Range, TrainingRange
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Group
@@ -32,7 +33,7 @@ from leastwise.passes.scan import Scan
 from leastwise.tables.source import Batch, Kind, nameless
 
 # Differences over one step and two cancel to the fourth order if central, and else to the second.
-_STEP, _STENCIL = 2.0**-13, {1: (4 / 3, 2.0), 2: (-1 / 3, -1.0)}
+_STENCIL = {1: (4 / 3, 2.0), 2: (-1 / 3, -1.0)}
 _CORNERED = (SMOOTH, "pmin", "pmax", "abs")
 # A difference keeps fewer digits than a column does, in judging whether it is estimable.
 _LEEWAY = 1e3
@@ -61,28 +62,23 @@ class _Derivative:
             return None
         rows, cells, values = rows.take(np.flatnonzero(known)), cells[known], values[known]
         count = int(np.prod([len(column) for column in self.within]))
-        # A column of one sign may be logged or rooted, and must not be stepped past zero.
-        sizes = np.full(len(values), self.known.high - self.known.low or 1.0)
-        if self.known.low * self.known.high > 0:
-            sizes = np.minimum(sizes, np.abs(values))
-        steps = _STEP * dd.power_of_two_above(np.maximum(sizes, 1e-10 * np.abs(values)))
-        up = down = np.ones(len(values), np.bool_)
-        if self._has_corners:  # past which it may be flat, so a row at either end steps inwards
-            down = values - 2 * steps >= self.known.low
-            up = (values + 2 * steps <= self.known.high) | ~down
         frame = pl.DataFrame({name: rows.series(name) for name in rows.batch.frame.columns})
         totals = []
         for setting in self.set_to.iter_slices(1) if self.set_to.width else [self.set_to]:
             given = {c.name: nameless(c).gather(cells * 0) for c in setting.get_columns()}
-            moved = partial(self._columns, self._with_held(rows, frame.to_dict() | given), rows)
+            at = partial(self._moved, self._with_held(rows, frame.to_dict() | given), rows)
+            steps = steps_along(self.recipe, self.variable, self.known, values, at)
+            up = down = np.ones(len(values), np.bool_)
+            if self._has_corners:  # past which it may be flat, so a row at either end steps inwards
+                down = values - 2 * steps >= self.known.low
+                up = (values + 2 * steps <= self.known.high) | ~down
             parts = []
             for multiple, shares in _STENCIL.items():
                 above, below = values + multiple * steps * up, values - multiple * steps * down
                 share = np.where(up & down, *shares)
                 by = Group(cells, count, share / (above - below), family=-1)
-                parts.append(
-                    _change(moved(above), moved(below), by, FULL if self.precise else PLAIN)
-                )
+                sides = (self.recipe.columns(at(x), self.precise, False) for x in (above, below))
+                parts.append(_change(next(sides), next(sides), by, FULL if self.precise else PLAIN))
             totals.append(parts[0] + parts[1])
         return np.bincount(cells, minlength=count).astype(np.float64), tuple(totals)
 
@@ -96,16 +92,9 @@ class _Derivative:
         evaluator = self.recipe.evaluator(Rows(Batch(pl.DataFrame(columns), 0, rows.place)))
         return columns | {key: evaluator.labels(node) for node, key in self.held.items()}
 
-    def _columns(self, columns: dict[str, pl.Series], rows: Rows, values: Floats) -> Columns:
+    def _moved(self, columns: dict[str, pl.Series], rows: Rows, values: Floats) -> Rows:
         frame = pl.DataFrame(columns | {self.variable: pl.Series(values)})
-        moved = Rows(Batch(frame, 0, rows.place, stated=self.held))
-        try:
-            return self.recipe.columns(moved, self.precise, False)
-        except LeastwiseError:
-            raise LeastwiseError(
-                f"some rows have no slope along {self.variable!r}: they lie at the edge of a "
-                "term's domain, as 0 does for a root. Compare two values by contrasts(), with at=."
-            ) from None
+        return Rows(Batch(frame, 0, rows.place, stated=self.held))
 
 
 def slopes(

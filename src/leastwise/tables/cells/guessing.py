@@ -126,15 +126,12 @@ def _with_value_labels(asked: Reading, column: pl.Series, place: Place) -> Readi
     labels, known = asked.value_labels, asked.known
     codes = replace(asked, kind=Kind.TEXT, value_labels={}).apply(column, place)
     present = set(codes.drop_nulls().unique())
-    # A program's text is never taken for a numeric code.
     textual = stored_kind(asked.name, column) is Kind.TEXT and not asked.written
     if known and asked.kind is Kind.TEXT:
         remembered = dict(zip(known.codes, known.value_labels, strict=True))
         if labels:
-            remembered |= as_levels(labels)
-        elif not (textual and present <= set(known.value_labels)):
-            remembered = dict(for_model(asked.name, remembered, present))
-        return replace(asked, value_labels=remembered)
+            return replace(asked, value_labels=remembered | as_levels(labels))
+        return replace(asked, value_labels=for_model(asked.name, remembered, present, textual))
     if textual:
         return replace(asked, value_labels=as_levels(labels))
     if known:  # the model has settled that they are numbers

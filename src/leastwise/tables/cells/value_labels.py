@@ -62,11 +62,14 @@ def not_a_quantity(column: str, place: str, code: str, label: str) -> LeastwiseE
     return failure
 
 
-def for_model(column: str, known: Labels, present: Collection[str]) -> Labels:
-    """Return the labels to give new data, which may hold a model's codes or its levels."""
+def for_model(column: str, known: Labels, present: Collection[str], textual: bool) -> Labels:
+    """Return the labels to give new data, which may hold a model's codes or its levels.
+
+    Where a value is both, the others decide. A program's text, unlike a file's, speaks for levels.
+    """
     levels = set(known.values())
     only_codes = any(value in known and value not in levels for value in present)
-    only_levels = any(value in levels and value not in known for value in present)
+    only_levels = textual or any(value in levels and value not in known for value in present)
     both = [value for value in present if value in levels and known.get(value, value) != value]
     if both and only_codes == only_levels:
         raise LeastwiseError(
