@@ -93,6 +93,15 @@ def test_any_encoding_that_python_knows_applies_to_names_labels_and_text(
         read(path, encoding="ascii")
 
 
+def test_text_that_cannot_be_decoded_matters_only_if_it_is_used(write, read):
+    path = write("dta", {"remark": ["QQ", "b", "c"], "y": [1.0, 5, 2]})
+    path.write_bytes(path.read_bytes().replace(b"QQ", b"\xe9t"))
+    assert read(path, {"y": Kind.ANY}) == {"y": [1, 5, 2]}
+    with pytest.raises(lw.LeastwiseError, match="State its encoding"):
+        read(path)
+    assert read(path, encoding="latin_1")["remark"][0] == "ét"
+
+
 @pytest.mark.parametrize("suffix", ["sav", "por"])
 def test_an_active_weight_is_named_unless_it_is_used(suffix, capsys):
     path = TESTS / "tables" / f"weighted.{suffix}"  # as weighted.sps makes them

@@ -5,6 +5,7 @@ import glob
 import gzip
 import io
 import lzma
+import mmap
 import os
 import re
 import stat
@@ -75,6 +76,13 @@ class File:
                     "it is packed or piped. Save it as a plain file."
                 )
             return data
+
+    def mapped(self) -> bytes | mmap.mmap:
+        """Return all the bytes, without loading those of a plain file."""
+        if isinstance(whole := self.whole(), bytes):
+            return whole
+        with whole.open("rb") as raw:
+            return mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def checked_path(path: str) -> str:

@@ -7,8 +7,8 @@ from itertools import accumulate
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Indices, Mask
-from leastwise.tables.source import Batch, Table
+from leastwise.arrays import Mask
+from leastwise.tables.source import Batch, Table, place_among
 
 
 class Filtered(Table):
@@ -31,7 +31,9 @@ class Filtered(Table):
         for batch in self.whole.batches():
             marks = self.choose(Batch(batch.frame, self.offset + batch.start, batch.place))
             if len(kept := np.flatnonzero(marks)):
-                yield Batch(batch.frame.filter(marks), start, partial(_place, batch.place, kept))
+                yield Batch(
+                    batch.frame.filter(marks), start, partial(place_among, batch.place, kept)
+                )
                 start += len(kept)
 
     def count(self) -> int:
@@ -44,7 +46,3 @@ class Filtered(Table):
 
     def verify(self) -> bool:
         return self.whole.verify()
-
-
-def _place(place: Callable[[int], str], kept: Indices, row: int) -> str:
-    return place(int(kept[row]))

@@ -14,7 +14,7 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError
 from leastwise.tables.cells.readings import Reading
-from leastwise.tables.parts import FilePart, RawBlock, WrappedPart
+from leastwise.tables.parts import FilePart, RawBlock
 from leastwise.tables.source import Kind, match_column
 
 # Some of these cannot be read. They are refused then, since they would hold rows.
@@ -110,17 +110,19 @@ def _natural(path: object) -> list[str | int]:
     return [int(run) if index % 2 else run for index, run in enumerate(runs)]
 
 
-class Partitioned(WrappedPart):
+class Partitioned(FilePart):
     """A file with the columns of its folders beside its own, which they never replace."""
 
     def __init__(self, inner: FilePart, partition: dict[str, str | None]) -> None:
-        super().__init__(inner)
+        self._inner = inner
         self._values = {k: v for k, v in partition.items() if not match_column(k, inner.columns)}
+        for name in FilePart.__annotations__:
+            setattr(self, name, getattr(inner, name))
         self.columns = [*inner.columns, *self._values]
 
     def blocks(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[RawBlock]:
         own = [name for name in columns if name not in self._values]
-        for block in self.inner.blocks(own, set(numeric).intersection(own)):
+        for block in self._inner.blocks(own, set(numeric).intersection(own)):
             read = dict(zip(own, block.columns, strict=True))
             for name in self._values.keys() & set(columns):
                 values = pl.repeat(self._values[name], block.height, dtype=pl.String, eager=True)
@@ -129,12 +131,15 @@ class Partitioned(WrappedPart):
 
     def reading(self, column: str, kind: Kind) -> Reading:
         if column not in self._values:
-            return self.inner.reading(column, kind)
-        reading = FilePart.reading(self, column, kind)
+            return self._inner.reading(column, kind)
+        reading = super().reading(column, kind)
         return replace(reading, written=True, separator=None, missing=reading.missing or ())
 
+    def may_have_decimal_commas(self) -> bool:
+        return self._inner.may_have_decimal_commas()
+
     def count(self) -> int:
-        return self.inner.count()
+        return self._inner.count()
 
     def pieces(self) -> Sequence[FilePart]:
-        return [Partitioned(piece, self._values) for piece in self.inner.pieces()]
+        return [Partitioned(piece, self._values) for piece in self._inner.pieces()]

@@ -55,7 +55,8 @@ def open_source(data: object) -> Source:
     if isinstance(data, pl.LazyFrame):
         data = run_once(data)
     if isinstance(data, FilePart):
-        return StoredSource([data.observations()])
+        data.exclude_summaries()
+        return StoredSource([data])
     source = FrameSource(data) if isinstance(data, pl.DataFrame) else _open_foreign(data)
     source.refuse_summaries()
     return source
@@ -181,7 +182,9 @@ def _open_many(path: str, options: FileOptions) -> tuple[list[FilePart], list[st
 
 
 def _open_part(file: File, options: FileOptions) -> FilePart:
-    return _in_its_format(file, options).observations()
+    part = _in_its_format(file, options)
+    part.exclude_summaries()
+    return part
 
 
 def _in_its_format(file: File, options: FileOptions) -> FilePart:

@@ -64,6 +64,10 @@ class FileOptions:
         sheets = listed([repr(name) for name in names], 12)
         raise LeastwiseError(f"no sheet {self.sheet!r} in {owner}. Its sheets are {sheets}.")
 
+    def on_sheet(self, name: str) -> list[str]:
+        """Return a note on which of several sheets was read, unless it was stated."""
+        return [] if self.sheet else [f"Read {name}. For another, use {override('sheet', 2)}."]
+
 
 def override(option: str, value: object) -> str:
     """Show how to state an option, in Python and on the command line."""

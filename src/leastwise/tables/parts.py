@@ -84,12 +84,11 @@ class FilePart(ABC):
         Those in `numeric` may come as numbers where all their cells are plain ones.
         """
 
-    def observations(self) -> "FilePart":
-        """Return the part without its summary rows, or refuse it if `total` does not say to.
+    def exclude_summaries(self) -> None:  # noqa: B027
+        """Leave out its summary rows from now on, or refuse them if `total` does not say to.
 
         A text file or a sheet sees to that as it splits its cells, before their kinds are known.
         """
-        return self
 
     def reading(self, column: str, kind: Kind) -> Reading:
         """Return what is known about how to read a column, before any cell is seen."""
@@ -124,18 +123,3 @@ class FilePart(ABC):
     def pieces(self) -> Sequence["FilePart"]:
         """Cut the part into consecutive ones that can be read on their own."""
         return [self]
-
-
-class WrappedPart(FilePart):
-    """Gives other blocks than the part within it, and is otherwise the same."""
-
-    def __init__(self, inner: FilePart) -> None:
-        self.inner = inner
-        for name in FilePart.__annotations__:
-            setattr(self, name, getattr(inner, name))
-
-    def reading(self, column: str, kind: Kind) -> Reading:
-        return self.inner.reading(column, kind)
-
-    def may_have_decimal_commas(self) -> bool:
-        return self.inner.may_have_decimal_commas()

@@ -258,6 +258,11 @@ def shifted(place: Place, start: int) -> Place:
     return partial(_shifted, place, start) if start else place
 
 
+def place_among(place: Place, kept: Indices, row: int) -> str:
+    """Name a row of those that were kept."""
+    return place(int(kept[row]))
+
+
 def even_cuts(rows: int, most: int) -> Iterator[tuple[int, int]]:
     """Yield the start and length of the fewest equal runs of at most `most` rows."""
     count = -(-rows // most)

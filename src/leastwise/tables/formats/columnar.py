@@ -4,7 +4,7 @@ import base64
 import json
 import re
 from abc import abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import polars as pl
@@ -41,7 +41,7 @@ class Columnar(TypedFile):
     def _arrow_batches(self, columns: Sequence[str], start: int) -> Iterator[Any]:
         """Yield some columns from a row on."""
 
-    def blocks(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[RawBlock]:
+    def _stored_blocks(self, columns: Sequence[str]) -> Iterator[RawBlock]:
         # Collecting a window at a time, unlike streaming, takes the same memory on any machine.
         step = batch_rows(len(self.columns))
         window = step * max(1, _WINDOW_CELLS // (step * max(len(columns), 8)))

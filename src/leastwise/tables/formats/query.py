@@ -70,13 +70,12 @@ class QueryResult(FilePart):
             named = [column.alias(name) for column, name in zip(read, columns, strict=True)]
             yield RawBlock(named, height, shifted(row_place, start))
 
-    def observations(self) -> FilePart:
+    def exclude_summaries(self) -> None:
         """It is a frame, and has the same check as a small one."""
         last = self._stored[-1].columns[self.columns[0]]
         if is_summary_label((last.load() if isinstance(last, _Spilled) else last).last()):
             whole = (pl.concat(b.columns[0] for b in self.blocks([c])) for c in self.columns)
             refuse_footer(next(whole), whole, self.name)
-        return self
 
     def count(self) -> int:
         return sum(stored.height for stored in self._stored)

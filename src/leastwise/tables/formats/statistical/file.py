@@ -1,10 +1,9 @@
 """A file of Stata, SPSS or SAS. pyreadstat gives its values as they are stored."""
 
 import io
-import mmap
 import sys
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +17,7 @@ from leastwise.tables.cells.value_labels import spelt
 from leastwise.tables.files import File
 from leastwise.tables.formats.statistical import layout
 from leastwise.tables.formats.statistical.times import Scale, scale_of
+from leastwise.tables.formats.summary_labels import is_summary_label
 from leastwise.tables.formats.typed import TypedFile
 from leastwise.tables.options import FileOptions, override
 from leastwise.tables.parts import RawBlock
@@ -37,8 +37,7 @@ class StatisticalFile(TypedFile):
         own = _OWN_OPTIONS.get(suffix, ("encoding", "codes"))
         self.ignored = [option for option in TypedFile.ignored if option not in own]
         self._encoding = options.encoding if "encoding" in own else None
-        self._member: layout.Member | None = None
-        self._release_digit: int | None = None
+        self._mended: bytes | None = None  # read in place of a file that pyreadstat would misread
         if suffix == "xport":
             self._choose_member()
         # Only SPSS declares codes as missing. The others' .a to .z are no numbers anyway.
@@ -49,11 +48,15 @@ class StatisticalFile(TypedFile):
         self.kinds = {name: self._kind(name) for name in self.columns}
         if suffix == "sas7bdat":
             self._settle_alignment()
+        labels = {name: self._labels(name) for name in self.columns if self._scale(name) is None}
+        self.titles = {
+            n: own for n, own in labels.items() if any(map(is_summary_label, own.values()))
+        }
         self.case_weight = self._case_weight()
         height = about.number_rows or self._read(usecols=about.column_names[:1])[0].height
         self.rows = range(height)
 
-    def blocks(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[RawBlock]:
+    def _stored_blocks(self, columns: Sequence[str]) -> Iterator[RawBlock]:
         stored = [self._stored_names[name] for name in dict.fromkeys(columns or self.columns[:1])]
         frame, _ = self._read(usecols=stored, row_offset=self.rows.start, row_limit=len(self.rows))
         place = file_place("row", self.name, range(self.rows.start + 1, self.rows.stop + 1))
@@ -110,7 +113,7 @@ class StatisticalFile(TypedFile):
     def _times(self, name: str, numbers: pl.Series, scale: Scale, place: Place) -> pl.Series:
         """Return the numbers of a column of dates, refusing any that stands for something else."""
         numbers = super().reading(name, Kind.NUMBER).apply(numbers, place).fill_nan(None)
-        wrong = ~numbers.is_between(*scale.span)
+        wrong = numbers.abs() > 8_500 * scale.per_year  # past the year 9999, as a code of nines is
         if labels := self._labels(name):
             wrong |= as_text(numbers).is_in(list(labels))
         if wrong.any():
@@ -128,47 +131,41 @@ class StatisticalFile(TypedFile):
         return None if position is None else numeric[position]
 
     def _choose_member(self) -> None:
-        with self._bytes() as content:
-            if not (members := layout.members_of(content)):
-                raise self._damaged()
-            member = members[self.options.sheet_among([one.name for one in members], self.name)]
-            if len(members) > 1:
-                self._member, self.name = member, f"table {member.name!r} of {self.name}"
-            if len(members) > 1 and self.options.sheet is None:
-                self.notes = [f"Read {self.name}. For another, use {override('sheet', 2)}."]
-            widths = self._read(metadataonly=True)[1].variable_storage_width
-            if member.is_cut_short(content, sum(widths.values()) or 1):
-                raise self._damaged()
+        content = self.file.mapped()
+        members = layout.members_of(content)
+        if len(members) > 1 or self.options.sheet is not None:
+            chosen = self.options.sheet_among([one.name for one in members], self.name)
+            members, self.name = members[chosen:], f"table {members[chosen].name!r} of {self.name}"
+            self._mended, self.notes = members[0].alone(content), self.options.on_sheet(self.name)
+        widths = self._read(metadataonly=True)[1].variable_storage_width if members else {}
+        if not members or members[0].is_cut_short(content, sum(widths.values()) or 1):
+            raise LeastwiseError(f"{self.name} is cut short or damaged. Copy or export it again.")
 
     def _settle_alignment(self) -> None:
         """Where the first rows may start at either of two places, let their numbers decide."""
-        with self.file.open() as stream:
-            digit = layout.release_digit(stream.read(256))
-        if digit is None:
+        if (aligned := layout.as_later_release(self.file.mapped())) is None:
             return
-        readings = {}
-        for self._release_digit in (None, digit):
+        readings = []
+        for content in (None, aligned):
+            self._mended = content
             with suppress(LeastwiseError):
-                readings[self._release_digit] = self._read(row_limit=1_000)[0]
-        wild = {choice: _wild_numbers(rows) for choice, rows in readings.items()}
-        if (
-            len(wild) == 2
-            and wild[None] == wild[digit]
-            and not readings[None].equals(readings[digit])
-        ):
+                rows = self._read(row_limit=1_000)[0]
+                readings.append((_wild_numbers(rows), rows, content))
+        if readings[1:] and readings[0][0] == readings[1][0] and not rows.equals(readings[0][1]):
             raise LeastwiseError(
                 f"the first rows of {self.name} can be read in two ways, as SAS and Stat/Transfer "
                 "lay them out differently. Save it again from SAS, or as CSV."
             )
-        self._release_digit = min(wild, key=wild.__getitem__, default=None)
+        self._mended = min(readings, key=lambda one: one[0])[2] if readings else None
 
     def _read(self, **how: Any) -> tuple[pl.DataFrame, Any]:
         if self._encoding:  # every byte is a letter of Latin-1, so Python can decode them later
             how["encoding"] = "ISO-8859-1"
-        read = getattr(pyreadstat, f"read_{self._suffix}")
+        read, whole = getattr(pyreadstat, f"read_{self._suffix}"), self._mended or self.file.whole()
+        content = io.BytesIO(whole) if isinstance(whole, bytes) else str(whole)
         try:
             frame, about = read(
-                self._content(), output_format="polars", disable_datetime_conversion=True, **how
+                content, output_format="polars", disable_datetime_conversion=True, **how
             )
         except _FAILURES as error:
             reason = str(error).rstrip(".")
@@ -177,26 +174,6 @@ class StatisticalFile(TypedFile):
             raise LeastwiseError(f"cannot read {self.name}: {reason}.") from None
         return frame, about
 
-    def _content(self) -> str | io.BytesIO:
-        """Return the file, changed where pyreadstat would otherwise misread it."""
-        if self._member is None and self._release_digit is None:
-            whole = self.file.whole()
-            return io.BytesIO(whole) if isinstance(whole, bytes) else str(whole)
-        with self._bytes() as content:
-            stream = io.BytesIO(content if self._member is None else self._member.alone(content))
-        if self._release_digit is not None:
-            stream.getbuffer()[self._release_digit] = ord("1")
-        return stream
-
-    @contextmanager
-    def _bytes(self) -> Iterator[layout.Content]:
-        whole = self.file.whole()
-        if isinstance(whole, bytes):
-            yield whole
-            return
-        with whole.open("rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
-            yield mapped
-
     def _decoded(self, text: str) -> str:
         try:
             return text.encode("latin-1").decode(self._encoding) if self._encoding else text
@@ -204,9 +181,6 @@ class StatisticalFile(TypedFile):
             raise LeastwiseError(
                 f"the text of {self.name} is not in {self._encoding}. State another encoding."
             ) from None
-
-    def _damaged(self) -> LeastwiseError:
-        return LeastwiseError(f"{self.name} is cut short or damaged. Copy or export it again.")
 
 
 def _wild_numbers(rows: pl.DataFrame) -> int:

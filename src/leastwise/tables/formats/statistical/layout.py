@@ -51,14 +51,14 @@ def members_of(content: Content) -> list[Member]:
     return members
 
 
-def release_digit(heading: bytes) -> int | None:
-    """Return where a sas7bdat file's release ends, if it is one that other programs also claim.
+def as_later_release(content: Content) -> bytes | None:
+    """Return a sas7bdat file under the next release, if it states one that Stat/Transfer also does.
 
     SAS aligns the rows of the first page to 8 bytes, and Stat/Transfer does not. ReadStat takes
     every file of these releases for Stat/Transfer's, unless the filler happens to be blank.
     """
-    found = _FIRST_RELEASE.search(heading, 216, 232)
-    return found and found.end() - 1
+    found = _FIRST_RELEASE.search(content, 216, 232)
+    return found and b"1".join([content[: found.end() - 1], content[found.end() :]])
 
 
 def sav_weight(stream: BinaryIO) -> int | None:

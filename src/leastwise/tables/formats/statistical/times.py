@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -40,24 +40,15 @@ class TimeScale:
             ticks -= starts.search_sorted(ticks, "right").cast(pl.Int64) * _SECOND
         if self.clock_only and ticks.is_between(0, _DAY, "left").all():
             return (ticks * 1_000).cast(pl.Time)
-        if self.clock_only and not self._are_moments(ticks):
+        # A moment may also be shown by its clock alone. Then none lies in the epoch's first year.
+        if self.clock_only and (numbers.abs() < self.per_year).any():
             return ticks.cast(pl.Duration("us"))
         moments = (ticks + (self.epoch - date(1970, 1, 1)).days * _DAY).cast(pl.Datetime("us"))
         return moments.cast(pl.Date) if (ticks % _DAY == 0).all() else moments
 
     @property
-    def span(self) -> tuple[float, float]:
-        """The numbers that stand for the years 1 to 9999."""
-        start, tick = (
-            datetime.fromordinal(self.epoch.toordinal()),
-            timedelta(microseconds=self.tick),
-        )
-        return (datetime.min - start) / tick, (datetime.max - start) / tick
-
-    @staticmethod
-    def _are_moments(ticks: pl.Series) -> bool:
-        """A moment may be shown by its clock alone. Then none lies in the epoch's first year."""
-        return bool((ticks.abs() > 366 * _DAY).all())
+    def per_year(self) -> float:
+        return 365.25 * _DAY / self.tick
 
 
 @dataclass(frozen=True)
@@ -72,10 +63,6 @@ class PeriodScale:
         if self.per_year == 52:  # the weeks start again on each 1 January
             return pl.select(pl.date(year, 1, 1) + pl.duration(days=7 * period)).to_series()
         return pl.select(pl.date(year, 1 + period * (12 // self.per_year), 1)).to_series()
-
-    @property
-    def span(self) -> tuple[float, float]:
-        return (1 - 1960) * self.per_year, (10_000 - 1960) * self.per_year - 1
 
 
 Scale = TimeScale | PeriodScale

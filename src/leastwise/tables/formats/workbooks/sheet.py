@@ -22,7 +22,7 @@ from leastwise.tables.formats.workbooks.ods import Ods
 from leastwise.tables.formats.workbooks.values import read_columns
 from leastwise.tables.formats.workbooks.xls import Xls
 from leastwise.tables.formats.workbooks.xlsx import Xlsx
-from leastwise.tables.options import FileOptions, override
+from leastwise.tables.options import FileOptions
 from leastwise.tables.parts import FilePart, RawBlock
 from leastwise.tables.source import Kind, Lines, file_place
 
@@ -118,8 +118,7 @@ class Sheet(FilePart):
         sheet, markup = self._choose(book)
         if len(book.sheets) > 1:
             self.name = f"sheet {sheet!r} of {file.name}"
-        if len(book.sheets) > 1 and self.options.sheet is None:
-            self.notes = [f"Read {self.name}. For another, use {override('sheet', 2)}."]
+            self.notes = self.options.on_sheet(self.name)
         if markup.height * markup.width > MAX_CELLS:
             raise _too_large(self.name, f"spans more than {MAX_CELLS:,} cells")
         return markup, *read_columns(content, sheet, markup)

@@ -12,15 +12,9 @@ from xml.etree.ElementTree import Element
 
 from leastwise.tables.formats.workbooks.markup import Markup, column_number, sums_up
 
-_BUILT_IN_FORMATS = {
-    str(number): code
-    for code, numbers in {
-        "0%": (9, 10),
-        "yyyy-mm-dd": (14, 15, 16, 17, 22),
-        "h:mm:ss": (18, 19, 20, 21, 45, 47),
-    }.items()
-    for number in numbers
-}
+_BUILT_IN_FORMATS = {"9": "0%", "10": "0%"}
+_BUILT_IN_FORMATS |= dict.fromkeys(["14", "15", "16", "17", "22"], "yyyy-mm-dd")
+_BUILT_IN_FORMATS |= dict.fromkeys(["18", "19", "20", "21", "45", "47"], "h:mm:ss")
 # What a format shows as it stands: quoted words, escaped signs, colours and currencies.
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
 
