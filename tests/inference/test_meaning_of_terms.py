@@ -37,6 +37,24 @@ def test_slopes_by_level_are_measured_from_the_stated_base_where_one_must_go(bas
         assert_close([found.estimate, found.std_error], [wanted.estimate, wanted.std_error], 1e-7)
 
 
+@pytest.mark.parametrize("treated", [pl.col("dose") > 0, pl.col("dose").sign()])
+def test_an_event_study_is_tested_against_its_base_whatever_the_treatments_type(treated):
+    data = PANEL.with_columns(d=treated)
+    fit = lw.fit('y ~ d:C(q, base="q2") | shop + q', data)
+    explicit = lw.fit('y ~ d * C(q, base="q2") | shop + q', data)
+    found, wanted = (one.coefficients.drop_nulls() for one in (fit, explicit))
+    assert found["term"].equals(wanted["term"])
+    assert_close(found[:, 1:], wanted[:, 1:])
+    assert_close(fit.estimate(found["term"][0])["estimate"], found["estimate"][:1])
+    assert fit.test(" = ".join([*found["term"], "0"])).f == pytest.approx(fit.statistics.f)
+
+
+def test_a_stated_base_without_treated_rows_is_refused():
+    data = PANEL.filter((pl.col("q") != "q2") | (pl.col("dose") == 0))
+    with pytest.raises(lw.LeastwiseError, match="stated base has no rows"):
+        lw.fit('y ~ dose:C(q, base="q2") | shop + q', data)
+
+
 def test_a_coding_that_slopes_by_level_cannot_have_is_refused():
     with pytest.raises(lw.LeastwiseError, match=r'write dose \* C\(q, coding="sum"\)'):
         lw.fit('y ~ dose:C(q, coding="sum") | shop + q', PANEL)
@@ -99,8 +117,8 @@ def test_importance_is_the_same_for_any_origin_base_or_order_of_rows(formula):
     assert_close(first["importance"], second["importance"], 1e-6)
 
 
-@pytest.mark.parametrize(("rows", "tolerance"), [(60, 1e-9), (240, 0.02)])
-def test_importance_is_the_move_when_a_row_takes_anothers_value(rows, tolerance):
+@pytest.mark.parametrize("rows", [20, 240])
+def test_importance_is_the_move_when_a_row_takes_anothers_value(rows):
     data = SURVEY.head(rows).filter(pl.col("w") > 0)
     fit = lw.fit("y ~ x * b + z", data, weights="w")
     own, others = np.nonzero(~np.eye(len(data), dtype=bool))
@@ -108,12 +126,28 @@ def test_importance_is_the_move_when_a_row_takes_anothers_value(rows, tolerance)
     for name, importance in fit.importance().rows():
         swapped = data[own].with_columns(data[name][others])
         moves = fit.predict(swapped)["prediction"].to_numpy() - fit.fitted().to_numpy()[own]
-        assert_close(importance, np.mean(w[own] * w[others] * moves**2 / 2) ** 0.5, tolerance)
+        assert_close(importance, np.mean(w[own] * w[others] * moves**2 / 2) ** 0.5, 0.01)
 
 
-def test_a_column_that_cannot_change_alone_has_the_importance_of_its_partners_too():
-    fit = lw.fit("y ~ log(x - z)", SURVEY.with_columns(z=pl.col("x") - pl.col("u").exp()))
-    assert_close(fit.importance()["importance"], [fit.fitted().std()] * 2)
+def test_a_rare_level_and_a_heavy_tail_get_their_importance_on_a_long_table():
+    """Swapping u in a u + b u z moves it by (u - u')(a + b z), with z independent of u'."""
+    rng, rows = np.random.default_rng(6), 300_000
+    rare, z = np.isin(np.arange(rows), rng.choice(rows, 12)) * 1.0, rng.normal(size=rows)
+    for u, term in [(rare, "u"), (rare, "C(u)"), (rng.lognormal(0, 2, rows), "u")]:
+        fit = lw.fit(f"y ~ {term} * z", {"u": u, "z": z, "y": u * (3 + z)})
+        exact = np.mean(((u - u.mean()) ** 2 + u.var()) * (3 + z) ** 2 / 2) ** 0.5
+        assert_close(dict(fit.importance().rows())["u"], exact, 0.02)
+
+
+def test_pairs_outside_a_terms_domain_are_left_out_of_importance():
+    data = SURVEY.with_columns(top=pl.col("x") + pl.col("u").exp(), y=pl.col("x") * pl.col("z"))
+    found = dict(lw.fit("y ~ x * z + log(top - x)", data).importance().rows())
+    assert found["top"] < 1e-9 < found["x"]
+
+
+def test_the_parent_of_a_nested_factor_has_the_importance_of_both():
+    fit = lw.fit("y ~ C(dose) / C(shop)", PANEL)
+    assert_close(dict(fit.importance().rows())["dose"], fit.fitted().std())
 
 
 X = np.r_[0, 0, np.geomspace(0.01, 3e6, 58)]

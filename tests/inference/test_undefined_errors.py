@@ -41,6 +41,15 @@ def test_what_one_cluster_alone_determines_has_no_clustered_error(
     assert exists or any("one cluster alone" in note for note in fit.notes)
 
 
+@pytest.mark.parametrize("wide", [False, True])
+def test_so_it_is_for_a_cluster_that_holds_nearly_all_the_weight(monkeypatch, wide):
+    if wide:
+        monkeypatch.setattr(clustered, "_MOST_PRODUCTS", 1.0)
+    data = PANEL.with_columns(w=pl.when(town=4).then(500).otherwise(1))
+    fit = lw.fit("y ~ one | town + day", data, cluster="town", errors="CR1", weights="w")
+    assert fit["one"].std_error is None
+
+
 def test_other_errors_are_unchanged_by_one_that_is_null():
     absorbed = lw.fit("y ~ x + one | day", PANEL, cluster="town", errors="CR1")
     indicators = lw.fit("y ~ x + one + C(day)", PANEL, cluster="town", errors="CR1")

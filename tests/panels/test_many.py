@@ -146,6 +146,13 @@ def test_a_term_has_one_meaning_in_the_long_table_or_is_null(terms, lacking):
     assert not fits.coefficients.filter(g="more")["estimate"].has_nulls()
 
 
+def test_only_the_group_that_lacks_a_period_loses_its_event_study():
+    g, firm, year = np.indices((3, 6, 4)).reshape(3, -1)
+    data = pl.DataFrame({"g": g, "firm": firm, "year": year, "d": firm % 2, "y": firm % 2 * year})
+    fits = lw.fit_by("y ~ d:C(year) | firm + year", data.filter((g > 0) | (year < 3)), "g")
+    assert_close(fits.coefficients["estimate"], [None] * 3 + [-3, -2, -1, None] * 2)
+
+
 def test_a_response_that_lacks_the_base_level_has_no_contrasts_with_it():
     data = pl.DataFrame({"g": [*"aabbcc"], "u": [1.0, 3, 4, 6, 7, 9]})
     fits = lw.fit_each(

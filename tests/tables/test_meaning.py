@@ -80,6 +80,9 @@ def test_serial_numbers_are_named_as_written_and_still_match_numbers(save, tmp_p
     assert terms(lw.fit("y ~ C(item)", path)) == ["item[12.20]", "item[12.21]"]
     fit = reloaded(lw.fit("y ~ C(item, base=12.2)", path), tmp_path)
     assert terms(fit) == ["item[12.19]", "item[12.21]"]
+    assert fit.contrasts("item", versus="12.20")["contrast"][0] == "12.19 - 12.20"
+    filled = lw.fit("y ~ C(item)", save(path.read_text() + ",0\n", "gap.csv"), gaps="fill")
+    assert filled["item[12.20]"].estimate == pytest.approx(3)
     assert fit.predict({"item": [12.2]})["prediction"][0] == pytest.approx(4)
 
 

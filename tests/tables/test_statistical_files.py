@@ -45,15 +45,12 @@ def write(tmp_path):
         ("dta", "%tC", 86_400_000, dt.date(1960, 1, 2)),
         ("dta", "%tchh:MM_am", 3_600_000, dt.time(1)),
         ("dta", "%tcHH:MM:SS", 30 * 3_600_000, dt.timedelta(hours=30)),
-        ("dta", "%tw", 59 * 52 + 51, dt.date(2019, 12, 24)),
-        ("dta", "%tmMon_CCYY", -1, dt.date(1959, 12, 1)),
-        ("dta", "%tq", 59 * 4 + 2, DAY),
-        ("dta", "%th", 59 * 2 + 1, DAY),
         ("dta", "%ty", 2019, 2019),
         ("sav", "QYR8", SPSS + DAYS * 86_400, DAY),
         ("sav", "EDATE10", SPSS + SECONDS, MOMENT),
         ("sav", "DATETIME22.2", SPSS + SECONDS + 0.25, MOMENT.replace(microsecond=250_000)),
         ("sav", "MTIME8", -90, dt.timedelta(seconds=-90)),
+        ("sav", "DTIME11", 900 * 86_400, dt.timedelta(900)),
         ("sav", "MONTH3", 7, 7),
         ("por", "WKYR10", SPSS + DAYS * 86_400, DAY),
         ("por", "DTIME11", 400_000, dt.timedelta(seconds=400_000)),
@@ -69,6 +66,60 @@ def write(tmp_path):
 def test_a_number_is_the_time_that_its_format_says(write, read, suffix, display, stored, value):
     path = write(suffix, {"T": [stored, None], "Y": [1.0, 2]}, variable_format={"T": display})
     assert read(path)["T"] == [value, None]
+
+
+@pytest.mark.parametrize(
+    ("display", "per_year", "days"),
+    [("%tw", 52, [1, 8, 15]), ("%tmMon_CCYY", 12, [1, 32, 60]), ("%tq", 4, [1, 91, 182])],
+)
+def test_statas_periods_are_counts_that_have_a_dates_parts(
+    write, tmp_path, display, per_year, days
+):
+    counts = np.add.outer(
+        [-per_year, per_year, 59 * per_year], range(3)
+    ).ravel()  # 1959, 1961, 2019
+    y = np.add.outer([1959, 1961, 2019], np.array(days) / 1000).ravel()
+    path = write("dta", {"t": counts, "y": y}, variable_format={"t": display})
+    assert lw.fit("y ~ t", path)["t"].estimate == pytest.approx(np.polyfit(counts, y, 1)[0])
+    lw.fit("y ~ 0 + year(t) + yearday(t)", path).save(tmp_path / "model.json")
+    fit = lw.load(tmp_path / "model.json")
+    assert_close(fit.coefficients["estimate"], [1, 0.001])
+    assert_close(fit.predict({"t": counts})["prediction"], y)
+    assert_close(fit.effects("year(t)", at=[2000, 2001])["estimate"].diff()[1], 1)
+
+
+def test_a_date_is_its_stored_number_on_request(write, read):
+    path = write("xpt", {"t": [DAYS]}, variable_format={"t": "MONYY7."})
+    assert read(path, codes="t") == {"t": [DAYS]}
+
+
+def test_a_code_may_be_missing_in_one_column_alone(write, read, capsys):
+    path = write("sav", {"a": [1.0, 9, 2, 4], "b": [9.0, 3, -1, 2], "c": [1.0, 9, 8, 0]})
+    assert read(path, missing={"A": 9}) == {
+        "a": [1, None, 2, 4],
+        "b": [9, 3, -1, 2],
+        "c": [1, 9, 8, 0],
+    }
+    assert read(path, missing=[-1, {"c": [8, 9]}])["b"] == [9, 3, None, 2]
+    assert run(["fit", "c ~ b", str(path), "--missing", "b=9", "--json"]) == 0
+    assert '"n": 3' in capsys.readouterr().out
+    with pytest.raises(lw.LeastwiseError, match="no column 'd'"):
+        read(path, missing={"d": 9})
+
+
+def test_a_code_that_is_no_answer_may_be_compared_but_not_computed_with(write):
+    columns = {"ed": [1.0, 2, -8] * 3, "sex": [*"mfmfmfmff"], "x": np.arange(9.0) ** 2}
+    labels = {
+        "ed": {1: "school", 2: "degree", -8: "Don't know"},
+        "sex": {"m": "male", "f": "female"},
+    }
+    path = write("sav", columns | {"y": np.arange(9.0)}, variable_value_labels=labels)
+    for terms in ("I(ed == 2)", "C(ed) + x:I(ed != -8)", 'I(sex == "m")'):
+        plain = lw.fit(f"y ~ {terms}", columns | {"y": np.arange(9.0)})
+        assert_close(lw.fit(f"y ~ {terms}", path).predict(path)["prediction"], plain.fitted())
+    for terms in ("I(ed > 1)", "ed + x:I(ed > 1)", "ed + offset(ed)"):
+        with pytest.raises(lw.LeastwiseError, match=r'row 3 .* -8 is labelled "Don'):
+            lw.fit(f"y ~ {terms}", path)
 
 
 def test_a_code_among_dates_is_refused_until_it_is_called_missing(write, read):
@@ -221,6 +272,8 @@ def test_a_labelled_code_among_quantities_is_refused_until_it_is_settled(write, 
     [
         ([1, 2, 3, 5], {1: "never", 5: "always", 9: "Refused"}, True),
         ([0, 3, 5, 10], {0: "left", 5: "centre", 10: "right"}, True),
+        ([1, 2, 3, 4], {1: "against", 3: "neutral", 5: "for"}, True),
+        ([0, 35, 90, 100], {0: "cold", 100: "warm"}, True),
         ([0, 1, 2, 8], {8: "8 children or more"}, True),
         ([1, 2, 3, 4], {9: "Refused"}, True),
         ([1, 2, 5, 9], {1: "never", 5: "always", 9: "Refused"}, False),

@@ -190,3 +190,10 @@ def test_the_check_passes_over_a_column_that_no_model_could_use(read, tmp_path, 
     with pa.ipc.new_file(tmp_path / "b.arrow", table.schema) as writer:
         writer.write_table(table)
     assert read(tmp_path, {"y": Kind.ANY}) == {"y": [1, 5, 2] * 2}
+
+
+def test_a_footers_label_may_stand_in_any_column_of_a_typed_file(tmp_path):
+    frame = pl.DataFrame({name: [*"pqrs"] for name in "abcdefg"} | {"y": [3, 1, 4, 2]})
+    frame.with_columns(pl.col("g").replace("s", "Total")).write_parquet(path := tmp_path / "a")
+    with pytest.raises(lw.LeastwiseError, match="row 3 of a is labelled 'Total'"):
+        lw.table(path)

@@ -5,6 +5,7 @@ from datetime import date, datetime, timedelta
 import polars as pl
 import pytest
 import xlsxwriter
+import xlwt
 from tables.writers import write_ods
 
 from leastwise.errors import LeastwiseError
@@ -163,7 +164,7 @@ def test_a_formula_that_gives_empty_text_is_a_gap(read, book):
 @pytest.mark.parametrize("date_1904", [False, True])
 @pytest.mark.parametrize("code", ["h:mm", "[h]:mm:ss", 20])
 def test_times_of_any_length_or_sign_keep_it_under_any_format(read, tmp_path, code, date_1904):
-    hours = [6, -6, 24, 36.5, 2_000]
+    hours = [6, -6, 24, 36.5, 1_452, 2_000]
     with xlsxwriter.Workbook(path := tmp_path / "a.xlsx", {"date_1904": date_1904}) as workbook:
         sheet, shown = workbook.add_worksheet(), workbook.add_format({"num_format": code})
         sheet.write_column(0, 0, ["t", *(h / 24 for h in hours)], shown)
@@ -182,3 +183,21 @@ def test_an_ods_sheets_times_formulas_and_line_breaks_are_understood(read, tmp_p
 
     found = read(rewritten(path, "content", edit), total="drop")
     assert found == {"t": [timedelta(hours=0.5), timedelta(hours=49)], "y": [2.5, 4.5]}
+
+
+def test_early_dates_stay_dates_and_an_impossible_one_matters_only_if_used(read, tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as workbook:
+        sheet, shown = workbook.add_worksheet(), workbook.add_format({"num_format": 14})
+        sheet.write_column(0, 0, ["born", -3_652, 100], shown)
+        sheet.write_column(0, 1, ["left", 45_000, -999_999], shown)
+    assert read(path, {"born": Kind.ANY}) == {"born": [date(1889, 12, 30), date(1900, 4, 9)]}
+    with pytest.raises(LeastwiseError, match="'-999999' is not a date"):
+        read(path)
+
+
+def test_long_times_in_an_old_workbook_keep_their_length(read, tmp_path):
+    sheet = (book := xlwt.Workbook()).add_sheet("a")
+    for row, cell in enumerate(["t", 0.25, 1, 70.5]):
+        sheet.write(row, 0, cell, xlwt.easyxf(num_format_str="h:mm"))
+    book.save(path := tmp_path / "a.xls")
+    assert read(path) == {"t": [timedelta(days) for days in (0.25, 1, 70.5)]}

@@ -140,8 +140,8 @@ class Fits(Result, Sequence[Fit]):
         told = {place: " ".join(fit._model.estimate.notes) for place, fit in self._singles.items()}
         for place, names in self._unlike.items():
             told[place] = (
-                f"{told[place]} For want of a level, these are measured from another base than in "
-                f"the other fits, and are null in the long table: {listed(names, 30)}."
+                f"{told[place]} It lacks a level that other fits have, so these are measured from "
+                f"another base, and are null in the long table: {listed(names, 30)}."
             ).strip()
         failed = {place: f"Not fitted: {cause}" for place, cause in self._failures.items()}
         return {place: note for place, note in told.items() if note} | failed

@@ -20,6 +20,11 @@ def _number_or_word(text: str) -> int | float | str:
     return text
 
 
+def _cell(text: str) -> str | dict[str, str]:
+    column, _, cell = text.rpartition("=")
+    return {column: cell} if column and cell else text
+
+
 def _flag(metavar: str, text: str, kind: Any = str) -> dict[str, Any]:
     return {"metavar": metavar, "help": text, "type": kind}
 
@@ -87,14 +92,14 @@ _READING: Flags = {
     "thousands": _flag("SIGN", "the mark between thousands"),
     "encoding": _flag("NAME", "such as cp1251"),
     "sheet": _flag("NAME|N", "a workbook's sheet, by name or by number from 1"),
-    "missing": _repeated("CELL", "a cell that means a missing value"),
+    "missing": _repeated("[COLUMN=]CELL", "a cell that means a missing value") | {"type": _cell},
     "header": _flag("LINE", "where the column names are, from 1", int),
     "first_row": _flag("LINE", "where the data start", int),
     "last_row": _flag("LINE", "where they end", int),
     "names": _flag("A,B,...", "column names for a file with none", lambda text: text.split(",")),
     "dates": _flag("ORDER", "day-first or month-first"),
     "total": _flag("drop|keep", "rows that sum up others"),
-    "codes": _repeated("COLUMN", "read it as its codes, whatever its value labels"),
+    "codes": _repeated("COLUMN", "read it as it is stored, with no labels or dates"),
 }
 _RESULT: Flags = {
     "as_json": _switch("print JSON, at full precision"),

@@ -15,14 +15,25 @@ from leastwise.tables.source import Conventions, Kind
 _POLARS_NAMES = {"yearday": "ordinal_day"}
 
 
-def date_part(part: str, column: str, dates: pl.Series) -> Floats:
+def date_part(part: str, column: str, dates: pl.Series, known: Conventions | None) -> Floats:
     """Return the year, month, weekday (Monday is 1), hour or day of the year of each date."""
+    if known and known.periods and dates.dtype.is_numeric():
+        dates = _first_days(dates, known.periods)
     if dates.dtype == pl.Date:
         dates = dates.cast(pl.Datetime("ms"))
     if not (dates.dtype == pl.Datetime or (dates.dtype == pl.Time and part == "hour")):
         raise LeastwiseError(f"{part}() needs a column of dates, which {column!r} is not.")
     values: pl.Series = getattr(dates.dt, _POLARS_NAMES.get(part, part))()
     return values.cast(pl.Float64).to_numpy()
+
+
+def _first_days(counts: pl.Series, per_year: int) -> pl.Series:
+    """Date Stata's periods. Its weeks start again on each 1 January."""
+    count = pl.lit(counts.cast(pl.Float64).floor().cast(pl.Int64, strict=False))
+    year, period = 1960 + count // per_year, count % per_year
+    if per_year == 52:
+        return pl.select(pl.date(year, 1, 1) + pl.duration(days=7 * period)).to_series()
+    return pl.select(pl.date(year, 1 + period * (12 // per_year), 1)).to_series()
 
 
 def stated_days(text: str, column: pl.DataType) -> float:

@@ -32,7 +32,7 @@ from leastwise.formula.syntax import (
 )
 from leastwise.moments import double_double as dd
 from leastwise.moments.double_double import Real
-from leastwise.tables.cells.value_labels import spelt
+from leastwise.tables.cells.value_labels import code_text, no_answers, not_a_quantity
 from leastwise.tables.source import Conventions, Kind
 
 _MAX_EXACT_POWER = 64
@@ -194,7 +194,8 @@ class Evaluator:
             return centred if node.function == "center" else centred / state.deviation
         if node.function in DATE_PARTS:
             dates = node.arguments[0]
-            return date_part(node.function, spelled(dates), self.labels(dates))
+            known = self.conventions.get(dates.name) if isinstance(dates, Name) else None
+            return date_part(node.function, spelled(dates), self.labels(dates), known)
         arguments = [self.numbers(argument) for argument in node.arguments]
         if node.function in _OF_BOTH_HALVES and isinstance(x := arguments[0], dd.DoubleDouble):
             return np.asarray(_OF_BOTH_HALVES[node.function](x.high, x.low))
@@ -240,10 +241,14 @@ class Evaluator:
 
     def _codes(self, node: Node) -> Floats:
         """Return the codes behind the levels of a Stata or SPSS column."""
-        known = self.conventions.get(node.name) if isinstance(node, Name) else None
-        if known is None or not known.codes:
+        if not (
+            isinstance(node, Name) and (known := self.conventions.get(node.name)) and known.codes
+        ):
             raise self._not_numbers(node)
         codes = self.labels(node).cast(pl.String).replace(known.value_labels, known.codes)
+        if unanswered := no_answers(known.labels, set(codes.unique())):
+            place = self.rows.place((codes == (code := unanswered[0])).arg_true()[0])
+            raise not_a_quantity(node.name, place, code, known.labels[code])
         return codes.cast(pl.Float64, strict=False).to_numpy()
 
     def _texts(self, node: Node) -> pl.Series:
@@ -268,15 +273,18 @@ def with_code_as_level(
     left: Node, right: Node, conventions: Mapping[str, Conventions]
 ) -> tuple[Node, Node]:
     """Turn the sides of `region == 2` into those of `region == "South"`, if 2 has that label."""
-    match left, right:
-        case (Name(name=name), Constant(value=float(code))) | (
-            Constant(value=float(code)),
-            Name(name=name),
-        ) if (known := conventions.get(name)) and known.codes:
-            levels = dict(zip(known.codes, known.value_labels, strict=True))
-            if spelt(code) in levels:
-                return Name(name), Constant(levels[spelt(code)])
-    return left, right
+    column, other = (right, left) if isinstance(right, Name) else (left, right)
+    known = conventions.get(column.name) if isinstance(column, Name) else None
+    match other:
+        case Constant(value=value) if known and value not in known.value_labels:
+            code = code_text(value)
+        case Prefix(operator="-", operand=Constant(value=float(value))):
+            code = code_text(-value)
+        case _:
+            return left, right
+    return (
+        (column, Constant(known.labels[code])) if known and code in known.codes else (left, right)
+    )
 
 
 def whole_exponent(node: Power) -> int | None:

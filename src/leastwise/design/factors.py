@@ -20,7 +20,7 @@ def with_missing_level(levels: Levels) -> Levels:
     if MISSING_LEVEL in levels.values:
         return levels
     base = len(levels) if levels.coding == "sum" and levels.base == len(levels) - 1 else levels.base
-    return Levels((*map(label, levels.values), MISSING_LEVEL), levels.coding, base)
+    return Levels((*levels.labels, MISSING_LEVEL), levels.coding, base, levels.places)
 
 
 def codes_among(levels: Levels, series: pl.Series) -> Indices:
@@ -32,6 +32,8 @@ def codes_among(levels: Levels, series: pl.Series) -> Indices:
     if len(present := series.drop_nulls()):
         if gap and (present.dtype.is_numeric() or present.dtype == pl.Boolean):
             found = (present := comparable(present)).unique()
-            present = present.replace_strict(found, [label(value) for value in found])
+            present = present.replace_strict(
+                found, [label(value, levels.places) for value in found]
+            )
         codes[series.is_not_null().to_numpy()] = positions_among(present, levels.values)
     return codes

@@ -47,7 +47,7 @@ class TermLayout:
     raw: range
     columns: range
     smooth: Smooth | None = None
-    contrasted: frozenset[Node] = frozenset()
+    contrasted: tuple[Node, ...] = ()
     """The factors that have no column for their base level."""
 
     @property
@@ -128,9 +128,7 @@ def lay_out(formula: Formula, states: Mapping[Node, Any], standalone: bool = Fal
         own = tuple(node for node in term if node in factors)
         columns = range(first, len(names))
         terms.append(
-            TermLayout(
-                term, label, own, count, width // count, raw, columns, smooth, frozenset(coded)
-            )
+            TermLayout(term, label, own, count, width // count, raw, columns, smooth, tuple(coded))
         )
     coding = Coding(starts[True], np.array([*picks, response], np.intp), mixtures)
     return Layout(terms, names, response, coding, too_wide)

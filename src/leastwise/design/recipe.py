@@ -11,13 +11,14 @@ import numpy as np
 from leastwise.arrays import Floats, Indices, Mask
 from leastwise.design.builder import Builder
 from leastwise.design.evaluate import Evaluator, is_rounded
-from leastwise.design.layout import Layout, TermLayout, lay_out
+from leastwise.design.layout import Layout, TermLayout, columns_at, lay_out
 from leastwise.design.levels import Levels
 from leastwise.design.polynomials import Polynomials
 from leastwise.design.repairs import UNSEEN, Repairs
 from leastwise.design.rounding import builds_up, errors_of
 from leastwise.design.rows import RowFilter, Rows
 from leastwise.design.smooths import Smooth
+from leastwise.design.spellings import states_coding
 from leastwise.design.splines import Spline
 from leastwise.errors import one_of
 from leastwise.formula.syntax import Chain, Name, Node, names_in, spelled, walk
@@ -92,6 +93,18 @@ class Recipe:
         for term in self.layout.terms:
             marks[term.raw.start : term.raw.stop] = len(term.factors) == len(term.variables)
         return marks
+
+    @cached_property
+    def stated_bases(self) -> Mask:
+        """Which coded columns are at a base level, in a term that states one and yet keeps it."""
+        bases = np.zeros(len(self.names), np.bool_)
+        for term in self.layout.terms:
+            whole = {f: self.states[f] for f in term.factors if f not in term.contrasted}
+            for factor, levels in whole.items() if any(map(states_coding, whole)) else ():
+                if isinstance(levels, Levels) and levels.coding == "treatment":
+                    marks = np.arange(len(levels)) == levels.base
+                    bases[term.columns] |= columns_at(term, factor, marks, self.states)
+        return bases
 
     def read(self, source: Source, names: Iterable[str]) -> Table:
         """Read some of the model's columns from any data, as it knows them."""

@@ -14,6 +14,7 @@ from leastwise.formula.syntax import (
     Dot,
     Name,
     Node,
+    Prefix,
     children,
     names_in,
     walk,
@@ -95,15 +96,22 @@ def _note_kinds(node: Node, kind: Kind, wanted: dict[str, Kind]) -> None:
     """A column that is only ever taken as levels may mix words and numbers."""
     match node:
         case Name(name=name):
-            # Used in two ways, it is what it would be as a plain term.
-            earlier = wanted.get(name, kind)
-            wanted[name] = earlier if earlier in (kind, Kind.NUMBER) else Kind.ANY
+            wanted[name] = _serving_both(kind, wanted.get(name, kind))
             return
         case Call(function=function) if function in FACTORS:
             kind = Kind.LABEL
         case Chain(rest=(("==" | "!=", Constant(value=str())),)):
             kind = Kind.LABEL
+        case Chain(first=Name(), rest=(("==" | "!=", Constant() | Prefix(operand=Constant())),)):
+            kind = Kind.CODE
         case _:
             kind = Kind.ANY if is_smooth(node) else Kind.AMOUNT
     for child in children(node):
         _note_kinds(child, kind, wanted)
+
+
+def _serving_both(one: Kind, other: Kind) -> Kind:
+    """A column that is used both as levels and as numbers is read as a plain term would be."""
+    if one is other or other is Kind.NUMBER:
+        return other
+    return Kind.AMOUNT if {one, other} == {Kind.AMOUNT, Kind.CODE} else Kind.ANY

@@ -8,8 +8,6 @@ from dataclasses import replace
 import numpy as np
 
 from leastwise.arrays import Indices, Mask
-from leastwise.design.layout import columns_at
-from leastwise.design.levels import Levels
 from leastwise.design.recipe import Recipe
 from leastwise.design.spellings import states_coding
 from leastwise.errors import LeastwiseError
@@ -48,27 +46,27 @@ def _determined_by_factors(recipe: Recipe, gram: Gram, solution: Solution) -> Ma
 
 
 def _stated_bases(recipe: Recipe, gram: Gram, solution: Solution) -> Mask:
-    """Mark a stated base's columns, in a term that has all the levels but can estimate one fewer.
+    """Mark the base levels' columns, in a term that has all the levels but can estimate fewer.
 
     That is `treated:C(year, base=2011)`, where other terms or absorbed factors span `treated`.
     """
-    bases = np.zeros(len(recipe.names), np.bool_)
-    related = bases.copy()
-    related[-len(solution.aliased) :] = entangled(solution.null_space, gram.norms())[:-1]
+    absorbed = len(recipe.names) - len(solution.aliased)  # the intercept, if any
+    related = np.pad(entangled(solution.null_space, gram.norms())[:-1], (absorbed, 0))
+    empty, bases = np.pad(gram.lengths()[:-1] == 0, (absorbed, 0)), recipe.stated_bases
     for term in recipe.layout.terms:
-        for factor in filter(states_coding, set(term.factors) - term.contrasted):
-            levels = recipe.states[factor]
-            assert isinstance(levels, Levels)
-            if levels.coding == "treatment":
-                marks = np.arange(len(levels)) == levels.base
-                bases[term.columns] |= columns_at(term, factor, marks, recipe.states)
-            elif len(term.factors) < len(term.variables) and related[term.columns].all():
-                rest = ":".join(spelled(node) for node in term.variables if node != factor)
-                raise LeastwiseError(
-                    f"the other terms determine {rest}, so {term.label} cannot have a slope for "
-                    f"each level. For the coding that is stated, write {rest} * {spelled(factor)}."
-                )
-    return (bases & related)[-len(solution.aliased) :]
+        stated = [f for f in term.factors if states_coding(f) and f not in term.contrasted]
+        slopes = len(term.factors) < len(term.variables)
+        one_must_go = (related | empty)[term.columns].all() and not empty[term.columns].all()
+        if stated and slopes and one_must_go and not (bases & ~empty)[term.columns].any():
+            rest = ":".join(spelled(node) for node in term.variables if node != stated[0])
+            way_out = f"For the coding that is stated, write {rest} * {spelled(stated[0])}."
+            if bases[term.columns].any():
+                way_out = f"The stated base has no rows in which {rest} varies; state another."
+            raise LeastwiseError(
+                f"the other terms determine {rest}, so {term.label} cannot have a slope for each "
+                f"level. {way_out}"
+            )
+    return (bases & related)[absorbed:]
 
 
 def _with_last(gram: Gram, late: Indices) -> Solution:

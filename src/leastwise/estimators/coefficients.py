@@ -120,13 +120,15 @@ class Coefficients:
         """Tell which rows of weights on the estimates have a value that the data determine."""
         if not self.aliased.any():
             return np.ones(len(weights), np.bool_)
+        # A stated base is 0 by definition, which settles the relation that it is in.
+        null_space = self.null_space[:, np.flatnonzero(~self.recipe.stated_bases[self.aliased])]
         units = as_divisors(self.sizes)[:-1]
-        relations = loadings_from(self.null_space, self.recipe.traits.shift) * units[:, None]
+        relations = loadings_from(null_space, self.recipe.traits.shift) * units[:, None]
         leeway = np.outer(
             np.linalg.norm(weights / units, axis=1), np.linalg.norm(relations, axis=0)
         )
         return np.asarray(
-            (np.abs(self.combined(weights, self.null_space)) <= _NO_SHARE * leeway).all(axis=1)
+            (np.abs(self.combined(weights, null_space)) <= _NO_SHARE * leeway).all(axis=1)
         )
 
     @cached_property

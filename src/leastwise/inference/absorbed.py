@@ -87,7 +87,7 @@ class ClusteredFactors:
         others = (w for factor, w in enumerate(self.equations.weights) if factor not in nested)
         return max(0, rank - 1 - sum(int(np.count_nonzero(weights)) - 1 for weights in others))
 
-    def cross(self, columns: Sequence[str]) -> bool:
+    def any_cross(self, columns: Sequence[str]) -> bool:
         """Tell whether some factor has a level in several of these clusters."""
         return any(len(self.nested[column]) < len(self.recipe.factors) for column in columns)
 

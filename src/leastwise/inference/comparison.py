@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -21,7 +22,10 @@ from leastwise.passes.merging import merge
 from leastwise.passes.scan import Scan
 from leastwise.results import f_tail, frame, ratio
 
-Fitted = tuple[Model, Scan]
+
+class Fitted(NamedTuple):
+    model: Model
+    scan: Scan
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,12 @@ def _require_same_rows(models: Sequence[Model], signatures: Sequence[_Signature]
         # Positions can only be compared if both fits started from a table of the same length.
         same_gaps = (signature.rows - mark.rows) % 2**64 == 0 or model.rows_read != first.rows_read
         if model.n != first.n or not same_gaps or not equal[:2].all():
+            if model.counts.singletons != first.counts.singletons:
+                raise LeastwiseError(
+                    f"the models were fitted on different rows ({first.n:,} and {model.n:,} of "
+                    "them), as absorbed factors drop a row that is alone in a level. Refit all "
+                    "without such rows: those whose fitted() is null."
+                )
             columns = sorted({name for one in models for name in one.row_filter.required})
             raise LeastwiseError(
                 f"the models were fitted on different rows ({first.n:,} and "
@@ -111,7 +121,7 @@ def _require_same_rows(models: Sequence[Model], signatures: Sequence[_Signature]
 
 def _nested_test(above: Fitted, below: Fitted) -> tuple[float, float]:
     """Nesting is judged by what the columns span, so `x` is nested in `poly(x, 3)`."""
-    pair = sorted((above, below), key=lambda fit: _likelihood(fit[0]).rank)
+    pair = sorted((above, below), key=lambda fit: _likelihood(fit.model).rank)
     (small, _), (large, _) = pair
     inner, outer = _likelihood(small), _likelihood(large)
     df, covariance = outer.rank - inner.rank, optional(large.estimate.covariance)
@@ -142,8 +152,8 @@ def _test_of_factors(small: Fitted, large: Fitted) -> tuple[float, float]:
 
     Those of the large model are orthogonal to the small one's columns and fitted values.
     """
-    inner, outer = _likelihood(small[0]), _likelihood(large[0])
-    few, many = small[0].recipe.formula, large[0].recipe.formula
+    inner, outer = _likelihood(small.model), _likelihood(large.model)
+    few, many = small.model.recipe.formula, large.model.recipe.formula
     written = {*few.terms, *few.absorbed} <= {*many.terms, *many.absorbed}
     if not (written and few.offsets == many.offsets and few.has_constant <= many.has_constant):
         crossed, squares = _overlap(small, large)
@@ -158,7 +168,7 @@ def _test_of_factors(small: Fitted, large: Fitted) -> tuple[float, float]:
 def _overlap(small: Fitted, large: Fitted) -> tuple[Floats, Floats]:
     """Return the products of two models' residuals and coordinates, and the small one's squares."""
     (inner, own), (outer, scan) = ((Whitening.of(m.estimate), rows) for m, rows in (small, large))
-    width, recipe = 2 * len(large[0].recipe.names), small[0].recipe
+    width, recipe = 2 * len(large.model.recipe.names), small.model.recipe
     if all(scan.table.kinds.get(name) == recipe.kinds[name] for name in recipe.formula.predictors):
         summed: tuple[Floats, Floats] = scan.reduce(partial(_on_rows, inner, outer), width)
         return summed

@@ -47,7 +47,7 @@ def learn_parts(predictor: Predictor, scan: Scan) -> Parts:
         deviations[name] = float(np.sqrt(squares / weight * rows / max(rows - 1, 1)))
     members = Counter(families.values())
     if rows > 1 and (joined := [name for name, one in families.items() if members[one] > 1]):
-        deviations |= permutation_importances(predictor, scan, joined)
+        deviations |= permutation_importances(predictor, scan, joined, rows)
     return Parts({label: float(total / weight) for label, total in means.items()}, deviations)
 
 

@@ -3,71 +3,128 @@
 With f the prediction, the importance of column j is the root of ½ E (f(x) - f(x with xⱼ'))². It
 depends on predictions alone, so no origin or base level can change it. For a column that shares no
 term with another, it is the standard deviation of the column's own terms.
+
+The mean is over a sample of pairs. A rare level or a far value may make most of it, so rows are
+drawn in proportion to how unusual they are, and weighted back.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats, Indices
-from leastwise.design.rows import Rows
-from leastwise.errors import LeastwiseError
+from leastwise.arrays import Floats, Indices, Mask, scrambled
+from leastwise.design.evaluate import FUNCTIONS, Evaluator
+from leastwise.design.recipe import Recipe
+from leastwise.design.rows import Rows, as_numbers
 from leastwise.estimators.coefficients import Predictor
-from leastwise.formula.syntax import names_in
-from leastwise.passes.sampling import Sample
+from leastwise.formula.syntax import Call, Chain, Node, Power, names_in, walk
+from leastwise.inference.training_range import ranged_columns
+from leastwise.moments import double_double as dd
+from leastwise.moments.double_double import Real
 from leastwise.passes.scan import Scan
 from leastwise.tables.source import Batch
 
-# So many pairs of rows give an importance to about 1%.
-_PAIRS, _MOST_CELLS = 2**15, 2**23
+_PAIRS, _MOST_CELLS = 2**16, 2**24
+
+
+@dataclass(frozen=True)
+class _Drawn:
+    frame: pl.DataFrame
+    weights: Floats
+    """Of the rows that each stands for."""
+    shares: Floats
+    """Of the pairs, each row is in about this many."""
+
+    def __add__(self, other: "_Drawn") -> "_Drawn":
+        frame = pl.concat([self.frame, other.frame], how="vertical_relaxed")
+        return _Drawn(
+            frame, np.append(self.weights, other.weights), np.append(self.shares, other.shares)
+        )
 
 
 def permutation_importances(
-    predictor: Predictor, scan: Scan, names: Sequence[str]
+    predictor: Predictor, scan: Scan, names: Sequence[str], count: int
 ) -> dict[str, float]:
-    """Leave out any column that cannot change on its own, as a nested factor's parent cannot."""
-    most = max(2, min(_PAIRS, _MOST_CELLS // len(scan.table.kinds)))
-    sample: Sample = scan.reduce(partial(Sample.of, most, 0))
-    rows = sample.rows(scan.row_filter)
+    """`count` is the number of rows. A column that cannot change on its own is left out."""
+    pairs = min(_PAIRS, _MOST_CELLS // len(scan.table.kinds))
+    task = partial(_draw, names, set(ranged_columns(predictor.recipe)), pairs / count)
+    drawn: _Drawn = scan.reduce(task, placed=True)
+    rows = Rows(Batch(drawn.frame.rechunk(), 0, lambda _: "among the training rows"))
+    copies = np.ceil(drawn.shares).astype(np.intp)
     # In the order of their predictions, the pairs do not depend on the order of the rows.
     order = np.argsort(predictor.predictions(rows).astype(np.float32), kind="stable")
-    own, others = (order[some] for some in _pairs(len(rows)))
-    weights = rows.weights_or_ones[own] * rows.weights_or_ones[others]
+    own = order.repeat(copies[order])
+    others = np.random.default_rng(0).permutation(own)
+    weights = (drawn.weights / copies)[own] * (drawn.weights / copies)[others]
     found = {}
     for name in names:
         changes = _changes(_using(predictor, name), rows, name, own, others)
-        known = ~np.isnan(changes)
-        if known.all() or changes[known].any():
-            mean_weight = rows.weights_or_ones.mean() ** 2 * weights[known].sum() / weights.mean()
-            found[name] = float(np.sqrt(weights[known] @ changes[known] ** 2 / mean_weight / 2))
+        known, column = ~np.isnan(changes), rows.series(name)
+        if column.gather(own[known]).ne_missing(column.gather(others[known])).any():
+            mean_square = np.average(changes[known] ** 2, weights=weights[known])
+            # A row may be paired with itself, which n - 1 makes up for, as in a variance.
+            found[name] = math.sqrt(mean_square / 2 * count / (count - 1))
     return found
 
 
-def _pairs(count: int) -> tuple[Indices, Indices]:
-    """Pair each row with equally many others: with all of them, if the rows are few."""
-    shuffled = np.random.default_rng(0).permutation(count)
-    steps = np.arange(1, min(count - 1, -(-_PAIRS // count)) + 1)
-    places = np.tile(np.arange(count), len(steps))
-    return shuffled[places], shuffled[(places + steps.repeat(count)) % count]
+def _draw(names: Sequence[str], ranged: Collection[str], rate: float, rows: Rows) -> _Drawn:
+    """`rate` is the number of pairs for each row of the table."""
+    oddness = [_oddness(rows.series(name), name in ranged) for name in names]
+    shares = rows.weights_or_ones * (1 + np.mean(oddness, axis=0))
+    shares *= rate / shares.mean()
+    kept = np.flatnonzero(scrambled(rows.positions) / 2**64 < shares)
+    frame = rows.batch.frame[rows.positions[kept] - rows.batch.start]
+    return _Drawn(frame, rows.weights_or_ones[kept] / np.minimum(shares[kept], 1), shares[kept])
+
+
+def _oddness(column: pl.Series, ranged: bool) -> Floats:
+    """Return a number's squared z-score, or the rarity of a level. Each averages to about 1."""
+    if ranged:
+        values = pl.Series(as_numbers(column), nan_to_null=True)
+        squares = (values - values.mean()) ** 2 / values.var()
+        return squares.fill_nan(0).fill_null(1).to_numpy()
+    counts = column.to_frame("level").select(pl.len().over("level")).to_series().to_numpy()
+    return np.asarray(len(column) / counts / column.n_unique())
 
 
 def _using(predictor: Predictor, name: str) -> Predictor:
     """Return a predictor without the terms that would cancel, where it can do without them."""
-    if not predictor.always_determined or predictor.recipe.formula.absorbed:
-        return replace(predictor, recipe=predictor.recipe.taking_unseen("null", dict))
-    terms = enumerate(predictor.recipe.layout.terms)
-    return predictor.only([index for index, term in terms if name in names_in(*term.variables)])
+    if predictor.always_determined and not predictor.recipe.formula.absorbed:
+        terms = enumerate(predictor.recipe.layout.terms)
+        predictor = predictor.only([i for i, term in terms if name in names_in(*term.variables)])
+    return replace(predictor, recipe=predictor.recipe.taking_unseen("null", dict))
 
 
 def _changes(predictor: Predictor, rows: Rows, name: str, own: Indices, others: Indices) -> Floats:
-    """NaN stands for a row whose prediction the training rows do not determine."""
+    """NaN stands for a pair that has no prediction."""
     needed = predictor.recipe.formula.predictors
-    swapped = {n: rows.series(n).gather(others if n == name else own) for n in needed}
-    try:
-        moved = predictor.predictions(Rows(Batch(pl.DataFrame(swapped), 0, rows.place)))
-    except LeastwiseError:  # as for log(a - b)
-        return np.full(len(own), np.nan)
+    frame = pl.DataFrame({n: rows.series(n).gather(others if n == name else own) for n in needed})
+    swapped = Rows(Batch(frame, 0, rows.place))
+    defined = np.flatnonzero(_in_domain(predictor.recipe, swapped))
+    moved = np.full(len(own), np.nan)
+    if len(defined):
+        moved[defined] = predictor.predictions(swapped.take(defined))
     return np.asarray(moved - predictor.predictions(rows)[own])
+
+
+class _Unchecked(Evaluator):
+    def finite(self, values: Real, node: Node) -> Real:
+        return values
+
+
+def _in_domain(recipe: Recipe, rows: Rows) -> Mask:
+    """Mark the rows in which expressions of several columns, such as log(a - b), have a value."""
+    defined, evaluator = np.ones(len(rows), np.bool_), _Unchecked(**vars(recipe.evaluator(rows)))
+    evaluator.rows.unchecked = recipe.optional
+    for root in (*recipe.formula.variables, *recipe.formula.offsets):
+        for node in walk(root):
+            computed = isinstance(node, Chain | Power) or (
+                isinstance(node, Call) and node.function in FUNCTIONS
+            )
+            if computed and len(names_in(node)) > 1:
+                defined &= np.isfinite(dd.rounded(evaluator.numbers(node)))
+    return defined

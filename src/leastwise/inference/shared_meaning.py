@@ -22,11 +22,13 @@ def unlike_the_others(fits: Sequence[Coefficients], complete: Sequence[Recipe]) 
     """Name each fit's odd coefficients. The `complete` recipes are of fits that alias nothing."""
     common = _common_levels([*(fit.recipe for fit in fits), *complete])
     lost = [_aliased_levels(fit) for fit in fits]
-    everywhere = set() if complete or not fits else set.intersection(*lost)
+    # What the fit with most estimates aliases is the formula's doing, and not a gap in the data.
+    fullest = max(range(len(fits)), key=lambda at: int((~fits[at].aliased).sum()), default=0)
+    usual = set() if complete or not fits else lost[fullest]
     names = []
     for fit, own in zip(fits, lost, strict=True):
         unlike = _moved_columns(fit.recipe, common)
-        if extra := own - everywhere:  # such a level becomes the base of those that it leans on
+        if extra := own - usual:  # such a level becomes the base of those that it leans on
             relations = loadings_from(fit.null_space, fit.recipe.traits.shift)
             chosen = [name in extra for name in fit.recipe.names_of(fit.aliased)]
             unlike |= entangled(relations[:, chosen], fit.sizes[:-1])

@@ -221,7 +221,9 @@ def _surface(plot_data: PlotData, variable: str | None, by: Any, scale: str) -> 
     others = numbers(by)
     pairs = [(x, y) for x in numbers(variable)[:MOST_TERMS] for y in others[:MOST_TERMS] if x != y]
     if not pairs:
-        raise LeastwiseError('a surface needs two columns of numbers. For levels, plot "effects".')
+        raise LeastwiseError(
+            'a surface needs two numeric columns of three or more values. Plot "effects".'
+        )
     x, y = next(((x, y) for x, y in pairs if y in found.partners(x)), pairs[0])
     means, response = found.surface(x, y, scale), _response(found, scale, True)
     return Sketch(partial(effect_plots.surface, surface=means, response=response), 1.15 * HEIGHT)

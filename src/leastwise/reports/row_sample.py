@@ -66,7 +66,8 @@ class RowSample:
         for node in (n for root in self.model.recipe.formula.variables for n in walk(root)):
             match node:
                 case Call(function=part, arguments=(Name(name=name),)) if part in DATE_PARTS:
-                    values = date_part(part, name, nameless(self.columns[name]))
+                    known = self.model.recipe.conventions.get(name)
+                    values = date_part(part, name, nameless(self.columns[name]), known)
                     found.setdefault(name, {})[spoken(node)] = pl.Series(values)
         return found
 

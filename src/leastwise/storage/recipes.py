@@ -177,6 +177,7 @@ _CONVENTIONS = record(
     places=_PLACES,
     codes=sequence(TEXT),
     value_labels=sequence(TEXT),
+    periods=nullable(scalar(int, holds=(2, 4, 12, 52).__contains__)),
     temporal=nullable(word("date", "time", "duration")),
     order=nullable(word("day-first", "month-first")),
     century=nullable(scalar(int, holds=range(1, 9900).__contains__)),

@@ -116,7 +116,7 @@ class Partitioned(FilePart):
     def __init__(self, inner: FilePart, partition: dict[str, str | None]) -> None:
         self._inner = inner
         self._values = {k: v for k, v in partition.items() if not match_column(k, inner.columns)}
-        for name in FilePart.__annotations__:
+        for name in _SHARED:
             setattr(self, name, getattr(inner, name))
         self.columns = [*inner.columns, *self._values]
 
@@ -143,3 +143,17 @@ class Partitioned(FilePart):
 
     def pieces(self) -> Sequence[FilePart]:
         return [Partitioned(piece, self._values) for piece in self._inner.pieces()]
+
+
+_SHARED = (
+    "name",
+    "size",
+    "options",
+    "ignored",
+    "file",
+    "notes",
+    "written",
+    "parsed",
+    "index_columns",
+    "case_weight",
+)

@@ -33,7 +33,7 @@ from leastwise.tables.source import (
 
 SNAPSHOT_CELLS = 100_000
 _BATCHES_PER_PIECE = 4
-_TAKE_NUMBERS = (Kind.ANY, Kind.AMOUNT, Kind.LABEL, Kind.NUMBER)
+_TAKE_NUMBERS = (Kind.ANY, Kind.AMOUNT, Kind.CODE, Kind.LABEL, Kind.NUMBER)
 _LABELS = Conventions(label=True)
 _USUAL_NUMBERS = frozenset({pl.Float64, pl.Float32, pl.Int64, pl.Int32})
 

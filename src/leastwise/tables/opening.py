@@ -70,7 +70,7 @@ def table(
     thousands: str | None = None,
     encoding: str | None = None,
     sheet: str | int | None = None,
-    missing: str | float | Iterable[str | float] | None = None,
+    missing: str | float | Iterable[Any] | None = None,
     header: int | None = None,
     first_row: int | None = None,
     last_row: int | None = None,
@@ -95,22 +95,25 @@ def table(
         sheet: A workbook's sheet or a SAS transport file's table, by name or by number from 1.
         missing: Cells that mean a missing value, in any column. They join the usual ones in
             numeric columns and replace "NA" in text columns, so `[]` keeps "NA" as a level.
+            For one column alone, give a dict, as {"age": [98, 99]}; a list may hold one too.
         header: The line or row of the column names, from 1.
         first_row: The line or row on which the data start, to pass over a row of units.
         last_row: The line or row on which they end, to stop before notes or a second table.
         names: Column names for a file that has none; with `header`, in place of that line's.
         dates: "day-first" or "month-first", for dates such as 03/04/2024.
         total: "drop" or "keep" the rows that sum up others, which are otherwise refused.
-        codes: Columns of a Stata or SPSS file to read as their codes, whatever their value labels.
+        codes: Columns of a Stata, SPSS or SAS file to read as stored, with no labels or dates.
     """
     refuse_if_forked()
+    everywhere, by_column = _missing_cells(missing)
     options = FileOptions(
         separator="\t" if separator in ("tab", r"\t") else separator,
         decimal=decimal,
         thousands=thousands,
         encoding=encoding,
         sheet=sheet,
-        missing=_texts(missing),
+        missing=everywhere,
+        missing_in=by_column,
         header=header,
         first_row=first_row,
         last_row=last_row,
@@ -141,7 +144,7 @@ def table(
                 f"{option} does not apply to the format of {parts[0].name}. Leave it out."
             )
     source = StoredSource(parts, notes)
-    for name in options.codes or ():
+    for name in (*(options.codes or ()), *dict(by_column)):
         source.find(name)
     return source
 
@@ -151,6 +154,15 @@ def _texts(values: object) -> tuple[str, ...] | None:
         return None
     several = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
     return tuple(str(value).strip() for value in several)
+
+
+def _missing_cells(stated: Any) -> tuple[tuple[str, ...] | None, tuple[tuple[str, str], ...]]:
+    """Divide `missing` into the cells of every column, and pairs of a column and a cell."""
+    several = stated if isinstance(stated, list | tuple) else [stated]
+    if not (dicts := [one for one in several if isinstance(one, Mapping)]):
+        return _texts(stated), ()
+    pairs = [(name, cell) for one in dicts for name in one for cell in _texts(one[name]) or ()]
+    return _texts([one for one in several if not isinstance(one, Mapping)]) or None, tuple(pairs)
 
 
 def _open_many(path: str, options: FileOptions) -> tuple[list[FilePart], list[str]]:

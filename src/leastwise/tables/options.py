@@ -19,6 +19,8 @@ class FileOptions:
     encoding: str | None = None
     sheet: str | int | None = None
     missing: tuple[str, ...] | None = None
+    missing_in: tuple[tuple[str, str], ...] = ()
+    """Pairs of a column and a cell that means a missing value in it alone."""
     header: int | None = None
     first_row: int | None = None
     last_row: int | None = None
@@ -49,8 +51,12 @@ class FileOptions:
                 f"{self.encoding!r} is not a known encoding, such as 'utf-8' or 'cp1252'."
             ) from None
 
+    def missing_of(self, column: str) -> tuple[str, ...] | None:
+        own = [cell for name, cell in self.missing_in if match_column(name, [column])]
+        return (*(self.missing or ()), *own) if own else self.missing
+
     def takes_as_codes(self, column: str) -> bool:
-        """Tell whether a column's value labels are to be ignored."""
+        """Tell whether a column is wanted as it is stored, whatever its labels and format."""
         return any(match_column(name, [column]) for name in self.codes or ())
 
     def sheet_among(self, names: Sequence[str], owner: str) -> int:

@@ -99,7 +99,7 @@ class FilePart(ABC):
             column,
             kind,
             self.written,
-            options.missing,
+            options.missing_of(column),
             notation,
             self.separator,
             order=options.dates,

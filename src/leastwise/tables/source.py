@@ -35,6 +35,7 @@ class Kind(StrEnum):
     DATE = "date"  # Date, Datetime, Duration or Time
     ANY = "any"  # whichever of those fits; a stray word among numbers is refused
     AMOUNT = "amount"  # as ANY, but only to compute with: codes that have value labels stay numbers
+    CODE = "code"  # as AMOUNT, but only tested for equality, so its codes need be no quantities
     LABEL = "label"  # as ANY, but words among numbers, or codes such as 007 or 3.10, make it text
     VERBATIM = "verbatim"  # to be copied to an output: cells of a text file stay as written
 
@@ -59,6 +60,8 @@ class Conventions:
     codes: tuple[str, ...] = ()
     value_labels: tuple[str, ...] = ()
     """The level that each of the codes stands for."""
+    periods: int | None = None
+    """How many make a year, if its numbers count weeks, months or the like since 1960."""
     temporal: str | None = None
     """What a column of dates holds: "date", "time" of day or "duration"."""
     order: str | None = None
@@ -66,6 +69,10 @@ class Conventions:
     century: int | None = None
     """The first of the hundred years that two-digit years stand for."""
     zone: str | None = None
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return dict(zip(self.codes, self.value_labels, strict=True))
 
 
 PLAIN_COLUMN = Conventions()

@@ -27,7 +27,7 @@ from leastwise.tables.source import (
 )
 
 _WIDE = 2_000
-_MEASURED = (Kind.ANY, Kind.AMOUNT, Kind.NUMBER)
+_MEASURED = (Kind.ANY, Kind.AMOUNT, Kind.CODE, Kind.NUMBER)
 
 
 class StoredSource(OriginalSource):

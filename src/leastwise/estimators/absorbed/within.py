@@ -77,9 +77,8 @@ class Absorption:
             effects = [old + new for old, new in zip(effects, steps, strict=False)] or list(steps)
             # Another pass helps only if it is more precise, once next to nothing cancels or the
             # last one gained nothing. Along a chain of levels, the sums' rounding is magnified.
-            least = max(30 * moments.rounding, 1000 * self.summing**2)
-            settled = not least < gram.rounding < before / 2
-            before = gram.rounding
+            small = gram.rounding <= max(30 * moments.rounding, 1000 * self.summing**2)
+            settled, before = small or gram.rounding > before / 2, gram.rounding
             if gram.precision == precision and (settled or precision < FULL):
                 try:
                     return solve(_checked(gram)), gram, effects

@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from leastwise.arrays import Floats, Indices, scrambled
+from leastwise.arrays import Floats, Indices, Mask, scrambled
 from leastwise.design.absorbed import AbsorbedRecipe
 from leastwise.design.levels import as_labels
 from leastwise.design.rows import Rows
 from leastwise.estimators.estimate import Absent, Estimate
 from leastwise.estimators.row_blocks import RowBlock
-from leastwise.inference.leverage import Whitening
+from leastwise.inference.leverage import OWN_SHARE, Whitening
 from leastwise.moments import double_double as dd
 from leastwise.moments.blas import products_of_rows
 from leastwise.moments.sums import PLAIN, Moments, sum_moments
@@ -36,11 +36,22 @@ class ClusterScores:
     sums: Any
     """A row for each cluster: of coordinates, or if sparse, of raw columns."""
     leverages: Floats
+    weights: Floats
     basis: Floats | None
     """From raw columns to coordinates."""
 
     def __len__(self) -> int:
         return len(self.leverages)
+
+    @property
+    def dominant(self) -> Mask:
+        """Marks a cluster with most of the weight, which absorbed factors then mostly follow."""
+        return np.asarray(self.weights > self.weights.sum() / 2)
+
+    @property
+    def heavy(self) -> Mask:
+        """Marks the clusters that might alone determine an estimate."""
+        return (self.leverages > OWN_SHARE) | self.dominant
 
     def coordinates(self, clusters: slice | Indices) -> Floats:
         sums = self.sums[clusters]
@@ -72,8 +83,8 @@ def cluster_scores(whitening: Whitening, scan: Scan, columns: Sequence[str]) -> 
         metric = basis @ basis.T
     task = partial(_scores, whitening, basis, metric, columns)
     summed = scan.reduce(task, width=raw.shape[1] if basis is None else 0)
-    labels, sums, leverages = summed.merged().parts[0]
-    return ClusterScores(labels, sums, leverages, basis)
+    labels, sums, totals = summed.merged().parts[0]
+    return ClusterScores(labels, sums, totals[:, 0], totals[:, 1], basis)
 
 
 def cluster_products(whitening: Whitening, scan: Scan, labels: pl.DataFrame) -> Floats:
@@ -102,7 +113,8 @@ def unconfined(
 
 @dataclass(frozen=True)
 class _Sums:
-    parts: list[tuple[pl.DataFrame, Any, Any]]
+    parts: list[tuple[pl.DataFrame, Any, Floats]]
+    """Some clusters' labels, their scores, and two columns: their leverages and weights."""
     distinct: int
     """A number of clusters that there are at least."""
 
@@ -114,13 +126,11 @@ class _Sums:
     def merged(self) -> "_Sums":
         if len(self.parts) == 1:
             return self
-        labels, sums, leverages = zip(*self.parts, strict=True)
+        labels, sums, totals = zip(*self.parts, strict=True)
         distinct, codes = _coded(pl.concat(labels, how="vertical_relaxed"))
         stacked = sparse.vstack(sums, "csr") if sparse.issparse(sums[0]) else np.vstack(sums)
-        added = summing_matrix(codes, len(distinct), np.ones(len(codes))) @ stacked
-        return _Sums(
-            [(distinct, added, np.bincount(codes, np.concatenate(leverages)))], len(distinct)
-        )
+        adding = summing_matrix(codes, len(distinct), np.ones(len(codes)))
+        return _Sums([(distinct, adding @ stacked, adding @ np.vstack(totals))], len(distinct))
 
 
 def _scores(
@@ -144,8 +154,8 @@ def _scores(
     if rows.weights is not None:
         residuals, leverages = residuals * rows.weights, leverages * rows.weights
     sums = summing_matrix(codes, len(labels), residuals) @ values
-    part = labels, sums[:, 1:] if basis is None else sums, np.bincount(codes, leverages)
-    return _Sums([part], len(labels))
+    totals = np.array([np.bincount(codes, each) for each in (leverages, rows.weights)], float).T
+    return _Sums([(labels, sums[:, 1:] if basis is None else sums, totals)], len(labels))
 
 
 def places_among(whitening: Whitening, wanted: pl.DataFrame, rows: Rows) -> Indices:

@@ -8,7 +8,6 @@ from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
-import polars as pl
 
 from leastwise.arrays import Floats, Indices
 from leastwise.errors import LeastwiseError, counted
@@ -19,7 +18,7 @@ from leastwise.inference.covariances.cluster_sums import ClusterScores
 from leastwise.inference.covariances.jackknife import Jackknife, leave_out
 from leastwise.inference.covariances.multiway import Multiway
 from leastwise.inference.covariances.sandwiches import accurate_root
-from leastwise.inference.leverage import OWN_SHARE, Whitening
+from leastwise.inference.leverage import Whitening
 from leastwise.passes.scan import Scan
 
 if TYPE_CHECKING:
@@ -75,8 +74,8 @@ class _Scored:
     scores: ClusterScores
     free: Floats | None
     inestimable: Floats | None
-    heavy: pl.DataFrame
-    """The labels of the clusters that might alone determine an estimate."""
+    unreduced: ClusterScores
+    """Along all directions."""
 
     @classmethod
     def of(
@@ -88,16 +87,15 @@ class _Scored:
                 f"column {columns[0]!r} has {counted(len(scores), 'cluster')}; clustered errors "
                 "need at least 2."
             )
-        heavy = scores.labels[np.flatnonzero(scores.leverages > OWN_SHARE)]
         if scores.leverages.max() > 1 - 1e-6:
             # Only such a cluster can have a direction to itself, as its own indicator is.
             across = cluster_sums.unconfined(estimate, whitening, scan, columns)
             if across.shape[1] < whitening.rank:
                 free, rest = np.hsplit(np.linalg.qr(across, "complete")[0], [across.shape[1]])
                 whitening = whitening.along(free)
-                scores = cluster_sums.cluster_scores(whitening, scan, columns)
-                return cls(whitening, scores, free, rest, heavy)
-        return cls(whitening, scores, None, None, heavy)
+                reduced = cluster_sums.cluster_scores(whitening, scan, columns)
+                return cls(whitening, reduced, free, rest, scores)
+        return cls(whitening, scores, None, None, scores)
 
     def in_full(self, root: Floats) -> Floats:
         return root if self.free is None else root @ self.free.T
@@ -128,8 +126,8 @@ def _one_way(
     df = likelihood.df_residual + (0 if factors is None else factors.uncounted)
     root = _root(scored.scores, np.arange(count), scored.whitening.rank)
     inestimable = scored.inestimable
-    if factors is not None and factors.cross(columns) and scored.heavy.height:
-        inestimable = _confined_across_factors(estimate, scan, columns, factors, scored.heavy)
+    if factors and factors.any_cross(columns) and whitening.rank and scored.unreduced.heavy.any():
+        inestimable = _confined_across_factors(estimate, scan, columns, factors, scored.unreduced)
     return Covariance(
         name="CR1",
         df=count - 1,
@@ -149,14 +147,14 @@ def _confined_across_factors(
     scan: Scan,
     columns: Sequence[str],
     factors: "ClusteredFactors",
-    heavy: pl.DataFrame,
+    scores: ClusterScores,
 ) -> Floats | None:
     """Return the directions that one cluster has to itself, once the crossing levels count too."""
     from leastwise.inference.covariances.confined import lost_without_a_cluster
 
     whitening, rows = Whitening.of(estimate), require(estimate.likelihood, "clustering").n
     if (crossing := factors.crossing(columns, _affordable_levels(rows))) is None:
-        return lost_without_a_cluster(estimate, scan, heavy)
+        return lost_without_a_cluster(estimate, scan, scores)
     confined = _Scored.of(estimate, whitening.beside(crossing), scan, columns).inestimable
     return None if confined is None else confined[: whitening.rank]
 

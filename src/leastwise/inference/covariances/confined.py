@@ -17,6 +17,7 @@ from leastwise.estimators import driver
 from leastwise.estimators.absorbed.estimator import Absorbing
 from leastwise.estimators.estimate import Estimate, require
 from leastwise.inference.covariances import cluster_sums
+from leastwise.inference.covariances.cluster_sums import ClusterScores
 from leastwise.inference.leverage import OWN_SHARE, Whitening
 from leastwise.moments import double_double as dd
 from leastwise.passes.scan import Scan
@@ -25,11 +26,12 @@ from leastwise.tables.filtered import Filtered
 from leastwise.tables.source import Batch
 
 
-def lost_without_a_cluster(estimate: Estimate, scan: Scan, heavy: pl.DataFrame) -> Floats | None:
-    """Return orthonormal columns that span what one of these clusters alone determines."""
-    whitening = Whitening.of(estimate)
-    shares = np.linalg.eigvalsh(cluster_sums.cluster_products(whitening, scan, heavy))[:, -1]
-    lost = [_lost(estimate, scan, heavy[int(at)]) for at in np.flatnonzero(shares > OWN_SHARE)]
+def lost_without_a_cluster(estimate: Estimate, scan: Scan, scores: ClusterScores) -> Floats | None:
+    """Return orthonormal columns that span what some one cluster alone determines."""
+    whitening, heavy = Whitening.of(estimate), np.flatnonzero(scores.heavy)
+    products = cluster_sums.cluster_products(whitening, scan, scores.labels[heavy])
+    suspects = heavy[(np.linalg.eigvalsh(products)[:, -1] > OWN_SHARE) | scores.dominant[heavy]]
+    lost = [_lost(estimate, scan, scores.labels[int(cluster)]) for cluster in suspects]
     axes, lengths, _ = np.linalg.svd(np.hstack([np.zeros((whitening.rank, 1)), *lost]), False)
     return axes[:, lengths > 1e-7] if lengths.max() > 1e-7 else None
 

@@ -42,12 +42,12 @@ def sandwich(estimate: Estimate, scan: Scan, name: str, lags: int | None) -> Cov
     pinned: list[Floats] = []
     exact = name in _LEVERAGE_POWER or has_cheap_leverages(estimate)
     # Without the absorbed levels' leverage, a pinned row shows by a residual that is only rounding.
-    nothing = None if exact else _NO_RESIDUAL * math.sqrt(likelihood.variance)
+    zero_residual = 0.0 if exact else _NO_RESIDUAL * math.sqrt(likelihood.variance)
 
     def job(whitening: Whitening) -> Floats:
         def meat(axes: Floats | None) -> Floats:
             power = _LEVERAGE_POWER.get(name, 0.0)
-            task = partial(_meat, whitening, power, lags or 0, axes, nothing)
+            task = partial(_meat, whitening, power, lags or 0, axes, zero_residual)
             windows, pinned[:] = scan.reduce(task)
             # No error is given along a pinned row, and a gap there would look like lost digits.
             unused = np.hstack(pinned) if axes is None else axes.T @ np.hstack(pinned)
@@ -156,7 +156,7 @@ def _meat(
     power: float,
     lags: int,
     axes: Floats | None,
-    nothing: float | None,
+    zero_residual: float,
     rows: Rows,
 ) -> tuple[_Windows, list[Floats]] | None:
     """Return the scores' products, and the coordinates of the rows of leverage 1."""
@@ -164,8 +164,8 @@ def _meat(
     def parts() -> Iterator[tuple[_Windows, list[Floats]]]:
         for run in whitening.runs(whitening.columns(rows)):
             scores, pinned = run.coordinates, run.pinned
-            if nothing is not None:
-                pinned |= (run.leverages > OWN_SHARE) & (np.abs(run.residuals) < nothing)
+            if zero_residual:
+                pinned |= (run.leverages > OWN_SHARE) & (np.abs(run.residuals) < zero_residual)
             inestimable = scores[:, np.flatnonzero(pinned)]
             scores *= run.residuals / np.where(pinned, np.inf, run.one_minus_leverage**power)
             yield _Windows.of(scores if axes is None else axes.T @ scores, lags), [inestimable]

@@ -19,7 +19,7 @@ from leastwise.inference.effects.reference_grid import ReferenceGrid
 from leastwise.inference.training_range import TrainingRange
 from leastwise.moments import double_double as dd
 from leastwise.results import frame
-from leastwise.tables.source import nameless
+from leastwise.tables.source import PLAIN_COLUMN, nameless
 
 _MOST_CONTRASTS = 20_000
 
@@ -76,9 +76,10 @@ def contrasts(
             f"{variable!r} has many values. State those to compare, as at=[1, 2]; or use slopes()."
         )
     focus, means = grid.averages(_focus(grid, variable, at, by))
-    names = [label(value) for value in comparable(nameless(focus[variable]))]
+    places = grid.recipe.conventions.get(variable, PLAIN_COLUMN).places
+    names = [label(value, places) for value in comparable(nameless(focus[variable]))]
     shown = [f"({name})" if " - " in name or " / " in name else name for name in names]
-    base = None if versus is None else _level_named(versus, names, variable)
+    base = None if versus is None else _level_named(versus, names, variable, places)
     families = focus.drop(variable) if focus.width > 1 else None
     runs = np.zeros(len(focus), np.intp) if families is None else _runs(families)
     sizes, tables = np.abs(dd.rounded(means)), []
@@ -154,8 +155,8 @@ def _pairs(members: Indices, names: Sequence[str], base: str | None) -> tuple[In
     return earlier, later
 
 
-def _level_named(versus: Any, names: Sequence[str], variable: str) -> str:
-    wanted = label(comparable(pl.Series([versus]))[0])
+def _level_named(versus: Any, names: Sequence[str], variable: str, places: int | None) -> str:
+    wanted = label(comparable(pl.Series([versus]))[0], places)
     if wanted not in names and wanted.lower() in ("true", "false") and wanted.title() in names:
         return wanted.title()  # as a file or a shell spells it
     if wanted not in names:

@@ -8,6 +8,7 @@ from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from leastwise.design.dates import date_part, from_days
 from leastwise.design.layout import Layout
@@ -35,8 +36,9 @@ def grid_of_parts(estimate: Estimate, training_range: TrainingRange) -> Referenc
         if name not in factor_columns(recipe) and column in ranges:
             # At random, since even steps could fall in with the cycle.
             days = np.random.default_rng(0).uniform(ranges[column].low, ranges[column].high, _TRIED)
-            dates = from_days(days, recipe.conventions.get(column))
-            ranges[name] = Range.of(date_part(node.function, column, dates))
+            known = recipe.conventions.get(column)
+            dates = from_days(days, known) if recipe.kinds[column] is Kind.DATE else pl.Series(days)
+            ranges[name] = Range.of(date_part(node.function, column, dates, known))
     estimate = replace(estimate, coefficients=replace(estimate.coefficients, recipe=recipe))
     return ReferenceGrid(estimate, replace(training_range, ranges=ranges))
 
@@ -52,7 +54,12 @@ def _with_columns(recipe: Recipe, columns: Mapping[Node, Name]) -> Recipe:
 
     def laid_out(layout: Layout) -> Layout:
         terms = [
-            replace(term, variables=swapped(term.variables), factors=swapped(term.factors))
+            replace(
+                term,
+                variables=swapped(term.variables),
+                factors=swapped(term.factors),
+                contrasted=swapped(term.contrasted),
+            )
             for term in layout.terms
         ]
         return replace(layout, terms=terms)

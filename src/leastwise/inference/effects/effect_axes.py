@@ -1,6 +1,6 @@
 """A column along which an effect is drawn. Its values are numbers, or the positions of levels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -19,7 +19,7 @@ from leastwise.formula.syntax import Call, Name, names_in
 from leastwise.inference.effects.reference_grid import ReferenceGrid
 from leastwise.inference.plot_sample import PlotSample
 from leastwise.inference.training_range import Range, factor_columns
-from leastwise.tables.source import Kind, nameless
+from leastwise.tables.source import PLAIN_COLUMN, Conventions, Kind, nameless
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,8 @@ class EffectAxis:
         """Empty for a number, unless it takes only two values."""
         if self._range is not None and len(self._range.values) != 2:
             return []
-        return [label(value) for value in comparable(self._along)]
+        places = self.grid.recipe.conventions.get(self.name, PLAIN_COLUMN).places
+        return [label(value, places) for value in comparable(self._along)]
 
     @property
     def is_dated(self) -> bool:
@@ -43,7 +44,7 @@ class EffectAxis:
     @property
     def measure(self) -> Callable[[Rows], Floats]:
         """Finds some rows' values; NaN for a gap."""
-        read = partial(_column, self.name, self.date_part)
+        read = partial(_column, self.name, self.date_part, dict(self.grid.recipe.conventions))
         if self._range is not None:
             return partial(_numbers, read, self._range.values if self.levels else ())
         # Where a formula only compares a column with some levels, the last stands for all others.
@@ -130,11 +131,13 @@ def _makes_factor(recipe: Recipe, name: str) -> bool:
     )
 
 
-def _column(name: str, part: Call | None, rows: Rows) -> pl.Series:
+def _column(
+    name: str, part: Call | None, conventions: Mapping[str, Conventions], rows: Rows
+) -> pl.Series:
     if part is None:
         return nameless(rows.series(name))
     [name] = names_in(part)
-    return pl.Series(date_part(part.function, name, rows.series(name)))
+    return pl.Series(date_part(part.function, name, rows.series(name), conventions.get(name)))
 
 
 def _numbers(read: Callable[[Rows], pl.Series], levels: tuple[float, ...], rows: Rows) -> Floats:

@@ -86,8 +86,9 @@ def _largest_tail(covariance: Floats) -> Tail:
         passed = np.searchsorted(thresholds, _SIZES)
         beyond = np.append(np.cumsum(2 * special.ndtr(-thresholds[::-1]))[::-1], 0.0)
         chances += (passed * single + beyond[passed]) / (draws * twins.sum())
-    # The chance at 0 is known to be 1, which corrects the large ones.
-    return _studentised(chances / chances[0] ** (chances / chances[0]))
+    # At 0 the chance must be 1. Its error there is divided out, less and less as the tail thins.
+    tapering = chances / chances[0]
+    return _studentised(chances / chances[0] ** tapering)
 
 
 def _studentised(normal_tail: Floats) -> Tail:

@@ -40,7 +40,7 @@ from leastwise.tables.cells.value_labels import (
 from leastwise.tables.cells.zones import sample_offsets
 from leastwise.tables.source import Conventions, Kind, Place, nameless
 
-_UNDECIDED = (Kind.ANY, Kind.LABEL)
+_UNDECIDED, _COMPUTED = (Kind.ANY, Kind.LABEL), (Kind.AMOUNT, Kind.CODE)
 # As numbers, 007 would lose its zeros, a long identifier its last digits, and 1E3 be 1000.
 _CODE = r"^[+-]?(?:0\d+(?:\.\d+)?|\d{16,}(?:\.0)?|\d+[eE]\d+)$"
 _WITH_UNIT = r"^[+\-−]?\d[\d.,]* ?(?<unit>[\pL°][\pL°/²³ ]{0,11})$"
@@ -50,7 +50,7 @@ _SAMPLE = 2_000
 
 def asked_as(reading: Reading, known: Conventions | None) -> Reading:
     """Return the start for a guess: what was asked for, and what a model remembers."""
-    if known is None or reading.kind in (*_UNDECIDED, Kind.AMOUNT, Kind.VERBATIM):
+    if known is None or reading.kind in (*_UNDECIDED, *_COMPUTED, Kind.VERBATIM):
         return replace(reading, label=True) if reading.kind is Kind.LABEL else reading
     missing = (
         reading.missing if known.missing is None else (*known.missing, *(reading.missing or ()))
@@ -75,7 +75,7 @@ def guess(column: pl.Series, asked: Reading, place: Place) -> Reading:
         asked = _with_value_labels(asked, column, place)
     if asked.kind is Kind.TEXT:
         return asked
-    if asked.kind is Kind.AMOUNT:
+    if asked.kind in _COMPUTED:
         asked = replace(asked, kind=Kind.ANY)
     if asked.kind is Kind.LABEL and _are_long_decimals(column):
         return replace(asked, kind=Kind.TEXT)
@@ -128,24 +128,21 @@ def _with_value_labels(asked: Reading, column: pl.Series, place: Place) -> Readi
     present = set(codes.drop_nulls().unique())
     textual = stored_kind(asked.name, column) is Kind.TEXT and not asked.written
     if known and asked.kind is Kind.TEXT:
-        remembered = dict(zip(known.codes, known.value_labels, strict=True))
-        if labels:
-            return replace(asked, value_labels=remembered | as_levels(labels))
-        return replace(asked, value_labels=for_model(asked.name, remembered, present, textual))
+        remembered = (
+            known.labels if labels else for_model(asked.name, known.labels, present, textual)
+        )
+        return replace(asked, value_labels={**remembered, **as_levels(labels)})
     if textual:
-        return replace(asked, value_labels=as_levels(labels))
-    if known:  # the model has settled that they are numbers
-        odd = [] if known.label else no_answers(labels, present)
-    else:
-        odd = odd_codes(labels, present)
+        return replace(asked, kind=Kind.TEXT, value_labels=as_levels(labels))
+    if asked.kind is Kind.CODE or (known and known.label):
+        return replace(asked, value_labels={}, label=True)
+    odd = no_answers(labels, present) if known else odd_codes(labels, present)
     unlabelled = present - labels.keys()
-    if (asked.kind is Kind.LABEL and odd) or (
-        asked.kind in (Kind.ANY, Kind.LABEL) and not unlabelled
-    ):
+    if (asked.kind in _UNDECIDED and not unlabelled) or (asked.kind is Kind.LABEL and odd):
         return replace(asked, kind=Kind.TEXT, value_labels=as_levels(labels, unlabelled))
-    if odd:
-        row = codes.is_in(odd).arg_true()[0]
-        raise not_a_quantity(asked.name, place(row), codes[row], labels[codes[row]])
+    if odd:  # the highest is the likeliest to stand for no answer
+        row = (codes == odd[-1]).arg_true()[0]
+        raise not_a_quantity(asked.name, place(row), odd[-1], labels[odd[-1]])
     return replace(asked, value_labels={})
 
 

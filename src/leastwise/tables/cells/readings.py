@@ -65,6 +65,7 @@ class Reading:
     """Whether a workbook shows it in percent."""
     value_labels: Mapping[str, str] = field(default_factory=dict)
     """The label of each code, in order. Once the column is text, no two are alike."""
+    periods: int | None = None
     known: Conventions | None = None
     """How a model's training data had it, if it is read for a model."""
     label: bool = False
@@ -139,6 +140,7 @@ class Reading:
                 decimal if self.separator else None,
                 percent=(0.01 if self.notation.hundredths else 1.0) if percent else None,
                 label=self.label,
+                periods=self.periods,
                 places=max(self.clues.places) if self.clues.serial else None,
             )
         if self.kind is Kind.DATE:

@@ -18,7 +18,7 @@ _NO_ANSWER = re.compile(
 _OR_BEYOND = r"( ?\w+)? ?(\+|(or|and) (more|less|fewer|older|younger|over|under|above|below)\b)"
 
 
-def spelt(code: object) -> str:
+def code_text(code: object) -> str:
     return str(code).removesuffix(".0") if isinstance(code, float) else str(code)
 
 
@@ -41,9 +41,9 @@ def odd_codes(labels: Labels, present: Collection[str]) -> list[str]:
     Among unlabelled numbers, a label must show that its code is one of them: by stating the number,
     as "99 or more" does, or by marking an end of a rating scale.
     """
-    labelled = [code for code in labels if code in present]
-    if len(labelled) == len(present) or _mark_scale(labels, present):
-        return no_answers(labels, present)
+    labelled, unanswered = [code for code in labels if code in present], no_answers(labels, present)
+    if unanswered or len(labelled) == len(present) or _mark_scale(labels, present):
+        return unanswered
     return [code for code in labelled if not _states_number(code, labels[code])]
 
 
@@ -52,11 +52,12 @@ def no_answers(labels: Labels, present: Collection[str]) -> list[str]:
 
 
 def not_a_quantity(column: str, place: str, code: str, label: str) -> LeastwiseError:
-    advice = f" For levels, write {as_factor(column)}."
+    advice = f" For levels, write {as_factor(column)}, and use no code as a number."
+    as_gap, as_numbers = override("missing", {column: code}), override("codes", column)
     failure = LeastwiseError(
         f"column {column!r}, {place}: {code} is labelled {label!r}, so it may be no quantity. If "
-        f"it means missing, use {override('missing', code)}. If the codes are all quantities, use "
-        f"{override('codes', column)}.{advice}"
+        f"it means missing, use {as_gap}. If the codes are all quantities, use {as_numbers}."
+        f"{advice}"
     )
     failure.formula_advice = advice
     return failure
@@ -84,7 +85,7 @@ def _states_number(code: str, label: str) -> bool:
 
 
 def _mark_scale(labels: Labels, present: Collection[str]) -> bool:
-    """Tell whether only the ends of a short scale are labelled, and perhaps its middle."""
+    """Tell whether only the ends of a rating scale are labelled, and perhaps its middle."""
     marks = [float(code) for code, label in labels.items() if not _NO_ANSWER.search(label)]
     if len(marks) < 2:
         return False
@@ -92,7 +93,7 @@ def _mark_scale(labels: Labels, present: Collection[str]) -> bool:
     steps = high - low
     return (
         low in (0, 1, -high)
-        and 2 * len(marks) - 1 <= steps <= 10
+        and (len(marks) < steps <= 10 or steps == 100)
         and between in ([], [low + steps / 2])
         and all(low <= float(code) <= high for code in present)
     )

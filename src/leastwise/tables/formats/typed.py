@@ -14,6 +14,7 @@ from leastwise.tables.cells.stored_values import as_text, widened
 from leastwise.tables.files import File
 from leastwise.tables.formats.header import Header
 from leastwise.tables.formats.summaries import Cells, Summaries, columns_to_check, refuse_summaries
+from leastwise.tables.formats.summary_labels import labels_in
 from leastwise.tables.parts import FilePart, RawBlock
 from leastwise.tables.source import Kind, place_among
 
@@ -62,9 +63,8 @@ class TypedFile(FilePart):
         names = list(dict.fromkeys([*self.index_columns, *self.columns]))
         numbers = [n for n in names if self.kinds.get(n) is Kind.NUMBER and n not in self.titles]
         texts = [n for n in names if self.kinds.get(n) is Kind.TEXT or n in self.titles]
-        texts, numbers = columns_to_check(texts, numbers)
         try:
-            found = self._find_summaries(texts, numbers)
+            found = self._find_summaries(self._footer_first(texts), numbers)
         except LeastwiseError:  # text that cannot be read matters only to a model that uses it
             found = self._find_summaries([], numbers)
         if found and self.options.total is None:
@@ -72,6 +72,7 @@ class TypedFile(FilePart):
         self._summaries = list(found)
 
     def _find_summaries(self, texts: Sequence[str], numbers: Sequence[str]) -> dict[int, str]:
+        texts, numbers = columns_to_check(texts, numbers)
         if not (names := [*texts, *numbers]):
             return {}
         positions = {name: at for at, name in enumerate(names)}
@@ -88,6 +89,14 @@ class TypedFile(FilePart):
             ):
                 return {}
         return summaries.find(self._cells(names))
+
+    def _footer_first(self, texts: list[str]) -> list[str]:
+        """Only a few columns are checked, and a footer's label may stand in any."""
+        if columns_to_check(texts, [])[0] == texts:
+            return texts
+        last, _ = next(self.section(self.rows[-20:])._cells(texts))
+        labelled = {name: bool(labels_in(one)) for name, one in zip(texts, last, strict=True)}
+        return sorted(texts, key=lambda name: not labelled[name])
 
     def _cells(self, names: Sequence[str]) -> Iterator[Cells]:
         start = self.rows.start

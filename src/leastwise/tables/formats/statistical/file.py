@@ -1,6 +1,7 @@
 """A file of Stata, SPSS or SAS. pyreadstat gives its values as they are stored."""
 
 import io
+import math
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -13,10 +14,10 @@ import pyreadstat
 from leastwise.errors import LeastwiseError
 from leastwise.tables.cells.readings import Reading
 from leastwise.tables.cells.stored_values import as_text, misfit
-from leastwise.tables.cells.value_labels import spelt
+from leastwise.tables.cells.value_labels import code_text
 from leastwise.tables.files import File
 from leastwise.tables.formats.statistical import layout
-from leastwise.tables.formats.statistical.times import Scale, scale_of
+from leastwise.tables.formats.statistical.times import TimeScale, periods_per_year, scale_of
 from leastwise.tables.formats.summary_labels import is_summary_label
 from leastwise.tables.formats.typed import TypedFile
 from leastwise.tables.options import FileOptions, override
@@ -68,7 +69,7 @@ class StatisticalFile(TypedFile):
         if self.kinds[column] is Kind.DATE:
             return reading
         spans = self._about.missing_ranges.get(self._stored_names[column], ())
-        codes = [self._decoded(spelt(span["lo"])) for span in spans if span["lo"] == span["hi"]]
+        codes = [self._decoded(code_text(span["lo"])) for span in spans if span["lo"] == span["hi"]]
         largest = sys.float_info.max  # stands for LOWEST and HIGHEST, as JSON has no infinity
         ranges = [(s["lo"], s["hi"]) for s in spans if s["lo"] != s["hi"]]
         return replace(
@@ -76,6 +77,7 @@ class StatisticalFile(TypedFile):
             missing=(*(reading.missing or ()), *codes) or reading.missing,
             missing_ranges=tuple((max(lo, -largest), min(hi, largest)) for lo, hi in ranges),
             value_labels=self._labels(column),
+            periods=periods_per_year(self._display(column)),
         )
 
     def _labels(self, column: str) -> dict[str, str]:
@@ -85,15 +87,21 @@ class StatisticalFile(TypedFile):
             return {}
         # A numeric column's labels of .a to .z name gaps.
         codes = (c for c in labels if isinstance(c, str) == (self.kinds[column] is Kind.TEXT))
-        return {self._decoded(spelt(c)): self._decoded(labels[c]).strip() for c in sorted(codes)}
+        return {
+            self._decoded(code_text(c)): self._decoded(labels[c]).strip() for c in sorted(codes)
+        }
 
     def _kind(self, name: str) -> Kind:
         if self._about.readstat_variable_types[self._stored_names[name]] == "string":
             return Kind.TEXT
         return Kind.NUMBER if self._scale(name) is None else Kind.DATE
 
-    def _scale(self, name: str) -> Scale | None:
-        return scale_of(self._about.original_variable_types[self._stored_names[name]], self._suffix)
+    def _scale(self, name: str) -> TimeScale | None:
+        return scale_of(self._display(name), self._suffix)
+
+    def _display(self, name: str) -> str | None:
+        formats: dict[str, str | None] = self._about.original_variable_types
+        return None if self.options.takes_as_codes(name) else formats[self._stored_names[name]]
 
     def _typed(self, name: str, stored: pl.Series, place: Place) -> pl.Series:
         column = stored.alias("")
@@ -110,7 +118,7 @@ class StatisticalFile(TypedFile):
             column = column.cast(pl.Float32)
         return column.alias(name)
 
-    def _times(self, name: str, numbers: pl.Series, scale: Scale, place: Place) -> pl.Series:
+    def _times(self, name: str, numbers: pl.Series, scale: TimeScale, place: Place) -> pl.Series:
         """Return the numbers of a column of dates, refusing any that stands for something else."""
         numbers = super().reading(name, Kind.NUMBER).apply(numbers, place).fill_nan(None)
         wrong = numbers.abs() > 8_500 * scale.per_year  # past the year 9999, as a code of nines is
@@ -118,7 +126,8 @@ class StatisticalFile(TypedFile):
             wrong |= as_text(numbers).is_in(list(labels))
         if wrong.any():
             code = as_text(numbers)[row := wrong.arg_true()[0]]
-            reason = f"is a code, not a date. If it means missing, use {override('missing', code)}."
+            way_out = override("missing", {name: code})
+            reason = f"is a code, not a date. If it means missing, use {way_out}."
             raise misfit(name, place(row), code, reason)
         return numbers
 
@@ -145,18 +154,22 @@ class StatisticalFile(TypedFile):
         """Where the first rows may start at either of two places, let their numbers decide."""
         if (aligned := layout.as_later_release(self.file.mapped())) is None:
             return
-        readings = []
-        for content in (None, aligned):
-            self._mended = content
-            with suppress(LeastwiseError):
-                rows = self._read(row_limit=1_000)[0]
-                readings.append((_wild_numbers(rows), rows, content))
-        if readings[1:] and readings[0][0] == readings[1][0] and not rows.equals(readings[0][1]):
+        as_it_is = self._first_rows()
+        self._mended = aligned
+        after_filler = self._first_rows()
+        if _wild_numbers(as_it_is) < _wild_numbers(after_filler) or as_it_is.equals(after_filler):
+            self._mended = None
+        elif _wild_numbers(as_it_is) == _wild_numbers(after_filler):
             raise LeastwiseError(
                 f"the first rows of {self.name} can be read in two ways, as SAS and Stat/Transfer "
                 "lay them out differently. Save it again from SAS, or as CSV."
             )
-        self._mended = min(readings, key=lambda one: one[0])[2] if readings else None
+
+    def _first_rows(self) -> pl.DataFrame:
+        """Return no rows where bytes that are out of step cannot even be read."""
+        with suppress(LeastwiseError):
+            return self._read(row_limit=1_000)[0]
+        return pl.DataFrame()
 
     def _read(self, **how: Any) -> tuple[pl.DataFrame, Any]:
         if self._encoding:  # every byte is a letter of Latin-1, so Python can decode them later
@@ -183,7 +196,9 @@ class StatisticalFile(TypedFile):
             ) from None
 
 
-def _wild_numbers(rows: pl.DataFrame) -> int:
+def _wild_numbers(rows: pl.DataFrame) -> float:
     """Count numbers of sizes that no one measures, as most are when their bytes are out of step."""
+    if rows.is_empty():
+        return math.inf
     sizes = [column.alias("").abs() for column in rows if column.dtype.is_float()]
     return sum(int(((size > 0) & ~size.is_between(1e-100, 1e100)).sum()) for size in sizes)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import date
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -24,8 +25,8 @@ class TimeScale:
 
     tick: int
     epoch: date = _SAS_EPOCH
-    clock_only: bool = False
-    """Whether the format shows no date, so that the number may be a length of time."""
+    shows: Literal["date", "clock", "length"] = "date"
+    """A clock may show a time of day, a length of time, or the time of a moment."""
     leap_seconds: bool = False
 
     def convert(self, numbers: pl.Series) -> pl.Series:
@@ -38,10 +39,10 @@ class TimeScale:
             leaps = np.array(_LEAPS.split(), "M8[us]") - np.datetime64(self.epoch)
             starts = pl.Series(leaps.astype(np.int64) + _SECOND * np.arange(len(leaps)))
             ticks -= starts.search_sorted(ticks, "right").cast(pl.Int64) * _SECOND
-        if self.clock_only and ticks.is_between(0, _DAY, "left").all():
+        if self.shows != "date" and ticks.is_between(0, _DAY, "left").all():
             return (ticks * 1_000).cast(pl.Time)
-        # A moment may also be shown by its clock alone. Then none lies in the epoch's first year.
-        if self.clock_only and (numbers.abs() < self.per_year).any():
+        near_epoch = (numbers.abs() < self.per_year).any()
+        if self.shows == "length" or (self.shows == "clock" and near_epoch):
             return ticks.cast(pl.Duration("us"))
         moments = (ticks + (self.epoch - date(1970, 1, 1)).days * _DAY).cast(pl.Datetime("us"))
         return moments.cast(pl.Date) if (ticks % _DAY == 0).all() else moments
@@ -51,52 +52,37 @@ class TimeScale:
         return 365.25 * _DAY / self.tick
 
 
-@dataclass(frozen=True)
-class PeriodScale:
-    """Stata's count of weeks, months, quarters or half-years since 1960. Each is its first day."""
-
-    per_year: int
-
-    def convert(self, numbers: pl.Series) -> pl.Series:
-        count = pl.lit(numbers.floor().cast(pl.Int64))
-        year, period = 1960 + count // self.per_year, count % self.per_year
-        if self.per_year == 52:  # the weeks start again on each 1 January
-            return pl.select(pl.date(year, 1, 1) + pl.duration(days=7 * period)).to_series()
-        return pl.select(pl.date(year, 1 + period * (12 // self.per_year), 1)).to_series()
-
-
-Scale = TimeScale | PeriodScale
-
 # In each table, the first pattern that fits the whole format decides.
-_STATA: dict[str, Scale] = {
+_STATA: dict[str, TimeScale] = {
     r"%-?t?d.*": TimeScale(_DAY),
-    r"%-?t[cC](?:[HhMmSs:._ ]|[AaPp]\.?[Mm])+": TimeScale(_MILLISECOND, clock_only=True),
+    r"%-?t[cC](?:[HhMmSs:._ ]|[AaPp]\.?[Mm])+": TimeScale(_MILLISECOND, shows="clock"),
     r"%-?tc.*": TimeScale(_MILLISECOND),
     r"%-?tC.*": TimeScale(_MILLISECOND, leap_seconds=True),
-    r"%-?tw.*": PeriodScale(52),
-    r"%-?tm.*": PeriodScale(12),
-    r"%-?tq.*": PeriodScale(4),
-    r"%-?th.*": PeriodScale(2),
 }
-_SPSS: dict[str, Scale] = {
+_SPSS: dict[str, TimeScale] = {
     "[AEJS]?DATE|QYR|MOYR|WKYR|DATETIME|YMDHMS": TimeScale(_SECOND, _SPSS_EPOCH),
-    "[DM]?TIME": TimeScale(_SECOND, _SPSS_EPOCH, clock_only=True),
+    "[DM]?TIME": TimeScale(_SECOND, shows="length"),
 }
-_SAS: dict[str, Scale] = {
+_SAS: dict[str, TimeScale] = {
     "DATETIME|DATEAMPM|MDYAMPM|DT(?:DATE|MONYY|WKDATX|WEEKV|YEAR|YYQC)|NLDATM[A-Z]*|[A-Z]{3}DFDT"
     "|(?:B|E|IS)8601(?:D[NTXZ]|LX)": TimeScale(_SECOND),
     "DATE|DAY|DOWNAME|JULDAY|JULIAN|PDJUL[GI]|MONNAME|MONTH|MONYY|QTRR?|WEEKDAY|WEEK[UVW]|YEAR"
     "|(?:WEEK|WORD)DAT[EX]|(?:DDMMYY|MMDDYY|MMYY|YYMM|YYMMDD|YYQR?)[BCDNPS]?|YYMON|YYWEEK[UVW]"
     "|NENGO|MINGUO|H(?:EB)?DATE|NLDATE[A-Z]*|[A-Z]{3}DF(?:D[DEN]|DWN|M[NY]|W[DK]X)"
     "|(?:B|E|IS)8601DA": TimeScale(_DAY),
-    "TIME|TIMEAMPM|TOD|HHMM|HOUR|MMSS|NLTIM(?:E|AP)|(?:B|E|IS)8601(?:T[MXZ]|LZ)": TimeScale(
-        _SECOND, clock_only=True
-    ),
+    "TIMEAMPM|TOD|NLTIM(?:E|AP)|(?:B|E|IS)8601(?:T[MXZ]|LZ)": TimeScale(_SECOND, shows="clock"),
+    "TIME|HHMM|HOUR|MMSS": TimeScale(_SECOND, shows="length"),
 }
 _FORMATS = {"dta": _STATA, "sav": _SPSS, "por": _SPSS, "sas7bdat": _SAS, "xport": _SAS}
 
 
-def scale_of(display: str | None, suffix: str) -> Scale | None:
+def scale_of(display: str | None, suffix: str) -> TimeScale | None:
     """Return what a column's numbers count, from its display format; None for plain numbers."""
     name = (display or "") if suffix == "dta" else (display or "").upper().rstrip("0123456789.")
     return next((one for fits, one in _FORMATS[suffix].items() if re.fullmatch(fits, name)), None)
+
+
+def periods_per_year(display: str | None) -> int | None:
+    """Tell whether a column counts Stata's weeks, months, quarters or half-years since 1960."""
+    found = re.match(r"%-?t([wmqh])", display or "")
+    return found and {"w": 52, "m": 12, "q": 4, "h": 2}[found[1]]

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Sequence
-from datetime import date, datetime, time, timedelta
+from datetime import timedelta
 from typing import Any
 
 import polars as pl
@@ -40,27 +40,11 @@ def read_columns(
 def _written(values: Sequence[Any]) -> pl.Series:
     """Write all but the numbers as a text file would hold them."""
     others = {row: v for row, v in enumerate(values) if v is not None and type(v) not in _NUMBERS}
-    if _holds_lengths(list(others.values())):
-        others |= {row: _length(value) for row, value in others.items() if isinstance(value, date)}
     texts = pl.Series([_text(value) for value in others.values()], dtype=pl.String)
     if (stated := texts.str.contains(r"^-?PT\d+H\d+M[\d.]+S$")).any():  # as ods has long times
         lengths = [_text(length) for length in parse_durations(texts.filter(stated))]
         texts = texts.scatter(stated.arg_true(), lengths)
     return pl.Series(dtype=pl.String).clear(len(values)).scatter(list(others), texts)
-
-
-def _holds_lengths(values: Sequence[Any]) -> bool:
-    """Times of 24 hours or more come as dates, early in the year from which a sheet counts."""
-    years = {value.year for value in values if isinstance(value, date)}
-    return years == {1900} or (years == {1904} and any(isinstance(v, time) for v in values))
-
-
-def _length(day: date) -> timedelta:
-    moment = day if isinstance(day, datetime) else datetime.combine(day, time())
-    if day.year == 1904:
-        return moment - datetime(1904, 1, 1)
-    # Excel counts a 29 February 1900.
-    return moment - datetime(1899, 12, 31 if day.month < 3 else 30)
 
 
 def _text(value: object) -> str | None:

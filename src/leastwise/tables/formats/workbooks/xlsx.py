@@ -15,6 +15,7 @@ from leastwise.tables.formats.workbooks.markup import Markup, column_number, sum
 _BUILT_IN_FORMATS = {"9": "0%", "10": "0%"}
 _BUILT_IN_FORMATS |= dict.fromkeys(["14", "15", "16", "17", "22"], "yyyy-mm-dd")
 _BUILT_IN_FORMATS |= dict.fromkeys(["18", "19", "20", "21", "45", "47"], "h:mm:ss")
+_FIRST_DAY = -693_593  # of the year 1
 # What a format shows as it stands: quoted words, escaped signs, colours and currencies.
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
 
@@ -120,9 +121,13 @@ class _SheetReader:
     def _add_number(self, column: int, value: str | None, code: str) -> None:
         if "%" in code:
             self.markup.percent.add(column)
-        elif value and value.startswith("-"):  # Calamine would wrap it round to a time of day
-            length = timedelta(milliseconds=round(float(value) * 86_400_000))
-            dated = "y" in code or "d" in code
+            return
+        # Calamine wraps a negative number round to a time of day, and makes dates of long times.
+        days, dated = float(value or "nan"), "y" in code or "d" in code
+        if days < _FIRST_DAY:
+            self.markup.corrections[column][self._row] = days
+        elif days < 0 or (1 <= days < 366 and not dated):
+            length = timedelta(milliseconds=round(days * 86_400_000))
             self.markup.corrections[column][self._row] = self._day_0 + length if dated else length
 
 
