@@ -49,6 +49,12 @@ def test_an_event_study_is_tested_against_its_base_whatever_the_treatments_type(
     assert fit.test(" = ".join([*found["term"], "0"])).f == pytest.approx(fit.statistics.f)
 
 
+def test_a_stated_base_that_has_no_slope_to_give_is_not_taken_for_zero():
+    data = PANEL.filter((pl.col("q") != "q2") | (pl.col("dose") == 0))
+    fit = lw.fit('y ~ dose:C(q, base="q2")', data)
+    assert fit.estimate("dose:q[q1] - dose:q[q2]")["estimate"][0] is None
+
+
 def test_a_stated_base_without_treated_rows_is_refused():
     data = PANEL.filter((pl.col("q") != "q2") | (pl.col("dose") == 0))
     with pytest.raises(lw.LeastwiseError, match="stated base has no rows"):

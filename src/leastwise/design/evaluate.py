@@ -282,9 +282,9 @@ def with_code_as_level(
             code = code_text(-value)
         case _:
             return left, right
-    return (
-        (column, Constant(known.labels[code])) if known and code in known.codes else (left, right)
-    )
+    if known is None or code not in known.codes:
+        return left, right
+    return column, Constant(known.labels[code])
 
 
 def whole_exponent(node: Power) -> int | None:

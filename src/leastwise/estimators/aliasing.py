@@ -23,9 +23,8 @@ def solve_gram(gram: Gram, recipe: Recipe) -> Solution:
     solution = least_squares(gram)
     if not solution.aliased.any():
         return solution
-    yielding = _determined_by_factors(recipe, gram, solution) | _stated_bases(
-        recipe, gram, solution
-    )
+    yielding = _determined_by_factors(recipe, gram, solution)
+    yielding |= _stated_bases(recipe, gram, solution)
     if not yielding.any():
         return solution
     order = np.append(np.argsort(yielding, kind="stable"), len(yielding))

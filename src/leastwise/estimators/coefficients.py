@@ -120,8 +120,9 @@ class Coefficients:
         """Tell which rows of weights on the estimates have a value that the data determine."""
         if not self.aliased.any():
             return np.ones(len(weights), np.bool_)
-        # A stated base is 0 by definition, which settles the relation that it is in.
-        null_space = self.null_space[:, np.flatnonzero(~self.recipe.stated_bases[self.aliased])]
+        # A stated base that gave way is 0 by definition. One that has no rows is unknown.
+        defined = self.recipe.stated_bases & (self.sizes[:-1] > 0)
+        null_space = self.null_space[:, np.flatnonzero(~defined[self.aliased])]
         units = as_divisors(self.sizes)[:-1]
         relations = loadings_from(null_space, self.recipe.traits.shift) * units[:, None]
         leeway = np.outer(

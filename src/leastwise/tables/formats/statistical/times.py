@@ -32,9 +32,8 @@ class TimeScale:
     def convert(self, numbers: pl.Series) -> pl.Series:
         # The whole part goes apart: since 1582, float64 no longer holds each microsecond.
         whole = numbers.floor()
-        ticks = whole.cast(pl.Int64) * self.tick + ((numbers - whole) * self.tick).round().cast(
-            pl.Int64
-        )
+        fraction = ((numbers - whole) * self.tick).round()
+        ticks = whole.cast(pl.Int64) * self.tick + fraction.cast(pl.Int64)
         if self.leap_seconds:
             leaps = np.array(_LEAPS.split(), "M8[us]") - np.datetime64(self.epoch)
             starts = pl.Series(leaps.astype(np.int64) + _SECOND * np.arange(len(leaps)))
