@@ -10,6 +10,7 @@ from leastwise.arrays import Floats, Mask
 from leastwise.design.factors import MISSING_LEVEL, without_nan
 from leastwise.design.rows import Rows, as_numbers
 from leastwise.formula.syntax import Node
+from leastwise.tables.cells.stored_values import TEXT_TYPES
 
 UNSEEN = ("refuse", "null", "average")
 
@@ -46,7 +47,7 @@ class Repairs:
         column, fill = column.alias(""), self.fills[name]
         if column.dtype == pl.Boolean:
             return column.fill_null(fill >= 0.5) if column.has_nulls() else None
-        if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        if column.dtype in TEXT_TYPES:
             return column.cast(pl.String).fill_null(MISSING_LEVEL) if column.has_nulls() else None
         values = as_numbers(column)
         low, high = self.limits.get(name, (-np.inf, np.inf))

@@ -7,6 +7,7 @@ from contextlib import suppress
 import polars as pl
 
 from leastwise.errors import LeastwiseError
+from leastwise.tables.cells.stored_values import TEXT_TYPES
 from leastwise.tables.source import Kind, Source, Table, nameless
 
 _IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z]I[dD]$")
@@ -79,7 +80,7 @@ def row_names(table: Table, column: str | None, positions: Collection[int]) -> d
 
 
 def _are_names(cells: pl.Series) -> bool:
-    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if cells.dtype not in TEXT_TYPES:
         return False
     texts = cells.cast(pl.String)
     worded = texts.str.contains(r"\pL") & texts.cast(pl.Float64, strict=False).is_null()

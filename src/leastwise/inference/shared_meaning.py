@@ -85,13 +85,13 @@ def _merged(each: Sequence[Levels]) -> Levels:
 
 def _differences(own: Levels, common: Levels) -> tuple[bool, Mask]:
     """Tell whether the reference point has moved, and which of a fit's own contrasts have."""
-    labels = own.labels
-    moved = labels[own.base] != common.labels[common.base]
+    labels, places = own.labels, {label: at for at, label in enumerate(common.labels)}
+    moved = places[labels[own.base]] != common.base
     if own.coding == "sum":
         moved = len(own) != len(common)
     if own.coding != "cumulative":
         return moved, np.full(len(own) - 1, moved)
-    return moved, np.diff([common.labels.index(level) for level in labels]) != 1
+    return moved, np.diff([places[label] for label in labels]) != 1
 
 
 def _needed(term: TermLayout) -> set[Node]:

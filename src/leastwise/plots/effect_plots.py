@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from scipy.spatial import ConvexHull, KDTree, QhullError
 
 from leastwise.arrays import Floats, Mask
 from leastwise.design.levels import comparable
@@ -79,6 +78,8 @@ def surface(ax: Axes, surface: Surface, response: str) -> None:
 
 def _supported(surface: Surface, x: Floats, y: Floats) -> Mask:
     """Mark the grid's points that lie among the rows, or near one."""
+    from scipy.spatial import ConvexHull, KDTree, QhullError
+
     lows, spans = np.array([[axis[0], np.ptp(axis)] for axis in (surface.x, surface.y)]).T
     points = (np.stack(np.meshgrid(surface.x, surface.y), axis=-1) - lows) / spans
     seen = (np.column_stack([x, y])[~np.isnan(x + y)] - lows) / spans

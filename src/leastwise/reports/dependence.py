@@ -15,6 +15,7 @@ from leastwise.estimators.model import Model
 from leastwise.formula.syntax import names_in
 from leastwise.inference.naming import sounds_like_time, sounds_like_unit
 from leastwise.reports.row_sample import explained_by, ranks
+from leastwise.tables.cells.stored_values import TEXT_TYPES
 from leastwise.tables.source import Kind, Source, Table
 
 _MOST_UNUSED = 30
@@ -56,7 +57,7 @@ def _first_rows(table: Table, source: Source, target: str) -> Iterator[tuple[str
 
 
 def _groups_alike(name: str, column: pl.Series, target: pl.Series) -> bool:
-    named, text = sounds_like_unit(name), column.dtype in (pl.String, pl.Categorical, pl.Enum)
+    named, text = sounds_like_unit(name), column.dtype in TEXT_TYPES
     if not (text or (named and column.dtype.is_numeric())) or not target.dtype.is_numeric():
         return False
     labels = as_labels(without_nan(column))

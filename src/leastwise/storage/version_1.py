@@ -96,15 +96,12 @@ def _robust(estimate: Estimate, old: Any, options: Options, df: int) -> Estimate
     title, aim, why = loss.title, loss.aim, quantile.FITS_COINCIDE
     if options.loss == "huber":
         title, aim, why = "Huber", estimate.aim, huber.why_no_errors(old.details["scale"])
+    absent = notes.no_errors(why) if df else TOO_FEW_ROWS
     return replace(
         estimate,
         title=title,
         figures={"df_residual": df, **old.details},
-        covariance=estimate.covariance
-        if old.spread
-        else notes.no_errors(why)
-        if df
-        else TOO_FEW_ROWS,
+        covariance=estimate.covariance if old.spread else absent,
         likelihood=notes.not_least_squares(title),
         projects=False,
         aim=aim,

@@ -116,9 +116,9 @@ class Partitioned(FilePart):
     def __init__(self, inner: FilePart, partition: dict[str, str | None]) -> None:
         self._inner = inner
         self._values = {k: v for k, v in partition.items() if not match_column(k, inner.columns)}
+        self.columns = [*inner.columns, *self._values]
         for name in _SHARED:
             setattr(self, name, getattr(inner, name))
-        self.columns = [*inner.columns, *self._values]
 
     def blocks(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[RawBlock]:
         own = [name for name in columns if name not in self._values]

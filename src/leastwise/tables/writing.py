@@ -13,6 +13,7 @@ from typing import BinaryIO
 import polars as pl
 
 from leastwise.errors import LeastwiseError
+from leastwise.tables.cells.stored_values import TEXT_TYPES
 from leastwise.tables.source import nameless
 
 _SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
@@ -97,8 +98,7 @@ def _writable(name: str, column: pl.Series) -> pl.Series:
         raise LeastwiseError(f"CSV cannot hold column {name!r} ({dtype}). Write .parquet.")
     if dtype == pl.Duration:
         return column.dt.to_string()
-    is_text = dtype in (pl.String, pl.Categorical, pl.Enum)
-    return _defused(column.cast(pl.String)) if is_text else column
+    return _defused(column.cast(pl.String)) if dtype in TEXT_TYPES else column
 
 
 def _defused(cells: pl.Series) -> pl.Series:

@@ -31,13 +31,13 @@ def lost_without_a_cluster(estimate: Estimate, scan: Scan, scores: ClusterScores
     whitening, heavy = Whitening.of(estimate), np.flatnonzero(scores.heavy)
     products = cluster_sums.cluster_products(whitening, scan, scores.labels[heavy])
     suspects = heavy[(np.linalg.eigvalsh(products)[:, -1] > OWN_SHARE) | scores.dominant[heavy]]
-    lost = [_lost(estimate, scan, scores.labels[int(cluster)]) for cluster in suspects]
+    lost = [_lost(estimate, whitening, scan, scores.labels[int(at)]) for at in suspects]
     axes, lengths, _ = np.linalg.svd(np.hstack([np.zeros((whitening.rank, 1)), *lost]), False)
     return axes[:, lengths > 1e-7] if lengths.max() > 1e-7 else None
 
 
-def _lost(estimate: Estimate, scan: Scan, label: pl.DataFrame) -> Floats:
-    whitening, basis = Whitening.of(estimate), require(estimate.basis, "clustering")
+def _lost(estimate: Estimate, whitening: Whitening, scan: Scan, label: pl.DataFrame) -> Floats:
+    basis = require(estimate.basis, "clustering")
     others = Filtered(scan.table, partial(_outside, whitening, scan.row_filter, label))
     try:
         without, _ = driver.run(Absorbing(), TrainingSet.of(replace(scan, table=others)))

@@ -77,8 +77,9 @@ class _Derivative:
                 above, below = values + multiple * steps * up, values - multiple * steps * down
                 share = np.where(up & down, *shares)
                 by = Group(cells, count, share / (above - below), family=-1)
-                sides = (self.recipe.columns(at(x), self.precise, False) for x in (above, below))
-                parts.append(_change(next(sides), next(sides), by, FULL if self.precise else PLAIN))
+                upper = self.recipe.columns(at(above), self.precise, False)
+                lower = self.recipe.columns(at(below), self.precise, False)
+                parts.append(_change(upper, lower, by, FULL if self.precise else PLAIN))
             totals.append(parts[0] + parts[1])
         return np.bincount(cells, minlength=count).astype(np.float64), tuple(totals)
 

@@ -32,7 +32,7 @@ def steps_along(
     recipe: Recipe, variable: str, known: Range, values: Floats, at: Callable[[Floats], Rows]
 ) -> Floats:
     """Return powers of two. `at` gives the rows with other values of the variable."""
-    steps = np.full(len(values), _STEP * 2.0 ** np.frexp(known.high - known.low or 1.0)[1])
+    steps = _STEP * dd.power_of_two_above(np.full(len(values), known.high - known.low or 1.0))
     least = np.spacing(np.abs(values)) * 2**4
     here = at(values)
     roots = (*recipe.formula.variables, *recipe.formula.offsets)

@@ -157,9 +157,10 @@ class StatisticalFile(TypedFile):
         as_it_is = self._first_rows()
         self._mended = aligned
         after_filler = self._first_rows()
-        if _wild_numbers(as_it_is) < _wild_numbers(after_filler) or as_it_is.equals(after_filler):
+        wild, wild_after_filler = _wild_numbers(as_it_is), _wild_numbers(after_filler)
+        if wild < wild_after_filler or as_it_is.equals(after_filler):
             self._mended = None
-        elif _wild_numbers(as_it_is) == _wild_numbers(after_filler):
+        elif wild == wild_after_filler:
             raise LeastwiseError(
                 f"the first rows of {self.name} can be read in two ways, as SAS and Stat/Transfer "
                 "lay them out differently. Save it again from SAS, or as CSV."
