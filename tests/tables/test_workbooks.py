@@ -201,3 +201,20 @@ def test_long_times_in_an_old_workbook_keep_their_length(read, tmp_path):
         sheet.write(row, 0, cell, xlwt.easyxf(num_format_str="h:mm"))
     book.save(path := tmp_path / "a.xls")
     assert read(path) == {"t": [timedelta(days) for days in (0.25, 1, 70.5)]}
+
+
+@pytest.mark.parametrize("from_1904", [False, True])
+def test_negative_times_and_early_dates_in_an_old_workbook(read, tmp_path, from_1904):
+    sheet = (book := xlwt.Workbook()).add_sheet("a")
+    book.dates_1904, lengths, days = from_1904, [-0.25, 0.25, -1.5], [-3_652, 100, 40_000]
+    columns = {"h:mm": ["t", *lengths], '"day "h:mm': ["u", 1, 2, 3], "d-mmm-yy": ["on", *days]}
+    for column, (code, cells) in enumerate(columns.items()):
+        for row, cell in enumerate(cells):
+            sheet.write(row, column, cell, xlwt.easyxf(num_format_str=code))
+    book.save(path := tmp_path / "a.xls")
+    day_0 = date(1904, 1, 1) if from_1904 else date(1899, 12, 30)
+    assert read(path) == {
+        "t": [timedelta(length) for length in lengths],
+        "u": [timedelta(length) for length in (1, 2, 3)],
+        "on": [day_0 + timedelta(day) for day in days],
+    }

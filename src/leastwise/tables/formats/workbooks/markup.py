@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from functools import cache, reduce
 from typing import Protocol
 
@@ -16,6 +17,9 @@ _SUMMARY = re.compile(
     r"SUBTOTAL\(.*\)|(?:_xlfn\.)?(?:SUM|AVERAGE|MEDIAN|STDEV[.SP]*|VAR[.SP]*|MIN|MAX|COUNT)"
     r"\(\$?(?P<column>[A-Z]+)\$?\d+:\$?(?P=column)\$?\d+\)"
 )
+# What a format shows as it stands: quoted words, escaped signs, colours and currencies.
+_LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
+_FIRST_DAY = -693_593  # of the year 1
 
 
 @dataclass
@@ -49,11 +53,27 @@ class Markup:
         self.corrections[column][row] = f"={formula}"
         self.uncomputed[column].append(row)
 
+    def note_time(self, column: int, row: int, days: float, code: str, from_1904: bool) -> None:
+        """Calamine wraps a negative number round to a time of day, and dates a long time."""
+        dated = "y" in code or "d" in code
+        if days < _FIRST_DAY:
+            self.corrections[column][row] = days
+        elif days < 0 or (1 <= days < 366 and not dated):
+            day_0 = datetime(1904, 1, 1) if from_1904 else datetime(1899, 12, 30)
+            length = timedelta(milliseconds=round(days * 86_400_000))
+            self.corrections[column][row] = day_0 + length if dated else length
+
 
 class Book(Protocol):
     sheets: list[str]
 
     def markup(self, sheet: str) -> Markup: ...
+
+
+@cache
+def bare_format(code: str) -> str:
+    """Return the signs of a number format that stand for parts of the number."""
+    return _LITERAL.sub("", code).lower()
 
 
 def sums_up(formula: str, column: int) -> bool:

@@ -1,19 +1,18 @@
 """The markup of Excel's old binary format, of which Calamine shows no formulas or formats."""
 
 import io
-from collections.abc import Sequence
-from datetime import date, datetime, time, timedelta
-from typing import Any
+from datetime import date, time
 
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
-from leastwise.tables.formats.workbooks.markup import Markup
+from leastwise.tables.formats.workbooks.markup import Markup, bare_format
 
 
 class Xls:
     """Its 65,536 rows of 256 cells are within any limit, so it can be loaded unseen."""
 
     def __init__(self, content: bytes, hidden: bool) -> None:
+        self._content = content
         self._book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         described = self._book.sheets_metadata
         self.sheets = [s.name for s in described if hidden or s.visible == SheetVisibleEnum.Visible]
@@ -23,23 +22,31 @@ class Xls:
         row, column = cells.end or (-1, -1)
         merged = [(at, top, bottom) for (top, at), (bottom, _) in cells.merged_cell_ranges]
         markup = Markup(height=row + 1, width=column + 1, merged=merged)
-        for at, values in enumerate(zip(*cells.to_python(skip_empty_area=False), strict=True)):
-            if _holds_lengths(values):
-                markup.corrections[at] = {
-                    row: _length(day) for row, day in enumerate(values) if isinstance(day, date)
-                }
+        doubtful = [
+            (row, column)
+            for row, values in enumerate(cells.to_python(skip_empty_area=False))
+            for column, value in enumerate(values)
+            if isinstance(value, time) or (isinstance(value, date) and value.year in (1900, 1904))
+        ]
+        if doubtful:
+            self._note_times(sheet, doubtful, markup)
         return markup
 
+    def _note_times(self, sheet: str, places: list[tuple[int, int]], markup: Markup) -> None:
+        """Only xlrd shows the number and the format behind a time, and it is much slower."""
+        import xlrd
 
-def _holds_lengths(values: Sequence[Any]) -> bool:
-    """Times of 24 hours or more come as dates, early in the year from which a sheet counts."""
-    years = {value.year for value in values if isinstance(value, date)}
-    return years == {1900} or (years == {1904} and any(isinstance(v, time) for v in values))
-
-
-def _length(day: date) -> timedelta:
-    moment = day if isinstance(day, datetime) else datetime.combine(day, time())
-    if day.year == 1904:
-        return moment - datetime(1904, 1, 1)
-    # Excel counts a 29 February 1900.
-    return moment - datetime(1899, 12, 31 if day.month < 3 else 30)
+        try:
+            book = xlrd.open_workbook(
+                file_contents=self._content,
+                formatting_info=True,
+                on_demand=True,
+                logfile=io.StringIO(),
+            )
+            cells = book.sheet_by_name(sheet)
+        except (xlrd.XLRDError, xlrd.compdoc.CompDocError) as error:
+            raise ValueError(error) from error
+        for row, column in places:
+            style = book.xf_list[cells.cell_xf_index(row, column)]
+            code = bare_format(book.format_map[style.format_key].format_str or "")
+            markup.note_time(column, row, cells.cell_value(row, column), code, book.datemode == 1)

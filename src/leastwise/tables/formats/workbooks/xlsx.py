@@ -4,20 +4,16 @@ import re
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from datetime import datetime, timedelta
 from string import digits
 from typing import IO
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from leastwise.tables.formats.workbooks.markup import Markup, column_number, sums_up
+from leastwise.tables.formats.workbooks.markup import Markup, bare_format, column_number, sums_up
 
 _BUILT_IN_FORMATS = {"9": "0%", "10": "0%"}
 _BUILT_IN_FORMATS |= dict.fromkeys(["14", "15", "16", "17", "22"], "yyyy-mm-dd")
 _BUILT_IN_FORMATS |= dict.fromkeys(["18", "19", "20", "21", "45", "47"], "h:mm:ss")
-_FIRST_DAY = -693_593  # of the year 1
-# What a format shows as it stands: quoted words, escaped signs, colours and currencies.
-_LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
 
 
 class Xlsx:
@@ -36,10 +32,7 @@ class Xlsx:
         self.sheets = list(self._members)
 
     def markup(self, sheet: str) -> Markup:
-        day_0 = datetime(1899, 12, 30)
-        if self._states("workbookPr", "date1904"):
-            day_0 = datetime(1904, 1, 1)
-        reader = _SheetReader(self._number_formats(), day_0)
+        reader = _SheetReader(self._number_formats(), self._states("workbookPr", "date1904"))
         with self._archive.open(self._members[sheet]) as xml:
             for element in _rows_and_merges(xml):
                 if element.tag.endswith("row"):
@@ -62,15 +55,15 @@ class Xlsx:
         own = styles.iterfind("{*}numFmts/{*}numFmt")
         codes = _BUILT_IN_FORMATS | {one.get("numFmtId"): one.get("formatCode", "") for one in own}
         used = (codes.get(style.get("numFmtId"), "") for style in styles.iterfind("{*}cellXfs/*"))
-        bare = enumerate(_LITERAL.sub("", code).lower() for code in used)
+        bare = enumerate(map(bare_format, used))
         return {str(style): code for style, code in bare if re.search("[%ydhms]", code)}
 
 
 class _SheetReader:
     """Gathers a sheet's markup row by row. A row or a cell with no address follows the last."""
 
-    def __init__(self, formats: dict[str, str], day_0: datetime) -> None:
-        self.markup, self._formats, self._day_0 = Markup(), formats, day_0
+    def __init__(self, formats: dict[str, str], from_1904: bool) -> None:
+        self.markup, self._formats, self._from_1904 = Markup(), formats, from_1904
         self._row = -1
         self._shared: dict[str | None, tuple[str, int]] = {}
         self._zeros: dict[int, dict[int, str]] = defaultdict(dict)
@@ -121,14 +114,8 @@ class _SheetReader:
     def _add_number(self, column: int, value: str | None, code: str) -> None:
         if "%" in code:
             self.markup.percent.add(column)
-            return
-        # Calamine wraps a negative number round to a time of day, and makes dates of long times.
-        days, dated = float(value or "nan"), "y" in code or "d" in code
-        if days < _FIRST_DAY:
-            self.markup.corrections[column][self._row] = days
-        elif days < 0 or (1 <= days < 366 and not dated):
-            length = timedelta(milliseconds=round(days * 86_400_000))
-            self.markup.corrections[column][self._row] = self._day_0 + length if dated else length
+        elif value:
+            self.markup.note_time(column, self._row, float(value), code, self._from_1904)
 
 
 def _rows_and_merges(xml: IO[bytes]) -> Iterator[Element]:
