@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from support import SURVEY, assert_close, assert_same_fit, assert_vouched, exact_least_squares
 
 import leastwise as lw
-from leastwise.design import quantiles
+from leastwise.frame import quantiles
 from leastwise.passes import threads, training
 from leastwise.tables import frames
 

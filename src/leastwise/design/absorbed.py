@@ -14,11 +14,11 @@ import polars as pl
 
 from leastwise.arrays import Floats, Indices, Mask
 from leastwise.caching import cached_property
-from leastwise.design.labels import LevelIndex
 from leastwise.design.layout import Layout
-from leastwise.design.levels import UnseenLevel
 from leastwise.design.recipe import Recipe
-from leastwise.design.rows import RowFilter, Rows
+from leastwise.frame.level_index import LevelIndex
+from leastwise.frame.levels import UnseenLevel
+from leastwise.frame.rows import RowFilter, Rows
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Group
 from leastwise.moments.double_double import DoubleDouble, Real
@@ -101,12 +101,13 @@ class AbsorbedRecipe(Recipe):
         return cls(**own, plain_layout=layout, factors=factors)
 
     @property
-    def absorbed(self) -> Names:
-        return self.formula.absorbed
+    def absorbed(self) -> Sequence[LevelIndex]:
+        return [factor.index for factor in self.factors]
 
     @property
-    def absorbed_in_order(self) -> Names:
-        return tuple(factor.index.names for factor in self.factors)
+    def order(self) -> Names:
+        """The factors as the formula lists them."""
+        return self.formula.absorbed
 
     @cached_property
     def plain(self) -> Recipe:
@@ -137,7 +138,7 @@ class AbsorbedRecipe(Recipe):
         """Return `factor, level, estimate`. The first factor in the formula holds the constant."""
         by_names, tables = {factor.index.names: factor for factor in self.factors}, []
         constant = dd.dot(self.plain.traits.shift[1:], residual[:, 0])
-        for factor in map(by_names.__getitem__, self.absorbed):
+        for factor in map(by_names.__getitem__, self.formula.absorbed):
             estimates = dd.rounded(factor.effects_of(residual) + constant)[0] + 0.0
             columns = {"factor": factor.name, "level": factor.index.labels(), "estimate": estimates}
             tables.append(pl.DataFrame(columns).filter(factor.weights > 0))

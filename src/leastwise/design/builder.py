@@ -9,13 +9,13 @@ import polars as pl
 
 from leastwise.arrays import Floats, Indices
 from leastwise.design.evaluate import Evaluator
-from leastwise.design.factors import codes_among, without_nan
 from leastwise.design.layout import TermLayout, subject
-from leastwise.design.levels import Levels
 from leastwise.design.repairs import Repairs, gaps_in
 from leastwise.design.smooths import Margin, Smooth, joined, margin_groups, margin_values
 from leastwise.formula.functions import BASES, MISSING, margins_of
 from leastwise.formula.syntax import Call, Name, Node, names_in, spelled
+from leastwise.frame.labels import without_nan
+from leastwise.frame.levels import Levels
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Group
 from leastwise.moments.double_double import Real
@@ -91,15 +91,16 @@ class Builder:
     def codes(self, factor: Node) -> Indices:
         """Return each row's level, or -1 where the repairs let an unseen one pass."""
         if factor not in self._codes:
-            source, levels = subject(factor), self.raw.states[factor]
-            name = source.name if isinstance(source, Name) else spelled(source)
-            labels = self.labels(factor)
-            if name not in self.repairs.fills and self.repairs.unseen == "refuse":
-                codes = levels.codes(labels, name, self.raw.rows.place)
-            elif (codes := codes_among(levels, labels)).min(initial=0) < 0:
-                new = np.flatnonzero((codes < 0) & without_nan(labels).is_not_null().to_numpy())
-                if len(new) and self.repairs.unseen == "refuse":
-                    levels.codes(labels.gather(new[:1]), name, self.raw.rows.take(new).place)
+            source, levels, rows = subject(factor), self.raw.states[factor], self.raw.rows
+            if isinstance(source, Name) and not rows.batch.stated:
+                codes = rows.codes(levels, source.name)
+            else:
+                codes = levels.codes_of(self.labels(factor))
+            if self.repairs.unseen == "refuse" and codes.min(initial=0) < 0:
+                labels = without_nan(self.labels(factor))
+                if len(new := np.flatnonzero((codes < 0) & labels.is_not_null().to_numpy())):
+                    name = source.name if isinstance(source, Name) else spelled(source)
+                    raise levels.refusal(name, rows.place(new[0]), labels.gather(new[:1]))
             self._codes[factor] = codes
         return self._codes[factor]
 

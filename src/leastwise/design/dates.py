@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from leastwise.arrays import Floats
-from leastwise.design.rows import as_numbers
 from leastwise.errors import LeastwiseError
+from leastwise.frame.rows import as_numbers
 from leastwise.tables.cells.dates import parse_durations
 from leastwise.tables.frames import FrameSource
 from leastwise.tables.source import Conventions, Kind

@@ -13,7 +13,6 @@ import polars as pl
 from leastwise.arrays import Floats
 from leastwise.design.dates import date_part, stated_days
 from leastwise.design.polynomials import Polynomials
-from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.formula.functions import BASES, DATE_PARTS, STANDARDISERS, settings
 from leastwise.formula.syntax import (
@@ -30,6 +29,7 @@ from leastwise.formula.syntax import (
     unwrapped,
     walk,
 )
+from leastwise.frame.rows import Rows
 from leastwise.moments import double_double as dd
 from leastwise.moments.double_double import Real
 from leastwise.tables.cells.value_labels import code_text, no_answers, not_a_quantity

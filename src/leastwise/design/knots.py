@@ -1,11 +1,12 @@
 """A curve's knots, and the piecewise-linear basis on them."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from leastwise.arrays import Floats, Indices, scrambled
+from leastwise.arrays import Floats, Indices, Mask
+from leastwise.caching import cached_property
+from leastwise.frame.sample import least, lots
 
 _SAMPLED, _BUCKETS = 2**13, 2**12
 # A period of whole hours, days or weeks gets a knot at each of them.
@@ -140,8 +141,5 @@ def usual_knots(rows: int, paired: bool) -> int:
     return int(count)
 
 
-def _sampled(values: Floats) -> Indices | slice:
-    if len(values) <= _SAMPLED:
-        return slice(None)
-    hashes = scrambled(values.view(np.intp))
-    return np.flatnonzero(hashes <= np.partition(hashes, _SAMPLED - 1)[_SAMPLED - 1])
+def _sampled(values: Floats) -> Mask | slice:
+    return slice(None) if len(values) <= _SAMPLED else least(lots(values.view(np.intp)), _SAMPLED)

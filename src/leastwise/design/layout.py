@@ -17,7 +17,6 @@ import numpy as np
 
 from leastwise.arrays import Indices, Mask
 from leastwise.caching import cached_property
-from leastwise.design.levels import Levels
 from leastwise.design.smooths import Smooth
 from leastwise.design.splines import Spline
 from leastwise.errors import LeastwiseError, did_you_mean, listed
@@ -25,6 +24,7 @@ from leastwise.formula.functions import BASES, FACTORS, settings
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import BINDING, Call, Chain, Name, Node, children, spelled
 from leastwise.formula.terms import Formula, Term
+from leastwise.frame.levels import Levels
 from leastwise.moments.gram import Coding, Mixture
 
 MAX_COLUMNS = 12_000

@@ -9,12 +9,10 @@ import polars as pl
 
 from leastwise.design.builder import Builder
 from leastwise.design.evaluate import kind_of
-from leastwise.design.factors import with_missing_level, without_nan
 from leastwise.design.knots import Knots, ValueSample, usual_knots
 from leastwise.design.layout import MAX_COLUMNS, subject, ways_with_many_levels
-from leastwise.design.levels import Level, Levels, arrange, distinct
+from leastwise.design.level_order import arrange
 from leastwise.design.polynomials import Polynomials
-from leastwise.design.quantiles import QuantileSearch, Sketch
 from leastwise.design.smooths import Margin, Smooth, margin_values
 from leastwise.design.spellings import is_factor
 from leastwise.design.splines import Spline
@@ -22,6 +20,9 @@ from leastwise.errors import LeastwiseError
 from leastwise.formula.functions import BASES, STANDARDISERS, is_smooth, settings
 from leastwise.formula.syntax import Call, Name, Node, spelled, walk
 from leastwise.formula.terms import Formula
+from leastwise.frame.labels import Level, distinct, without_nan
+from leastwise.frame.levels import Levels
+from leastwise.frame.quantiles import QuantileSearch, Sketch
 from leastwise.moments import double_double as dd
 from leastwise.tables.source import PLAIN_COLUMN, Kind
 
@@ -56,7 +57,7 @@ class SeenLevels:
     ) -> "SeenLevels":
         source, labels = subject(factor), without_nan(labels)
         name = source.name if isinstance(source, Name) else spelled(source)
-        values = set(distinct(labels.drop_nulls()))
+        values = distinct(labels)
         places = builder.raw.conventions.get(name, PLAIN_COLUMN).places
         return cls(
             values, labels.dtype, len(labels), name, labels.has_nulls(), most, remedy, places
@@ -66,8 +67,8 @@ class SeenLevels:
         if not self.gaps:
             return arrange(self.name, self.values, self.dtype, stated, self.places)
         if len(self.values) < 2:
-            return with_missing_level(Levels(tuple(self.values)))
-        return with_missing_level(arrange(self.name, self.values, self.dtype, stated, self.places))
+            return Levels(tuple(self.values)).with_missing_level()
+        return arrange(self.name, self.values, self.dtype, stated, self.places).with_missing_level()
 
 
 @dataclass(frozen=True)

@@ -2,27 +2,28 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from leastwise.arrays import Floats, Indices, Mask
+from leastwise.caching import cached_property
 from leastwise.design.builder import Builder
 from leastwise.design.evaluate import Evaluator, is_rounded
 from leastwise.design.layout import Layout, TermLayout, columns_at, lay_out
-from leastwise.design.levels import Levels
 from leastwise.design.polynomials import Polynomials
 from leastwise.design.repairs import UNSEEN, Repairs
 from leastwise.design.rounding import builds_up, errors_of
-from leastwise.design.rows import RowFilter, Rows
 from leastwise.design.smooths import Smooth
 from leastwise.design.spellings import states_coding
 from leastwise.design.splines import Spline
 from leastwise.errors import one_of
 from leastwise.formula.syntax import Chain, Name, Node, names_in, spelled, walk
 from leastwise.formula.terms import Formula, Term, margins
+from leastwise.frame.level_index import LevelIndex
+from leastwise.frame.levels import Levels
+from leastwise.frame.rows import RowFilter, Rows
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns
 from leastwise.moments.double_double import Real
@@ -77,9 +78,14 @@ class Recipe:
         return frozenset(names | {response.name} if isinstance(response, Name) else names)
 
     @property
-    def absorbed_in_order(self) -> Sequence[tuple[str, ...]]:
-        """The factors whose levels are the last groups of raw columns."""
-        return self.formula.absorbed
+    def absorbed(self) -> Sequence[LevelIndex]:
+        """The factors whose levels follow the terms' raw columns, but have no coded ones."""
+        return ()
+
+    @property
+    def plain(self) -> "Recipe":
+        """For made-up rows: it asks for no absorbed level, and so stands at their average."""
+        return self
 
     @cached_property
     def optional(self) -> frozenset[str]:
@@ -145,12 +151,15 @@ class Recipe:
 
     def shifted_by(self, sample: Rows) -> "Recipe":
         """Shift each numeric column by a middle value of a sample: whole numbers stay whole."""
-        dense = np.array(self.columns(sample, precise=False).dense)
-        shift = np.sort(dense)[:, len(sample) // 2]
+        builder, places = self._builder(sample, precise=False), list[int]()
         for term in self.layout.terms:
-            if term.factors and not term.grouped:
-                shift[term.raw.start - 1 : term.raw.stop - 1] = 0.0
-        return replace(self, shift=shift)
+            if not term.factors and not term.smooth:
+                builder.add(term, 0)
+                places += term.raw
+        values = np.sort([*builder.dense, self.target(sample, precise=False)])
+        shift = np.zeros(self.layout.response + 1)
+        shift[[*places, -1]] = values[:, len(sample) // 2]
+        return replace(self, shift=shift[1:])
 
     def only(self, terms: Sequence[int]) -> "Recipe":
         """Return the recipe of some terms, with the same levels, knots and shifts."""

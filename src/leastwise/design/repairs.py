@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Mask
-from leastwise.design.factors import MISSING_LEVEL, without_nan
-from leastwise.design.rows import Rows, as_numbers
 from leastwise.formula.syntax import Node
+from leastwise.frame.labels import without_nan
+from leastwise.frame.levels import MISSING_LEVEL
+from leastwise.frame.rows import Rows, as_numbers
 from leastwise.tables.cells.stored_values import TEXT_TYPES
 
 UNSEEN = ("refuse", "null", "average")

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from leastwise.design.rows import RowFilter
 from leastwise.errors import LeastwiseError
 from leastwise.formula.functions import FACTORS, MISSING, check, is_smooth
 from leastwise.formula.parser import parse_formula
@@ -21,6 +20,7 @@ from leastwise.formula.syntax import (
     with_pi,
 )
 from leastwise.formula.terms import Formula, expand
+from leastwise.frame.rows import RowFilter
 from leastwise.tables.source import Kind, Source
 
 

@@ -3,19 +3,18 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import product
 
 import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Indices
+from leastwise.caching import cached_property
 from leastwise.design.evaluate import Evaluator
-from leastwise.design.factors import MISSING_LEVEL, codes_among
 from leastwise.design.knots import Knots
-from leastwise.design.levels import Levels
-from leastwise.design.rows import RowFilter, Rows
 from leastwise.formula.syntax import Name, Node, names_in, unwrapped
+from leastwise.frame.levels import MISSING_LEVEL, Levels
+from leastwise.frame.rows import RowFilter, Rows
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Group
 
@@ -60,7 +59,7 @@ class Smooth:
 def margin_groups(margin: Margin, values: Values) -> list[Group]:
     if isinstance(margin, Levels):
         assert isinstance(values, pl.Series)
-        codes = codes_among(margin, values)
+        codes = margin.codes_of(values)
         known = None if codes.min(initial=0) >= 0 else (codes >= 0).astype(np.float64)
         return [Group(codes if known is None else codes.clip(0), len(margin), known, 0)]
     assert isinstance(values, np.ndarray)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.design.layout import TermLayout, lay_out, variable_labels
-from leastwise.design.levels import Levels
 from leastwise.design.recipe import Recipe
 from leastwise.display.number_formats import exponent
 from leastwise.formula.syntax import Constant, Name, Node, Power, spelled, unwrapped
 from leastwise.formula.terms import Formula
+from leastwise.frame.levels import Levels
 
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from leastwise.arrays import Floats, Indices, Mask, as_divisors
 from leastwise.caching import cached_property
-from leastwise.design.absorbed import AbsorbedRecipe
 from leastwise.design.recipe import Recipe
-from leastwise.design.rows import Rows
+from leastwise.frame.rows import Rows
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Combinations
 from leastwise.moments.double_double import Real
@@ -96,11 +95,6 @@ class Coefficients:
     def estimates(self) -> Floats:
         """In the data's own terms; 0 where aliased."""
         return estimates_from(self.residual, self.recipe.traits.shift)
-
-    @property
-    def plain_recipe(self) -> Recipe:
-        """For made-up rows: it asks for no absorbed level, and so stands at their average."""
-        return self.recipe.plain if isinstance(self.recipe, AbsorbedRecipe) else self.recipe
 
     @property
     def precise(self) -> bool:

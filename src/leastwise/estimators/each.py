@@ -6,10 +6,10 @@ from functools import cache, partial
 
 import numpy as np
 
-from leastwise.design.levels import UnseenLevel
 from leastwise.design.recipe import Recipe
 from leastwise.design.request import Request
-from leastwise.design.rows import RowFilter
+from leastwise.frame.levels import UnseenLevel
+from leastwise.frame.rows import RowFilter
 from leastwise.moments.sums import PLAIN, Moments, sum_moments
 from leastwise.passes.folds import FoldRule
 from leastwise.passes.recipes import learn_recipes

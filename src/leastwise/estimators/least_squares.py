@@ -10,13 +10,13 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
-from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError, counted
 from leastwise.estimators import notes
 from leastwise.estimators.aliasing import solve_gram
 from leastwise.estimators.coefficients import Basis, Coefficients
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimate import Absent, Estimate, Likelihood
+from leastwise.frame.rows import Rows
 from leastwise.moments import double_double as dd
 from leastwise.moments.blas import products_of_rows
 from leastwise.moments.columns import Combinations

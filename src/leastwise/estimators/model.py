@@ -5,14 +5,14 @@ from functools import partial
 
 from leastwise.caching import cached_property
 from leastwise.design.absorbed import AbsorbedRecipe
-from leastwise.design.levels import UnseenLevel
 from leastwise.design.recipe import Recipe
-from leastwise.design.rows import RowFilter, Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators import notes
 from leastwise.estimators.coefficients import Predictor
 from leastwise.estimators.estimate import Absent, Estimate, Estimator, require
 from leastwise.estimators.options import Options
+from leastwise.frame.levels import UnseenLevel
+from leastwise.frame.rows import RowFilter, Rows
 from leastwise.passes.fingerprint import Fingerprint
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import RowCounts, Scan
@@ -107,7 +107,7 @@ class Model:
     def training_rows(self, source: Source) -> Scan:
         """Return a scan of data that the user says are the training rows, once they prove to be."""
         names = dict.fromkeys([*self.row_filter.required, *self.recipe.formula.predictors])
-        offered = self.estimate.coefficients.plain_recipe
+        offered = self.estimate.recipe.plain
         if absorbed := self.recipe.formula.absorbed:
             offered = replace(offered, formula=replace(offered.formula, absorbed=absorbed))
         scan = Scan(self.recipe.read(source, names), offered, self.row_filter, Runner())
@@ -120,7 +120,7 @@ class Model:
 
     def _matches(self, offered: Scan) -> bool:
         scan, coefficients = self.own_rows(offered), self.estimate.coefficients
-        same = self.fingerprint.matches(scan.through(coefficients.plain_recipe))
+        same = self.fingerprint.matches(scan.through(coefficients.recipe.plain))
         if not same or self.estimate.within is None:
             return same
         # A fingerprint leaves out the absorbed levels, whose change shows in the residuals.

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from leastwise.arrays import Mask
 from leastwise.design.layout import variable_labels
-from leastwise.design.levels import Levels, look_alikes
+from leastwise.design.level_order import look_alikes
 from leastwise.design.recipe import Recipe
 from leastwise.errors import counted, listed
 from leastwise.estimators.estimate import Absent
 from leastwise.formula.syntax import quoted
+from leastwise.frame.levels import Levels
 from leastwise.passes.scan import RowCounts, Scan
 
 COLLINEAR = (

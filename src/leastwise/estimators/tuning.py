@@ -9,8 +9,8 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
-from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
+from leastwise.frame.rows import Rows
 from leastwise.moments.columns import Combinations
 from leastwise.moments.gram import Gram
 from leastwise.moments.sums import Moments

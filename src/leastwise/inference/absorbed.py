@@ -9,10 +9,10 @@ import numpy as np
 
 from leastwise.arrays import Floats, as_divisors
 from leastwise.design.absorbed import AbsorbedRecipe
-from leastwise.design.labels import LevelIndex
-from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
+from leastwise.frame.level_index import LevelIndex
+from leastwise.frame.rows import Rows
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns
 from leastwise.passes.absorbed import Nesting

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import cast
 
 import numpy as np
 import polars as pl
 
 from leastwise.arrays import Indices
-from leastwise.design.factors import without_nan
-from leastwise.design.levels import Level, distinct
-from leastwise.design.rows import RowFilter, as_numbers
+from leastwise.frame.labels import Level, distinct, without_nan
+from leastwise.frame.rows import RowFilter, as_numbers
 from leastwise.inference.naming import sounds_like_identifier, sounds_like_postcode
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
@@ -86,7 +86,7 @@ def _profile(name: str, column: pl.Series, kind: Kind, positions: Indices) -> Pr
         return Profile(rows, counts=not rows)
     if kind is Kind.TEXT or (kind is Kind.NUMBER and sounds_like_postcode(name)):
         found = distinct(present)
-        levels, repeats = frozenset(found[:2]), len(present) - len(found)
+        levels, repeats = frozenset(islice(found, 2)), len(present) - len(found)
         return Profile(rows, len(present), levels, whole=False, counts=False, repeats=repeats)
     values = as_numbers(present)
     whole = kind is Kind.NUMBER and bool((values == values.round()).all())

@@ -12,11 +12,11 @@ import polars as pl
 from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import Transform
-from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Likelihood, optional, require
 from leastwise.estimators.model import Model
 from leastwise.formula.syntax import spelled, unwrapped
+from leastwise.frame.rows import Rows
 from leastwise.inference.leverage import Whitening
 from leastwise.passes.merging import merge
 from leastwise.passes.scan import Scan

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
-from leastwise.design.rows import Rows
 from leastwise.estimators.coefficients import Predictor
 from leastwise.formula.syntax import names_in, spelled
+from leastwise.frame.rows import Rows
 from leastwise.inference.permutation_importance import permutation_importances
 from leastwise.inference.prediction import read_predictors, unused_name
 from leastwise.moments import double_double as dd
@@ -133,7 +133,7 @@ def _terms(predictor: Predictor) -> Iterator[tuple[str, Sequence[str], tuple[ran
     for term in layout.terms:
         dense = range(0) if term.grouped else term.raw
         yield term.label, names_in(*term.variables), (dense, len(term.group_cells))
-    for names in predictor.recipe.absorbed_in_order:
+    for names in (index.names for index in predictor.recipe.absorbed):
         label = ":".join(names)
         taken = any(term.label == label for term in layout.terms)
         yield label + " (absorbed)" * taken, names, (range(0), 1)

@@ -8,7 +8,6 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.design.layout import INTERCEPT, TermLayout, subject, variable_labels
-from leastwise.design.levels import Levels
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError, did_you_mean, listed
 from leastwise.formula.parser import parse_expression
@@ -25,6 +24,7 @@ from leastwise.formula.syntax import (
     spelled,
     unwrapped,
 )
+from leastwise.frame.levels import Levels
 
 _QUOTED = r"""`(?:[^`\\]|\\.)*`|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 # Stands for `variable[level]` in a tree. No formula can call it by accident: c() is no variable.

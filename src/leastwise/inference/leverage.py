@@ -9,9 +9,9 @@ import numpy as np
 
 from leastwise.arrays import Floats, Mask
 from leastwise.design.recipe import Recipe
-from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Absent, Estimate, optional, require
+from leastwise.frame.rows import Rows
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Combinations
 from leastwise.passes.scan import Scan

@@ -10,18 +10,20 @@ drawn in proportion to how unusual they are, and weighted back.
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats, Indices, Mask, scrambled
+from leastwise.arrays import Floats, Indices, Mask
 from leastwise.design.evaluate import FUNCTIONS, Evaluator
 from leastwise.design.recipe import Recipe
-from leastwise.design.rows import Rows, as_numbers
 from leastwise.estimators.coefficients import Predictor
 from leastwise.formula.syntax import Call, Chain, Node, Power, names_in, walk
+from leastwise.frame.rows import Rows, as_numbers
+from leastwise.frame.sample import by_chance
 from leastwise.inference.training_range import ranged_columns
 from leastwise.moments import double_double as dd
 from leastwise.moments.double_double import Real
@@ -31,35 +33,21 @@ from leastwise.tables.source import Batch
 _PAIRS, _MOST_CELLS = 2**16, 2**24
 
 
-@dataclass(frozen=True)
-class _Drawn:
-    frame: pl.DataFrame
-    weights: Floats
-    """Of the rows that each stands for."""
-    shares: Floats
-    """Of the pairs, each row is in about this many."""
-
-    def __add__(self, other: "_Drawn") -> "_Drawn":
-        frame = pl.concat([self.frame, other.frame], how="vertical_relaxed")
-        return _Drawn(
-            frame, np.append(self.weights, other.weights), np.append(self.shares, other.shares)
-        )
-
-
 def permutation_importances(
     predictor: Predictor, scan: Scan, names: Sequence[str], count: int
 ) -> dict[str, float]:
     """`count` is the number of rows. A column that cannot change on its own is left out."""
     pairs = min(_PAIRS, _MOST_CELLS // len(scan.table.kinds))
     task = partial(_draw, names, set(ranged_columns(predictor.recipe)), pairs / count)
-    drawn: _Drawn = scan.reduce(task, placed=True)
-    rows = Rows(Batch(drawn.frame.rechunk(), 0, lambda _: "among the training rows"))
-    copies = np.ceil(drawn.shares).astype(np.intp)
+    frames, *parts = scan.reduce(task, placed=True)
+    rows = Rows.of_frame(pl.concat(frames, how="vertical_relaxed", rechunk=True))
+    stands_for, shares = map(np.concatenate, parts)
+    copies = np.ceil(shares).astype(np.intp)
     # In the order of their predictions, the pairs do not depend on the order of the rows.
     order = np.argsort(predictor.predictions(rows).astype(np.float32), kind="stable")
     own = order.repeat(copies[order])
     others = np.random.default_rng(0).permutation(own)
-    weights = (drawn.weights / copies)[own] * (drawn.weights / copies)[others]
+    weights = (stands_for / copies)[own] * (stands_for / copies)[others]
     found = {}
     for name in names:
         changes = _changes(_using(predictor, name), rows, name, own, others)
@@ -71,14 +59,18 @@ def permutation_importances(
     return found
 
 
-def _draw(names: Sequence[str], ranged: Collection[str], rate: float, rows: Rows) -> _Drawn:
-    """`rate` is the number of pairs for each row of the table."""
+def _draw(
+    names: Sequence[str], ranged: Collection[str], rate: float, rows: Rows
+) -> tuple[list[Any], ...]:
+    """Return some rows, the weight that each stands for, and in how many pairs each is to be.
+
+    `rate` is the number of pairs for each row of the table.
+    """
     oddness = [_oddness(rows.series(name), name in ranged) for name in names]
     shares = rows.weights_or_ones * (1 + np.mean(oddness, axis=0))
     shares *= rate / shares.mean()
-    kept = np.flatnonzero(scrambled(rows.positions) / 2**64 < shares)
-    frame = rows.batch.frame[rows.positions[kept] - rows.batch.start]
-    return _Drawn(frame, rows.weights_or_ones[kept] / np.minimum(shares[kept], 1), shares[kept])
+    drawn = rows.take(kept := by_chance(rows, shares))
+    return [drawn.frame()], [drawn.weights_or_ones / np.minimum(shares[kept], 1)], [shares[kept]]
 
 
 def _oddness(column: pl.Series, ranged: bool) -> Floats:

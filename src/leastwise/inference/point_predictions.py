@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.design.levels import UnseenLevel
 from leastwise.design.response import way_back
 from leastwise.estimators.coefficients import Predictor
 from leastwise.estimators.estimate import Estimate
+from leastwise.frame.levels import UnseenLevel
 from leastwise.inference.prediction import taking_unseen
 from leastwise.inference.training_range import TrainingRange
 from leastwise.passes.runner import Runner

@@ -10,16 +10,16 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
-from leastwise.design.levels import UnseenLevel
 from leastwise.design.polynomials import Polynomials
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import Smearing, way_back
-from leastwise.design.rows import RowFilter, Rows, as_numbers
 from leastwise.errors import LeastwiseError, counted, fraction, listed, one_of
 from leastwise.estimators.coefficients import Predictor
 from leastwise.estimators.covariance import Covariance
 from leastwise.estimators.estimate import Absent, optional, require
 from leastwise.estimators.model import Model
+from leastwise.frame.levels import UnseenLevel
+from leastwise.frame.rows import RowFilter, Rows, as_numbers
 from leastwise.inference.leverage import variances_of_levels
 from leastwise.inference.scatter import Scatter
 from leastwise.inference.training_range import TrainingRange, has_new_level

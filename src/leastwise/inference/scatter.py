@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Indices
-from leastwise.design.rows import Rows, as_numbers
 from leastwise.errors import LeastwiseError, counted
+from leastwise.frame.rows import Rows, as_numbers
 
 _PREDICTION_KNOTS, _COLUMN_KNOTS, _MOST_LEVELS, _FEWEST_IN_LEVEL = 8, 4, 30, 10
 RANKS = 128

@@ -10,10 +10,11 @@ import numpy as np
 
 from leastwise.arrays import Mask
 from leastwise.design.layout import TermLayout, columns_at
-from leastwise.design.levels import Level, Levels
 from leastwise.design.recipe import Recipe
 from leastwise.estimators.coefficients import Coefficients, entangled
 from leastwise.formula.syntax import Node
+from leastwise.frame.labels import Level
+from leastwise.frame.levels import Levels
 from leastwise.solvers.least_squares import loadings_from
 from leastwise.tables.arrow import merged_order
 

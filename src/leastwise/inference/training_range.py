@@ -9,16 +9,15 @@ import polars as pl
 
 from leastwise.arrays import Floats, Mask
 from leastwise.design.absorbed import AbsorbedRecipe
-from leastwise.design.factors import codes_among
 from leastwise.design.layout import subject
-from leastwise.design.levels import Levels
 from leastwise.design.recipe import Recipe
-from leastwise.design.rows import Rows, as_numbers
 from leastwise.design.smooths import Smooth
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Estimate
 from leastwise.formula.functions import margins_of
 from leastwise.formula.syntax import Name
+from leastwise.frame.levels import Levels
+from leastwise.frame.rows import Rows, as_numbers
 from leastwise.inference.leverage import Whitening
 from leastwise.passes.merging import merge
 from leastwise.passes.scan import Scan
@@ -105,7 +104,7 @@ def has_new_level(recipe: Recipe, rows: Rows) -> Mask:
     new = np.zeros(len(rows), np.bool_)
     if recipe.repairs.shares or recipe.formula.smooths:
         for name, levels in factor_columns(recipe).items():
-            new |= codes_among(levels, rows.series(name)) < 0
+            new |= levels.codes_of(rows.series(name)) < 0
     if isinstance(recipe, AbsorbedRecipe) and recipe.repairs.unseen == "average":
         new |= np.any([factor.index.codes(rows) < 0 for factor in recipe.factors], axis=0)
     return new

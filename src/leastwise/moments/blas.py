@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
@@ -26,6 +26,28 @@ def threads_for(size: int) -> AbstractContextManager[None]:
     return one_thread() if size < _REPAYS_THREADS else nullcontext()
 
 
+def one_thread() -> AbstractContextManager[None]:
+    """Hold BLAS to one thread, for as long as the calling thread stays inside."""
+    return nullcontext() if threading.get_ident() in _SHARED.holders else _held()
+
+
+def limit_this_thread() -> None:
+    """Hold the libraries whose limit is for each thread to one, in a worker that will not last."""
+    _set_threads(dict.fromkeys(_libraries(per_thread=True), 1))
+
+
+@contextmanager
+def _held() -> Iterator[None]:
+    own = {library: library.num_threads for library in _libraries(per_thread=True)}
+    try:
+        _SHARED.hold()
+        limit_this_thread()
+        yield
+    finally:
+        _set_threads(own)
+        _SHARED.release()
+
+
 @cache
 def _controller() -> Any:
     import scipy.linalg  # noqa: F401 (its BLAS must be loaded to be found)
@@ -35,53 +57,57 @@ def _controller() -> Any:
 
 
 @cache
+def _libraries(per_thread: bool) -> list[Any]:
+    """MKL, and OpenBLAS built on OpenMP, have a limit for each thread. Others have one in all."""
+
+    def is_per_thread(library: Any) -> bool:
+        layer = library.internal_api, getattr(library, "threading_layer", None)
+        return library.internal_api == "mkl" or layer == ("openblas", "openmp")
+
+    return [one for one in _controller().lib_controllers if is_per_thread(one) == per_thread]
+
+
+@cache
 def _no_libraries() -> Any:
     return _controller().select(user_api=[])
 
 
-def _set_threads(counts: Sequence[int]) -> None:
+def _set_threads(counts: Mapping[Any, int]) -> None:
     # threadpoolctl lets only the thread that last set a count set another, until that thread
     # leaves a limit. Leaving this empty one lets any thread, ours or the host's, be the next.
-    with _no_libraries().limit():
-        for library, count in zip(_controller().lib_controllers, counts, strict=True):
+    with _no_libraries().limit() if counts else nullcontext():
+        for library, count in counts.items():
             library.set_num_threads(count)
 
 
-class _SerialBlas:
-    """One BLAS thread for each of ours. The setting is global, so overlapping calls share it."""
+class _SharedLimit:
+    """The limit of the whole process. The first thread in sets it, and the last out restores it."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.holders: set[object] = set()
-        self.before: list[int] = []
+        self.holders: set[int] = set()
+        self.before: dict[Any, int] = {}
 
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        holder = object()
-        try:
-            with self.lock:
-                if not self.before:
-                    self.before = [library.num_threads for library in _controller().lib_controllers]
-                    _set_threads([1] * len(self.before))
-                self.holders.add(holder)
-            yield
-        finally:
-            with self.lock:
-                self.holders.discard(holder)
-                self._restore_if_free()
+    def hold(self) -> None:
+        with self.lock:
+            if not self.before:
+                self.before = {one: one.num_threads for one in _libraries(per_thread=False)}
+                _set_threads(dict.fromkeys(self.before, 1))
+            self.holders.add(threading.get_ident())
+
+    def release(self) -> None:
+        with self.lock:
+            self.holders.discard(threading.get_ident())
+            if not self.holders:
+                _set_threads(self.before)
+                self.before = {}
 
     def forget_other_threads(self) -> None:
         """They do not exist in a forked child, so they would never let go."""
         self.lock, self.holders = threading.Lock(), set()
-        self._restore_if_free()
-
-    def _restore_if_free(self) -> None:
-        if self.before and not self.holders:
-            _set_threads(self.before)
-            self.before = []
+        self.release()
 
 
-_SERIAL = _SerialBlas()
-one_thread = _SERIAL.held
+_SHARED = _SharedLimit()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_SERIAL.forget_other_threads)
+    os.register_at_fork(after_in_child=_SHARED.forget_other_threads)

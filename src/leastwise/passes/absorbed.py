@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Indices
-from leastwise.design.labels import LevelCounts, LevelIndex
 from leastwise.design.recipe import Drift, Recipe
-from leastwise.design.rows import RowFilter, Rows
 from leastwise.errors import LeastwiseError
+from leastwise.frame.level_index import LevelCounts, LevelIndex
+from leastwise.frame.rows import RowFilter, Rows
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Group
 from leastwise.moments.double_double import Real

@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from leastwise.design.layout import subject
-from leastwise.design.quantiles import QuantileSearch, Sketch
 from leastwise.design.repairs import Repairs, gaps_in
 from leastwise.design.request import Request
-from leastwise.design.rows import RowFilter, as_numbers
 from leastwise.design.spellings import is_factor
 from leastwise.formula.functions import MISSING, is_smooth
 from leastwise.formula.syntax import Call, Name, names_in
+from leastwise.frame.quantiles import QuantileSearch, Sketch
+from leastwise.frame.rows import RowFilter, as_numbers
 from leastwise.passes.runner import Runner
 from leastwise.tables.source import Batch, Kind, Table
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats, scrambled
-from leastwise.design.levels import UnseenLevel
 from leastwise.design.recipe import Recipe
-from leastwise.design.rows import Rows
+from leastwise.frame.levels import UnseenLevel
+from leastwise.frame.rows import Rows
 from leastwise.moments import double_double as dd
 from leastwise.moments.blas import products_of_rows
 from leastwise.moments.columns import Combinations

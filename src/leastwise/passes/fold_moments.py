@@ -10,7 +10,7 @@ import numpy as np
 from leastwise.arrays import Indices, Mask
 from leastwise.caching import cached_property
 from leastwise.design.recipe import Recipe
-from leastwise.design.rows import Rows
+from leastwise.frame.rows import Rows
 from leastwise.moments.sums import PLAIN, Moments, sum_moments
 from leastwise.passes.folds import FoldMaker, Folds, Stream
 from leastwise.passes.merging import in_tree, merge

@@ -1,18 +1,20 @@
 """Which fold each row belongs to. It depends only on the seed and the row's position or labels."""
 
-from collections.abc import Sized
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Indices, scrambled
-from leastwise.design.levels import as_labels
-from leastwise.design.quantiles import QuantileSearch, Sketch
-from leastwise.design.rows import RowFilter, as_numbers
 from leastwise.errors import LeastwiseError, counted, whole_number
+from leastwise.frame.coder import Coder
+from leastwise.frame.labels import as_labels
+from leastwise.frame.quantiles import QuantileSearch, Sketch
+from leastwise.frame.rows import RowFilter, as_numbers
 from leastwise.passes.runner import Runner
 from leastwise.tables.source import Batch, Kind, Table, nameless
 
@@ -82,16 +84,32 @@ class ByPosition(Folds):
 
 
 @dataclass(frozen=True)
-class ByLabel(Folds):
-    column: str
-    labels: pl.Series
-    """Sorted."""
-    folds: Indices
+class ByShare(Folds):
+    """A random partition in stated proportions, which each page of rows has exactly."""
+
+    shuffle: Shuffle
+    edges: tuple[float, ...]
+    """The running totals of the shares, without the last."""
 
     def __call__(self, batch: Batch) -> Indices:
-        """A row with no label is in no usable fold: it is dropped for its gap."""
-        found = self.labels.search_sorted(as_labels(batch.frame[self.column]), side="left")
-        return self.folds.take(found.to_numpy(), mode="clip")
+        return self.between(batch.start, batch.start + batch.frame.height)
+
+    def between(self, start: int, stop: int) -> Indices:
+        ranks = self.shuffle.ranks(start, stop)
+        first = ranks - ranks % PAGE_ROWS
+        shares = (ranks - first + 0.5) / np.minimum(PAGE_ROWS, self.shuffle.items - first)
+        return np.searchsorted(self.edges, shares)
+
+
+@dataclass(frozen=True)
+class ByLabel(Folds):
+    column: str
+    labels: Coder
+    folds: Indices
+    """Of each label, and lastly of a row that has none."""
+
+    def __call__(self, batch: Batch) -> Indices:
+        return self.folds.take(self.labels(nameless(batch.frame[self.column])))
 
 
 @dataclass(frozen=True)
@@ -211,7 +229,23 @@ class FoldMaker:
                 "folds. Use fewer folds."
             )
         order = np.random.default_rng(entropy).permutation(len(labels))
-        return ByLabel(count, rule.groups, labels, order % count)
+        return ByLabel(count, rule.groups, Coder(labels), np.append(order % count, 0))
+
+    def in_shares(self, shares: Sequence[float]) -> Folds:
+        """Return folds of unequal size. Rows that have no label of a group count as one group."""
+        rule, count, edges = self.rule, len(shares), tuple(accumulate(shares[:-1]))
+        if rule.time is not None:
+            return ByTime(count, rule.time, self._period_ends(rule.time, edges))
+        entropy = rule.seed, Stream.SPLIT
+        if rule.groups is None:
+            return ByShare(count, Shuffle(self.rows, entropy), edges)
+        labels, gaps = self.labels(rule.groups), self.has_gaps(rule.groups)
+        groups = len(labels) + gaps
+        folds = ByShare(count, Shuffle(groups, entropy), edges).between(0, groups)
+        return ByLabel(count, rule.groups, Coder(labels), np.append(folds[gaps:], folds[:1]))
+
+    def has_gaps(self, column: str) -> bool:
+        return bool(self.runner.reduce(self.table, partial(_gaps, column)))
 
     def labels(self, column: str) -> pl.Series:
         return self._distinct(column).to_series().sort()
@@ -230,11 +264,19 @@ class FoldMaker:
 
     def _periods(self, column: str, folds: int) -> Folds:
         shares = (0.0, *np.linspace(0, 1, folds + 2)[1:].tolist())
-        ends = np.unique(period_ends(self.table, self.runner, column, shares))
+        ends = np.unique(self._period_ends(column, shares))
         ends = ends[1:] if len(ends) > folds + 1 else ends
         if len(ends) < 2:
             raise LeastwiseError(f"column {column!r} has one time; validation needs at least two.")
         return ByTime(len(ends), column, ends[:-1])
+
+    def _period_ends(self, column: str, shares: tuple[float, ...]) -> Floats:
+        """Return the times by which some shares of the rows have come. Each is one that occurs."""
+        require_times(self.table, column)
+        search = QuantileSearch(shares)
+        while not search.done:
+            search = search.narrow(self.runner.reduce(self.table, partial(_times, column, search)))
+        return np.array([search.found[int((search.count - 1) * share)] for share in shares])
 
     def _stated(self, folds: str) -> Folds:
         groups = self.rule.groups
@@ -257,7 +299,8 @@ class FoldMaker:
             labels = fold.unique().sort()
         if len(labels) < 2:
             raise LeastwiseError(f"column {column!r} has one label; folds need at least two.")
-        return ByLabel(_within_limit(len(labels)), column, labels, np.arange(len(labels)))
+        count = _within_limit(len(labels))
+        return ByLabel(count, column, Coder(labels), np.append(np.arange(count), 0))
 
     def _distinct(self, *columns: str) -> pl.DataFrame:
         if columns not in self._known:
@@ -268,15 +311,6 @@ class FoldMaker:
 def require_times(table: Table, column: str) -> None:
     if table.kinds[column] not in (Kind.NUMBER, Kind.DATE):
         raise LeastwiseError(f"time needs dates or numbers, which {column!r} does not hold.")
-
-
-def period_ends(table: Table, runner: Runner, column: str, shares: tuple[float, ...]) -> Floats:
-    """Return the times by which some shares of the rows have come. Each is a time that occurs."""
-    require_times(table, column)
-    search = QuantileSearch(shares)
-    while not search.done:
-        search = search.narrow(runner.reduce(table, partial(_times, column, search)))
-    return np.array([search.found[int((search.count - 1) * share)] for share in shares])
 
 
 def _within_limit(count: int) -> int:
@@ -301,3 +335,7 @@ def _contents(columns: tuple[str, ...], batch: Batch) -> list[Indices]:
 
 def _times(column: str, search: QuantileSearch, batch: Batch) -> tuple[Sketch, ...]:
     return search.summarise(RowFilter((column,))(batch).numbers(column))
+
+
+def _gaps(column: str, batch: Batch) -> int:
+    return RowFilter((column,))(batch).incomplete

@@ -9,9 +9,9 @@ import polars as pl
 
 from leastwise.arrays import Indices, Mask
 from leastwise.caching import cached_property
-from leastwise.design.labels import LevelIndex
-from leastwise.design.rows import RowFilter
 from leastwise.errors import LeastwiseError, listed
+from leastwise.frame.level_index import LevelIndex
+from leastwise.frame.rows import RowFilter, Rows
 from leastwise.passes.levels import count_levels
 from leastwise.passes.runner import Runner
 from leastwise.tables.filtered import Filtered
@@ -71,13 +71,14 @@ class Groups:
 
     def positions(self, group: int) -> Indices:
         found = (
-            b.start + np.flatnonzero(codes_of(self.index, b) == group) for b in self.table.batches()
+            b.start + np.flatnonzero(self.index.codes(Rows(b)) == group)
+            for b in self.table.batches()
         )
         return np.concatenate(list(found))
 
     @cached_property
     def _sorted(self) -> tuple[Indices, Indices]:
-        codes = np.concatenate([codes_of(self.index, batch) for batch in self.table.batches()])
+        codes = np.concatenate([self.index.codes(Rows(batch)) for batch in self.table.batches()])
         order = pl.Series(codes).arg_sort().to_numpy()
         return order, np.searchsorted(codes[order], np.arange(len(self) + 1))
 
@@ -89,16 +90,6 @@ class Groups:
 
     def _place(self, positions: Indices, row: int) -> str:
         return _place_among(list(self.table.batches()), int(positions[row]))
-
-
-def codes_of(index: LevelIndex, batch: Batch) -> Indices:
-    """Return the group of each row of a batch, or -1."""
-    rows = RowFilter(index.names)(batch)
-    if rows.kept is None:
-        return index.codes(rows)
-    codes = np.full(batch.frame.height, -1)
-    codes[rows.kept] = index.codes(rows)
-    return codes
 
 
 class _Group(Source):
@@ -130,7 +121,7 @@ def _count(by: tuple[str, ...], batch: Batch) -> tuple[object, int]:
 
 
 def _among(index: LevelIndex, groups: Indices, batch: Batch) -> Mask:
-    return np.isin(codes_of(index, batch), groups)
+    return np.isin(index.codes(Rows(batch)), groups)
 
 
 def _at(positions: Indices, batch: Batch) -> Mask:

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from leastwise.arrays import Floats, Indices
-from leastwise.design.labels import LevelCounts
-from leastwise.design.rows import Rows
+from leastwise.frame.level_index import LevelCounts
+from leastwise.frame.rows import Rows
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Group
 from leastwise.moments.double_double import Real

@@ -15,10 +15,10 @@ from leastwise.design.learners import Learner, LevelLearner, is_ready, learners_
 from leastwise.design.recipe import Recipe
 from leastwise.design.repairs import Repairs
 from leastwise.design.request import Request
-from leastwise.design.rows import RowFilter, Rows
 from leastwise.design.spellings import with_one_spelling
 from leastwise.errors import LeastwiseError, listed
 from leastwise.formula.syntax import Node
+from leastwise.frame.rows import RowFilter, Rows
 from leastwise.passes.fills import learn_fills
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from leastwise.errors import LeastwiseError
 from leastwise.moments import blas
 from leastwise.passes.merging import in_tree, merge
-from leastwise.passes.threads import map_in_order
+from leastwise.passes.threads import each_within, map_in_order
 from leastwise.tables.source import Batch, Table, batch_rows
 
 T = TypeVar("T")
@@ -64,12 +64,8 @@ class Runner:
 
     def stream(self, table: Table, function: Callable[[Batch], T], width: int = 1) -> Iterator[T]:
         """Yield the function's result for each batch, in order, from this machine."""
-
-        def job(batch: Batch) -> T:
-            with blas.threads_for(width):
-                return function(batch)
-
-        return map_in_order(job, self._batches(table, width))
+        results = map_in_order(function, self._batches(table, width))
+        return each_within(partial(blas.threads_for, width), results)
 
     def _batches(self, table: Table, width: int) -> Iterator[Batch]:
         total = None if self.progress is None or table.held is None else table.held.height

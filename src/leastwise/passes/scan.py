@@ -11,9 +11,9 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.design.recipe import Drift, Recipe
 from leastwise.design.request import Request
-from leastwise.design.rows import RowFilter, Rows
 from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import names_in
+from leastwise.frame.rows import RowFilter, Rows
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Group
 from leastwise.moments.gram import Gram

@@ -1,19 +1,22 @@
 """Parts of a table, chosen as it is read, so that no file is copied."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import accumulate
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats, Indices, Mask
-from leastwise.design.levels import as_labels
-from leastwise.design.rows import as_numbers
+from leastwise.arrays import Mask
+from leastwise.caching import cached_property
 from leastwise.errors import LeastwiseError, counted, is_number
-from leastwise.passes.folds import PAGE_ROWS, FoldRule, Shuffle, Stream, period_ends, require_times
+from leastwise.passes.folds import (
+    PAGE_ROWS,
+    ByShare,
+    FoldMaker,
+    FoldRule,
+    Folds,
+)
 from leastwise.passes.runner import Runner
 from leastwise.tables.filtered import Filtered
 from leastwise.tables.source import Batch, Conventions, Kind, Source, Table, nameless, row_place
@@ -72,21 +75,6 @@ def _only_padded(source: Source, table: Table, name: str) -> bool:
     return cells.str.contains(r"\.\d+0$").any() and cells.cast(pl.Float64).n_unique() == len(cells)
 
 
-@dataclass(frozen=True)
-class _Lottery:
-    """Deals each page of items to the parts in their exact proportions, in a random order."""
-
-    edges: tuple[float, ...]
-    items: int
-    seed: int
-
-    def draw(self, start: int, stop: int) -> Indices:
-        ranks = Shuffle(self.items, (self.seed, Stream.SPLIT)).ranks(start, stop)
-        first = ranks - ranks % PAGE_ROWS
-        shares = (ranks - first + 0.5) / np.minimum(PAGE_ROWS, self.items - first)
-        return np.searchsorted(self.edges, shares)
-
-
 def split(source: Source, shares: Any, rule: FoldRule) -> tuple[Part, ...]:
     seed, groups, time = rule.seed, rule.groups, rule.time
     if time is not None and seed:
@@ -96,14 +84,17 @@ def split(source: Source, shares: Any, rule: FoldRule) -> tuple[Part, ...]:
         raise LeastwiseError(
             f"give two or three positive shares that add up to 1, as (0.8, 0.2); got {shares!r}."
         )
-    edges = tuple(accumulate(shares[:-1]))
-    if groups is None and time is None:
-        rows = source.read({source.columns[0]: Kind.VERBATIM}).count()
-        draw: Callable[[int, int], Any] = _Lottery(edges, rows, seed).draw
-    else:
-        table = source.read({str(groups or time): Kind.LABEL})
-        by_row = _by_group(table, edges, seed) if time is None else _by_time(table, time, edges)
-        rows, draw = len(by_row), lambda start, stop: by_row[start:stop]
+    column = groups or time
+    table = source.read({column: Kind.LABEL} if column else {source.columns[0]: Kind.VERBATIM})
+    maker = FoldMaker(table, Runner(), rule)
+    if not maker.rows:
+        raise LeastwiseError("the data have no rows.")
+    if time is not None and maker.has_gaps(time):
+        raise LeastwiseError(
+            f"column {time!r} has gaps, and such rows are neither earlier nor later. "
+            "Leave them out first."
+        )
+    rows, draw = maker.rows, _by_position(maker.in_shares(list(shares)), table)
     sizes = np.zeros(len(shares), np.intp)
     for start in range(0, rows, PAGE_ROWS):
         sizes += np.bincount(draw(start, min(start + PAGE_ROWS, rows)), minlength=len(shares))
@@ -116,30 +107,13 @@ def split(source: Source, shares: Any, rule: FoldRule) -> tuple[Part, ...]:
     return tuple(Part(source, partial(_in_part, draw, i), int(n)) for i, n in enumerate(sizes))
 
 
-def _by_group(table: Table, edges: tuple[float, ...], seed: int) -> Any:
-    """Return each row's part, in a byte. Rows with no label count as one group."""
-    seen = [as_labels(batch.frame.to_series()).unique() for batch in table.batches()]
-    labels = pl.concat(seen).unique().sort() if seen else pl.Series()
-    parts = _Lottery(edges, len(labels), seed).draw(0, len(labels)).astype(np.int8)
-    found = (labels.search_sorted(as_labels(b.frame.to_series()), "left") for b in table.batches())
-    return np.concatenate([parts[:0], *(parts[index.to_numpy()] for index in found)])
-
-
-def _by_time(table: Table, column: str, edges: tuple[float, ...]) -> Any:
-    """Return each row's part, in a byte: the earliest rows are in the first."""
-    require_times(table, column)
-
-    def times() -> Iterator[Floats]:
-        return (as_numbers(nameless(batch.frame[column])) for batch in table.batches())
-
-    if not table.count() or any(np.isnan(some).any() for some in times()):
-        raise LeastwiseError(
-            f"column {column!r} has gaps, and such rows are neither earlier nor later. "
-            "Leave them out first."
-        )
-    ends = period_ends(table, Runner(), column, edges)
-    return np.concatenate([np.searchsorted(ends, some).astype(np.int8) for some in times()])
-
-
 def _in_part(draw: Callable[[int, int], Any], part: int, batch: Batch) -> Mask:
     return np.asarray(np.equal(draw(batch.start, batch.start + batch.frame.height), part))
+
+
+def _by_position(folds: Folds, table: Table) -> Callable[[int, int], Any]:
+    """A part is read without the column that dealt it, so each row's part is kept, in a byte."""
+    if isinstance(folds, ByShare):
+        return folds.between
+    parts = np.concatenate([folds(batch).astype(np.int8) for batch in table.batches()])
+    return lambda start, stop: parts[start:stop]

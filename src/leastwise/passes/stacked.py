@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats, Indices, Mask
-from leastwise.design.labels import LevelIndex
 from leastwise.design.recipe import Drift, Recipe
-from leastwise.design.rows import RowFilter, Rows, as_numbers
 from leastwise.errors import LeastwiseError
+from leastwise.frame.level_index import LevelIndex
+from leastwise.frame.rows import RowFilter, Rows, as_numbers
 from leastwise.moments import double_double as dd
 from leastwise.moments.blas import products_of_rows
 from leastwise.moments.sums import in_runs, plain_rounding

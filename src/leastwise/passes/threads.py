@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -38,16 +39,32 @@ def map_in_order(
     if threads == 1:
         yield from map(function, items)
         return
-    # Each call holds BLAS for itself, as the caller may never come back for the next result.
-    function = blas.one_thread()(function)
-    with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[T]] = deque()
+    with ThreadPoolExecutor(threads, initializer=blas.limit_this_thread) as pool:
         try:
-            for item in items:
-                running.append(pool.submit(function, item))
-                if len(running) > threads + 1:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
+            yield from each_within(blas.one_thread, _results(pool, function, items, threads + 1))
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def each_within(
+    context: Callable[[], AbstractContextManager[None]], items: Iterator[T]
+) -> Iterator[T]:
+    """Enter a context afresh for each item: the caller may never come back for the next."""
+    while True:
+        with context():
+            following = list(islice(items, 1))
+        if not following:
+            return
+        yield following.pop()
+
+
+def _results(
+    pool: ThreadPoolExecutor, function: Callable[[S], T], items: Iterator[S], ahead: int
+) -> Iterator[T]:
+    running: deque[Future[T]] = deque()
+    for item in items:
+        running.append(pool.submit(function, item))
+        if len(running) > ahead:
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()

@@ -11,8 +11,8 @@ import numpy as np
 
 from leastwise.arrays import Mask
 from leastwise.caching import cached_property
-from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
+from leastwise.frame.rows import Rows
 from leastwise.moments.gram import Gram
 from leastwise.moments.sums import FULL, PLAIN, Moments
 from leastwise.passes.fold_moments import (

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from leastwise.arrays import Floats, Indices, Mask
 from leastwise.design.recipe import Recipe
-from leastwise.design.rows import RowFilter, Rows
 from leastwise.errors import LeastwiseError
+from leastwise.frame.rows import RowFilter, Rows
 from leastwise.moments import double_double as dd
 from leastwise.moments.sums import FULL, PLAIN, Moments, sum_moments
 from leastwise.passes.fingerprint import Fingerprint

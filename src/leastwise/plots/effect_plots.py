@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
 from leastwise.arrays import Floats, Mask
-from leastwise.design.levels import comparable
 from leastwise.display.wording import joined
+from leastwise.frame.labels import comparable
 from leastwise.inference.effects.effect_axes import EffectAxis
 from leastwise.inference.effects.effect_curves import Effect, Surface
 from leastwise.plots.canvas import (

@@ -42,7 +42,7 @@ def quantiles(ax: Axes, plot_data: PlotData) -> None:
     rows = _with_scatter(plot_data)
     dress(ax, "Normal Q-Q", "Expected of normal errors", _scaled(plot_data).capitalize())
     order, shares = rows.ranked("scaled")
-    x, y = np.full(rows.rows.height, np.nan), rows["scaled"]
+    x, y = np.full(rows.frame.height, np.nan), rows["scaled"]
     x[order] = special.ndtri(shares)
     dots(ax, rows, x, y)
     low, high = np.nanquantile(y[rows.random], [0.25, 0.75])
@@ -112,7 +112,7 @@ def added_variable(
 def _with_scatter(plot_data: PlotData) -> PlotSample:
     if (
         plot_data.model.estimate.figures.get("rss") == 0
-        or plot_data.plot_sample.rows["scaled"].count() < 2
+        or plot_data.plot_sample.frame["scaled"].count() < 2
     ):
         raise LeastwiseError(
             'the fit is exact, so its residuals have no spread to examine. Plot "predicted".'

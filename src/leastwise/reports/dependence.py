@@ -7,16 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from leastwise.design.factors import without_nan
-from leastwise.design.levels import as_labels
-from leastwise.design.rows import as_numbers
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.model import Model
 from leastwise.formula.syntax import names_in
+from leastwise.frame.labels import without_nan
+from leastwise.frame.level_index import coded
+from leastwise.frame.rows import as_numbers
 from leastwise.inference.naming import sounds_like_time, sounds_like_unit
 from leastwise.reports.row_sample import explained_by, ranks
 from leastwise.tables.cells.stored_values import TEXT_TYPES
-from leastwise.tables.source import Kind, Source, Table
+from leastwise.tables.source import Kind, Source, Table, nameless
 
 _MOST_UNUSED = 30
 _FEWEST_GROUPS = 5
@@ -60,12 +60,9 @@ def _groups_alike(name: str, column: pl.Series, target: pl.Series) -> bool:
     named, text = sounds_like_unit(name), column.dtype in TEXT_TYPES
     if not (text or (named and column.dtype.is_numeric())) or not target.dtype.is_numeric():
         return False
-    labels = as_labels(without_nan(column))
-    known = labels.is_not_null().to_numpy() & np.isfinite(as_numbers(target))
-    labels = labels.filter(known)
-    count = labels.n_unique()
-    many_small = count >= max(_MANY_GROUPS, len(labels) / _FEW_ROWS)
-    if not _FEWEST_GROUPS <= count <= 0.75 * len(labels) or not (named or many_small):
+    known = without_nan(column).is_not_null().to_numpy() & np.isfinite(as_numbers(target))
+    labels, codes = coded(nameless(column).filter(known))
+    many_small = len(labels) >= max(_MANY_GROUPS, len(codes) / _FEW_ROWS)
+    if not _FEWEST_GROUPS <= len(labels) <= 0.75 * len(codes) or not (named or many_small):
         return False
-    codes = labels.rank("dense").to_numpy().astype(np.intp)
     return bool(explained_by(codes, ranks(as_numbers(target)[known])) >= _ALIKE)

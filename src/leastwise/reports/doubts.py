@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from leastwise.design.levels import label
 from leastwise.display.wording import amount, column_names, joined, percent
 from leastwise.errors import LeastwiseError, counted
+from leastwise.frame.labels import label
 from leastwise.inference import summary
 from leastwise.reports.effect_sentences import is_yes_or_no
 from leastwise.reports.leaks import Leak

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.design.rows import Rows, as_numbers
+from leastwise.frame.rows import Rows, as_numbers
 from leastwise.passes.scan import Scan
 from leastwise.reports.row_sample import RowSample
 from leastwise.tables.source import Kind

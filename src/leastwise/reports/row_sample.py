@@ -10,19 +10,21 @@ import polars as pl
 from leastwise.arrays import Floats, Indices
 from leastwise.caching import cached_property
 from leastwise.design.dates import date_part
-from leastwise.design.factors import MISSING_LEVEL, without_nan
-from leastwise.design.levels import as_labels, label
 from leastwise.design.response import way_back
-from leastwise.design.rows import Rows, as_numbers
 from leastwise.display.wording import spoken
 from leastwise.estimators.estimate import Absent, require
 from leastwise.estimators.model import Model
 from leastwise.formula.functions import DATE_PARTS
 from leastwise.formula.syntax import Call, Name, walk
-from leastwise.inference.plot_sample import PlotSample
+from leastwise.frame.labels import label
+from leastwise.frame.level_index import coded
+from leastwise.frame.levels import MISSING_LEVEL
+from leastwise.frame.rows import Rows, as_numbers
+from leastwise.frame.sample import Sample
+from leastwise.inference.plot_sample import RANDOM_ROWS
 from leastwise.inference.training_range import ranged_columns
 from leastwise.passes.scan import Scan
-from leastwise.tables.source import Batch, nameless
+from leastwise.tables.source import nameless
 from leastwise.validation.held_out_summary import own_scale
 
 _MOST_ROWS, _MOST_CELLS = 4000, 2**22
@@ -38,9 +40,8 @@ class RowSample:
 
     @classmethod
     def of(cls, model: Model, scan: Scan) -> "RowSample":
-        names = list(scan.table.kinds)
-        drawn: PlotSample = scan.reduce(partial(_drawn, names), placed=True)
-        return cls(model, dict(zip(names, drawn.rows.get_columns()[1:], strict=True)))
+        drawn: Sample = scan.reduce(partial(Sample.of, RANDOM_ROWS, 0), placed=True)
+        return cls(model, {name: nameless(drawn.frame[name]) for name in scan.table.kinds})
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -82,17 +83,16 @@ class RowSample:
     def levels(self, name: str) -> tuple[Indices, list[str]]:
         """Return each row's place among the column's sorted values, and their names."""
         if name not in self._levels:
-            labels = as_labels(without_nan(self.series(name)))
-            names = [*map(label, labels.drop_nulls().unique().sort()), MISSING_LEVEL]
-            codes = labels.rank("dense").fill_null(len(names)).to_numpy().astype(np.intp) - 1
+            labels, codes = coded(self.series(name))
+            names = [label(value) for value in labels]
             if self.series(name).dtype == pl.Boolean:
-                names[:-1] = map(str.capitalize, names[:-1])
-            self._levels[name] = codes, names
+                names = [one.capitalize() for one in names]
+            self._levels[name] = np.where(codes < 0, len(names), codes), [*names, MISSING_LEVEL]
         return self._levels[name]
 
     @cached_property
     def rows(self) -> Rows:
-        return _rows(self.columns)
+        return Rows.of_frame(pl.DataFrame(dict(self.columns)))
 
     @cached_property
     def fitted(self) -> Floats:
@@ -107,7 +107,9 @@ class RowSample:
     def swapped(self, takers: Indices, names: Collection[str], givers: Indices) -> Floats:
         """Predict some rows, on the model's scale, with other rows' values in some columns."""
         pairs = ((name, givers if name in names else takers) for name in self._needed)
-        return self._predicted(_rows({name: self.columns[name][some] for name, some in pairs}))
+        return self._predicted(
+            Rows.of_frame(pl.DataFrame({name: self.columns[name][some] for name, some in pairs}))
+        )
 
     def in_own_units(self, values: Floats) -> Floats:
         smearing = self.model.estimate.smearing or Absent("needs the training rows.")
@@ -140,12 +142,3 @@ def explained_by(codes: Indices, values: Floats) -> Floats:
     whole, spare = (centred**2).sum(axis=-1), len(codes) - len(starts)
     left = 1 - between / np.where(whole > 0, whole, np.inf)
     return np.asarray(1 - left * (len(codes) - 1) / spare if spare else 0.0 * left).clip(0, 1)
-
-
-def _rows(columns: Mapping[str, pl.Series]) -> Rows:
-    return Rows(Batch(pl.DataFrame(dict(columns)), 0, lambda _: "among the training rows"))
-
-
-def _drawn(names: list[str], rows: Rows) -> PlotSample:
-    columns = {str(place): rows.series(name) for place, name in enumerate(names)}
-    return PlotSample.of(pl.DataFrame({"row": rows.positions, **columns}), ())

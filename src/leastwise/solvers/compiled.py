@@ -84,6 +84,8 @@ def _compile(function: Any, arguments: tuple[Any, ...]) -> Any:
     import numba
     from numba.core import event
 
+    if numba.config.DISABLE_JIT:
+        return np.errstate(all="ignore")(function)
     for called in _BODIES:
         _register(called)
     # Numba names the cache after the function, and by itself watches only that function's file.

@@ -7,7 +7,6 @@ direction.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -16,6 +15,7 @@ from scipy.linalg import lapack
 from scipy.linalg.blas import dgemm
 
 from leastwise.arrays import Floats, Indices
+from leastwise.caching import cached_property
 
 # A strength times the rows' weight stays in this range, where Cholesky's factor exists.
 _WEAKEST, _STRONGEST = 1e-7, 1e11

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 
 from leastwise.arrays import Floats, Indices, Mask
+from leastwise.caching import cached_property
 from leastwise.moments import blas
 from leastwise.moments import double_double as dd
 from leastwise.moments.double_double import DoubleDouble, Real

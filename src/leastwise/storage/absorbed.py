@@ -12,10 +12,10 @@ import polars as pl
 
 from leastwise.arrays import Floats, Indices
 from leastwise.design.absorbed import AbsorbedRecipe, Factor, Names
-from leastwise.design.labels import LevelIndex
-from leastwise.design.levels import as_labels, comparable
 from leastwise.design.recipe import Recipe
 from leastwise.estimators.estimate import Estimate, Within
+from leastwise.frame.labels import as_labels, comparable
+from leastwise.frame.level_index import LevelIndex
 from leastwise.moments.gram import Traits, WithinGram
 from leastwise.moments.sums import FULL
 from leastwise.storage.codecs import (
@@ -75,15 +75,15 @@ def _factor(**fields: Any) -> Factor:
     return factor
 
 
-def _recipe(plain: Recipe, factors: tuple[Factor, ...], absorbed: Names) -> AbsorbedRecipe:
+def _recipe(plain: Recipe, factors: tuple[Factor, ...], order: Names) -> AbsorbedRecipe:
     demand(plain.formula.intercept and not plain.formula.absorbed and factors)
-    demand(sorted(absorbed) == sorted(factor.index.names for factor in factors))
+    demand(sorted(order) == sorted(factor.index.names for factor in factors))
     demand(len({factor.relation is None for factor in factors}) == 1)
     for factor in factors:
         demand(factor.effects.shape[1] == len(plain.names))
         for name, column in zip(factor.index.names, factor.index.columns, strict=True):
             demand((plain.kinds[name] is Kind.NUMBER) == column.dtype.is_numeric())
-    return AbsorbedRecipe.of(plain, factors, absorbed)
+    return AbsorbedRecipe.of(plain, factors, order)
 
 
 def absorbed_recipe(plain: Codec) -> Codec:
@@ -102,7 +102,7 @@ def absorbed_recipe(plain: Codec) -> Codec:
         _recipe,
         plain=plain,
         factors=sequence(factor),
-        order=sequence(sequence(TEXT)).named("absorbed"),
+        order=sequence(sequence(TEXT)),
     )
 
 

@@ -8,7 +8,6 @@ from zoneinfo import ZoneInfo
 from leastwise.arrays import Floats
 from leastwise.design.knots import Knots
 from leastwise.design.learners import LevelLearner, SmoothLearner, SplineLearner, learners_for
-from leastwise.design.levels import Levels
 from leastwise.design.polynomials import Polynomials
 from leastwise.design.recipe import Recipe
 from leastwise.design.repairs import Repairs
@@ -18,6 +17,7 @@ from leastwise.formula import functions
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Call, Node, names_in, spelled, with_pi
 from leastwise.formula.terms import Formula
+from leastwise.frame.levels import Levels
 from leastwise.storage.codecs import (
     COUNT,
     FLAG,

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from leastwise.design.response import Smearing
-from leastwise.design.rows import RowFilter
 from leastwise.estimators.choice import estimator_for
 from leastwise.estimators.estimate import Absent, Estimate
 from leastwise.estimators.model import Model
 from leastwise.estimators.options import Options
+from leastwise.frame.rows import RowFilter
 from leastwise.inference.contributions import Parts
 from leastwise.inference.scatter import RANKS, BrokenLine, Scatter
 from leastwise.inference.training_range import Range, TrainingRange, ranged_columns

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.design.rows import RowFilter
 from leastwise.errors import counted
 from leastwise.estimators import notes
 from leastwise.estimators.coefficients import Coefficients
@@ -18,6 +17,7 @@ from leastwise.estimators.penalised import Penalised
 from leastwise.estimators.robust import huber, quantile
 from leastwise.estimators.subsets import as_selected
 from leastwise.formula.terms import Formula
+from leastwise.frame.rows import RowFilter
 from leastwise.inference.training_range import Range, TrainingRange
 from leastwise.solvers.least_squares import Solution
 from leastwise.storage.codecs import (

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
 import polars as pl
 
+from leastwise.caching import cached_property
 from leastwise.errors import LeastwiseError
 from leastwise.tables.conversion import comes_from
 from leastwise.tables.foreign import ForeignSource, paired_with

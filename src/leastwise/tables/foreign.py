@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence, Sized
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from itertools import compress
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from leastwise.caching import cached_property
 from leastwise.errors import LeastwiseError
 from leastwise.tables.arrow import pandas_index
 from leastwise.tables.conversion import (

@@ -4,11 +4,11 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import polars as pl
 
+from leastwise.caching import cached_property
 from leastwise.errors import LeastwiseError
 from leastwise.tables.cells.guessing import asked_as, conclude, guess
 from leastwise.tables.cells.readings import Reading

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from types import MappingProxyType
@@ -16,6 +16,7 @@ from typing import Any
 import polars as pl
 
 from leastwise.arrays import Floats, Indices
+from leastwise.caching import cached_property
 from leastwise.errors import LeastwiseError, did_you_mean, listed
 from leastwise.habits import stata_term
 

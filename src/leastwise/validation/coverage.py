@@ -8,10 +8,10 @@ from itertools import combinations
 import numpy as np
 
 from leastwise.arrays import Floats, Indices, Mask
-from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators import driver
 from leastwise.estimators.estimate import require
+from leastwise.frame.rows import Rows
 from leastwise.inference.prediction import PredictionTask, prediction_task
 from leastwise.inference.scatter import Scatter
 from leastwise.inference.training_range import TrainingRange

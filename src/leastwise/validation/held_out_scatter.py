@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import scrambled
-from leastwise.design.rows import Rows, as_numbers
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimate import Absent, require
 from leastwise.estimators.model import Model
 from leastwise.estimators.options import Options
+from leastwise.frame.rows import Rows, as_numbers
+from leastwise.frame.sample import by_chance
 from leastwise.inference.scatter import Scatter, fit_scatter
 from leastwise.moments import blas
 from leastwise.passes.folds import FoldMaker
@@ -67,7 +67,7 @@ def _validated(model: Model, scan: Scan) -> CrossValidation:
 
 
 def _held_out(scorer: Scorer, names: Sequence[str], share: float, rows: Rows) -> list[pl.DataFrame]:
-    rows = rows.take(np.flatnonzero(scrambled(rows.positions) / 2**64 <= share))
+    rows = rows.take(by_chance(rows, share))
     if not len(rows):
         return []
     actual = scorer.actual(rows)

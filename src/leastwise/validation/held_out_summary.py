@@ -8,11 +8,11 @@ from typing import cast
 from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import Transform
-from leastwise.design.rows import Rows
 from leastwise.estimators.coefficients import Predictor
 from leastwise.estimators.estimate import Absent, require
 from leastwise.estimators.model import Model
 from leastwise.formula.syntax import spelled
+from leastwise.frame.rows import Rows
 from leastwise.inference.plot_sample import PlotSample
 from leastwise.moments import double_double as dd
 from leastwise.passes.folds import FoldMaker
@@ -81,7 +81,7 @@ def own_scale(model: Model) -> str:
 def _plot_sample(scorer: Scorer, rows: Rows) -> PlotSample:
     table = scorer(rows)[-1][0].rename({"prediction": "fitted"}).drop_nulls("residual")
     measures = ("actual", "fitted", "residual")
-    return PlotSample.of(table.select("row", *measures), measures)
+    return PlotSample.of_measures(table.select("row", *measures), measures)
 
 
 def _determined(predictor: Predictor, counts: Mapping[str, Floats]) -> Predictor:

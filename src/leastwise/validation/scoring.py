@@ -11,10 +11,10 @@ import polars as pl
 from leastwise.arrays import Floats, Indices
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import Smearing, Transform, way_back
-from leastwise.design.rows import RowFilter, Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.coefficients import Predictor
 from leastwise.estimators.model import Model
+from leastwise.frame.rows import RowFilter, Rows
 from leastwise.inference.leverage import Whitening
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns

@@ -99,7 +99,7 @@ def _require_room(plain: Recipe, levels: FoundLevels) -> None:
 
 def _described(recipe: AbsorbedRecipe) -> Iterator[str]:
     levels = {factor.index.names: np.count_nonzero(factor.weights) for factor in recipe.factors}
-    for names in recipe.absorbed:
+    for names in recipe.formula.absorbed:
         yield f"{':'.join(names)} ({counted(int(levels[names]), 'level')})"
 
 

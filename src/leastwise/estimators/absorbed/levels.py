@@ -5,8 +5,8 @@ from functools import partial
 
 from leastwise.arrays import Indices
 from leastwise.design.absorbed import WithoutSingletons
-from leastwise.design.labels import LevelIndex
 from leastwise.errors import LeastwiseError
+from leastwise.frame.level_index import LevelIndex
 from leastwise.passes.absorbed import count_rows, sum_codes
 from leastwise.passes.scan import RowCounts, Scan
 from leastwise.solvers.absorbed.graph import without_singletons

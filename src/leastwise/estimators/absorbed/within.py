@@ -12,8 +12,8 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats, Indices
-from leastwise.design.labels import LevelIndex
 from leastwise.errors import LeastwiseError
+from leastwise.frame.level_index import LevelIndex
 from leastwise.moments import double_double as dd
 from leastwise.moments.double_double import Real
 from leastwise.moments.factorisation import EPSILON

@@ -7,10 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Floats, Indices, Mask, scrambled
+from leastwise.arrays import Floats, Indices, Mask
 from leastwise.design.evaluate import Evaluator
-from leastwise.design.levels import as_labels
-from leastwise.design.rows import Rows, as_numbers
 from leastwise.errors import counted
 from leastwise.estimators import notes
 from leastwise.estimators.estimate import Absent, Estimate
@@ -22,11 +20,14 @@ from leastwise.estimators.learning.scales import scales_of
 from leastwise.estimators.learning.variables import Variable, variables_of
 from leastwise.estimators.options import Options
 from leastwise.formula.syntax import spelled
+from leastwise.frame.rows import Rows
 from leastwise.moments import blas
-from leastwise.passes.folds import FoldRule
+from leastwise.passes.folds import FoldMaker, FoldRule, Stream
+from leastwise.passes.runner import Runner
 from leastwise.passes.training import TrainingSet
 from leastwise.results import number, ratio
 from leastwise.solvers.compiled import clock
+from leastwise.tables.frames import FrameTable
 
 _MOST_VARIABLES, _MOST_COLUMNS = 400, 3000
 _NO_LIKELIHOOD = Absent(
@@ -127,15 +128,9 @@ def _reporter(rows: TrainingSet) -> Callable[[int], None]:
 
 
 def _inner_folds(rows: Rows, rule: FoldRule) -> Indices:
-    """Keep each group, or each run of time, in one fold."""
-    if rule.time is not None:
-        times = as_numbers(rows.series(rule.time))
-        return np.searchsorted(np.sort(times), times) * wide.FOLDS // len(times)
-    units = np.arange(len(rows))
-    if rule.groups is not None:
-        units = as_labels(rows.series(rule.groups)).rank("dense").to_numpy().astype(np.intp) - 1
-    order = scrambled(np.arange(units.max() + 1) + rule.seed % 2**32).argsort().argsort()
-    return np.asarray(order[units] % wide.FOLDS)
+    """Keep each group, or each period of time, in one fold."""
+    maker = FoldMaker(FrameTable(rows.batch.frame), Runner(), rule)
+    return maker.deal(min(wide.FOLDS, maker.usual_count()), Stream.INNER)(rows.batch)
 
 
 def _estimate(form: Form, weights: Floats, rows: TrainingSet, told: list[str]) -> Estimate:

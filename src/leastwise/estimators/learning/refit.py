@@ -8,11 +8,11 @@ import numpy as np
 from leastwise.arrays import Floats, Mask
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import Transform
-from leastwise.design.rows import Rows
 from leastwise.estimators.learning import scales
 from leastwise.estimators.learning.fitted import Fitted
 from leastwise.estimators.learning.form import Form, LearntTerm, coefficients_of
 from leastwise.estimators.smooth.priors import from_raw, on_raw
+from leastwise.frame.rows import Rows
 from leastwise.moments.columns import Group
 from leastwise.passes.training import TrainingSet
 from leastwise.solvers import evidence

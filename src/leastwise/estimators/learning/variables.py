@@ -9,13 +9,13 @@ import polars as pl
 from leastwise.arrays import Floats
 from leastwise.caching import cached_property
 from leastwise.design.evaluate import Evaluator
-from leastwise.design.factors import with_missing_level, without_nan
 from leastwise.design.knots import Knots, ValueSample, usual_knots
 from leastwise.design.layout import subject
-from leastwise.design.levels import Levels, comparable, label
 from leastwise.design.smooths import Margin, Values, margin_groups, margin_values
 from leastwise.design.spellings import is_factor
 from leastwise.formula.syntax import Call, Name, Node
+from leastwise.frame.labels import comparable, label, without_nan
+from leastwise.frame.levels import Levels
 from leastwise.moments.columns import Group
 
 _PERIODS = {"hour": 24.0, "yearday": 366.0}
@@ -149,7 +149,7 @@ def _levels(values: Values) -> Levels | None:
     levels = Levels(
         tuple(sorted((v for v, _ in common), key=lambda v: (order.get(label(v), 0), v)))
     )
-    return with_missing_level(levels) if labels.has_nulls() else levels
+    return levels.with_missing_level() if labels.has_nulls() else levels
 
 
 def _date_parts(evaluator: Evaluator, name: str) -> Iterator[Node]:

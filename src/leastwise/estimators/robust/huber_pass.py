@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.design.quantiles import QuantileSearch, Sketch
 from leastwise.estimators.robust.whitened_rows import WhitenedRows
 from leastwise.estimators.row_blocks import RowBlock, step_solver
+from leastwise.frame.quantiles import QuantileSearch, Sketch
 from leastwise.passes.merging import in_tree
 
 _EASILY_SORTED = 2**15

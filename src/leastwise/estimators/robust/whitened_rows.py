@@ -10,9 +10,9 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
-from leastwise.design.rows import Rows
 from leastwise.estimators.coefficients import Basis
 from leastwise.estimators.row_blocks import RowBlock
+from leastwise.frame.rows import Rows
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Combinations
 from leastwise.moments.sums import Moments

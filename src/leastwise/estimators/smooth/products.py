@@ -1,14 +1,14 @@
 """One pass: the cross-products of a model's smooths with all of its raw columns."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from leastwise.arrays import Floats, Indices
+from leastwise.caching import cached_property
 from leastwise.design.layout import TermLayout
 from leastwise.design.recipe import Recipe
-from leastwise.design.rows import Rows
+from leastwise.frame.rows import Rows
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Group
 from leastwise.moments.sums import PLAIN, Moments, sum_moments

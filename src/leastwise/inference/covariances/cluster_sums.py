@@ -10,11 +10,11 @@ import polars as pl
 from scipy import sparse
 
 from leastwise.arrays import Floats, Indices, Mask, scrambled
-from leastwise.design.absorbed import AbsorbedRecipe
-from leastwise.design.levels import as_labels
-from leastwise.design.rows import Rows
 from leastwise.estimators.estimate import Absent, Estimate
 from leastwise.estimators.row_blocks import RowBlock
+from leastwise.frame.labels import as_labels
+from leastwise.frame.level_index import LevelIndex
+from leastwise.frame.rows import Rows
 from leastwise.inference.leverage import OWN_SHARE, Whitening
 from leastwise.moments import double_double as dd
 from leastwise.moments.blas import products_of_rows
@@ -22,6 +22,7 @@ from leastwise.moments.sums import PLAIN, Moments, sum_moments
 from leastwise.passes.fold_moments import by_cell
 from leastwise.passes.levels import summing_matrix
 from leastwise.passes.scan import Scan
+from leastwise.tables.source import nameless
 
 # Batches' sums are kept side by side up to this many, as merging them sorts their labels.
 _UNMERGED = 2**19
@@ -32,7 +33,7 @@ _CHUNK_CELLS = 2**21
 class ClusterScores:
     """For each cluster, the sum of its rows' residuals times their columns."""
 
-    labels: pl.DataFrame
+    labels: LevelIndex
     sums: Any
     """A row for each cluster: of coordinates, or if sparse, of raw columns."""
     leverages: Floats
@@ -87,8 +88,8 @@ def cluster_scores(whitening: Whitening, scan: Scan, columns: Sequence[str]) -> 
     return ClusterScores(labels, sums, totals[:, 0], totals[:, 1], basis)
 
 
-def cluster_products(whitening: Whitening, scan: Scan, labels: pl.DataFrame) -> Floats:
-    """Return the sum of zz' for each of some clusters, whose labels are under their own names."""
+def cluster_products(whitening: Whitening, scan: Scan, labels: LevelIndex) -> Floats:
+    """Return the sum of zz' for each of some clusters."""
     products: Floats = scan.reduce(partial(_products, whitening, labels))
     return products
 
@@ -113,7 +114,7 @@ def unconfined(
 
 @dataclass(frozen=True)
 class _Sums:
-    parts: list[tuple[pl.DataFrame, Any, Floats]]
+    parts: list[tuple[LevelIndex, Any, Floats]]
     """Some clusters' labels, their scores, and two columns: their leverages and weights."""
     distinct: int
     """A number of clusters that there are at least."""
@@ -127,7 +128,9 @@ class _Sums:
         if len(self.parts) == 1:
             return self
         labels, sums, totals = zip(*self.parts, strict=True)
-        distinct, codes = _coded(pl.concat(labels, how="vertical_relaxed"))
+        frames = (pl.DataFrame(dict(zip(one.names, one.columns, strict=True))) for one in labels)
+        joined = pl.concat(frames, how="vertical_relaxed").get_columns()
+        distinct, codes = _coded(labels[0].names, list(map(nameless, joined)))
         stacked = sparse.vstack(sums, "csr") if sparse.issparse(sums[0]) else np.vstack(sums)
         adding = summing_matrix(codes, len(distinct), np.ones(len(codes)))
         return _Sums([(distinct, adding @ stacked, adding @ np.vstack(totals))], len(distinct))
@@ -140,7 +143,10 @@ def _scores(
     names: Sequence[str],
     rows: Rows,
 ) -> _Sums:
-    (labels, codes), columns = _coded(_labels(whitening, rows, names)), whitening.columns(rows)
+    (labels, codes), columns = (
+        _coded(names, _labels(whitening, rows, names)),
+        whitening.columns(rows),
+    )
     if basis is None or metric is None:
         values, leverages = np.empty((len(rows), whitening.rank + 1)), np.empty(len(rows))
         for run, products in columns.products(whitening.combinations):
@@ -158,17 +164,7 @@ def _scores(
     return _Sums([(labels, sums[:, 1:] if basis is None else sums, totals)], len(labels))
 
 
-def places_among(whitening: Whitening, wanted: pl.DataFrame, rows: Rows) -> Indices:
-    """Return the place of each row's cluster among some labels, or -1."""
-    _, codes = _coded(
-        pl.concat([wanted, _labels(whitening, rows, wanted.columns)], how="vertical_relaxed")
-    )
-    places = np.full(codes.max() + 1, -1)
-    places[codes[: len(wanted)]] = np.arange(len(wanted))
-    return places[codes[len(wanted) :]]
-
-
-def _products(whitening: Whitening, wanted: pl.DataFrame, rows: Rows) -> Floats:
+def _products(whitening: Whitening, wanted: LevelIndex, rows: Rows) -> Floats:
     order, spans = by_cell(places_among(whitening, wanted, rows))
     products = np.zeros((len(wanted), whitening.rank, whitening.rank))
     if spans:
@@ -197,44 +193,25 @@ def _marked_moments(
 
 
 def _marks(whitening: Whitening, rows: Rows, names: Sequence[str]) -> Floats:
-    labels, codes = _coded(_labels(whitening, rows, names))
-    # Whole numbers may be stored as integers in one file, and as floats in the next.
-    texts = labels.select(pl.all().cast(pl.String).str.strip_suffix(".0"))
-    return np.asarray(scrambled(texts.hash_rows().to_numpy().view(np.intp)) / 2**64)[codes]
+    labels, codes = _coded(names, _labels(whitening, rows, names))
+    # By their text, as whole numbers may be stored as integers in one file and floats in the next.
+    return np.asarray(scrambled(labels.labels().hash().to_numpy().view(np.intp)) / 2**64)[codes]
 
 
-def _labels(whitening: Whitening, rows: Rows, names: Sequence[str]) -> pl.DataFrame:
+def _labels(whitening: Whitening, rows: Rows, names: Sequence[str]) -> list[pl.Series]:
     """An absorbed factor's levels have numbers already, which are quicker to sort than text."""
-    factors = whitening.recipe.factors if isinstance(whitening.recipe, AbsorbedRecipe) else ()
-    known = {factor.index.names: factor.index for factor in factors}
-    return pl.DataFrame(
-        {
-            name: known[name,].codes(rows) if (name,) in known else as_labels(rows.series(name))
-            for name in names
-        }
-    )
+    known = {index.names: index for index in whitening.recipe.absorbed}
+    return [
+        pl.Series(known[name,].codes(rows)) if (name,) in known else as_labels(rows.series(name))
+        for name in names
+    ]
 
 
-def _coded(labels: pl.DataFrame) -> tuple[pl.DataFrame, Indices]:
-    """Return the distinct rows in order, and each row's place among them."""
-    codes = None
-    for column in labels.get_columns():
-        own = _ranks(column.alias(""))
-        codes = own if codes is None else _ranks(pl.Series(codes * (own.max() + 1) + own))
-    assert codes is not None
-    firsts = np.empty(codes.max() + 1, np.intp)
-    firsts[codes] = np.arange(len(codes))
-    return labels[firsts], codes
+def _coded(names: Sequence[str], labels: Sequence[pl.Series]) -> tuple[LevelIndex, Indices]:
+    clusters = LevelIndex.of(names, labels)
+    return clusters, clusters.codes_of(*labels)
 
 
-def _ranks(labels: pl.Series) -> Indices:
-    if labels.dtype.is_integer() and labels.dtype != pl.Int128:
-        values = labels.to_numpy()
-        low = values.min()
-        if int(values.max()) - int(low) < 8 * len(values):  # then counting beats sorting
-            offsets = np.subtract(values, low, dtype=np.intp, casting="unsafe")
-            return np.asarray(np.cumsum(np.bincount(offsets) > 0)[offsets] - 1)
-    if labels.dtype == pl.String:
-        labels = labels.cast(pl.Enum(labels.unique().sort())).to_physical()
-        return labels.to_numpy().astype(np.intp)
-    return labels.rank("dense").to_numpy().astype(np.intp) - 1
+def places_among(whitening: Whitening, wanted: LevelIndex, rows: Rows) -> Indices:
+    """Return the place of each row's cluster among some, or -1."""
+    return wanted.codes_of(*_labels(whitening, rows, wanted.names))

@@ -162,7 +162,7 @@ def _confined_across_factors(
 def _jackknife(scored: _Scored, scan: Scan, scattered: bool) -> Jackknife:
     whitening, scores = scored.whitening, scored.scores
     exact = _left_out_exactly(scores.leverages, whitening.rank)
-    products = cluster_sums.cluster_products(whitening, scan, scores.labels[exact])
+    products = cluster_sums.cluster_products(whitening, scan, scores.labels.take(exact))
     moves, bias, axes, odds = leave_out(products, scores.coordinates(exact))
     others = np.setdiff1d(np.arange(len(scores)), exact)
     root = np.vstack([moves, _root(scores, others, whitening.rank)])

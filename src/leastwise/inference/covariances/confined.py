@@ -8,14 +8,14 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import polars as pl
 
 from leastwise.arrays import Floats, Mask, as_divisors
-from leastwise.design.rows import RowFilter
 from leastwise.errors import LeastwiseError
 from leastwise.estimators import driver
 from leastwise.estimators.absorbed.estimator import Absorbing
 from leastwise.estimators.estimate import Estimate, require
+from leastwise.frame.level_index import LevelIndex
+from leastwise.frame.rows import RowFilter
 from leastwise.inference.covariances import cluster_sums
 from leastwise.inference.covariances.cluster_sums import ClusterScores
 from leastwise.inference.leverage import OWN_SHARE, Whitening
@@ -29,14 +29,14 @@ from leastwise.tables.source import Batch
 def lost_without_a_cluster(estimate: Estimate, scan: Scan, scores: ClusterScores) -> Floats | None:
     """Return orthonormal columns that span what some one cluster alone determines."""
     whitening, heavy = Whitening.of(estimate), np.flatnonzero(scores.heavy)
-    products = cluster_sums.cluster_products(whitening, scan, scores.labels[heavy])
+    products = cluster_sums.cluster_products(whitening, scan, scores.labels.take(heavy))
     suspects = heavy[(np.linalg.eigvalsh(products)[:, -1] > OWN_SHARE) | scores.dominant[heavy]]
-    lost = [_lost(estimate, whitening, scan, scores.labels[int(at)]) for at in suspects]
+    lost = [_lost(estimate, whitening, scan, scores.labels.take(at)) for at in suspects[:, None]]
     axes, lengths, _ = np.linalg.svd(np.hstack([np.zeros((whitening.rank, 1)), *lost]), False)
     return axes[:, lengths > 1e-7] if lengths.max() > 1e-7 else None
 
 
-def _lost(estimate: Estimate, whitening: Whitening, scan: Scan, label: pl.DataFrame) -> Floats:
+def _lost(estimate: Estimate, whitening: Whitening, scan: Scan, label: LevelIndex) -> Floats:
     basis = require(estimate.basis, "clustering")
     others = Filtered(scan.table, partial(_outside, whitening, scan.row_filter, label))
     try:
@@ -49,9 +49,7 @@ def _lost(estimate: Estimate, whitening: Whitening, scan: Scan, label: pl.DataFr
     return gram.inner(basis.whitener, relations) / sizes
 
 
-def _outside(
-    whitening: Whitening, row_filter: RowFilter, label: pl.DataFrame, batch: Batch
-) -> Mask:
+def _outside(whitening: Whitening, row_filter: RowFilter, label: LevelIndex, batch: Batch) -> Mask:
     rows, marks = row_filter(batch), np.zeros(batch.frame.height, np.bool_)
     marks[rows.positions - batch.start] = cluster_sums.places_among(whitening, label, rows) < 0
     return marks

@@ -9,10 +9,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from leastwise.arrays import Floats, unit_diagonal
-from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError, counted
 from leastwise.estimators.covariance import Covariance, root_of
 from leastwise.estimators.estimate import Estimate, require
+from leastwise.frame.rows import Rows
 from leastwise.inference.leverage import (
     OWN_SHARE,
     Whitening,

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.design.rows import Rows
 from leastwise.estimators.estimate import Estimate, require
+from leastwise.frame.rows import Rows
 from leastwise.inference.leverage import Whitening
 
 

@@ -8,10 +8,10 @@ import polars as pl
 from scipy import special
 
 from leastwise.arrays import Floats, Indices
-from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.covariance import root_of
 from leastwise.estimators.estimate import Estimate, Likelihood, require
+from leastwise.frame.rows import Rows
 from leastwise.inference.diagnostics.influence import DOMINANT, InfluenceScale, studentize_outlier
 from leastwise.inference.leverage import Whitening
 from leastwise.moments.blas import products_of_rows

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.design.rows import Rows
 from leastwise.estimators.model import Model
+from leastwise.frame.rows import Rows
 from leastwise.inference.leverage import Whitening
 from leastwise.passes.scan import Scan
 from leastwise.results import ratio

@@ -13,11 +13,11 @@ import numpy as np
 
 from leastwise.arrays import Floats, Indices
 from leastwise.design.layout import TermLayout
-from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.estimators.estimate import Likelihood, require
 from leastwise.estimators.model import Model
 from leastwise.formula.syntax import names_in
+from leastwise.frame.rows import Rows
 from leastwise.inference.diagnostics.collinearity import overlap_of_variables
 from leastwise.inference.diagnostics.influence import InfluenceScale
 from leastwise.inference.diagnostics.remedies import Remedies

@@ -143,6 +143,6 @@ def _inflation(gram: Gram, whitener: Floats, columns: list[int]) -> float:
 def _with_intercept(estimate: Estimate) -> tuple[Recipe, Gram]:
     """Both measures are about deviations from the mean, whether or not the model fits one."""
     if estimate.within is not None:
-        return estimate.coefficients.plain_recipe, estimate.within.gram.with_intercept()
+        return estimate.recipe.plain, estimate.within.gram.with_intercept()
     recipe, moments = estimate.recipe.with_intercept(), require(estimate.moments, _WHAT)
     return recipe, recipe.gram(moments, estimate.coefficients.weighted)

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
-from leastwise.design.rows import Rows
 from leastwise.estimators.estimate import Estimate, Likelihood, optional, require
+from leastwise.frame.rows import Rows
 from leastwise.inference.leverage import Whitening, has_cheap_leverages, with_exact_leverages
 from leastwise.passes.scan import Scan
 from leastwise.results import frame, ratio

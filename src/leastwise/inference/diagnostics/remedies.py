@@ -7,10 +7,10 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.caching import cached_property
-from leastwise.design.rows import Rows
 from leastwise.estimators.estimate import optional, require
 from leastwise.estimators.model import Model
 from leastwise.formula.syntax import Name, quoted
+from leastwise.frame.rows import Rows
 from leastwise.inference.leverage import Whitening
 from leastwise.passes.scan import Scan
 

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Indices
-from leastwise.design.levels import comparable, label
 from leastwise.design.response import Smearing, Transform, way_back
 from leastwise.errors import LeastwiseError, fraction, listed, one_of
 from leastwise.estimators.model import Model
+from leastwise.frame.labels import comparable, label
 from leastwise.inference.combinations import LinearEstimates
 from leastwise.inference.effects.date_parts import date_parts, grid_of_parts
 from leastwise.inference.effects.multiplicity import ADJUSTMENTS, adjusted

@@ -10,12 +10,12 @@ import polars as pl
 from leastwise.arrays import Floats, Indices
 from leastwise.caching import cached_property
 from leastwise.design.dates import date_part, from_days
-from leastwise.design.factors import codes_among
 from leastwise.design.layout import TermLayout, subject
-from leastwise.design.levels import Levels, comparable, label
 from leastwise.design.recipe import Recipe
-from leastwise.design.rows import Rows, as_numbers
 from leastwise.formula.syntax import Call, Name, names_in
+from leastwise.frame.labels import comparable, label
+from leastwise.frame.levels import Levels
+from leastwise.frame.rows import Rows, as_numbers
 from leastwise.inference.effects.reference_grid import ReferenceGrid
 from leastwise.inference.plot_sample import PlotSample
 from leastwise.inference.training_range import Range, factor_columns
@@ -146,5 +146,5 @@ def _numbers(read: Callable[[Rows], pl.Series], levels: tuple[float, ...], rows:
 
 
 def _positions(read: Callable[[Rows], pl.Series], levels: Levels, rest: bool, rows: Rows) -> Floats:
-    codes = codes_among(levels, read(rows))
+    codes = levels.codes_of(read(rows))
     return np.where(codes >= 0, codes, len(levels) - 1 if rest else np.nan)

@@ -10,14 +10,15 @@ import polars as pl
 from leastwise.arrays import Floats, Mask
 from leastwise.design.dates import from_days, to_days
 from leastwise.design.evaluate import with_code_as_level
-from leastwise.design.factors import without_nan
 from leastwise.design.layout import subject
-from leastwise.design.levels import Levels, label, positions_among
 from leastwise.design.recipe import Recipe
-from leastwise.design.rows import Rows
 from leastwise.errors import LeastwiseError, did_you_mean, listed
 from leastwise.estimators.estimate import Absent, Estimate
 from leastwise.formula.syntax import Chain, Constant, Name, Node, names_in, quoted, unwrapped, walk
+from leastwise.frame.coder import Coder
+from leastwise.frame.labels import label, without_nan
+from leastwise.frame.levels import Levels
+from leastwise.frame.rows import Rows
 from leastwise.inference.training_range import TrainingRange, factor_columns
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Group
@@ -42,7 +43,7 @@ class ReferenceGrid:
 
     def __init__(self, estimate: Estimate, training_range: TrainingRange) -> None:
         self.estimate, self.training_range = estimate, training_range
-        self.recipe = estimate.coefficients.plain_recipe
+        self.recipe = estimate.recipe.plain
         self.usual = reference_values(self.recipe, training_range)
         self._made = _made_factors(self.recipe)
 
@@ -160,9 +161,7 @@ class ReferenceGrid:
         weights = np.ones(len(grid))
         for key in nesting.keys() & involved:
             parents, occurs = nesting[key].parents, nesting[key].occurs
-            codes = [
-                positions_among(nameless(grid[k]), settings[k].to_list()) for k in (*parents, key)
-            ]
+            codes = [Coder(settings[k])(nameless(grid[k])) for k in (*parents, key)]
             shares = occurs / np.maximum(occurs.sum(axis=-1, keepdims=True), 1)
             weights *= np.where(np.min(codes, axis=0) < 0, 1.0, shares[tuple(codes)])
         return grid, weights, weights.reshape(len(focus), -1).sum(axis=1)

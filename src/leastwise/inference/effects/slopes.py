@@ -10,15 +10,14 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.design.evaluate import kind_of
-from leastwise.design.factors import codes_among
 from leastwise.design.layout import subject
-from leastwise.design.levels import Levels
 from leastwise.design.recipe import Recipe
-from leastwise.design.rows import Rows, as_numbers
 from leastwise.errors import LeastwiseError, fraction, listed
 from leastwise.estimators.model import Model
 from leastwise.formula.functions import DATE_PARTS, SMOOTH
 from leastwise.formula.syntax import Call, Name, Node, children, names_in, unwrapped, walk
+from leastwise.frame.levels import Levels
+from leastwise.frame.rows import Rows, as_numbers
 from leastwise.inference.combinations import LinearEstimates
 from leastwise.inference.effects.adjusted_means import By, by_columns, crossed, led_by
 from leastwise.inference.effects.date_parts import date_parts
@@ -140,7 +139,7 @@ def _change(above: Columns, below: Columns, by: Group, precision: int) -> Real:
 def _places(column: pl.Series, values: pl.Series) -> Any:
     if values.dtype.is_temporal():
         column, values = pl.Series(as_numbers(column)), pl.Series(as_numbers(values))
-    found = codes_among(Levels(tuple(values)), column)
+    found = Levels(tuple(values)).codes_of(column)
     # Where a formula only compares a column with some levels, the last stands for all others.
     others = (found < 0) & column.is_not_null().to_numpy() & (values[-1] == "(other)")
     return np.where(others, len(values) - 1, found)

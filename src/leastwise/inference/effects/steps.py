@@ -13,11 +13,11 @@ from leastwise.arrays import Floats
 from leastwise.design.evaluate import whole_exponent
 from leastwise.design.knots import Knots
 from leastwise.design.recipe import Recipe
-from leastwise.design.rows import Rows
 from leastwise.design.smooths import Smooth, margin_values
 from leastwise.design.splines import Spline
 from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Call, Chain, Constant, Node, Power, children, names_in
+from leastwise.frame.rows import Rows
 from leastwise.inference.training_range import Range
 from leastwise.moments import double_double as dd
 

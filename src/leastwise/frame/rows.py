@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
@@ -17,8 +17,17 @@ from leastwise.tables.source import Batch, nameless
 _PER_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 
 
+class KnownLabels(Protocol):
+    def codes_of(self, column: pl.Series, /) -> Indices:
+        """Return the place of each row's label, or -1. It may take several columns."""
+        ...
+
+
 class Rows:
-    """Some rows of a batch: all of them if `kept` is None."""
+    """A model frame: the rows of a batch that count, with each column converted only once.
+
+    They are all the rows if `kept` is None. `unchecked` columns may hold NaN and infinity.
+    """
 
     def __init__(
         self, batch: Batch, kept: Indices | None = None, unchecked: Collection[str] = ()
@@ -27,6 +36,12 @@ class Rows:
         self.weights: Floats | None = None
         self.incomplete = 0
         self._numbers: dict[str, Floats] = {}
+        self._codes: dict[tuple[object, ...], tuple[KnownLabels, Indices]] = {}
+
+    @classmethod
+    def of_frame(cls, frame: pl.DataFrame, place: str = "among the training rows") -> "Rows":
+        """Return sampled or made-up rows, which all have the same place in a message."""
+        return cls(Batch(frame, 0, lambda _: place))
 
     def __len__(self) -> int:
         return self.batch.frame.height if self.kept is None else len(self.kept)
@@ -51,6 +66,14 @@ class Rows:
     def among(self, values: NDArray[Any]) -> NDArray[Any]:
         """Pick these rows' entries from values for the whole batch."""
         return values if self.kept is None else values[self.kept]
+
+    def scattered(self, values: Any, others: Any = np.nan) -> NDArray[Any]:
+        """Undo `among`, along the last axis. The batch's other rows get a stated value."""
+        if self.kept is None:
+            return np.asarray(values)
+        whole = np.full((*np.shape(values)[:-1], self.batch.frame.height), others)
+        whole[..., self.kept] = values
+        return whole
 
     def take(self, some: Indices) -> "Rows":
         rows = Rows(self.batch, some if self.kept is None else self.kept[some], self.unchecked)
@@ -82,6 +105,16 @@ class Rows:
                 )
             self._numbers[name] = values
         return self._numbers[name]
+
+    def codes(self, known: KnownLabels, *names: str) -> Indices:
+        """Return the place of each row's label among some known ones, or -1. Do not change them."""
+        key = id(known), *names
+        if key not in self._codes:
+            self._codes[key] = known, known.codes_of(*map(self.series, names))
+        return self._codes[key][1]
+
+    def frame(self) -> pl.DataFrame:
+        return self.batch.frame if self.kept is None else self.batch.frame[self.kept]
 
     def is_long(self, name: str) -> bool:
         """Tell whether a column holds times, or integers, with more digits than float64."""

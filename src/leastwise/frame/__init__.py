@@ -1,0 +1,1 @@
+"""The model frame: a batch's usable rows, as numbers, codes and weights."""
