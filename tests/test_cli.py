@@ -8,8 +8,8 @@ from support import ELEMENTS, SURVEY, TESTS, R, assert_close
 
 import leastwise as lw
 from leastwise.cli.running import run
-from leastwise.display import progress
 from leastwise.inference.prediction import PredictionTask
+from leastwise.passes import progress
 
 DATA = TESTS / "oracle" / "survey.csv"
 

@@ -10,9 +10,9 @@ from support import SURVEY, assert_close, exact_least_squares, noisy_line
 import leastwise as lw
 from leastwise.api.fitting import fit_with
 from leastwise.design.request import bind
-from leastwise.estimators.coefficients import Coefficients
-from leastwise.estimators.estimate import Estimate
-from leastwise.estimators.options import Options
+from leastwise.model.coefficients import Coefficients
+from leastwise.model.estimate import Description, Estimate
+from leastwise.model.options import Options
 from leastwise.tables.opening import open_source
 
 
@@ -21,7 +21,9 @@ class Mean:
         recipe = rows.whole.recipe
         total, count = rows.reduce(lambda some: (some.numbers("y").sum(), len(some)))
         slopes = np.zeros(len(recipe.names) - 1)
-        return Estimate("The mean", Coefficients.of(recipe, np.append(total / count, slopes)))
+        return Estimate(
+            Coefficients.of(recipe, np.append(total / count, slopes)), Description("The mean")
+        )
 
 
 def test_one_small_class_predicts_assesses_and_prints(small_batches):

@@ -250,15 +250,6 @@ def test_a_coefficient_is_found_whatever_the_spacing_in_its_name():
     assert_close([fit.test("poly(z,2)[2]=0").f, fit.test("I(x+u)").f], squares)
 
 
-def test_the_first_prediction_says_why_it_needs_a_large_training_file(tmp_path, monkeypatch):
-    monkeypatch.setattr("leastwise.tables.stored.HELD_BYTES", 0)
-    SURVEY.write_parquet(path := tmp_path / "rows.parquet")
-    fit = lw.fit("y ~ x", path)
-    path.unlink()
-    with pytest.raises(lw.LeastwiseError, match="save the model first"):
-        fit.predict({"x": [1]})
-
-
 @pytest.mark.parametrize("weights", [None, "w"])
 def test_no_clustered_error_is_given_for_what_one_cluster_alone_estimates(
     weights, route, small_batches

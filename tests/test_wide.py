@@ -8,7 +8,6 @@ from scipy import sparse
 from support import assert_close
 
 import leastwise as lw
-from leastwise.estimators import penalised, penalty_paths
 from leastwise.passes import wide_rows
 from leastwise.tables import stored
 from leastwise.tables.sparse import SparseSource
@@ -42,7 +41,7 @@ CASES = [
 
 @pytest.fixture(autouse=True)
 def as_if_very_wide(monkeypatch):
-    monkeypatch.setattr(penalised, "_MOST_KEPT_COLUMNS", 0)
+    monkeypatch.setattr("leastwise.estimators.penalised.estimator.MOST_KEPT_COLUMNS", 0)
 
 
 @pytest.fixture
@@ -52,7 +51,7 @@ def both_routes(monkeypatch):
             square.setattr(wide_rows, "_FEW_COLUMNS", 10**6)
             expected = job()
         with monkeypatch.context() as wide:
-            wide.delattr("leastwise.passes.fold_moments.FoldMoments.cells")
+            wide.delattr("leastwise.passes.training.TrainingSet.moments")
             for found, table in zip(job(), expected, strict=True):
                 table = np.array(table, float)
                 assert_close(found, table, 1e-7, 1e-8 * np.nanmax(np.abs(table)))
@@ -138,7 +137,7 @@ def test_a_very_wide_fit_compares_its_columns_and_reports(formula, both_routes, 
 
 
 def test_a_huge_path_is_not_saved_but_its_curve_is(tmp_path, monkeypatch):
-    monkeypatch.setattr(penalty_paths, "MAX_STORED_ESTIMATES", 1000)
+    monkeypatch.setattr("leastwise.estimators.penalised.paths.MAX_STORED_ESTIMATES", 1000)
     fit = lw.fit("y ~ .", DATA, penalty="ridge")
     fit.save(tmp_path / "model.json")
     loaded = lw.load(tmp_path / "model.json")

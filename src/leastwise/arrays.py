@@ -1,5 +1,8 @@
 """The kinds of array that the layers hand to each other, and a few steps on them."""
 
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,3 +30,7 @@ def unit_diagonal(products: Floats, lengths: Floats) -> Floats:
     """Return the cross-products of columns of these lengths, as if each were of length 1."""
     divisors = as_divisors(lengths)
     return products / np.outer(divisors, divisors)
+
+
+def spans_of(sizes: Sequence[int]) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]

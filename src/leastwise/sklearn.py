@@ -15,7 +15,7 @@ from leastwise.api.fitting import fit
 from leastwise.api.supervised import attached, attached_to_matrix, response_column
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
-from leastwise.inference.point_predictions import point_predictions
+from leastwise.inference.prediction import point_predictions
 from leastwise.tables.forks import refuse_if_forked
 from leastwise.tables.opening import open_source
 from leastwise.tables.sparse import SparseSource
@@ -109,7 +109,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 if formula is None:
                     assert_all_finite(X, input_name="X")
                 raise
-        coefficients = self.fit_._estimate.coefficients
+        coefficients = self.fit_._model.estimate.coefficients
         estimates, with_intercept = coefficients.estimates, coefficients.recipe.formula.intercept
         self.intercept_ = float(estimates[0]) if with_intercept else 0.0
         self.coef_ = np.array(estimates[with_intercept:])
@@ -136,8 +136,8 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             validate_data(self, X, reset=False, skip_check_array=True)
         with _as_value_errors():
             return point_predictions(
-                self.fit_._estimate,
-                lambda: self.fit_._training_range,
+                self.fit_._model.estimate,
+                lambda: self.fit_._rows.kept_range.require_counts(),
                 open_source(self._table(X, {}) if _is_matrix(X) else X),
             )
 

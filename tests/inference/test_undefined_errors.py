@@ -6,7 +6,6 @@ import pytest
 from support import SURVEY, assert_close
 
 import leastwise as lw
-from leastwise.inference import leverage
 from leastwise.inference.covariances import clustered
 
 RNG = np.random.default_rng(3)
@@ -60,7 +59,7 @@ def test_other_errors_are_unchanged_by_one_that_is_null():
 def test_a_single_rows_indicator_has_no_robust_error_beside_wide_factors(monkeypatch, errors):
     data, formula = PANEL.with_columns(strike=pl.int_range(900) == 7), "y ~ x + strike | town + day"
     exact = lw.fit(formula, data, errors=errors).coefficients["std_error"]
-    monkeypatch.setattr(leverage, "_FEW_LEVELS", 0)
+    monkeypatch.setattr("leastwise.estimators.absorbed.row_model._FEW_LEVELS", 0)
     assert exact.is_null().to_list() == [False, True]
     assert_close(lw.fit(formula, data, errors=errors).coefficients["std_error"], exact)
 

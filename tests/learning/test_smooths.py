@@ -8,8 +8,9 @@ from support import TESTS, assert_close
 import leastwise as lw
 from leastwise.estimators.smooth import smoothing
 from leastwise.moments.columns import Group
+from leastwise.moments.packed import Packed
 from leastwise.solvers import sparse_products
-from leastwise.solvers.sparse_products import SparseColumns, cross_products
+from leastwise.solvers.sparse_products import cross_products
 
 DATA = pl.read_csv(TESTS / "oracle" / "smooths.csv")
 MGCV = json.loads((TESTS / "oracle" / "smooths.json").read_text())
@@ -162,8 +163,8 @@ def test_the_compiled_products_are_those_of_the_expanded_columns(monkeypatch, sy
     monkeypatch.setattr(sparse_products, "_FEW_PRODUCTS", 0)
     rng = np.random.default_rng(2)
     groups = [Group(rng.integers(k, size=3000), k, rng.normal(size=3000), 0) for k in (9, 1, 30)]
-    left, right = SparseColumns.of(groups), SparseColumns.of(groups[:2])
-    want = left.dense().T @ right.dense()
+    left, right = Packed.of_groups(groups), Packed.of_groups(groups[:2])
+    want = left.as_dense() @ right.as_dense().T
     assert_close(cross_products(left, right, symmetric), want, 0, 1e-10)
 
 

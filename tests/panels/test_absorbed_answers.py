@@ -162,7 +162,7 @@ def test_validation_is_that_of_indicators(panel, folds):
 def test_leverages_out_of_reach_are_refused_and_the_rest_still_works(panel, monkeypatch):
     data, formula = panel(6), "y ~ x | worker + firm"
     fit = lw.fit(formula, data)
-    monkeypatch.setattr("leastwise.storage.absorbed._MOST_PAIRS", 0)
+    monkeypatch.setattr("leastwise.estimators.absorbed.saved._MOST_PAIRS", 0)
     loaded = pickle.loads(pickle.dumps(fit))
     assert loaded.predict(data).equals(fit.predict(data))
     with pytest.raises(lw.LeastwiseError, match="too many to save"):

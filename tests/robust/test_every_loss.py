@@ -9,7 +9,7 @@ import leastwise as lw
 from leastwise.design.request import bind
 from leastwise.estimators import driver
 from leastwise.estimators.choice import estimator_for
-from leastwise.estimators.options import Options
+from leastwise.model.options import Options
 from leastwise.passes.recipes import learn_recipe
 from leastwise.passes.runner import Runner
 from leastwise.passes.training import TrainingSet

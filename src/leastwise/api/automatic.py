@@ -10,16 +10,17 @@ from leastwise.api.fit import Fit
 from leastwise.api.learning import offered, with_formula
 from leastwise.api.outputs import output_path
 from leastwise.api.reporting import python_call
-from leastwise.api.training_data import TrainingData
-from leastwise.display.progress import watching
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.learning.learner import Learner, LearningOptions
+from leastwise.passes.progress import watching
 from leastwise.passes.runner import Progress, Runner
+from leastwise.plots.plot_data import PlotData
 from leastwise.reports import document
 from leastwise.reports.comparison import compare, winner
 from leastwise.reports.report_data import ReportData, attempt
 from leastwise.tables.opening import open_source
 from leastwise.tables.writing import together
+from leastwise.training_rows import TrainingRows
 from leastwise.validation.held_out_scatter import scatter_of
 from leastwise.validation.held_out_summary import on_model_scale
 
@@ -59,26 +60,19 @@ def report(
         columns, options, scan = offered(source, target, ignore, options, Runner(None, callback))
         learner = Learner(columns.target, columns.predictors, columns.codes)
         contenders = compare(learner, options, scan)
-        validation, training = winner(contenders).validation, TrainingData(source, scan)
-        model, saved = with_formula(validation.model, columns), save and fspath(save)
+        validation, saved = winner(contenders).validation, None if save is None else fspath(save)
+        rows = TrainingRows(with_formula(validation.model, columns), source, scan)
         if save is not None:
-            scatter = attempt(lambda: scatter_of(model, on_model_scale(validation)))
-            known = {} if isinstance(scatter, LeastwiseError) else {"_scatter": scatter}
-            Fit(model, training, **known).save(save)
+            scatter = attempt(lambda: scatter_of(rows.model, on_model_scale(validation)))
+            Fit(
+                rows if isinstance(scatter, LeastwiseError) else rows.knowing(scatter=scatter)
+            ).save(save)
         keywords = {"target": target, "output": fspath(output), "ignore": columns.ignored}
         command = command or _command(
             data, {**keywords, "save": saved, "time": time, "groups": groups, "seed": seed or None}
         )
-        plot_data = Fit(model, training)._plot_data()
-        contents = ReportData(
-            plot_data,
-            validation,
-            command,
-            columns.ignored,
-            columns,
-            contenders,
-            saved=saved or None,
-        )
+        plot_data = PlotData(rows, hidden=columns.ignored)
+        contents = ReportData(plot_data, validation, command, columns, contenders, saved=saved)
         document.write(contents, path)
     return path
 

@@ -1,49 +1,65 @@
-"""A fitted model: its table, and the ways to assess, draw, print and save it.
+"""A fitted model. Each method hands its model and its training rows to the module that answers.
 
-Its other methods are in `fit_predictions.py`, `fit_inference.py` and `fit_diagnostics.py`.
 Validation, plots and reports are imported where they are used, so that a plain fit starts sooner.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
+import warnings
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import polars as pl
 
-from leastwise.api.fit_diagnostics import FitDiagnostics
-from leastwise.api.fit_inference import FitInference
-from leastwise.api.fit_predictions import FitPredictions
 from leastwise.api.outputs import output_path
+from leastwise.api.result import Result, with_row_labels
 from leastwise.arrays import Floats
 from leastwise.caching import cached_property
-from leastwise.design.absorbed import AbsorbedRecipe
 from leastwise.display import markup
 from leastwise.display.frames import readable
 from leastwise.display.panels import Panel
 from leastwise.display.summaries import fit_panel
 from leastwise.display.tabular import Tabular
 from leastwise.errors import LeastwiseError, fraction
-from leastwise.estimators.estimate import require
 from leastwise.habits import ATTRIBUTES, NoAttribute, our_way
-from leastwise.inference import summary
+from leastwise.inference import anova, hypotheses, summary
+from leastwise.inference.contributions import contributions
+from leastwise.inference.diagnostics import checks, collinearity, influence
+from leastwise.inference.diagnostics.checks import Finding
 from leastwise.inference.equations import coefficient_named
+from leastwise.inference.prediction import Unpredicted, with_inputs
 from leastwise.inference.summary import Coefficient, Statistics
+from leastwise.model.absent import require
+from leastwise.model.covariance import FTest
+from leastwise.model.model import Model
+from leastwise.passes.progress import watching
+from leastwise.passes.runner import Runner
+from leastwise.tables.opening import open_source
+from leastwise.tables.writing import write_table
+from leastwise.training_rows import TrainingRows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from leastwise.api.validation import Validation
+    from leastwise.inference.effects.adjusted_means import By
+    from leastwise.plots.plot_data import PlotData
     from leastwise.storage.schema import SavedModel
+    from leastwise.validation.scores import Scores
 
 
-class Fit(FitPredictions, FitInference, FitDiagnostics):
+class Fit(Result):
     """A fitted model. Get one from `fit`, `select`, `learn` or `load`.
 
     Methods that take `data=None` read the training rows again. They refuse if those have changed,
     and a loaded model must be given them.
     """
+
+    _model: Model
+    _rows: TrainingRows
+
+    def __init__(self, rows: TrainingRows) -> None:
+        super().__init__(_model=rows.model, _rows=rows)
 
     @property
     def formula(self) -> str:
@@ -79,7 +95,7 @@ class Fit(FitPredictions, FitInference, FitDiagnostics):
     def intervals(self, level: float = 0.95) -> pl.DataFrame:
         """Return the table of coefficients with `low` and `high` at another level."""
         fraction("level", level)
-        return readable(summary.listed_coefficients(self._estimate, level))
+        return readable(summary.listed_coefficients(self._model.estimate, level))
 
     @cached_property
     def statistics(self) -> Statistics:
@@ -91,7 +107,252 @@ class Fit(FitPredictions, FitInference, FitDiagnostics):
 
         None for a selected or penalised fit.
         """
-        return summary.covariance(self._estimate)
+        return summary.covariance(self._model.estimate)
+
+    def fitted(self, data: Any = None, scale: str | None = None) -> pl.Series:
+        """Return a fitted value for each row of the data, in order; null where it was dropped."""
+        return self._fitted_and_residuals(data, scale)["fitted"]
+
+    def residuals(self, data: Any = None, scale: str | None = None) -> pl.Series:
+        """Return the response less `fitted`, unweighted, for each row of the data."""
+        return self._fitted_and_residuals(data, scale)["residual"]
+
+    def predict(
+        self,
+        data: Any,
+        interval: str | None = None,
+        level: float = 0.95,
+        scale: str | None = None,
+        *,
+        unseen: str = "refuse",
+    ) -> pl.DataFrame:
+        """Return a row for each row of `data`: `prediction`, `low`, `high`, `extrapolated`.
+
+        Args:
+            interval: "confidence" for the mean, which adds its `std_error`; or "prediction" for a
+                new row, which for a weighted fit needs the weights column. Without it there is no
+                `low` and `high`.
+            scale: "model"; or for a response under a logarithm, root or power, its "mean" or its
+                median ("original") in its own units. A learnt model gives the mean by default.
+            unseen: for a level that a plain factor never saw: "refuse", "null", or "average" over
+                the training rows.
+
+        A row with a gap, or one that an aliased model cannot determine, is null. `extrapolated`
+        marks a value outside the training range, or a leverage above any in training.
+        """
+        job = self._rows.prediction_task(interval, level, scale, unseen)
+        table = job.read(open_source(data))
+        for note in table.notes:
+            if note not in self._model.notes:
+                warnings.warn(note, stacklevel=3)
+        return readable(pl.concat(job.stream(table, Runner(), Unpredicted())))
+
+    def write_predictions(
+        self,
+        data: Any,
+        path: str | PathLike[str] | None,
+        interval: str | None = None,
+        level: float = 0.95,
+        scale: str | None = None,
+        progress: Any = None,
+        *,
+        unseen: str = "refuse",
+        refuse_empty: bool = False,
+    ) -> tuple[str, ...]:
+        """Stream the columns of `data` and their predictions to a CSV, TSV or Parquet file.
+
+        Memory does not grow with the rows. The file appears whole or not at all; None stands for
+        standard output. Return notes on how the data were read, and on any rows left unpredicted;
+        with `refuse_empty`, fail if that is all of them.
+        """
+        job = self._rows.prediction_task(interval, level, scale, unseen)
+        source = open_source(data)
+        with watching(progress) as callback:
+            table, unpredicted = job.read(source), Unpredicted(refuse_all=refuse_empty)
+            frames = with_inputs(source, job.stream(table, Runner(progress=callback), unpredicted))
+            write_table(
+                frames, None if path is None else output_path(path, source, self._rows.source)
+            )
+        return (
+            *(note for note in table.notes if note not in self._model.notes),
+            *unpredicted.notes(),
+        )
+
+    def importance(self) -> pl.DataFrame:
+        """Return `variable, importance`, largest first.
+
+        It is how far the prediction moves, on the model's scale, when a row takes another row's
+        value in that column. For a column that shares no term with another, that is the standard
+        deviation of its terms over the training rows. A pair counts for both of its columns.
+        """
+        return readable(require(self._rows.parts, "importance").importance())
+
+    def contributions(self, data: Any, *, unseen: str = "refuse") -> pl.DataFrame:
+        """Return for each row the `baseline` and each term's part, which sum to the prediction.
+
+        All are on the model's scale. The baseline is the training rows' mean prediction.
+        """
+        parts = require(self._rows.parts, "contributions")
+        predictor = self._model.estimate.predictor.taking_unseen(
+            unseen, self._rows.kept_range.require_counts
+        )
+        return readable(contributions(predictor, parts, open_source(data)))
+
+    def score(self, data: Any, scale: str | None = None) -> "Scores":
+        """Return `mse, rmse, mae, r_squared` on other rows, each with a `_std_error`."""
+        from leastwise.validation import scoring
+
+        return scoring.score(
+            self._model,
+            open_source(data),
+            scale or self._model.description.scale,
+            self._rows.required_smearing,
+        )
+
+    def estimate(self, *combinations: str, level: float = 0.95) -> pl.DataFrame:
+        """Return a row for each linear combination of the coefficients, such as "2*a - g[oak]".
+
+        It has `term, estimate, std_error, statistic, df, p_value, low, high`. A base level is 0.
+        """
+        return readable(hypotheses.linear_combinations(self._model.estimate, combinations, level))
+
+    def test(self, *equations: str, terms: Sequence[str] | str = ()) -> FTest:
+        """Test jointly that equations such as "2*X + r = 1" hold, and that `terms` are all zero."""
+        several = isinstance(terms, Iterable) and not isinstance(terms, str)
+        named: list[Any] = list(terms) if several else [terms]
+        return hypotheses.joint_test(self._model.estimate, equations, named)
+
+    def anova(self, type: int | str = 2) -> pl.DataFrame:
+        """Return `term, df, sum_sq, f, p_value, partial_eta_squared`, and the residuals' row.
+
+        Type 1 adds terms in order, type 2 adds each to all that do not contain it, and type 3 adds
+        each to all others under sum coding. With robust errors, `f` is Wald's and `sum_sq` null.
+        """
+        if isinstance(type, Fit):
+            raise LeastwiseError("to test one fit against another, use lw.compare(small, large).")
+        return readable(anova.anova(self._model.estimate, type))
+
+    def effects(
+        self,
+        variable: str,
+        at: Any = None,
+        level: float = 0.95,
+        scale: str | None = None,
+        *,
+        by: "By" = None,
+    ) -> pl.DataFrame:
+        """Return adjusted means along a column: its values, `estimate, std_error, low, high`.
+
+        Other numeric columns stand at their means, and other factors' levels count equally, nested
+        ones within their parents. The values are a factor's levels, a number's few values or else
+        50 across its range, or those in `at`. `by` repeats them within each level, or at typical
+        values, of other columns.
+        """
+        from leastwise.inference.effects.adjusted_means import adjusted_means
+
+        if by is None and isinstance(at, str) and at in self._model.recipe.formula.predictors:
+            at, by = None, at
+        scale = scale or self._model.description.scale
+        return readable(
+            adjusted_means(
+                self._model,
+                self._rows.training_range,
+                variable,
+                at,
+                level,
+                scale,
+                by,
+                self._rows.required_smearing,
+            )
+        )
+
+    def contrasts(
+        self,
+        variable: str,
+        by: "By" = None,
+        versus: Any = None,
+        adjust: str | None = None,
+        *,
+        at: Any = None,
+        level: float = 0.95,
+        scale: str = "model",
+    ) -> pl.DataFrame:
+        """Return differences of adjusted means: `contrast`, and the columns of `estimate`.
+
+        Args:
+            by: other columns, each of whose levels is a family of its own.
+            versus: a level to compare each other with. By default, all pairs are compared.
+            adjust: of p-values and intervals: "tukey" for all pairs and "dunnett" with `versus`
+                (the defaults), "holm", "bonferroni" or "none".
+            at: the values to compare, for a number that has many.
+            scale: "original" gives ratios, for a logged response.
+        """
+        from leastwise.inference.effects.adjusted_means import contrasts
+
+        return readable(
+            contrasts(
+                self._model,
+                self._rows.training_range,
+                variable,
+                by,
+                versus,
+                adjust,
+                at,
+                level,
+                scale,
+            )
+        )
+
+    def slopes(
+        self, variable: str, by: "By" = None, *, level: float = 0.95, data: Any = None
+    ) -> pl.DataFrame:
+        """Return the prediction's derivative along a column, averaged over the training rows.
+
+        It passes through any transforms and interactions, and has the columns of `estimate`. `by`
+        averages within each level of a factor, or sets a number to its typical values.
+        """
+        from leastwise.inference.effects.slopes import slopes
+
+        return readable(
+            slopes(
+                self._model, self._rows.training_range, self._rows.used(data), variable, by, level
+            )
+        )
+
+    def influence(self, data: Any = None) -> pl.DataFrame:
+        """Return `row, fitted, residual, leverage, standardized, studentized, cooks_distance`.
+
+        `row` is the position in the data, from 0; a pandas `index` stands beside it. The last four
+        belong to least squares, and are otherwise null. A Huber fit adds each row's `weight`.
+        """
+        source, offered = self._rows.checked(data)
+        table = influence.influence(self._model.estimate, self._model.own_rows(offered))
+        return readable(with_row_labels(table, source))
+
+    def vif(self) -> pl.DataFrame:
+        """Return `term, vif, df`: generalised for several columns, null for an aliased term."""
+        return readable(collinearity.variance_inflation(self._model.estimate))
+
+    def correlations(self) -> pl.DataFrame:
+        """Return the correlation matrix of the model's columns."""
+        return readable(collinearity.correlations(self._model.estimate))
+
+    def check(self, data: Any = None) -> tuple[Finding, ...]:
+        """Return the assumptions that the data contradict by enough to matter; none if all is well.
+
+        Each finding has a `kind`, a `size` of effect, a `sentence` and a `remedy`.
+        """
+        return checks.check(self._model, self._rows.used(data))
+
+    def assumptions(self, data: Any = None) -> pl.DataFrame:
+        """Return `test, statistic, p_value` for the tests that referees ask for by name.
+
+        They are Breusch-Pagan (studentised), Durbin-Watson, RESET, Jarque-Bera and Outlier
+        (Bonferroni). On many rows they reject for faults too small to matter; `check` does not.
+        """
+        from leastwise.inference.diagnostics.assumptions import assumptions
+
+        return readable(assumptions(self._model.estimate, self._rows.used(data)))
 
     def assess(
         self,
@@ -110,9 +371,9 @@ class Fit(FitPredictions, FitInference, FitDiagnostics):
         """
         from leastwise.api.validation import Validation, assessed
 
-        training = self._offered(data)
-        found = assessed(self._model, training, folds, repeats, seed, scale, time)
-        return Validation(formula=self.formula, _validation=found, _source=training.shown)
+        source, scan = self._rows.on_offer(data)
+        found = assessed(self._rows, source, scan, folds, repeats, seed, scale, time)
+        return Validation(formula=self.formula, _validation=found, _source=self._rows.shown(source))
 
     def absorbed(self) -> pl.DataFrame:
         """Return `factor, level, estimate` for the factors after `|`.
@@ -120,21 +381,22 @@ class Fit(FitPredictions, FitInference, FitDiagnostics):
         A prediction is the terms' part plus one estimate of each factor. The first factor holds
         the constant; each other's first level, in each connected group of levels, is 0.
         """
-        recipe = self._model.recipe
-        if not isinstance(recipe, AbsorbedRecipe):
-            raise LeastwiseError("this fit absorbs no factor. Name some after '|': y ~ x | firm.")
-        return readable(recipe.level_effects(self._estimate.coefficients.residual))
+        return readable(
+            self._model.recipe.level_effects(self._model.estimate.coefficients.residual)
+        )
 
     def path(self) -> pl.DataFrame:
         """Return a penalised fit's `strength, term, estimate, standardized` along 100 strengths."""
-        return readable(require(self._estimate.path, "a path").coefficients(self._estimate))
+        return readable(
+            require(self._model.estimate.path, "a path").coefficients(self._model.estimate)
+        )
 
     def curve(self) -> pl.DataFrame:
         """Return a penalised fit's `strength, size, training_mse, validation_mse, std_error`.
 
         The last two are null unless the strength was tuned.
         """
-        return readable(require(self._estimate.path, "a curve").errors(self._estimate))
+        return readable(require(self._model.estimate.path, "a curve").errors(self._model.estimate))
 
     def plot(
         self,
@@ -168,8 +430,6 @@ class Fit(FitPredictions, FitInference, FitDiagnostics):
         from leastwise.plots import sketches
 
         plot_data = self._plot_data(data, label)
-        if data is None and self._data is not None:
-            plot_data = replace(plot_data, source=self._data.shown)
         found = sketches.of_fit(
             plot_data, kind, variable, standardize, by=by, scale=scale, terms=terms
         )
@@ -184,8 +444,8 @@ class Fit(FitPredictions, FitInference, FitDiagnostics):
         """
         from leastwise.api import reporting
 
-        output_path(path, self._source)
-        return reporting.report_fit(self._plot_data(data), self._offered(data), path, command)
+        output_path(path, self._rows.source)
+        return reporting.report_fit(self._plot_data(data), path, command)
 
     def to_markdown(self, **options: Any) -> str:
         """Return a table for a paper, as Markdown. The options are those of `tabulate`."""
@@ -203,13 +463,32 @@ class Fit(FitPredictions, FitInference, FitDiagnostics):
         """Write the model as JSON, without its rows. `load` reads it back."""
         from leastwise.storage import format
 
-        output = output_path(path, self._source)
-        format.save(self._saved, output)
+        output = output_path(path, self._rows.source)
+        format.save(self._saved(), output)
 
     def __reduce__(self) -> tuple[Any, ...]:
         from leastwise.storage import format
 
-        return _from_json, (format.to_json(self._saved),)
+        return _from_json, (format.to_json(self._saved()),)
+
+    def _fitted_and_residuals(self, data: Any, scale: str | None) -> pl.DataFrame:
+        from leastwise.validation.training_residuals import fitted_and_residuals
+
+        scale = scale or self._model.description.scale
+        return fitted_and_residuals(
+            self._model, self._rows.used(data), scale, self._rows.required_smearing
+        )
+
+    def _plot_data(self, data: Any = None, label: str | None = None) -> "PlotData":
+        from leastwise.plots.plot_data import PlotData
+
+        return PlotData(self._rows, None if data is None else open_source(data), label)
+
+    def _saved(self) -> "SavedModel":
+        from leastwise.storage.schema import SavedModel
+
+        rows = self._rows
+        return SavedModel(self._model, rows.training_range, rows.smearing, rows.scatter, rows.parts)
 
     def _tabular(self, **options: Any) -> Tabular:
         from leastwise.display.papers import in_full
@@ -225,7 +504,7 @@ class Fit(FitPredictions, FitInference, FitDiagnostics):
 
     @cached_property
     def _coefficients(self) -> pl.DataFrame:
-        return readable(summary.listed_coefficients(self._estimate, 0.95))
+        return readable(summary.listed_coefficients(self._model.estimate, 0.95))
 
 
 def load(path: str | PathLike[str]) -> Fit:
@@ -242,11 +521,4 @@ def _from_json(text: str) -> Fit:
 
 
 def _from_saved(saved: "SavedModel") -> Fit:
-    return Fit(
-        saved.model,
-        None,
-        _training_range=saved.region,
-        _smearing=saved.smearing,
-        _scatter=saved.scatter,
-        _parts=saved.parts,
-    )
+    return Fit(TrainingRows(saved.model).knowing(**vars(saved)))

@@ -1,6 +1,5 @@
 """Many fits of one model: as two long tables, and one by one."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from numbers import Integral
@@ -16,9 +15,10 @@ from leastwise.display.frames import readable
 from leastwise.display.markup import filled_columns
 from leastwise.display.panels import Panel
 from leastwise.errors import LeastwiseError, counted, listed
-from leastwise.estimators.stacked import Stack
-from leastwise.inference.shared_meaning import unlike_the_others
+from leastwise.estimators.many.shared_meaning import unlike_the_others
+from leastwise.estimators.many.stacked import Stack
 from leastwise.inference.summary import Statistics
+from leastwise.passes.fingerprint import Fingerprint
 
 _SHOWN_ROWS, _SHOWN_NOTES = 30, 5
 _STATISTICS = {
@@ -110,7 +110,8 @@ class Fits(Result, Sequence[Fit]):
         ]
         for place, fit in zip(wanted, self._build(wanted) if wanted else (), strict=True):
             found, (n, rss) = fit.statistics, self._statistics["n", "rss"].row(place)
-            if found.n != n or not math.isclose(found.rss or 0.0, rss, rel_tol=1e-8):
+            refitted = Fingerprint.of_residuals(found.n, found.rss or 0.0)
+            if not Fingerprint.of_residuals(n, rss).agrees_with(refitted, 5e-9):
                 raise LeastwiseError(
                     "the data have changed since they were fitted. Fit them again."
                 )
@@ -131,13 +132,15 @@ class Fits(Result, Sequence[Fit]):
     @cached_property
     def _unlike(self) -> dict[int, list[str]]:
         """For some fits, the coefficients that do not mean what their names mean in the others."""
-        singles = [fit._estimate.coefficients for fit in self._singles.values()]
+        singles = [fit._model.estimate.coefficients for fit in self._singles.values()]
         found = unlike_the_others(singles, [stack.recipe for stack in self._stacks])
         return {place: names for place, names in zip(self._singles, found, strict=True) if names}
 
     @cached_property
     def _notes(self) -> dict[int, str]:
-        told = {place: " ".join(fit._model.estimate.notes) for place, fit in self._singles.items()}
+        told = {
+            place: " ".join(fit._model.description.notes) for place, fit in self._singles.items()
+        }
         for place, names in self._unlike.items():
             told[place] = (
                 f"{told[place]} It lacks a level that other fits have, so these are measured from "

@@ -4,22 +4,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from leastwise.api.arguments import with_values
 from leastwise.api.fit import Fit
 from leastwise.api.fitting import fitted
-from leastwise.api.given_values import with_values
-from leastwise.api.training_data import TrainingData
 from leastwise.design.request import bind
-from leastwise.display.progress import watching
 from leastwise.errors import check_time_limit, one_of
 from leastwise.estimators.learning.learner import Learner, LearningOptions
-from leastwise.estimators.model import Model
+from leastwise.estimators.learning.usable_columns import UsableColumns, usable_columns
 from leastwise.formula.syntax import quoted
-from leastwise.inference.preparation import UsableColumns, usable_columns
+from leastwise.model.model import Model
+from leastwise.passes.progress import watching
 from leastwise.passes.recipes import learn_recipe
 from leastwise.passes.runner import Progress, Runner
 from leastwise.passes.scan import Scan
 from leastwise.passes.training import TrainingSet
 from leastwise.tables.source import Source
+from leastwise.training_rows import TrainingRows
 
 
 def learn(
@@ -65,7 +65,7 @@ def learn(
         learner = Learner(found.target, found.predictors, found.codes, pairs, time_limit)
         rows = TrainingSet.of(scan, options.fold_rule)
         model = fitted(learner, "", rows, source, options, progress)._model
-    return Fit(with_formula(model, found), TrainingData(source, scan, progress, found))
+    return Fit(TrainingRows(with_formula(model, found), source, scan, progress, found))
 
 
 def offered(

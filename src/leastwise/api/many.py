@@ -8,26 +8,26 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from leastwise.api.arguments import request_for, with_values
 from leastwise.api.fit import Fit
 from leastwise.api.fits import Fits
 from leastwise.api.fitting import fitted
-from leastwise.api.given_values import with_values
-from leastwise.api.training_data import TrainingData
 from leastwise.caching import cached_property
 from leastwise.design.request import Request
-from leastwise.display.progress import watching
 from leastwise.errors import LeastwiseError, counted, listed
-from leastwise.estimators import each
 from leastwise.estimators.choice import estimator_for
-from leastwise.estimators.options import Options
-from leastwise.estimators.stacked import FEWEST_FITS, stack_groups, stack_responses
+from leastwise.estimators.many.responses import training_sets
+from leastwise.estimators.many.stacked import FEWEST_FITS, stack_groups, stack_responses
 from leastwise.formula.parser import parse_expression, parse_formula
 from leastwise.formula.syntax import names_in, quoted
+from leastwise.model.options import Options
 from leastwise.passes.groups import Groups
+from leastwise.passes.progress import watching
 from leastwise.passes.recipes import learn_recipe
 from leastwise.passes.runner import Progress, Runner
 from leastwise.passes.training import TrainingSet
 from leastwise.tables.source import Kind, Source, Table
+from leastwise.training_rows import TrainingRows
 
 
 def fit_by(
@@ -49,7 +49,7 @@ def fit_by(
         raise LeastwiseError('by takes a column, or a list of different ones, as ["site", "year"].')
     source, options = with_values(data, options)
     settled = Options.of(**options)
-    request = settled.request(formula, source, [*settled.labels(), *names])
+    request = request_for(settled, formula, source, [*settled.labels(), *names])
     estimator_for(settled, request.formula)  # refuses what no group could be fitted with
     table, fits, failures = source.read(request.wanted), {}, {}
     with watching(progress) as callback:
@@ -99,7 +99,7 @@ def _fit_group(
     if groups.table.held is not None:
         return fit
     # To keep every group's rows would be to hold the file.
-    return Fit(fit._model, TrainingData(source, replace(scan, table=groups.rows_of(group))))
+    return Fit(TrainingRows(fit._model, source, replace(scan, table=groups.rows_of(group))))
 
 
 def _in_order(places: Sequence[int], groups: Groups, fit_group: Any) -> list[Fit]:
@@ -175,11 +175,11 @@ class _Responses:
 
     def request(self, place: int) -> Request:
         options = self.options
-        return options.request(self._text(place), self.source, options.labels(), self._unswept)
+        return request_for(options, self._text(place), self.source, options.labels(), self._unswept)
 
     def fits(self, places: Sequence[int], runner: Runner, progress: Any) -> Iterator[Fit]:
         requests, options = [self.request(place) for place in places], self.options
-        sets = each.training_sets(requests, self.table, runner, options.fold_rule) if places else []
+        sets = training_sets(requests, self.table, runner, options.fold_rule) if places else []
         for place, request, rows in zip(places, requests, sets, strict=True):
             estimator = estimator_for(options, request.formula)
             yield fitted(estimator, self._text(place), rows, self.source, options, progress)

@@ -8,28 +8,28 @@ from typing import TYPE_CHECKING, Any, Never, cast
 
 import polars as pl
 
+from leastwise.api.arguments import with_values
 from leastwise.api.fit import Fit
-from leastwise.api.given_values import with_values
 from leastwise.api.result import Result
-from leastwise.api.training_data import TrainingData
 from leastwise.api.validation import Validation, assessed
 from leastwise.design.request import bind
 from leastwise.display import validations
 from leastwise.display.frames import readable
 from leastwise.display.panels import Panel
-from leastwise.display.progress import watching
 from leastwise.errors import LeastwiseError
 from leastwise.estimators import driver
-from leastwise.estimators.model import Model
-from leastwise.estimators.options import Options
-from leastwise.estimators.subsets import FixedTerms, Selected, SubsetSearch
+from leastwise.estimators.subsets.estimator import FixedTerms, Selected, SubsetSearch
+from leastwise.model.model import Model
+from leastwise.model.options import Options
+from leastwise.passes.progress import watching
 from leastwise.passes.recipes import learn_recipe
 from leastwise.passes.runner import Progress, Runner
 from leastwise.passes.training import TrainingSet
 from leastwise.tables.opening import open_source
+from leastwise.training_rows import TrainingRows
+from leastwise.validation.candidates import Candidates
 from leastwise.validation.cross_validation import by_folds
 from leastwise.validation.scores import Scores
-from leastwise.validation.selection import Candidates
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -126,13 +126,13 @@ class Selection(Result):
         The keywords are those of `cross_validate`. By default there are 10 folds, or as many as
         the rows or groups allow, and a tall table of up to 1,000 rows has 20 repeats.
         """
-        model, data = self.best._model, self.best._training(None)
-        honest = assessed(model, data, folds, repeats, seed, scale, time)
+        model, (source, scan) = self.best._model, self.best._rows.checked()
+        honest = assessed(self.best._rows, source, scan, folds, repeats, seed, scale, time)
         winner = FixedTerms(self._candidates.search, self._candidates.selected.winner.terms)
-        scan = replace(honest.scan, runner=data.scan.runner)
+        scan = replace(honest.scan, runner=scan.runner)
         fixed = by_folds(model.text, honest.model.options, winner, scan, honest.outers, scale)
         return Assessment(
-            formula=self.formula, optimistic=fixed.scores, _validation=honest, _source=data.source
+            formula=self.formula, optimistic=fixed.scores, _validation=honest, _source=source
         )
 
     def plot(self, kind: str = "curve", ax: Any = None, **options: Any) -> "Figure":
@@ -172,7 +172,6 @@ class Selection(Result):
             self.formula,
             self._candidates,
             self.best._plot_data(),
-            self.best._training(None),
             path,
             given,
             command,
@@ -240,6 +239,6 @@ def select(
     model = Model.of(str(selected.recipe.formula), options, search, selected, rows)
     return Selection(
         formula=formula,
-        best=Fit(model, TrainingData(source, rows.whole, progress)),
+        best=Fit(TrainingRows(model, source, rows.whole, progress)),
         _candidates=Candidates(model, search, cast(Selected, selected), rows),
     )

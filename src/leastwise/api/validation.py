@@ -6,26 +6,26 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from leastwise.api.given_values import with_values
+from leastwise.api.arguments import request_for, with_values
 from leastwise.api.result import Result, with_row_labels
-from leastwise.api.training_data import TrainingData
 from leastwise.caching import cached_property
 from leastwise.display import validations
 from leastwise.display.frames import readable
 from leastwise.display.panels import Panel
-from leastwise.display.progress import watching
 from leastwise.errors import LeastwiseError, one_of
 from leastwise.estimators.choice import estimator_for
-from leastwise.estimators.estimate import require
-from leastwise.estimators.model import Model
-from leastwise.estimators.options import Options
+from leastwise.model.absent import require
+from leastwise.model.options import Options
 from leastwise.passes import splits
 from leastwise.passes.folds import USUAL_FOLDS
+from leastwise.passes.progress import watching
 from leastwise.passes.recipes import learn_recipe
 from leastwise.passes.runner import Progress, Runner
+from leastwise.passes.scan import Scan
 from leastwise.passes.splits import Part
 from leastwise.tables.opening import open_source
-from leastwise.tables.source import Source
+from leastwise.tables.source import Kind, Source
+from leastwise.training_rows import TrainingRows
 from leastwise.validation import cross_validation, outcomes
 from leastwise.validation.cross_validation import CrossValidation
 from leastwise.validation.scores import Scores
@@ -96,7 +96,7 @@ class Validation(Result):
         return sketches.drawn([self._sketch(kind, label)], ax)
 
     def _sketch(self, kind: str, label: str | None) -> "Sketch":
-        from leastwise.inference.row_namer import RowNamer
+        from leastwise.inference.row_names import RowNamer
         from leastwise.plots import sketches
 
         if kind == "curve":
@@ -142,7 +142,7 @@ def cross_validate(
     settled = Options.of(**options)
     if settled.errors is not None:
         raise LeastwiseError("errors changes no prediction, so it does not apply; leave it out.")
-    request = settled.request(formula, source, settled.labels(folds))
+    request = request_for(settled, formula, source, settled.labels(folds))
     estimator = estimator_for(settled, request.formula)
     with watching(progress) as callback:
         scan = learn_recipe(request, source.read(request.wanted), Runner(executor, callback))
@@ -153,25 +153,41 @@ def cross_validate(
 
 
 def assessed(
-    model: Model,
-    data: TrainingData,
+    rows: TrainingRows,
+    source: Source,
+    scan: Scan,
     folds: int | str | None,
     repeats: int | None,
     seed: int | None,
     scale: str | None,
     time: str | None,
 ) -> CrossValidation:
-    """Validate the way in which a model was made."""
+    """Validate the way in which a model was made, on its rows as they were on offer."""
+    model = rows.model
     estimator, options = require(model.estimator, "an assessment"), model.options
     options = replace(options, **Options.given(seed=seed, time=time))
     if repeats is None:
-        repeats = cross_validation.usual_repeats(model, data.scan, options, folds)
-    with watching(data.progress) as callback:
-        scan = data.with_labels(options, folds)
-        scan = scan.watched_by(callback)
+        repeats = cross_validation.usual_repeats(model, scan, options, folds)
+    with watching(rows.progress) as callback:
+        scan = _with_labels(source, scan, options, folds).watched_by(callback)
         return cross_validation.cross_validate(
             model.text, options, estimator, scan, folds, repeats, scale
         )
+
+
+def _with_labels(source: Source, scan: Scan, options: Options, folds: object) -> Scan:
+    """Return the scan with any further columns that some folds need."""
+    names = options.labels(folds)
+    if isinstance(folds, str) and folds in names and folds in scan.recipe.formula.predictors:
+        raise LeastwiseError(
+            f"the folds column {folds!r} is among the terms. Leave it out: . - {folds}"
+        )
+    if not (new := [name for name in names if name not in scan.table.kinds]):
+        return scan
+    kinds = {**scan.table.kinds, **dict.fromkeys(new, Kind.LABEL)}
+    row_filter = replace(scan.row_filter, required=(*scan.row_filter.required, *new))
+    table = source.read_like(kinds, scan.recipe.conventions)
+    return replace(scan, table=table, row_filter=row_filter)
 
 
 def split(

@@ -2,11 +2,14 @@
 
 import argparse
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import Any, NoReturn
+from types import NoneType
+from typing import Any, NoReturn, get_args
 
 from leastwise import __version__
 from leastwise.errors import LeastwiseError, did_you_mean
+from leastwise.model.options import Options
 
 Flags = Mapping[str, Mapping[str, Any]]
 
@@ -37,27 +40,22 @@ def _switch(text: str, action: Any = "store_true") -> dict[str, Any]:
     return {"help": text, "action": action}
 
 
-_SEED: Flags = {"seed": _flag("N", "fixes the folds; 0 by default", int)}
-_ROWS: Flags = {
-    "weights": _flag("COLUMN", "precisions"),
-    "groups": _flag("COLUMN", "labels of rows that stay together in every fold"),
-    "time": _flag("COLUMN", "dates or numbers: folds predict rows from earlier ones"),
-    "tuning_folds": _flag("N|loo|COLUMN", "folds for tuning; 10 by default", _number_or_word),
-    **_SEED,
-}
-_ESTIMATOR: Flags = {
-    "cluster": _repeated("COLUMN", "labels of clusters, within which errors may correlate"),
-    "gaps": _flag("drop|fill", "what becomes of a row with a missing predictor; drop by default"),
-    "loss": _flag("NAME", "squared (the default), huber, absolute or quantile"),
-    "delta": _flag("X", "where Huber's loss turns linear, in the response's units", float),
-    "quantile": _flag("X", "between 0 and 1, for the quantile loss", float),
-    "penalty": _flag("NAME", "lasso, ridge or elastic-net"),
-    "strength": _flag("X|best|one-se", "of the penalty; tuned by default", _number_or_word),
-    "mix": _flag("X", "the lasso's share of an elastic net; 0.5 by default", float),
-    "standardize": _switch(
-        "penalise columns of unit deviation; on by default", argparse.BooleanOptionalAction
-    ),
-}
+def _options(topic: str) -> Flags:
+    """Return the flags of some of a fit's keywords, each read as its annotation says."""
+    flags = {}
+    for one in (one for one in fields(Options) if one.metadata["topic"] == topic):
+        placeholder, text = one.metadata["placeholder"], one.metadata["meaning"].replace('"', "")
+        first, *others = [kind for kind in get_args(one.type) or [one.type] if kind is not NoneType]
+        if first is bool:
+            flags[one.name] = _switch(text, argparse.BooleanOptionalAction)
+        elif tuple[str, ...] in others:
+            flags[one.name] = _flag(placeholder, text) | {"action": "append"}
+        else:
+            flags[one.name] = _flag(placeholder, text, _number_or_word if others else first)
+    return flags
+
+
+_ROWS, _ESTIMATOR, _ERRORS = _options("rows"), _options("method"), _options("errors")
 _SEARCH: Flags = {
     "by": _flag("NAME", "bic, aic, adj_r2 or cv; bic by default, or cv on wide tables"),
     "method": _flag("NAME", "auto (the default), exhaustive, forward, backward or stepwise"),
@@ -67,10 +65,6 @@ _SEARCH: Flags = {
 }
 _SCALE: Flags = {
     "scale": _flag("NAME", "model; or original (the median) or mean, in a column's own units")
-}
-_ERRORS: Flags = {
-    "errors": _flag("NAME", "classical, HC0 to HC3 or HAC; with --cluster, jackknife or CR1"),
-    "lags": _flag("N", "how far apart rows may correlate under HAC", int),
 }
 _COMPARISONS: Flags = {
     "effects": _repeated("COLUMN", "add its adjusted means"),

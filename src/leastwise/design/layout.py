@@ -30,6 +30,7 @@ from leastwise.moments.gram import Coding, Mixture
 MAX_COLUMNS = 12_000
 MAX_RAW_COLUMNS = 20_000
 MAX_WIDE_COLUMNS = 250_000  # for an estimator that forms no square matrix
+MAX_SMOOTH_COLUMNS, MAX_SMOOTH_PRODUCTS = 4_000, 2**25
 # Up to this many indicators cost less inside the BLAS product than as grouped sums.
 _MAX_DENSE_CELLS = 8
 INTERCEPT = "Intercept"
@@ -88,7 +89,9 @@ def lay_out(formula: Formula, states: Mapping[Node, Any], standalone: bool = Fal
     shapes = [[sizes[node] for node in term] for term in formula.terms]
     cells = [math.prod(sizes[v] for v in term if v in factors) for term in formula.terms]
     smooths = {node: state for node in labels if isinstance(state := states.get(node), Smooth)}
-    too_wide = _check_size(formula, labels, sizes, contrasted, factors, smooths)
+    if smooths:
+        _check_size_of_smooths(formula, labels, sizes, smooths)
+    too_wide = "" if smooths else _check_size(formula, labels, sizes, contrasted, factors)
 
     widths = [math.prod(shape) for shape in shapes]
     response = 1 + sum(w for w, c in zip(widths, cells, strict=True) if c <= _MAX_DENSE_CELLS)
@@ -232,11 +235,7 @@ def _check_size(
     sizes: Mapping[Node, int],
     contrasted: Sequence[set[Node]],
     factors: Mapping[Node, Levels],
-    smooths: Mapping[Node, Smooth],
 ) -> str:
-    # The levels of one shrunk factor are eliminated, and never enter a square matrix.
-    if shrunk := [node for node, smooth in smooths.items() if smooth.is_factor]:
-        sizes = {**sizes, max(shrunk, key=sizes.__getitem__): 1}
     raw = [math.prod(sizes[node] for node in term) for term in formula.terms]
     coded = formula.intercept + sum(
         math.prod(sizes[node] - (node in dropped) for node in term)
@@ -246,16 +245,38 @@ def _check_size(
         return ""
     term = formula.terms[raw.index(max(raw))]
     widest, lone = ":".join(labels[node] for node in term), len(term) == 1 and term[0] in factors
-    fewer = "give it fewer knots or levels" if term[0] in smooths else "merge levels"
     reason = (
         f"the model has {coded:,} columns ({sum(raw):,} with base levels); the limit is "
         f"{MAX_COLUMNS:,} ({MAX_RAW_COLUMNS:,}), or {MAX_WIDE_COLUMNS:,} for a penalty or a search "
-        f"on fewer rows than columns. Its widest term is {widest!r}: leave it out or {fewer}."
+        f"on fewer rows than columns. Its widest term is {widest!r}: leave it out or merge levels."
         f"{ways_with_many_levels(term[0]) if lone else ''}"
     )
     if sum(raw) > MAX_WIDE_COLUMNS:
         raise LeastwiseError(reason)
     return reason
+
+
+def _check_size_of_smooths(
+    formula: Formula,
+    labels: Mapping[Node, str],
+    sizes: Mapping[Node, int],
+    smooths: Mapping[Node, Smooth],
+) -> None:
+    """The levels of the widest shrunk factor are eliminated, and never enter a square matrix."""
+    widths = {term: math.prod(sizes[node] for node in term) for term in formula.terms}
+    shrunk = [(node,) for node, smooth in smooths.items() if smooth.is_factor]
+    levels = widths.pop(max(shrunk, key=widths.__getitem__)) if shrunk else 0
+    most, width = (
+        min(MAX_SMOOTH_COLUMNS, MAX_SMOOTH_PRODUCTS // max(levels, 1)),
+        sum(widths.values()),
+    )
+    if width > most:
+        widest = ":".join(labels[node] for node in max(widths, key=widths.__getitem__))
+        raise LeastwiseError(
+            f"the model has {width:,} columns{f' beside {levels:,} levels' if levels else ''}; "
+            f"with s() the limit is {most:,}. Its widest term is {widest!r}: leave it out, merge "
+            "levels, or give it fewer knots, as s(x, k=5)."
+        )
 
 
 def _raw_grid(shape: Sequence[int], is_factor: Sequence[bool]) -> Indices:

@@ -6,19 +6,21 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from leastwise.arrays import Floats, Indices, Mask
 from leastwise.caching import cached_property
 from leastwise.design.builder import Builder
 from leastwise.design.evaluate import Evaluator, is_rounded
-from leastwise.design.layout import Layout, TermLayout, columns_at, lay_out
+from leastwise.design.layout import Layout, TermLayout, columns_at, lay_out, subject
 from leastwise.design.polynomials import Polynomials
 from leastwise.design.repairs import UNSEEN, Repairs
 from leastwise.design.rounding import builds_up, errors_of
 from leastwise.design.smooths import Smooth
 from leastwise.design.spellings import states_coding
 from leastwise.design.splines import Spline
-from leastwise.errors import one_of
+from leastwise.errors import LeastwiseError, one_of
+from leastwise.formula.functions import margins_of
 from leastwise.formula.syntax import Chain, Name, Node, names_in, spelled, walk
 from leastwise.formula.terms import Formula, Term, margins
 from leastwise.frame.level_index import LevelIndex
@@ -87,6 +89,46 @@ class Recipe:
         """For made-up rows: it asks for no absorbed level, and so stands at their average."""
         return self
 
+    @property
+    def offered(self) -> "Recipe":
+        """What its estimator needs in order to fit it again."""
+        return self
+
+    def own_filter(self, row_filter: RowFilter) -> RowFilter:
+        """Narrow the filter of the rows on offer to those that were fitted."""
+        return row_filter
+
+    def level_effects(self, residual: Real) -> pl.DataFrame:
+        raise LeastwiseError("this fit absorbs no factor. Name some after '|': y ~ x | firm.")
+
+    @cached_property
+    def factor_columns(self) -> dict[str, Levels]:
+        """The columns that the formula takes directly as levels, in a smooth or not."""
+        states: list[tuple[Node, object]] = []
+        for node, state in self.states.items():
+            if isinstance(state, Smooth):
+                states += zip(margins_of(node), state.margins, strict=True)
+        return {
+            source.name: state
+            for node, state in (*states, *self.states.items())
+            if isinstance(state, Levels) and isinstance(source := subject(node), Name)
+        }
+
+    @cached_property
+    def ranged_columns(self) -> list[str]:
+        """The predictors of numbers or dates that are not taken as levels."""
+        used = names_in(*self.formula.variables, *self.formula.offsets)
+        names = (name for name in used if name not in self.factor_columns)
+        return [name for name in names if self.kinds[name] in (Kind.NUMBER, Kind.DATE)]
+
+    def has_new_level(self, rows: Rows) -> Mask:
+        """Mark the rows that it takes although it never saw one of their levels."""
+        new = np.zeros(len(rows), np.bool_)
+        if self.repairs.shares or self.formula.smooths:
+            for name, levels in self.factor_columns.items():
+                new |= rows.codes(levels, name) < 0
+        return new
+
     @cached_property
     def optional(self) -> frozenset[str]:
         """The predictors in which a row may have a gap."""
@@ -132,7 +174,9 @@ class Recipe:
             if isinstance(state, Levels)
         }
 
-    def taking_unseen(self, how: str, counts: Callable[[], Mapping[str, Floats]]) -> "Recipe":
+    def taking_unseen(
+        self, how: str, counts: Callable[[], Mapping[str, Floats]] = dict
+    ) -> "Recipe":
         """Return a recipe for predictions. `counts` gives the training rows' `level_counts`."""
         one_of("unseen", how, UNSEEN)
         if how == self.repairs.unseen:

@@ -8,7 +8,7 @@ from leastwise.design.layout import INTERCEPT, subject, variable_labels
 from leastwise.display.summaries import is_crowded
 from leastwise.display.wording import Ingredient, ingredients
 from leastwise.errors import LeastwiseError, did_you_mean, listed, one_of, whole_number
-from leastwise.estimators.estimate import Estimate
+from leastwise.model.estimate import Estimate
 
 _MOST_DIGITS = 8
 
@@ -84,7 +84,7 @@ def entries(estimate: Estimate) -> Iterator[Entry]:
     if recipe.formula.intercept:
         yield Entry(INTERCEPT, INTERCEPT, 0)
     for term in recipe.layout.terms:
-        if term.label in estimate.effective_df:
+        if term.label in estimate.description.effective_df:
             yield Entry(term.label, term.label, None, (Ingredient(term.variables[0], term.label),))
             continue
         for column, parts in zip(term.columns, ingredients(recipe, term, labels), strict=True):

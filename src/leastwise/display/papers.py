@@ -14,10 +14,10 @@ from leastwise.display.paper_terms import Entry, PaperStyle
 from leastwise.display.tabular import Row, Tabular
 from leastwise.display.wording import joined, response_name
 from leastwise.errors import listed
-from leastwise.estimators.estimate import optional
-from leastwise.estimators.model import Model
 from leastwise.formula.syntax import spelled
 from leastwise.inference.combinations import LinearEstimates
+from leastwise.model.absent import optional
+from leastwise.model.model import Model
 
 _STARS = {0.05: "*", 0.01: "**", 0.001: "***"}
 _FIT = ("r_squared", "adj_r_squared", "within_r_squared")
@@ -58,7 +58,7 @@ class _Shown:
         if (entry := self.entries.get(wanted.key)) is None:
             return {}
         if entry.column is None:
-            return {"estimate": f"{self.model.estimate.effective_df[entry.term]:.1f} edf"}
+            return {"estimate": f"{self.model.description.effective_df[entry.term]:.1f} edf"}
         row = {name: values[entry.column] for name, values in self._table.items()}
         value, error, p = row["estimate"], row["std_error"], row["p_value"]
         if math.isnan(value):
@@ -77,19 +77,24 @@ class _Shown:
         centred = model.recipe.formula.has_constant
         for name in _FIT:
             # Without an intercept it is another quantity, and must not share a row.
-            value, title = estimate.figures.get(name), HEADINGS[name]
+            value, title = estimate.description.figures.get(name), HEADINGS[name]
             facts[title] = facts[f"{title} (uncentred)"] = None
             if value is not None:
                 decimals = 3 if self.style.digits is None else max(2, self.style.digits)
                 facts[title if centred else f"{title} (uncentred)"] = Numeral(
                     fixed(value, decimals)
                 )
-        strength, covariance = estimate.figures.get("strength"), optional(estimate.covariance)
+        strength, covariance = (
+            estimate.description.figures.get("strength"),
+            optional(estimate.covariance),
+        )
         clusters = zip(
             model.options.clusters, covariance.clusters if covariance else (), strict=False
         )
         return facts | {
-            "Method": _USUAL_METHOD if estimate.projects else estimate.title,
+            "Method": _USUAL_METHOD
+            if optional(estimate.likelihood)
+            else estimate.description.title,
             "Penalty strength": None if strength is None else Numeral(figure(strength, 3)),
             "Offset": " + ".join(map(label, self.offsets)),
             "Weights": model.options.weights and label(model.options.weights),

@@ -6,9 +6,10 @@ from leastwise.design.layout import TermLayout
 from leastwise.display.number_formats import figure, p_value
 from leastwise.display.panels import Panel
 from leastwise.errors import counted, printable
-from leastwise.estimators.estimate import Absent, Estimate, optional
-from leastwise.estimators.model import Model
 from leastwise.inference.summary import Statistics, overall_test, shown_columns
+from leastwise.model.absent import Absent, optional
+from leastwise.model.estimate import Estimate
+from leastwise.model.model import Model
 
 _MOST_LISTED = 30
 
@@ -19,7 +20,7 @@ def fit_panel(model: Model, coefficients: pl.DataFrame, statistics: Statistics) 
     coefficients, unlisted = _brief(model.estimate, coefficients)
     parts: list[str | pl.DataFrame] = [_setting(model), *[coefficients] * bool(len(coefficients))]
     parts += ["\n".join(unlisted)] * bool(unlisted)
-    if smooths := model.estimate.effective_df:
+    if smooths := model.description.effective_df:
         parts.append(pl.DataFrame({"term": list(smooths), "effective_df": list(smooths.values())}))
     if lines := [line for figures in _figures(model, statistics) if (line := "   ".join(figures))]:
         parts.append("\n".join(lines))
@@ -48,7 +49,7 @@ def _brief(estimate: Estimate, table: pl.DataFrame) -> tuple[pl.DataFrame, list[
 
 
 def _setting(model: Model) -> str:
-    parts = [f"{model.estimate.title} on {counted(model.n, 'row')}"]
+    parts = [f"{model.description.title} on {counted(model.n, 'row')}"]
     if model.options.weights is not None:
         parts.append(f"weighted by {model.options.weights}")
     if (covariance := optional(model.estimate.covariance)) is not None:
@@ -61,12 +62,12 @@ def _figures(model: Model, s: Statistics) -> list[list[str]]:
     estimate = model.estimate
 
     def stated(*named: tuple[str, str, int]) -> list[str]:
-        shown = (one for one in named if one[1] in estimate.figures)
+        shown = (one for one in named if one[1] in estimate.description.figures)
         return [f"{title} {figure(getattr(s, name), digits)}" for title, name, digits in shown]
 
     centred = model.recipe.formula.has_constant
     r_squared = "R²" if centred else "Uncentred R² (no intercept)"
-    r_squared += "" if "adj_r_squared" in estimate.figures else " on these rows"
+    r_squared += "" if "adj_r_squared" in estimate.description.figures else " on these rows"
     fit = stated(
         ("Strength", "strength", 4),
         (r_squared, "r_squared", 4),

@@ -7,9 +7,9 @@ import polars as pl
 from leastwise.display.number_formats import figure
 from leastwise.display.panels import Panel
 from leastwise.errors import counted, printable
+from leastwise.validation.candidates import Candidates
 from leastwise.validation.cross_validation import CrossValidation
 from leastwise.validation.scores import Scores
-from leastwise.validation.selection import Candidates
 
 _SHOWN_SIZES, _SHOWN_TIES, _SHOWN_ROWS = 25, 6, 5
 _MEASURES = ("rmse", "mse", "mae", "r_squared")
@@ -35,7 +35,7 @@ def scheme(validation: CrossValidation) -> str:
         parts.append(f"each predicted from an earlier {printable(rule.time)}")
     if len(outers) > 1:
         parts.append(f"repeated {len(outers)} times")
-    if choice := validation.model.estimate.choice:
+    if choice := validation.model.description.choice:
         parts.append(f"{choice} again inside each fold")
     return ", ".join(parts)
 

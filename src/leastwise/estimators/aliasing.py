@@ -11,8 +11,8 @@ from leastwise.arrays import Indices, Mask
 from leastwise.design.recipe import Recipe
 from leastwise.design.spellings import states_coding
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.coefficients import entangled
 from leastwise.formula.syntax import spelled
+from leastwise.model.coefficients import entangled
 from leastwise.moments.factorisation import factorise
 from leastwise.moments.gram import Gram
 from leastwise.solvers.least_squares import Solution, least_squares

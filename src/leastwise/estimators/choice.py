@@ -1,9 +1,9 @@
 """The estimator that a fit's options ask for. Each is imported only when it is wanted."""
 
-from leastwise.estimators.estimate import Estimator
 from leastwise.estimators.least_squares import LeastSquares
-from leastwise.estimators.options import Options
 from leastwise.formula.terms import Formula
+from leastwise.model.estimate import Estimator
+from leastwise.model.options import Options
 
 
 def estimator_for(options: Options, formula: Formula) -> Estimator:
@@ -16,7 +16,7 @@ def estimator_for(options: Options, formula: Formula) -> Estimator:
 
         return Absorbing.of(options)
     if options.penalty is not None:
-        from leastwise.estimators.penalised import Penalised
+        from leastwise.estimators.penalised.estimator import Penalised
 
         return Penalised.of(options)
     if options.loss == "huber":

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from leastwise.estimators.estimate import Estimate, Estimator
 from leastwise.frame.levels import UnseenLevel
+from leastwise.model.estimate import Estimate, Estimator
 from leastwise.moments import blas
 from leastwise.moments.sums import Imprecise
 from leastwise.passes.recipes import learn_recipe

@@ -11,12 +11,16 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError, counted
-from leastwise.estimators import notes
 from leastwise.estimators.aliasing import solve_gram
-from leastwise.estimators.coefficients import Basis, Coefficients
-from leastwise.estimators.covariance import Covariance
-from leastwise.estimators.estimate import Absent, Estimate, Likelihood
 from leastwise.frame.rows import Rows
+from leastwise.model import notes
+from leastwise.model.absent import Absent
+from leastwise.model.coefficients import Coefficients
+from leastwise.model.covariance import Covariance
+from leastwise.model.cross_products import PlainProducts
+from leastwise.model.estimate import Description, Estimate
+from leastwise.model.likelihood import Likelihood
+from leastwise.model.row_model import RowModel
 from leastwise.moments import double_double as dd
 from leastwise.moments.blas import products_of_rows
 from leastwise.moments.columns import Combinations
@@ -25,12 +29,8 @@ from leastwise.moments.sums import Moments
 from leastwise.passes.merging import in_tree
 from leastwise.passes.training import TrainingSet
 from leastwise.results import number, ratio
-from leastwise.solvers.least_squares import (
-    PROMISED_DIGITS,
-    Solution,
-    needs_refining,
-    refined,
-)
+from leastwise.solvers.error_bounds import PROMISED_DIGITS
+from leastwise.solvers.least_squares import Solution, needs_refining, refined
 
 TOO_FEW_ROWS = Absent("needs standard errors, and these rows are too few to give any.")
 
@@ -71,21 +71,20 @@ def estimate_from(recipe: Recipe, moments: Moments, gram: Gram, solution: Soluti
     likelihood = Likelihood(solution.rss, solution.n, solution.rank, moments.log_weights)
     # Summed from the effects, since the total less the residual would cancel.
     explained = math.fsum(solution.effects[gram.intercept :] ** 2)
-    return Estimate(
+    told = notes.on_aliasing(recipe, solution.aliased, solution.df_residual)
+    description = Description(
         "Least squares",
-        Coefficients.of_moments(
-            recipe, moments, gram, solution.residual, solution.null_space, solution.aliased
-        ),
         figures(likelihood, explained, gram.intercept, solution.digits),
-        (
-            *notes.on_aliasing(recipe, solution.aliased, solution.df_residual),
-            *solution_notes(gram, solution),
-        ),
+        (*told, *solution_notes(gram, solution)),
+    )
+    coefficients = Coefficients.of_solution(recipe, moments, gram, solution)
+    return Estimate(
+        coefficients,
+        description,
         classical(likelihood),
         likelihood,
-        Basis.of_solution(solution),
-        moments,
-        projects=True,
+        PlainProducts(recipe, moments, gram.weighted),
+        RowModel(coefficients, likelihood, projects=True),
     )
 
 

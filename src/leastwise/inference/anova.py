@@ -10,8 +10,9 @@ import polars as pl
 from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError, listed, one_of
-from leastwise.estimators.covariance import FTest
-from leastwise.estimators.estimate import Absent, Estimate, require
+from leastwise.model.absent import Absent, require
+from leastwise.model.covariance import FTest
+from leastwise.model.estimate import Estimate
 from leastwise.moments import blas
 from leastwise.moments import double_double as dd
 from leastwise.moments.factorisation import factorise
@@ -40,7 +41,7 @@ def anova(estimate: Estimate, stated: int | str) -> pl.DataFrame:
     if isinstance(estimate.likelihood, Absent) and not isinstance(estimate.covariance, Absent):
         raise LeastwiseError(
             f"{_WHAT} belongs to least squares, and has no meaning for this fit "
-            f"({estimate.title}). Use test(terms=[...])."
+            f"({estimate.description.title}). Use test(terms=[...])."
         )
     likelihood, covariance = (
         require(estimate.likelihood, _WHAT),
@@ -74,7 +75,10 @@ def contribution(
     estimate: Estimate, tested: Sequence[int], later: Sequence[int] = ()
 ) -> Contribution:
     """Measure what some columns add to all others but the `later` ones."""
-    aliased, loadings = estimate.coefficients.aliased, require(estimate.basis, "a test").loadings
+    aliased, loadings = (
+        estimate.coefficients.aliased,
+        require(estimate.coefficients.basis, "a test").loadings,
+    )
     if not aliased.any() or isinstance(estimate.gram, Absent):
         given, own = ([c for c in some if not aliased[c]] for some in (later, tested))
         found = _from_loadings(estimate, loadings[[*given, *own]], len(given))
@@ -93,7 +97,7 @@ def _from_loadings(estimate: Estimate, loadings: Floats, given: int) -> tuple[Co
     if len(loadings) > 1:
         orthonormal, triangle = np.linalg.qr(directions.T)
         directions, accurate = orthonormal.T, abs(triangle.diagonal()).min() > _LEAST_PIVOT
-    effects = directions @ require(estimate.basis, "a test").effects
+    effects = directions @ require(estimate.coefficients.basis, "a test").effects
     return _tested(estimate, directions, effects, given), accurate
 
 
@@ -113,8 +117,9 @@ def _refactorised(
         return _NOTHING
     lengths = np.sqrt(factors.squares[found])
     effects, directions = factors.products[found] / lengths, np.empty((len(found), 0))
-    if not (estimate.projects and require(estimate.covariance, "a test").spherical):
-        basis = require(estimate.basis, "a test")
+    least_squares = not isinstance(estimate.likelihood, Absent)
+    if not (least_squares and require(estimate.covariance, "a test").spherical):
+        basis = require(estimate.coefficients.basis, "a test")
         vectors = (factors.combinations[:, found] * (1 / lengths))[np.argsort(order)]
         if recipe is estimate.recipe:
             directions = gram.inner(vectors, basis.whitener)
@@ -123,7 +128,7 @@ def _refactorised(
                 recipe.layout.coding.on_raw(dd.extended(vectors)),
                 estimate.coefficients.on_rows(basis.whitener).coefficients,
             )
-        effects = effects if estimate.projects else directions @ basis.effects
+        effects = effects if least_squares else directions @ basis.effects
     return _tested(estimate, directions, effects, given)
 
 
@@ -135,7 +140,10 @@ def _tested(estimate: Estimate, directions: Floats, effects: Floats, given: int)
 
 
 def _sequential(estimate: Estimate) -> list[Contribution]:
-    effects, aliased = require(estimate.basis, _WHAT).effects, estimate.coefficients.aliased
+    effects, aliased = (
+        require(estimate.coefficients.basis, _WHAT).effects,
+        estimate.coefficients.aliased,
+    )
     if aliased.any():  # the fit may have let an earlier column give way to a later one
         factors = factorise(replace(require(estimate.gram, _WHAT), precision=FULL))
         kept = np.flatnonzero(~(aliased := factors.aliased[:-1]))

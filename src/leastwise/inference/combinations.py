@@ -1,13 +1,16 @@
 """Linear functions of the coefficients, with their errors: every table of estimates is one."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from leastwise.arrays import Floats, as_divisors
-from leastwise.estimators.estimate import Absent, Estimate, optional
+from leastwise.model.absent import Absent, optional
+from leastwise.model.estimate import Estimate
 from leastwise.moments import double_double as dd
-from leastwise.moments.double_double import Real
+from leastwise.moments.columns import Combinations
+from leastwise.moments.double_double import DoubleDouble
 from leastwise.results import t_table
 
 
@@ -24,7 +27,8 @@ class LinearEstimates:
 
     @classmethod
     def of_coefficients(cls, estimate: Estimate) -> "LinearEstimates":
-        coefficients, basis = estimate.coefficients, optional(estimate.basis)
+        coefficients = estimate.coefficients
+        basis = optional(coefficients.basis)
         values = np.where(coefficients.aliased, np.nan, coefficients.estimates)
         return cls(
             estimate, values, np.empty((len(values), 0)) if basis is None else basis.loadings
@@ -35,7 +39,8 @@ class LinearEstimates:
         cls, estimate: Estimate, weights: Floats, constants: Floats
     ) -> "LinearEstimates":
         """Each row of weights is on the estimates, as they are printed."""
-        coefficients, basis = estimate.coefficients, optional(estimate.basis)
+        coefficients = estimate.coefficients
+        basis = optional(coefficients.basis)
         values = constants - coefficients.combined(weights, coefficients.residual)[:, 0]
         values[~coefficients.estimable(weights)] = np.nan
         if basis is None:
@@ -43,34 +48,44 @@ class LinearEstimates:
         return cls(estimate, values, coefficients.combined(weights, basis.whitener))
 
     @classmethod
-    def of_raw(cls, estimate: Estimate, raw: Real, sizes: Floats) -> "LinearEstimates":
+    def of_raw(cls, estimate: Estimate, raw: Any, sizes: Any = None) -> "LinearEstimates":
         """Each column of `raw` is a weighted sum of rows' shifted raw columns, with no response.
 
-        `sizes` sums their absolute values, against which a remainder is judged to be rounding.
+        It may be sparse. `sizes` sums the absolute values that went into it, if they cancel: a
+        remainder is judged against them to be rounding.
         """
-        coefficients, basis = estimate.coefficients, optional(estimate.basis)
-        predictor, scale = coefficients.predictor, coefficients.scale[: len(raw), None]
-        rows = dd.rescaled(raw, 1 / scale).T
+        coefficients, width = estimate.coefficients, raw.shape[0]
+        predictor, scale = coefficients.predictor, coefficients.scale[:width, None]
+        sizes = abs(dd.rounded(raw)) if sizes is None else sizes
+        constants, constants_sizes = (
+            one.T @ np.eye(1, width)[0] for one in (dd.rounded(raw), sizes)
+        )
 
-        def times(matrix: Real) -> Floats:
-            return dd.rounded(dd.matmul(rows, dd.rescaled(matrix[: len(raw)], scale)))
+        def times(combinations: Combinations) -> Floats:
+            matrix = combinations.coefficients[:width]
+            if not isinstance(raw, DoubleDouble):
+                return np.asarray(raw.T @ dd.rounded(matrix))
+            return dd.rounded(dd.matmul(dd.rescaled(raw, 1 / scale).T, dd.rescaled(matrix, scale)))
 
-        values = 0.0 - times(predictor.residual.coefficients)[:, 0]
-        if predictor.relations is not None:
-            relations = predictor.relations.coefficients
-            allowed = predictor.resolution * sizes.T @ np.abs(dd.rounded(relations))[: len(raw)]
-            allowed += sizes[:1].T * predictor.leeway
+        values = 0.0 - times(predictor.residual)[:, 0]
+        if (relations := predictor.relations) is not None:
+            allowed = predictor.resolution * (
+                sizes.T @ abs(dd.rounded(relations.coefficients))[:width]
+            )
+            allowed += np.outer(constants_sizes, predictor.leeway)
             values[(np.abs(times(relations)) > allowed).any(axis=1)] = np.nan
-        if predictor.unseen is not None:
-            remains = np.abs(dd.rounded(raw)) > predictor.resolution * sizes
-            values[remains[predictor.unseen].any(axis=0)] = np.nan
-        if basis is None:
+        if (unseen := predictor.unseen) is not None:
+            remains = abs(dd.rounded(raw)[unseen]) > predictor.resolution * sizes[unseen]
+            values[remains.sum(axis=0) > 0] = np.nan
+        if isinstance(coefficients.basis, Absent):
             return cls(estimate, values, np.empty((len(values), 0)))
-        averages = None
-        if estimate.within is not None:
-            averages = dd.rounded(raw)[0] * (np.abs(dd.rounded(raw)[0]) > 1e-12 * sizes[0])
-        directions = times(coefficients.on_rows(basis.whitener).coefficients)
-        return cls(estimate, values, directions, averages)
+        directions = times(coefficients.on_rows(coefficients.basis.whitener))
+        constants[np.abs(constants) <= 1e-12 * constants_sizes] = 0.0
+        return cls(estimate, values, directions, constants if estimate.recipe.absorbed else None)
+
+    def take(self, some: slice) -> "LinearEstimates":
+        averages = None if self.averages is None else self.averages[some]
+        return LinearEstimates(self.estimate, self.values[some], self.directions[some], averages)
 
     def errors(self) -> tuple[Floats, Floats]:
         """Return the standard errors and their degrees of freedom; NaN where there are none."""
@@ -81,10 +96,10 @@ class LinearEstimates:
         sizes = np.abs(self.directions).max(axis=1, initial=0.0)
         directions = np.divide(self.directions, as_divisors(sizes)[:, None], order="C")
         errors = sizes * np.sqrt(covariance.variances(directions))
-        if self.averages is not None and (within := self.estimate.within) is not None:
+        if self.averages is not None and (row_model := optional(self.estimate.row_model)):
             # Only classical errors tell that of the average.
             scatter = np.nan if covariance.scatter is None else covariance.scatter
-            own = self.averages * (scatter / within.gram.weight) ** 0.5
+            own = self.averages * (scatter * row_model.constant_variance) ** 0.5
             errors = np.hypot(errors, np.where(self.averages == 0, 0.0, own))
         errors[np.isnan(self.values)] = np.nan
         degrees = np.where(sizes > 0, covariance.degrees(directions), covariance.df)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -13,11 +12,14 @@ from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import Transform
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimate import Likelihood, optional, require
-from leastwise.estimators.model import Model
 from leastwise.formula.syntax import spelled, unwrapped
 from leastwise.frame.rows import Rows
-from leastwise.inference.leverage import Whitening
+from leastwise.frame.sample import lots
+from leastwise.model.absent import optional, require
+from leastwise.model.likelihood import Likelihood
+from leastwise.model.model import Model
+from leastwise.model.whitening import Whitening
+from leastwise.passes.fingerprint import Fingerprint
 from leastwise.passes.merging import merge
 from leastwise.passes.scan import Scan
 from leastwise.results import f_tail, frame, ratio
@@ -28,19 +30,13 @@ class Fitted(NamedTuple):
     scan: Scan
 
 
-@dataclass(frozen=True)
-class _Signature:
-    """Sums that tell apart two sets of rows, responses or weights."""
+class _Signature(NamedTuple):
+    """What tells apart two sets of rows."""
 
-    rows: int
-    values: Floats
-    sizes: Floats
+    responses: Fingerprint
+    positions: Fingerprint
+    weights: Fingerprint
     log_jacobian: float
-
-    def __add__(self, other: "_Signature") -> "_Signature":
-        return _Signature(
-            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
 
 
 def compare(fits: Sequence[Fitted]) -> pl.DataFrame:
@@ -48,7 +44,8 @@ def compare(fits: Sequence[Fitted]) -> pl.DataFrame:
     fitted = [_likelihood(model) for model in models]
     mixed = _responses_differ(models)
     signatures = [
-        scan.reduce(partial(_signature, model.recipe), placed=True) for model, scan in fits
+        _Signature(*scan.reduce(partial(_signature, model.recipe), placed=True))
+        for model, scan in fits
     ]
     _require_same_rows(models, signatures)
     jacobians = 2 * mixed * np.array([signature.log_jacobian for signature in signatures])
@@ -89,19 +86,20 @@ def _signature(recipe: Recipe, rows: Rows) -> _Signature:
     else:
         response = rows.numbers(transform.column)
         slopes = float(transform.log_slopes(response).sum())
-    weights = rows.weights_or_ones
-    values = np.array([response, np.abs(response), weights, weights * response])
-    marks = int(pl.Series(rows.positions).hash().to_numpy().sum())
-    return _Signature(marks, values.sum(axis=1), np.abs(values).sum(axis=1), slopes)
+    probes = np.array([np.ones(len(rows)), response, np.abs(response)])
+    positions = Fingerprint.of_values(lots(rows.positions)[None])
+    weighted = Fingerprint.of_values(probes, rows.weights)
+    return _Signature(Fingerprint.of_values(probes), positions, weighted, slopes)
 
 
 def _require_same_rows(models: Sequence[Model], signatures: Sequence[_Signature]) -> None:
     first, mark = models[0], signatures[0]
     for model, signature in zip(models, signatures, strict=True):
-        equal = np.abs(signature.values - mark.values) <= 1e-12 * mark.sizes
         # Positions can only be compared if both fits started from a table of the same length.
-        same_gaps = (signature.rows - mark.rows) % 2**64 == 0 or model.rows_read != first.rows_read
-        if model.n != first.n or not same_gaps or not equal[:2].all():
+        same_gaps = model.rows_read != first.rows_read or mark.positions.agrees_with(
+            signature.positions, 1e-13
+        )
+        if not same_gaps or not mark.responses.agrees_with(signature.responses, 1e-12):
             if model.counts.singletons != first.counts.singletons:
                 raise LeastwiseError(
                     f"the models were fitted on different rows ({first.n:,} and {model.n:,} of "
@@ -115,7 +113,7 @@ def _require_same_rows(models: Sequence[Model], signatures: Sequence[_Signature]
                 f"data.dropna(subset={columns}) in pandas, or in Polars "
                 f"data.fill_nan(None).drop_nulls({columns})."
             )
-        if not equal.all():
+        if not mark.weights.agrees_with(signature.weights, 1e-12):
             raise LeastwiseError("the models have different weights; refit them with the same.")
 
 
@@ -129,7 +127,7 @@ def _nested_test(above: Fitted, below: Fitted) -> tuple[float, float]:
     if (
         not df
         or covariance is None
-        or not small.estimate.projects
+        or small.estimate.description.selected
         or unwrapped(formula.response) != unwrapped(large.recipe.formula.response)
     ):
         return math.nan, math.nan
@@ -167,7 +165,9 @@ def _test_of_factors(small: Fitted, large: Fitted) -> tuple[float, float]:
 
 def _overlap(small: Fitted, large: Fitted) -> tuple[Floats, Floats]:
     """Return the products of two models' residuals and coordinates, and the small one's squares."""
-    (inner, own), (outer, scan) = ((Whitening.of(m.estimate), rows) for m, rows in (small, large))
+    (inner, own), (outer, scan) = (
+        (Whitening.of(m.estimate.coefficients), rows) for m, rows in (small, large)
+    )
     width, recipe = 2 * len(large.model.recipe.names), small.model.recipe
     if all(scan.table.kinds.get(name) == recipe.kinds[name] for name in recipe.formula.predictors):
         summed: tuple[Floats, Floats] = scan.reduce(partial(_on_rows, inner, outer), width)

@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
-from leastwise.estimators.coefficients import Predictor
 from leastwise.formula.syntax import names_in, spelled
 from leastwise.frame.rows import Rows
 from leastwise.inference.permutation_importance import permutation_importances
 from leastwise.inference.prediction import read_predictors, unused_name
+from leastwise.model.predictor import Predictor
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns
 from leastwise.passes.runner import Runner
@@ -122,9 +122,7 @@ def _contributions(predictor: Predictor, means: Mapping[str, float], batch: Batc
         [baseline, *(x - means[label] for label, _, x in term_parts(predictor, columns))]
     )
     values[:, np.isnan(predictor.residuals(columns))] = np.nan
-    whole = np.full((len(values), batch.frame.height), np.nan)
-    whole[:, rows.positions - batch.start] = values
-    return whole
+    return rows.scattered(values)
 
 
 def _terms(predictor: Predictor) -> Iterator[tuple[str, Sequence[str], tuple[range, int]]]:

@@ -11,11 +11,12 @@ from leastwise.arrays import Floats
 from leastwise.design.layout import find_term
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError, fraction, listed
-from leastwise.estimators.covariance import FTest
-from leastwise.estimators.estimate import Estimate, require
 from leastwise.inference.anova import contribution
 from leastwise.inference.combinations import LinearEstimates
 from leastwise.inference.equations import read_equations
+from leastwise.model.absent import require
+from leastwise.model.covariance import FTest
+from leastwise.model.estimate import Estimate
 from leastwise.moments import double_double as dd
 from leastwise.results import frame
 
@@ -27,7 +28,9 @@ def joint_test(estimate: Estimate, hypotheses: Sequence[str], terms: Sequence[st
     if not all(isinstance(name, str) for name in terms):
         raise LeastwiseError(f'terms must list names, as terms=["g"], not {terms!r}.')
     columns = sorted({column for name in terms for column in columns_of(recipe, name)})
-    shrunk = [term for term in recipe.layout.terms if term.label in estimate.effective_df]
+    shrunk = [
+        term for term in recipe.layout.terms if term.label in estimate.description.effective_df
+    ]
     if tested := [term.label for term in shrunk if set(term.columns) & set(columns)]:
         raise LeastwiseError(
             f"{tested[0]} is shrunk, so it has no F test. See its effective degrees of freedom and "

@@ -10,7 +10,6 @@ drawn in proportion to how unusual they are, and weighted back.
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,15 +19,14 @@ import polars as pl
 from leastwise.arrays import Floats, Indices, Mask
 from leastwise.design.evaluate import FUNCTIONS, Evaluator
 from leastwise.design.recipe import Recipe
-from leastwise.estimators.coefficients import Predictor
 from leastwise.formula.syntax import Call, Chain, Node, Power, names_in, walk
 from leastwise.frame.rows import Rows, as_numbers
 from leastwise.frame.sample import by_chance
-from leastwise.inference.training_range import ranged_columns
+from leastwise.inference.effects.partial_dependence import PartialDependence
+from leastwise.model.predictor import Predictor
 from leastwise.moments import double_double as dd
 from leastwise.moments.double_double import Real
 from leastwise.passes.scan import Scan
-from leastwise.tables.source import Batch
 
 _PAIRS, _MOST_CELLS = 2**16, 2**24
 
@@ -38,7 +36,7 @@ def permutation_importances(
 ) -> dict[str, float]:
     """`count` is the number of rows. A column that cannot change on its own is left out."""
     pairs = min(_PAIRS, _MOST_CELLS // len(scan.table.kinds))
-    task = partial(_draw, names, set(ranged_columns(predictor.recipe)), pairs / count)
+    task = partial(_draw, names, set(predictor.recipe.ranged_columns), pairs / count)
     frames, *parts = scan.reduce(task, placed=True)
     rows = Rows.of_frame(pl.concat(frames, how="vertical_relaxed", rechunk=True))
     stands_for, shares = map(np.concatenate, parts)
@@ -88,14 +86,14 @@ def _using(predictor: Predictor, name: str) -> Predictor:
     if predictor.always_determined and not predictor.recipe.formula.absorbed:
         terms = enumerate(predictor.recipe.layout.terms)
         predictor = predictor.only([i for i, term in terms if name in names_in(*term.variables)])
-    return replace(predictor, recipe=predictor.recipe.taking_unseen("null", dict))
+    return predictor.taking_unseen("null")
 
 
 def _changes(predictor: Predictor, rows: Rows, name: str, own: Indices, others: Indices) -> Floats:
     """NaN stands for a pair that has no prediction."""
-    needed = predictor.recipe.formula.predictors
-    frame = pl.DataFrame({n: rows.series(n).gather(others if n == name else own) for n in needed})
-    swapped = Rows(Batch(frame, 0, rows.place))
+    needed = pl.DataFrame({n: rows.series(n) for n in predictor.recipe.formula.predictors})
+    settings = pl.DataFrame({name: rows.series(name).gather(others)})
+    swapped = PartialDependence.of(needed[own], settings).rows
     defined = np.flatnonzero(_in_domain(predictor.recipe, swapped))
     moved = np.full(len(own), np.nan)
     if len(defined):
@@ -110,8 +108,8 @@ class _Unchecked(Evaluator):
 
 def _in_domain(recipe: Recipe, rows: Rows) -> Mask:
     """Mark the rows in which expressions of several columns, such as log(a - b), have a value."""
-    defined, evaluator = np.ones(len(rows), np.bool_), _Unchecked(**vars(recipe.evaluator(rows)))
-    evaluator.rows.unchecked = recipe.optional
+    evaluator = _Unchecked(**vars(recipe.evaluator(Rows(rows.batch, unchecked=recipe.optional))))
+    defined = np.ones(len(rows), np.bool_)
     for root in (*recipe.formula.variables, *recipe.formula.offsets):
         for node in walk(root):
             computed = isinstance(node, Chain | Power) or (

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Indices
-from leastwise.estimators.model import Model
 from leastwise.frame.rows import Rows
 from leastwise.frame.sample import Sample, lots
 from leastwise.inference.diagnostics.influence import InfluenceTable
+from leastwise.model.model import Model
 from leastwise.passes.scan import Scan
 
 RANDOM_ROWS, EXTREME_ROWS = 2000, 25

@@ -1,7 +1,7 @@
 """Predictions for new rows, with their intervals."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -13,16 +13,17 @@ from leastwise.arrays import Floats
 from leastwise.design.polynomials import Polynomials
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import Smearing, way_back
-from leastwise.errors import LeastwiseError, counted, fraction, listed, one_of
-from leastwise.estimators.coefficients import Predictor
-from leastwise.estimators.covariance import Covariance
-from leastwise.estimators.estimate import Absent, optional, require
-from leastwise.estimators.model import Model
+from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.frame.levels import UnseenLevel
 from leastwise.frame.rows import RowFilter, Rows, as_numbers
-from leastwise.inference.leverage import variances_of_levels
 from leastwise.inference.scatter import Scatter
-from leastwise.inference.training_range import TrainingRange, has_new_level
+from leastwise.model.absent import Absent, optional, require
+from leastwise.model.covariance import Covariance
+from leastwise.model.estimate import Estimate
+from leastwise.model.model import Model
+from leastwise.model.predictor import Predictor
+from leastwise.model.training_range import TrainingRange
+from leastwise.model.whitening import LevelLeverages
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Combinations
 from leastwise.passes.runner import Runner
@@ -63,19 +64,46 @@ class PredictionTask:
     predictor: Predictor
     whitener: Combinations | None
     training_range: TrainingRange
-    back: Callable[[Floats], Floats]
-    ends_back: Callable[[Floats], Floats]
-    """For the ends of an interval."""
     interval: str | None
     level: float
     covariance: Covariance | None
     scatter: Scatter | None
     """In place of the covariance, for a prediction interval that assumes no normal errors."""
     weights: str | None
-    factors: Callable[[Columns, slice], Floats] | None
+    factors: LevelLeverages | None
     """The variance that absorbed levels add to a mean, for a scatter of 1."""
-    ceiling: float
+    back: Callable[[Floats], Floats] = np.positive
+    ends_back: Callable[[Floats], Floats] = np.positive
+    """For the ends of an interval."""
+    ceiling: float = np.inf
     """On the model's scale. An interval follows its prediction down to it."""
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        training_range: TrainingRange,
+        interval: str | None,
+        level: float,
+        unseen: str,
+        scatter: Scatter | None = None,
+    ) -> "PredictionTask":
+        """Return one for the model's own scale."""
+        estimate, basis = model.estimate, optional(model.estimate.coefficients.basis)
+        covariance = (
+            require(estimate.covariance, "an interval") if interval and not scatter else None
+        )
+        return cls(
+            estimate.predictor.taking_unseen(unseen, training_range.require_counts),
+            None if basis is None else estimate.coefficients.on_rows(basis.whitener),
+            training_range,
+            interval,
+            level,
+            covariance,
+            scatter,
+            model.options.weights if interval == "prediction" else None,
+            None if covariance is None else _variances_of_levels(estimate, covariance),
+        )
 
     def read(self, source: Source) -> Table:
         return read_predictors(source, self.predictor.recipe, self.weights)
@@ -115,11 +143,10 @@ class PredictionTask:
             ends = self.ends_back(means + below * errors), self.ends_back(means + above * errors)
             values |= {"low": np.minimum(*ends), "high": np.maximum(*ends)}
             values["std_error"] = errors if self.back is np.positive else errors * np.nan
-        outside = self.training_range.excludes(rows, leverages) | has_new_level(recipe, rows)
+        outside = self.training_range.excludes(rows, leverages) | recipe.has_new_level(rows)
         values["extrapolated"] = np.where(np.isnan(means), 1, outside)
         names = [*self._names, "extrapolated"]
-        whole = np.full((len(names), batch.frame.height), np.nan)
-        whole[:, rows.positions - batch.start] = [values[name] for name in names]
+        whole = rows.scattered([values[name] for name in names])
         whole[np.isinf(whole)] = np.nan
         table = frame(dict(zip(names, whole, strict=True)))
         causes = Counter({_UNDETERMINED: int(np.count_nonzero(~np.isfinite(values["prediction"])))})
@@ -178,53 +205,13 @@ def read_predictors(source: Source, recipe: Recipe, weights: str | None = None) 
     return source.read_like(wanted or {source.columns[0]: Kind.VERBATIM}, recipe.conventions)
 
 
-def taking_unseen(
-    predictor: Predictor, training_range: Callable[[], TrainingRange], unseen: str
-) -> Predictor:
-    recipe = predictor.recipe.taking_unseen(unseen, lambda: training_range().require_counts())
-    return replace(predictor, recipe=recipe)
-
-
-def prediction_task(
-    model: Model,
-    training_range: Callable[[], TrainingRange],
-    smearing: Callable[[], Smearing],
-    scatter: Callable[[], Scatter | Absent],
-    interval: str | None,
-    level: float,
-    scale: str | None,
-    unseen: str = "refuse",
-) -> PredictionTask:
-    one_of("interval", interval, (None, "confidence", "prediction"))
-    fraction("level", level)
-    if interval is None and level != 0.95:
-        raise LeastwiseError('level only applies with interval="confidence" or "prediction".')
-    estimate, new_rows = model.estimate, interval == "prediction"
-    estimate.refuse_other_aim(scale)
-    response, basis = estimate.recipe.formula.response, optional(estimate.basis)
-    back = way_back(response, scale or estimate.scale, smearing)
-    covariance, held_out = optional(estimate.covariance) if new_rows else None, None
-    if interval == "confidence":
-        covariance = require(estimate.covariance, "an interval")
-    elif new_rows and (covariance is None or covariance.scatter is None):
-        covariance, held_out = None, require(scatter(), "a prediction interval")
-        held_out.tails(level)  # refuses a level that is out of reach
-    own = estimate.smearing if (scale or estimate.scale) == "mean" else None
-    ceiling = None if own is None else own.ceiling
-    return PredictionTask(
-        taking_unseen(estimate.predictor, training_range, unseen),
-        None if basis is None else estimate.coefficients.on_rows(basis.whitener),
-        training_range(),
-        back,
-        way_back(response, scale or estimate.scale) if new_rows else back,
-        interval,
-        level,
-        covariance,
-        held_out,
-        model.options.weights if new_rows else None,
-        None if covariance is None else variances_of_levels(estimate),
-        np.inf if ceiling is None else ceiling,
-    )
+def _variances_of_levels(estimate: Estimate, covariance: Covariance) -> LevelLeverages | None:
+    if estimate.recipe.absorbed and not covariance.spherical:
+        raise LeastwiseError(
+            f"under {covariance.name} errors an absorbed level's effect has no error, so a mean "
+            'has no interval. Use interval="prediction", or contrasts, or classical errors.'
+        )
+    return None if isinstance(estimate.row_model, Absent) else estimate.row_model.level_leverages()
 
 
 def learn_smearing(
@@ -256,3 +243,23 @@ def with_inputs(source: Source, predictions: Iterator[pl.DataFrame]) -> Iterator
 
 def unused_name(name: str, taken: Sequence[str]) -> str:
     return unused_name(f"model_{name}", taken) if name in taken else name
+
+
+def point_predictions(
+    estimate: Estimate, counts: Callable[[], Mapping[str, Floats]], source: Source
+) -> Floats:
+    """Return a number in the response's units for each complete row, as scikit-learn expects.
+
+    An aliased estimate counts as 0, and a level that the fit never saw as the average one.
+    """
+    predictor = replace(estimate.predictor, relations=None, unseen=None)
+    recipe, predictor = predictor.recipe, predictor.taking_unseen("average", counts)
+    needed = recipe.row_filter(recipe.formula.predictors)
+
+    def predicted(batch: Batch) -> Floats:
+        rows = needed(batch)
+        return rows.scattered(predictor.predictions(rows))
+
+    table = recipe.read(source, recipe.formula.predictors)
+    values = Runner().stream(table, predicted, recipe.layout.response)
+    return way_back(recipe.formula.response, "original")(np.concatenate([[], *values]))

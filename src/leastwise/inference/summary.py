@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Mask
-from leastwise.estimators.covariance import FTest
-from leastwise.estimators.estimate import Absent, Estimate, optional
-from leastwise.estimators.model import Model
 from leastwise.inference.combinations import LinearEstimates
+from leastwise.model.absent import Absent, optional
+from leastwise.model.covariance import FTest
+from leastwise.model.estimate import Estimate
+from leastwise.model.model import Model
 from leastwise.results import frame, number
 
 
@@ -65,14 +66,16 @@ def coefficients(estimate: Estimate, level: float) -> pl.DataFrame:
 
 def listed_coefficients(estimate: Estimate, level: float) -> pl.DataFrame:
     table = coefficients(estimate, level)
-    return table.filter(shown_columns(estimate)) if estimate.effective_df else table
+    return table.filter(shown_columns(estimate)) if estimate.description.effective_df else table
 
 
 def shown_columns(estimate: Estimate) -> Mask:
     """Mark the coefficients that are listed: those of a smooth mean nothing one by one."""
     shown = np.ones(len(estimate.recipe.names), np.bool_)
-    for term in estimate.recipe.layout.terms if estimate.effective_df else ():
-        shown[term.columns.start : term.columns.stop] = term.label not in estimate.effective_df
+    for term in estimate.recipe.layout.terms if estimate.description.effective_df else ():
+        shown[term.columns.start : term.columns.stop] = (
+            term.label not in estimate.description.effective_df
+        )
     return shown
 
 
@@ -90,16 +93,16 @@ def covariance(estimate: Estimate) -> Floats | None:
 
 def overall_test(estimate: Estimate) -> FTest | None:
     """Test that every coefficient but the intercept is zero."""
-    basis, errors = optional(estimate.leverage), optional(estimate.covariance)
+    basis, errors = optional(estimate.coefficients.basis), optional(estimate.covariance)
     first = int(estimate.recipe.formula.intercept)
-    if basis is None or errors is None or basis.rank == first:
+    if isinstance(estimate.row_model, Absent) or not basis or not errors or basis.rank == first:
         return None
     directions = np.eye(basis.rank - first, 0 if errors.spherical else basis.rank, first)
     return errors.test(directions, basis.effects[first:])
 
 
 def statistics(model: Model) -> Statistics:
-    figures: dict[str, Any] = dict(model.estimate.figures)
+    figures: dict[str, Any] = dict(model.description.figures)
     if (test := overall_test(model.estimate)) is not None:
         figures |= {"f": number(test.f), "f_p_value": number(test.p_value)}
     return Statistics(model.n, model.counts.incomplete + model.counts.singletons, **figures)

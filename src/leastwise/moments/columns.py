@@ -89,7 +89,7 @@ class Columns:
         for rows in map(slice, edges, edges[1:]):
             block = buffer[: width * (rows.stop - rows.start)].reshape(width, -1)
             block[0] = 1.0
-            yield rows, self._fill_precisely(block, rows) if precise else self._fill(block, rows)
+            yield rows, self._fill_precisely(block, rows) if precise else self.fill(block, rows)
 
     def products(self, combinations: Combinations) -> Iterator[tuple[slice, Floats]]:
         """Yield runs of rows, with a row of values for each combination of the shifted columns."""
@@ -144,7 +144,14 @@ class Columns:
             for x, out in zip(self.dense, room, strict=True)
         ]
 
-    def _fill(self, block: Floats, rows: slice) -> Floats:
+    def fill(self, block: Floats, rows: slice) -> Floats:
+        """Write some rows' shifted dense columns below the first row of a matrix."""
+        if block.shape[1] < len(
+            block
+        ):  # a call for each column would cost more than a second sweep
+            np.concatenate([dd.rounded(x)[rows] for x in self.dense], out=block[1:].reshape(-1))
+            block[1:] -= self.shift[:, None]
+            return block
         for column, shift, out in zip(self.dense, self.shift, block[1:], strict=True):
             np.subtract(dd.rounded(column)[rows], shift, out)
         return block

@@ -105,7 +105,12 @@ class _Scaled:
         return combinations
 
     def find_aliased(self, combinations: Floats, squares: Floats, cancelled: Floats) -> Mask:
-        """Find the residuals that are within the rounding of the columns that make them."""
+        """Find the residuals that are within the rounding of the columns that make them.
+
+        For a combination c of columns with norms nⱼ, stored to a resolution ρ, the data allow a
+        square of `limit` = (ρ Σ |cⱼ| nⱼ)². Summing adds `noise` = 4ε Σ (cⱼ lⱼ)² over their shifted
+        lengths, less for exact counts. If the noise could decide, more precision is demanded.
+        """
         sizes = np.abs(combinations)
         inexact = ~self.gram.traits.whole * self.lengths
         noise = (

@@ -127,7 +127,10 @@ class Gram:
         return np.asarray(np.maximum(dd.rounded(total)[0], 0.0))
 
     def blurs(self, combination: Real, square: float, digits: int) -> bool:
-        """Tell whether a combination cancels so far that its sum of squares has fewer digits."""
+        """Tell whether a combination r cancels so far that its sum of squares has fewer digits.
+
+        That sum is wrong by about ε Σ (rⱼ lⱼ)², where lⱼ are the columns' lengths.
+        """
         terms = dd.rounded(combination)[:, 0] * self.lengths()
         return bool(square * 10.0**-digits < self.rounding * (terms @ terms))
 
@@ -150,24 +153,3 @@ class Gram:
         floor = noise + (self.traits.resolution * self.norms()) ** 2
         varies = centred.diagonal() > floor[1:]
         return np.where(np.outer(varies, varies), centred, 0.0)
-
-
-@dataclass(frozen=True, kw_only=True)
-class WithinGram(Gram):
-    """Of what absorbed factors leave. Aliasing is still judged against the stored columns."""
-
-    stored_norms: Floats
-
-    def norms(self) -> Floats:
-        return self.stored_norms
-
-    def take(self, columns: Indices) -> Self:
-        return replace(super().take(columns), stored_norms=self.stored_norms[columns])
-
-    def with_intercept(self) -> Self:
-        """Put the constant first. It has nothing in common with what the factors leave."""
-        values = dd.zeros((len(self) + 1,) * 2, isinstance(self.values, DoubleDouble))
-        values[0, :1], values[1:, 1:] = self.weight, self.values
-        traits = Traits(*(np.append(np.zeros(1, x.dtype), x) for x in vars(self.traits).values()))
-        norms = np.append(self.weight**0.5, self.stored_norms)
-        return replace(self, values=values, traits=traits, intercept=True, stored_norms=norms)

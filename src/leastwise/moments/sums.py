@@ -1,7 +1,7 @@
 """Moments: the cross-products of a batch's columns, which merge by addition."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import combinations_with_replacement, pairwise
@@ -114,11 +114,24 @@ class Moments:
         return cast(Real, whole)
 
 
-def sum_moments(columns: Columns, precision: int) -> Moments:
-    """Sum the cross-products of some columns. Gaps and infinities show as non-finite sums."""
+def sum_moments(
+    columns: Columns, precision: int, watch: Callable[[Real], None] | None = None
+) -> Moments:
+    """Sum the cross-products of some columns. Gaps and infinities show as non-finite sums.
+
+    `watch` is shown each block while that is in the cache.
+    """
+    if not len(columns):
+        nothing = dd.zeros((len(columns.dense) + 1, 0), precision > PLAIN)
+        return _sum_block(columns, slice(0, 0), nothing, precision)
+    total = None
     with np.errstate(invalid="ignore", over="ignore"):
-        blocks = columns.blocks(precision > PLAIN) if len(columns) else _no_rows(columns, precision)
-        return reduce(add, (_sum_block(columns, *block, precision) for block in blocks))
+        for rows, block in columns.blocks(precision > PLAIN):
+            if watch is not None:
+                watch(block)
+            summed = _sum_block(columns, rows, block, precision)
+            total = summed if total is None else total + summed
+    return cast(Moments, total)
 
 
 def plain_rounding(block: Floats) -> float:
@@ -156,10 +169,6 @@ def _taken(groups: Sequence[Group], rows: slice, precision: int) -> list[Group]:
     if precision == PLAIN:
         return taken
     return [g if g.values is None else replace(g, values=dd.extended(g.values)) for g in taken]
-
-
-def _no_rows(columns: Columns, precision: int) -> Iterator[tuple[slice, Real]]:
-    yield slice(0, 0), dd.zeros((len(columns.dense) + 1, 0), precision > PLAIN)
 
 
 def _sum_block(columns: Columns, rows: slice, block: Real, precision: int) -> Moments:

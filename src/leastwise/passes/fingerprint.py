@@ -1,6 +1,6 @@
-"""Whether some rows are still those that a model was fitted on."""
+"""The one check that two sets of rows are the same: a few sums over them agree."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -19,12 +19,28 @@ from leastwise.passes.scan import Scan
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """The weighted cross-products of the constant, the response, and a jumble of all columns."""
+    """The weighted cross-products of a few probes. Fingerprints merge by addition.
+
+    A model's probes are the constant, the response, and a jumble of all its raw columns.
+    """
 
     n: int
     products: Floats
-    scale: Floats
-    """The size of each raw column, by which it is divided in the jumble."""
+    scale: Floats = field(default_factory=lambda: np.ones(0))
+    """For a model's probes: the size of each raw column, by which it is divided in the jumble."""
+
+    @classmethod
+    def of_values(cls, probes: Floats, weights: Floats | None = None) -> "Fingerprint":
+        weighted = probes if weights is None else probes * np.sqrt(weights)
+        return cls(probes.shape[1], products_of_rows(weighted, weighted))
+
+    @classmethod
+    def of_residuals(cls, n: int, rss: float) -> "Fingerprint":
+        return cls(n, np.array([[rss]]))
+
+    @classmethod
+    def of_combinations(cls, recipe: Recipe, probes: Combinations, rows: Rows) -> "Fingerprint":
+        return cls.of_values(recipe.columns(rows, probes.precise).times(probes), rows.weights)
 
     @classmethod
     def of_moments(cls, recipe: Recipe, moments: Moments) -> "Fingerprint":
@@ -32,31 +48,42 @@ class Fingerprint:
         return cls(moments.n, probes.T @ dd.rounded(moments.matrix()) @ probes, scale)
 
     @classmethod
-    def of_rows(cls, scan: Scan, scale: Floats) -> "Fingerprint":
+    def of_scan(cls, scan: Scan, scale: Floats) -> "Fingerprint":
         probes = Combinations(_probes(scan.recipe, scale), scale)
-        n, products = scan.reduce(partial(_products, scan.recipe, probes)) or (0, np.zeros((3, 3)))
-        return cls(n, products, scale)
+        found = scan.reduce(partial(cls.of_combinations, scan.recipe, probes))
+        return replace(found or cls(0, np.zeros((3, 3))), scale=scale)
 
     @classmethod
-    def of_columns(
+    def of_matrix(
         cls, recipe: Recipe, raw: Any, unshifted: Floats, weights: Floats, scale: Floats
     ) -> "Fingerprint":
         """`raw` has a row for each raw column. The dense ones are yet to lose `unshifted`."""
         probes = _probes(recipe, scale)
         values = probes.T @ raw - (unshifted @ probes[1 : len(unshifted) + 1])[:, None]
-        return cls(len(weights), (values * weights) @ values.T, scale)
+        return replace(cls.of_values(values, weights), scale=scale)
+
+    def __add__(self, other: "Fingerprint") -> "Fingerprint":
+        return Fingerprint(self.n + other.n, self.products + other.products)
+
+    def agrees_with(self, other: "Fingerprint", share: float = 1e-11, more: Any = 0.0) -> bool:
+        """Allow probe i to be wrong by a vector of length dᵢ = share |pᵢ| + moreᵢ.
+
+        Then |Δ pᵢ'pⱼ| ≤ dᵢ |pⱼ| + |pᵢ| dⱼ + dᵢ dⱼ.
+        """
+        norms = np.sqrt(self.products.diagonal())
+        leeway = share * norms + more
+        allowed = np.outer(leeway, norms) + np.outer(norms + leeway, leeway)
+        return other.n == self.n and bool((abs(other.products - self.products) <= allowed).all())
 
     def matches(self, scan: Scan) -> bool:
         try:
-            other = Fingerprint.of_rows(scan, self.scale)
+            other = Fingerprint.of_scan(scan, self.scale)
         except UnseenLevel:
             return False
         # A pass rounds a computed column before shifting it, so allow for its whole size.
-        norms, shift = np.sqrt(self.products.diagonal()), np.abs(scan.recipe.shift)
+        shift = np.abs(scan.recipe.shift)
         shifts = shift @ _probes(scan.recipe, self.scale)[1 : len(shift) + 1]
-        leeway = 1e-11 * norms + 1e-14 * shifts * norms[0]
-        allowed = np.outer(leeway, norms) + np.outer(norms + leeway, leeway)
-        return other.n == self.n and bool((abs(other.products - self.products) <= allowed).all())
+        return self.agrees_with(other, more=1e-14 * shifts * np.sqrt(self.products[0, 0]))
 
 
 def _probes(recipe: Recipe, scale: Floats) -> Floats:
@@ -64,10 +91,3 @@ def _probes(recipe: Recipe, scale: Floats) -> Floats:
     probes[[0, recipe.layout.response], [0, 1]] = 1.0
     probes[:, 2] = 1 + scrambled(np.arange(len(scale))) / 2**64
     return probes / scale[:, None]
-
-
-def _products(recipe: Recipe, probes: Combinations, rows: Rows) -> tuple[int, Floats]:
-    values = recipe.columns(rows, precise=False).times(probes)
-    if rows.weights is not None:
-        values *= np.sqrt(rows.weights)
-    return len(rows), products_of_rows(values, values)

@@ -1,120 +1,87 @@
 """Moments by outer and inner fold, from which every training set is merged."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
 from leastwise.arrays import Indices, Mask
-from leastwise.caching import cached_property
 from leastwise.design.recipe import Recipe
 from leastwise.frame.rows import Rows
 from leastwise.moments.sums import PLAIN, Moments, sum_moments
-from leastwise.passes.folds import FoldMaker, Folds, Stream
+from leastwise.passes.folds import Folds
 from leastwise.passes.merging import in_tree, merge
 from leastwise.passes.scan import RowCounts, Scan, in_range, unchecked_first
-from leastwise.passes.wide_rows import WideRows, read_if_wide
 from leastwise.tables.source import Batch
-from leastwise.tables.spool import spool
 
 # Past this many numbers, folds' moments are summed one at a time, at a pass each.
 MAX_STORED = 50_000_000
 
 Chooser = Callable[[Batch], Mask]
 Keys = Callable[[Batch], Indices]
-"""Gives each row of a batch a cell, or -1 to leave it out."""
-Cells = Mapping[int, Moments]
+"""Gives each row of a batch a key, or -1 to leave it out."""
+ByInnerFold = Mapping[int, Moments]
 """By inner fold; or all in one, at -1, if there are none or so many could not be stored."""
 
 
 class FoldMoments:
     """Sums the moments of all folds when the first is asked for, and keeps the latest sums."""
 
-    def __init__(
-        self, scan: Scan, maker: FoldMaker, outers: Sequence[Folds], choosers: tuple[Chooser, ...]
-    ) -> None:
-        self.scan, self.maker, self.outers, self.choosers = scan, maker, outers, choosers
-        self.sum_whole: Callable[[int], tuple[Moments, RowCounts]] | None = None
-        """Stands in for a pass, where several responses share one."""
-        self._counts: RowCounts | None = None
-        self._inners: dict[int | str | None, Folds] = {}
+    def __init__(self, outers: Sequence[Folds], choosers: tuple[Chooser, ...]) -> None:
+        self.outers, self.choosers = outers, choosers
         self._asked: tuple[int, Folds | None] | None = None
         self._nested: list[dict[int, dict[int, Moments]]] = []
-        self._others: Iterator[tuple[tuple[int, int], Cells]] = iter(())
-        self._latest: tuple[tuple[int, int], Cells] = (-1, -1), {}
-
-    @cached_property
-    def wide(self) -> WideRows | None:
-        wide = read_if_wide(self.scan)
-        if wide is not None:
-            self._counts = wide.counts
-        return wide
-
-    def spool(self) -> None:
-        if self.scan.runner.executor is None:
-            self.scan = replace(self.scan, table=spool(self.scan.table))
-
-    def inner_folds(self, folds: int | str | None) -> Folds:
-        if not isinstance(folds, int | str | None) or folds not in self._inners:
-            self._inners[folds] = self.maker.deal(folds, Stream.INNER)
-        return self._inners[folds]
+        self._others: Iterator[tuple[tuple[int, int], ByInnerFold]] = iter(())
+        self._latest: tuple[tuple[int, int], ByInnerFold] = (-1, -1), {}
 
     def choosers_of(self, without: tuple[int, int] | None) -> tuple[Chooser, ...]:
         if without is None:
             return self.choosers
         return (*self.choosers, partial(trains_fold, self.outers[without[0]], without[1]))
 
-    def counts(self, precision: int) -> RowCounts:
-        if self._counts is None:
-            self._counts = self.scan.counts(precision)
-        return self._counts
-
-    def cells(self, precision: int, inner: Folds | None, without: tuple[int, int] | None) -> Cells:
-        width, outers = 1 if inner is None else inner.count, self.outers
+    def of(
+        self, scan: Scan, precision: int, inner: Folds | None, without: tuple[int, int] | None
+    ) -> tuple[ByInnerFold, RowCounts | None]:
+        """Return a training set's moments; and if that took a pass, the whole table's counts."""
+        width, outers, counts = 1 if inner is None else inner.count, self.outers, None
         shared = outers and not outers[0].forward
-        if not (shared and _affordable(self.scan, outers[0].count * width, len(outers))):
-            return self._alone(precision, inner, self.choosers_of(without))
+        if not (shared and _can_store(scan, outers[0].count * width, len(outers))):
+            stored = inner if inner is not None and _can_store(scan, inner.count) else None
+            keys = partial(fold_keys, self.choosers_of(without), None, stored)
+            summed, counts = sum_by_key(scan, [keys], precision)
+            return {key if stored else -1: one for (_, key), one in summed.items()}, counts
         if self._asked is None or self._asked[0] != precision or self._asked[1] is not inner:
-            self._sum_all(precision, inner, width)
+            counts = self._sum_all(scan, precision, inner, width)
         if without is None:
-            return in_tree(self._nested[0].values()) or {}
+            return in_tree(self._nested[0].values()) or {}, counts
         if without < self._latest[0]:
             self._start_over()
         while self._latest[0] != without:
             self._latest = next(self._others)
-        return self._latest[1]
+        return self._latest[1], counts
 
-    def _alone(self, precision: int, inner: Folds | None, choosers: tuple[Chooser, ...]) -> Cells:
-        if inner is None and not choosers:
-            moments, self._counts = (self.sum_whole or self.scan.moments)(precision)
-            return {-1: moments}
-        stored = inner if inner is not None and _affordable(self.scan, inner.count) else None
-        keys = partial(cell_keys, choosers, None, stored)
-        summed, self._counts = sum_cells(self.scan, [keys], precision)
-        return {key if stored else -1: moments for (_, key), moments in summed.items()}
-
-    def _sum_all(self, precision: int, inner: Folds | None, width: int) -> None:
-        keys = [partial(cell_keys, self.choosers, one, inner, width=width) for one in self.outers]
-        summed, self._counts = sum_cells(self.scan, keys, precision)
+    def _sum_all(self, scan: Scan, precision: int, inner: Folds | None, width: int) -> RowCounts:
+        keys = [partial(fold_keys, self.choosers, one, inner, width=width) for one in self.outers]
+        summed, counts = sum_by_key(scan, keys, precision)
         self._asked = precision, inner
         self._nested = [{fold: {} for fold in outer.held_out} for outer in self.outers]
         for (repeat, key), moments in sorted(summed.items()):
             self._nested[repeat][key // width][key % width] = moments
         self._start_over()
+        return counts
 
     def _start_over(self) -> None:
         # Training sets are made in order, as they are needed: all at once they would double memory.
         self._latest = (-1, -1), {}
         self._others = (
-            ((repeat, fold), cells or {})
+            ((repeat, fold), others or {})
             for repeat, folds in enumerate(self._nested)
-            for fold, cells in zip(folds, complements(list(folds.values())), strict=True)
+            for fold, others in zip(folds, complements(list(folds.values())), strict=True)
         )
 
 
-def by_cell(keys: Indices) -> tuple[Indices, dict[int, slice]]:
+def by_key(keys: Indices) -> tuple[Indices, dict[int, slice]]:
     """Return the rows in the order of their keys, and the span of each key but -1."""
     small = keys.max(initial=0) < 2**15  # NumPy sorts 16-bit keys in linear time
     order = np.argsort(keys.astype(np.int16) if small else keys, kind="stable")
@@ -134,11 +101,11 @@ def complements(parts: Sequence[Any], outside: Any = None) -> Iterator[Any]:
         yield from complements(late, merge(outside, in_tree(early)))
 
 
-def sum_cells(
+def sum_by_key(
     scan: Scan, keys: Sequence[Keys], precision: int, barred: Mask | None = None
 ) -> tuple[dict[tuple[int, int], Moments], RowCounts]:
     """Sum moments by each way of keying, leaving out the rows that fill a `barred` indicator."""
-    job = partial(_sum_cells, scan.recipe, keys, precision, barred)
+    job = partial(_sum_by_key, scan.recipe, scan.outlined, keys, precision, barred)
     task = partial(unchecked_first, scan.recipe, scan.row_filter, job)
     return cast(
         tuple[dict[tuple[int, int], Moments], RowCounts],
@@ -146,7 +113,7 @@ def sum_cells(
     )
 
 
-def cell_keys(
+def fold_keys(
     choosers: Sequence[Chooser],
     outer: Keys | None,
     inner: Keys | None,
@@ -173,24 +140,29 @@ def trains_fold(folds: Folds, fold: int, batch: Batch) -> Mask:
     return np.less(folds(batch), fold) if folds.forward else np.not_equal(folds(batch), fold)
 
 
-def _affordable(scan: Scan, cells: int, repeats: int = 1) -> bool:
+def _can_store(scan: Scan, folds: int, repeats: int = 1) -> bool:
     layout, held = scan.recipe.layout, scan.table.held
     groups = [term.cells for term in layout.terms if term.grouped for _ in range(term.products)]
     dense, grouped = layout.response + 1, sum(groups)
     numbers = dense * (dense + grouped) + (grouped**2 - sum(size**2 for size in groups)) // 2
-    return numbers * repeats * min(cells, cells if held is None else held.height) <= MAX_STORED
+    return numbers * repeats * min(folds, folds if held is None else held.height) <= MAX_STORED
 
 
-def _sum_cells(
-    recipe: Recipe, keys: Sequence[Keys], precision: int, barred: Mask | None, rows: Rows
+def _sum_by_key(
+    recipe: Recipe,
+    outlined: bool,
+    keys: Sequence[Keys],
+    precision: int,
+    barred: Mask | None,
+    rows: Rows,
 ) -> tuple[dict[tuple[int, int], Moments], RowCounts]:
     columns = recipe.columns(rows, precision > PLAIN)
     allowed = True if barred is None else ~columns.fills(np.flatnonzero(barred), len(barred))
     summed = {}
     for index, keying in enumerate(keys):
-        order, spans = by_cell(np.where(allowed, rows.among(keying(rows.batch)), -1))
-        # Gathering cell by cell would draw each column through the cache once for every cell.
+        order, spans = by_key(np.where(allowed, rows.among(keying(rows.batch)), -1))
+        # Gathering key by key would draw each column through the cache once for every key.
         ordered = columns.take(order)
         for key, span in spans.items():
             summed[index, key] = in_range(recipe, sum_moments(ordered.take(span), precision))
-    return summed, RowCounts.of(rows, recipe, precision)
+    return summed, RowCounts.of(rows, recipe, precision, outlined)

@@ -15,10 +15,10 @@ from leastwise.frame.coder import Coder
 from leastwise.frame.labels import as_labels
 from leastwise.frame.quantiles import QuantileSearch, Sketch
 from leastwise.frame.rows import RowFilter, as_numbers
+from leastwise.passes.fold_rule import LEAVE_ONE_OUT, FoldRule
 from leastwise.passes.runner import Runner
 from leastwise.tables.source import Batch, Kind, Table, nameless
 
-LEAVE_ONE_OUT = "loo"
 USUAL_FOLDS = 10
 MAX_FOLDS, MAX_REPEATS = 100_000, 1000
 PAGE_ROWS = 2**16
@@ -146,19 +146,6 @@ class ByTime(Folds):
 
     def __call__(self, batch: Batch) -> Indices:
         return np.searchsorted(self.ends, as_numbers(nameless(batch.frame[self.column])))
-
-
-@dataclass(frozen=True)
-class FoldRule:
-    """What every fold must respect."""
-
-    seed: int = 0
-    groups: str | None = None
-    """A column whose rows stay together."""
-    time: str | None = None
-    """A column by which rows are predicted only from earlier ones."""
-    copies: tuple[str, ...] = ()
-    """Rows that agree in all these columns stay together."""
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ def _filling(request: Request, sample: Rows, table: Table, runner: Runner) -> Sc
     # A gap where training had none gets the average of a factor's levels.
     counts = cache(partial(scan.reduce, scan.recipe.level_counts))
     averaging = scan.recipe.taking_unseen("average", counts)
-    return scan.through(averaging.taking_unseen("refuse", dict))
+    return scan.through(averaging.taking_unseen("refuse"))
 
 
 def _scans(

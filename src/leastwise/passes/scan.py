@@ -1,10 +1,10 @@
 """A table seen through a recipe: passes over a model's own rows and columns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from leastwise.moments.columns import Group
 from leastwise.moments.gram import Gram
 from leastwise.moments.sums import PLAIN, Moments, sum_moments, totals_by
 from leastwise.passes.merging import merge
+from leastwise.passes.outline import Outline, extremes_of
 from leastwise.passes.runner import Progress, Runner
 from leastwise.tables.source import Batch, Source, Table
 
@@ -30,7 +31,7 @@ LARGEST, SMALLEST = 1e130, 1e-130
 
 @dataclass(frozen=True)
 class RowCounts:
-    """What the moments do not show: the rows that were left out, and rounding in the others."""
+    """What the moments do not show: the rows left out, and the rounding and range of the others."""
 
     incomplete: int = 0
     weightless: int = 0
@@ -38,11 +39,22 @@ class RowCounts:
     used: int = field(default=0, compare=False)
     singletons: int = 0
     """Alone in a level of an absorbed factor."""
+    outline: Outline | None = field(default=None, compare=False)
 
     @classmethod
-    def of(cls, rows: Rows, recipe: Recipe, precision: int) -> "RowCounts":
+    def of(
+        cls,
+        rows: Rows,
+        recipe: Recipe,
+        precision: int | None,
+        outlined: bool,
+        extremes: Sequence[Floats] = (),
+    ) -> "RowCounts":
+        """With no precision, rounding is not measured."""
         weightless = rows.batch.frame.height - rows.incomplete - len(rows)
-        return cls(rows.incomplete, weightless, recipe.drift(rows, precision > PLAIN), len(rows))
+        drift = {} if precision is None else recipe.drift(rows, precision > PLAIN)
+        outline = Outline.of(recipe, rows, extremes) if outlined and len(rows) else None
+        return cls(rows.incomplete, weightless, drift, len(rows), outline=outline)
 
     def __add__(self, other: "RowCounts") -> "RowCounts":
         return RowCounts(*map(merge, vars(self).values(), vars(other).values()))
@@ -58,6 +70,8 @@ class Scan:
     """Whether an earlier pass found no gap, so that this one need not look."""
     guessed: Request | None = None
     """What was asked, if the recipe's levels are only those of the first batch."""
+    outlined: bool = False
+    """Whether a pass that counts the rows also outlines them, as they may not be there later."""
 
     @classmethod
     def of_other_rows(cls, source: Source, recipe: Recipe, weights: str | None) -> "Scan":
@@ -92,17 +106,22 @@ class Scan:
         return (result for result in results if result is not None)
 
     def moments(self, precision: int) -> tuple[Moments, RowCounts]:
-        task = partial(batch_moments, self.recipe, self.row_filter, precision)
+        task = partial(batch_moments, self.recipe, self.row_filter, precision, self.outlined)
         summed: tuple[Moments, RowCounts] = self.runner.reduce(
             self.table, task, self.recipe.layout.response
         )
         return summed
 
-    def counts(self, precision: int) -> RowCounts:
-        counts: RowCounts = self.runner.reduce(
-            self.table, partial(_counts, self.recipe, self.row_filter, precision)
+    def counted(
+        self, function: Callable[[Rows], Any], precision: int | None = None
+    ) -> tuple[Any, RowCounts]:
+        """Make a pass in which rows keep their places, and count them on the way."""
+        count = partial(
+            RowCounts.of, recipe=self.recipe, precision=precision, outlined=self.outlined
         )
-        return counts
+        task = partial(_counted, self.row_filter, count, function)
+        found = self.runner.reduce(self.table, task, self.recipe.layout.response, placed=True)
+        return cast(tuple[Any, RowCounts], found)
 
     def gram(self, moments: Moments) -> Gram:
         return self.recipe.gram(moments, weighted=self.row_filter.weights is not None)
@@ -113,11 +132,15 @@ class Scan:
 
 
 def batch_moments(
-    recipe: Recipe, row_filter: RowFilter, precision: int, batch: Batch
+    recipe: Recipe, row_filter: RowFilter, precision: int, outlined: bool, batch: Batch
 ) -> tuple[Moments, RowCounts]:
     def job(rows: Rows) -> tuple[Moments, RowCounts]:
-        moments = sum_moments(recipe.columns(rows, precision > PLAIN), precision)
-        return in_range(recipe, moments), RowCounts.of(rows, recipe, precision)
+        extremes: list[Floats] = []
+        watch = (lambda block: extremes.append(extremes_of(block))) if outlined else None
+        moments = in_range(
+            recipe, sum_moments(recipe.columns(rows, precision > PLAIN), precision, watch)
+        )
+        return moments, RowCounts.of(rows, recipe, precision, outlined, extremes)
 
     return unchecked_first(recipe, row_filter, job, batch)
 
@@ -157,8 +180,14 @@ def out_of_range(recipe: Recipe, raw: int, how: str) -> LeastwiseError:
     return LeastwiseError(f"the values of {name} are {how} in size. Change the units.")
 
 
-def _counts(recipe: Recipe, row_filter: RowFilter, precision: int, batch: Batch) -> RowCounts:
-    return RowCounts.of(row_filter(batch), recipe, precision)
+def _counted(
+    row_filter: RowFilter,
+    count: Callable[[Rows], RowCounts],
+    job: Callable[[Rows], T],
+    batch: Batch,
+) -> tuple[T | None, RowCounts]:
+    rows = row_filter(batch)
+    return job(rows) if len(rows) else None, count(rows)
 
 
 def _sizes(recipe: Recipe, rows: Rows) -> Floats:

@@ -10,13 +10,8 @@ import polars as pl
 from leastwise.arrays import Mask
 from leastwise.caching import cached_property
 from leastwise.errors import LeastwiseError, counted, is_number
-from leastwise.passes.folds import (
-    PAGE_ROWS,
-    ByShare,
-    FoldMaker,
-    FoldRule,
-    Folds,
-)
+from leastwise.passes.fold_rule import FoldRule
+from leastwise.passes.folds import PAGE_ROWS, ByShare, FoldMaker, Folds
 from leastwise.passes.runner import Runner
 from leastwise.tables.filtered import Filtered
 from leastwise.tables.source import Batch, Conventions, Kind, Source, Table, nameless, row_place

@@ -1,8 +1,8 @@
 """The rows that an estimator is given: all of them, or all but a fold."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -16,24 +16,48 @@ from leastwise.frame.rows import Rows
 from leastwise.moments.gram import Gram
 from leastwise.moments.sums import FULL, PLAIN, Moments
 from leastwise.passes.fold_moments import (
+    ByInnerFold,
     Chooser,
     FoldMoments,
-    cell_keys,
     chosen,
     complements,
+    fold_keys,
     in_fold,
-    sum_cells,
+    sum_by_key,
     trains_fold,
 )
-from leastwise.passes.folds import FoldMaker, FoldRule, Folds, Stream
+from leastwise.passes.fold_rule import FoldRule
+from leastwise.passes.folds import FoldMaker, Folds, Stream
 from leastwise.passes.merging import in_tree, merge
 from leastwise.passes.scan import RowCounts, Scan, refuse_underflow
-from leastwise.passes.wide_rows import WideRows
+from leastwise.passes.wide_rows import WideRows, read_if_wide
 from leastwise.tables.filtered import Filtered
+from leastwise.tables.spool import spool
 
 # Up to this many cells, full precision costs about a millisecond.
 _SMALL_TABLE = 50_000
 _NO_ROWS_LEFT = "one fold holds every usable row. Use other folds."
+
+
+@dataclass
+class SharedPasses:
+    """What the training sets of one table have found out, so that no pass is made twice."""
+
+    scan: Scan
+    maker: FoldMaker
+    by_fold: FoldMoments
+    sum_moments: Callable[[int], tuple[Moments, RowCounts]] | None = None
+    """Stands in for a pass, where several responses share one."""
+    counts: RowCounts | None = None
+    moments: Moments | None = None
+    """Of all the rows, if an estimator has asked for them."""
+    inner_folds: dict[int | str | None, Folds] = field(default_factory=dict)
+
+    @cached_property
+    def wide(self) -> WideRows | None:
+        if (wide := read_if_wide(self.scan)) is not None:
+            self.counts = wide.counts
+        return wide
 
 
 @dataclass(frozen=True)
@@ -44,7 +68,7 @@ class TrainingSet:
     validation share their moments, so one pass serves them all.
     """
 
-    shared: FoldMoments
+    shared: SharedPasses
     precision: int
     without: tuple[int, int] | None = None
     """The repeat, and the fold that is held out."""
@@ -60,13 +84,14 @@ class TrainingSet:
         choosers: tuple[Chooser, ...] = (),
     ) -> "TrainingSet":
         """Return the rows of a scan that all the `choosers` mark."""
+        scan = replace(scan, outlined=not outers and not scan.table.private)
         maker = FoldMaker(scan.table, scan.runner, rule or FoldRule())
-        return cls(FoldMoments(scan, maker, outers, choosers), first_precision(scan))
+        return cls(SharedPasses(scan, maker, FoldMoments(outers, choosers)), first_precision(scan))
 
     @property
     def is_fold(self) -> bool:
         """Whether only predictions will be asked of the estimate, so that errors are wasted."""
-        return bool(self.shared.outers)
+        return bool(self.shared.by_fold.outers)
 
     @property
     def whole(self) -> Scan:
@@ -88,11 +113,17 @@ class TrainingSet:
 
     @cached_property
     def moments(self) -> Moments:
-        total = in_tree(self._cells[key] for key in sorted(self._cells))
+        total: Moments | None
+        if self.inner is None and not self._choosers and not self.is_fold:
+            summing = self.shared.sum_moments or self.whole.moments
+            total, self.shared.counts = summing(self.precision)
+        else:
+            total = in_tree(moments for _, moments in sorted(self._by_inner_fold.items()))
         if total is None or not total.n:
             raise LeastwiseError(_NO_ROWS_LEFT)
         if self.without is None:
             refuse_underflow(self.whole, total)
+            self.shared.moments = total
         return total
 
     @cached_property
@@ -112,8 +143,20 @@ class TrainingSet:
 
     @property
     def counts(self) -> RowCounts:
-        """Of the whole table."""
-        return self.shared.counts(self.precision)
+        """The whole table's counts. They take a pass, unless one has been made."""
+        if self.shared.counts is None:
+            self.shared.counts = self.whole.counted(len, self.precision)[1]
+        return self.shared.counts
+
+    def first_pass(self, function: Callable[[Rows], Any]) -> Any:
+        """Make a pass as `reduce` does, for an estimator that has no use for moments."""
+        if self._choosers:
+            found = self.reduce(function)
+        else:
+            found, self.shared.counts = self.whole.counted(function)
+        if found is None:
+            raise LeastwiseError(_NO_ROWS_LEFT)
+        return found
 
     def reduce(self, function: Callable[[Rows], Any], width: int = 0) -> Any:
         """Make a pass in which rows keep their places in the whole table, which `inner` needs."""
@@ -122,18 +165,23 @@ class TrainingSet:
 
     def seen_through(self, scan: Scan) -> "TrainingSet":
         """Return the same rows and folds under another recipe."""
-        shared = FoldMoments(scan, self.shared.maker, self.shared.outers, self.shared.choosers)
+        old, scan = self.shared.by_fold, replace(scan, outlined=self.whole.outlined)
+        shared = SharedPasses(scan, self.shared.maker, FoldMoments(old.outers, old.choosers))
         return replace(self, shared=shared)
 
     def spooled(self) -> "TrainingSet":
         """Return these rows ready for many passes: text is parsed only once."""
-        self.shared.spool()
+        if self.whole.runner.executor is None:
+            self.shared.scan = replace(self.whole, table=spool(self.whole.table))
         return replace(self)
 
     def tuned_on(self, folds: int | str | None) -> "TrainingSet":
         """Return these rows divided among inner folds. Ask for that before any moments."""
         if self.rule.time is None or self.without is None:
-            return replace(self, inner=self.shared.inner_folds(folds))
+            known = self.shared.inner_folds
+            if not isinstance(folds, int | str | None) or folds not in known:
+                known[folds] = self.shared.maker.deal(folds, Stream.INNER)
+            return replace(self, inner=known[folds])
         # Periods must divide these rows' own span of time.
         maker = FoldMaker(self.scan.table, self.scan.runner, self.rule)
         with suppress(LeastwiseError):
@@ -157,28 +205,30 @@ class TrainingSet:
 
     @cached_property
     def _choosers(self) -> tuple[Chooser, ...]:
-        return self.shared.choosers_of(self.without)
+        return self.shared.by_fold.choosers_of(self.without)
 
     @cached_property
-    def _cells(self) -> Mapping[int, Moments]:
-        return self.shared.cells(self.precision, self.inner, self.without)
+    def _by_inner_fold(self) -> ByInnerFold:
+        found, counts = self.shared.by_fold.of(self.whole, self.precision, self.inner, self.without)
+        self.shared.counts = counts or self.shared.counts
+        return found
 
     def _raw_splits(self, inner: Folds) -> Iterator[tuple[int, Moments | None, Moments | None]]:
-        if -1 in self._cells:
+        if -1 in self._by_inner_fold:
             for fold in inner.held_out:
                 sides = (
                     self._sum_of(partial(side, inner, fold)) for side in (trains_fold, in_fold)
                 )
                 yield fold, next(sides), next(sides)
             return
-        folds = sorted(self._cells)
-        parts = [self._cells[fold] for fold in folds]
+        folds = sorted(self._by_inner_fold)
+        parts = [self._by_inner_fold[fold] for fold in folds]
         others = [None, *accumulate(parts[:-1], merge)] if inner.forward else complements(parts)
         yield from zip(folds, others, parts, strict=True)
 
     def _sum_of(self, chooser: Chooser, barred: Mask | None = None) -> Moments | None:
-        keys = partial(cell_keys, (*self._choosers, chooser), None, None)
-        return sum_cells(self.whole, [keys], self.precision, barred)[0].get((0, 0))
+        keys = partial(fold_keys, (*self._choosers, chooser), None, None)
+        return sum_by_key(self.whole, [keys], self.precision, barred)[0].get((0, 0))
 
 
 def first_precision(scan: Scan) -> int:

@@ -15,9 +15,11 @@ from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError
 from leastwise.frame.rows import RowFilter, Rows
 from leastwise.moments import double_double as dd
+from leastwise.moments.packed import Packed
 from leastwise.moments.sums import FULL, PLAIN, Moments, sum_moments
 from leastwise.passes.fingerprint import Fingerprint
 from leastwise.passes.folds import Folds
+from leastwise.passes.outline import extremes_of
 from leastwise.passes.scan import LARGEST, SMALLEST, RowCounts, Scan, out_of_range, unchecked_first
 from leastwise.solvers.wide_table import WideTable
 from leastwise.tables.source import Batch
@@ -110,7 +112,9 @@ def read_if_wide(scan: Scan) -> WideRows | None:
         )
     if part is not None:
         return _joined(scan, [part], np.append(np.zeros(len(recipe.shift) - 1), recipe.shift[-1]))
-    task = partial(unchecked_first, recipe, scan.row_filter, partial(_dense_part, recipe))
+    task = partial(
+        unchecked_first, recipe, scan.row_filter, partial(_dense_part, recipe, scan.outlined)
+    )
     return _joined(scan, scan.runner.reduce(scan.table, task, columns, placed=True), recipe.shift)
 
 
@@ -125,19 +129,12 @@ def rows_up_to(scan: Scan, most: int) -> int:
     return rows
 
 
-def _dense_part(recipe: Recipe, rows: Rows) -> list[_Part]:
-    columns, dense = recipe.columns(rows, precise=False), recipe.layout.response + 1
-    raw = np.zeros((recipe.layout.coding.raw_width, len(rows)))
-    raw[0] = 1.0
-    np.concatenate(columns.dense, out=raw[1:dense].reshape(-1))  # type: ignore[arg-type]
-    raw[1:dense] -= columns.shift[:, None]
-    for group in columns.groups:
-        values = 1.0 if group.values is None else dd.rounded(group.values)
-        raw[dense + group.codes, np.arange(len(rows))] = values
-        dense += group.cells
+def _dense_part(recipe: Recipe, outlined: bool, rows: Rows) -> list[_Part]:
+    raw = Packed.of(recipe.columns(rows, precise=False)).as_dense()
     if not np.isfinite(raw.sum()):
         raise out_of_range(recipe, int(np.abs(raw).max(axis=1).argmax()), f"beyond {LARGEST:g}")
-    return [_part(raw, rows, RowCounts.of(rows, recipe, PLAIN))]
+    extremes = [extremes_of(raw[: recipe.layout.response])] if outlined and len(rows) else []
+    return [_part(raw, rows, RowCounts.of(rows, recipe, PLAIN, outlined, extremes))]
 
 
 def _sparse_part(scan: Scan) -> _Part | None:
@@ -189,7 +186,7 @@ def _joined(scan: Scan, parts: Sequence[_Part], shift: Floats) -> WideRows:
         _as_array(raw[np.flatnonzero(recipe.indicators)]) != 0,
         scan.row_filter.weights is not None,
         reduce(add, (part.counts for part in parts)),
-        Fingerprint.of_columns(recipe, raw, recipe.shift - shift, weights, scale),
+        Fingerprint.of_matrix(recipe, raw, recipe.shift - shift, weights, scale),
     )
 
 

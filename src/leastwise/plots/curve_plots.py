@@ -7,8 +7,8 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from leastwise.display.wording import amount, column_names, response_name
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimate import Absent, require
-from leastwise.estimators.model import Model
+from leastwise.model.absent import Absent, require
+from leastwise.model.model import Model
 from leastwise.plots.canvas import (
     BLUE,
     GREY,
@@ -67,7 +67,7 @@ def path(ax: Axes, model: Model) -> None:
     labels = [names[column] for column in named]
     share = label_ends(ax, strengths[-1], paths[-1, named], labels, LINE_COLOURS)
     strong, weak = ax.get_xlim()[0], strengths[-1]
-    chosen = model.estimate.figures["strength"] or 0.0
+    chosen = model.description.figures["strength"] or 0.0
     ax.set_xlim(strong, min(weak * (weak / strong) ** (share / (1 - share)), chosen / 1.2))
 
 
@@ -91,7 +91,7 @@ def _along_strengths(ax: Axes, model: Model) -> None:
     ax.xaxis.set_minor_locator(NullLocator())
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: amount(value)))
     ax.set_xlabel("Strength of the penalty (simpler on the left)")
-    _mark(ax, model.estimate.figures["strength"] or 0.0)
+    _mark(ax, model.description.figures["strength"] or 0.0)
     ax.xaxis.set_inverted(True)
 
 

@@ -8,11 +8,11 @@ from scipy import special
 from leastwise.arrays import Floats, Indices
 from leastwise.display.wording import amount, response_name
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimate import optional, require
-from leastwise.inference.plot_data import PlotData
 from leastwise.inference.plot_sample import PlotSample
-from leastwise.inference.row_namer import RowNamer
+from leastwise.inference.row_names import RowNamer
+from leastwise.model.absent import optional, require
 from leastwise.plots.canvas import BLUE, GREY, ORANGE, dots, dress, label_points, shortened
+from leastwise.plots.plot_data import PlotData
 
 _NAMED_ROWS = 3
 _ROWS_TO_A_MEAN, _FEWEST_MEANS, _MOST_MEANS = 20, 5, 10
@@ -111,7 +111,7 @@ def added_variable(
 
 def _with_scatter(plot_data: PlotData) -> PlotSample:
     if (
-        plot_data.model.estimate.figures.get("rss") == 0
+        plot_data.model.description.figures.get("rss") == 0
         or plot_data.plot_sample.frame["scaled"].count() < 2
     ):
         raise LeastwiseError(
@@ -125,7 +125,7 @@ def _fitted(plot_data: PlotData) -> str:
 
 
 def _scaled(plot_data: PlotData) -> str:
-    if optional(plot_data.model.estimate.leverage):
+    if optional(plot_data.model.estimate.row_model):
         return "standardised residual"
     return "residual" if plot_data.model.options.weights is None else "weighted residual"
 

@@ -16,14 +16,14 @@ from leastwise.design.response import Transform
 from leastwise.display.paper_terms import names_given
 from leastwise.display.wording import column_names, joined, response_name
 from leastwise.errors import LeastwiseError, one_of
-from leastwise.estimators.estimate import Absent, optional, require
-from leastwise.estimators.model import Model
-from leastwise.inference.effects.effect_data import EffectData
-from leastwise.inference.plot_data import PlotData
-from leastwise.inference.row_namer import RowNamer
+from leastwise.inference.row_names import RowNamer
+from leastwise.model.absent import Absent, optional, require
+from leastwise.model.model import Model
 from leastwise.plots import curve_plots, effect_plots, row_plots, term_plots
 from leastwise.plots.canvas import Plot, tall_enough
+from leastwise.plots.effect_data import EffectData
 from leastwise.plots.house_style import DRAWING
+from leastwise.plots.plot_data import PlotData
 from leastwise.plots.term_plots import MOST_TERMS
 from leastwise.validation.cross_validation import CrossValidation
 from leastwise.validation.held_out_summary import held_out_sample
@@ -73,7 +73,7 @@ def of_fit(
     _check(
         kind, variable=variable, by=by, scale=scale, terms=terms, standardize=standardize or None
     )
-    model, scale = plot_data.model, plot_data.model.estimate.scale if scale is None else scale
+    model, scale = plot_data.model, plot_data.model.description.scale if scale is None else scale
     names = None if terms is None else names_given("terms", terms)
     match kind:
         case "predicted":
@@ -82,7 +82,7 @@ def of_fit(
                 Sketch(lambda ax: row_plots.predicted(ax, rows, plot_data.namer, response, False))
             ]
         case "diagnostics":
-            pulls = not isinstance(model.estimate.leverage, Absent)
+            pulls = not isinstance(model.estimate.row_model, Absent)
             panels = [name for name in DIAGNOSTICS if name != "leverage" or pulls]
             return [sketch for name in panels for sketch in of_fit(plot_data, name)]
         case "autocorrelation":
@@ -200,7 +200,7 @@ def _coefficients(plot_data: PlotData, terms: Sequence[str] | None, standardize:
 
 def _added_variables(plot_data: PlotData, terms: Sequence[str] | None) -> list[Sketch]:
     estimate, most = plot_data.model.estimate, _USUAL_PANELS if terms is None else _MOST_PANELS
-    require(estimate.leverage, "an added-variable plot")
+    require(estimate.likelihood, "an added-variable plot")
     columns = {f"column {i}": i for i in term_plots.chosen_columns(plot_data, terms, most)[0]}
     rows, names = plot_data.added_variables(columns), column_names(estimate.recipe)
     draw = partial(row_plots.added_variable, plot_data=plot_data, rows=rows)
@@ -232,7 +232,7 @@ def _surface(plot_data: PlotData, variable: str | None, by: Any, scale: str) -> 
 def _response(found: EffectData, scale: str, anchored: bool) -> str:
     estimate = found.plot_data.model.estimate
     name = _on(estimate.recipe, scale)
-    if name != response_name(estimate.recipe) and estimate.aim == "the mean":
+    if name != response_name(estimate.recipe) and estimate.description.predicts_mean:
         name += " (mean)" if scale == "mean" else " (median)"
     if not anchored:
         return f"{name}, up to a constant" if scale == "model" else f"{name}, shape only"

@@ -13,10 +13,9 @@ from leastwise.design.recipe import Recipe
 from leastwise.display import paper_terms
 from leastwise.display.wording import column_names, response_name, term_names
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimate import Absent, optional, require
-from leastwise.estimators.model import Model
-from leastwise.inference.diagnostics.collinearity import ColumnCovariances, as_correlations
-from leastwise.inference.plot_data import PlotData
+from leastwise.inference.diagnostics.collinearity import as_correlations, cross_products_of
+from leastwise.model.absent import Absent, optional, require
+from leastwise.model.model import Model
 from leastwise.plots.canvas import (
     BLUE,
     GREY,
@@ -27,6 +26,7 @@ from leastwise.plots.canvas import (
     name_rows,
     name_ticks,
 )
+from leastwise.plots.plot_data import PlotData
 
 MOST_TERMS, MOST_STATED = 20, 200
 _MOST_PRINTED = 8
@@ -46,7 +46,9 @@ def chosen_columns(
         entries = [entry for entry in slopes if not entry.crowded] or slopes
     else:
         entries = paper_terms.chosen(offered, terms, ())
-    if any(entry.column is None for entry in entries) or (estimate.effective_df and not entries):
+    if any(entry.column is None for entry in entries) or (
+        estimate.description.effective_df and not entries
+    ):
         raise LeastwiseError('a smooth is a curve, and has no one coefficient. Plot "effects".')
     columns = np.array([entry.column for entry in entries], np.intp)
     columns = columns[~estimate.coefficients.aliased[columns]]
@@ -92,11 +94,11 @@ def coefficients(
 
 
 def correlations(ax: Axes, model: Model) -> None:
-    covariances = ColumnCovariances(model.estimate)
-    varying = np.flatnonzero(covariances.deviations[:-1] > 0)
+    products = cross_products_of(model.estimate)
+    varying = np.flatnonzero(products.variances()[:-1] > 0)
     if len(varying) < 2:
         raise LeastwiseError("correlations need at least two columns that vary. Add a term.")
-    matrix = as_correlations(covariances.among(varying))
+    matrix = as_correlations(products.covariances(varying))
     kept = _most_correlated(matrix, _owners(model.recipe)[varying])
     matrix, names = matrix[np.ix_(kept, kept)], column_names(model.recipe, contrasts=False)
     among = "" if len(kept) == len(varying) else f": top {len(kept)} of {len(varying):,}"
@@ -134,12 +136,12 @@ def frequencies(ax: Axes, table: pl.DataFrame, recipe: Recipe) -> None:
 def _deviations(plot_data: PlotData, columns: Indices) -> Floats:
     """Without moments, only those of unweighted plain numbers are known; the others are NaN."""
     model, recipe = plot_data.model, plot_data.model.recipe
-    if optional(model.estimate.moments) is not None or model.estimate.table is not None:
-        return ColumnCovariances(model.estimate).deviations[columns]
+    if (products := optional(model.estimate.cross_products)) and not recipe.absorbed:
+        return np.sqrt(products.variances())[columns]
     deviations = np.full(len(recipe.names), np.nan)
     for term in recipe.layout.terms if model.options.weights is None else ():
         if term.bare in recipe.bare and (
-            known := plot_data.training_range.ranges.get(term.bare or "")
+            known := plot_data.rows.training_range.ranges.get(term.bare or "")
         ):
             deviations[term.columns] = known.deviation
     return np.asarray(deviations[columns])

@@ -8,13 +8,13 @@ import numpy as np
 from leastwise.arrays import Floats, Indices
 from leastwise.design.layout import TermLayout
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.coefficients import entangled
-from leastwise.estimators.estimate import Absent
-from leastwise.estimators.model import Model
 from leastwise.formula.syntax import names_in
 from leastwise.inference import summary
 from leastwise.inference.contributions import term_parts
 from leastwise.inference.hypotheses import joint_test
+from leastwise.model.absent import Absent
+from leastwise.model.coefficients import entangled
+from leastwise.model.model import Model
 from leastwise.reports.row_sample import RowSample, explained_by, ranks
 from leastwise.results import ratio
 
@@ -55,8 +55,8 @@ class Association:
     @property
     def slope(self) -> int | None:
         """The model's column, if this is one number that enters once and as it is."""
-        lone = len(self.terms) == len(self.columns) == 1 and self.terms[0].bare is not None
-        return self.terms[0].columns[0] if lone else None
+        alone = len(self.terms) == len(self.columns) == 1 and self.terms[0].bare is not None
+        return self.terms[0].columns[0] if alone else None
 
     @property
     def partners(self) -> list[str]:
@@ -168,11 +168,11 @@ def _led(sample: RowSample, names: list[str], part: Floats) -> tuple[str, ...]:
 def _measured(sample: RowSample, one: Association) -> float:
     if one.idle:
         return 0.0
-    count = min(len(sample) ** 2, sample.affordable)
-    takers = np.arange(count) % len(sample)
-    givers = np.random.default_rng(0).permutation(takers)
-    after = sample.in_own_units(sample.swapped(takers, one.columns, givers))
-    moves = after - sample.in_own_units(sample.fitted)[takers]
+    count = min(len(sample) ** 2, sample.most_made_up)
+    background = np.arange(count) % len(sample)
+    donors = np.random.default_rng(0).permutation(background)
+    after = sample.in_own_units(sample.swapped(background, one.columns, donors)[0])
+    moves = after - sample.in_own_units(sample.fitted)[background]
     return _typical(moves[known]) if (known := np.isfinite(moves)).any() else one.size
 
 

@@ -36,12 +36,13 @@ class Averages:
     levels: Sequence[str]
     shares: Floats
     """Of the rows, at each value."""
-    takers: Indices
+    background: Indices
+    """The rows over which the average is taken."""
     predictions: Floats
-    """The values by the takers, on the model's scale."""
+    """The values by the background rows, on the model's scale."""
     own_units: Floats
     """The same, in the response's."""
-    givers: Sequence[Indices]
+    donors: Sequence[Indices]
     """The rows at or near each value."""
     at_gap: float | None
     """The average where a number is missing, if that is common."""
@@ -58,36 +59,37 @@ class Averages:
 def averages(sample: RowSample, one: Association, side: Side | None = None) -> Averages | None:
     """Return None unless the model determines two values that many rows have."""
     among = np.arange(len(sample)) if side is None else np.flatnonzero(side.rows)
-    at, levels, givers, gaps = _values(sample, one, among)
-    if len(givers) < 2:
+    at, levels, donors, gaps = _values(sample, one, among)
+    if len(donors) < 2:
         return None
-    sources = [*givers, gaps] if len(gaps) >= sample.many else givers
+    sources = [*donors, gaps] if len(gaps) >= sample.many else donors
     # Rows at even steps through the predictions have nearly the mean of them all.
     ordered = among[np.argsort(sample.fitted[among])]
-    takers = _evenly(ordered, max(1, min(len(among), sample.affordable // len(sources))))
+    background = _evenly(ordered, max(1, min(len(among), sample.most_made_up // len(sources))))
     generator = np.random.default_rng(0)
-    lone = _is_lone(sample, one) and at is not None
+    alone = _stands_alone(sample, one) and at is not None
     taken = [
-        np.full(len(takers), rows[0]) if lone else generator.permutation(_evenly(rows, len(takers)))
+        np.full(len(background), rows[0])
+        if alone
+        else generator.permutation(_evenly(rows, len(background)))
         for rows in sources
     ]
-    table = sample.swapped(np.tile(takers, len(sources)), one.columns, np.concatenate(taken))
-    table = table.reshape(len(sources), -1)
+    table = sample.swapped(background, one.columns, np.concatenate(taken))
     finite = np.isfinite(sample.in_own_units(table))
     if at is None:
         # A level may occur only with one of another factor, as "no garage" does.
         usable = np.flatnonzero(finite.mean(axis=1) > 0.5)
         table, finite = table[usable], finite[usable]
-        givers = sources = [givers[place] for place in usable]
+        donors = sources = [donors[place] for place in usable]
         levels = [levels[place] for place in usable]
-    if len(givers) < 2 or not (known := finite.all(axis=0)).any():
+    if len(donors) < 2 or not (known := finite.all(axis=0)).any():
         return None
-    table, counts = table[:, known], np.array([len(rows) for rows in givers])
+    table, counts = table[:, known], np.array([len(rows) for rows in donors])
     own = sample.in_own_units(table)
-    at_gap, size = float(own[-1].mean()) if sources is not givers else None, len(givers)
+    at_gap, size = float(own[-1].mean()) if sources is not donors else None, len(donors)
     shares = counts / counts.sum()
     return Averages(
-        at, levels, shares, takers[known], table[:size], own[:size], givers, at_gap, side
+        at, levels, shares, background[known], table[:size], own[:size], donors, at_gap, side
     )
 
 
@@ -97,7 +99,7 @@ def by_partner(sample: RowSample, one: Association, whole: Averages) -> list[Ave
         return []  # each side would have other common levels
     best, largest = list[Side](), 1.0
     for partner in one.partners:
-        sides = [side for side in sides_of(sample, partner) if side.rows[whole.takers].any()]
+        sides = [side for side in sides_of(sample, partner) if side.rows[whole.background].any()]
         for pair in combinations(sides, 2):
             # On a logarithm's scale, a curve that is only in proportion is the same curve.
             own, modelled = (_apart(whole, t, pair) for t in (whole.own_units, whole.predictions))
@@ -125,7 +127,7 @@ def sides_of(sample: RowSample, name: str) -> Iterator[Side]:
 
 def _apart(whole: Averages, table: Floats, sides: Sequence[Side]) -> float:
     """Return how much two sides' curves differ, beside the spread of the average curve."""
-    one, other = (table[:, side.rows[whole.takers]].mean(axis=1) for side in sides)
+    one, other = (table[:, side.rows[whole.background]].mean(axis=1) for side in sides)
     return whole.spread(one - other) / (whole.spread(table.mean(axis=1)) or np.inf)
 
 
@@ -152,15 +154,15 @@ def _values(
     distinct = np.unique(x[tail : len(x) - tail])
     if len(distinct) < 2:
         return None, [], [], gaps
-    lone = _is_lone(sample, one)
-    if len(distinct) > _MOST_VALUES or (not lone and len(x) < _FEWEST_IN_RUN * len(distinct)):
-        count = _POINTS if lone else np.clip(len(x) // _FEWEST_IN_RUN, 2, _POINTS // 2)
+    alone = _stands_alone(sample, one)
+    if len(distinct) > _MOST_VALUES or (not alone and len(x) < _FEWEST_IN_RUN * len(distinct)):
+        count = _POINTS if alone else np.clip(len(x) // _FEWEST_IN_RUN, 2, _POINTS // 2)
         distinct = np.unique(x[np.linspace(tail, len(x) - 1 - tail, count).round().astype(np.intp)])
     # Each value stands for the rows that are nearer to it in rank than to any other.
     firsts, lasts = np.searchsorted(x, distinct), np.searchsorted(x, distinct, "right")
     edges = [max(firsts[0] - tail, 0), *(lasts[:-1] + firsts[1:]) // 2, lasts[-1] + tail]
     runs = [ordered[start:stop] for start, stop in pairwise(edges)]
-    if lone:
+    if alone:
         runs = [
             run[np.argsort(np.abs(values[run] - at))]
             for run, at in zip(runs, distinct, strict=True)
@@ -170,8 +172,8 @@ def _values(
     return middles if (x % 1).any() else middles.round(), [], runs, gaps
 
 
-def _is_lone(sample: RowSample, one: Association) -> bool:
-    """Whether a value says all: a date's hour does not, so it is taken from many rows."""
+def _stands_alone(sample: RowSample, one: Association) -> bool:
+    """Tell whether one row can lend its value to all. Not so with overlaps, or a date's hour."""
     return len(one.columns) == 1 and one.columns[0] not in sample.date_parts
 
 

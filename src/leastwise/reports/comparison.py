@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, runtime_checkable
 
-from leastwise.estimators.estimate import Estimate, Estimator
-from leastwise.estimators.options import Options
+from leastwise.model.estimate import Estimate, Estimator
+from leastwise.model.options import Options
 from leastwise.passes.folds import FoldMaker
 from leastwise.passes.scan import Scan
 from leastwise.passes.training import TrainingSet

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from leastwise.display.wording import percent
 from leastwise.errors import LeastwiseError, counted
-from leastwise.estimators.estimate import Absent, optional
-from leastwise.inference.plot_data import PlotData
+from leastwise.model.absent import Absent, optional
 from leastwise.plots import average_plots, sketches
 from leastwise.plots.canvas import tall_enough
+from leastwise.plots.plot_data import PlotData
 from leastwise.plots.sketches import Sketch
 from leastwise.reports import doubts, sentences, tables
 from leastwise.reports.associations import MEASURED
-from leastwise.reports.effect_sentences import Description, subject_of, target_name
+from leastwise.reports.effect_sentences import EffectDescription, subject_of, target_name
 from leastwise.reports.page import Gallery, Page, PageItem, Paragraph, Picture, picture
 from leastwise.reports.report_data import ReportData
 from leastwise.tables.writing import atomic
@@ -68,12 +68,12 @@ def _page(report_data: ReportData) -> Page:
 
 def _subtitle(report_data: ReportData) -> str:
     model, source = report_data.model, report_data.source
-    method = model.estimate.title + " regression" * (model.estimate.title == "Huber")
+    method = model.description.title
     for one in report_data.contenders:
         method += f" {one.name.lower()}" * (one.validation is report_data.validation)
     if predictors := len(model.recipe.formula.predictors):
         method += f" on {counted(predictors, 'predictor')}"
-    method += ", selected" * model.estimate.selected
+    method += ", selected" * model.description.selected
     if model.options.weights is not None:
         method += f", weighted by {model.options.weights}"
     return f"{source.name} · {method}" if source.paths else method
@@ -101,7 +101,11 @@ def _coefficients(report_data: ReportData) -> Iterator[PageItem]:
     plot_data, estimate = report_data.plot_data, report_data.model.estimate
     yield from tables.coefficients(report_data)
     several = len(estimate.recipe.names) - estimate.recipe.formula.intercept > 1
-    if several and not isinstance(estimate.moments, Absent) and not estimate.effective_df:
+    if (
+        several
+        and not isinstance(estimate.moments, Absent)
+        and not estimate.description.effective_df
+    ):
         caption = "So that sizes compare, a number's coefficient is per standard deviation (SD)."
         sized = partial(sketches.of_fit, plot_data, "coefficients", standardize=True)
         ranking = _attempt("coefficients", lambda: sized()[0], caption)
@@ -129,8 +133,8 @@ def _effects(report_data: ReportData) -> Iterator[PageItem]:
         yield Gallery(shown)
 
 
-def _effect(report_data: ReportData, effect: Description) -> Picture | Paragraph:
-    """A lone coefficient is drawn with its interval and its rows, and all else as it is said."""
+def _effect(report_data: ReportData, effect: EffectDescription) -> Picture | Paragraph:
+    """A alone coefficient is drawn with its interval and its rows, and all else as it is said."""
     name, first = effect.association.name, effect.curves[0]
     grouped = len(effect.association.columns) > 1
     caption = f"{subject_of(effect.association)}. " * grouped + effect.sentence
@@ -170,7 +174,7 @@ def _checks(report_data: ReportData) -> Iterator[PageItem]:
     yield from tables.checks(report_data)
     validation = report_data.validation
     if not (isinstance(validation, CrossValidation) and sentences.is_exact(validation.scores)):
-        all_four = optional(report_data.model.estimate.leverage) is not None
+        all_four = optional(report_data.model.estimate.row_model) is not None
         kinds = list(sketches.DIAGNOSTICS) if all_four else ["residuals", "qq"]
         yield Gallery([_plot(report_data.plot_data, kind) for kind in kinds])
 

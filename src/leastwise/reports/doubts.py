@@ -65,9 +65,9 @@ def doubts(report_data: ReportData) -> Iterator[str]:
         )
     if is_yes_or_no(model):
         yield "The target is yes or no, and a linear model can predict chances beyond 0 and 1."
-    if estimate.selected:
+    if estimate.description.selected:
         yield "The terms were chosen on these rows, which tends to overstate their sizes."
-    if "strength" in estimate.figures:
+    if model.options.penalty is not None:
         yield "The sizes are shrunk towards zero on purpose, and have no intervals."
 
 

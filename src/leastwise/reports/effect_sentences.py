@@ -13,8 +13,8 @@ from leastwise.caching import cached_property
 from leastwise.design.dates import from_days
 from leastwise.design.response import Transform
 from leastwise.display.wording import amount, digits_apart, joined, percent, response_name
-from leastwise.estimators.model import Model
 from leastwise.formula.syntax import quoted
+from leastwise.model.model import Model
 from leastwise.reports.associations import Association
 from leastwise.reports.averages import Averages, Side, averages, by_partner
 from leastwise.reports.misfits import bent_means, unequal_slopes
@@ -44,14 +44,14 @@ _MOST_PARTS, _LARGE_PART = 2, 0.35
 
 
 @dataclass(frozen=True)
-class Description:
+class EffectDescription:
     """Of one association: its curves, and the sentence that tells them."""
 
     sample: RowSample
     association: Association
     coefficients: pl.DataFrame
     leaders: Sequence[str]
-    """The columns that matter most, with which a lone slope may vary."""
+    """The columns that matter most, with which a alone slope may vary."""
 
     @cached_property
     def whole(self) -> Averages | None:
@@ -96,8 +96,8 @@ class Description:
     @property
     def _subject(self) -> str:
         name = target_name(self._model)
-        if (aim := self._model.estimate.aim) != "the mean":
-            return f"{aim} {name}" if aim == "the median" else f"{aim} of {name}"
+        if not self._model.description.predicts_mean:
+            return f"{self._model.description.estimand} of {name}"
         return f"the share with {name}" if is_yes_or_no(self._model) else name
 
     @cached_property
@@ -132,9 +132,9 @@ class Description:
     def has_one_coefficient(self) -> bool:
         """Whether a change on the model's scale means the same for every row."""
         one, transform = self.association, Transform.of(self._model.recipe.formula.response)
-        lone = len(one.terms) == len(one.columns) == 1 and len(one.terms[0].columns) == 1
-        lone = lone and not one.partners and (one.slope is not None or bool(one.terms[0].factors))
-        return lone and (transform is None or transform.is_linear or transform.gives_ratios)
+        alone = len(one.terms) == len(one.columns) == 1 and len(one.terms[0].columns) == 1
+        alone = alone and not one.partners and (one.slope is not None or bool(one.terms[0].factors))
+        return alone and (transform is None or transform.is_linear or transform.gives_ratios)
 
     def _by_coefficient(self) -> str | None:
         one, whole = self.association, self.whole
@@ -232,10 +232,12 @@ class Description:
 
 def descriptions_of(
     sample: RowSample, one: Association, coefficients: pl.DataFrame, leaders: Sequence[str]
-) -> list[Description]:
+) -> list[EffectDescription]:
     """Return one effect; or for a date, those of its trend and its cycles that are large."""
     parts = [None, *sample.date_parts.get(one.columns[0], ())]
-    found = [Description(sample, replace(one, part=part), coefficients, leaders) for part in parts]
+    found = [
+        EffectDescription(sample, replace(one, part=part), coefficients, leaders) for part in parts
+    ]
     if len(found) == 1:
         return found
     sizes = [each.whole.spread(each.whole.means) if each.whole else 0.0 for each in found]

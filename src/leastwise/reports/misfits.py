@@ -16,8 +16,8 @@ _BENT, _UNEQUAL = 0.4, 1.0
 
 def bent_means(sample: RowSample, line: Averages) -> Floats | None:
     """Return the averages with the residuals near each value added, if those bend the line."""
-    counts = [len(rows) for rows in line.givers]
-    residuals = np.nan_to_num(sample.residuals[np.concatenate(line.givers)])
+    counts = [len(rows) for rows in line.donors]
+    residuals = np.nan_to_num(sample.residuals[np.concatenate(line.donors)])
     runs, spare = np.repeat(np.arange(len(counts)), counts), sum(counts) - len(counts)
     share = min(float(explained_by(runs, residuals)), 1 - 1e-12)
     size = np.sqrt(share * residuals.var())

@@ -4,29 +4,28 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import polars as pl
 
 from leastwise.caching import cached_property
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimate import Absent
-from leastwise.estimators.model import Model
-from leastwise.inference import audit
+from leastwise.estimators.learning.usable_columns import UsableColumns
 from leastwise.inference.diagnostics.checks import Finding, check
-from leastwise.inference.naming import WithoutColumns
-from leastwise.inference.plot_data import PlotData
-from leastwise.inference.preparation import UsableColumns
+from leastwise.model.absent import Absent
+from leastwise.model.model import Model
+from leastwise.passes.profiles import gap_counts
+from leastwise.plots.plot_data import PlotData
 from leastwise.reports.associations import MEASURED, Association, associations, clear_together
 from leastwise.reports.comparison import Contender
 from leastwise.reports.dependence import Dependence, find_dependence
-from leastwise.reports.effect_sentences import Description, descriptions_of
+from leastwise.reports.effect_sentences import EffectDescription, descriptions_of
 from leastwise.reports.leaks import Leak, find_leak
 from leastwise.reports.row_sample import RowSample
 from leastwise.tables.source import Source
+from leastwise.validation.candidates import Candidates
 from leastwise.validation.coverage import Coverage, coverage
 from leastwise.validation.cross_validation import CrossValidation
-from leastwise.validation.selection import Candidates
 
 T = TypeVar("T")
 
@@ -39,11 +38,9 @@ _SLIGHT = 0.03
 class ReportData:
     """A failure in place of a part is the reason that the report gives for leaving it out."""
 
-    given: PlotData
+    plot_data: PlotData
     validation: CrossValidation | LeastwiseError
     command: str
-    ignored: Collection[str] = ()
-    """The columns of which no value may be shown."""
     columns: UsableColumns | None = None
     contenders: Sequence[Contender] = ()
     selected: Candidates | None = None
@@ -52,18 +49,17 @@ class ReportData:
 
     @property
     def model(self) -> Model:
-        return self.given.model
+        return self.plot_data.model
+
+    @property
+    def ignored(self) -> Collection[str]:
+        return self.plot_data.hidden
 
     @property
     def source(self) -> Source:
-        assert self.given.source is not None
-        return self.given.source
-
-    @cached_property
-    def plot_data(self) -> PlotData:
-        if not self.ignored:
-            return self.given
-        return replace(self.given, source=WithoutColumns(self.source, self.ignored))
+        """With the ignored columns too."""
+        given = self.plot_data.given
+        return cast(Source, self.plot_data.rows.source if given is None else given)
 
     @cached_property
     def sample(self) -> RowSample:
@@ -74,7 +70,7 @@ class ReportData:
         return associations(self.sample)
 
     @cached_property
-    def effects(self) -> list[Description]:
+    def effects(self) -> list[EffectDescription]:
         """Of the leading associations, the clear ones first."""
         least = _SLIGHT * max((one.size for one in self.associations[:1]), default=0.0)
         leading = [one for one in self.associations[:MEASURED] if one.size > least]
@@ -124,7 +120,7 @@ class ReportData:
 
     @cached_property
     def gaps(self) -> list[tuple[str, int]]:
-        return audit.gaps(self.plot_data.scan) if self.model.counts.incomplete else []
+        return gap_counts(self.plot_data.scan) if self.model.counts.incomplete else []
 
     def _validated(self) -> CrossValidation:
         if isinstance(self.validation, LeastwiseError):

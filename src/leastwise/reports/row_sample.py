@@ -12,8 +12,6 @@ from leastwise.caching import cached_property
 from leastwise.design.dates import date_part
 from leastwise.design.response import way_back
 from leastwise.display.wording import spoken
-from leastwise.estimators.estimate import Absent, require
-from leastwise.estimators.model import Model
 from leastwise.formula.functions import DATE_PARTS
 from leastwise.formula.syntax import Call, Name, walk
 from leastwise.frame.labels import label
@@ -21,8 +19,11 @@ from leastwise.frame.level_index import coded
 from leastwise.frame.levels import MISSING_LEVEL
 from leastwise.frame.rows import Rows, as_numbers
 from leastwise.frame.sample import Sample
+from leastwise.inference.effects.partial_dependence import PartialDependence
 from leastwise.inference.plot_sample import RANDOM_ROWS
-from leastwise.inference.training_range import ranged_columns
+from leastwise.model.absent import Absent, require
+from leastwise.model.model import Model
+from leastwise.model.predictor import Predictor
 from leastwise.passes.scan import Scan
 from leastwise.tables.source import nameless
 from leastwise.validation.held_out_summary import own_scale
@@ -51,14 +52,14 @@ class RowSample:
         return max(2, min(_MANY, _SHARE_OF_FEW * len(self)))
 
     @cached_property
-    def affordable(self) -> int:
+    def most_made_up(self) -> int:
         """How many made-up rows to predict at once."""
         return min(_MOST_ROWS, _MOST_CELLS // max(1, len(self._needed)))
 
     @cached_property
     def ranged(self) -> frozenset[str]:
         parts = (part for some in self.date_parts.values() for part in some)
-        return frozenset([*ranged_columns(self.model.recipe), *parts])
+        return frozenset([*self.model.recipe.ranged_columns, *parts])
 
     @cached_property
     def date_parts(self) -> dict[str, dict[str, pl.Series]]:
@@ -97,32 +98,30 @@ class RowSample:
     @cached_property
     def fitted(self) -> Floats:
         """On the model's scale."""
-        return self._predicted(self.rows)
+        return self._predictor.predictions(self.rows)
 
     @cached_property
     def residuals(self) -> Floats:
-        predictor = self.model.estimate.predictor
-        return predictor.residuals(predictor.columns(self.rows))
+        return self._predictor.residuals(self._predictor.columns(self.rows))
 
-    def swapped(self, takers: Indices, names: Collection[str], givers: Indices) -> Floats:
-        """Predict some rows, on the model's scale, with other rows' values in some columns."""
-        pairs = ((name, givers if name in names else takers) for name in self._needed)
-        return self._predicted(
-            Rows.of_frame(pl.DataFrame({name: self.columns[name][some] for name, some in pairs}))
-        )
+    def swapped(self, background: Indices, names: Collection[str], donors: Indices) -> Floats:
+        """Predict some rows again for each run of donors, with their values in some columns."""
+        needed = pl.DataFrame({name: self.columns[name] for name in self._needed})
+        settings = pl.DataFrame({name: self.columns[name][donors] for name in names})
+        return PartialDependence.of(needed[background], settings).predictions(self._predictor)
 
     def in_own_units(self, values: Floats) -> Floats:
-        smearing = self.model.estimate.smearing or Absent("needs the training rows.")
+        smearing = self.model.description.smearing or Absent("needs the training rows.")
         response, scale = self.model.recipe.formula.response, own_scale(self.model)
         return way_back(response, scale, lambda: require(smearing, "a mean"))(values)
 
     @cached_property
     def _needed(self) -> list[str]:
-        return self.model.estimate.predictor.recipe.formula.predictors
+        return self._predictor.recipe.formula.predictors
 
-    def _predicted(self, rows: Rows) -> Floats:
-        predictor = self.model.estimate.predictor
-        return predictor.predictions(rows)
+    @property
+    def _predictor(self) -> Predictor:
+        return self.model.estimate.predictor
 
 
 def ranks(values: Floats) -> Floats:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from leastwise.display.wording import joined, percent, with_margin
 from leastwise.errors import LeastwiseError, counted
-from leastwise.reports.effect_sentences import Description, subject_of, target_name
+from leastwise.reports.effect_sentences import EffectDescription, subject_of, target_name
 from leastwise.reports.page import Statement
 from leastwise.reports.report_data import ReportData
 from leastwise.validation.coverage import LEVEL, Coverage
@@ -127,6 +127,6 @@ def expected_error(report_data: ReportData) -> Iterator[str]:
         yield f"How often its prediction intervals hold is not given: {held}"
 
 
-def _stated(report_data: ReportData) -> list[Description]:
+def _stated(report_data: ReportData) -> list[EffectDescription]:
     clear = [one for one in report_data.effects if one.association.clear is not False]
     return [] if has_failed(report_data) else clear[:_MOST_SENTENCES]

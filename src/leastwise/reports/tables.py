@@ -20,12 +20,12 @@ from leastwise.display.wording import (
     with_margin,
 )
 from leastwise.errors import LeastwiseError, counted
-from leastwise.estimators.estimate import Absent, optional
-from leastwise.estimators.model import Model
-from leastwise.estimators.notes import on_data
-from leastwise.estimators.options import HETEROSKEDASTIC
+from leastwise.estimators.learning.usable_columns import UsableColumns
 from leastwise.inference import summary
-from leastwise.inference.preparation import UsableColumns
+from leastwise.model.absent import Absent, optional
+from leastwise.model.model import Model
+from leastwise.model.notes import on_data
+from leastwise.model.options import HETEROSKEDASTIC
 from leastwise.passes.scan import RowCounts
 from leastwise.reports.associations import ROUNDING
 from leastwise.reports.comparison import TIE, Contender, winner
@@ -33,10 +33,10 @@ from leastwise.reports.page import PageItem, PageTable, Paragraph
 from leastwise.reports.report_data import ReportData
 from leastwise.reports.sentences import typical_miss
 from leastwise.tables.source import Kind
+from leastwise.validation.candidates import Candidates
 from leastwise.validation.cross_validation import CrossValidation
 from leastwise.validation.held_out_summary import own_scale
 from leastwise.validation.scores import Scores
-from leastwise.validation.selection import Candidates
 
 _LONGEST_OPEN_TABLE, _LONGEST_OPEN_FORMULA = 30, 400
 _SMOOTHS = (
@@ -61,7 +61,10 @@ def audit(report_data: ReportData) -> Iterator[PageItem]:
     else:
         yield from _columns_left_out(report_data.columns)
     yield from (
-        Paragraph(note, "aside") for note in on_data(report_data.plot_data.scan, RowCounts())
+        Paragraph(note, "aside")
+        for note in on_data(
+            report_data.plot_data.scan.table, report_data.plot_data.scan.recipe, RowCounts()
+        )
     )
 
 
@@ -117,20 +120,23 @@ def coefficients(report_data: ReportData) -> Iterator[PageItem]:
     long = len(model.text) > _LONGEST_OPEN_FORMULA
     yield Paragraph(model.text, "code", f"The formula in full: {terms}" * long)
     shown = summary.shown_columns(estimate)
-    if listed := shown.sum() > model.recipe.formula.intercept or not estimate.effective_df:
+    if (
+        listed := shown.sum() > model.recipe.formula.intercept
+        or not estimate.description.effective_df
+    ):
         yield _estimates(report_data, shown)
-    if estimate.effective_df:
-        rows = [(term, f"{df:.1f}") for term, df in estimate.effective_df.items()]
+    if estimate.description.effective_df:
+        rows = [(term, f"{df:.1f}") for term, df in estimate.description.effective_df.items()]
         yield _folded(("Term", "Effective degrees of freedom"), rows, 1, "smooth terms", 8)
-    remarks = [*(_remarks(model) if listed else ()), *estimate.notes]
-    remarks += [_SMOOTHS] * bool(estimate.effective_df)
+    remarks = [*(_remarks(model) if listed else ()), *estimate.description.notes]
+    remarks += [_SMOOTHS] * bool(estimate.description.effective_df)
     yield Paragraph(" ".join(remarks), "aside")
 
 
 def predicting(report_data: ReportData) -> Iterator[PageItem]:
     model, saved = report_data.model, report_data.saved
     path, scale = saved or "model.json", own_scale(model)
-    stated = scale != model.estimate.scale
+    stated = scale != model.description.scale
     needs = "the columns of the formula" + " and the weights" * (model.options.weights is not None)
     if saved is None:
         yield Paragraph(

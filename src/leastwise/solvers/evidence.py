@@ -7,14 +7,13 @@ direction.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 from scipy.linalg.blas import dgemm
 
-from leastwise.arrays import Floats, Indices
+from leastwise.arrays import Floats, Indices, spans_of
 from leastwise.caching import cached_property
 
 # A strength times the rows' weight stays in this range, where Cholesky's factor exists.
@@ -194,10 +193,6 @@ class Gains:
         inverse = _inverse_root(self._covariance[place, place].copy())
         size = np.square(inverse.T @ self._mean[place]).sum()
         return size / 2 - np.log(inverse.diagonal()).sum(), inverse
-
-
-def spans_of(sizes: Sequence[int]) -> list[slice]:
-    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
 def _eliminated(products: Products, prior: Floats, active: Indices) -> tuple[Floats, Floats]:

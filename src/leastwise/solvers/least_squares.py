@@ -14,8 +14,8 @@ from leastwise.moments.double_double import DoubleDouble, Real
 from leastwise.moments.factorisation import EPSILON, factorise
 from leastwise.moments.gram import Gram
 from leastwise.moments.sums import FULL, PLAIN, ROUNDING, Imprecise
+from leastwise.solvers.error_bounds import PROMISED_DIGITS, TOLERATED_ERROR, Sensitivity
 
-PROMISED_DIGITS = 10
 _NEARLY_ALL_DIGITS, _MOST_IN_ONE_ROUND = 13, 24
 # Of a float64 inner product, relative to the two norms, even if its terms repeat.
 _REFINED_ROUNDING = 1e-14
@@ -180,58 +180,50 @@ def _solve(gram: Gram) -> Solution:
 
 
 def _digits(gram: Gram, solution: Solution, refined_from: float | None = None) -> int:
-    """Bound the estimates' errors to first order, against the larger of estimate and error.
+    """Return the digits that the bound vouches for, or raise `Imprecise` to have more.
 
     A refined solution states the norm of the residual that it started from.
     """
-    if not solution.rank:
+    if (sensitivity := _sensitivity(gram, solution)) is None:
         return 15
-    traits, kept = gram.traits, solution.kept
-    loadings = solution.loadings[kept]
-    deviations = np.sqrt(np.einsum("ij,ij->i", loadings, loadings))
-    # How each estimate answers to an error in each normal equation.
-    influence = np.abs(loadings @ dd.rounded(solution.whitener).T)
-    residual = np.abs(dd.rounded(solution.residual)[:, 0])
-    lengths = gram.lengths()
-    shares = (residual * lengths) ** 2
-    total, inexact = shares.sum(), shares[~traits.whole].sum()
-    equations = lengths * np.sqrt(np.where(traits.whole, inexact, total))
+    traits = gram.traits
 
-    sigma = math.sqrt(solution.variance) if solution.df_residual else 0.0
-    yardstick = np.maximum(np.abs(solution.estimates[kept]), sigma * deviations)
-    if not solution.rss:
-        # With no scatter, an estimate of zero is measured by its column's share of the response.
-        yardstick = np.maximum(yardstick, 1e-6 * math.sqrt(total) * deviations)
-    if not yardstick.all():
-        return 15
-    amplified = np.linalg.norm(influence / yardstick[:, None] * equations, axis=1).max()
-    in_variances = (np.linalg.norm(influence / deviations[:, None] * lengths, axis=1) ** 2).max()
-    in_rss = total / solution.rss if solution.rss else 0.0
-
-    def from_errors(norms: Floats) -> float:
-        if not norms.any():
-            return 0.0
+    def from_columns(errors: Floats) -> float:
         # An error as large as its column leaves no digit, and a larger one may overflow.
-        norms = np.fmin(norms, gram.norms())
-        moved = deviations * (norms @ residual) + influence @ norms * math.sqrt(solution.rss)
-        return float((moved / yardstick).max())
+        return sensitivity.to_columns(np.fmin(errors, gram.norms())) if errors.any() else 0.0
 
-    def from_rounding(columns: Mask, unit: float = 2 * EPSILON) -> float:
-        return from_errors(unit * gram.norms() * columns) if columns.any() else 0.0
+    def from_storing(columns: Mask, unit: float = 2 * EPSILON) -> float:
+        return from_columns(unit * gram.norms() * columns) if columns.any() else 0.0
 
-    curable = gram.rounding * max(amplified, in_variances, in_rss)
+    in_estimates, in_anything = sensitivity.to_sums(traits.whole)
+    error = gram.rounding * (in_estimates if gram.precision == FULL else in_anything)
     if gram.precision == PLAIN:
-        curable += from_rounding(traits.computed) + from_errors(traits.drift)
-    if gram.precision < FULL and not curable < 0.9 * 10.0**-PROMISED_DIGITS:
-        worst = max(amplified, in_variances, in_rss)
-        enough = (p for p in range(gram.precision + 1, FULL) if ROUNDING[p] * worst < 1e-12)
+        error += from_storing(traits.computed) + from_columns(traits.drift)
+    if gram.precision < FULL and not error < TOLERATED_ERROR:
+        enough = (p for p in range(gram.precision + 1, FULL) if ROUNDING[p] * in_anything < 1e-12)
         raise Imprecise(next(enough, FULL))
-    error = gram.rounding * amplified if gram.precision == FULL else curable
     if refined_from is not None:
         summing = _REFINED_ROUNDING * refined_from * math.sqrt(solution.rank)
-        error = summing * (deviations / yardstick).max()
-        error += from_rounding(np.ones(len(gram), np.bool_), 16 * gram.rounding)
+        error = summing * sensitivity.in_errors.max()
+        error += from_storing(np.ones(len(gram), np.bool_), 16 * gram.rounding)
+    # No more precision would cure what follows.
     if gram.precision > PLAIN:
-        error += from_errors(traits.drift)
-    error += from_rounding(traits.rounded) + 4 * EPSILON
+        error += from_columns(traits.drift)
+    error += from_storing(traits.rounded) + 4 * EPSILON
     return max(0, math.floor(-math.log10(error)))
+
+
+def _sensitivity(gram: Gram, solution: Solution) -> Sensitivity | None:
+    """None if there is nothing to be wrong: no estimate, or a response that is all zero."""
+    kept, lengths = solution.kept, gram.lengths()
+    loadings, weights = solution.loadings[kept], np.abs(dd.rounded(solution.residual)[:, 0])
+    deviations = np.sqrt(np.einsum("ij,ij->i", loadings, loadings))
+    # With no scatter, an estimate of zero is measured by its column's share of the response.
+    sigma = 1e-6 * float(np.linalg.norm(weights * lengths))
+    if solution.rss:
+        sigma = math.sqrt(solution.variance) if solution.df_residual else 0.0
+    yardsticks = np.maximum(np.abs(solution.estimates[kept]), sigma * deviations)
+    if not len(kept) or not yardsticks.all():
+        return None
+    inverse = np.abs(loadings / deviations[:, None] @ dd.rounded(solution.whitener)[:-1].T)
+    return Sensitivity(inverse, deviations / yardsticks, weights, lengths, solution.rss)

@@ -11,7 +11,7 @@ import numpy as np
 from leastwise.arrays import Floats, Indices, Mask
 from leastwise.moments.factorisation import EPSILON
 from leastwise.moments.gram import Traits
-from leastwise.solvers.least_squares import PROMISED_DIGITS
+from leastwise.solvers.error_bounds import TOLERATED_ERROR, Sensitivity
 
 # How many times its threshold a column must be from being aliased.
 _MARGIN = 100
@@ -62,27 +62,17 @@ def solve_stacked(gram: StackedGram, traits: Traits, intercept: bool) -> Stacked
         lengths = np.sqrt(np.vstack([squares, gram.response[-1:]]))
         norms = lengths + np.abs(gram.shift) * lengths[0]
         residual = np.vstack([np.abs(slopes), np.ones_like(rss)])
-        total = np.linalg.norm(residual * lengths, axis=0)
-        yardstick = np.maximum(
-            np.abs(estimates), np.sqrt(rss / (gram.n - len(slopes))) * deviations
-        )
-        # How each estimate answers to an error in each normal equation.
-        influence = np.abs(np.einsum("ikg,jkg->ijg", loadings, whitener))
-        pull = np.sqrt(np.einsum("ijg,jg->ig", influence**2, squares))
-        amplified = np.vstack(
-            [pull * total / yardstick, (pull / deviations) ** 2, [total**2 / rss]]
-        )
+        sigma = np.sqrt(rss / (gram.n - len(slopes)))
+        inverse = np.abs(np.einsum("ikg,jkg->ijg", loadings / deviations[:, None], whitener))
+        in_errors = deviations / np.maximum(np.abs(estimates), sigma * deviations)
+        sensitivity = Sensitivity(inverse, in_errors, residual, lengths, rss)
         stored = 2 * EPSILON * norms * (traits.computed | traits.rounded)[:, None]
-        stored += traits.drift[:, None]
-        moved = deviations * (stored * residual).sum(axis=0)
-        moved += np.einsum("ijg,jg->ig", influence, stored[:-1]) * np.sqrt(rss)
-        error = (
-            gram.rounding * amplified.max(axis=0) + (moved / yardstick).max(axis=0) + 4 * EPSILON
-        )
+        error = gram.rounding * sensitivity.to_sums()[1] + 4 * EPSILON
+        error += sensitivity.to_columns(stored + traits.drift[:, None])
 
         cancelling = np.einsum("ijg,ig->jg", np.abs(whitener), norms[:-1]).max(axis=0)
         vouched = (
-            (error < 0.9 * 10.0**-PROMISED_DIGITS)
+            (error < TOLERATED_ERROR)
             & (gram.n > len(slopes))
             & (_MARGIN * traits.resolution.max() * cancelling < 1)
             & (_MARGIN * EPSILON * (norms * residual).sum(axis=0) < np.sqrt(rss))

@@ -2,26 +2,20 @@
 
 from dataclasses import fields, replace
 from itertools import combinations_with_replacement
-from typing import Any
+from types import SimpleNamespace
 
-from leastwise.design.absorbed import AbsorbedRecipe
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import SCALES, Smearing, way_back
-from leastwise.estimators.coefficients import Basis, Coefficients
-from leastwise.estimators.covariance import Covariance
-from leastwise.estimators.estimate import Absent, Estimate, Likelihood, optional
-from leastwise.estimators.options import PENALTIES
-from leastwise.estimators.penalty_paths import PenaltyPath, TracedPath, WidePath
+from leastwise.estimators.absorbed.recipe import AbsorbedRecipe
+from leastwise.estimators.absorbed.saved import WITHIN, Within, absorbed_recipe
+from leastwise.estimators.penalised.saved import PATH, check_path
+from leastwise.estimators.robust.huber import with_weights
 from leastwise.estimators.robust.quantile_errors import QuantileErrors
-from leastwise.estimators.tuning import ValidationCurve
 from leastwise.inference.covariances.jackknife import Jackknife
 from leastwise.inference.covariances.multiway import Multiway
 from leastwise.inference.summary import Statistics
-from leastwise.moments.double_double import DoubleDouble
-from leastwise.moments.sums import FULL, Moments
-from leastwise.solvers.penalties import Penalty
-from leastwise.storage.absorbed import WITHIN, absorbed_recipe, estimate_of
-from leastwise.storage.codecs import (
+from leastwise.model.absent import Absent, optional
+from leastwise.model.codecs import (
     COUNT,
     FLAG,
     INDICES,
@@ -34,6 +28,7 @@ from leastwise.storage.codecs import (
     array,
     converted,
     demand,
+    equally_long,
     mapping,
     nullable,
     or_absent,
@@ -44,6 +39,14 @@ from leastwise.storage.codecs import (
     tagged,
     word,
 )
+from leastwise.model.coefficients import Basis, Coefficients
+from leastwise.model.covariance import Covariance
+from leastwise.model.cross_products import PlainProducts
+from leastwise.model.estimate import Choice, Description, Estimate
+from leastwise.model.likelihood import Likelihood
+from leastwise.model.row_model import RowModel
+from leastwise.moments.double_double import DoubleDouble
+from leastwise.moments.sums import FULL, Moments
 from leastwise.storage.recipes import RECIPE
 
 
@@ -56,16 +59,15 @@ def checked(estimate: Estimate) -> Estimate:
     demand(len(coefficients.scale) == layout.coding.raw_width and (coefficients.scale > 0).all())
     if (unseen := coefficients.unseen) is not None:
         demand(((unseen >= 0) & (unseen < layout.coding.raw_width)).all())
-    way_back(estimate.recipe.formula.response, estimate.scale)
-    if isinstance(basis := estimate.basis, Absent):
+    way_back(estimate.recipe.formula.response, estimate.description.scale)
+    if isinstance(basis := estimate.coefficients.basis, Absent):
         demand(isinstance(estimate.covariance, Absent) and isinstance(estimate.likelihood, Absent))
     else:
         demand(basis.whitener.shape == (size, basis.rank) and len(basis.loadings) == size - 1)
         demand(basis.loadings.shape[1] == basis.rank)
         if not isinstance(estimate.covariance, Absent):
             _check_covariance(estimate.covariance, basis.rank)
-    if isinstance(estimate.path, TracedPath):
-        _check_trace(estimate.path, size - 1 - estimate.recipe.formula.intercept)
+    check_path(estimate.path, size - 1 - estimate.recipe.formula.intercept)
     if (likelihood := optional(estimate.likelihood)) is not None:
         demand(0 < likelihood.n >= likelihood.rank)
     if (moments := optional(estimate.moments)) is not None:
@@ -80,15 +82,6 @@ def checked(estimate: Estimate) -> Estimate:
         for sums in (moments.dense, *moments.crossed, *moments.paired):
             demand(isinstance(sums, DoubleDouble) == bool(moments.precision))
     return estimate
-
-
-def _check_trace(trace: TracedPath, columns: int) -> None:
-    points = len(trace.strengths)
-    demand(0 < points == len(trace.sizes) == len(trace.training_mse) <= 1000)
-    demand(len(trace.deviations) == columns and (not trace.curve or len(trace.curve.mse) == points))
-    if trace.places is not None and trace.estimates is not None:
-        demand(len(trace.places) == len(trace.estimates))
-        demand(((trace.places >= 0) & (trace.places < points * columns)).all())
 
 
 def _check_covariance(covariance: Covariance, rank: int) -> None:
@@ -107,14 +100,6 @@ def _check_covariance(covariance: Covariance, rank: int) -> None:
         demand(covariance.axes.shape == (*covariance.odds.shape, free[1]))
 
 
-def equally_long(make: Any) -> Any:
-    def made(**arrays: Any) -> Any:
-        demand(len({len(one) for one in arrays.values()}) == 1 and len(next(iter(arrays.values()))))
-        return make(**arrays)
-
-    return made
-
-
 MOMENTS = record(
     Moments,
     dense=real(2),
@@ -125,7 +110,6 @@ MOMENTS = record(
     precision=scalar(int, holds=range(FULL + 1).__contains__),
     rounding=SIZE,
 )
-CURVE = record(equally_long(ValidationCurve), complexity=VECTOR, mse=VECTOR, std_error=VECTOR)
 SMEARING = record(
     lambda ceiling, **arrays: replace(equally_long(Smearing)(**arrays), ceiling=ceiling),
     residuals=VECTOR,
@@ -178,44 +162,69 @@ _MULTIWAY = record(
     signs=sequence(scalar(int, holds=(-1, 1).__contains__)),
     guarded=FLAG,
 )
-_PENALTY = record(Penalty, kind=word(*PENALTIES), mix=SIZE, standardize=FLAG)
-_TRACE = record(
-    TracedPath,
-    strengths=VECTOR,
-    curve=nullable(CURVE),
-    sizes=INDICES,
-    training_mse=VECTOR,
-    deviations=VECTOR,
-    places=nullable(INDICES),
-    estimates=nullable(VECTOR),
-)
-_PATH = converted(
-    tagged(
-        {
-            "penalty": (PenaltyPath, record(PenaltyPath, penalty=_PENALTY, curve=nullable(CURVE))),
-            "trace": (TracedPath, _TRACE),
-        }
-    ),
-    lambda path: path.stored() if isinstance(path, WidePath) else path,
-    lambda path: path,
-)
 _FIGURES = word(*(field.name for field in fields(Statistics) if field.default is None))
-ESTIMATE = record(
-    lambda **parts: checked(estimate_of(**parts)),
-    title=TEXT,
+_DESCRIPTION = {
+    "title": TEXT,
+    "figures": mapping(nullable(NUMBER), _FIGURES),
+    "notes": sequence(TEXT),
+    "effective_df": mapping(NUMBER),
+    "aim": TEXT.named("estimand"),
+    "choice": converted(TEXT, str, Choice),
+    "scale": word(*SCALES),
+    "smearing": nullable(SMEARING),
+}
+
+
+def _flattened(estimate: Estimate) -> SimpleNamespace:
+    row_model = optional(estimate.row_model)
+    return SimpleNamespace(
+        **vars(estimate),
+        **vars(estimate.description),
+        basis=estimate.coefficients.basis,
+        moments=estimate.moments,
+        within=Within.of(estimate.row_model),
+        projects=row_model is not None and row_model.projects,
+    )
+
+
+def _assembled(saved: SimpleNamespace) -> Estimate:
+    """The row model of least squares is not saved, as it follows from the other parts."""
+    coefficients, products = replace(saved.coefficients, basis=saved.basis), saved.moments
+    if not isinstance(products, Absent):
+        products = PlainProducts(coefficients.recipe, products, coefficients.weighted)
+    names = (codec.attribute or key for key, codec in _DESCRIPTION.items())
+    description = with_weights(Description(**{name: getattr(saved, name) for name in names}))
+    row_model = saved.likelihood
+    if not isinstance(row_model, Absent):
+        # Version 2 denies that a selected fit projects.
+        row_model = RowModel(coefficients, row_model, saved.projects or description.selected)
+    estimate = Estimate(
+        coefficients,
+        description,
+        saved.covariance,
+        saved.likelihood,
+        products,
+        row_model,
+        saved.path,
+    )
+    demand(
+        (saved.within is not None)
+        == bool(estimate.recipe.absorbed)
+        == bool(estimate.recipe.formula.absorbed)
+    )
+    return checked(estimate if saved.within is None else saved.within.restore(estimate))
+
+
+_PARTS = record(
+    SimpleNamespace,
     coefficients=_COEFFICIENTS,
-    figures=mapping(nullable(NUMBER), _FIGURES),
-    notes=sequence(TEXT),
+    **_DESCRIPTION,
     covariance=or_absent(tagged({"multiway": (Multiway, _MULTIWAY), **_ONE_WAY})),
     likelihood=or_absent(record(Likelihood, rss=SIZE, n=COUNT, rank=COUNT, log_weights=NUMBER)),
     basis=or_absent(record(Basis, whitener=real(2), effects=VECTOR, loadings=MATRIX)),
     moments=or_absent(MOMENTS),
-    path=or_absent(_PATH),
-    effective_df=mapping(NUMBER),
+    path=or_absent(PATH),
     projects=FLAG,
-    aim=TEXT,
-    choice=TEXT,
-    scale=word(*SCALES),
-    smearing=nullable(SMEARING),
     within=nullable(WITHIN),
 )
+ESTIMATE = converted(_PARTS, _flattened, _assembled)

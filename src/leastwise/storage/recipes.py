@@ -18,7 +18,7 @@ from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Call, Node, names_in, spelled, with_pi
 from leastwise.formula.terms import Formula
 from leastwise.frame.levels import Levels
-from leastwise.storage.codecs import (
+from leastwise.model.codecs import (
     COUNT,
     FLAG,
     NUMBER,

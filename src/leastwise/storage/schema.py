@@ -1,22 +1,17 @@
 """The schema of a saved model, in the current format."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from leastwise.design.response import Smearing
 from leastwise.estimators.choice import estimator_for
-from leastwise.estimators.estimate import Absent, Estimate
-from leastwise.estimators.model import Model
-from leastwise.estimators.options import Options
+from leastwise.frame.ranges import Range
 from leastwise.frame.rows import RowFilter
 from leastwise.inference.contributions import Parts
 from leastwise.inference.scatter import RANKS, BrokenLine, Scatter
-from leastwise.inference.training_range import Range, TrainingRange, ranged_columns
-from leastwise.passes.fingerprint import Fingerprint
-from leastwise.passes.scan import RowCounts
-from leastwise.storage.codecs import (
+from leastwise.model.absent import Absent
+from leastwise.model.codecs import (
     COUNT,
-    FLAG,
     MATRIX,
     NUMBER,
     SIZE,
@@ -24,6 +19,7 @@ from leastwise.storage.codecs import (
     VECTOR,
     Codec,
     demand,
+    equally_long,
     mapping,
     nullable,
     or_absent,
@@ -31,7 +27,13 @@ from leastwise.storage.codecs import (
     scalar,
     sequence,
 )
-from leastwise.storage.estimates import ESTIMATE, SMEARING, equally_long
+from leastwise.model.estimate import Choice, Estimate
+from leastwise.model.model import Model
+from leastwise.model.options import Options
+from leastwise.model.training_range import TrainingRange
+from leastwise.passes.fingerprint import Fingerprint
+from leastwise.passes.scan import RowCounts
+from leastwise.storage.estimates import ESTIMATE, SMEARING
 
 _NO_PARTS = Absent(
     "needs sums that a model saved by Leastwise 0.1 does not hold. Fit and save it again."
@@ -47,14 +49,20 @@ class SavedModel:
     """A model, with all that it has learnt from its rows since it was fitted."""
 
     model: Model
-    region: TrainingRange
+    training_range: TrainingRange
     smearing: Smearing | Absent
     scatter: Scatter | Absent
     parts: Parts | Absent = _NO_PARTS
 
 
-def model_of(options: Options, estimate: Estimate, row_filter: RowFilter, **fields: Any) -> Model:
-    recipe, fingerprint = estimate.recipe, fields["stated_fingerprint"]
+def model_of(
+    options: Options,
+    estimate: Estimate,
+    row_filter: RowFilter,
+    fingerprint: Fingerprint | None,
+    **fields: Any,
+) -> Model:
+    recipe, estimate = estimate.recipe, replace(estimate, fingerprint=fingerprint)
     demand(recipe.kinds.keys() >= {*row_filter.required, *filter(None, [options.weights])})
     if fingerprint is None:
         demand(not isinstance(estimate.moments, Absent))
@@ -62,7 +70,7 @@ def model_of(options: Options, estimate: Estimate, row_filter: RowFilter, **fiel
         demand(fingerprint.products.shape == (3, 3) and (fingerprint.scale > 0).all())
         demand(fingerprint.scale.shape == estimate.coefficients.scale.shape)
     # Options tell how to tune again; nothing tells how to choose terms again.
-    searched = estimate.choice not in ("", "tuning")
+    searched = estimate.description.choice not in (Choice.NOTHING, Choice.STRENGTH)
     estimator = _NO_SEARCH if searched else estimator_for(options, recipe.formula)
     row_filter = replace(row_filter, weights=options.weights)
     return Model(
@@ -72,7 +80,7 @@ def model_of(options: Options, estimate: Estimate, row_filter: RowFilter, **fiel
 
 def saved_model_of(
     model: Model,
-    region: TrainingRange,
+    training_range: TrainingRange,
     smearing: Smearing | Absent,
     scatter: Scatter | Absent,
     parts: Parts | Absent = _NO_PARTS,
@@ -81,31 +89,16 @@ def saved_model_of(
         known = set(model.estimate.predictor.recipe.formula.predictors)
         demand(known >= {*scatter.by_number, *scatter.by_level})
         demand(scatter.count and len(scatter.lowest) == len(scatter.highest) == RANKS)
-    demand(region.ranges.keys() == set(ranged_columns(model.recipe)))
-    return SavedModel(model, region, smearing, scatter, parts)
+    demand(training_range.ranges.keys() == set(model.recipe.ranged_columns))
+    return SavedModel(model, training_range, smearing, scatter, parts)
 
 
-_SCALAR = nullable(scalar(str, int, float))
-OPTION_FIELDS = {
-    "weights": nullable(TEXT),
-    "gaps": nullable(TEXT),
-    "errors": nullable(TEXT),
-    "lags": nullable(COUNT),
-    "cluster": nullable(
-        Codec(lambda v: v, lambda v: TEXT.read(v) if isinstance(v, str) else sequence(TEXT).read(v))
-    ),
-    "groups": nullable(TEXT),
-    "time": nullable(TEXT),
-    "loss": TEXT,
-    "delta": nullable(NUMBER),
-    "quantile": nullable(NUMBER),
-    "penalty": nullable(TEXT),
-    "strength": _SCALAR,
-    "mix": nullable(NUMBER),
-    "standardize": nullable(FLAG),
-    "tuning_folds": _SCALAR,
-    "seed": scalar(int),
-}
+_SCALAR = scalar(str, int, float, bool)
+_OPTION = Codec(
+    lambda value: value, lambda v: (sequence(TEXT) if isinstance(v, list) else _SCALAR).read(v)
+)
+# `Options` checks their values. A keyword that is newer than the file takes its default.
+OPTION_FIELDS = {one.name: nullable(_OPTION).otherwise(one.default) for one in fields(Options)}
 COUNTS = record(RowCounts, incomplete=COUNT, weightless=COUNT, singletons=COUNT.otherwise(0))
 _RANGES = mapping(
     record(Range, low=NUMBER, high=NUMBER, mean=NUMBER, deviation=SIZE, values=sequence(NUMBER))
@@ -118,9 +111,7 @@ _MODEL = record(
     left_out=COUNTS.named("counts"),
     notes=sequence(TEXT).named("data_notes"),
     rows=record(RowFilter, required=sequence(TEXT)).named("row_filter"),
-    fingerprint=nullable(record(Fingerprint, n=COUNT, products=MATRIX, scale=VECTOR)).named(
-        "stated_fingerprint"
-    ),
+    fingerprint=nullable(record(Fingerprint, n=COUNT, products=MATRIX, scale=VECTOR)),
     estimate=ESTIMATE,
 )
 _LINE = record(equally_long(BrokenLine), knots=VECTOR, values=VECTOR)
@@ -138,7 +129,7 @@ SAVED_MODEL = record(
     fit=_MODEL.named("model"),
     training_range=record(
         TrainingRange, ranges=_RANGES, leverage=SIZE, level_counts=nullable(mapping(VECTOR))
-    ).named("region"),
+    ),
     smearing=or_absent(SMEARING),
     scatter=or_absent(_SCATTER),
     parts=or_absent(record(Parts, means=mapping(NUMBER), deviations=mapping(SIZE))).otherwise(

@@ -7,20 +7,17 @@ from typing import Any
 import numpy as np
 
 from leastwise.errors import counted
-from leastwise.estimators import notes
-from leastwise.estimators.coefficients import Coefficients
-from leastwise.estimators.covariance import Covariance
-from leastwise.estimators.estimate import Absent, Estimate
-from leastwise.estimators.least_squares import TOO_FEW_ROWS, estimate_from
-from leastwise.estimators.options import Options
-from leastwise.estimators.penalised import Penalised
+from leastwise.estimators.least_squares import estimate_from
+from leastwise.estimators.penalised.estimator import Penalised
+from leastwise.estimators.penalised.saved import CURVE
 from leastwise.estimators.robust import huber, quantile
-from leastwise.estimators.subsets import as_selected
+from leastwise.estimators.subsets.estimator import as_selected
 from leastwise.formula.terms import Formula
+from leastwise.frame.ranges import Range
 from leastwise.frame.rows import RowFilter
-from leastwise.inference.training_range import Range, TrainingRange
-from leastwise.solvers.least_squares import Solution
-from leastwise.storage.codecs import (
+from leastwise.model import notes
+from leastwise.model.absent import Absent
+from leastwise.model.codecs import (
     COUNT,
     FLAG,
     MASK,
@@ -39,7 +36,14 @@ from leastwise.storage.codecs import (
     sequence,
     word,
 )
-from leastwise.storage.estimates import CURVE, MOMENTS, checked
+from leastwise.model.coefficients import Coefficients
+from leastwise.model.covariance import Covariance
+from leastwise.model.cross_products import PlainProducts
+from leastwise.model.estimate import Description, Estimate
+from leastwise.model.options import Options
+from leastwise.model.training_range import TrainingRange
+from leastwise.solvers.least_squares import Solution
+from leastwise.storage.estimates import MOMENTS, checked
 from leastwise.storage.recipes import FORMULA_FIELDS, KINDS, NAMES, STATES, recipe_of
 from leastwise.storage.schema import (
     COUNTS,
@@ -77,35 +81,31 @@ def migrate(saved: Any) -> SavedModel:
         if options.loss != "squared":
             estimate = _robust(estimate, old, options, solution.df_residual)
         estimate = as_selected(estimate) if old.selected else estimate
+    description = replace(estimate.description, notes=old.notes)
+    products = PlainProducts(recipe, old.moments, gram.weighted)
     model = model_of(
         options,
-        checked(replace(estimate, notes=old.notes, moments=old.moments)),
+        checked(replace(estimate, description=description, cross_products=products)),
         RowFilter(old.required),
         text=old.formula,
         n=solution.n,
         counts=old.tally,
         data_notes=(),
-        stated_fingerprint=None,
+        fingerprint=None,
     )
-    region = TrainingRange(old.extent.ranges, old.extent.leverage)
-    return saved_model_of(model, region, _NOT_HELD, _NOT_HELD)
+    training_range = TrainingRange(old.extent.ranges, old.extent.leverage)
+    return saved_model_of(model, training_range, _NOT_HELD, _NOT_HELD)
 
 
 def _robust(estimate: Estimate, old: Any, options: Options, df: int) -> Estimate:
-    loss = quantile.Quantile(options.quantile)
-    title, aim, why = loss.title, loss.aim, quantile.FITS_COINCIDE
+    loss, figures = quantile.Quantile(options.quantile), {"df_residual": df, **old.details}
+    description, why = Description(loss.title, figures, estimand=loss.aim), quantile.FITS_COINCIDE
     if options.loss == "huber":
-        title, aim, why = "Huber", estimate.aim, huber.why_no_errors(old.details["scale"])
-    absent = notes.no_errors(why) if df else TOO_FEW_ROWS
-    return replace(
-        estimate,
-        title=title,
-        figures={"df_residual": df, **old.details},
-        covariance=estimate.covariance if old.spread else absent,
-        likelihood=notes.not_least_squares(title),
-        projects=False,
-        aim=aim,
-    )
+        description = huber.with_weights(Description("Huber", figures))
+        why = huber.why_no_errors(old.details["scale"])
+    absent = notes.not_least_squares(description.title)
+    estimate = replace(estimate, description=description, likelihood=absent, row_model=absent)
+    return estimate.without_errors(why) if df and not old.spread else estimate
 
 
 def _covariance(spread: Any, options: Options, scatter: float | None) -> Covariance:

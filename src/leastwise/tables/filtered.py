@@ -17,7 +17,7 @@ class Filtered(Table):
     def __init__(self, whole: Table, choose: Callable[[Batch], Mask], offset: int = 0) -> None:
         self.whole, self.choose, self.offset = whole, choose, offset
         self.kinds, self.notes, self.parsed = whole.kinds, whole.notes, whole.parsed
-        self.conventions = whole.conventions
+        self.conventions, self.private = whole.conventions, whole.private
         self._batches: list[Batch] | None = None
         if whole.held is not None:
             self._batches = list(self.batches())

@@ -63,7 +63,7 @@ class FrameTable(Table):
     conventions: Mapping[str, Conventions] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.held = self.frame
+        self.held, self.private = self.frame, self.stamps is not None
         self.kinds = self.kinds or {
             c.name: stored_kind(c.name, c) for c in self.frame.get_columns()
         }

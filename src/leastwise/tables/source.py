@@ -115,6 +115,8 @@ class Table(ABC):
     """What the user must know about how these columns were read."""
     held: pl.DataFrame | None = None
     """All the rows, if they are in memory."""
+    private: bool = False
+    """Whether those are a copy of our own, which nothing can change or take away."""
     parsed: bool = False
     """Whether each reading parses text again, so that many passes should use a copy."""
 
@@ -171,7 +173,7 @@ class Source(ABC):
 
     def match(self, name: str) -> str | None:
         """Return the column of this name, or the only one that differs in case, space or form."""
-        return name if name in self._names else match_column(name, self.columns)
+        return name if name in self._names else self._by_folded_name.get(_folded(name))
 
     def find(self, name: str) -> str:
         """Return the column that `name` means, or refuse with the nearest one."""
@@ -188,6 +190,13 @@ class Source(ABC):
     @cached_property
     def _names(self) -> frozenset[str]:
         return frozenset(self.columns)
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, str | None]:
+        found: dict[str, str | None] = {}
+        for name in self.columns:
+            found[_folded(name)] = None if _folded(name) in found else name
+        return found
 
 
 class OriginalSource(Source):

@@ -10,17 +10,17 @@ import numpy as np
 from leastwise.arrays import Floats, Indices, Mask
 from leastwise.errors import LeastwiseError
 from leastwise.estimators import driver
-from leastwise.estimators.estimate import require
 from leastwise.frame.rows import Rows
-from leastwise.inference.prediction import PredictionTask, prediction_task
+from leastwise.inference.prediction import PredictionTask
 from leastwise.inference.scatter import Scatter
-from leastwise.inference.training_range import TrainingRange
+from leastwise.model.absent import require
+from leastwise.model.training_range import TrainingRange
 from leastwise.passes.folds import Folds
 from leastwise.passes.training import TrainingSet
 from leastwise.tables.source import Batch
 from leastwise.validation.cross_validation import CrossValidation
 from leastwise.validation.held_out_scatter import scatter_of
-from leastwise.validation.held_out_summary import NOT_NEEDED, on_model_scale, unscaled
+from leastwise.validation.held_out_summary import on_model_scale, unscaled
 from leastwise.validation.scoring import ByFold, ScaledPredictor, Scorer
 
 LEVEL = 0.95
@@ -68,16 +68,8 @@ def _classical(validation: CrossValidation) -> Sequence[tuple[int, PredictionTas
         )
         if estimate.normal_errors is None:
             continue  # the other folds' rows are too few
-        job = prediction_task(
-            replace(model, estimate=estimate),
-            lambda: TrainingRange({}, 0.0),
-            lambda: require(NOT_NEEDED, "a mean"),
-            lambda: NOT_NEEDED,
-            "prediction",
-            LEVEL,
-            "model",
-            "null",
-        )
+        fold_model = replace(model, estimate=estimate)
+        job = PredictionTask.of(fold_model, TrainingRange({}, 0.0), "prediction", LEVEL, "null")
         found.append((place, job))
     return found
 

@@ -11,13 +11,16 @@ from leastwise.caching import cached_property
 from leastwise.design.response import SCALES, way_back
 from leastwise.errors import LeastwiseError, one_of
 from leastwise.estimators import driver
-from leastwise.estimators.estimate import Absent, Estimate, Estimator, require
-from leastwise.estimators.model import Model
-from leastwise.estimators.options import Options
 from leastwise.inference.leverage import with_exact_leverages
 from leastwise.inference.prediction import learn_smearing
+from leastwise.model.absent import Absent, optional, require
+from leastwise.model.estimate import Choice, Estimate, Estimator
+from leastwise.model.model import Model
+from leastwise.model.options import Options
+from leastwise.model.row_model import RowModel
 from leastwise.passes.fold_moments import Chooser
-from leastwise.passes.folds import LEAVE_ONE_OUT, FoldMaker, FoldRule, Folds
+from leastwise.passes.fold_rule import LEAVE_ONE_OUT, FoldRule
+from leastwise.passes.folds import FoldMaker, Folds
 from leastwise.passes.merging import in_tree
 from leastwise.passes.scan import Scan
 from leastwise.passes.training import TrainingSet
@@ -99,8 +102,10 @@ def cross_validate(
     by_row = isinstance(folds, str) and folds == LEAVE_ONE_OUT and rule == FoldRule(rule.seed)
     if by_row and repeats == 1 and scale != "mean":
         estimate, rows = driver.run(estimator, TrainingSet.of(scan, rule))
-        if estimate.projects:
-            return _by_leverage(Model.of(text, options, estimator, estimate, rows), rows, scale)
+        row_model = optional(estimate.row_model)
+        if row_model and row_model.projects and estimate.description.choice is Choice.NOTHING:
+            model = Model.of(text, options, estimator, estimate, rows)
+            return _by_leverage(model, row_model, rows, scale)
     outers = FoldMaker(scan.table, scan.runner, rule).repeated(folds, repeats)
     validation = by_folds(text, options, estimator, scan, outers, scale)
     if not any(one.n for one in validation.by_fold.values()):
@@ -113,7 +118,7 @@ def usual_repeats(model: Model, scan: Scan, options: Options, folds: int | str |
     shuffled = options.time is None and not isinstance(folds, str)
     # On a wide table each choice is itself cross-validated, and repeats would take minutes.
     narrow = 2 * len(scan.recipe.names) <= model.n + 2
-    lucky = model.estimate.selected and model.n <= _SMALL_TABLE and narrow
+    lucky = model.description.selected and model.n <= _SMALL_TABLE and narrow
     return _SMALL_TABLE_REPEATS if shuffled and lucky else 1
 
 
@@ -128,7 +133,7 @@ def by_folds(
 ) -> CrossValidation:
     """One pass sums each fold's moments, if they are wanted, and one more scores held-out rows."""
     whole, rows = driver.run(estimator, TrainingSet.of(scan, options.fold_rule, outers, choosers))
-    model, scale = Model.of(text, options, estimator, whole, rows), scale or whole.scale
+    model, scale = Model.of(text, options, estimator, whole, rows), scale or whole.description.scale
     overall, scaled, fitted = _scaled(whole, rows, whole, scale), {}, {}
     keys = [(repeat, fold) for repeat, outer in enumerate(outers) for fold in outer.held_out]
     for done, (repeat, fold) in enumerate(keys):
@@ -141,11 +146,13 @@ def by_folds(
     return _scored(model, rows, outers, ByFold(overall, outers, scaled), scale, fitted)
 
 
-def _by_leverage(model: Model, rows: TrainingSet, scale: str | None) -> CrossValidation:
-    scale = scale or model.estimate.scale
+def _by_leverage(
+    model: Model, row_model: RowModel, rows: TrainingSet, scale: str | None
+) -> CrossValidation:
+    scale = scale or model.description.scale
     back = None if scale == "model" else way_back(model.recipe.formula.response, scale)
     validation = with_exact_leverages(
-        model.estimate,
+        row_model,
         rows.whole,
         lambda whitening: _scored(model, rows, [], ByLeverage(whitening, back), scale, {}),
     )
@@ -166,7 +173,7 @@ def _scored(
     few = scan.table.held is not None and model.n * max(1, len(outers)) <= _KEPT_ROWS
     scorer = Scorer(model.recipe, held_out, scale, bool(outers), keep_rows=few)
     # Rows that choosers left out have not been searched for gaps.
-    passing = scan if rows.shared.choosers else scan.after(model.counts)
+    passing = scan if rows.shared.by_fold.choosers else scan.after(model.counts)
     training, errors, worst, tables = passing.reduce(scorer, placed=True)
     return CrossValidation(
         model, scan, rows.rule, outers, scorer, training, errors, worst.rows, tables, fitted
@@ -179,7 +186,7 @@ def _scaled(estimate: Estimate, rows: TrainingSet, whole: Estimate, scale: str) 
         predictor,
         whole.recipe,
         scale,
-        lambda: estimate.smearing or learn_smearing(predictor, rows.reduce),
+        lambda: estimate.description.smearing or learn_smearing(predictor, rows.reduce),
     )
 
 
@@ -190,7 +197,7 @@ def _fold_fit(estimate: Estimate, rows: TrainingSet, scorer: Scorer) -> FoldFit:
         return FoldFit(scores.n, scores.mse, terms)
     if scorer.scale != "model":
         return FoldFit(estimate.moments.n, None, terms)
-    if (rss := estimate.figures.get("rss")) is None:
+    if (rss := estimate.description.figures.get("rss")) is None:
         rss = require(estimate.gram, "an error").squares(estimate.coefficients.residual)[0]
     return FoldFit(estimate.moments.n, rss / estimate.moments.weight, terms)
 

@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.estimate import Absent, require
-from leastwise.estimators.model import Model
-from leastwise.estimators.options import Options
 from leastwise.frame.rows import Rows, as_numbers
 from leastwise.frame.sample import by_chance
 from leastwise.inference.scatter import Scatter, fit_scatter
+from leastwise.model.absent import Absent, require
+from leastwise.model.model import Model
+from leastwise.model.options import Options
 from leastwise.moments import blas
 from leastwise.passes.folds import FoldMaker
 from leastwise.passes.scan import Scan

@@ -8,12 +8,12 @@ from typing import cast
 from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import Transform
-from leastwise.estimators.coefficients import Predictor
-from leastwise.estimators.estimate import Absent, require
-from leastwise.estimators.model import Model
 from leastwise.formula.syntax import spelled
 from leastwise.frame.rows import Rows
 from leastwise.inference.plot_sample import PlotSample
+from leastwise.model.absent import Absent, require
+from leastwise.model.model import Model
+from leastwise.model.predictor import Predictor
 from leastwise.moments import double_double as dd
 from leastwise.passes.folds import FoldMaker
 from leastwise.passes.scan import Scan
@@ -74,7 +74,7 @@ def folds_for(model: Model, scan: Scan) -> int:
 
 def own_scale(model: Model) -> str:
     """Return the scale on which errors are in the response's own units, if there is a way back."""
-    transform, scale = Transform.of(model.recipe.formula.response), model.estimate.scale
+    transform, scale = Transform.of(model.recipe.formula.response), model.description.scale
     return scale if scale != "model" or transform is None or transform.is_linear else "original"
 
 

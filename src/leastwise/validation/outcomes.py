@@ -8,7 +8,7 @@ import polars as pl
 
 from leastwise.arrays import Mask
 from leastwise.errors import LeastwiseError, counted
-from leastwise.estimators.estimate import require
+from leastwise.model.absent import require
 from leastwise.passes.folds import FoldMaker, Folds, Stream
 from leastwise.tables.source import Batch
 from leastwise.validation.cross_validation import CrossValidation, by_folds

@@ -12,13 +12,13 @@ from leastwise.arrays import Floats, Indices
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import Smearing, Transform, way_back
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.coefficients import Predictor
-from leastwise.estimators.model import Model
 from leastwise.frame.rows import RowFilter, Rows
-from leastwise.inference.leverage import Whitening
+from leastwise.model.model import Model
+from leastwise.model.predictor import Predictor
+from leastwise.model.whitening import Whitening
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns
-from leastwise.passes.fold_moments import by_cell
+from leastwise.passes.fold_moments import by_key
 from leastwise.passes.folds import Folds
 from leastwise.passes.scan import Scan
 from leastwise.results import frame, ratio
@@ -94,7 +94,7 @@ class ByFold:
     def _by_fold(
         self, rows: Rows, actual: Floats, columns: Columns | None, repeat: int, folds: Indices
     ) -> Floats:
-        order, spans = by_cell(folds)
+        order, spans = by_key(folds)
         ordered, residuals = columns and columns.take(order), np.full(len(folds), np.nan)
         for fold, span in spans.items():
             own, members = self.fitted[repeat, fold], order[span]
@@ -147,7 +147,7 @@ class Scorer:
             baseline = dd.rounded(self.recipe.target(rows, False))  # for R²
         errors, tables, worst = {}, [], None
         for repeat, (folds, residuals) in enumerate(repeats):
-            order, spans = by_cell(folds if self.per_fold else np.zeros_like(folds))
+            order, spans = by_key(folds if self.per_fold else np.zeros_like(folds))
             for fold, members in ((fold, order[span]) for fold, span in spans.items()):
                 weights = None if rows.weights is None else rows.weights[members]
                 errors[repeat, fold] = ErrorSums.of(baseline[members], residuals[members], weights)

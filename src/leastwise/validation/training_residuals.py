@@ -8,8 +8,8 @@ import polars as pl
 
 from leastwise.arrays import Floats, Indices
 from leastwise.design.response import Smearing
-from leastwise.estimators.model import Model
 from leastwise.frame.rows import Rows
+from leastwise.model.model import Model
 from leastwise.passes.scan import Scan
 from leastwise.results import frame
 from leastwise.validation.scoring import ByFold, ScaledPredictor, Scorer

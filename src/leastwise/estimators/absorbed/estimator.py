@@ -2,23 +2,26 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from leastwise.design.absorbed import AbsorbedRecipe, Factor
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError, counted, listed
-from leastwise.estimators import notes
 from leastwise.estimators.absorbed.levels import FoundLevels
+from leastwise.estimators.absorbed.products import WithinProducts
+from leastwise.estimators.absorbed.recipe import AbsorbedRecipe, Factor
+from leastwise.estimators.absorbed.row_model import AbsorbedRows
 from leastwise.estimators.absorbed.within import Absorption
 from leastwise.estimators.aliasing import solve_gram
-from leastwise.estimators.coefficients import Basis, Coefficients
-from leastwise.estimators.estimate import Absent, Estimate, Likelihood, Within
 from leastwise.estimators.least_squares import classical, figures, solution_notes
-from leastwise.estimators.options import Options
+from leastwise.model import notes
+from leastwise.model.coefficients import Coefficients
+from leastwise.model.estimate import Description, Estimate
+from leastwise.model.likelihood import Likelihood
+from leastwise.model.options import Options
 from leastwise.moments import double_double as dd
 from leastwise.moments.gram import Gram
 from leastwise.passes.fingerprint import Fingerprint
@@ -26,10 +29,6 @@ from leastwise.passes.training import TrainingSet
 from leastwise.results import number, ratio
 from leastwise.solvers.least_squares import Solution
 
-NO_MOMENTS = Absent(
-    "is not available with absorbed factors. Write them as terms, as + C(firm), if they have few "
-    "enough levels."
-)
 # Each level's effect on each column is held, several times over.
 _MOST_EFFECTS = 2**28
 
@@ -49,42 +48,35 @@ class Absorbing:
     def fit(self, rows: TrainingSet) -> Estimate:
         rows = rows.spooled()
         plain = rows.whole.recipe.with_intercept()
-        if isinstance(plain, AbsorbedRecipe):  # that of a loaded model
-            plain = replace(plain.plain, formula=replace(plain.formula, intercept=True))
         # A singleton moves no other estimate, and in a fold it may predict a held-out row.
-        levels = FoundLevels.of(replace(rows.scan, recipe=plain), keep_singletons=rows.is_fold)
+        levels = FoundLevels.of(rows, plain, keep_singletons=rows.is_fold)
         _require_room(plain, levels)
         absorption = Absorption.of(levels.scan, levels.indices, levels.sizes)
         equations, moments = absorption.equations, absorption.moments
         solution, gram, effects = absorption.solved(
             partial(solve_gram, recipe=plain), rows.precision
         )
-
         relation: Sequence[Any] = equations.relation() or [None] * len(effects)
         factors = list(map(Factor, levels.indices, equations.weights, effects, relation))
-        recipe = AbsorbedRecipe.of(plain, factors, plain.formula.absorbed)
+        recipe: Recipe = AbsorbedRecipe.of(plain, factors, plain.formula.absorbed)
+        if rows.is_fold:
+            recipe = recipe.taking_unseen("null")
         rank = solution.rank + equations.rank
         likelihood = Likelihood(solution.rss, moments.n, rank, moments.log_weights)
-        return Estimate(
-            f"Least squares absorbing {' and '.join(_described(recipe))}",
-            Coefficients.of_moments(
-                recipe.taking_unseen("null", dict) if rows.is_fold else recipe,
-                moments,
-                gram,
-                solution.residual,
-                solution.null_space,
-                solution.aliased,
-            ),
+        coefficients = Coefficients.of_solution(recipe, moments, gram, solution)
+        description = Description(
+            f"Least squares absorbing {' and '.join(_described(recipe, factors))}",
             _figures(likelihood, solution, absorption.gram),
             tuple(_notes(recipe, gram, solution, equations.rank_is_exact)),
+        )
+        return Estimate(
+            coefficients,
+            description,
             classical(likelihood),
             likelihood,
-            Basis.of_solution(solution),
-            NO_MOMENTS,
-            projects=True,
+            WithinProducts(recipe, gram),
+            AbsorbedRows(coefficients, likelihood, gram=gram, equations=equations, estimator=self),
             fingerprint=Fingerprint.of_moments(plain, moments),
-            counts=None if rows.is_fold else levels.counts,
-            within=Within(gram, equations),
         )
 
 
@@ -97,8 +89,8 @@ def _require_room(plain: Recipe, levels: FoundLevels) -> None:
         )
 
 
-def _described(recipe: AbsorbedRecipe) -> Iterator[str]:
-    levels = {factor.index.names: np.count_nonzero(factor.weights) for factor in recipe.factors}
+def _described(recipe: Recipe, factors: Sequence[Factor]) -> Iterator[str]:
+    levels = {factor.index.names: np.count_nonzero(factor.weights) for factor in factors}
     for names in recipe.formula.absorbed:
         yield f"{':'.join(names)} ({counted(int(levels[names]), 'level')})"
 

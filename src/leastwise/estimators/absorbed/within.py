@@ -13,16 +13,18 @@ import numpy as np
 
 from leastwise.arrays import Floats, Indices
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.absorbed.passes import RawSums, sum_within
+from leastwise.estimators.absorbed.products import WithinGram
 from leastwise.frame.level_index import LevelIndex
 from leastwise.moments import double_double as dd
 from leastwise.moments.double_double import Real
 from leastwise.moments.factorisation import EPSILON
-from leastwise.moments.gram import Gram, WithinGram
+from leastwise.moments.gram import Gram
 from leastwise.moments.sums import FULL, PLAIN, Imprecise, Moments, in_runs
-from leastwise.passes.absorbed import RawSums, sum_within
 from leastwise.passes.scan import Scan, refuse_underflow
 from leastwise.solvers.absorbed.equations import LevelEquations
-from leastwise.solvers.least_squares import PROMISED_DIGITS, Solution
+from leastwise.solvers.error_bounds import PROMISED_DIGITS
+from leastwise.solvers.least_squares import Solution
 
 _MAX_PASSES = 10
 # Of the levels' effects, relative to each column: in a plain pass, and in a precise one.
@@ -101,7 +103,12 @@ class Absorption:
     def _projected(
         self, values: Real, sums: Sequence[Floats], moments: Moments, drift: Floats
     ) -> tuple[WithinGram, list[Floats]]:
-        """Take the factors from some cross-products, and bound the rounding of what is left."""
+        """Take the factors from some cross-products, and bound the rounding of what is left.
+
+        A column has length l; its levels' effects have length f, and leave a length w. With ε the
+        products' rounding, δ that of the sums by level, and m what the solver missed, the new
+        relative rounding is max (ε l² + m)/w² + δ max(f/w) max((l + f)/w).
+        """
         lengths = np.sqrt(dd.rounded(values).diagonal())
         fitted = self.equations.project(sums, _TOLERANCE[moments.precision > PLAIN] * lengths)
         values, sizes = values - fitted.products, self.equations.sizes(fitted.effects)

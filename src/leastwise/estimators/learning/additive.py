@@ -6,14 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.blas import strmm
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, spans_of
 from leastwise.caching import cached_property
 from leastwise.design.smooths import Smooth
 from leastwise.estimators.learning.variables import Variable
 from leastwise.estimators.smooth.priors import Prior, Shape, from_raw, on_raw, variances
 from leastwise.moments.columns import Group
-from leastwise.solvers.evidence import Posterior, Products, Variances, spans_of
-from leastwise.solvers.sparse_products import SparseColumns, cross_products
+from leastwise.moments.packed import Packed
+from leastwise.solvers.evidence import Posterior, Products, Variances
+from leastwise.solvers.sparse_products import cross_products
 
 _EXACT_LEVERAGE_PRODUCTS, _EXACT_LEVERAGE_ROWS = 3e9, 4000
 # Each kind of strength is drawn towards its like. Left alone, few rows would overfit them.
@@ -47,13 +48,13 @@ class Block:
         weights: Floats,
     ) -> "Block":
         return cls(
-            variables, smooth, groups, Prior.of(smooth, SparseColumns.of(groups).totals(weights))
+            variables, smooth, groups, Prior.of(smooth, Packed.of_groups(groups).totals(weights))
         )
 
     @cached_property
     def dense(self) -> Floats:
         """A row for each coefficient, in single precision. It is for short tables."""
-        return self.prior.from_raw(SparseColumns.of(self.groups).dense().T).astype(np.float32)
+        return self.prior.from_raw(Packed.of_groups(self.groups).as_dense()).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Additive:
         return [block.prior for block in self.blocks]
 
     @cached_property
-    def columns(self) -> SparseColumns:
+    def columns(self) -> Packed:
         return _side_by_side(self.blocks)
 
     @cached_property
@@ -94,7 +95,7 @@ class Additive:
         if not blocks:
             return self
         added, priors = _side_by_side(blocks), [block.prior for block in blocks]
-        weighted = added.weighted(self.weights)
+        weighted = added.scaled(self.weights)
         across = from_raw(priors, from_raw(self.priors, cross_products(weighted, self.columns).T).T)
         own = from_raw(priors, from_raw(priors, cross_products(weighted, added, symmetric=True)).T)
         gram = np.block([[self.gram, across.T], [across, own]])
@@ -133,5 +134,5 @@ class Additive:
         return np.concatenate([block.dense for block in self.blocks])
 
 
-def _side_by_side(blocks: Sequence[Block]) -> SparseColumns:
-    return SparseColumns.of([group for block in blocks for group in block.groups])
+def _side_by_side(blocks: Sequence[Block]) -> Packed:
+    return Packed.of_groups([group for block in blocks for group in block.groups])

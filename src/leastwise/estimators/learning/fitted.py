@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, spans_of
 from leastwise.caching import cached_property
 from leastwise.estimators.learning import scales
 from leastwise.estimators.learning.additive import Additive, Block
 from leastwise.estimators.learning.scales import Scale
 from leastwise.estimators.smooth.priors import Shape
 from leastwise.solvers import evidence
-from leastwise.solvers.evidence import Posterior, Products, spans_of
+from leastwise.solvers.evidence import Posterior, Products
 
 _TOLERANCE, _NEGLIGIBLE = 0.05, 0.1
 _MOST_CLEANINGS = 12

@@ -10,12 +10,12 @@ from leastwise.design.knots import Knots
 from leastwise.design.recipe import Recipe, State
 from leastwise.design.repairs import Repairs
 from leastwise.design.smooths import Smooth
-from leastwise.estimators.coefficients import Coefficients
 from leastwise.estimators.learning.scales import Scale
 from leastwise.estimators.learning.variables import Variable
 from leastwise.formula.functions import MISSING, SMOOTH
 from leastwise.formula.syntax import Call, Constant, Name, Node, names_in
 from leastwise.formula.terms import Formula
+from leastwise.model.coefficients import Coefficients
 
 
 @dataclass(frozen=True)

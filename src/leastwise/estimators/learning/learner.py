@@ -10,19 +10,21 @@ import numpy as np
 from leastwise.arrays import Floats, Indices, Mask
 from leastwise.design.evaluate import Evaluator
 from leastwise.errors import counted
-from leastwise.estimators import notes
-from leastwise.estimators.estimate import Absent, Estimate
 from leastwise.estimators.learning import sample, search, wide
 from leastwise.estimators.learning.fitted import Fitted
 from leastwise.estimators.learning.form import Form, coefficients_of
 from leastwise.estimators.learning.refit import form_of, on_all_rows
 from leastwise.estimators.learning.scales import scales_of
 from leastwise.estimators.learning.variables import Variable, variables_of
-from leastwise.estimators.options import Options
 from leastwise.formula.syntax import spelled
 from leastwise.frame.rows import Rows
+from leastwise.model import notes
+from leastwise.model.absent import Absent
+from leastwise.model.estimate import Choice, Description, Estimate
+from leastwise.model.options import Options
 from leastwise.moments import blas
-from leastwise.passes.folds import FoldMaker, FoldRule, Stream
+from leastwise.passes.fold_rule import FoldRule
+from leastwise.passes.folds import FoldMaker, Stream
 from leastwise.passes.runner import Runner
 from leastwise.passes.training import TrainingSet
 from leastwise.results import number, ratio
@@ -142,27 +144,18 @@ def _estimate(form: Form, weights: Floats, rows: TrainingSet, told: list[str]) -
     )
     residuals = scale.original - smearing.mean(scale.transform, form.fitted + scale.centre)
     spread = scale.original - np.average(scale.original, weights=weights)
-    return Estimate(
+    smooths = (term for term in form.terms if term.node in coefficients.recipe.states)
+    description = Description(
         "Learnt",
-        coefficients,
         {"r_squared": number(1 - ratio(weights @ residuals**2, weights @ spread**2))},
-        (
-            *told,
-            "A learnt model has no standard errors or p-values. Find its error by assess().",
-        ),
-        covariance=notes.spoilt_by("learnt"),
-        likelihood=_NO_LIKELIHOOD,
-        effective_df={
-            spelled(term.node): float(term.effective_df)
-            for term in form.terms
-            if term.node in coefficients.recipe.states
-        },
-        choice="learning",
-        scale="model" if linear else "mean",
-        smearing=None
-        if linear
-        else replace(smearing, ceiling=scale.ceiling(form.fitted[form.usual])),
+        (*told, "A learnt model has no standard errors or p-values. Find its error by assess()."),
+        {spelled(term.node): float(term.effective_df) for term in smooths},
+        Choice.FORMULA,
     )
+    if not linear:
+        smearing = replace(smearing, ceiling=scale.ceiling(form.fitted[form.usual]))
+        description = replace(description, scale="mean", smearing=smearing)
+    return Estimate(coefficients, description, notes.spoilt_by("learnt"), _NO_LIKELIHOOD)
 
 
 def _notes(form: Form, too_wide: bool) -> Iterator[str]:

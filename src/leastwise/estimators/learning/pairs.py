@@ -17,7 +17,7 @@ from leastwise.estimators.learning.fitted import Fitted
 from leastwise.estimators.learning.odds import odds_of, strengths_for
 from leastwise.estimators.learning.variables import Variable
 from leastwise.estimators.smooth.priors import margin_prior
-from leastwise.solvers.sparse_products import SparseColumns
+from leastwise.moments.packed import Packed
 
 # So many variables are crossed: more where the rows are few enough to make that cheap.
 _LEADING, _MORE_LEADING, _FEW_ROWS = 20, 40, 2000
@@ -112,7 +112,7 @@ class PairSearch:
 
     def _shapes_of(self, variable: Variable, weights: Floats) -> Floats:
         if variable not in self._shapes:
-            columns, smooth = SparseColumns.of(variable.side_groups), Smooth((variable.side,))
+            columns, smooth = Packed.of_groups(variable.side_groups), Smooth((variable.side,))
             prior = margin_prior(variable.side, columns.totals(weights)[smooth.raw_order]).merged()
             basis = prior.on_raw(np.diag(np.sqrt(prior.parts[0][1])))[smooth.raw_order.argsort()]
             basis = basis[:, :_SHAPES] if isinstance(variable.side, Knots) else basis

@@ -14,10 +14,11 @@ from leastwise.estimators.learning.form import Form, LearntTerm, coefficients_of
 from leastwise.estimators.smooth.priors import from_raw, on_raw
 from leastwise.frame.rows import Rows
 from leastwise.moments.columns import Group
+from leastwise.moments.packed import Packed
 from leastwise.passes.training import TrainingSet
 from leastwise.solvers import evidence
 from leastwise.solvers.evidence import Products
-from leastwise.solvers.sparse_products import SparseColumns, cross_products
+from leastwise.solvers.sparse_products import cross_products
 
 _STEPS, _TOLERANCE = 3, 0.05
 
@@ -71,7 +72,7 @@ class _Sums:
 
     def __call__(self, rows: Rows) -> tuple[Floats, Floats, float, int]:
         groups = self.recipe.columns(rows, precise=False, response=False).groups
-        columns = SparseColumns.of([Group(np.zeros(len(rows), np.intp), 1, None, 0), *groups])
+        columns = Packed.of_groups([Group(np.zeros(len(rows), np.intp), 1, None, 0), *groups])
         fitted = columns.times(self.coefficients)
         weights = rows.weights_or_ones / self.unit
         if self.emphasis is not None:
@@ -79,5 +80,5 @@ class _Sums:
         residuals = self.transform.apply(rows.numbers(self.transform.column)) - self.centre - fitted
         trusted = scales.trust(residuals * np.sqrt(weights) / self.deviation, fading=True)
         response = fitted + trusted * residuals
-        among = cross_products(columns.weighted(weights), columns, symmetric=True)
+        among = cross_products(columns.scaled(weights), columns, symmetric=True)
         return among, columns.totals(weights * response), float(weights @ response**2), len(rows)

@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.errors import LeastwiseError
 from leastwise.frame.rows import Rows
 from leastwise.frame.sample import Sample
 from leastwise.passes.training import TrainingSet
@@ -15,9 +14,7 @@ MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 50_000, 2**23, 2_000
 def draw(rows: TrainingSet, target: str) -> tuple[Rows, int]:
     """Return the sample, and how many rows it stands for."""
     most = int(np.clip(_MOST_CELLS // len(rows.whole.table.kinds), _FEWEST_ROWS, MOST_ROWS))
-    found: Sample | None = rows.reduce(partial(_draw, target, most, rows.rule.seed))
-    if found is None:
-        raise LeastwiseError("one fold holds every usable row. Use other folds.")
+    found: Sample = rows.first_pass(partial(_draw, target, most, rows.rule.seed))
     return rows.whole.row_filter(Rows.of_frame(found.frame.rechunk()).batch), found.total
 
 

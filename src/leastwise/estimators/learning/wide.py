@@ -5,17 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.arrays import Floats, Indices, Mask
+from leastwise.arrays import Floats, Indices, Mask, spans_of
 from leastwise.design.knots import Knots
 from leastwise.design.smooths import Margin, Smooth, margin_groups
 from leastwise.estimators.learning import scales
 from leastwise.estimators.learning.form import Form, LearntTerm
 from leastwise.estimators.learning.scales import Scale
 from leastwise.estimators.learning.variables import Variable
+from leastwise.moments.packed import Packed
 from leastwise.solvers import penalties
-from leastwise.solvers.evidence import spans_of
 from leastwise.solvers.penalties import Penalty
-from leastwise.solvers.sparse_products import SparseColumns
 from leastwise.solvers.wide_table import WideTable
 
 FOLDS, _STRENGTHS = 5, 40
@@ -108,7 +107,7 @@ def _fitted(table: WideTable, slopes: Floats, rows: Mask) -> Floats:
 def _columns(variable: Variable, margin: Margin) -> Floats:
     """Return a factor's indicators, or a line as its distance from the middle, and its gaps."""
     if not isinstance(margin, Knots):
-        return SparseColumns.of(margin_groups(margin, variable.values)).dense().T
+        return Packed.of_groups(margin_groups(margin, variable.values)).as_dense()
     assert isinstance(variable.values, np.ndarray)
     gaps, low, high = np.isnan(variable.values), margin.values[0], margin.values[-1]
     line = np.where(gaps, 0.0, variable.values.clip(low, high) - (low + high) / 2)

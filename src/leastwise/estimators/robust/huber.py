@@ -1,18 +1,21 @@
 """Huber's M-estimate, by damped Newton steps that take one pass each."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.covariance import Covariance
-from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.robust.huber_pass import Point, first_point, next_point, rounding
 from leastwise.estimators.robust.start import Start
 from leastwise.estimators.robust.whitened_rows import WhitenedRows
+from leastwise.model.covariance import Covariance
+from leastwise.model.estimate import Description, Estimate
 from leastwise.moments import blas
 from leastwise.passes.training import TrainingSet
+from leastwise.results import ratio
 
 # As in MASS::rlm: the median size of a standard normal, and the delta that is 95% efficient there.
 _NORMAL_MEDIAN, _TUNING = 0.6745, 1.345
@@ -59,11 +62,25 @@ class Huber:
                 variance=_variance(point, rank),
             )
         figures = {"objective": point.loss(delta), "delta": delta, "scale": scale}
-        return start.moved("Huber", point.effects, figures, covariance)
+        return start.moved(point.effects, with_weights(Description("Huber", figures)), covariance)
 
 
 def why_no_errors(scale: float) -> str:
     return _FEW_WITHIN if scale else _ALL_ON_THE_FIT
+
+
+def with_weights(description: Description) -> Description:
+    """Give a Huber fit's description its rows' weights. Any other has no delta."""
+    delta = description.figures.get("delta")
+    return (
+        description
+        if delta is None
+        else replace(description, robust_weights=partial(_weights, delta))
+    )
+
+
+def _weights(delta: float, residuals: Floats) -> Floats:
+    return np.where(np.abs(residuals) > delta, ratio(delta, np.abs(residuals)), 1.0)
 
 
 def _variance(point: Point, rank: int) -> float:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.estimators.robust.row_blocks import RowBlock, step_solver
 from leastwise.estimators.robust.whitened_rows import WhitenedRows
-from leastwise.estimators.row_blocks import RowBlock, step_solver
 from leastwise.frame.quantiles import QuantileSearch, Sketch
 from leastwise.passes.merging import in_tree
 
@@ -109,7 +109,9 @@ def _sum_block(
     effects: Floats, delta: float, window: Window, curved: bool, block: RowBlock
 ) -> tuple[Any, ...]:
     sizes = np.empty(len(block))
-    sums = in_tree(_sum_run(effects, delta, run, sizes[rows]) for rows, run in block.runs())
+    sums = in_tree(
+        _sum_run(effects, delta, block.take(run), sizes[run]) for run in block.raw.runs()
+    )
     curvature = None
     if curved:
         beyond = np.flatnonzero(sizes > delta)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.estimators.row_blocks import RowBlock, step_solver
+from leastwise.estimators.robust.row_blocks import RowBlock, step_solver
 
 _MAX_STEPS = 60
 _TO_BOUNDARY = 0.99

@@ -10,15 +10,15 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.covariance import Covariance, root_of
-from leastwise.estimators.estimate import Estimate
 from leastwise.estimators.robust.interior import approach
 from leastwise.estimators.robust.quantile_errors import FEWEST_BEYOND, QuantileErrors
+from leastwise.estimators.robust.row_blocks import RowBlock
 from leastwise.estimators.robust.sampling import Sampling, local_programme
 from leastwise.estimators.robust.simplex import optimal_vertex
 from leastwise.estimators.robust.start import Start
 from leastwise.estimators.robust.whitened_rows import WhitenedRows
-from leastwise.estimators.row_blocks import RowBlock
+from leastwise.model.covariance import Covariance, root_of
+from leastwise.model.estimate import Description, Estimate
 from leastwise.moments import blas
 from leastwise.passes.training import TrainingSet
 
@@ -67,12 +67,10 @@ class Quantile:
                 "none were asked for." if rows.is_fold else _errors(whitened, quantile, effects)
             )
         estimated = start.basis.loadings[~start.estimate.coefficients.aliased]
-        partly = isinstance(errors, Covariance) and bool(
-            np.isnan(errors.variances(estimated)).any()
-        )
-        figures = {"objective": objective}
-        estimate = start.moved(self.title, effects, figures, errors, (_SOME_MISSING,) * partly)
-        return replace(estimate, aim=self.aim)
+        description = Description(self.title, {"objective": objective}, estimand=self.aim)
+        if isinstance(errors, Covariance) and np.isnan(errors.variances(estimated)).any():
+            description = replace(description, notes=(_SOME_MISSING,))
+        return start.moved(effects, description, errors)
 
 
 def _errors(whitened: WhitenedRows, quantile: float, effects: Floats) -> Covariance | str:

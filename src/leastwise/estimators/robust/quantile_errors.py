@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.estimators.covariance import Covariance, FTest
+from leastwise.model.covariance import Covariance, FTest
 
 # With fewer rows than this expected beyond the quantile, no interval holds (docs/accuracy.md).
 FEWEST_BEYOND, _FEWEST_FOR_ONE = 6.0, 0.9

@@ -15,8 +15,8 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.estimators.robust.interior import Programme
+from leastwise.estimators.robust.row_blocks import RowBlock
 from leastwise.estimators.robust.whitened_rows import WhitenedRows
-from leastwise.estimators.row_blocks import RowBlock
 
 
 @dataclass(frozen=True)

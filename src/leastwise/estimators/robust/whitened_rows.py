@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,11 +10,12 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
-from leastwise.estimators.coefficients import Basis
-from leastwise.estimators.row_blocks import RowBlock
+from leastwise.estimators.robust.row_blocks import RowBlock
 from leastwise.frame.rows import Rows
+from leastwise.model.coefficients import Basis
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Combinations
+from leastwise.moments.packed import Packed
 from leastwise.moments.sums import Moments
 from leastwise.passes.merging import in_tree
 from leastwise.passes.scan import Scan
@@ -42,12 +43,10 @@ class _Builder:
     def __call__(self, rows: Rows) -> RowBlock:
         columns = self.recipe.columns(rows, self.whitening is not None and self.whitening.precise)
         if self.whitening is None:
-            block = RowBlock.of(columns, self.basis)
+            raw = Packed.of(columns)
         else:
-            dense, ones = columns.times(self.whitening), np.ones(len(rows))
-            none = np.empty((0, len(rows)), np.intp)
-            block = RowBlock(dense, none, np.empty(none.shape), ones, rows.positions, self.basis)
-        block = replace(block, serials=rows.positions + self.first_serial)
+            raw = Packed.of_groups((), columns.times(self.whitening))
+        block = RowBlock(raw, np.ones(len(rows)), rows.positions + self.first_serial, self.basis)
         return block if rows.weights is None else block.scaled(rows.weights**self.power)
 
     def apply(self, function: Callable[[RowBlock], Any], rows: Rows) -> Any:

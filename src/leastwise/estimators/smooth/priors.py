@@ -12,10 +12,10 @@ from enum import IntEnum
 import numpy as np
 from scipy import sparse
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, spans_of
 from leastwise.design.knots import Knots
 from leastwise.design.smooths import Margin, Smooth
-from leastwise.solvers.evidence import Variances, spans_of
+from leastwise.solvers.evidence import Variances
 
 
 class Shape(IntEnum):

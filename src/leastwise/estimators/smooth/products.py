@@ -11,10 +11,11 @@ from leastwise.design.recipe import Recipe
 from leastwise.frame.rows import Rows
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Group
+from leastwise.moments.packed import Packed
 from leastwise.moments.sums import PLAIN, Moments, sum_moments
 from leastwise.passes.fingerprint import Fingerprint
 from leastwise.passes.scan import in_range
-from leastwise.solvers.sparse_products import SparseColumns, cross_products
+from leastwise.solvers.sparse_products import cross_products
 
 # With fewer levels, a factor costs less inside the square matrix than eliminated from it.
 _MANY_LEVELS = 100
@@ -95,10 +96,11 @@ class Division:
 
         first = np.zeros(len(rows), np.intp)
         shifted = (dd.rounded(x - by) for x, by in zip(columns.dense, columns.shift, strict=True))
-        ordinary = SparseColumns.of([*(Group(first, 1, x, 0) for x in (None, *shifted)), *factors])
+        ordinary = Packed.of_groups([*(Group(first, 1, x, 0) for x in (None, *shifted)), *factors])
         smooth = [group for term in self.smooths for group in owned[term.label]]
-        left = SparseColumns.of(smooth).weighted(rows.weights)
+        left = Packed.of_groups(smooth)
+        left = left if rows.weights is None else left.scaled(rows.weights)
         across, square = cross_products(left, ordinary), smooth[: -1 if self.eliminated else None]
         if not square:
             return SmoothSums(moments, across, across[:, :0])
-        return SmoothSums(moments, across, cross_products(left, SparseColumns.of(square), True))
+        return SmoothSums(moments, across, cross_products(left, Packed.of_groups(square), True))

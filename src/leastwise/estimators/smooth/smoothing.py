@@ -7,27 +7,27 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, spans_of
 from leastwise.errors import LeastwiseError
-from leastwise.estimators import notes
-from leastwise.estimators.coefficients import Basis, Coefficients
-from leastwise.estimators.covariance import Covariance
-from leastwise.estimators.estimate import Absent, Estimate
 from leastwise.estimators.least_squares import TOO_FEW_ROWS, solve
-from leastwise.estimators.options import Options
 from leastwise.estimators.smooth.priors import Prior, Shape, from_raw, on_raw, variances
 from leastwise.estimators.smooth.products import Division, SmoothSums
 from leastwise.formula.functions import margins_of
 from leastwise.formula.terms import Formula
+from leastwise.model import notes
+from leastwise.model.absent import Absent
+from leastwise.model.coefficients import Basis, Coefficients
+from leastwise.model.covariance import Covariance
+from leastwise.model.estimate import Description, Estimate
+from leastwise.model.options import Options
 from leastwise.moments import blas
 from leastwise.moments import double_double as dd
 from leastwise.passes.training import TrainingSet
 from leastwise.results import number, ratio
 from leastwise.solvers import evidence
-from leastwise.solvers.evidence import Posterior, Products, spans_of
+from leastwise.solvers.evidence import Posterior, Products
 from leastwise.solvers.least_squares import Solution
 
-MAX_COLUMNS, MAX_PRODUCTS = 4_000, 2**25
 # With more columns, the covariance of each level with each other is not kept.
 _MOST_WITH_ERRORS = 2_000
 _STEPS, _TOLERANCE = 200, 1e-4
@@ -57,10 +57,7 @@ class Smoothing:
 
     def fit(self, rows: TrainingSet) -> Estimate:
         division = Division(rows.whole.recipe)
-        _check_size(division)
-        sums: SmoothSums | None = rows.scan.reduce(partial(division.sums, rows.precision))
-        if sums is None:
-            raise LeastwiseError("one fold holds every usable row. Use other folds.")
+        sums: SmoothSums = rows.first_pass(partial(division.sums, rows.precision))
         gram = division.ordinary.gram(sums.ordinary, rows.whole.row_filter.weights is not None)
         solution = solve(rows, division.ordinary, sums.ordinary, gram)
         totals = np.split(sums.across[:, 0], np.cumsum([len(t.raw) for t in division.smooths])[:-1])
@@ -91,16 +88,15 @@ class Smoothing:
         freedom = {
             t.label: found.freedom[s].sum() for t, s in zip(division.smooths, spans, strict=True)
         }
-        estimate = Estimate(
+        description = Description(
             "Smooths (REML)",
-            coefficients,
             figures(found, gram.centred()[-1, -1], gram.n, gram.intercept),
             tuple(notes.on_aliasing(division.ordinary, solution.aliased, 1)),
-            likelihood=_NO_LIKELIHOOD,
-            fingerprint=None if rows.is_fold else division.fingerprint(sums),
-            effective_df={
-                t.label: freedom[t.label] for t in division.recipe.layout.terms if t.smooth
-            },
+            {t.label: freedom[t.label] for t in division.recipe.layout.terms if t.smooth},
+        )
+        fingerprint = None if rows.is_fold else division.fingerprint(sums)
+        estimate = Estimate(
+            coefficients, description, likelihood=_NO_LIKELIHOOD, fingerprint=fingerprint
         )
         return (
             estimate if rows.is_fold else _with_errors(estimate, division, products, priors, found)
@@ -116,20 +112,6 @@ def figures(found: Posterior, total: float, rows: int, intercept: bool) -> dict[
         "r_squared": number(1 - ratio(found.rss, total)),
         "adj_r_squared": number(1 - ratio(found.variance * (rows - intercept), total)),
     }
-
-
-def _check_size(division: Division) -> None:
-    levels = len(division.eliminated.raw) if division.eliminated else 0
-    width = len(division.recipe.names) - levels
-    if width > MAX_COLUMNS or width * levels > MAX_PRODUCTS:
-        others = (term for term in division.recipe.layout.terms if term is not division.eliminated)
-        widest = max(others, key=lambda term: len(term.raw))
-        most = min(MAX_COLUMNS, MAX_PRODUCTS // max(levels, 1))
-        raise LeastwiseError(
-            f"the model has {width:,} columns{f' beside {levels:,} levels' if levels else ''}; "
-            f"with s() the limit is {most:,}. Its widest term is {widest.label!r}: leave it out, "
-            "merge levels, or give it fewer knots, as s(x, k=5)."
-        )
 
 
 def _products(
@@ -179,21 +161,19 @@ def _with_errors(
     if df < 1:
         return replace(estimate, covariance=TOO_FEW_ROWS)
     root, own = evidence.covariance_root(products, found)
-    told, inestimable = estimate.notes, None
+    inestimable = None
     if division.eliminated and len(root) > _MOST_WITH_ERRORS:
         # One coordinate stands for all the levels' own errors, and marks them as unknown.
         apart = (own * np.linspace(1, 2, len(own)))[:, None]
         inestimable = np.eye(root.shape[1] + 1)[:, -1:]
-        told += (f"{division.eliminated.label} has too many levels for bands about predictions.",)
+        label = division.eliminated.label
+        estimate = estimate.with_notes(f"{label} has too many levels for bands about predictions.")
     else:
         apart = np.diag(own)
     root = np.hstack([root, np.pad(apart, ((len(root) - len(own), 0), (0, 0)))])
     whitener = on_raw(priors, root)[division.coded_order]
+    basis = Basis.of(division.recipe, whitener, products.scores @ root)
+    errors = Covariance(name="posterior", df=df, variance=found.variance, inestimable=inestimable)
     return replace(
-        estimate,
-        notes=told,
-        covariance=Covariance(
-            name="posterior", df=df, variance=found.variance, inestimable=inestimable
-        ),
-        basis=Basis.of(division.recipe, whitener, products.scores @ root),
+        estimate, coefficients=replace(estimate.coefficients, basis=basis), covariance=errors
     )

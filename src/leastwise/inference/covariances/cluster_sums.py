@@ -10,16 +10,16 @@ import polars as pl
 from scipy import sparse
 
 from leastwise.arrays import Floats, Indices, Mask, scrambled
-from leastwise.estimators.estimate import Absent, Estimate
-from leastwise.estimators.row_blocks import RowBlock
 from leastwise.frame.labels import as_labels
 from leastwise.frame.level_index import LevelIndex
 from leastwise.frame.rows import Rows
-from leastwise.inference.leverage import OWN_SHARE, Whitening
+from leastwise.inference.leverage import OWN_SHARE
+from leastwise.model.whitening import Whitening
 from leastwise.moments import double_double as dd
 from leastwise.moments.blas import products_of_rows
-from leastwise.moments.sums import PLAIN, Moments, sum_moments
-from leastwise.passes.fold_moments import by_cell
+from leastwise.moments.packed import Packed
+from leastwise.moments.sums import FULL, PLAIN, Moments, sum_moments
+from leastwise.passes.fold_moments import by_key
 from leastwise.passes.levels import summing_matrix
 from leastwise.passes.scan import Scan
 from leastwise.tables.source import nameless
@@ -94,19 +94,17 @@ def cluster_products(whitening: Whitening, scan: Scan, labels: LevelIndex) -> Fl
     return products
 
 
-def unconfined(
-    estimate: Estimate, whitening: Whitening, scan: Scan, columns: Sequence[str]
-) -> Floats:
+def unconfined(whitening: Whitening, scan: Scan, columns: Sequence[str]) -> Floats:
     """Return a basis of the directions across those that are zero outside one cluster.
 
     Give each cluster a random number t. Just such directions are eigenvectors of Σt zz' over whose
     rows t does not vary.
     """
-    if isinstance(estimate.moments, Absent):
+    if whitening.recipe.absorbed:
         first, second = scan.reduce(partial(_marked_products, whitening, columns))
     else:
         whitener = whitening.combinations.coefficients[:, 1:]
-        task = partial(_marked_moments, whitening, estimate.moments.precision, columns)
+        task = partial(_marked_moments, whitening, columns)
         first, second = (moments.inner(whitener, whitener) for moments in scan.reduce(task))
     means, axes = np.linalg.eigh(first)
     return np.asarray(axes[:, np.einsum("ij,ij->j", axes, second @ axes) - means**2 > 1e-10])
@@ -154,8 +152,8 @@ def _scores(
             leverages[run] = np.einsum("ij,ij->j", products[1:], products[1:])
         residuals = values[:, 0]
     else:
-        block = RowBlock.of(columns, basis)
-        values, leverages = block.as_sparse(), block.squares_under(metric)
+        packed = Packed.of(columns)
+        values, leverages = packed.as_sparse(), packed.squares_under(metric)
         residuals = values @ dd.rounded(whitening.combinations.coefficients)[:, 0]
     if rows.weights is not None:
         residuals, leverages = residuals * rows.weights, leverages * rows.weights
@@ -165,7 +163,7 @@ def _scores(
 
 
 def _products(whitening: Whitening, wanted: LevelIndex, rows: Rows) -> Floats:
-    order, spans = by_cell(places_among(whitening, wanted, rows))
+    order, spans = by_key(places_among(whitening, wanted, rows))
     products = np.zeros((len(wanted), whitening.rank, whitening.rank))
     if spans:
         first = next(iter(spans.values())).start
@@ -182,11 +180,9 @@ def _marked_products(whitening: Whitening, names: Sequence[str], rows: Rows) -> 
     return products_of_rows(marked, values), products_of_rows(marked, marked)
 
 
-def _marked_moments(
-    whitening: Whitening, precision: int, names: Sequence[str], rows: Rows
-) -> tuple[Moments, ...]:
+def _marked_moments(whitening: Whitening, names: Sequence[str], rows: Rows) -> tuple[Moments, ...]:
     marks, weights = _marks(whitening, rows, names), 1.0 if rows.weights is None else rows.weights
-    columns = whitening.recipe.columns(rows, precision > PLAIN)
+    columns, precision = whitening.columns(rows), FULL if whitening.combinations.precise else PLAIN
     return tuple(
         sum_moments(replace(columns, weights=weights * marks**k), precision) for k in (1, 2)
     )

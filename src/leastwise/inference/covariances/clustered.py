@@ -5,24 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from leastwise.arrays import Floats, Indices
 from leastwise.errors import LeastwiseError, counted
-from leastwise.estimators.covariance import Covariance
-from leastwise.estimators.estimate import Estimate, require
 from leastwise.inference.covariances import cluster_sums
 from leastwise.inference.covariances.cluster_sums import ClusterScores
+from leastwise.inference.covariances.confined import lost_without_a_cluster
 from leastwise.inference.covariances.jackknife import Jackknife, leave_out
 from leastwise.inference.covariances.multiway import Multiway
 from leastwise.inference.covariances.sandwiches import accurate_root
-from leastwise.inference.leverage import Whitening
+from leastwise.model.covariance import Covariance
+from leastwise.model.row_model import ClusteredLevels, RowModel
+from leastwise.model.whitening import Whitening
 from leastwise.passes.scan import Scan
-
-if TYPE_CHECKING:
-    from leastwise.inference.absorbed import ClusteredFactors
 
 # Leaving out a cluster of less leverage than this moves the fit by its score, to about 1%.
 _LIGHT = 0.01
@@ -33,19 +30,15 @@ _MOST_PRODUCTS = 2e10
 
 
 def clustered(
-    estimate: Estimate, scan: Scan, columns: Sequence[str], name: str | None
+    row_model: RowModel, scan: Scan, columns: Sequence[str], name: str | None
 ) -> tuple[Covariance, list[str]]:
     """With no name it is the jackknife, or CR1 where every cluster is so light that they agree.
 
     Also return any notes.
     """
-    factors = None
-    if estimate.within is not None:
-        from leastwise.inference.absorbed import ClusteredFactors
-
-        factors = ClusteredFactors.of(estimate, scan, columns)
+    levels = row_model.levels_among(scan, columns)
     subsets = [s for size in range(len(columns)) for s in combinations(columns, size + 1)]
-    parts, notes = zip(*(_one_way(estimate, scan, s, name, factors) for s in subsets), strict=True)
+    parts, notes = zip(*(_one_way(row_model, scan, s, name, levels) for s in subsets), strict=True)
     ways, told = parts[: len(columns)], list(dict.fromkeys(filter(None, notes)))
     used = "jackknife" if any(way.name == "jackknife" for way in ways) else "CR1"
     counts = [
@@ -78,9 +71,7 @@ class _Scored:
     """Along all directions."""
 
     @classmethod
-    def of(
-        cls, estimate: Estimate, whitening: Whitening, scan: Scan, columns: Sequence[str]
-    ) -> "_Scored":
+    def of(cls, whitening: Whitening, scan: Scan, columns: Sequence[str]) -> "_Scored":
         scores = cluster_sums.cluster_scores(whitening, scan, columns)
         if len(scores) < 2:
             raise LeastwiseError(
@@ -89,7 +80,7 @@ class _Scored:
             )
         if scores.leverages.max() > 1 - 1e-6:
             # Only such a cluster can have a direction to itself, as its own indicator is.
-            across = cluster_sums.unconfined(estimate, whitening, scan, columns)
+            across = cluster_sums.unconfined(whitening, scan, columns)
             if across.shape[1] < whitening.rank:
                 free, rest = np.hsplit(np.linalg.qr(across, "complete")[0], [across.shape[1]])
                 whitening = whitening.along(free)
@@ -102,61 +93,43 @@ class _Scored:
 
 
 def _one_way(
-    estimate: Estimate,
+    row_model: RowModel,
     scan: Scan,
     columns: Sequence[str],
     name: str | None,
-    factors: "ClusteredFactors | None",
+    levels: ClusteredLevels,
 ) -> tuple[Covariance, str]:
-    likelihood, whitening = require(estimate.likelihood, "clustering"), Whitening.of(estimate)
-    scored, note = _Scored.of(estimate, whitening, scan, columns), ""
+    sums, whitening = row_model.sums, row_model.whitening()
+    scored, note = _Scored.of(whitening, scan, columns), ""
     count, light = len(scored.scores), scored.scores.leverages.max() <= _LIGHT
+    affordable = math.sqrt(_MOST_PRODUCTS / sums.n)
     if name != "CR1" and scored.whitening.rank and (name is not None or not light):
-        if factors is None:
-            return _jackknife(scored, scan, likelihood.rss > 0), note
-        most = math.inf if name else _affordable_levels(likelihood.n)
-        if (crossing := factors.crossing(columns, most)) is not None:
-            if crossing.shape[1]:
-                scored = _Scored.of(estimate, whitening.beside(crossing), scan, columns)
-            return _jackknife(scored, scan, likelihood.rss > 0).of_first(whitening.rank), note
+        if (crossing := levels.crossing(columns, math.inf if name else affordable)) is not None:
+            if not crossing.shape[1]:
+                return _jackknife(scored, scan, sums.rss > 0), note
+            scored = _Scored.of(whitening.beside(crossing), scan, columns)
+            return _jackknife(scored, scan, sums.rss > 0).of_first(whitening.rank), note
         cause = "too many absorbed levels cross the clusters"
         if name:
             raise LeastwiseError(f'the jackknife is out of reach: {cause}. Use errors="CR1".')
         note = f"CR1 stands in for the jackknife, as {cause}. With few clusters it runs too small."
-    df = likelihood.df_residual + (0 if factors is None else factors.uncounted)
     root = _root(scored.scores, np.arange(count), scored.whitening.rank)
     inestimable = scored.inestimable
-    if factors and factors.any_cross(columns) and whitening.rank and scored.unreduced.heavy.any():
-        inestimable = _confined_across_factors(estimate, scan, columns, factors, scored.unreduced)
+    if levels.any_cross(columns) and whitening.rank and scored.unreduced.heavy.any():
+        # A cluster may have more directions to itself once the crossing levels count too.
+        if (crossing := levels.crossing(columns, affordable)) is None:
+            inestimable = lost_without_a_cluster(whitening, levels, scan, scored.unreduced)
+        else:
+            confined = _Scored.of(whitening.beside(crossing), scan, columns).inestimable
+            inestimable = None if confined is None else confined[: whitening.rank]
     return Covariance(
         name="CR1",
         df=count - 1,
         clusters=(count,),
-        variance=count / (count - 1) * (likelihood.n - 1) / df,
-        root=scored.in_full(root) * (likelihood.rss > 0),
+        variance=count / (count - 1) * (sums.n - 1) / (sums.df_residual + levels.uncounted),
+        root=scored.in_full(root) if sums.rss else 0 * scored.in_full(root),
         inestimable=inestimable,
     ), note
-
-
-def _affordable_levels(rows: int) -> float:
-    return math.sqrt(_MOST_PRODUCTS / rows)
-
-
-def _confined_across_factors(
-    estimate: Estimate,
-    scan: Scan,
-    columns: Sequence[str],
-    factors: "ClusteredFactors",
-    scores: ClusterScores,
-) -> Floats | None:
-    """Return the directions that one cluster has to itself, once the crossing levels count too."""
-    from leastwise.inference.covariances.confined import lost_without_a_cluster
-
-    whitening, rows = Whitening.of(estimate), require(estimate.likelihood, "clustering").n
-    if (crossing := factors.crossing(columns, _affordable_levels(rows))) is None:
-        return lost_without_a_cluster(estimate, scan, scores)
-    confined = _Scored.of(estimate, whitening.beside(crossing), scan, columns).inestimable
-    return None if confined is None else confined[: whitening.rank]
 
 
 def _jackknife(scored: _Scored, scan: Scan, scattered: bool) -> Jackknife:

@@ -13,7 +13,7 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.caching import cached_property
-from leastwise.estimators.covariance import Covariance, FTest, wald
+from leastwise.model.covariance import Covariance, FTest, wald
 
 # So many numbers describe the heaviest clusters; the others count as alike.
 _KEPT_CELLS, _FEWEST_AXES = 2**18, 8

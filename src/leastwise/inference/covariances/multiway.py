@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from leastwise.arrays import Floats
-from leastwise.estimators.covariance import Covariance, FTest, wald
+from leastwise.model.covariance import Covariance, FTest, wald
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,15 +10,11 @@ from scipy.linalg import lapack
 
 from leastwise.arrays import Floats, unit_diagonal
 from leastwise.errors import LeastwiseError, counted
-from leastwise.estimators.covariance import Covariance, root_of
-from leastwise.estimators.estimate import Estimate, require
 from leastwise.frame.rows import Rows
-from leastwise.inference.leverage import (
-    OWN_SHARE,
-    Whitening,
-    has_cheap_leverages,
-    with_exact_leverages,
-)
+from leastwise.inference.leverage import OWN_SHARE, with_exact_leverages
+from leastwise.model.covariance import Covariance, root_of
+from leastwise.model.row_model import RowModel
+from leastwise.model.whitening import Whitening
 from leastwise.moments.blas import products_of_rows
 from leastwise.passes.folds import require_times
 from leastwise.passes.merging import in_tree
@@ -31,18 +27,18 @@ _MOST_TURNS = 3
 _NO_RESIDUAL = 1e-7  # of the residuals' standard deviation
 
 
-def sandwich(estimate: Estimate, scan: Scan, name: str, lags: int | None) -> Covariance:
-    likelihood, description = require(estimate.likelihood, "a sandwich"), f"{name} errors"
-    n, df = likelihood.n, likelihood.df_residual
+def sandwich(row_model: RowModel, scan: Scan, name: str, lags: int | None) -> Covariance:
+    sums, description = row_model.sums, f"{name} errors"
+    n, df = sums.n, sums.df_residual
     if name == "HAC":
         lags = math.floor(4 * (n / 100) ** (2 / 9)) if lags is None else lags
         description += f" ({counted(lags, 'lag')})"
         if lags >= n:
             raise LeastwiseError(f"lags must be fewer than the {counted(n, 'row')}.")
     pinned: list[Floats] = []
-    exact = name in _LEVERAGE_POWER or has_cheap_leverages(estimate)
+    exact = name in _LEVERAGE_POWER or row_model.has_cheap_leverages
     # Without the absorbed levels' leverage, a pinned row shows by a residual that is only rounding.
-    zero_residual = 0.0 if exact else _NO_RESIDUAL * math.sqrt(likelihood.variance)
+    zero_residual = 0.0 if exact else _NO_RESIDUAL * math.sqrt(sums.variance)
 
     def job(whitening: Whitening) -> Floats:
         def meat(axes: Floats | None) -> Floats:
@@ -51,11 +47,11 @@ def sandwich(estimate: Estimate, scan: Scan, name: str, lags: int | None) -> Cov
             windows, pinned[:] = scan.reduce(task)
             # No error is given along a pinned row, and a gap there would look like lost digits.
             unused = np.hstack(pinned) if axes is None else axes.T @ np.hstack(pinned)
-            return np.asarray(windows.products + likelihood.variance * unused @ unused.T)
+            return np.asarray(windows.products + sums.variance * unused @ unused.T)
 
         return accurate_root(meat)
 
-    root = with_exact_leverages(estimate, scan, job) if exact else job(Whitening.of(estimate))
+    root = with_exact_leverages(row_model, scan, job) if exact else job(row_model.whitening())
     inestimable = None
     if (coordinates := np.hstack(pinned)).size:
         # Absorbed factors may hold part of a pinned row's leverage, or all of it.
@@ -67,7 +63,7 @@ def sandwich(estimate: Estimate, scan: Scan, name: str, lags: int | None) -> Cov
         description=description,
         df=df,
         variance=n / df if name in ("HC1", "HAC") else 1.0,
-        root=root * (likelihood.rss > 0),
+        root=root * (sums.rss > 0),
         inestimable=inestimable,
     )
 

@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.estimators.estimate import Estimate, require
 from leastwise.frame.rows import Rows
-from leastwise.inference.leverage import Whitening
+from leastwise.model.absent import require
+from leastwise.model.estimate import Estimate
+from leastwise.model.whitening import Whitening
 
 
 def remainder_of(estimate: Estimate, column: int) -> Callable[[Rows], Floats]:
@@ -16,10 +17,12 @@ def remainder_of(estimate: Estimate, column: int) -> Callable[[Rows], Floats]:
 
     Its loadings weigh the rows by those residuals, over their sum of squares.
     """
-    loadings = require(estimate.leverage, "an added-variable plot").loadings[column]
+    loadings = require(estimate.coefficients.basis, "an added-variable plot").loadings[column]
     size = np.abs(loadings).max()  # the square of a loading can overflow
     unit = loadings / size
-    return partial(_remainder, Whitening.of(estimate).along(unit[:, None] / (unit @ unit) / size))
+    return partial(
+        _remainder, Whitening.of(estimate.coefficients).along(unit[:, None] / (unit @ unit) / size)
+    )
 
 
 def _remainder(whitening: Whitening, rows: Rows) -> Floats:

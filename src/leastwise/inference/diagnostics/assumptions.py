@@ -9,11 +9,13 @@ from scipy import special
 
 from leastwise.arrays import Floats, Indices
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.covariance import root_of
-from leastwise.estimators.estimate import Estimate, Likelihood, require
 from leastwise.frame.rows import Rows
 from leastwise.inference.diagnostics.influence import DOMINANT, InfluenceScale, studentize_outlier
-from leastwise.inference.leverage import Whitening
+from leastwise.model.absent import require
+from leastwise.model.covariance import root_of
+from leastwise.model.estimate import Estimate
+from leastwise.model.likelihood import Likelihood
+from leastwise.model.whitening import Whitening
 from leastwise.moments.blas import products_of_rows
 from leastwise.passes.scan import Scan
 from leastwise.results import f_tail, frame, t_tail
@@ -63,7 +65,10 @@ class _Sums:
 
 
 def assumptions(estimate: Estimate, scan: Scan) -> pl.DataFrame:
-    likelihood, basis = require(estimate.likelihood, _WHAT), require(estimate.basis, _WHAT)
+    likelihood, basis = (
+        require(estimate.likelihood, _WHAT),
+        require(estimate.coefficients.basis, _WHAT),
+    )
     if likelihood.rank != basis.rank:
         raise LeastwiseError(f"{_WHAT} needs every column, so write absorbed factors as C(g).")
     if likelihood.df_residual < 3 or not likelihood.rss:
@@ -71,7 +76,7 @@ def assumptions(estimate: Estimate, scan: Scan) -> pl.DataFrame:
     # Powers of the fitted values span the same columns about any centre, given an intercept.
     effects = basis.effects * (np.arange(basis.rank) >= estimate.recipe.formula.intercept)
     effects = effects / (np.linalg.norm(effects) or 1.0)
-    whitening, sums = Whitening.of(estimate), _Sums()
+    whitening, sums = Whitening.of(estimate.coefficients), _Sums()
 
     def measured(rows: Rows) -> tuple[Floats, Floats, Floats, Indices]:
         values = whitening.values(rows)
@@ -136,7 +141,7 @@ def _outlier(
     estimate: Estimate, scan: Scan, likelihood: Likelihood, standardized: float, position: int
 ) -> tuple[float, float]:
     if standardized**2 > DOMINANT * likelihood.df_residual:
-        t = studentize_outlier(estimate, scan, position)
+        t = studentize_outlier(require(estimate.row_model, _WHAT), scan, position)
     else:
         t = InfluenceScale.of(likelihood).studentized(np.array([standardized]))[0]
     return t, np.minimum(likelihood.n * t_tail(t, likelihood.df_residual - 1), 1.0)

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.estimators.model import Model
 from leastwise.frame.rows import Rows
-from leastwise.inference.leverage import Whitening
+from leastwise.model.model import Model
+from leastwise.model.whitening import Whitening
 from leastwise.passes.scan import Scan
 from leastwise.results import ratio
 

@@ -14,14 +14,16 @@ import numpy as np
 from leastwise.arrays import Floats, Indices
 from leastwise.design.layout import TermLayout
 from leastwise.errors import LeastwiseError, counted, listed
-from leastwise.estimators.estimate import Likelihood, require
-from leastwise.estimators.model import Model
 from leastwise.formula.syntax import names_in
 from leastwise.frame.rows import Rows
 from leastwise.inference.diagnostics.collinearity import overlap_of_variables
 from leastwise.inference.diagnostics.influence import InfluenceScale
 from leastwise.inference.diagnostics.remedies import Remedies
-from leastwise.inference.leverage import Whitening, with_exact_leverages
+from leastwise.inference.leverage import with_exact_leverages
+from leastwise.model.absent import require
+from leastwise.model.likelihood import Likelihood
+from leastwise.model.model import Model
+from leastwise.model.whitening import Whitening
 from leastwise.moments import double_double as dd
 from leastwise.passes.merging import merge
 from leastwise.passes.scan import Scan
@@ -100,7 +102,7 @@ def check(model: Model, scan: Scan) -> tuple[Finding, ...]:
     task = partial(_probe, InfluenceScale.of(solution), [term.raw[0] for term in numeric], sizes)
     width = len(model.recipe.names) + len(numeric)
     probes = with_exact_leverages(
-        model.estimate,
+        require(model.estimate.row_model, _WHAT),
         scan,
         lambda whitening: scan.reduce(partial(task, whitening), width, placed=True),
     )
@@ -187,7 +189,7 @@ def _variance(remedies: Remedies, probes: _Probes) -> Iterator[Finding]:
     spread = own.diagonal()[3:] - own[3:, 0] ** 2 / n
     varying = spread > 1e-8 * own.diagonal()[3:]
     trials = [(gain, 1) for gain in with_size[0][varying] ** 2 / spread[varying]]
-    basis = require(model.estimate.basis, _WHAT)
+    basis = require(model.estimate.coefficients.basis, _WHAT)
     slopes = basis.rank - model.recipe.formula.intercept
     if 0 < slopes < n - 2:
         trials.append((float(with_size[1] @ with_size[1]), slopes))

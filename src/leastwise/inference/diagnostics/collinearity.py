@@ -11,13 +11,13 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Indices
-from leastwise.design.layout import MAX_COLUMNS, TermLayout
+from leastwise.design.layout import TermLayout
 from leastwise.design.recipe import Recipe
-from leastwise.errors import LeastwiseError
-from leastwise.estimators.coefficients import entangled
-from leastwise.estimators.estimate import Absent, Estimate, require
 from leastwise.formula.syntax import names_in
-from leastwise.moments import double_double as dd
+from leastwise.model.absent import Absent, optional, require
+from leastwise.model.coefficients import entangled
+from leastwise.model.cross_products import CrossProducts
+from leastwise.model.estimate import Estimate
 from leastwise.moments.factorisation import factorise
 from leastwise.moments.gram import Gram
 from leastwise.moments.sums import FULL
@@ -26,41 +26,8 @@ from leastwise.results import frame, ratio
 _WHAT = "comparing the columns with each other"
 
 
-class ColumnCovariances:
-    """Of the model's columns over its rows. The response follows the last column."""
-
-    def __init__(self, estimate: Estimate) -> None:
-        self._first, self._table = int(estimate.recipe.formula.intercept), estimate.table
-        if self._table is None:
-            self._matrix = _all_covariances(estimate)
-            variances, self.with_response = self._matrix.diagonal(), self._matrix[-1]
-        else:
-            table = self._table = replace(self._table, intercept=True)
-            products = np.append(table.products_with(table.y[None]), table.variances[-1])
-            variances, self.with_response = np.pad(
-                [table.variances, products], [(0, 0), (self._first, 0)]
-            )
-        self.deviations: Floats = np.sqrt(variances.clip(0))
-
-    def among(self, columns: Indices) -> Floats:
-        """The columns must not include the intercept or the response."""
-        if self._table is None:
-            return self._matrix[np.ix_(columns, columns)]
-        if len(columns) > MAX_COLUMNS:
-            raise LeastwiseError(f"{_WHAT} takes at most {MAX_COLUMNS:,} of them. Use fewer terms.")
-        return self._table.covariance(columns - self._first)[:-1, :-1]
-
-
-def _all_covariances(estimate: Estimate) -> Floats:
-    recipe, gram = estimate.recipe, require(estimate.gram, _WHAT)
-    if recipe.formula.intercept:
-        return np.pad(gram.centred(), (1, 0)) / gram.weight
-    if estimate.within is not None:
-        return gram.centred() / gram.weight
-    # The first raw column is the constant, whether or not the model fits one.
-    totals = recipe.layout.coding.encode(require(estimate.moments, _WHAT).matrix()[:, :1])
-    means = dd.rounded(totals) / gram.weight
-    return gram.centred() / gram.weight - means * means.T
+def cross_products_of(estimate: Estimate) -> CrossProducts:
+    return require(estimate.cross_products, _WHAT)
 
 
 def as_correlations(covariances: Floats) -> Floats:
@@ -72,15 +39,12 @@ def as_correlations(covariances: Floats) -> Floats:
 
 
 def correlations(estimate: Estimate) -> pl.DataFrame:
-    if estimate.table is None:
-        recipe, gram = _with_intercept(estimate)
-        names, covariances = recipe.names[1:], gram.centred()[:-1, :-1]
+    products = cross_products_of(estimate)
+    if (square := optional(products.with_intercept())) is not None:
+        names, covariances = square[0].names[1:], square[1].centred()[:-1, :-1]
     else:
-        first, names = estimate.recipe.formula.intercept, estimate.recipe.names
-        names, covariances = (
-            names[first:],
-            ColumnCovariances(estimate).among(np.arange(first, len(names))),
-        )
+        columns = np.arange(estimate.recipe.formula.intercept, len(estimate.recipe.names))
+        names, covariances = estimate.recipe.names[columns[0] :], products.covariances(columns)
     matrix = as_correlations(covariances)
     headers = ["`term`" if name == "term" else name for name in names]
     return frame(
@@ -142,7 +106,4 @@ def _inflation(gram: Gram, whitener: Floats, columns: list[int]) -> float:
 
 def _with_intercept(estimate: Estimate) -> tuple[Recipe, Gram]:
     """Both measures are about deviations from the mean, whether or not the model fits one."""
-    if estimate.within is not None:
-        return estimate.recipe.plain, estimate.within.gram.with_intercept()
-    recipe, moments = estimate.recipe.with_intercept(), require(estimate.moments, _WHAT)
-    return recipe, recipe.gram(moments, estimate.coefficients.weighted)
+    return require(cross_products_of(estimate).with_intercept(), _WHAT)

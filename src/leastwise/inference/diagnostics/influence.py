@@ -1,6 +1,7 @@
 """The measures of influence that follow from each training row's residual and leverage."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import cast
@@ -9,9 +10,13 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
-from leastwise.estimators.estimate import Estimate, Likelihood, optional, require
 from leastwise.frame.rows import Rows
-from leastwise.inference.leverage import Whitening, has_cheap_leverages, with_exact_leverages
+from leastwise.inference.leverage import with_exact_leverages
+from leastwise.model.absent import Absent, optional
+from leastwise.model.estimate import Estimate
+from leastwise.model.likelihood import ResidualSums
+from leastwise.model.row_model import RowModel
+from leastwise.model.whitening import Whitening
 from leastwise.passes.scan import Scan
 from leastwise.results import frame, ratio
 
@@ -29,8 +34,8 @@ class InfluenceScale:
     df: int
 
     @classmethod
-    def of(cls, likelihood: Likelihood) -> "InfluenceScale":
-        return cls(likelihood.variance**0.5, likelihood.rank, likelihood.df_residual)
+    def of(cls, sums: ResidualSums) -> "InfluenceScale":
+        return cls(sums.variance**0.5, sums.rank, sums.df_residual)
 
     def standardized(self, weighted_residuals: Floats, one_minus_leverage: Floats) -> Floats:
         return np.asarray(ratio(weighted_residuals, self.sigma * np.sqrt(one_minus_leverage)))
@@ -47,31 +52,31 @@ class InfluenceScale:
 
 
 def influence(estimate: Estimate, scan: Scan) -> pl.DataFrame:
-    def job(whitening: Whitening) -> pl.DataFrame:
-        task = partial(_listed, InfluenceTable.of(estimate, whitening))
-        return cast(pl.DataFrame, pl.concat(scan.reduce(task, placed=True)))
+    def job(table: InfluenceTable) -> pl.DataFrame:
+        return cast(pl.DataFrame, pl.concat(scan.reduce(partial(_listed, table), placed=True)))
 
-    table, likelihood = with_exact_leverages(estimate, scan, job), optional(estimate.likelihood)
-    if likelihood is None or likelihood.df_residual < 2 or estimate.within is not None:
+    if isinstance(row_model := estimate.row_model, Absent):
+        return job(InfluenceTable.of(estimate))
+    scale = InfluenceScale.of(row_model.sums)
+    table = with_exact_leverages(row_model, scan, lambda one: job(InfluenceTable(one, scale)))
+    if scale.df < 2 or not row_model.projects or estimate.recipe.absorbed:
         return table
     studentized = table["studentized"].to_numpy(writable=True)
-    for place in np.flatnonzero(
-        table["standardized"].to_numpy() ** 2 > DOMINANT * likelihood.df_residual
-    ):
-        studentized[place] = studentize_outlier(estimate, scan, table["row"][int(place)])
+    for place in np.flatnonzero(table["standardized"].to_numpy() ** 2 > DOMINANT * scale.df):
+        studentized[place] = studentize_outlier(row_model, scan, table["row"][int(place)])
     return table.with_columns(frame({"studentized": studentized}))
 
 
-def studentize_outlier(estimate: Estimate, scan: Scan, position: int) -> float:
+def studentize_outlier(row_model: RowModel, scan: Scan, position: int) -> float:
     """Sum the other rows' squares afresh, since taking this row's from the RSS leaves no digit."""
-    whitening, likelihood = Whitening.of(estimate), require(estimate.likelihood, "an outlier")
+    whitening, sums = row_model.whitening(), row_model.sums
     own = scan.reduce(partial(_whitened_row, whitening, position), placed=True)
     free = 1 - own[1:] @ own[1:]
     without = np.append(1.0, own[1:] * own[0] / free)
     squares = scan.reduce(partial(_squares_without, whitening, position, without), placed=True)
-    if squares <= 1e-28 * likelihood.rss:
+    if squares <= 1e-28 * sums.rss:
         return math.nan  # the others fit exactly
-    return float(own[0] / math.sqrt(free * squares / (likelihood.df_residual - 1)))
+    return float(own[0] / math.sqrt(free * squares / (sums.df_residual - 1)))
 
 
 @dataclass(frozen=True)
@@ -81,17 +86,15 @@ class InfluenceTable:
     whitening: Whitening
     scale: InfluenceScale | None
     """None where leverages tell nothing of influence."""
-    delta: float | None
+    robust_weights: Callable[[Floats], Floats] | None = None
 
     @classmethod
-    def of(cls, estimate: Estimate, whitening: Whitening | None = None) -> "InfluenceTable":
-        likelihood = optional(estimate.likelihood)
-        if whitening is None and not has_cheap_leverages(estimate):
-            return cls(Whitening.of(estimate), None, None)
-        scale = None if likelihood is None else InfluenceScale.of(likelihood)
-        return cls(
-            whitening or Whitening.with_leverages(estimate), scale, estimate.figures.get("delta")
-        )
+    def of(cls, estimate: Estimate) -> "InfluenceTable":
+        """It does without leverages where they are costly."""
+        row_model = optional(estimate.row_model)
+        if row_model is not None and row_model.has_cheap_leverages:
+            return cls(row_model.whitening(with_levels=True), InfluenceScale.of(row_model.sums))
+        return cls(Whitening.of(estimate.coefficients), None, estimate.description.robust_weights)
 
     def __call__(self, rows: Rows) -> pl.DataFrame:
         fitted, residuals, leverages, one_minus_leverage = self.whitening.measures(rows)
@@ -103,9 +106,8 @@ class InfluenceTable:
             distances = self.scale.cooks_distance(z, leverages, one_minus_leverage)
             measures = [leverages, z, self.scale.studentized(z), distances]
         table |= dict(zip(_MEASURES, measures, strict=True))
-        if self.delta is not None:
-            beyond = np.abs(weighted) > self.delta
-            table["weight"] = np.where(beyond, ratio(self.delta, np.abs(weighted)), 1.0)
+        if self.robust_weights is not None:
+            table["weight"] = self.robust_weights(weighted)
         return frame(table)
 
 

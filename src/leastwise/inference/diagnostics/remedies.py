@@ -7,11 +7,11 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.caching import cached_property
-from leastwise.estimators.estimate import optional, require
-from leastwise.estimators.model import Model
 from leastwise.formula.syntax import Name, quoted
 from leastwise.frame.rows import Rows
-from leastwise.inference.leverage import Whitening
+from leastwise.model.absent import optional, require
+from leastwise.model.model import Model
+from leastwise.model.whitening import Whitening
 from leastwise.passes.scan import Scan
 
 # A logarithm steadies the variance, which is worth this much more squared error.
@@ -31,7 +31,7 @@ class Remedies:
 
     @property
     def for_variance(self) -> str:
-        if self._has_stated_errors:
+        if self.model.options.has_robust_errors:
             return f"The errors allow for it. Weights could sharpen the fit{self._or_logarithm}."
         return f'Use errors="HC3", whose tests and intervals allow for it{self._or_logarithm}.'
 
@@ -58,19 +58,13 @@ class Remedies:
     @property
     def _must_be_plain(self) -> bool:
         """Stated errors and absorbed factors would refuse a loss or a penalty."""
-        return self._has_stated_errors or bool(self.model.recipe.formula.absorbed)
-
-    @property
-    def _has_stated_errors(self) -> bool:
-        return self.model.options.errors not in (None, "classical") or bool(
-            self.model.options.clusters
-        )
+        return self.model.options.has_robust_errors or bool(self.model.recipe.formula.absorbed)
 
     @cached_property
     def _or_logarithm(self) -> str:
         """Fit the same columns to the logarithm, and judge that in the response's own units."""
         estimate, formula = self.model.estimate, self.model.recipe.formula
-        response, whitening = formula.response, Whitening.of(estimate)
+        response, whitening = formula.response, Whitening.of(estimate.coefficients)
         if not isinstance(response, Name) or formula.offsets or formula.absorbed:
             return ""
         effects = self.scan.reduce(partial(_logarithms_effects, whitening, response.name))

@@ -1,27 +1,27 @@
 """Adjusted means, and their differences."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Indices
+from leastwise.arrays import Indices, spans_of
 from leastwise.design.response import Smearing, Transform, way_back
 from leastwise.errors import LeastwiseError, fraction, listed, one_of
-from leastwise.estimators.model import Model
 from leastwise.frame.labels import comparable, label
 from leastwise.inference.combinations import LinearEstimates
 from leastwise.inference.effects.date_parts import date_parts, grid_of_parts
 from leastwise.inference.effects.multiplicity import ADJUSTMENTS, adjusted
 from leastwise.inference.effects.reference_grid import ReferenceGrid
-from leastwise.inference.training_range import TrainingRange
+from leastwise.model.model import Model
+from leastwise.model.training_range import TrainingRange
 from leastwise.moments import double_double as dd
 from leastwise.results import frame
 from leastwise.tables.source import PLAIN_COLUMN, nameless
 
-_MOST_CONTRASTS = 20_000
+_MOST_CONTRASTS, _AT_ONCE = 20_000, 4096
 
 By = str | Sequence[str] | None
 
@@ -38,14 +38,14 @@ def adjusted_means(
 ) -> pl.DataFrame:
     """Return the columns of `by`, the variable, and `estimate, std_error, low, high`."""
     fraction("level", level)
-    model.estimate.refuse_other_aim(scale)
+    model.description.refuse_other_estimand(scale)
     back, grid = (
         way_back(model.recipe.formula.response, scale, smearing),
         _grid(model, training_range, variable, by),
     )
     grid.refuse_absorbed(*by_columns(grid, variable, by))
     focus, raw = grid.averages(_focus(grid, variable, at, by))
-    found = LinearEstimates.of_raw(model.estimate, raw, np.abs(dd.rounded(raw))).table(level)
+    found = LinearEstimates.of_raw(model.estimate, raw).table(level)
     ends = back(found["low"]), back(found["high"])
     table = {
         "estimate": back(found["estimate"]),
@@ -82,23 +82,32 @@ def contrasts(
     base = None if versus is None else _level_named(versus, names, variable, places)
     families = focus.drop(variable) if focus.width > 1 else None
     runs = np.zeros(len(focus), np.intp) if families is None else _runs(families)
-    sizes, tables = np.abs(dd.rounded(means)), []
-    for members in np.split(np.arange(len(focus)), np.flatnonzero(np.diff(runs)) + 1):
-        earlier, later = _pairs(members, names, base)
-        found = LinearEstimates.of_raw(
-            model.estimate, means[:, later] - means[:, earlier], sizes[:, later] + sizes[:, earlier]
-        )
+    members = np.split(np.arange(len(focus)), np.flatnonzero(np.diff(runs)) + 1)
+    pairs = [_pairs(family, names, base) for family in members]
+    tables = []
+    for (earlier, later), found in zip(pairs, _differences(model, means, pairs), strict=True):
         known = ~np.isnan(found.values)
-        compared = len({*earlier[known], *later[known]})
-        table = adjusted(found, adjust, level, compared)
-        if ratios is not None:
-            table |= {name: ratios.undo(table[name]) for name in ("estimate", "low", "high")}
-            table["std_error"] = table["std_error"] * np.nan
-        sign = "-" if ratios is None else "/"
-        titles = [f"{shown[b]} {sign} {shown[a]}" for a, b in zip(earlier, later, strict=True)]
-        leading = pl.DataFrame() if families is None else families[later]
-        tables.append(led_by(leading, {"contrast": pl.Series(titles, dtype=pl.String), **table}))
-    return pl.concat(tables)
+        tables.append(adjusted(found, adjust, level, len({*earlier[known], *later[known]})))
+    table = {name: np.concatenate([one[name] for one in tables]) for name in tables[0]}
+    if ratios is not None:
+        table |= {name: ratios.undo(table[name]) for name in ("estimate", "low", "high")}
+        table["std_error"] = table["std_error"] * np.nan
+    (earlier, later), sign = np.hstack(pairs), "-" if ratios is None else "/"
+    titles = [f"{shown[b]} {sign} {shown[a]}" for a, b in zip(earlier, later, strict=True)]
+    leading = pl.DataFrame() if families is None else families[later]
+    return led_by(leading, {"contrast": pl.Series(titles, dtype=pl.String), **table})
+
+
+def _differences(model: Model, means: Any, pairs: Sequence[Indices]) -> Iterator[LinearEstimates]:
+    """Yield each family's differences. Small families share one product with the whole basis."""
+    sizes, step = abs(dd.rounded(means)), _AT_ONCE // (pairs[0].shape[1] + 1) + 1
+    for start in range(0, len(pairs), step):
+        earlier, later = np.hstack(some := pairs[start : start + step])
+        differences = means[:, later] - means[:, earlier]
+        found = LinearEstimates.of_raw(
+            model.estimate, differences, sizes[:, later] + sizes[:, earlier]
+        )
+        yield from map(found.take, spans_of([family.shape[1] for family in some]))
 
 
 def by_columns(grid: ReferenceGrid, variable: str, by: By) -> list[str]:
@@ -141,7 +150,8 @@ def _runs(rows: pl.DataFrame) -> Indices:
     return np.asarray(np.sum(changes, axis=0, dtype=np.intp))
 
 
-def _pairs(members: Indices, names: Sequence[str], base: str | None) -> tuple[Indices, Indices]:
+def _pairs(members: Indices, names: Sequence[str], base: str | None) -> Indices:
+    """Return a row of the earlier members, and a row of the later."""
     if base is None and len(members) ** 2 > 2 * _MOST_CONTRASTS:
         raise LeastwiseError(
             f"all pairs of {len(members):,} levels are past the limit of {_MOST_CONTRASTS:,}. "
@@ -151,8 +161,7 @@ def _pairs(members: Indices, names: Sequence[str], base: str | None) -> tuple[In
     if base is not None:
         bases = [member for member in members if names[member] == base][:1]
         pairs = ((a, b) for a in bases for b in members if b != a)  # type: ignore[assignment]
-    earlier, later = np.array(list(pairs), np.intp).reshape(-1, 2).T
-    return earlier, later
+    return np.array(list(pairs), np.intp).reshape(-1, 2).T
 
 
 def _level_named(versus: Any, names: Sequence[str], variable: str, places: int | None) -> str:

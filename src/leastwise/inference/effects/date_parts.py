@@ -13,11 +13,12 @@ import polars as pl
 from leastwise.design.dates import date_part, from_days
 from leastwise.design.layout import Layout
 from leastwise.design.recipe import Recipe
-from leastwise.estimators.estimate import Estimate
 from leastwise.formula.functions import DATE_PARTS
 from leastwise.formula.syntax import Call, Name, Node, names_in, spelled, walk
+from leastwise.frame.ranges import Range
 from leastwise.inference.effects.reference_grid import ReferenceGrid
-from leastwise.inference.training_range import Range, TrainingRange, factor_columns
+from leastwise.model.estimate import Estimate
+from leastwise.model.training_range import TrainingRange
 from leastwise.tables.source import Kind
 
 _TRIED = 2000
@@ -33,7 +34,7 @@ def grid_of_parts(estimate: Estimate, training_range: TrainingRange) -> Referenc
     recipe = _with_columns(estimate.recipe, {node: Name(name) for name, node in parts.items()})
     for name, node in parts.items():
         [column] = names_in(node)
-        if name not in factor_columns(recipe) and column in ranges:
+        if name not in recipe.factor_columns and column in ranges:
             # At random, since even steps could fall in with the cycle.
             days = np.random.default_rng(0).uniform(ranges[column].low, ranges[column].high, _TRIED)
             known = recipe.conventions.get(column)

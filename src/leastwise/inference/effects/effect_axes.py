@@ -15,10 +15,10 @@ from leastwise.design.recipe import Recipe
 from leastwise.formula.syntax import Call, Name, names_in
 from leastwise.frame.labels import comparable, label
 from leastwise.frame.levels import Levels
+from leastwise.frame.ranges import Range
 from leastwise.frame.rows import Rows, as_numbers
 from leastwise.inference.effects.reference_grid import ReferenceGrid
 from leastwise.inference.plot_sample import PlotSample
-from leastwise.inference.training_range import Range, factor_columns
 from leastwise.tables.source import PLAIN_COLUMN, Conventions, Kind, nameless
 
 
@@ -48,7 +48,7 @@ class EffectAxis:
         if self._range is not None:
             return partial(_numbers, read, self._range.values if self.levels else ())
         # Where a formula only compares a column with some levels, the last stands for all others.
-        rest = self.name not in factor_columns(self.grid.recipe) and self._along.dtype == pl.String
+        rest = self.name not in self.grid.recipe.factor_columns and self._along.dtype == pl.String
         return partial(_positions, read, Levels(tuple(self._along)), rest)
 
     def values_in(self, rows: PlotSample) -> Floats:
@@ -115,7 +115,7 @@ def partners_of(recipe: Recipe, terms: Sequence[TermLayout], variable: str) -> l
     """Return the columns that share one of some terms with it, unless they are nested in it."""
     uses = [names_in(*term.variables) for term in terms]
     found = dict.fromkeys(name for names in uses if variable in names for name in names)
-    factors = factor_columns(recipe)
+    factors = recipe.factor_columns
 
     def is_nested(name: str) -> bool:
         both = name in factors and variable in factors

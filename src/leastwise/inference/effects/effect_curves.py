@@ -11,7 +11,6 @@ from leastwise.inference.combinations import LinearEstimates
 from leastwise.inference.effects.effect_axes import EffectAxis
 from leastwise.inference.effects.reference_grid import ReferenceGrid
 from leastwise.inference.plot_sample import PlotSample
-from leastwise.moments import double_double as dd
 
 MOST_CURVES, MOST_LEVELS = 12, 20
 # Each level's mean takes a value for every level, so past this many not all are ranked.
@@ -127,7 +126,7 @@ def means_at(grid: ReferenceGrid, settings: Sequence[tuple[EffectAxis, Floats]])
     """Return rows of means and their 95% limits; NaN where a combination cannot occur."""
     focus = pl.DataFrame([axis.column(values) for axis, values in settings])
     kept, raw = grid.averages(focus.with_row_index(_PLACE))
-    table = LinearEstimates.of_raw(grid.estimate, raw, np.abs(dd.rounded(raw))).table(0.95)
+    table = LinearEstimates.of_raw(grid.estimate, raw).table(0.95)
     found = np.full((3, len(focus)), np.nan)
     found[:, kept[_PLACE].to_numpy()] = table["estimate"], table["low"], table["high"]
     return found

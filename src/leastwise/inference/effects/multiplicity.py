@@ -7,8 +7,8 @@ import numpy as np
 from scipy import special
 
 from leastwise.arrays import Floats
-from leastwise.estimators.estimate import Absent
 from leastwise.inference.combinations import LinearEstimates
+from leastwise.model.absent import Absent
 from leastwise.results import t_quantile
 
 ADJUSTMENTS = ("tukey", "dunnett", "holm", "bonferroni", "none")

@@ -1,11 +1,13 @@
 """The rows that an adjusted mean averages: numbers at their means, and every factor's levels."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from leastwise.arrays import Floats, Mask
 from leastwise.design.dates import from_days, to_days
@@ -13,18 +15,16 @@ from leastwise.design.evaluate import with_code_as_level
 from leastwise.design.layout import subject
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError, did_you_mean, listed
-from leastwise.estimators.estimate import Absent, Estimate
 from leastwise.formula.syntax import Chain, Constant, Name, Node, names_in, quoted, unwrapped, walk
 from leastwise.frame.coder import Coder
 from leastwise.frame.labels import label, without_nan
 from leastwise.frame.levels import Levels
-from leastwise.frame.rows import Rows
-from leastwise.inference.training_range import TrainingRange, factor_columns
+from leastwise.inference.effects.partial_dependence import PartialDependence
+from leastwise.model.absent import Absent
+from leastwise.model.estimate import Estimate
+from leastwise.model.training_range import TrainingRange
 from leastwise.moments import double_double as dd
-from leastwise.moments.columns import Group
-from leastwise.moments.double_double import Real
-from leastwise.moments.sums import FULL, PLAIN, totals_by
-from leastwise.tables.source import Batch, Kind, nameless
+from leastwise.tables.source import Kind, nameless
 
 _POINTS = 50
 _MOST_CELLS = 2**26
@@ -98,7 +98,7 @@ class ReferenceGrid:
         spread = known.mean + known.deviation * np.array([-1.0, 0.0, 1.0])
         return self._typed(name, spread.clip(known.low, known.high))
 
-    def averages(self, focus: pl.DataFrame) -> tuple[pl.DataFrame, Real]:
+    def averages(self, focus: pl.DataFrame) -> tuple[pl.DataFrame, Any]:
         """Return those rows of `focus` that nesting allows, and their mean raw columns.
 
         Each term is averaged over its own factors only: the full grid may be far too large.
@@ -110,7 +110,9 @@ class ReferenceGrid:
             for node, key in made.items()
         }
         nesting = _nesting(self.estimate, made)
-        focus = focus.filter(self._grid(focus, frozenset(), settings, nesting)[2] > 0)
+        focus = focus.filter(
+            _over_grid(focus, frozenset(), settings, nesting, {})[1].sum(axis=1) > 0
+        )
         spans = [(term.variables, term.raw) for term in layout.terms]
         spans.append((self.recipe.formula.offsets, range(layout.response, layout.response + 1)))
         sharing: dict[frozenset[str], list[int]] = {}
@@ -119,52 +121,15 @@ class ReferenceGrid:
                 key for node in nodes for key in ([made[node]] if node in made else names_in(node))
             }
             sharing.setdefault(frozenset(k for k in keys if len(settings[k]) > 1), []).extend(raw)
-        width = 1 + max(raw.stop - 1 for _, raw in spans)
-        averages = dd.zeros((width, len(focus)), precise)
-        averages[0] = 1.0
         stated = {unwrapped(subject(node)): key for node, key in made.items()}
+        ones = np.ones((1, len(focus)))
+        parts, places = [dd.extended(ones) if precise else sparse.csr_array(ones)], [0]
         for varied, owned in sharing.items():
-            grid, weights, totals = self._grid(focus, varied, settings, nesting)
-            points = np.arange(len(grid)) // (len(grid) // len(focus))
-            rows = Rows(
-                Batch(grid, 0, lambda _: "among the values for adjusted means", stated=stated)
-            )
-            columns = self.recipe.columns(rows, precise, response=False)
-            by = Group(points, len(focus), weights, family=-1)
-            averages[owned] = totals_by(columns, by, FULL if precise else PLAIN)[owned] / totals
-        return focus, cast(Real, averages)
-
-    def _grid(
-        self,
-        focus: pl.DataFrame,
-        varied: frozenset[str],
-        settings: Mapping[str, pl.Series],
-        nesting: Mapping[str, _Nesting],
-    ) -> tuple[pl.DataFrame, Floats, Floats]:
-        """Cross the focus with some settings. Also return the rows' weights, and their totals."""
-        involved = [*focus.columns, *sorted(varied - set(focus.columns))]
-        for key in involved:  # which grows, to reach the parents of parents
-            involved += (
-                [p for p in nesting[key].parents if p not in involved] if key in nesting else []
-            )
-        sizes = [len(focus), *(len(settings[key]) for key in involved[focus.width :])]
-        if np.prod(sizes, dtype=np.float64) * len(settings) > _MOST_CELLS:
-            raise LeastwiseError(
-                f"adjusted means over {listed(involved)} need too many rows. State fewer in at."
-            )
-        first, *places = np.indices(sizes).reshape(len(sizes), -1)
-        picks = dict(zip(involved[focus.width :], places, strict=True))
-        others = {key: values for key, values in settings.items() if key not in focus.columns}
-        grid = focus[first].hstack(
-            [nameless(v).gather(picks.get(key, first * 0)).alias(key) for key, v in others.items()]
-        )
-        weights = np.ones(len(grid))
-        for key in nesting.keys() & involved:
-            parents, occurs = nesting[key].parents, nesting[key].occurs
-            codes = [Coder(settings[k])(nameless(grid[k])) for k in (*parents, key)]
-            shares = occurs / np.maximum(occurs.sum(axis=-1, keepdims=True), 1)
-            weights *= np.where(np.min(codes, axis=0) < 0, 1.0, shares[tuple(codes)])
-        return grid, weights, weights.reshape(len(focus), -1).sum(axis=1)
+            grid, weights = _over_grid(focus, varied, settings, nesting, stated)
+            parts.append(grid.mean_columns(self.recipe, weights, precise)[owned])
+            places += owned
+        whole = dd.joined(*(part.T for part in parts)).T if precise else sparse.vstack(parts, "csr")
+        return focus, whole[np.argsort(places)]
 
     def _typed(self, name: str, numbers: Sequence[float] | Floats) -> pl.Series:
         return _typed(self.recipe, name, np.asarray(numbers, np.float64))
@@ -173,7 +138,7 @@ class ReferenceGrid:
 def reference_values(recipe: Recipe, training_range: TrainingRange) -> dict[str, pl.Series]:
     """Return the values of each column that an adjusted mean averages over."""
     values: dict[str, Any] = {}
-    factors = factor_columns(recipe)
+    factors = recipe.factor_columns
     for name in names_in(*recipe.formula.variables, *recipe.formula.offsets):
         if name in training_range.ranges:
             values[name] = _typed(recipe, name, np.array([training_range.ranges[name].mean]))
@@ -183,6 +148,36 @@ def reference_values(recipe: Recipe, training_range: TrainingRange) -> dict[str,
             truths = recipe.kinds[name] is Kind.BOOLEAN
             values[name] = [False, True] if truths else [*_compared_with(recipe, name), "(other)"]
     return {name: pl.Series(name, some, strict=False) for name, some in values.items()}
+
+
+def _over_grid(
+    focus: pl.DataFrame,
+    varied: frozenset[str],
+    settings: Mapping[str, pl.Series],
+    nesting: Mapping[str, _Nesting],
+    stated: Mapping[Node, str],
+) -> tuple[PartialDependence, Floats]:
+    """Cross the focus with the `varied` settings. Also return the weights that nesting gives."""
+    involved = [*focus.columns, *sorted(varied - set(focus.columns))]
+    for key in involved:  # which grows, to reach the parents of parents
+        involved += [p for p in nesting[key].parents if p not in involved] if key in nesting else []
+    sizes = [len(settings[key]) for key in involved[focus.width :]]
+    if len(focus) * (size := math.prod(sizes)) * len(settings) > _MOST_CELLS:
+        raise LeastwiseError(
+            f"adjusted means over {listed(involved)} need too many rows. State fewer in at."
+        )
+    picks = dict(zip(involved[focus.width :], np.indices(sizes).reshape(-1, size), strict=True))
+    first = np.zeros(size, np.intp)
+    background = {key: nameless(one).gather(picks.get(key, first)) for key, one in settings.items()}
+    points = focus[np.arange(len(focus)).repeat(size)]
+    grid = PartialDependence.of(pl.DataFrame(background), points, stated)
+    weights = np.ones(len(grid.rows))
+    for key in nesting.keys() & involved:
+        parents, occurs = nesting[key].parents, nesting[key].occurs
+        codes = [Coder(settings[k])(grid.rows.series(k)) for k in (*parents, key)]
+        shares = occurs / np.maximum(occurs.sum(axis=-1, keepdims=True), 1)
+        weights *= np.where(np.min(codes, axis=0) < 0, 1.0, shares[tuple(codes)])
+    return grid, weights.reshape(len(focus), size)
 
 
 def _typed(recipe: Recipe, name: str, numbers: Floats) -> pl.Series:

@@ -13,17 +13,18 @@ from leastwise.design.evaluate import kind_of
 from leastwise.design.layout import subject
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError, fraction, listed
-from leastwise.estimators.model import Model
 from leastwise.formula.functions import DATE_PARTS, SMOOTH
 from leastwise.formula.syntax import Call, Name, Node, children, names_in, unwrapped, walk
 from leastwise.frame.levels import Levels
+from leastwise.frame.ranges import Range
 from leastwise.frame.rows import Rows, as_numbers
 from leastwise.inference.combinations import LinearEstimates
 from leastwise.inference.effects.adjusted_means import By, by_columns, crossed, led_by
 from leastwise.inference.effects.date_parts import date_parts
 from leastwise.inference.effects.reference_grid import ReferenceGrid
 from leastwise.inference.effects.steps import steps_along
-from leastwise.inference.training_range import Range, TrainingRange
+from leastwise.model.model import Model
+from leastwise.model.training_range import TrainingRange
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Group
 from leastwise.moments.double_double import Real

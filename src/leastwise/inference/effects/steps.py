@@ -17,8 +17,8 @@ from leastwise.design.smooths import Smooth, margin_values
 from leastwise.design.splines import Spline
 from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Call, Chain, Constant, Node, Power, children, names_in
+from leastwise.frame.ranges import Range
 from leastwise.frame.rows import Rows
-from leastwise.inference.training_range import Range
 from leastwise.moments import double_double as dd
 
 _STEP = 2.0**-13

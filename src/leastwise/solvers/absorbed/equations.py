@@ -125,9 +125,9 @@ class LevelEquations:
     def has_leverages(self) -> bool:
         return self.narrow_levels <= MAX_DENSE
 
-    def leverages(self) -> "LevelLeverages":
+    def leverages(self) -> "LeverageTables":
         if len(self.weights) == 1:
-            return LevelLeverages(self._inverse, None, np.zeros((0, 0)), np.zeros(0, np.intp))
+            return LeverageTables(self._inverse, None, np.zeros((0, 0)), np.zeros(0, np.intp))
         reduced = self._reduced
         (kept, factor), inverse = reduced.cholesky, np.zeros((len(reduced),) * 2)
         if len(kept):
@@ -135,7 +135,7 @@ class LevelEquations:
             inverse[np.ix_(kept, kept)] = upper + np.triu(upper, 1).T
         borders = sparse.hstack(list(map(sparse.csr_array, reduced.borders)), format="csr")
         shares = sparse.diags_array(self._inverse) @ borders
-        return LevelLeverages(self._inverse, shares, inverse, reduced.edges[:-1])
+        return LeverageTables(self._inverse, shares, inverse, reduced.edges[:-1])
 
     @cached_property
     def _reduced(self) -> Reduced:
@@ -163,7 +163,7 @@ class LevelEquations:
 
 
 @dataclass(frozen=True)
-class LevelLeverages:
+class LeverageTables:
     """Gives the leverage that the factors alone lend to a row of weight 1."""
 
     inverse_weights: Floats

@@ -1,0 +1,52 @@
+"""From the arguments of a call to its source and its request."""
+
+from collections.abc import Mapping, Sequence, Sized
+from typing import Any
+
+from leastwise.design.request import Request, bind
+from leastwise.model.options import Options
+from leastwise.tables.attached import Attached
+from leastwise.tables.opening import open_source
+from leastwise.tables.source import (
+    Source,
+)
+
+
+def with_values(data: Any, options: Mapping[str, Any]) -> tuple[Source, dict[str, Any]]:
+    """Open data, with a column for each option that gives its values in place of a name."""
+    source, named, columns = open_source(data), dict(options), dict[str, Any]()
+
+    def name_of(option: str, values: Any) -> Any:
+        if isinstance(values, str | Mapping) or not isinstance(values, Sized):
+            return values
+        name = option
+        while name in columns or source.match(name) is not None:
+            name += "_"
+        columns[name] = values
+        return name
+
+    for option in filter(named.__contains__, ("weights", "cluster", "groups", "time")):
+        value = named[option]
+        if option == "cluster" and _are_several(value, source):
+            named[option] = [name_of(option, one) for one in value]
+        else:
+            named[option] = name_of(option, value)
+    return Attached(source, columns) if columns else source, named
+
+
+def _are_several(cluster: Any, source: Source) -> bool:
+    """Tell a list of ways to cluster from one label for each row."""
+    if not isinstance(cluster, list | tuple) or not all(isinstance(one, Sized) for one in cluster):
+        return False
+    return len(cluster) <= 3 or all(not isinstance(c, str) or source.match(c) for c in cluster)
+
+
+def request_for(
+    options: Options,
+    formula: str,
+    source: Source,
+    labels: Sequence[str],
+    unswept: Sequence[str] = (),
+) -> Request:
+    wide = options.penalty is not None
+    return bind(formula, source, options.weights, labels, unswept, options.gaps, wide)

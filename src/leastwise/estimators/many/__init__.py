@@ -1,0 +1,1 @@
+"""One model for many groups of rows, or for many responses."""

@@ -1,0 +1,1 @@
+"""Least squares on the terms that a search chooses."""

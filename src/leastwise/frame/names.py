@@ -1,0 +1,28 @@
+"""What a column's name suggests that it holds."""
+
+import re
+
+_IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z]I[dD]$")
+_POSTCODE = re.compile(r"(?i)(^|[\W_])(zip|(zip|post|postal)[\W_]?code)$")
+_TIME = re.compile(r"(?i)^(year|date|day|week|time|timestamp|period)$")
+_UNIT = re.compile(
+    r"(?i)^(patient|subject|participant|person|customer|user|household|firm|company|school|site|"
+    r"store|batch)s?([\W_]?(no|nr|number|name|code))?$"
+)
+
+
+def sounds_like_identifier(name: str) -> bool:
+    return _IDENTIFIER.search(name) is not None
+
+
+def sounds_like_postcode(name: str) -> bool:
+    return _POSTCODE.search(name) is not None
+
+
+def sounds_like_time(name: str) -> bool:
+    return _TIME.search(name) is not None
+
+
+def sounds_like_unit(name: str) -> bool:
+    """Tell whether a column may name people or things that are measured more than once."""
+    return sounds_like_identifier(name) or _UNIT.search(name) is not None

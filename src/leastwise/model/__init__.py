@@ -1,0 +1,1 @@
+"""What a fit is, whichever estimator made it."""

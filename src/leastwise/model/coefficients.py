@@ -1,0 +1,147 @@
+"""A model's coefficients: their values, what the data determine, and their products with rows."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from leastwise.arrays import Floats, Indices, Mask, as_divisors
+from leastwise.caching import cached_property
+from leastwise.design.recipe import Recipe
+from leastwise.model.absent import NOT_GIVEN, Absent
+from leastwise.model.predictor import Predictor
+from leastwise.moments import double_double as dd
+from leastwise.moments.columns import Combinations
+from leastwise.moments.double_double import Real
+from leastwise.moments.gram import Gram
+from leastwise.moments.sums import Moments
+from leastwise.solvers.least_squares import Solution, estimates_from, loadings_from, unshifted
+
+# A smaller share of an exact relation among columns is rounding.
+_NO_SHARE = 1e-7
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Coordinates for the coefficients, in which nothing is ill-conditioned."""
+
+    whitener: Real
+    """Combinations of the shifted columns that are orthonormal, one for each coordinate."""
+    effects: Floats
+    """The coefficients' coordinates."""
+    loadings: Floats
+    """L, such that the estimates are L times the effects, and (X'WX)^-1 = LL'."""
+
+    @classmethod
+    def of(cls, recipe: Recipe, whitener: Real, effects: Floats) -> "Basis":
+        return cls(whitener, effects, loadings_from(whitener, recipe.traits.shift))
+
+    @property
+    def rank(self) -> int:
+        return len(self.effects)
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """Of a recipe's shifted columns [X y]. Each matrix has a row for each of those."""
+
+    recipe: Recipe
+    residual: Real
+    """One column, (-b, 1): the combination that gives a row's residual."""
+    null_space: Real
+    """Combinations of X's columns that vanish, one for each aliased column."""
+    aliased: Mask
+    sizes: Floats
+    """Each column's root mean square, before it was shifted."""
+    scale: Floats
+    """Powers of two near the raw columns' norms."""
+    weighted: bool = False
+    unseen: Indices | None = None
+    """Raw indicators that no row filled, where the null space does not tell of them."""
+    basis: Basis | Absent = NOT_GIVEN
+    """There is one wherever there is a covariance or a likelihood."""
+
+    @classmethod
+    def of(cls, recipe: Recipe, estimates: Floats) -> "Coefficients":
+        """From estimates in the data's own terms, one for each of the recipe's names."""
+        residual = np.append(-np.asarray(estimates, np.float64), 1.0)
+        if recipe.formula.intercept:
+            residual[0] += residual @ recipe.traits.shift
+        size, scale = len(residual), np.ones(recipe.layout.coding.raw_width)
+        none = np.zeros(size - 1, np.bool_)
+        return cls(recipe, residual[:, None], np.empty((size, 0)), none, np.ones(size), scale)
+
+    @classmethod
+    def of_moments(cls, recipe: Recipe, moments: Moments, gram: Gram, residual: Real) -> Self:
+        """With no null space, only the cells that no row filled are undetermined."""
+        null_space, aliased = np.empty((len(gram), 0)), np.zeros(len(gram) - 1, np.bool_)
+        unseen = np.flatnonzero(recipe.indicators & (moments.squares() == 0))
+        sizes, weighted = gram.norms() / np.sqrt(moments.weight), gram.weighted
+        return cls(recipe, residual, null_space, aliased, sizes, moments.scale(), weighted, unseen)
+
+    @classmethod
+    def of_solution(cls, recipe: Recipe, moments: Moments, gram: Gram, solution: Solution) -> Self:
+        return cls(
+            recipe,
+            solution.residual,
+            solution.null_space,
+            solution.aliased,
+            gram.norms() / np.sqrt(moments.weight),
+            moments.scale(),
+            gram.weighted,
+            basis=Basis(solution.whitener, solution.effects, solution.loadings),
+        )
+
+    @cached_property
+    def estimates(self) -> Floats:
+        """In the data's own terms; 0 where aliased."""
+        return estimates_from(self.residual, self.recipe.traits.shift)
+
+    @property
+    def precise(self) -> bool:
+        return isinstance(self.residual, dd.DoubleDouble)
+
+    def on_rows(self, *matrices: Real) -> Combinations:
+        """Make some matrices, such as the residual and a whitener, ready to multiply rows."""
+        raw = self.recipe.layout.coding.on_raw(dd.joined(*matrices))
+        levels = len(raw) - len(self.scale)  # of absorbed factors
+        return Combinations(raw, np.append(self.scale, np.ones(levels)) if levels else self.scale)
+
+    def combined(self, weights: Floats, matrix: Real) -> Floats:
+        """Apply rows of weights on the estimates to the residual, a whitener or the null space."""
+        return unshifted(weights, matrix, self.recipe.traits.shift)
+
+    def estimable(self, weights: Floats) -> Mask:
+        """Tell which rows of weights on the estimates have a value that the data determine."""
+        if not self.aliased.any():
+            return np.ones(len(weights), np.bool_)
+        # A stated base that gave way is 0 by definition. One that has no rows is unknown.
+        defined = self.recipe.stated_bases & (self.sizes[:-1] > 0)
+        null_space = self.null_space[:, np.flatnonzero(~defined[self.aliased])]
+        units = as_divisors(self.sizes)[:-1]
+        relations = loadings_from(null_space, self.recipe.traits.shift) * units[:, None]
+        leeway = np.outer(
+            np.linalg.norm(weights / units, axis=1), np.linalg.norm(relations, axis=0)
+        )
+        return np.asarray(
+            (np.abs(self.combined(weights, null_space)) <= _NO_SHARE * leeway).all(axis=1)
+        )
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        resolution = self.recipe.traits.resolution
+        leeway = 100 * (resolution * self.sizes) @ np.abs(dd.rounded(self.null_space))
+        return Predictor(
+            self.recipe,
+            self.on_rows(self.residual),
+            self.on_rows(self.null_space) if len(leeway) else None,
+            leeway,
+            max(1e-10, 10 * float(resolution.max())),
+            self.unseen if self.unseen is not None and len(self.unseen) else None,
+        )
+
+
+def entangled(null_space: Real, sizes: Floats) -> Mask:
+    """Mark the columns that have a share in some exact relation."""
+    shares = np.abs(dd.rounded(null_space)) * sizes[:, None]
+    return np.asarray((shares > _NO_SHARE * shares.max(axis=0, initial=0.0)).any(axis=1))

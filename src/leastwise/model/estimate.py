@@ -1,0 +1,140 @@
+"""What every way of fitting is given, and what it gives back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Protocol, Self
+
+import polars as pl
+
+from leastwise.arrays import Floats
+from leastwise.caching import cached_property
+from leastwise.design.recipe import Recipe
+from leastwise.design.response import Smearing
+from leastwise.errors import LeastwiseError
+from leastwise.model.absent import NOT_GIVEN, Absent, optional
+from leastwise.model.coefficients import Coefficients
+from leastwise.model.covariance import Covariance
+from leastwise.model.cross_products import CrossProducts
+from leastwise.model.likelihood import Likelihood
+from leastwise.model.predictor import Predictor
+from leastwise.model.row_model import RowModel
+from leastwise.moments.gram import Gram
+from leastwise.moments.sums import Moments
+from leastwise.passes.fingerprint import Fingerprint
+from leastwise.passes.training import TrainingSet
+
+THE_MEAN = "the mean"
+NO_PATH = Absent('belongs to a penalised fit; fit with penalty="lasso".')
+
+
+class Choice(StrEnum):
+    """What the rows decided besides the coefficients, which an assessment must decide again."""
+
+    NOTHING = ""
+    STRENGTH = "tuning"
+    TERMS = "choosing"
+    FORMULA = "learning"
+
+
+@dataclass(frozen=True)
+class Description:
+    """What an estimator says of its fit."""
+
+    title: str
+    """The method, for a heading."""
+    figures: Mapping[str, float | None] = field(default_factory=dict)
+    """Those of a fit's `Statistics` that have a meaning for this method."""
+    notes: tuple[str, ...] = ()
+    effective_df: Mapping[str, float] = field(default_factory=dict)
+    """For each term that is shown as one line, and not by its coefficients."""
+    choice: Choice = Choice.NOTHING
+    estimand: str = THE_MEAN
+    """What it predicts of the response, in words."""
+    scale: str = "model"
+    """The scale on which it predicts and is scored, unless another is asked for."""
+    smearing: Smearing | None = None
+    """The way back to a transformed response's mean, if not by the training residuals."""
+    robust_weights: Callable[[Floats], Floats] | None = None
+    """The weight that a robust loss gives a row, from its weighted residual."""
+
+    @property
+    def predicts_mean(self) -> bool:
+        return self.estimand == THE_MEAN
+
+    @property
+    def selected(self) -> bool:
+        """Whether a search chose its terms among those of the user's formula."""
+        return self.choice is Choice.TERMS
+
+    def refuse_other_estimand(self, scale: str | None) -> None:
+        if scale == "mean" and not self.predicts_mean:
+            raise LeastwiseError(
+                f"this fit predicts {self.estimand}, so scale='mean' does not apply. Use "
+                "'original'."
+            )
+
+
+class Path(Protocol):
+    """The fits at other complexities than the one chosen."""
+
+    def coefficients(self, estimate: "Estimate") -> pl.DataFrame: ...
+
+    def errors(self, estimate: "Estimate") -> pl.DataFrame: ...
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """All that is known of a fit. Code above the estimators asks for a part, never for a kind."""
+
+    coefficients: Coefficients
+    description: Description
+    covariance: Covariance | Absent = NOT_GIVEN
+    likelihood: Likelihood | Absent = NOT_GIVEN
+    cross_products: CrossProducts | Absent = NOT_GIVEN
+    row_model: RowModel | Absent = NOT_GIVEN
+    path: Path | Absent = NO_PATH
+    fingerprint: Fingerprint | None = None
+    """The training rows' fingerprint. Left out, it comes from their moments, or takes a pass."""
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.coefficients.recipe
+
+    @property
+    def gram(self) -> Gram | Absent:
+        products = self.cross_products
+        return products if isinstance(products, Absent) else products.gram
+
+    @property
+    def moments(self) -> Moments | Absent:
+        products = self.cross_products
+        return products if isinstance(products, Absent) else products.moments
+
+    @property
+    def normal_errors(self) -> Covariance | None:
+        """Its covariance, if that also tells the scatter of a new row."""
+        covariance = optional(self.covariance)
+        return None if covariance is None or covariance.scatter is None else covariance
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        """It needs only the columns that bear on a prediction, or on its error."""
+        whole = self.coefficients.predictor
+        return whole.pruned() if isinstance(self.coefficients.basis, Absent) else whole
+
+    def with_notes(self, *notes: str) -> Self:
+        told = (*self.description.notes, *notes)
+        return replace(self, description=replace(self.description, notes=told))
+
+    def without_errors(self, reason: str) -> Self:
+        bare = replace(
+            self, covariance=Absent(f"needs standard errors, and there are none: {reason}")
+        )
+        return bare.with_notes(f"There are no standard errors: {reason}")
+
+
+class Estimator(Protocol):
+    def fit(self, rows: TrainingSet) -> Estimate:
+        """Raise `Imprecise` to be called again with more precise moments."""
+        ...

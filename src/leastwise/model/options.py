@@ -1,0 +1,216 @@
+"""The keywords of a fit, declared and checked once.
+
+`fit`'s signature and help, the command line's flags and the saved format all follow from `Options`.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from leastwise.errors import LeastwiseError, fraction, is_number, one_of, whole_number
+from leastwise.habits import KEYWORDS, our_way
+from leastwise.passes.fold_rule import LEAVE_ONE_OUT, FoldRule
+
+HETEROSKEDASTIC = ("HC0", "HC1", "HC2", "HC3")
+UNCLUSTERED = ("classical", *HETEROSKEDASTIC, "HAC")
+CLUSTERED = ("jackknife", "CR1")
+_MOST_CLUSTERINGS = 4
+LOSSES = ("squared", "huber", "absolute", "quantile")
+PENALTIES = ("lasso", "ridge", "elastic-net")
+
+
+def _keyword(topic: str, placeholder: str, meaning: str, default: Any = None) -> Any:
+    """A command takes the flags of some topics: "rows", "method" or "errors"."""
+    return field(
+        default=default, metadata={"topic": topic, "placeholder": placeholder, "meaning": meaning}
+    )
+
+
+@dataclass(frozen=True)
+class Options:
+    """None means not given, so that an option that would have no effect can be refused."""
+
+    weights: str | None = _keyword(
+        "rows", "COLUMN", "precisions. A row of weight 0 is not counted."
+    )
+    gaps: str | None = _keyword(
+        "method",
+        "drop|fill",
+        '"drop" (the default) leaves out a row with a gap. With "fill", a number takes its median '
+        'and an indicator, and a factor the level "(missing)"; there are then no standard errors.',
+    )
+    errors: str | None = _keyword(
+        "errors",
+        "NAME",
+        '"classical" (the default); "HC0" to "HC3" for non-constant variance; "HAC" for serial '
+        'correlation too; for clusters, "jackknife" (the default) or "CR1".',
+    )
+    lags: int | None = _keyword("errors", "N", 'how far apart rows may correlate under "HAC".')
+    cluster: str | tuple[str, ...] | None = _keyword(
+        "method", "COLUMN", "labels within which errors may correlate. Several may be given."
+    )
+    groups: str | None = _keyword(
+        "rows",
+        "COLUMN",
+        "labels of rows that stay together in every fold; by default, the clusters.",
+    )
+    time: str | None = _keyword(
+        "rows", "COLUMN", "dates or numbers: folds predict rows from earlier ones."
+    )
+    loss: str = _keyword(
+        "method", "NAME", '"squared" (the default), "huber", "absolute" or "quantile".', "squared"
+    )
+    delta: float | None = _keyword(
+        "method",
+        "X",
+        "where Huber's loss turns linear, in the response's units; estimated by default.",
+    )
+    quantile: float | None = _keyword("method", "X", "between 0 and 1, for the quantile loss.")
+    penalty: str | None = _keyword("method", "NAME", '"lasso", "ridge" or "elastic-net".')
+    strength: float | str | None = _keyword(
+        "method",
+        "X|best|one-se",
+        'of the penalty: a number, or "best" (the default) or "one-se" to tune it.',
+    )
+    mix: float | None = _keyword(
+        "method", "X", "the lasso's share of an elastic net; 0.5 by default."
+    )
+    standardize: bool | None = _keyword(
+        "method", "", "whether the penalty sees columns of unit deviation, as it does by default."
+    )
+    tuning_folds: int | str | None = _keyword(
+        "rows", "N|loo|COLUMN", 'the folds for tuning: how many (10), "loo", or their labels.'
+    )
+    seed: int = _keyword("rows", "N", "fixes the folds; 0 by default.", 0)
+
+    @classmethod
+    def of(cls, **given: Any) -> "Options":
+        return cls(**cls.given(**given))
+
+    @classmethod
+    def given(cls, **given: Any) -> dict[str, Any]:
+        """Return the keywords that have a value."""
+        known = list(cls.__dataclass_fields__)
+        for name in given:
+            if name not in known:
+                raise LeastwiseError(
+                    f"there is no option {name!r}.{our_way(name, KEYWORDS, known)}"
+                )
+        return {name: _native(value) for name, value in given.items() if value is not None}
+
+    def __post_init__(self) -> None:
+        for name in ("weights", "groups", "time"):
+            if not isinstance(getattr(self, name), str | None):
+                raise LeastwiseError(f"{name} takes the name of a column; add the values as one.")
+        if self.gaps is not None:
+            one_of("gaps", self.gaps, ("drop", "fill"))
+        whole_number("seed", self.seed, 0)
+        if self.groups is not None and self.time is not None:
+            raise LeastwiseError(
+                "folds cannot both keep groups together and follow the order of time. Give time "
+                "to score forecasts, or groups to score new groups."
+            )
+        self._check_errors()
+        self._check_loss()
+        self._check_penalty()
+
+    @property
+    def clusters(self) -> tuple[str, ...]:
+        return (self.cluster,) if isinstance(self.cluster, str) else self.cluster or ()
+
+    @property
+    def has_robust_errors(self) -> bool:
+        return self.errors not in (None, "classical") or self.cluster is not None
+
+    @property
+    def fold_rule(self) -> FoldRule:
+        """Unless they follow time, folds keep the groups together, or else the first clusters."""
+        groups = self.groups or next(iter(self.clusters), None)
+        return FoldRule(self.seed, groups if self.time is None else None, self.time)
+
+    def unclustered(self) -> "Options":
+        """For folds that share their clusters, as a model with a term for each cluster needs."""
+        return replace(self, cluster=None, errors=None)
+
+    def labels(self, *folds: object) -> list[str]:
+        """Return the columns of labels that these options name, and any among some `folds`."""
+        roles = (*self.clusters, self.groups, self.time, self.tuning_folds, *folds)
+        return [name for name in roles if isinstance(name, str) and name != LEAVE_ONE_OUT]
+
+    @property
+    def tuned(self) -> bool:
+        return self.penalty is not None and isinstance(self.strength, str | None)
+
+    def _check_errors(self) -> None:
+        named = isinstance(self.cluster, str | tuple) and all(
+            isinstance(name, str) for name in self.clusters
+        )
+        if self.cluster is not None and not named:
+            raise LeastwiseError("cluster takes the name of a column; add the values as one.")
+        ways = len(set(self.clusters))
+        if self.cluster is not None and not 0 < ways == len(self.clusters) <= _MOST_CLUSTERINGS:
+            raise LeastwiseError(f"cluster takes from 1 to {_MOST_CLUSTERINGS} different columns.")
+        if self.errors is not None:
+            one_of("errors", self.errors, (*UNCLUSTERED, *CLUSTERED))
+        if self.cluster is not None and self.errors not in (None, *CLUSTERED):
+            raise LeastwiseError(
+                f"with cluster, errors is 'jackknife' (the default) or 'CR1', not {self.errors!r}."
+            )
+        if self.cluster is None and self.errors in CLUSTERED:
+            raise LeastwiseError(
+                f"errors={self.errors!r} needs cluster, a column of labels. For independent rows, "
+                "use 'HC3'."
+            )
+        self._only_with(self.errors == "HAC", "errors 'HAC'", "lags")
+        if self.lags is not None:
+            whole_number("lags", self.lags, 0)
+        for name in ("errors", "cluster"):
+            if getattr(self, name) is not None and self.penalty is not None:
+                raise LeastwiseError(
+                    f"a penalised fit has no standard errors, so {name} does not apply. "
+                    "To keep rows together while tuning, use groups."
+                )
+            if getattr(self, name) is not None and self.loss != "squared":
+                raise LeastwiseError(
+                    f"{name} is for least squares; loss {self.loss!r} has its own."
+                )
+
+    def _check_loss(self) -> None:
+        one_of("loss", self.loss, LOSSES)
+        self._only_with(self.loss == "huber", "loss 'huber'", "delta")
+        self._only_with(self.loss == "quantile", "loss 'quantile'", "quantile")
+        if self.delta is not None and not (is_number(self.delta) and self.delta > 0):
+            raise LeastwiseError(f"delta must be a positive number, not {self.delta!r}.")
+        if self.loss == "quantile":
+            fraction("with loss 'quantile', quantile", self.quantile)
+
+    def _check_penalty(self) -> None:
+        self._only_with(self.penalty is not None, "a penalty", "strength", "standardize")
+        self._only_with(self.penalty == "elastic-net", "penalty 'elastic-net'", "mix")
+        self._only_with(self.tuned, "a penalty whose strength is tuned", "tuning_folds")
+        if self.penalty is None:
+            return
+        one_of("penalty", self.penalty, PENALTIES)
+        if self.loss != "squared":
+            raise LeastwiseError(f"a penalty needs the squared loss, not {self.loss!r}; drop one.")
+        strength: Any = self.strength
+        named = isinstance(strength, str | None) and strength in (None, "best", "one-se")
+        if not named and not (is_number(strength) and strength > 0):
+            raise LeastwiseError(
+                f"strength must be a positive number, 'best' or 'one-se', not {strength!r}."
+            )
+        if self.mix is not None and not (is_number(self.mix) and 0 <= self.mix <= 1):
+            raise LeastwiseError(f"mix must be from 0 (ridge) to 1 (lasso), not {self.mix!r}.")
+        if self.standardize is not None:
+            one_of("standardize", self.standardize, (True, False))
+
+    def _only_with(self, holds: bool, condition: str, *names: str) -> None:
+        for name in names:
+            if not holds and getattr(self, name) is not None:
+                raise LeastwiseError(f"{name} only applies with {condition}; leave it out.")
+
+
+def _native(value: Any) -> Any:
+    """NumPy's scalars, as a grid search hands them over, become Python's; a list is frozen."""
+    if isinstance(value, list):
+        return tuple(value)
+    return value.item() if getattr(value, "ndim", None) == 0 else value

@@ -1,0 +1,96 @@
+"""What each column of a table holds, in one pass and bounded memory."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import cast
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Indices
+from leastwise.frame.labels import Level, distinct, without_nan
+from leastwise.frame.names import sounds_like_identifier, sounds_like_postcode
+from leastwise.frame.rows import RowFilter, as_numbers
+from leastwise.passes.runner import Runner
+from leastwise.passes.scan import Scan
+from leastwise.tables.source import Batch, Kind, Table
+
+
+@dataclass(frozen=True)
+class Profile:
+    rows: int
+    present: int = 0
+    levels: frozenset[Level] = frozenset()
+    """Of text and postcodes: enough of them to tell whether they vary."""
+    low: float = np.inf
+    high: float = -np.inf
+    whole: bool = True
+    counts: bool = True
+    """Whether the values are the rows' own numbers, from 0 or from 1."""
+    repeats: int = 0
+    """How many labels or whole numbers had come before in their batch."""
+
+    def __add__(self, other: "Profile") -> "Profile":
+        return Profile(
+            self.rows + other.rows,
+            self.present + other.present,
+            self.levels if len(self.levels) > 1 else self.levels | other.levels,
+            min(self.low, other.low),
+            max(self.high, other.high),
+            self.whole and other.whole,
+            self.counts and other.counts,
+            self.repeats + other.repeats,
+        )
+
+    @property
+    def missing(self) -> int:
+        return self.rows - self.present
+
+    @property
+    def varies(self) -> bool:
+        return self.low < self.high or len(self.levels) > 1
+
+
+def profiles(table: Table, required: Sequence[str], runner: Runner) -> dict[str, Profile]:
+    """Describe every column, in the rows that have all the `required` ones."""
+    found = runner.reduce(table, partial(_profiles, table.kinds, RowFilter(tuple(required))))
+    return found or dict.fromkeys(table.kinds, Profile(0))
+
+
+def gap_counts(scan: Scan) -> list[tuple[str, int]]:
+    """Return the model's columns that have missing values, with how many, the worst first."""
+    counts = cast(
+        dict[str, int], scan.runner.reduce(scan.table, partial(_gaps, scan.row_filter.required))
+    )
+    return (+Counter(counts)).most_common()
+
+
+def _gaps(names: Sequence[str], batch: Batch) -> dict[str, int]:
+    return {name: without_nan(batch.frame[name]).null_count() for name in names}
+
+
+def _profiles(kinds: Mapping[str, Kind], row_filter: RowFilter, batch: Batch) -> dict[str, Profile]:
+    rows = row_filter(batch)
+    return {
+        name: _profile(name, without_nan(rows.series(name)), kind, rows.positions)
+        for name, kind in kinds.items()
+    }
+
+
+def _profile(name: str, column: pl.Series, kind: Kind, positions: Indices) -> Profile:
+    rows, present = len(column), column.drop_nulls()
+    if present.is_empty():
+        return Profile(rows, counts=not rows)
+    if kind is Kind.TEXT or (kind is Kind.NUMBER and sounds_like_postcode(name)):
+        found = distinct(present)
+        levels, repeats = frozenset(islice(found, 2)), len(present) - len(found)
+        return Profile(rows, len(present), levels, whole=False, counts=False, repeats=repeats)
+    values = as_numbers(present)
+    whole = kind is Kind.NUMBER and bool((values == values.round()).all())
+    counts = whole and any(np.array_equal(values, positions + first) for first in (0, 1))
+    low, high = float(values.min()), float(values.max())
+    repeats = len(present) - present.n_unique() if whole and sounds_like_identifier(name) else 0
+    return Profile(rows, len(present), frozenset(), low, high, whole, counts, repeats)
