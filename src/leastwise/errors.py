@@ -56,7 +56,12 @@ def _within(a: str, b: str, slips: int) -> bool:
         a, b = a[1:], b[1:]
     if a == b or not slips:
         return a == b
-    rests = [(a[1:], b), (a, b[1:]), (a[1:], b[1:]), *[(a[2:], b[2:])] * (a[:2] == b[1::-1])]
+    rests = [
+        (a[1:], b),
+        (a, b[1:]),
+        (a[1:], b[1:]),
+        *([(a[2:], b[2:])] if a[:2] == b[1::-1] else []),
+    ]
     return any(_within(*rest, slips - 1) for rest in rests)
 
 

@@ -10,7 +10,7 @@ from leastwise.caching import cached_property
 from leastwise.design.response import Smearing, Transform, way_back
 from leastwise.errors import LeastwiseError, fraction, one_of
 from leastwise.frame.ranges import Range
-from leastwise.inference.contributions import Parts, learn_parts
+from leastwise.inference.contributions import PartSummaries, learn_parts
 from leastwise.inference.prediction import PredictionTask, learn_smearing
 from leastwise.inference.row_names import WithoutColumns
 from leastwise.model.absent import Absent, require
@@ -110,7 +110,7 @@ class TrainingRows:
             return learn_scatter(self.model, self._again().watched_by(callback))
 
     @cached_property
-    def parts(self) -> Parts | Absent:
+    def parts(self) -> PartSummaries | Absent:
         return learn_parts(self.model.estimate.predictor, self.model.own_rows(self._again()))
 
     def required_smearing(self) -> Smearing:

@@ -8,7 +8,7 @@ from distributed import Client, LocalCluster
 from support import REFERENCE, assert_close, needs_reference
 
 import leastwise as lw
-from leastwise.estimators.learning import learner, sample
+from leastwise.estimators.learning import constants, learner
 
 
 def columns(rows, count, seed=0):
@@ -166,8 +166,8 @@ def test_the_same_seed_gives_the_same_model_whatever_the_batches(request):
 def test_a_long_table_is_sampled_for_its_terms_and_fitted_whole_also_on_a_cluster(
     monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(sample, "_FEWEST_ROWS", 400)
-    monkeypatch.setattr(sample, "MOST_ROWS", 400)
+    monkeypatch.setattr(constants, "FEWEST_ROWS", 400)
+    monkeypatch.setattr(constants, "MOST_ROWS", 400)
     data = simulated(12_000).with_columns(y=pl.col("y") + 1e5 * (pl.int_range(pl.len()) % 100 == 0))
     for index, part in enumerate(data.iter_slices(4000)):
         part.write_parquet(tmp_path / f"{index}.parquet")

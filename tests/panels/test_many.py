@@ -225,7 +225,7 @@ def test_several_columns_of_any_type_make_groups_and_the_dot_leaves_them_out():
 def test_files_beyond_memory_give_the_same_tables(options, tmp_path, monkeypatch):
     data = groups(20).with_columns(pl.when(pl.col("g") != 6).then("z").otherwise(1.0))
     monkeypatch.setattr("leastwise.tables.stored.HELD_BYTES", 0)
-    monkeypatch.setattr("leastwise.passes.groups._GATHERED_CELLS", 900)
+    monkeypatch.setattr("leastwise.passes.groups._GATHERED_ENTRIES", 900)
     for part, rows in enumerate(data.iter_slices(250)):
         rows.write_parquet(tmp_path / f"{part}.parquet")
     fits = lw.fit_by("y ~ x + z", tmp_path, "g", **options)

@@ -1,15 +1,16 @@
-"""From the arguments of a call to its source and its request."""
+"""From the arguments of a call to its source, its request and the files that it may write."""
 
 from collections.abc import Mapping, Sequence, Sized
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from leastwise.design.request import Request, bind
+from leastwise.errors import LeastwiseError
 from leastwise.model.options import Options
 from leastwise.tables.attached import Attached
 from leastwise.tables.opening import open_source
-from leastwise.tables.source import (
-    Source,
-)
+from leastwise.tables.source import Source
 
 
 def with_values(data: Any, options: Mapping[str, Any]) -> tuple[Source, dict[str, Any]]:
@@ -50,3 +51,16 @@ def request_for(
 ) -> Request:
     wide = options.penalty is not None
     return bind(formula, source, options.weights, labels, unswept, options.gaps, wide)
+
+
+def output_path(path: str | PathLike[str], *sources: Source | None) -> Path:
+    """Refuse a path that is one of the inputs, under any name."""
+    if not isinstance(path, str | PathLike):
+        raise LeastwiseError(f"expected the path of a file to write, not {type(path).__name__}.")
+    output = Path(path).expanduser()
+    if not output.parent.is_dir():
+        raise LeastwiseError(f"cannot write {output}: there is no folder {output.parent}.")
+    inputs = [one for source in sources if source is not None for one in source.paths]
+    if output.exists() and any(one.exists() and output.samefile(one) for one in inputs):
+        raise LeastwiseError(f"{output} is an input, and would be lost. Write to another file.")
+    return output

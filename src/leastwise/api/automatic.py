@@ -6,9 +6,9 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
+from leastwise.api.arguments import output_path
 from leastwise.api.fit import Fit
 from leastwise.api.learning import offered, with_formula
-from leastwise.api.outputs import output_path
 from leastwise.api.reporting import python_call
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.learning.learner import Learner, LearningOptions
@@ -83,6 +83,6 @@ def _command(data: Any, keywords: dict[str, Any]) -> str:
         return python_call("report", ["data"], keywords)
     words = ["leastwise", "report", *map(fspath, files)]
     for key, given in keywords.items():
-        for value in given if isinstance(given, list) else [given] * (given is not None):
+        for value in given if isinstance(given, list) else ([given] if given is not None else []):
             words += [f"--{key}", str(value)]
     return shlex.join(words)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import polars as pl
 
-from leastwise.api.outputs import output_path
+from leastwise.api.arguments import output_path
 from leastwise.api.result import Result, with_row_labels
 from leastwise.arrays import Floats
 from leastwise.caching import cached_property
@@ -382,7 +382,7 @@ class Fit(Result):
         the constant; each other's first level, in each connected group of levels, is 0.
         """
         return readable(
-            self._model.recipe.level_effects(self._model.estimate.coefficients.residual)
+            self._model.recipe.level_effects(self._model.estimate.coefficients.residual_weights)
         )
 
     def path(self) -> pl.DataFrame:
@@ -472,7 +472,7 @@ class Fit(Result):
         return _from_json, (format.to_json(self._saved()),)
 
     def _fitted_and_residuals(self, data: Any, scale: str | None) -> pl.DataFrame:
-        from leastwise.validation.training_residuals import fitted_and_residuals
+        from leastwise.validation.scoring import fitted_and_residuals
 
         scale = scale or self._model.description.scale
         return fitted_and_residuals(

@@ -114,5 +114,5 @@ def compare(*fits: Fit, data: Any = None) -> pl.DataFrame:
     if len(fits) < 2 or not all(isinstance(one, Fit) for one in fits):
         raise LeastwiseError("compare takes two or more fits, as compare(small, large).")
     source = None if data is None else open_source(data)
-    models = [comparison.Fitted(one._model, one._rows.used(source)) for one in fits]
+    models = [comparison.ModelAndRows(one._model, one._rows.used(source)) for one in fits]
     return readable(comparison.compare(models))

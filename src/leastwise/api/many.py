@@ -75,7 +75,7 @@ def fit_by(
         _fits=fits,
         _failures=failures,
         _build=lambda places: _in_order(places, groups, fit_group),
-        _data_notes=(*table.notes, *[gaps] * bool(groups.unplaced)),
+        _data_notes=(*table.notes, *([gaps] if groups.unplaced else [])),
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from os import PathLike
 from pathlib import Path
 
-from leastwise.api.outputs import output_path
+from leastwise.api.arguments import output_path
 from leastwise.api.validation import assessed
 from leastwise.errors import LeastwiseError
 from leastwise.formula.parser import parse_formula
@@ -66,7 +66,11 @@ def report_selection(
     keywords = {name: getattr(search, name) for name in names} | {"keep": list(search.keep)}
     call = python_call(
         "select",
-        [repr(formula), "data", *["validation=validation"] * (search.validation is not None)],
+        [
+            repr(formula),
+            "data",
+            *(["validation=validation"] if search.validation is not None else []),
+        ],
         keywords | _stated(model.options),
     )
     contents = ReportData(

@@ -24,7 +24,7 @@ from leastwise.tables.source import (
 
 _RESPONSE = "the response"
 # A tile stays in the cache while it is turned round; a task repays handing it to a thread.
-_TILE_CELLS, _TASK_CELLS = 2**15, 2**21
+_TILE_ENTRIES, _TASK_ENTRIES = 2**15, 2**21
 
 
 def response_column(formula: str) -> tuple[str, str]:
@@ -58,13 +58,13 @@ def attached(predictors: Any, others: Mapping[str, Any]) -> Source:
 def attached_to_matrix(matrix: Any, names: Sequence[str], others: Mapping[str, Any]) -> Source:
     """The same for an array, whose one copy is also what puts it in columns."""
     columns = np.empty(matrix.shape[::-1], np.float32 if matrix.dtype == np.float32 else np.float64)
-    tile = len(matrix) if matrix.flags.f_contiguous else max(_TILE_CELLS // len(columns), 64)
+    tile = len(matrix) if matrix.flags.f_contiguous else max(_TILE_ENTRIES // len(columns), 64)
 
     def turn(span: tuple[int, int]) -> None:
         for start in range(span[0], end := sum(span), tile):
             rows = slice(start, min(start + tile, end))
             columns[:, rows] = matrix[rows].T
 
-    list(map_in_order(turn, even_cuts(len(matrix), max(_TASK_CELLS // len(columns), 64))))
+    list(map_in_order(turn, even_cuts(len(matrix), max(_TASK_ENTRIES // len(columns), 64))))
     frame = pl.DataFrame(dict(zip(names, columns, strict=True)))
     return _Snapshot(FrameSource(frame), others, shared=False)

@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 import leastwise as lw
-from leastwise.api.outputs import output_path
+from leastwise.api.arguments import output_path
 from leastwise.cli.advice import as_flags
 from leastwise.cli.printing import (
     fit_in_flags,

@@ -1,5 +1,6 @@
 """A curve's knots, and the piecewise-linear basis on them."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -137,8 +138,12 @@ class ValueSample:
 
 def usual_knots(rows: int, paired: bool) -> int:
     """Return enough knots that the penalty, and not their number, limits a curve."""
-    count = np.clip(1.3 * rows**0.25, 5, 12) if paired else np.clip(1.6 * rows**0.4, 20, 48)
+    count = np.clip(1.3 * rows**0.25, 5, 12) if paired else np.clip(knots_for_rows(rows), 20, 48)
     return int(count)
+
+
+def knots_for_rows(rows: int) -> float:
+    return 1.6 * math.pow(rows, 0.4)
 
 
 def _sampled(values: Floats) -> Mask | slice:

@@ -62,9 +62,8 @@ class Recipe:
         kinds: Mapping[str, Kind],
         states: Mapping[Node, State],
         single: frozenset[str],
-        standalone: bool = False,
     ) -> "Recipe":
-        layout = lay_out(formula, states, standalone)
+        layout = lay_out(formula, states)
         return cls(formula, kinds, states, single, layout, np.zeros(layout.response))
 
     @property
@@ -98,7 +97,7 @@ class Recipe:
         """Narrow the filter of the rows on offer to those that were fitted."""
         return row_filter
 
-    def level_effects(self, residual: Real) -> pl.DataFrame:
+    def level_effects(self, residual_weights: Real) -> pl.DataFrame:
         raise LeastwiseError("this fit absorbs no factor. Name some after '|': y ~ x | firm.")
 
     @cached_property

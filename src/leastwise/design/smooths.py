@@ -112,4 +112,4 @@ def _halves(margin: Margin) -> list[slice]:
 def _cell_names(margin: Margin) -> list[str]:
     if isinstance(margin, Levels):
         return margin.labels
-    return [*map(str, range(1, len(margin.values) + 1)), *[MISSING_LEVEL] * margin.gap]
+    return [*map(str, range(1, len(margin.values) + 1)), *([MISSING_LEVEL] if margin.gap else [])]

@@ -91,7 +91,8 @@ def to_latex(table: Any) -> str:
     ems = max(16, sum(0.43 * max(map(text_width, cells)) + 1.2 for cells in columns) - 1.2)
     opening = rf"\multicolumn{{{len(tabular.sides)}}}{{p{{{ems:.0f}em}}}}"
     notes = r"\par ".join(map(_latex_text, tabular.notes))
-    lines += [rf"{opening}{{\footnotesize\raggedright {notes}\par}} \\"] * bool(notes)
+    if notes:
+        lines.append(rf"{opening}{{\footnotesize\raggedright {notes}\par}} \\")
     return "\n".join([*lines, r"\end{tabular}"])
 
 

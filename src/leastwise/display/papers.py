@@ -121,7 +121,8 @@ def side_by_side(models: Sequence[Model], titles: Sequence[str], style: PaperSty
         cells = [one.cells(entry) for one in shown]
         rows.append([title, *(some.get("estimate", "") for some in cells)])
         below = [Numeral(f"({c['std_error']})") if "std_error" in c else "" for c in cells]
-        rows += [["", *below]] * any(below)
+        if any(below):
+            rows.append(["", *below])
         errors |= any(below)
     factors, others = _unlisted(shown, [entry for _, entry in listed_entries], style)
     having = [
@@ -134,7 +135,7 @@ def side_by_side(models: Sequence[Model], titles: Sequence[str], style: PaperSty
     facts = [one.facts() for one in shown]
     footer = [[name, *(own[name] or "" for own in facts)] for name in facts[0]]
     footer = [row for row in footer if any(row[1:]) and set(row[1:]) != {_USUAL_METHOD}]
-    notes = ["Standard errors in parentheses."] * errors + _legend(listed_entries, style)
+    notes = (["Standard errors in parentheses."] if errors else []) + _legend(listed_entries, style)
     own_notes = [[*left_out, *one.notes()] for one, left_out in zip(shown, others, strict=True)]
     for note in dict.fromkeys(note for some in own_notes for note in some):
         whose = [title for title, some in zip(titles, own_notes, strict=True) if note in some]
@@ -203,7 +204,7 @@ def _unlisted(
             elif entry.parts:
                 names.append(entry.title(style.labels))
         factors.append(list(own))
-        notes.append([f"Not shown: {listed(names, 12)}."] * bool(names))
+        notes.append([f"Not shown: {listed(names, 12)}."] if names else [])
     return factors, notes
 
 
@@ -213,7 +214,9 @@ def _legend(entries: Sequence[tuple[str, Entry]], style: PaperStyle) -> list[str
         if part.against is not None:
             bases.setdefault(style.label(part.label), set()).add(part.against)
     against = [f"{min(some)} for {name}" for name, some in bases.items() if len(some) == 1]
-    notes = [f"Levels are measured against {joined(against, 12)}."] * bool(against)
+    notes = [f"Levels are measured against {joined(against, 12)}."] if against else []
     if any(entry.column is None for _, entry in entries):
         notes.append("edf: a smooth's effective degrees of freedom.")
-    return notes + [", ".join(f"{m} p < {bar}" for bar, m in _STARS.items()) + "."] * style.stars
+    return notes + (
+        [", ".join(f"{m} p < {bar}" for bar, m in _STARS.items()) + "."] if style.stars else []
+    )

@@ -18,8 +18,12 @@ def fit_panel(model: Model, coefficients: pl.DataFrame, statistics: Statistics) 
     if isinstance(model.estimate.covariance, Absent):
         coefficients = coefficients.select("term", "estimate")
     coefficients, unlisted = _brief(model.estimate, coefficients)
-    parts: list[str | pl.DataFrame] = [_setting(model), *[coefficients] * bool(len(coefficients))]
-    parts += ["\n".join(unlisted)] * bool(unlisted)
+    parts: list[str | pl.DataFrame] = [
+        _setting(model),
+        *([coefficients] if len(coefficients) else []),
+    ]
+    if unlisted:
+        parts.append("\n".join(unlisted))
     if smooths := model.description.effective_df:
         parts.append(pl.DataFrame({"term": list(smooths), "effective_df": list(smooths.values())}))
     if lines := [line for figures in _figures(model, statistics) if (line := "   ".join(figures))]:
@@ -77,7 +81,7 @@ def _figures(model: Model, s: Statistics) -> list[list[str]]:
     if s.f is not None and (test := overall_test(estimate)) is not None:
         fit += [f"F({test.degrees}) {figure(s.f, 4)}", f"p {p_value(s.f_p_value)}"]
     on = "" if s.df_residual is None else f" on {round(s.df_residual, 1):,} degrees of freedom"
-    vouched = [f"digits vouched for {s.digits}"] * (s.digits is not None)
+    vouched = [f"digits vouched for {s.digits}"] if s.digits is not None else []
     return [
         [f"{sigma}{on}" for sigma in stated(("Residual standard error", "sigma", 5))],
         fit,

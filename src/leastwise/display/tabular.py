@@ -45,7 +45,9 @@ class Tabular:
         long = height > (_BRIEF_ROWS if per_row else _MOST_ROWS)
         table = table[:, :_MOST_COLUMNS] if width > _MOST_COLUMNS else table
         shown = cls.of(table.head(_BRIEF_END).vstack(table.tail(_BRIEF_END)) if long else table)
-        notes = [f"The first {_MOST_COLUMNS} of {width:,} columns."] * (width > _MOST_COLUMNS)
+        notes = (
+            [f"The first {_MOST_COLUMNS} of {width:,} columns."] if width > _MOST_COLUMNS else []
+        )
         if long:
             rows = list(shown.sections[0])
             rows.insert(_BRIEF_END, ["..."] * table.width)

@@ -74,7 +74,7 @@ def _with_last(gram: Gram, late: Indices) -> Solution:
     solution, back = least_squares(gram.take(order)), np.argsort(order)
     return replace(
         solution,
-        residual=solution.residual[back],
+        residual_weights=solution.residual_weights[back],
         whitener=solution.whitener[back],
         null_space=solution.null_space[back][:, np.argsort(order[:-1][solution.aliased])],
         aliased=solution.aliased[back[:-1]],

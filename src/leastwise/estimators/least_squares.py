@@ -55,8 +55,10 @@ def solve(rows: TrainingSet, recipe: Recipe, moments: Moments, gram: Gram) -> So
     if not needs_refining(gram, solution):
         return solution
     response = np.eye(len(gram))[:, -1:]
-    wanted = recipe.layout.coding.on_raw(dd.joined(solution.residual, solution.whitener, response))
-    task = partial(_products, recipe, Combinations(wanted, moments.scale()))
+    wanted = recipe.layout.coding.on_raw(
+        dd.joined(solution.residual_weights, solution.whitener, response)
+    )
+    task = partial(_products, recipe, Combinations(wanted, moments.scaling()))
     return refined(gram, solution, rows.scan.reduce(task))
 
 
@@ -69,8 +71,8 @@ def classical(likelihood: Likelihood) -> Covariance | Absent:
 
 def estimate_from(recipe: Recipe, moments: Moments, gram: Gram, solution: Solution) -> Estimate:
     likelihood = Likelihood(solution.rss, solution.n, solution.rank, moments.log_weights)
-    # Summed from the effects, since the total less the residual would cancel.
-    explained = math.fsum(solution.effects[gram.intercept :] ** 2)
+    # Summed from the coordinates, since the total less the residual would cancel.
+    explained = math.fsum(solution.coordinates[gram.intercept :] ** 2)
     told = notes.on_aliasing(recipe, solution.aliased, solution.df_residual)
     description = Description(
         "Least squares",
@@ -108,7 +110,9 @@ def figures(likelihood: Likelihood, explained: Any, intercept: bool, digits: Any
 def require_enough_rows(recipe: Recipe, rows: int) -> None:
     if len(recipe.names) > rows:
         widest = max(recipe.layout.terms, key=lambda term: len(term.columns))
-        culprit = f" ({len(widest.columns):,} for {widest.label!r})" * (len(widest.columns) > 1)
+        culprit = (
+            f" ({len(widest.columns):,} for {widest.label!r})" if len(widest.columns) > 1 else ""
+        )
         raise LeastwiseError(
             f"the model has more columns than rows: {len(recipe.names):,} columns{culprit} and "
             f'{counted(rows, "row")}. Use fewer terms, or penalty="ridge" or penalty="lasso".'

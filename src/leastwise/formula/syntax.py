@@ -91,8 +91,8 @@ def walk(node: Node) -> Iterator[Node]:
 
 def names_in(*nodes: Node) -> list[str]:
     """Return the columns that some expressions use, in order of first use."""
-    found = (inner for node in nodes for inner in walk(node))
-    return list(dict.fromkeys(inner.name for inner in found if isinstance(inner, Name)))
+    found = [one for node in nodes for one in ((node,) if type(node) is Name else walk(node))]
+    return list(dict.fromkeys([one.name for one in found if isinstance(one, Name)]))
 
 
 def with_pi(node: Node) -> Node:

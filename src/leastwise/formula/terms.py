@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
+from leastwise.caching import cached_property
 from leastwise.formula import functions
 from leastwise.formula.syntax import (
     BINDING,
@@ -48,17 +49,17 @@ class Formula:
         """Whether an intercept or an absorbed factor fits the mean, so that R² is centred."""
         return self.intercept or bool(self.absorbed)
 
-    @property
+    @cached_property
     def variables(self) -> list[Node]:
         return list(dict.fromkeys(variable for term in self.terms for variable in term))
 
-    @property
+    @cached_property
     def predictors(self) -> list[str]:
         """The columns that a prediction needs."""
         factors = (Name(name) for factor in self.absorbed for name in factor)
         return names_in(*self.variables, *self.offsets, *factors)
 
-    @property
+    @cached_property
     def smooths(self) -> list[Node]:
         return [term[0] for term in self.terms if functions.is_smooth(term[0])]
 

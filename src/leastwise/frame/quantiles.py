@@ -12,7 +12,7 @@ _CAPACITY = 2**17
 
 
 @dataclass(frozen=True)
-class Sketch:
+class QuantileSketch:
     """The sorted values in a window. Thinning hands a dropped value's count to the next kept."""
 
     below: int
@@ -22,14 +22,14 @@ class Sketch:
     """By how much a running count may fall short of the truth."""
 
     @classmethod
-    def of(cls, values: Floats, window: tuple[float, float]) -> "Sketch":
+    def of(cls, values: Floats, window: tuple[float, float]) -> "QuantileSketch":
         above = values > window[0]
         inside, counts = np.unique(values[above & (values <= window[1])], return_counts=True)
         return cls(
             len(values) - int(np.count_nonzero(above)), inside, counts.astype(np.float64), 0.0
         )
 
-    def __add__(self, other: "Sketch") -> "Sketch":
+    def __add__(self, other: "QuantileSketch") -> "QuantileSketch":
         values, index = np.unique(np.append(self.values, other.values), return_inverse=True)
         counts = np.bincount(index, np.append(self.counts, other.counts)).astype(np.float64)
         error = self.error + other.error
@@ -40,7 +40,7 @@ class Sketch:
             pooled = np.diff(running[kept], prepend=0.0)
             error += (pooled - counts[kept]).max()
             values, counts = values[kept], pooled
-        return Sketch(self.below + other.below, values, counts, error)
+        return QuantileSketch(self.below + other.below, values, counts, error)
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,10 @@ class QuantileSearch:
     def done(self) -> bool:
         return not self.windows
 
-    def summarise(self, values: Floats) -> tuple[Sketch, ...]:
-        return tuple(Sketch.of(values, window) for window in self.windows)
+    def summarise(self, values: Floats) -> tuple[QuantileSketch, ...]:
+        return tuple(QuantileSketch.of(values, window) for window in self.windows)
 
-    def narrow(self, sketches: tuple[Sketch, ...]) -> "QuantileSearch":
+    def narrow(self, sketches: tuple[QuantileSketch, ...]) -> "QuantileSearch":
         count, waiting, found = self.count, self.waiting, dict(self.found)
         if not count:
             count = int(sketches[0].counts.sum())

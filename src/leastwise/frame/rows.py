@@ -34,6 +34,7 @@ class Rows:
     ) -> None:
         self.batch, self.kept, self.unchecked = batch, kept, unchecked
         self.weights: Floats | None = None
+        self._count = batch.frame.height if kept is None else len(kept)
         self.incomplete = 0
         self._numbers: dict[str, Floats] = {}
         self._codes: dict[tuple[object, ...], tuple[KnownLabels, Indices]] = {}
@@ -44,7 +45,7 @@ class Rows:
         return cls(Batch(frame, 0, lambda _: place))
 
     def __len__(self) -> int:
-        return self.batch.frame.height if self.kept is None else len(self.kept)
+        return self._count
 
     @property
     def positions(self) -> Indices:
@@ -150,11 +151,11 @@ class RowFilter:
                 if name not in unchecked:
                     gaps = _either(gaps, np.isnan(batch.floats[name]))
                 continue
-            series = nameless(batch.frame.get_column(name))
+            series = batch.frame.get_column(name)
             if series.has_nulls():
-                gaps = _either(gaps, series.is_null().to_numpy())
+                gaps = _either(gaps, nameless(series).is_null().to_numpy())
             if name not in unchecked and series.dtype.is_float():
-                gaps = _either(gaps, np.isnan(series.to_numpy()))
+                gaps = _either(gaps, np.isnan(nameless(series).to_numpy()))
         kept = None if gaps is None else np.flatnonzero(~gaps)
         rows = Rows(batch, kept, unchecked)
         incomplete = batch.frame.height - len(rows)

@@ -97,8 +97,8 @@ def _from_loadings(estimate: Estimate, loadings: Floats, given: int) -> tuple[Co
     if len(loadings) > 1:
         orthonormal, triangle = np.linalg.qr(directions.T)
         directions, accurate = orthonormal.T, abs(triangle.diagonal()).min() > _LEAST_PIVOT
-    effects = directions @ require(estimate.coefficients.basis, "a test").effects
-    return _tested(estimate, directions, effects, given), accurate
+    coordinates = directions @ require(estimate.coefficients.basis, "a test").coordinates
+    return _tested(estimate, directions, coordinates, given), accurate
 
 
 def _refactorised(
@@ -116,7 +116,7 @@ def _refactorised(
     if given == len(found):
         return _NOTHING
     lengths = np.sqrt(factors.squares[found])
-    effects, directions = factors.products[found] / lengths, np.empty((len(found), 0))
+    coordinates, directions = factors.products[found] / lengths, np.empty((len(found), 0))
     least_squares = not isinstance(estimate.likelihood, Absent)
     if not (least_squares and require(estimate.covariance, "a test").spherical):
         basis = require(estimate.coefficients.basis, "a test")
@@ -128,29 +128,31 @@ def _refactorised(
                 recipe.layout.coding.on_raw(dd.extended(vectors)),
                 estimate.coefficients.on_rows(basis.whitener).coefficients,
             )
-        effects = effects if least_squares else directions @ basis.effects
-    return _tested(estimate, directions, effects, given)
+        coordinates = coordinates if least_squares else directions @ basis.coordinates
+    return _tested(estimate, directions, coordinates, given)
 
 
-def _tested(estimate: Estimate, directions: Floats, effects: Floats, given: int) -> Contribution:
-    if len(effects) == given:
+def _tested(
+    estimate: Estimate, directions: Floats, coordinates: Floats, given: int
+) -> Contribution:
+    if len(coordinates) == given:
         return _NOTHING
-    test = require(estimate.covariance, "a test").test(directions, effects, given)
-    return Contribution(math.fsum(effects[given:] ** 2), test)
+    test = require(estimate.covariance, "a test").test(directions, coordinates, given)
+    return Contribution(math.fsum(coordinates[given:] ** 2), test)
 
 
 def _sequential(estimate: Estimate) -> list[Contribution]:
-    effects, aliased = (
-        require(estimate.coefficients.basis, _WHAT).effects,
+    coordinates, aliased = (
+        require(estimate.coefficients.basis, _WHAT).coordinates,
         estimate.coefficients.aliased,
     )
     if aliased.any():  # the fit may have let an earlier column give way to a later one
         factors = factorise(replace(require(estimate.gram, _WHAT), precision=FULL))
         kept = np.flatnonzero(~(aliased := factors.aliased[:-1]))
-        effects = factors.products[kept] / np.sqrt(factors.squares[kept])
+        coordinates = factors.products[kept] / np.sqrt(factors.squares[kept])
     before = np.append(0, np.cumsum(~aliased))
     spans = (term.columns for term in estimate.recipe.layout.terms)
-    each = (effects[before[span.start] : before[span.stop]] for span in spans)
+    each = (coordinates[before[span.start] : before[span.stop]] for span in spans)
     return [_tested(estimate, np.empty((len(own), 0)), own, 0) for own in each]
 
 

@@ -41,7 +41,7 @@ class LinearEstimates:
         """Each row of weights is on the estimates, as they are printed."""
         coefficients = estimate.coefficients
         basis = optional(coefficients.basis)
-        values = constants - coefficients.combined(weights, coefficients.residual)[:, 0]
+        values = constants - coefficients.combined(weights, coefficients.residual_weights)[:, 0]
         values[~coefficients.estimable(weights)] = np.nan
         if basis is None:
             return cls(estimate, values, weights[:, :0])
@@ -55,7 +55,7 @@ class LinearEstimates:
         remainder is judged against them to be rounding.
         """
         coefficients, width = estimate.coefficients, raw.shape[0]
-        predictor, scale = coefficients.predictor, coefficients.scale[:width, None]
+        predictor, scaling = coefficients.predictor, coefficients.scaling[:width, None]
         sizes = abs(dd.rounded(raw)) if sizes is None else sizes
         constants, constants_sizes = (
             one.T @ np.eye(1, width)[0] for one in (dd.rounded(raw), sizes)
@@ -65,9 +65,11 @@ class LinearEstimates:
             matrix = combinations.coefficients[:width]
             if not isinstance(raw, DoubleDouble):
                 return np.asarray(raw.T @ dd.rounded(matrix))
-            return dd.rounded(dd.matmul(dd.rescaled(raw, 1 / scale).T, dd.rescaled(matrix, scale)))
+            return dd.rounded(
+                dd.matmul(dd.rescaled(raw, 1 / scaling).T, dd.rescaled(matrix, scaling))
+            )
 
-        values = 0.0 - times(predictor.residual)[:, 0]
+        values = 0.0 - times(predictor.residual_weights)[:, 0]
         if (relations := predictor.relations) is not None:
             allowed = predictor.resolution * (
                 sizes.T @ abs(dd.rounded(relations.coefficients))[:width]

@@ -25,7 +25,7 @@ from leastwise.passes.scan import Scan
 from leastwise.results import f_tail, frame, ratio
 
 
-class Fitted(NamedTuple):
+class ModelAndRows(NamedTuple):
     model: Model
     scan: Scan
 
@@ -39,7 +39,7 @@ class _Signature(NamedTuple):
     log_jacobian: float
 
 
-def compare(fits: Sequence[Fitted]) -> pl.DataFrame:
+def compare(fits: Sequence[ModelAndRows]) -> pl.DataFrame:
     models = [model for model, _ in fits]
     fitted = [_likelihood(model) for model in models]
     mixed = _responses_differ(models)
@@ -117,7 +117,7 @@ def _require_same_rows(models: Sequence[Model], signatures: Sequence[_Signature]
             raise LeastwiseError("the models have different weights; refit them with the same.")
 
 
-def _nested_test(above: Fitted, below: Fitted) -> tuple[float, float]:
+def _nested_test(above: ModelAndRows, below: ModelAndRows) -> tuple[float, float]:
     """Nesting is judged by what the columns span, so `x` is nested in `poly(x, 3)`."""
     pair = sorted((above, below), key=lambda fit: _likelihood(fit.model).rank)
     (small, _), (large, _) = pair
@@ -145,7 +145,7 @@ def _nested_test(above: Fitted, below: Fitted) -> tuple[float, float]:
     return test.f, test.p_value
 
 
-def _test_of_factors(small: Fitted, large: Fitted) -> tuple[float, float]:
+def _test_of_factors(small: ModelAndRows, large: ModelAndRows) -> tuple[float, float]:
     """Absorbed levels have no coordinates. Unless the formulas show the nesting, the residuals do.
 
     Those of the large model are orthogonal to the small one's columns and fitted values.
@@ -163,7 +163,7 @@ def _test_of_factors(small: Fitted, large: Fitted) -> tuple[float, float]:
     return f, f_tail(f, df, outer.df_residual)
 
 
-def _overlap(small: Fitted, large: Fitted) -> tuple[Floats, Floats]:
+def _overlap(small: ModelAndRows, large: ModelAndRows) -> tuple[Floats, Floats]:
     """Return the products of two models' residuals and coordinates, and the small one's squares."""
     (inner, own), (outer, scan) = (
         (Whitening.of(m.estimate.coefficients), rows) for m, rows in (small, large)

@@ -24,7 +24,7 @@ from leastwise.tables.source import Batch, Source
 
 
 @dataclass(frozen=True)
-class Parts:
+class PartSummaries:
     """What the training rows say of the parts of a prediction."""
 
     means: Mapping[str, float]
@@ -37,7 +37,7 @@ class Parts:
         return pl.DataFrame(ranked, {"variable": pl.String, "importance": pl.Float64}, orient="row")
 
 
-def learn_parts(predictor: Predictor, scan: Scan) -> Parts:
+def learn_parts(predictor: Predictor, scan: Scan) -> PartSummaries:
     """A column of the scan's recipe that the predictor does without has no importance."""
     families = _families(predictor)
     means, spreads, weight, rows = scan.reduce(partial(_summed, predictor, families))
@@ -48,7 +48,9 @@ def learn_parts(predictor: Predictor, scan: Scan) -> Parts:
     members = Counter(families.values())
     if rows > 1 and (joined := [name for name, one in families.items() if members[one] > 1]):
         deviations |= permutation_importances(predictor, scan, joined, rows)
-    return Parts({label: float(total / weight) for label, total in means.items()}, deviations)
+    return PartSummaries(
+        {label: float(total / weight) for label, total in means.items()}, deviations
+    )
 
 
 def _families(predictor: Predictor) -> dict[str, str]:
@@ -66,7 +68,7 @@ def _families(predictor: Predictor) -> dict[str, str]:
     return {name: head(name) for name in list(parents)}
 
 
-def contributions(predictor: Predictor, parts: Parts, source: Source) -> pl.DataFrame:
+def contributions(predictor: Predictor, parts: PartSummaries, source: Source) -> pl.DataFrame:
     """The baseline is the training rows' mean prediction, and each part is less its own mean."""
     task = partial(_contributions, predictor, parts.means)
     tables = Runner().stream(read_predictors(source, predictor.recipe), task, len(parts.means))
@@ -114,7 +116,7 @@ def _summed(
 def _contributions(predictor: Predictor, means: Mapping[str, float], batch: Batch) -> Floats:
     rows = predictor.recipe.row_filter(predictor.recipe.formula.predictors)(batch)
     columns = predictor.columns(rows, response=False)
-    constant = -dd.rounded(predictor.residual.coefficients)[0, 0]
+    constant = -dd.rounded(predictor.residual_weights.coefficients)[0, 0]
     if not predictor.recipe.formula.offsets:  # whose part holds the response's shift
         constant += predictor.recipe.shift[-1]
     baseline = np.full(len(rows), constant + sum(means.values()))
@@ -134,7 +136,7 @@ def _terms(predictor: Predictor) -> Iterator[tuple[str, Sequence[str], tuple[ran
     for names in (index.names for index in predictor.recipe.absorbed):
         label = ":".join(names)
         taken = any(term.label == label for term in layout.terms)
-        yield label + " (absorbed)" * taken, names, (range(0), 1)
+        yield label + (" (absorbed)" if taken else ""), names, (range(0), 1)
     if formula.offsets:
         label = " + ".join(f"offset({spelled(offset)})" for offset in formula.offsets)
         yield label, names_in(*formula.offsets), (range(layout.response, layout.response + 1), 0)
@@ -143,7 +145,7 @@ def _terms(predictor: Predictor) -> Iterator[tuple[str, Sequence[str], tuple[ran
 def term_parts(
     predictor: Predictor, columns: Columns
 ) -> Iterator[tuple[str, Sequence[str], Floats]]:
-    coefficients = -dd.rounded(predictor.residual.coefficients)
+    coefficients = -dd.rounded(predictor.residual_weights.coefficients)
     groups, start = iter(columns.groups), len(columns.dense) + 1
     for label, names, (dense, count) in _terms(predictor):
         part = np.zeros(len(columns))

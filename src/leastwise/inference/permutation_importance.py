@@ -28,14 +28,14 @@ from leastwise.moments import double_double as dd
 from leastwise.moments.double_double import Real
 from leastwise.passes.scan import Scan
 
-_PAIRS, _MOST_CELLS = 2**16, 2**24
+_PAIRS, _MOST_ENTRIES = 2**16, 2**24
 
 
 def permutation_importances(
     predictor: Predictor, scan: Scan, names: Sequence[str], count: int
 ) -> dict[str, float]:
     """`count` is the number of rows. A column that cannot change on its own is left out."""
-    pairs = min(_PAIRS, _MOST_CELLS // len(scan.table.kinds))
+    pairs = min(_PAIRS, _MOST_ENTRIES // len(scan.table.kinds))
     task = partial(_draw, names, set(predictor.recipe.ranged_columns), pairs / count)
     frames, *parts = scan.reduce(task, placed=True)
     rows = Rows.of_frame(pl.concat(frames, how="vertical_relaxed", rechunk=True))

@@ -72,7 +72,7 @@ def _plot_sample(
     weighted = pl.col("residual") * (1.0 if rows.weights is None else np.sqrt(rows.weights))
     frame = table(rows).with_columns(
         actual=pl.col("fitted") + pl.col("residual"),
-        scaled=pl.col("standardized") if table.scale else weighted,
+        scaled=pl.col("standardized") if table.standardizer else weighted,
     )
     values = [pl.Series(name, measure(rows)) for name, measure in columns.items()]
     return PlotSample.of_measures(frame.select("row", *_MEASURES).hstack(values), measures)

@@ -171,7 +171,7 @@ class PredictionTask:
     @property
     def _names(self) -> list[str]:
         ends = [] if self.interval is None else ["low", "high"]
-        return ["prediction", *ends, *["std_error"] * (self.interval == "confidence")]
+        return ["prediction", *ends, *(["std_error"] if self.interval == "confidence" else [])]
 
     def _uncertainty(self, columns: Columns) -> Floats:
         """Return each row's leverage, and its mean's variance and degrees of freedom."""

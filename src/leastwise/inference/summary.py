@@ -98,7 +98,7 @@ def overall_test(estimate: Estimate) -> FTest | None:
     if isinstance(estimate.row_model, Absent) or not basis or not errors or basis.rank == first:
         return None
     directions = np.eye(basis.rank - first, 0 if errors.spherical else basis.rank, first)
-    return errors.test(directions, basis.effects[first:])
+    return errors.test(directions, basis.coordinates[first:])
 
 
 def statistics(model: Model) -> Statistics:

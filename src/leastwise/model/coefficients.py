@@ -27,18 +27,18 @@ class Basis:
 
     whitener: Real
     """Combinations of the shifted columns that are orthonormal, one for each coordinate."""
-    effects: Floats
+    coordinates: Floats
     """The coefficients' coordinates."""
     loadings: Floats
-    """L, such that the estimates are L times the effects, and (X'WX)^-1 = LL'."""
+    """L, such that the estimates are L times the coordinates, and (X'WX)^-1 = LL'."""
 
     @classmethod
-    def of(cls, recipe: Recipe, whitener: Real, effects: Floats) -> "Basis":
-        return cls(whitener, effects, loadings_from(whitener, recipe.traits.shift))
+    def of(cls, recipe: Recipe, whitener: Real, coordinates: Floats) -> "Basis":
+        return cls(whitener, coordinates, loadings_from(whitener, recipe.traits.shift))
 
     @property
     def rank(self) -> int:
-        return len(self.effects)
+        return len(self.coordinates)
 
 
 @dataclass(frozen=True)
@@ -46,14 +46,15 @@ class Coefficients:
     """Of a recipe's shifted columns [X y]. Each matrix has a row for each of those."""
 
     recipe: Recipe
-    residual: Real
-    """One column, (-b, 1): the combination that gives a row's residual."""
+    residual_weights: Real
+    """One column, (-b, 1). Times a row's [x y] it gives the residual, and with y = 0, minus the
+    prediction. So one product serves both, and a shift in y is like any other."""
     null_space: Real
     """Combinations of X's columns that vanish, one for each aliased column."""
     aliased: Mask
     sizes: Floats
     """Each column's root mean square, before it was shifted."""
-    scale: Floats
+    scaling: Floats
     """Powers of two near the raw columns' norms."""
     weighted: bool = False
     unseen: Indices | None = None
@@ -64,48 +65,63 @@ class Coefficients:
     @classmethod
     def of(cls, recipe: Recipe, estimates: Floats) -> "Coefficients":
         """From estimates in the data's own terms, one for each of the recipe's names."""
-        residual = np.append(-np.asarray(estimates, np.float64), 1.0)
+        residual_weights = np.append(-np.asarray(estimates, np.float64), 1.0)
         if recipe.formula.intercept:
-            residual[0] += residual @ recipe.traits.shift
-        size, scale = len(residual), np.ones(recipe.layout.coding.raw_width)
+            residual_weights[0] += residual_weights @ recipe.traits.shift
+        size, scaling = len(residual_weights), np.ones(recipe.layout.coding.raw_width)
         none = np.zeros(size - 1, np.bool_)
-        return cls(recipe, residual[:, None], np.empty((size, 0)), none, np.ones(size), scale)
+        return cls(
+            recipe, residual_weights[:, None], np.empty((size, 0)), none, np.ones(size), scaling
+        )
 
     @classmethod
-    def of_moments(cls, recipe: Recipe, moments: Moments, gram: Gram, residual: Real) -> Self:
+    def of_moments(
+        cls, recipe: Recipe, moments: Moments, gram: Gram, residual_weights: Real
+    ) -> Self:
         """With no null space, only the cells that no row filled are undetermined."""
         null_space, aliased = np.empty((len(gram), 0)), np.zeros(len(gram) - 1, np.bool_)
         unseen = np.flatnonzero(recipe.indicators & (moments.squares() == 0))
         sizes, weighted = gram.norms() / np.sqrt(moments.weight), gram.weighted
-        return cls(recipe, residual, null_space, aliased, sizes, moments.scale(), weighted, unseen)
+        return cls(
+            recipe,
+            residual_weights,
+            null_space,
+            aliased,
+            sizes,
+            moments.scaling(),
+            weighted,
+            unseen,
+        )
 
     @classmethod
     def of_solution(cls, recipe: Recipe, moments: Moments, gram: Gram, solution: Solution) -> Self:
         return cls(
             recipe,
-            solution.residual,
+            solution.residual_weights,
             solution.null_space,
             solution.aliased,
             gram.norms() / np.sqrt(moments.weight),
-            moments.scale(),
+            moments.scaling(),
             gram.weighted,
-            basis=Basis(solution.whitener, solution.effects, solution.loadings),
+            basis=Basis(solution.whitener, solution.coordinates, solution.loadings),
         )
 
     @cached_property
     def estimates(self) -> Floats:
         """In the data's own terms; 0 where aliased."""
-        return estimates_from(self.residual, self.recipe.traits.shift)
+        return estimates_from(self.residual_weights, self.recipe.traits.shift)
 
     @property
     def precise(self) -> bool:
-        return isinstance(self.residual, dd.DoubleDouble)
+        return isinstance(self.residual_weights, dd.DoubleDouble)
 
     def on_rows(self, *matrices: Real) -> Combinations:
         """Make some matrices, such as the residual and a whitener, ready to multiply rows."""
         raw = self.recipe.layout.coding.on_raw(dd.joined(*matrices))
-        levels = len(raw) - len(self.scale)  # of absorbed factors
-        return Combinations(raw, np.append(self.scale, np.ones(levels)) if levels else self.scale)
+        levels = len(raw) - len(self.scaling)  # of absorbed factors
+        return Combinations(
+            raw, np.append(self.scaling, np.ones(levels)) if levels else self.scaling
+        )
 
     def combined(self, weights: Floats, matrix: Real) -> Floats:
         """Apply rows of weights on the estimates to the residual, a whitener or the null space."""
@@ -133,7 +149,7 @@ class Coefficients:
         leeway = 100 * (resolution * self.sizes) @ np.abs(dd.rounded(self.null_space))
         return Predictor(
             self.recipe,
-            self.on_rows(self.residual),
+            self.on_rows(self.residual_weights),
             self.on_rows(self.null_space) if len(leeway) else None,
             leeway,
             max(1e-10, 10 * float(resolution.max())),

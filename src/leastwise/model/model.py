@@ -50,7 +50,7 @@ class Model:
             estimate = estimate.without_errors(notes.on_imputed(recipe.repairs.imputed))
         if estimate.fingerprint is None and isinstance(estimate.moments, Absent):
             scan = offered.through(recipe).after(counts)
-            fingerprint = Fingerprint.of_scan(scan, estimate.coefficients.scale)
+            fingerprint = Fingerprint.of_scan(scan, estimate.coefficients.scaling)
             estimate = replace(estimate, fingerprint=fingerprint)
         n = (estimate.fingerprint or require(estimate.moments, "counting the rows")).n
         if recipe.absorbed and not rows.is_fold:

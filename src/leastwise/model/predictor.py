@@ -16,7 +16,7 @@ from leastwise.moments.columns import Columns, Combinations
 @dataclass(frozen=True)
 class Predictor:
     recipe: Recipe
-    residual: Combinations
+    residual_weights: Combinations
     relations: Combinations | None
     """Combinations that were zero in every training row. A row that breaks one is undetermined."""
     leeway: Floats
@@ -30,11 +30,11 @@ class Predictor:
         return self.relations is None and self.unseen is None
 
     def columns(self, rows: Rows, response: bool = True) -> Columns:
-        return self.recipe.columns(rows, self.residual.precise, response)
+        return self.recipe.columns(rows, self.residual_weights.precise, response)
 
     def residuals(self, columns: Columns) -> Floats:
         """Return the response less its prediction; NaN where that is not determined."""
-        residuals: Floats = columns.times(self.residual)[0]
+        residuals: Floats = columns.times(self.residual_weights)[0]
         if not self.always_determined:
             residuals[self.undetermined(columns)] = np.nan
         return residuals
@@ -52,12 +52,15 @@ class Predictor:
             allowed = self.leeway[:, None] + self.resolution * columns.magnitudes().times(sizes)
             broken = (np.abs(columns.times(self.relations)) > allowed).any(axis=0)
         if self.unseen is not None:
-            broken |= columns.fills(self.unseen, len(self.residual.scale))
+            broken |= columns.fills(self.unseen, len(self.residual_weights.scaling))
         return np.asarray(broken)
 
     def pruned(self) -> "Predictor":
         """Leave out the terms whose coefficients are all zero, so that their gaps do no harm."""
-        terms, used = self.recipe.layout.terms, dd.rounded(self.residual.coefficients)[:, 0] != 0
+        terms, used = (
+            self.recipe.layout.terms,
+            dd.rounded(self.residual_weights.coefficients)[:, 0] != 0,
+        )
         if self.relations is not None:
             used |= dd.rounded(self.relations.coefficients).any(axis=1)
         before = np.append(0, used.cumsum()).tolist()
@@ -72,12 +75,12 @@ class Predictor:
         raw = self.recipe.raw_columns_of(kept)
 
         def taken(whole: Combinations) -> Combinations:
-            return Combinations(whole.coefficients[raw], whole.scale[raw])
+            return Combinations(whole.coefficients[raw], whole.scaling[raw])
 
         return replace(
             self,
             recipe=self.recipe.only(kept),
-            residual=taken(self.residual),
+            residual_weights=taken(self.residual_weights),
             relations=self.relations and taken(self.relations),
             unseen=None if self.unseen is None else np.flatnonzero(np.isin(raw, self.unseen)),
         )

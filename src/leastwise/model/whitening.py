@@ -77,7 +77,9 @@ class Whitening:
         """With no basis, there are only residuals."""
         basis = optional(coefficients.basis)
         whitener = [] if basis is None else [basis.whitener]
-        return cls(coefficients.recipe, coefficients.on_rows(coefficients.residual, *whitener))
+        return cls(
+            coefficients.recipe, coefficients.on_rows(coefficients.residual_weights, *whitener)
+        )
 
     @property
     def rank(self) -> int:
@@ -85,8 +87,8 @@ class Whitening:
 
     def along(self, axes: Floats) -> "Whitening":
         """Keep only some directions, given in columns."""
-        whole, scale = self.combinations.coefficients, self.combinations.scale[:, None]
-        turned = dd.rescaled(dd.matmul(dd.rescaled(whole[:, 1:], scale), axes), 1 / scale)
+        whole, scaling = self.combinations.coefficients, self.combinations.scaling[:, None]
+        turned = dd.rescaled(dd.matmul(dd.rescaled(whole[:, 1:], scaling), axes), 1 / scaling)
         kept = replace(self.combinations, coefficients=dd.joined(whole[:, :1], turned))
         return replace(self, combinations=kept)
 

@@ -10,8 +10,8 @@ from leastwise.moments import double_double as dd
 from leastwise.moments.double_double import DoubleDouble, Real
 
 # A block stays in the processor's cache between being written and being multiplied.
-_BLOCK_CELLS = 2**19
-_PRECISE_BLOCK_CELLS = 2**17
+_BLOCK_ENTRIES = 2**19
+_PRECISE_BLOCK_ENTRIES = 2**17
 MAX_PRECISE_ROWS = 2**13
 
 
@@ -44,7 +44,7 @@ class Combinations:
 
     coefficients: Real
     """A row for each raw column and a column for each combination."""
-    scale: Floats
+    scaling: Floats
     """Powers of two near the raw columns' sizes, which a precise product needs."""
 
     @property
@@ -80,9 +80,9 @@ class Columns:
         """
         width = len(self.dense) + 1
         if precise:
-            most = min(MAX_PRECISE_ROWS, max(2**10, _PRECISE_BLOCK_CELLS // (width + results)))
+            most = min(MAX_PRECISE_ROWS, max(2**10, _PRECISE_BLOCK_ENTRIES // (width + results)))
         else:
-            most = min(2**15, max(2**12, _BLOCK_CELLS // (width + results)))
+            most = min(2**15, max(2**12, _BLOCK_ENTRIES // (width + results)))
         runs = -(-len(self) // most)
         edges = [len(self) * run // (runs or 1) for run in range(runs + 1)]
         buffer = np.empty(width * min(most, len(self)))
@@ -96,9 +96,9 @@ class Columns:
         coefficients = combinations.coefficients
         precise = isinstance(coefficients, DoubleDouble)
         width = len(self.dense) + 1
-        on_dense, scale = coefficients[:width].T, combinations.scale[:width]
+        on_dense, scaling = coefficients[:width].T, combinations.scaling[:width]
         if precise:
-            on_dense = dd.rescaled(on_dense, scale)
+            on_dense = dd.rescaled(on_dense, scaling)
         tables, start = [], width
         for group in self.groups:
             table = coefficients[start : (start := start + group.cells)].T
@@ -107,7 +107,7 @@ class Columns:
             tables.append(table if precise else np.ascontiguousarray(table))
         for rows, block in self.blocks(precise, coefficients.shape[1]):
             if precise:
-                block = dd.rescaled(block, 1 / scale[:, None])
+                block = dd.rescaled(block, 1 / scaling[:, None])
             total = dd.matmul(on_dense, block)
             for group, table in zip(self.groups, tables, strict=True):
                 codes = group.codes[rows]

@@ -8,7 +8,7 @@ import numpy as np
 from leastwise.arrays import Floats
 
 _SPLITTER = 2.0**27 + 1
-_PRODUCT_CELLS = 2**21
+_PRODUCT_ENTRIES = 2**21
 
 
 class DoubleDouble:
@@ -183,9 +183,9 @@ def precise_matmul(a: Real, b: Real) -> DoubleDouble:
     Each entry is good to about 1e-32 of the largest entries of its row of `a` and column of `b`.
     """
     (rows, inner), columns = a.shape, b.shape[1]
-    if rows > 1 and rows * inner > _PRODUCT_CELLS:
+    if rows > 1 and rows * inner > _PRODUCT_ENTRIES:
         result = DoubleDouble(np.empty((rows, columns)), np.empty((rows, columns)))
-        step = max(1, _PRODUCT_CELLS // inner)
+        step = max(1, _PRODUCT_ENTRIES // inner)
         for start in range(0, rows, step):
             result[start : start + step] = precise_matmul(a[start : start + step], b)
         return result

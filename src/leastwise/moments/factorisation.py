@@ -45,7 +45,7 @@ def factorise(gram: Gram) -> Factorisation:
     size = len(gram)
     polish = gram.precision == FULL and size <= _MAX_POLISHED
     aliased = problem.lengths == 0
-    basis = _Basis(np.empty(0, np.intp), np.empty((size, 0)))
+    basis = _Preconditioner(np.empty(0, np.intp), np.empty((size, 0)))
     rounds = 0
     while True:
         working, with_response = basis.transform(problem.values)
@@ -70,13 +70,13 @@ def factorise(gram: Gram) -> Factorisation:
         rounds = 0 if leaning.any() else rounds + 1
 
     aliased |= skipped
-    scale = problem.scale
-    exact = dd.rescaled(basis.times_precisely(step), scale[:, None] / scale)
+    scaling = problem.scaling
+    exact = dd.rescaled(basis.times_precisely(step), scaling[:, None] / scaling)
     return Factorisation(
         dd.extended(exact),
-        np.where(aliased, 0.0, squares / scale**2),
+        np.where(aliased, 0.0, squares / scaling**2),
         aliased,
-        with_response @ step / (scale * scale[-1]),
+        with_response @ step / (scaling * scaling[-1]),
     )
 
 
@@ -86,11 +86,11 @@ class _Scaled:
     def __init__(self, gram: Gram) -> None:
         lengths = gram.lengths()
         self.gram = gram
-        self.scale = 1 / dd.power_of_two_above(lengths)
-        self.values = dd.rescaled(gram.values, self.scale[:, None] * self.scale)
-        self.lengths = lengths * self.scale
-        self.norms = gram.norms() * self.scale
-        self.shift = gram.traits.shift * self.scale / self.scale[0]
+        self.scaling = 1 / dd.power_of_two_above(lengths)
+        self.values = dd.rescaled(gram.values, self.scaling[:, None] * self.scaling)
+        self.lengths = lengths * self.scaling
+        self.norms = gram.norms() * self.scaling
+        self.shift = gram.traits.shift * self.scaling / self.scaling[0]
         self.resolution = gram.traits.resolution
         self.own_rounding = self.resolution * self.norms
 
@@ -98,7 +98,7 @@ class _Scaled:
         """Round near-whole relations among indicators, which counts can then prove exactly."""
         whole = self.gram.traits.whole
         for column in np.flatnonzero(suspects & whole):
-            units = self.scale / self.scale[column]
+            units = self.scaling / self.scaling[column]
             nearest = np.where(whole, np.rint(combinations[:, column] * units), 0.0) / units
             if np.abs(nearest - combinations[:, column]).max() < 1e-7:
                 combinations[:, column] = nearest
@@ -129,7 +129,7 @@ class _Scaled:
 
 
 @dataclass(frozen=True)
-class _Basis:
+class _Preconditioner:
     """The identity matrix, with the columns at `moved` replaced by `vectors`."""
 
     moved: Indices
@@ -157,9 +157,9 @@ class _Basis:
         result[:, used] = moved + result.high[:, used]
         return result
 
-    def replaced(self, weak: Mask, combinations: Floats, reset: Mask) -> "_Basis":
+    def replaced(self, weak: Mask, combinations: Floats, reset: Mask) -> "_Preconditioner":
         staying = ~(weak | reset)[self.moved]
-        return _Basis(
+        return _Preconditioner(
             np.append(self.moved[staying], np.flatnonzero(weak)),
             np.hstack([self.vectors[:, staying], combinations[:, weak]]),
         )

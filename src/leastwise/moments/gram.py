@@ -110,15 +110,15 @@ class Gram:
 
     def times(self, combinations: Real) -> Real:
         """Return the columns' products with some combinations of them."""
-        scale = dd.power_of_two_above(self.lengths())[:, None]
-        unit = dd.rescaled(self.values, 1 / (scale * scale.T))
-        return dd.rescaled(dd.matmul(unit, dd.rescaled(combinations, scale)), scale)
+        scaling = dd.power_of_two_above(self.lengths())[:, None]
+        unit = dd.rescaled(self.values, 1 / (scaling * scaling.T))
+        return dd.rescaled(dd.matmul(unit, dd.rescaled(combinations, scaling)), scaling)
 
     def inner(self, left: Real, right: Real) -> Floats:
         """Return the inner products between two sets of combinations of the columns."""
-        scale = dd.power_of_two_above(self.lengths())[:, None]
-        half = dd.rescaled(self.times(right), 1 / scale)
-        return dd.rounded(dd.matmul(dd.rescaled(left, scale).T, half))
+        scaling = dd.power_of_two_above(self.lengths())[:, None]
+        half = dd.rescaled(self.times(right), 1 / scaling)
+        return dd.rounded(dd.matmul(dd.rescaled(left, scaling).T, half))
 
     def squares(self, combinations: Real) -> Floats:
         """Return the sum of squares of each combination of the columns."""

@@ -86,16 +86,16 @@ class Moments:
         own = [dd.rounded(sums) for (a, b), sums in zip(pairs, self.paired, strict=True) if a == b]
         return np.concatenate([dd.rounded(self.dense).diagonal(), *own])
 
-    def scale(self) -> Floats:
+    def scaling(self) -> Floats:
         """Return powers of two near the raw columns' norms."""
         return dd.power_of_two_above(np.sqrt(np.abs(self.squares())))
 
     def inner(self, left: Real, right: Real) -> Floats:
         """Return the inner products between two sets of combinations of the raw columns."""
-        scale = self.scale()[:, None]
-        unit = dd.rescaled(self.matrix(), 1 / (scale * scale.T))
-        half = dd.matmul(unit, dd.rescaled(right, scale))
-        return dd.rounded(dd.matmul(dd.rescaled(left, scale).T, half))
+        scaling = self.scaling()[:, None]
+        unit = dd.rescaled(self.matrix(), 1 / (scaling * scaling.T))
+        half = dd.matmul(unit, dd.rescaled(right, scaling))
+        return dd.rounded(dd.matmul(dd.rescaled(left, scaling).T, half))
 
     def matrix(self) -> Real:
         """Lay all the cross-products out as one symmetric matrix."""

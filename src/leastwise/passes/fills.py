@@ -12,7 +12,7 @@ from leastwise.design.request import Request
 from leastwise.design.spellings import is_factor
 from leastwise.formula.functions import MISSING, is_smooth
 from leastwise.formula.syntax import Call, Name, names_in
-from leastwise.frame.quantiles import QuantileSearch, Sketch
+from leastwise.frame.quantiles import QuantileSearch, QuantileSketch
 from leastwise.frame.rows import RowFilter, as_numbers
 from leastwise.passes.runner import Runner
 from leastwise.tables.source import Batch, Kind, Table
@@ -54,7 +54,7 @@ def _gaps(row_filter: RowFilter, names: Sequence[str], batch: Batch) -> tuple[di
 
 def _sketches(
     row_filter: RowFilter, searches: Mapping[str, QuantileSearch], batch: Batch
-) -> dict[str, tuple[Sketch, ...]]:
+) -> dict[str, tuple[QuantileSketch, ...]]:
     rows = row_filter(batch)
     columns = {name: as_numbers(rows.series(name)) for name in searches}
     return {name: searches[name].summarise(x[~np.isnan(x)]) for name, x in columns.items()}

@@ -26,7 +26,7 @@ class Fingerprint:
 
     n: int
     products: Floats
-    scale: Floats = field(default_factory=lambda: np.ones(0))
+    scaling: Floats = field(default_factory=lambda: np.ones(0))
     """For a model's probes: the size of each raw column, by which it is divided in the jumble."""
 
     @classmethod
@@ -44,23 +44,23 @@ class Fingerprint:
 
     @classmethod
     def of_moments(cls, recipe: Recipe, moments: Moments) -> "Fingerprint":
-        probes = _probes(recipe, scale := moments.scale())
-        return cls(moments.n, probes.T @ dd.rounded(moments.matrix()) @ probes, scale)
+        probes = _probes(recipe, scaling := moments.scaling())
+        return cls(moments.n, probes.T @ dd.rounded(moments.matrix()) @ probes, scaling)
 
     @classmethod
-    def of_scan(cls, scan: Scan, scale: Floats) -> "Fingerprint":
-        probes = Combinations(_probes(scan.recipe, scale), scale)
+    def of_scan(cls, scan: Scan, scaling: Floats) -> "Fingerprint":
+        probes = Combinations(_probes(scan.recipe, scaling), scaling)
         found = scan.reduce(partial(cls.of_combinations, scan.recipe, probes))
-        return replace(found or cls(0, np.zeros((3, 3))), scale=scale)
+        return replace(found or cls(0, np.zeros((3, 3))), scaling=scaling)
 
     @classmethod
     def of_matrix(
-        cls, recipe: Recipe, raw: Any, unshifted: Floats, weights: Floats, scale: Floats
+        cls, recipe: Recipe, raw: Any, unshifted: Floats, weights: Floats, scaling: Floats
     ) -> "Fingerprint":
         """`raw` has a row for each raw column. The dense ones are yet to lose `unshifted`."""
-        probes = _probes(recipe, scale)
+        probes = _probes(recipe, scaling)
         values = probes.T @ raw - (unshifted @ probes[1 : len(unshifted) + 1])[:, None]
-        return replace(cls.of_values(values, weights), scale=scale)
+        return replace(cls.of_values(values, weights), scaling=scaling)
 
     def __add__(self, other: "Fingerprint") -> "Fingerprint":
         return Fingerprint(self.n + other.n, self.products + other.products)
@@ -77,17 +77,17 @@ class Fingerprint:
 
     def matches(self, scan: Scan) -> bool:
         try:
-            other = Fingerprint.of_scan(scan, self.scale)
+            other = Fingerprint.of_scan(scan, self.scaling)
         except UnseenLevel:
             return False
         # A pass rounds a computed column before shifting it, so allow for its whole size.
         shift = np.abs(scan.recipe.shift)
-        shifts = shift @ _probes(scan.recipe, self.scale)[1 : len(shift) + 1]
+        shifts = shift @ _probes(scan.recipe, self.scaling)[1 : len(shift) + 1]
         return self.agrees_with(other, more=1e-14 * shifts * np.sqrt(self.products[0, 0]))
 
 
-def _probes(recipe: Recipe, scale: Floats) -> Floats:
-    probes = np.zeros((len(scale), 3))
+def _probes(recipe: Recipe, scaling: Floats) -> Floats:
+    probes = np.zeros((len(scaling), 3))
     probes[[0, recipe.layout.response], [0, 1]] = 1.0
-    probes[:, 2] = 1 + scrambled(np.arange(len(scale))) / 2**64
-    return probes / scale[:, None]
+    probes[:, 2] = 1 + scrambled(np.arange(len(scaling))) / 2**64
+    return probes / scaling[:, None]

@@ -13,7 +13,7 @@ from leastwise.arrays import Floats, Indices, scrambled
 from leastwise.errors import LeastwiseError, counted, whole_number
 from leastwise.frame.coder import Coder
 from leastwise.frame.labels import as_labels
-from leastwise.frame.quantiles import QuantileSearch, Sketch
+from leastwise.frame.quantiles import QuantileSearch, QuantileSketch
 from leastwise.frame.rows import RowFilter, as_numbers
 from leastwise.passes.fold_rule import LEAVE_ONE_OUT, FoldRule
 from leastwise.passes.runner import Runner
@@ -320,7 +320,7 @@ def _contents(columns: tuple[str, ...], batch: Batch) -> list[Indices]:
     return [pl.DataFrame(alike).hash_rows().to_numpy().view(np.intp)]
 
 
-def _times(column: str, search: QuantileSearch, batch: Batch) -> tuple[Sketch, ...]:
+def _times(column: str, search: QuantileSearch, batch: Batch) -> tuple[QuantileSketch, ...]:
     return search.summarise(RowFilter((column,))(batch).numbers(column))
 
 

@@ -19,7 +19,7 @@ from leastwise.tables.frames import FrameTable
 from leastwise.tables.source import Batch, Conventions, Kind, Place, Source, Table
 
 # One pass gathers the rows of as many groups as have this many cells together.
-_GATHERED_CELLS = 2**25
+_GATHERED_ENTRIES = 2**25
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Groups:
 
     def gathered(self, groups: Indices) -> Iterator[tuple[int, Table]]:
         """Yield some groups' rows. A large file is read once for as many as memory will hold."""
-        most = _GATHERED_CELLS // len(self.table.kinds)
+        most = _GATHERED_ENTRIES // len(self.table.kinds)
         alone = (self.sizes[groups] > most) | (self.table.held is not None)
         yield from ((group, self.rows_of(group)) for group in groups[alone].tolist())
         groups = groups[~alone]

@@ -11,7 +11,8 @@ import polars as pl
 
 from leastwise.design.builder import Builder
 from leastwise.design.evaluate import Evaluator
-from leastwise.design.learners import Learner, LevelLearner, is_ready, learners_for
+from leastwise.design.finders import Finder, LevelFinder, finders_for, is_ready
+from leastwise.design.layout import lay_out
 from leastwise.design.recipe import Recipe
 from leastwise.design.repairs import Repairs
 from leastwise.design.request import Request
@@ -79,8 +80,12 @@ def _scans(
     scans = []
     for request, sample, states in zip(requests, samples, learnt, strict=True):
         kinds = {name: table.kinds[name] for name in request.wanted}
-        recipe = Recipe.unshifted(request.formula, kinds, states, single, request.standalone)
-        recipe = replace(recipe, conventions=dict(table.conventions), repairs=repairs)
+        layout, conventions = (
+            lay_out(request.formula, states, request.standalone),
+            dict(table.conventions),
+        )
+        shift = np.zeros(layout.response)
+        recipe = Recipe(request.formula, kinds, states, single, layout, shift, conventions, repairs)
         if recipe.layout.too_wide:
             scan, width = Scan(table, recipe, request.row_filter, runner), len(recipe.names)
             if not request.wide or rows_up_to(scan, width) >= width:
@@ -94,25 +99,25 @@ def _scans(
 def _learn(
     requests: Sequence[Request], table: Table, runner: Runner, repairs: Repairs = _NO_REPAIRS
 ) -> list[States]:
-    plans = [learners_for(one.formula, table.kinds, one.swept, one.filled) for one in requests]
-    while any(learners for _, learners in plans):
+    plans = [finders_for(one.formula, table.kinds, one.swept, one.filled) for one in requests]
+    while any(finders for _, finders in plans):
         lessons = [
             (
                 request.row_filter,
                 dict(states),
-                [v for k, v in learners.items() if is_ready(k, learners)],
+                [v for k, v in finders.items() if is_ready(k, finders)],
             )
-            for request, (states, learners) in zip(requests, plans, strict=True)
+            for request, (states, finders) in zip(requests, plans, strict=True)
         ]
         task = partial(_summarise, table.kinds, dict(table.conventions), repairs, lessons)
         summaries = runner.reduce(table, task)
-        for (states, learners), (*_, ready), found in zip(plans, lessons, summaries, strict=True):
-            for learner, summary in zip(ready, found, strict=True):
-                learnt = learners.pop(learner.node).advance(summary)
-                if isinstance(learnt, Learner):
-                    learners[learner.node] = learnt
+        for (states, finders), (*_, ready), found in zip(plans, lessons, summaries, strict=True):
+            for finder, summary in zip(ready, found, strict=True):
+                learnt = finders.pop(finder.node).advance(summary)
+                if isinstance(learnt, Finder):
+                    finders[finder.node] = learnt
                 else:
-                    states[learner.node] = learnt
+                    states[finder.node] = learnt
     return [states for states, _ in plans]
 
 
@@ -120,14 +125,14 @@ def _summarise(
     kinds: Mapping[str, Kind],
     conventions: Mapping[str, Conventions],
     repairs: Repairs,
-    lessons: Sequence[tuple[RowFilter, States, list[Learner]]],
+    lessons: Sequence[tuple[RowFilter, States, list[Finder]]],
     batch: Batch,
 ) -> tuple[Any, ...]:
     summaries = []
-    for row_filter, states, learners in lessons:
+    for row_filter, states, finders in lessons:
         rows = row_filter(batch)
         builder = Builder(Evaluator(rows, kinds, conventions, states, False), repairs, {})
-        summaries.append(tuple(one.summarise(builder) if rows else None for one in learners))
+        summaries.append(tuple(one.summarise(builder) if rows else None for one in finders))
     return tuple(summaries)
 
 
@@ -169,9 +174,9 @@ def _sample(row_filter: RowFilter, batch: Batch) -> Rows:
 
 def _levels_from_head(request: Request, table: Table, head: Batch) -> States:
     """Return every factor's levels if both halves of the first batch agree on them."""
-    guess, learners = learners_for(request.formula, table.kinds, request.swept)
+    guess, finders = finders_for(request.formula, table.kinds, request.swept)
     # Any other state needs a pass anyway, and that pass finds the levels too.
-    if not learners or not all(isinstance(one, LevelLearner) for one in learners.values()):
+    if not finders or not all(isinstance(one, LevelFinder) for one in finders.values()):
         return {}
     halves = [
         Builder(
@@ -179,13 +184,13 @@ def _levels_from_head(request: Request, table: Table, head: Batch) -> States:
         )
         for half in np.array_split(request.row_filter(head).positions - head.start, 2)
     ]
-    for node, learner in learners.items():
-        assert isinstance(learner, LevelLearner)
-        early, late = map(learner.summarise, halves)
+    for node, finder in finders.items():
+        assert isinstance(finder, LevelFinder)
+        early, late = map(finder.summarise, halves)
         if early.values != late.values:
             return {}
         try:
-            guess[node] = learner.advance(early + late)
+            guess[node] = finder.advance(early + late)
         except LeastwiseError:
             return {}  # a stated base, or a second level, may yet come
     return guess

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
@@ -51,7 +51,7 @@ class Runner:
         `placed` says that it needs the rows' positions in the whole table.
         """
         if self.executor is None:
-            with blas.threads_for(width):
+            with blas.threads_for(width) if width > 1 else nullcontext():
                 return in_tree(map_in_order(function, self._batches(table, width)))
         with _cluster_failures(self.executor):
             return self._reduce_on_cluster(table, function, width, placed)

@@ -1,4 +1,4 @@
-"""Parts of a table, chosen as it is read, so that no file is copied."""
+"""PartSummaries of a table, chosen as it is read, so that no file is copied."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial

@@ -27,7 +27,7 @@ from leastwise.tables.sparse import SparseTable
 
 # Up to this many columns, moments cost little and can be summed to full precision.
 _FEW_COLUMNS = 200
-MAX_ROWS, MAX_CELLS = 12_000, 500_000_000
+MAX_ROWS, MAX_ENTRIES = 12_000, 500_000_000
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class WideRows:
 
 
 @dataclass(frozen=True)
-class _Part:
+class _WideBatch:
     raw: Any
     """A row for each raw column, less its shift."""
     weights: Floats
@@ -105,10 +105,10 @@ def read_if_wide(scan: Scan) -> WideRows | None:
     if columns <= _FEW_COLUMNS or (rows := rows_up_to(scan, columns)) >= columns:
         return None
     part = _sparse_part(scan)
-    if rows > MAX_ROWS or (part is None and rows * recipe.layout.coding.raw_width > MAX_CELLS):
+    if rows > MAX_ROWS or (part is None and rows * recipe.layout.coding.raw_width > MAX_ENTRIES):
         raise LeastwiseError(
             f"the model has {columns:,} columns and {rows:,} rows. With more columns than rows, "
-            f"the limits are {MAX_ROWS:,} rows and {MAX_CELLS:,} cells. Use fewer terms."
+            f"the limits are {MAX_ROWS:,} rows and {MAX_ENTRIES:,} cells. Use fewer terms."
         )
     if part is not None:
         return _joined(scan, [part], np.append(np.zeros(len(recipe.shift) - 1), recipe.shift[-1]))
@@ -129,7 +129,7 @@ def rows_up_to(scan: Scan, most: int) -> int:
     return rows
 
 
-def _dense_part(recipe: Recipe, outlined: bool, rows: Rows) -> list[_Part]:
+def _dense_part(recipe: Recipe, outlined: bool, rows: Rows) -> list[_WideBatch]:
     raw = Packed.of(recipe.columns(rows, precise=False)).as_dense()
     if not np.isfinite(raw.sum()):
         raise out_of_range(recipe, int(np.abs(raw).max(axis=1).argmax()), f"beyond {LARGEST:g}")
@@ -137,7 +137,7 @@ def _dense_part(recipe: Recipe, outlined: bool, rows: Rows) -> list[_Part]:
     return [_part(raw, rows, RowCounts.of(rows, recipe, PLAIN, outlined, extremes))]
 
 
-def _sparse_part(scan: Scan) -> _Part | None:
+def _sparse_part(scan: Scan) -> _WideBatch | None:
     """Take a sparse matrix as it is, if the terms are just its columns."""
     table, recipe = scan.table, scan.recipe
     if not isinstance(table, SparseTable) or recipe.formula.offsets:
@@ -155,12 +155,12 @@ def _sparse_part(scan: Scan) -> _Part | None:
     return _part(sparse.csr_array(raw), rows, RowCounts(rows.incomplete, weightless, {}, len(rows)))
 
 
-def _part(raw: Any, rows: Rows, counts: RowCounts) -> _Part:
+def _part(raw: Any, rows: Rows, counts: RowCounts) -> _WideBatch:
     weights = rows.weights_or_ones
-    return _Part(raw, weights, (replace(rows.batch, floats={}), rows.kept), counts)
+    return _WideBatch(raw, weights, (replace(rows.batch, floats={}), rows.kept), counts)
 
 
-def _joined(scan: Scan, parts: Sequence[_Part], shift: Floats) -> WideRows:
+def _joined(scan: Scan, parts: Sequence[_WideBatch], shift: Floats) -> WideRows:
     """`shift` is what has been taken from the dense raw columns."""
     recipe = scan.recipe
     raw = parts[0].raw if len(parts) == 1 else np.hstack([part.raw for part in parts])
@@ -168,7 +168,7 @@ def _joined(scan: Scan, parts: Sequence[_Part], shift: Floats) -> WideRows:
     coding, first = recipe.layout.coding, int(recipe.formula.intercept)
     shifts = np.zeros(coding.raw_width)
     shifts[1 : len(shift) + 1] = shift
-    scale = _scale(recipe, raw, weights)
+    scaling = _scaling(recipe, raw, weights)
     plain = not coding.mixtures and (np.diff(coding.picks) == 1).all()
     coded = raw[coding.picks[0] : coding.picks[-1] + 1] if plain else coding.encode(raw)
     table = WideTable(
@@ -186,11 +186,11 @@ def _joined(scan: Scan, parts: Sequence[_Part], shift: Floats) -> WideRows:
         _as_array(raw[np.flatnonzero(recipe.indicators)]) != 0,
         scan.row_filter.weights is not None,
         reduce(add, (part.counts for part in parts)),
-        Fingerprint.of_matrix(recipe, raw, recipe.shift - shift, weights, scale),
+        Fingerprint.of_matrix(recipe, raw, recipe.shift - shift, weights, scaling),
     )
 
 
-def _scale(recipe: Recipe, raw: Any, weights: Floats) -> Floats:
+def _scaling(recipe: Recipe, raw: Any, weights: Floats) -> Floats:
     """Return powers of two near the raw columns' norms, if float64 can hold their squares."""
     with np.errstate(over="ignore"):
         squares = WideTable.weighted_squares(raw, weights)

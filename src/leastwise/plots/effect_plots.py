@@ -53,7 +53,8 @@ def effect(ax: Axes, effect: Effect, response: str) -> None:
         handles = _along_numbers(ax, effect)
     if (partner := effect.partner) is not None:
         heading, count = partner.name, len(partner.levels)
-        heading += f" ({len(handles)} commonest of {count:,})" * (count > len(handles))
+        if count > len(handles):
+            heading += f" ({len(handles)} commonest of {count:,})"
         legend_above(ax, handles, _names(partner, [curve.at for curve in effect.curves]), heading)
     elif effect.predictions is not None:
         _with_predictions(ax, effect.curves[0].x, *effect.predictions, *handles)

@@ -8,8 +8,8 @@ import polars as pl
 from leastwise.arrays import Floats
 from leastwise.caching import cached_property
 from leastwise.inference import summary
-from leastwise.inference.diagnostics.added_variables import remainder_of
 from leastwise.inference.diagnostics.autocorrelation import autocorrelations
+from leastwise.inference.diagnostics.influence import remainder_of
 from leastwise.inference.plot_sample import PlotSample, training_sample
 from leastwise.inference.row_names import RowNamer, WithoutColumns
 from leastwise.model.model import Model

@@ -70,10 +70,12 @@ def _subtitle(report_data: ReportData) -> str:
     model, source = report_data.model, report_data.source
     method = model.description.title
     for one in report_data.contenders:
-        method += f" {one.name.lower()}" * (one.validation is report_data.validation)
+        if one.validation is report_data.validation:
+            method += f" {one.name.lower()}"
     if predictors := len(model.recipe.formula.predictors):
         method += f" on {counted(predictors, 'predictor')}"
-    method += ", selected" * model.description.selected
+    if model.description.selected:
+        method += ", selected"
     if model.options.weights is not None:
         method += f", weighted by {model.options.weights}"
     return f"{source.name} · {method}" if source.paths else method
@@ -87,7 +89,7 @@ def _figures(report_data: ReportData) -> Iterator[tuple[str, str]]:
         if not sentences.is_exact(scores) and isinstance(report_data.coverage, Coverage):
             yield percent(report_data.coverage.share), f"inside their {LEVEL:.0%} intervals"
     used, read = report_data.model.n, report_data.model.rows_read
-    yield f"{used:,}", "rows used" + f", of {read:,}" * (used < read)
+    yield f"{used:,}", "rows used" + (f", of {read:,}" if used < read else "")
 
 
 def _predictions(report_data: ReportData) -> Picture | Paragraph:
@@ -117,7 +119,10 @@ def _effects(report_data: ReportData) -> Iterator[PageItem]:
         return
     shown = [_effect(report_data, one) for one in report_data.effects if one.curves]
     if len(leaders := [one for one in report_data.associations[:MEASURED] if one.size]) > 2:
-        names = [one.name + f" +{len(one.columns) - 1}" * (len(one.columns) > 1) for one in leaders]
+        names = [
+            one.name + (f" +{len(one.columns) - 1}" if len(one.columns) > 1 else "")
+            for one in leaders
+        ]
         draw = partial(
             average_plots.sizes,
             names=names,
@@ -137,7 +142,7 @@ def _effect(report_data: ReportData, effect: EffectDescription) -> Picture | Par
     """A alone coefficient is drawn with its interval and its rows, and all else as it is said."""
     name, first = effect.association.name, effect.curves[0]
     grouped = len(effect.association.columns) > 1
-    caption = f"{subject_of(effect.association)}. " * grouped + effect.sentence
+    caption = (f"{subject_of(effect.association)}. " if grouped else "") + effect.sentence
     if effect.has_one_coefficient and not isinstance(report_data.model.estimate.covariance, Absent):
         caption += " Blue is the model, with its 95% interval; grey points add each row's miss."
         return _attempt(name, lambda: sketches.effects(report_data.plot_data, [name])[0], caption)

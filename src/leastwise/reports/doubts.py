@@ -101,7 +101,8 @@ def _relation(leak: Leak) -> str:
             parts += ["+" if factor > 0 else "−", name if size == "1" else f"{size} × {name}"]
     if leak.product:
         return " ".join(parts[1:] if constant == "1" and parts[0] == "×" else [constant, *parts])
-    parts += ["+" if leak.constant > 0 else "−", constant] * bool(leak.constant)
+    if leak.constant:
+        parts += ["+" if leak.constant > 0 else "−", constant]
     return " ".join(parts[parts[0] == "+" :])
 
 

@@ -77,7 +77,7 @@ class EffectDescription:
             text = " ".join(map(self._by_averages, self.curves))
             if whole.at_gap is not None and abs(whole.at_gap - whole.means.mean()) > one.size:
                 text += f" Where it is missing, {self._subject} is {self._say(whole.at_gap)}."
-        return text + " That could be chance." * (one.clear is False)
+        return text + (" That could be chance." if one.clear is False else "")
 
     def side_words(self, side: Side) -> str:
         if side.level is not None:
@@ -120,7 +120,8 @@ class EffectDescription:
                 f"is {self._say(means[high])} if {name} is {one.levels[high]}, against "
                 f"{self._say(means[low])} if it is {one.levels[low]}"
             )
-            course += f", the extremes of {len(means)} common values" * (len(means) > 2)
+            if len(means) > 2:
+                course += f", the extremes of {len(means)} common values"
         opening = (
             "On average"
             if one.side is None
@@ -223,7 +224,7 @@ class EffectDescription:
         if not self._is_date(name) or dtype == pl.Duration:
             if 1500 <= low <= high <= 2200 and not np.nansum(column % 1):
                 return [f"{value:.0f}" for value in values]  # years
-            unit = " days" * (dtype == pl.Duration)
+            unit = " days" if dtype == pl.Duration else ""
             return [amount(value, digits_apart(low, high)) + unit for value in values]
         pattern = "%Y-%m-%d" if high - low >= 7 or dtype == pl.Date else "%Y-%m-%d %H:%M:%S"
         moments = from_days(values, self._model.recipe.conventions.get(name))
@@ -247,7 +248,7 @@ def descriptions_of(
 
 def subject_of(one: Association, most: int = 3) -> str:
     """Return 'a', or 'a (with b and c)'."""
-    return one.name + f" (with {joined(one.columns[1:], most)})" * (len(one.columns) > 1)
+    return one.name + (f" (with {joined(one.columns[1:], most)})" if len(one.columns) > 1 else "")
 
 
 def target_name(model: Model) -> str:

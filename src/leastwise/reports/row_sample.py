@@ -28,7 +28,7 @@ from leastwise.passes.scan import Scan
 from leastwise.tables.source import nameless
 from leastwise.validation.held_out_summary import own_scale
 
-_MOST_ROWS, _MOST_CELLS = 4000, 2**22
+_MOST_ROWS, _MOST_ENTRIES = 4000, 2**22
 # A value is common if so many rows have it, or this share of a small table.
 _MANY, _SHARE_OF_FEW = 20, 0.05
 
@@ -54,7 +54,7 @@ class RowSample:
     @cached_property
     def most_made_up(self) -> int:
         """How many made-up rows to predict at once."""
-        return min(_MOST_ROWS, _MOST_CELLS // max(1, len(self._needed)))
+        return min(_MOST_ROWS, _MOST_ENTRIES // max(1, len(self._needed)))
 
     @cached_property
     def ranged(self) -> frozenset[str]:

@@ -72,8 +72,8 @@ def caveat(report_data: ReportData) -> str:
     alike = len(report_data.associations) > 1
     grouped = any(len(one.association.columns) > 1 for one in _stated(report_data))
     return (
-        "Each figure compares rows that are alike in the other predictors. " * alike
-        + "Columns in brackets overlap the first, so they move with it. " * grouped
+        ("Each figure compares rows that are alike in the other predictors. " if alike else "")
+        + ("Columns in brackets overlap the first, so they move with it. " if grouped else "")
         + "These are associations: the data cannot say what would happen if you changed something."
     )
 
@@ -98,7 +98,8 @@ def expected_error(report_data: ReportData) -> Iterator[str]:
         return
     kind = "root mean square" if options.weights is None else "weighted root mean square"
     miss, margin = typical_miss(scores)
-    kind += f"; standard error {margin}" * bool(margin)
+    if margin:
+        kind += f"; standard error {margin}"
     rows = "On new rows like these"
     if rule.time is not None:
         rows = f"On rows of a later {rule.time}"

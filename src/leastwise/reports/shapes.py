@@ -62,10 +62,12 @@ def _turns(y: Floats, least: float) -> list[int]:
     for place, value in enumerate(y):
         low, high = (place if value < y[low] else low), (place if value > y[high] else high)
         if rising is not True and value - y[low] > least:
-            turns += [low] * (rising is False)
+            if rising is False:
+                turns.append(low)
             rising, high = True, place
         elif rising is not False and y[high] - value > least:
-            turns += [high] * (rising is True)
+            if rising is True:
+                turns.append(high)
             rising, low = False, place
     return turns
 

@@ -50,8 +50,10 @@ def audit(report_data: ReportData) -> Iterator[PageItem]:
     model, counts = report_data.model, report_data.model.counts
     some = "all" if model.n == model.rows_read else f"{model.n:,} of"
     used = f"The model uses {some} {counted(model.rows_read, 'row')}."
-    used += f" It drops {counts.incomplete:,} with gaps." * bool(counts.incomplete)
-    used += f" It does not count {counts.weightless:,} of weight 0." * bool(counts.weightless)
+    if counts.incomplete:
+        used += f" It drops {counts.incomplete:,} with gaps."
+    if counts.weightless:
+        used += f" It does not count {counts.weightless:,} of weight 0."
     yield Paragraph(used)
     if report_data.gaps:
         rows = [(name, f"{count:,}") for name, count in report_data.gaps]
@@ -118,7 +120,7 @@ def coefficients(report_data: ReportData) -> Iterator[PageItem]:
     model, estimate = report_data.model, report_data.model.estimate
     terms = counted(len(model.recipe.layout.terms), "term")
     long = len(model.text) > _LONGEST_OPEN_FORMULA
-    yield Paragraph(model.text, "code", f"The formula in full: {terms}" * long)
+    yield Paragraph(model.text, "code", f"The formula in full: {terms}" if long else "")
     shown = summary.shown_columns(estimate)
     if (
         listed := shown.sum() > model.recipe.formula.intercept
@@ -129,7 +131,8 @@ def coefficients(report_data: ReportData) -> Iterator[PageItem]:
         rows = [(term, f"{df:.1f}") for term, df in estimate.description.effective_df.items()]
         yield _folded(("Term", "Effective degrees of freedom"), rows, 1, "smooth terms", 8)
     remarks = [*(_remarks(model) if listed else ()), *estimate.description.notes]
-    remarks += [_SMOOTHS] * bool(estimate.description.effective_df)
+    if estimate.description.effective_df:
+        remarks.append(_SMOOTHS)
     yield Paragraph(" ".join(remarks), "aside")
 
 
@@ -137,7 +140,9 @@ def predicting(report_data: ReportData) -> Iterator[PageItem]:
     model, saved = report_data.model, report_data.saved
     path, scale = saved or "model.json", own_scale(model)
     stated = scale != model.description.scale
-    needs = "the columns of the formula" + " and the weights" * (model.options.weights is not None)
+    needs = "the columns of the formula" + (
+        " and the weights" if model.options.weights is not None else ""
+    )
     if saved is None:
         yield Paragraph(
             f"Save the model with --save {path}, or in Python with save. Then, for a table with "
@@ -146,9 +151,9 @@ def predicting(report_data: ReportData) -> Iterator[PageItem]:
     else:
         yield Paragraph(f"The model is saved in {path}. For a table with {needs}:")
     words = ["leastwise", "predict", path, "new.csv", "--interval", "prediction"]
-    words += [*["--scale", scale] * stated, "--output", "predictions.csv"]
+    words += [*(["--scale", scale] if stated else []), "--output", "predictions.csv"]
     yield Paragraph(shlex.join(words), "code")
-    keywords = 'interval="prediction"' + f', scale="{scale}"' * stated
+    keywords = 'interval="prediction"' + (f', scale="{scale}"' if stated else "")
     yield Paragraph(f'lw.load({json.dumps(path)}).predict("new.csv", {keywords})', "code")
 
 
@@ -195,7 +200,7 @@ def _verdict(contenders: Sequence[Contender], described: Contender) -> str:
         change = f"{percent(abs(gain))} {'less' if gain > 0 else 'more'} than"
         change = change if abs(gain) >= TIE else "as much as"
         told.append(f"{one.name} miss by {change} {simpler.name.lower()}.")
-    why = ", the simplest that is as good as any" * (described is winner(contenders))
+    why = ", the simplest that is as good as any" if described is winner(contenders) else ""
     return f"{' '.join(told)} This report describes {described.name.lower()}{why}."
 
 
@@ -247,7 +252,7 @@ def _remarks(model: Model) -> Iterator[str]:
 def _cells(scores: Scores, margin: bool = True) -> tuple[str, str, str]:
     rmse, slack = typical_miss(scores)
     mae = "0" if rmse == "0" else with_margin(scores.mae, scores.rmse_std_error)[0]
-    return rmse + f" ± {slack}" * bool(margin and slack), mae, explained(scores)
+    return rmse + (f" ± {slack}" if margin and slack else ""), mae, explained(scores)
 
 
 def explained(scores: Scores) -> str:
@@ -274,4 +279,6 @@ def _folded(
     what: str,
     longest: int = _LONGEST_OPEN_TABLE,
 ) -> PageTable:
-    return PageTable(header, rows, numbers, f"All {len(rows):,} {what}" * (len(rows) > longest))
+    return PageTable(
+        header, rows, numbers, f"All {len(rows):,} {what}" if len(rows) > longest else ""
+    )

@@ -20,7 +20,7 @@ from leastwise.caching import cached_property
 _WEAKEST, _STRONGEST = 1e-7, 1e11
 VAGUE = 1e9
 """A variance, times the rows' weight, that shrinks nothing yet keeps collinear columns apart."""
-_LONGEST_STEP, _MOST_HASTE = 3.0, 16.0
+_LONGEST_STEP, _MOST_ACCELERATION = 3.0, 16.0
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Variances:
     fixed: Floats
     """A variance that no strength scales: infinite for a free coefficient."""
     pools: Indices
-    firmness: Floats
+    pooling: Floats
     """How strongly each strength is drawn to the middle of its pool; 0 leaves it to the data."""
 
 
@@ -65,7 +65,7 @@ class Posterior:
     """The coefficients within the gram's width that are not held at zero."""
     root: Floats
     """Times its transpose, their covariance in units of the rows' variance."""
-    freedom: Floats
+    effective_df: Floats
     """Each coefficient's effective degrees of freedom."""
     rss: float
     variance: float
@@ -107,13 +107,13 @@ def posterior(
     spread[active] = np.einsum("ij,ij->i", root, root)
     spread[width:] = 1 / pivots + np.square(shares @ root).sum(axis=1)
 
-    freedom = np.zeros(len(prior))
-    freedom[used] = np.maximum(1 - spread[used] / prior[used], 0.0)
+    effective_df = np.zeros(len(prior))
+    effective_df[used] = np.maximum(1 - spread[used] / prior[used], 0.0)
     floor = 1e-15 * products.squares + 1e-300
     explained = mean @ products.scores + np.sum(mean[used] ** 2 / prior[used])
     rss = max(products.squares - float(explained), floor)
-    variance = rss / max(products.rows - freedom.sum(), 1e-3)
-    return Posterior(mean, prior, active, root, freedom, rss, variance, strengths)
+    variance = rss / max(products.rows - effective_df.sum(), 1e-3)
+    return Posterior(mean, prior, active, root, effective_df, rss, variance, strengths)
 
 
 def maximise(
@@ -127,15 +127,17 @@ def maximise(
 ) -> Posterior:
     """Move the strengths until no step would shift more than `tolerance` degrees of freedom."""
     weight = products.weight
-    haste, previous = np.ones(len(found.strengths)), np.zeros(len(found.strengths))
+    acceleration, previous = np.ones(len(found.strengths)), np.zeros(len(found.strengths))
     for _ in range(steps):
-        step, freedom = _step(found, variances)
+        step, effective_df = _step(found, variances)
         strengths = found.strengths
         step[(strengths * weight >= _STRONGEST / 2) & (step > 0)] = 0.0
-        if np.max(np.abs(step) * np.minimum(freedom, 1e3), initial=0) < tolerance or stop():
+        if np.max(np.abs(step) * np.minimum(effective_df, 1e3), initial=0) < tolerance or stop():
             break
-        haste = np.where(step * previous > 0, np.minimum(haste * 1.4, _MOST_HASTE), 1.0)
-        moved = strengths * np.exp((haste * step).clip(-_LONGEST_STEP, _LONGEST_STEP))
+        acceleration = np.where(
+            step * previous > 0, np.minimum(acceleration * 1.4, _MOST_ACCELERATION), 1.0
+        )
+        moved = strengths * np.exp((acceleration * step).clip(-_LONGEST_STEP, _LONGEST_STEP))
         moved, previous = moved.clip(_WEAKEST / weight, _STRONGEST / weight), step
         found = posterior(products, variances, moved, negligible)
     return found
@@ -149,7 +151,7 @@ def covariance_root(products: Products, found: Posterior) -> tuple[Floats, Float
     return root, pivots**-0.5
 
 
-class Gains:
+class LogEvidence:
     """What each of some spans of coefficients adds to the log marginal likelihood."""
 
     def __init__(self, found: Posterior, spans: Sequence[slice]) -> None:
@@ -159,27 +161,27 @@ class Gains:
         root = found.root[judged, judged.min(initial=len(found.root)) :] / scale[:, None]
         self._covariance, self._places = root @ root.T, spans_of([len(own) for own in owns])
         self._mean = found.mean[found.active[judged]] / scale / np.sqrt(found.variance)
-        self.values = np.array([self._gain(place)[0] for place in self._places])
+        self.values = np.array([self._of(place)[0] for place in self._places])
 
     def rescaled(self, index: int, multiples: Floats) -> Floats:
-        """Return a span's gain if its prior variances were multiplied by each of some numbers."""
+        """Return a span's evidence with its prior variances times each of some numbers."""
         place = self._places[index]
         left, axes = np.linalg.eigh(self._covariance[place, place])
         left = left.clip(1e-15, 1.0)
         information, scores = 1 / left - 1, self._mean[place] @ axes / left
         each = multiples[:, None]
-        gains = scores**2 / (information + 1 / each) - np.log1p(information * each)
-        return np.asarray(gains.sum(axis=1) / 2)
+        evidence = scores**2 / (information + 1 / each) - np.log1p(information * each)
+        return np.asarray(evidence.sum(axis=1) / 2)
 
-    def idle(self, bars: Floats) -> list[int]:
-        """Find those under their bars, the weakest first.
+    def idle(self, thresholds: Floats) -> list[int]:
+        """Find those under their thresholds, the weakest first.
 
         Each is judged without those before it, so one of two copies stays.
         """
         gone = []
-        for index in np.argsort(self.values - bars, kind="stable").tolist():
-            gain, inverse = self._gain(place := self._places[index])
-            if gain < bars[index] or not len(inverse):
+        for index in np.argsort(self.values - thresholds, kind="stable").tolist():
+            evidence, inverse = self._of(place := self._places[index])
+            if evidence < thresholds[index] or not len(inverse):
                 gone.append(index)
                 if len(inverse):
                     across = self._covariance[:, place] @ inverse
@@ -187,7 +189,7 @@ class Gains:
                     dgemm(-1, across, across, 1, self._covariance.T, trans_b=True, overwrite_c=True)
         return gone
 
-    def _gain(self, place: slice) -> tuple[float, Floats]:
+    def _of(self, place: slice) -> tuple[float, Floats]:
         if place.start == place.stop:
             return 0.0, np.zeros((0, 0))
         inverse = _inverse_root(self._covariance[place, place].copy())
@@ -204,25 +206,25 @@ def _eliminated(products: Products, prior: Floats, active: Indices) -> tuple[Flo
 
 def _step(found: Posterior, variances: Variances) -> tuple[Floats, Floats]:
     """Return the step in each strength's logarithm, and the degrees of freedom that it holds."""
-    strengths, pools, firmness = found.strengths, variances.pools, variances.firmness
+    strengths, pools, pooling = found.strengths, variances.pools, variances.pooling
     precision = 1 / np.maximum(found.prior, 1e-150)
     seen = strengths * ((found.mean * precision) ** 2 @ variances.loadings) / found.variance
-    expected = strengths * ((found.freedom * precision) @ variances.loadings)
+    expected = strengths * ((found.effective_df * precision) @ variances.loadings)
     seen, expected = seen + 1e-12, expected + 1e-12
-    if not firmness.any():
+    if not pooling.any():
         return np.log(seen / expected), expected
     # The logarithms in a pool are logistic about a middle, which is itself the likeliest.
     middles = np.exp(np.bincount(pools, np.log(strengths)) / np.bincount(pools).clip(1))
     for _ in range(6):
         above = strengths / (strengths + middles[pools])
         middles *= (np.bincount(pools, above) + 1e-12) / (np.bincount(pools, 1 - above) + 1e-12)
-    held = expected + 2 * firmness * above
-    step = np.log((seen + firmness) / held)
+    held = expected + 2 * pooling * above
+    step = np.log((seen + pooling) / held)
     # Alone, each would wait for its pool's middle. So the pool also moves as one.
     totals = np.bincount(pools, expected) + 1e-300
     together = np.log((np.bincount(pools, seen) + 1e-300) / totals)
     together -= np.bincount(pools, expected * step) / totals
-    return step + together[pools] * (firmness > 0), expected
+    return step + together[pools] * (pooling > 0), expected
 
 
 def _inverse_root(system: Floats) -> Floats:

@@ -25,14 +25,14 @@ _REFINED_ROUNDING = 1e-14
 class Solution:
     """Coefficients of the shifted columns [X y]. Each matrix has a row for each of those."""
 
-    residual: Real
-    """One column, (-b, 1): the combination that gives a row's residual."""
+    residual_weights: Real
+    """As in `Coefficients`."""
     whitener: Real
     """Combinations of X's columns that are orthonormal, one for each estimated coefficient."""
     null_space: Real
     """Combinations of X's columns that vanish, one for each aliased column."""
     aliased: Mask
-    effects: Floats
+    coordinates: Floats
     """The response's coordinates along the whitener's columns."""
     rss: float
     n: int
@@ -41,7 +41,7 @@ class Solution:
 
     @property
     def rank(self) -> int:
-        return int(np.count_nonzero(~self.aliased))
+        return len(self.coordinates)
 
     @property
     def df_residual(self) -> int:
@@ -57,19 +57,19 @@ class Solution:
 
     @cached_property
     def estimates(self) -> Floats:
-        return estimates_from(self.residual, self.shift)
+        return estimates_from(self.residual_weights, self.shift)
 
     @cached_property
     def loadings(self) -> Floats:
-        """L, such that the estimates are L times the effects, and (X'WX)^-1 = LL'."""
+        """L, such that the estimates are L times the coordinates, and (X'WX)^-1 = LL'."""
         return loadings_from(self.whitener, self.shift)
 
 
-def estimates_from(residual: Real, shift: Floats) -> Floats:
+def estimates_from(residual_weights: Real, shift: Floats) -> Floats:
     """Return the coefficients in the data's own terms. A shift moves only the intercept."""
-    estimates = 0.0 - dd.rounded(residual)[:-1, 0]
+    estimates = 0.0 - dd.rounded(residual_weights)[:-1, 0]
     if shift.any():
-        estimates[0] = -dd.dot(np.append(1.0, -shift[1:]), residual[:, 0])
+        estimates[0] = -dd.dot(np.append(1.0, -shift[1:]), residual_weights[:, 0])
     return estimates + 0.0
 
 
@@ -86,9 +86,9 @@ def unshifted(weights: Floats, matrix: Real, shift: Floats) -> Floats:
     padded = np.hstack([weights, np.zeros((len(weights), 1))])
     if not isinstance(matrix, DoubleDouble):
         return np.asarray((padded - weights[:, :1] * shift) @ matrix)
-    scale = dd.power_of_two_above(np.abs(matrix.high).max(axis=1, initial=0.0))
-    shifted = dd.rescaled(padded - dd.exact_product(weights[:, :1], shift), scale)
-    return dd.precise_matmul(shifted, dd.rescaled(matrix, 1 / scale[:, None])).high
+    scaling = dd.power_of_two_above(np.abs(matrix.high).max(axis=1, initial=0.0))
+    shifted = dd.rescaled(padded - dd.exact_product(weights[:, :1], shift), scaling)
+    return dd.precise_matmul(shifted, dd.rescaled(matrix, 1 / scaling[:, None])).high
 
 
 def least_squares(gram: Gram) -> Solution:
@@ -104,7 +104,9 @@ def least_squares(gram: Gram) -> Solution:
 
 def needs_refining(gram: Gram, solution: Solution) -> bool:
     """Tell whether even the most precise cross-products blur the estimates, or a tiny RSS."""
-    blurred = solution.rss > 0 and gram.blurs(solution.residual, solution.rss, PROMISED_DIGITS)
+    blurred = solution.rss > 0 and gram.blurs(
+        solution.residual_weights, solution.rss, PROMISED_DIGITS
+    )
     return gram.precision == FULL and (blurred or (solution.digits or 0) <= PROMISED_DIGITS)
 
 
@@ -114,11 +116,17 @@ def refined(gram: Gram, solution: Solution, products: Floats) -> Solution:
     Those columns are nearly orthogonal, so squaring their condition number costs nothing.
     """
     inverse = np.linalg.inv(np.linalg.cholesky(products[1:-1, 1:-1], upper=True))
-    missed, effects = products[[0, -1], 1:-1] @ inverse
+    missed, coordinates = products[[0, -1], 1:-1] @ inverse
     whitener = dd.matmul(solution.whitener, inverse)
-    residual = solution.residual - dd.matmul(whitener, missed[:, None])
+    residual_weights = solution.residual_weights - dd.matmul(whitener, missed[:, None])
     rss = max(float(products[0, 0] - missed @ missed), 0.0) if solution.rss else 0.0
-    better = replace(solution, residual=residual, whitener=whitener, effects=effects, rss=rss)
+    better = replace(
+        solution,
+        residual_weights=residual_weights,
+        whitener=whitener,
+        coordinates=coordinates,
+        rss=rss,
+    )
     return replace(better, digits=_digits(gram, better, math.sqrt(products[0, 0])))
 
 
@@ -135,11 +143,11 @@ def _in_one_round(gram: Gram) -> Solution | None:
     inverse[:, -1] *= pivots[-1]
     inverse[-1, -1] = 1.0
     solution = Solution(
-        residual=inverse[:, -1:],
+        residual_weights=inverse[:, -1:],
         whitener=inverse[:, :-1],
         null_space=inverse[:, :0],
         aliased=np.zeros(len(gram) - 1, np.bool_),
-        effects=factor[:-1, -1],
+        coordinates=factor[:-1, -1],
         rss=float(pivots[-1] ** 2),
         n=gram.n,
         shift=gram.traits.shift,
@@ -164,11 +172,11 @@ def _solve(gram: Gram) -> Solution:
     if gram.precision == PLAIN:
         combinations = factors.combinations.high
     solution = Solution(
-        residual=combinations[:, -1:],
+        residual_weights=combinations[:, -1:],
         whitener=combinations[:, kept] * (1 / lengths),
         null_space=combinations[:, np.flatnonzero(aliased)],
         aliased=aliased,
-        effects=factors.products[kept] / lengths,
+        coordinates=factors.products[kept] / lengths,
         rss=float(factors.squares[-1]),
         n=gram.n,
         shift=gram.traits.shift,
@@ -216,7 +224,7 @@ def _digits(gram: Gram, solution: Solution, refined_from: float | None = None) -
 def _sensitivity(gram: Gram, solution: Solution) -> Sensitivity | None:
     """None if there is nothing to be wrong: no estimate, or a response that is all zero."""
     kept, lengths = solution.kept, gram.lengths()
-    loadings, weights = solution.loadings[kept], np.abs(dd.rounded(solution.residual)[:, 0])
+    loadings, weights = solution.loadings[kept], np.abs(dd.rounded(solution.residual_weights)[:, 0])
     deviations = np.sqrt(np.einsum("ij,ij->i", loadings, loadings))
     # With no scatter, an estimate of zero is measured by its column's share of the response.
     sigma = 1e-6 * float(np.linalg.norm(weights * lengths))

@@ -8,7 +8,7 @@ from leastwise.solvers.compiled import kernel
 
 # Below so many multiplications, BLAS on the zeros too is done before Numba could be imported.
 _FEW_PRODUCTS = 2**30
-_FEW_CELLS = 2**22
+_FEW_ENTRIES = 2**22
 # In the time of one product of the kernel, BLAS makes so many; filling one cell takes so many.
 _BLAS_SPEED, _FILLING = 8, 30
 # So many rows of one group stay in the nearest cache while the other groups pass by.
@@ -19,9 +19,9 @@ def cross_products(left: Packed, right: Packed, symmetric: bool = False) -> Floa
     """Return left' right, of groups alone. A top square that is `symmetric` halves the work."""
     rows, height, width = len(left), left.width, right.width
     products, pairs = np.zeros((height, width)), len(left.codes) * len(right.codes)
-    few = rows * height * width <= _FEW_PRODUCTS and rows * max(height, width) <= _FEW_CELLS
+    few = rows * height * width <= _FEW_PRODUCTS and rows * max(height, width) <= _FEW_ENTRIES
     if few or height * width + _FILLING * (height + width) <= _BLAS_SPEED * pairs:
-        for start in range(0, rows, run := _FEW_CELLS // max(height, width)):
+        for start in range(0, rows, run := _FEW_ENTRIES // max(height, width)):
             some = slice(start, start + run)
             products += np.dot(left.take(some).as_dense(), right.take(some).as_dense().T)
         return products

@@ -47,9 +47,9 @@ class StackedSolution:
 def solve_stacked(gram: StackedGram, traits: Traits, intercept: bool) -> StackedSolution:
     with np.errstate(all="ignore"):  # a fit that breaks down is NaN, and so is not vouched for
         whitener = _whitener(gram.design)
-        effects = np.einsum("ijg,ig->jg", whitener, gram.response[:-1])
-        slopes = np.einsum("ijg,jg->ig", whitener, effects)
-        rss = gram.response[-1] - (effects**2).sum(axis=0)
+        coordinates = np.einsum("ijg,ig->jg", whitener, gram.response[:-1])
+        slopes = np.einsum("ijg,jg->ig", whitener, coordinates)
+        rss = gram.response[-1] - (coordinates**2).sum(axis=0)
         estimates, loadings = slopes.copy(), whitener.copy()
         if intercept:
             shift = gram.shift[:-1]
@@ -61,11 +61,11 @@ def solve_stacked(gram: StackedGram, traits: Traits, intercept: bool) -> Stacked
         squares = np.broadcast_to(gram.design.diagonal().T, slopes.shape)
         lengths = np.sqrt(np.vstack([squares, gram.response[-1:]]))
         norms = lengths + np.abs(gram.shift) * lengths[0]
-        residual = np.vstack([np.abs(slopes), np.ones_like(rss)])
+        residual_weights = np.vstack([np.abs(slopes), np.ones_like(rss)])
         sigma = np.sqrt(rss / (gram.n - len(slopes)))
         inverse = np.abs(np.einsum("ikg,jkg->ijg", loadings / deviations[:, None], whitener))
         in_errors = deviations / np.maximum(np.abs(estimates), sigma * deviations)
-        sensitivity = Sensitivity(inverse, in_errors, residual, lengths, rss)
+        sensitivity = Sensitivity(inverse, in_errors, residual_weights, lengths, rss)
         stored = 2 * EPSILON * norms * (traits.computed | traits.rounded)[:, None]
         error = gram.rounding * sensitivity.to_sums()[1] + 4 * EPSILON
         error += sensitivity.to_columns(stored + traits.drift[:, None])
@@ -75,10 +75,10 @@ def solve_stacked(gram: StackedGram, traits: Traits, intercept: bool) -> Stacked
             (error < TOLERATED_ERROR)
             & (gram.n > len(slopes))
             & (_MARGIN * traits.resolution.max() * cancelling < 1)
-            & (_MARGIN * EPSILON * (norms * residual).sum(axis=0) < np.sqrt(rss))
+            & (_MARGIN * EPSILON * (norms * residual_weights).sum(axis=0) < np.sqrt(rss))
         )
         digits = np.floor(-np.log10(np.where(vouched, error, 1.0))).astype(np.intp)
-        explained = (effects[intercept:] ** 2).sum(axis=0)
+        explained = (coordinates[intercept:] ** 2).sum(axis=0)
     deviations = np.broadcast_to(deviations, estimates.shape)
     return StackedSolution(estimates, deviations, explained, rss, digits, vouched)
 

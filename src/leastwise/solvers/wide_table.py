@@ -11,7 +11,7 @@ from leastwise.arrays import Floats, Indices, Mask
 from leastwise.caching import cached_property
 from leastwise.moments.blas import products_of_rows
 
-_BLOCK_CELLS = 2**17
+_BLOCK_ENTRIES = 2**17
 
 
 @dataclass(frozen=True)
@@ -161,7 +161,7 @@ class WideTable:
         return vectors - np.outer(vectors @ self._roots, self._roots * self.intercept)
 
     def _blocks(self, among: Indices) -> Iterator[Indices]:
-        step = max(_BLOCK_CELLS // len(self.weights), 256)
+        step = max(_BLOCK_ENTRIES // len(self.weights), 256)
         return (among[first : first + step] for first in range(0, len(among), step))
 
     @cached_property

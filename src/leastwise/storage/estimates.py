@@ -54,9 +54,13 @@ def checked(estimate: Estimate) -> Estimate:
     """Refuse an estimate whose parts do not fit each other."""
     coefficients, layout = estimate.coefficients, estimate.recipe.layout
     size, aliased = len(layout.names) + 1, int(coefficients.aliased.sum())
-    demand(coefficients.residual.shape == (size, 1) and len(coefficients.aliased) == size - 1)
+    demand(
+        coefficients.residual_weights.shape == (size, 1) and len(coefficients.aliased) == size - 1
+    )
     demand(coefficients.null_space.shape == (size, aliased) and len(coefficients.sizes) == size)
-    demand(len(coefficients.scale) == layout.coding.raw_width and (coefficients.scale > 0).all())
+    demand(
+        len(coefficients.scaling) == layout.coding.raw_width and (coefficients.scaling > 0).all()
+    )
     if (unseen := coefficients.unseen) is not None:
         demand(((unseen >= 0) & (unseen < layout.coding.raw_width)).all())
     way_back(estimate.recipe.formula.response, estimate.description.scale)
@@ -78,7 +82,7 @@ def checked(estimate: Estimate) -> Estimate:
         for (a, b), sums in zip(
             combinations_with_replacement(cells, 2), moments.paired, strict=True
         ):
-            demand(sums.shape in ((a, b), (a,) * (a == b)))
+            demand(sums.shape in ((a, b), ((a,) if a == b else ())))
         for sums in (moments.dense, *moments.crossed, *moments.paired):
             demand(isinstance(sums, DoubleDouble) == bool(moments.precision))
     return estimate
@@ -121,11 +125,11 @@ _COEFFICIENTS = record(
     recipe=tagged(
         {"absorbed": (AbsorbedRecipe, absorbed_recipe(RECIPE)), "plain": (Recipe, RECIPE)}
     ),
-    residual=real(2),
+    residual=real(2).named("residual_weights"),
     null_space=real(2),
     aliased=MASK,
     sizes=VECTOR,
-    scale=VECTOR,
+    scale=VECTOR.named("scaling"),
     weighted=FLAG,
     unseen=nullable(INDICES),
 )
@@ -221,7 +225,9 @@ _PARTS = record(
     **_DESCRIPTION,
     covariance=or_absent(tagged({"multiway": (Multiway, _MULTIWAY), **_ONE_WAY})),
     likelihood=or_absent(record(Likelihood, rss=SIZE, n=COUNT, rank=COUNT, log_weights=NUMBER)),
-    basis=or_absent(record(Basis, whitener=real(2), effects=VECTOR, loadings=MATRIX)),
+    basis=or_absent(
+        record(Basis, whitener=real(2), effects=VECTOR.named("coordinates"), loadings=MATRIX)
+    ),
     moments=or_absent(MOMENTS),
     path=or_absent(PATH),
     projects=FLAG,

@@ -6,8 +6,8 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from leastwise.arrays import Floats
+from leastwise.design.finders import LevelFinder, SmoothFinder, SplineFinder, finders_for
 from leastwise.design.knots import Knots
-from leastwise.design.learners import LevelLearner, SmoothLearner, SplineLearner, learners_for
 from leastwise.design.polynomials import Polynomials
 from leastwise.design.recipe import Recipe
 from leastwise.design.repairs import Repairs
@@ -37,7 +37,7 @@ from leastwise.model.codecs import (
 )
 from leastwise.tables.source import Conventions, Kind
 
-_STATE_OF = {LevelLearner: Levels, SplineLearner: Spline, SmoothLearner: Smooth}
+_STATE_OF = {LevelFinder: Levels, SplineFinder: Spline, SmoothFinder: Smooth}
 _NO_REPAIRS = Repairs()
 
 
@@ -101,12 +101,12 @@ def recipe_of(
     demand(
         all(formula.terms) and kinds.keys() >= {*names_in(formula.response), *formula.predictors}
     )
-    known, learners = learners_for(formula, kinds, (), repairs.fills)
+    known, finders = finders_for(formula, kinds, (), repairs.fills)
     demand(all(states[node] == state for node, state in known.items()))
-    for node, learner in learners.items():
-        demand(isinstance(state := states[node], _STATE_OF.get(type(learner), Polynomials)))
-        if isinstance(learner, SmoothLearner):
-            demand(tuple(isinstance(one, Levels) for one in state.margins) == learner.factors)
+    for node, finder in finders.items():
+        demand(isinstance(state := states[node], _STATE_OF.get(type(finder), Polynomials)))
+        if isinstance(finder, SmoothFinder):
+            demand(tuple(isinstance(one, Levels) for one in state.margins) == finder.factors)
         if isinstance(state, Polynomials) and isinstance(node, Call) and node.function != "center":
             demand(len(state.steps) == state.degree == functions.settings(node).get("degree", 1))
     recipe = Recipe.unshifted(formula, kinds, states, single)

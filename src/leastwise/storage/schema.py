@@ -7,7 +7,7 @@ from leastwise.design.response import Smearing
 from leastwise.estimators.choice import estimator_for
 from leastwise.frame.ranges import Range
 from leastwise.frame.rows import RowFilter
-from leastwise.inference.contributions import Parts
+from leastwise.inference.contributions import PartSummaries
 from leastwise.inference.scatter import RANKS, BrokenLine, Scatter
 from leastwise.model.absent import Absent
 from leastwise.model.codecs import (
@@ -52,7 +52,7 @@ class SavedModel:
     training_range: TrainingRange
     smearing: Smearing | Absent
     scatter: Scatter | Absent
-    parts: Parts | Absent = _NO_PARTS
+    parts: PartSummaries | Absent = _NO_PARTS
 
 
 def model_of(
@@ -67,8 +67,8 @@ def model_of(
     if fingerprint is None:
         demand(not isinstance(estimate.moments, Absent))
     else:
-        demand(fingerprint.products.shape == (3, 3) and (fingerprint.scale > 0).all())
-        demand(fingerprint.scale.shape == estimate.coefficients.scale.shape)
+        demand(fingerprint.products.shape == (3, 3) and (fingerprint.scaling > 0).all())
+        demand(fingerprint.scaling.shape == estimate.coefficients.scaling.shape)
     # Options tell how to tune again; nothing tells how to choose terms again.
     searched = estimate.description.choice not in (Choice.NOTHING, Choice.STRENGTH)
     estimator = _NO_SEARCH if searched else estimator_for(options, recipe.formula)
@@ -83,7 +83,7 @@ def saved_model_of(
     training_range: TrainingRange,
     smearing: Smearing | Absent,
     scatter: Scatter | Absent,
-    parts: Parts | Absent = _NO_PARTS,
+    parts: PartSummaries | Absent = _NO_PARTS,
 ) -> SavedModel:
     if isinstance(scatter, Scatter):
         known = set(model.estimate.predictor.recipe.formula.predictors)
@@ -111,7 +111,9 @@ _MODEL = record(
     left_out=COUNTS.named("counts"),
     notes=sequence(TEXT).named("data_notes"),
     rows=record(RowFilter, required=sequence(TEXT)).named("row_filter"),
-    fingerprint=nullable(record(Fingerprint, n=COUNT, products=MATRIX, scale=VECTOR)),
+    fingerprint=nullable(
+        record(Fingerprint, n=COUNT, products=MATRIX, scale=VECTOR.named("scaling"))
+    ),
     estimate=ESTIMATE,
 )
 _LINE = record(equally_long(BrokenLine), knots=VECTOR, values=VECTOR)
@@ -132,7 +134,7 @@ SAVED_MODEL = record(
     ),
     smearing=or_absent(SMEARING),
     scatter=or_absent(_SCATTER),
-    parts=or_absent(record(Parts, means=mapping(NUMBER), deviations=mapping(SIZE))).otherwise(
-        _NO_PARTS
-    ),
+    parts=or_absent(
+        record(PartSummaries, means=mapping(NUMBER), deviations=mapping(SIZE))
+    ).otherwise(_NO_PARTS),
 )

@@ -69,7 +69,7 @@ def migrate(saved: Any) -> SavedModel:
     gram = recipe.gram(old.moments, options.weights is not None)
     solution = Solution(**vars(old.solution))
     if options.penalty is not None:
-        coefficients = Coefficients.of_moments(recipe, old.moments, gram, solution.residual)
+        coefficients = Coefficients.of_moments(recipe, old.moments, gram, solution.residual_weights)
         estimate = Penalised.of(options).estimate(
             coefficients, old.details["strength"], solution.rss, gram.centred()[-1, -1], old.curve
         )
@@ -99,7 +99,10 @@ def migrate(saved: Any) -> SavedModel:
 
 def _robust(estimate: Estimate, old: Any, options: Options, df: int) -> Estimate:
     loss, figures = quantile.Quantile(options.quantile), {"df_residual": df, **old.details}
-    description, why = Description(loss.title, figures, estimand=loss.aim), quantile.FITS_COINCIDE
+    description, why = (
+        Description(loss.title, figures, estimand=loss.estimand),
+        quantile.FITS_COINCIDE,
+    )
     if options.loss == "huber":
         description = huber.with_weights(Description("Huber", figures))
         why = huber.why_no_errors(old.details["scale"])
@@ -165,11 +168,11 @@ _BODY = record(
     ),
     solution=record(
         SimpleNamespace,
-        residual=real(2),
+        residual=real(2).named("residual_weights"),
         whitener=real(2),
         null_space=real(2),
         aliased=_read_only(_flags),
-        effects=VECTOR,
+        effects=VECTOR.named("coordinates"),
         rss=SIZE,
         n=COUNT,
         shift=VECTOR,

@@ -100,7 +100,7 @@ class StoredSource(OriginalSource):
 
 @dataclass(eq=False)
 class StreamedTable(Table):
-    """Parts that are read again for every pass."""
+    """PartSummaries that are read again for every pass."""
 
     plans: Sequence[ReadPlan]
     kinds: Mapping[str, Kind]

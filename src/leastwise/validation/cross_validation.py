@@ -198,7 +198,7 @@ def _fold_fit(estimate: Estimate, rows: TrainingSet, scorer: Scorer) -> FoldFit:
     if scorer.scale != "model":
         return FoldFit(estimate.moments.n, None, terms)
     if (rss := estimate.description.figures.get("rss")) is None:
-        rss = require(estimate.gram, "an error").squares(estimate.coefficients.residual)[0]
+        rss = require(estimate.gram, "an error").squares(estimate.coefficients.residual_weights)[0]
     return FoldFit(estimate.moments.n, rss / estimate.moments.weight, terms)
 
 

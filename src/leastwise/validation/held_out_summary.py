@@ -85,11 +85,11 @@ def _plot_sample(scorer: Scorer, rows: Rows) -> PlotSample:
 
 
 def _determined(predictor: Predictor, counts: Mapping[str, Floats]) -> Predictor:
-    raw = dd.rounded(predictor.residual.coefficients).copy()
+    raw = dd.rounded(predictor.residual_weights.coefficients).copy()
     for term in predictor.recipe.layout.terms:
         lone = len(term.variables) == len(term.factors) == 1
         if lone and (rows := counts.get(spelled(term.factors[0]))) is not None:
             levels = raw[term.raw.start : term.raw.stop, 0]
             levels[rows == 0] = levels @ rows / rows.sum()
-    residual = replace(predictor.residual, coefficients=raw)
-    return replace(predictor, residual=residual, relations=None, unseen=None)
+    residual = replace(predictor.residual_weights, coefficients=raw)
+    return replace(predictor, residual_weights=residual, relations=None, unseen=None)

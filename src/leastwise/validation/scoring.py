@@ -1,4 +1,4 @@
-"""The pass that scores predictions: of held-out rows, or of new data."""
+"""The pass that scores predictions: of held-out rows, of new data, or of the training rows."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -69,7 +69,9 @@ class ByFold:
         everyone, recipe = [self.whole, *self.fitted.values()], self.whole.predictor.recipe
         columns = None
         if all(one.back is None and one.predictor.recipe is recipe for one in everyone):
-            columns = recipe.columns(rows, any(one.predictor.residual.precise for one in everyone))
+            columns = recipe.columns(
+                rows, any(one.predictor.residual_weights.precise for one in everyone)
+            )
         predictors = [one.predictor for one in everyone]
         few = 1 < len(everyone) <= _MOST_AT_ONCE
         if columns is not None and few and all(one.always_determined for one in predictors):
@@ -85,9 +87,11 @@ class ByFold:
         for place, key in enumerate(self.fitted, start=1):
             places[key] = place
         picks = np.array([np.zeros_like(folds[0]), *map(np.take, places, folds)])
-        joined = dd.joined(*(one.residual.coefficients for one in everyone))
+        joined = dd.joined(*(one.residual_weights.coefficients for one in everyone))
         residuals = np.empty(picks.shape)
-        for rows, values in columns.products(replace(everyone[0].residual, coefficients=joined)):
+        for rows, values in columns.products(
+            replace(everyone[0].residual_weights, coefficients=joined)
+        ):
             residuals[:, rows] = np.take_along_axis(values, picks[:, rows], axis=0)
         return residuals
 
@@ -200,3 +204,21 @@ def _worst(table: Mapping[str, Any]) -> WorstRows:
         largest = np.argpartition(-sizes, _WORST_ROWS)[:_WORST_ROWS]
     largest = largest[np.argsort(-sizes[largest])]
     return WorstRows(frame({name: v[largest] for name, v in table.items()}).drop_nulls("residual"))
+
+
+def fitted_and_residuals(
+    model: Model, scan: Scan, scale: str, smearing: Callable[[], Smearing]
+) -> pl.DataFrame:
+    scaled = ScaledPredictor.of(model.estimate.predictor, model.recipe, scale, smearing)
+    table = np.full((2, scan.table.count()), np.nan)
+    for positions, values in scan.stream(
+        partial(_values, Scorer(model.recipe, ByFold(scaled), scale))
+    ):
+        table[:, positions] = values
+    return frame({"fitted": table[0], "residual": table[1]})
+
+
+def _values(scorer: Scorer, rows: Rows) -> tuple[Indices, tuple[Floats, Floats]]:
+    actual = scorer.actual(rows)
+    residuals = scorer.held_out(rows, actual)[0]
+    return rows.positions, (actual - residuals, residuals)

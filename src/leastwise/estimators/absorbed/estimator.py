@@ -96,7 +96,7 @@ def _described(recipe: Recipe, factors: Sequence[Factor]) -> Iterator[str]:
 
 
 def _figures(likelihood: Likelihood, solution: Solution, plain: Gram) -> dict[str, float | None]:
-    within = math.fsum(solution.effects**2)
+    within = math.fsum(solution.coordinates**2)
     explained = max(within, plain.centred()[-1, -1] - solution.rss)
     return figures(likelihood, explained, True, solution.digits) | {
         "within_r_squared": number(ratio(within, within + solution.rss))

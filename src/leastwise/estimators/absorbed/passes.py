@@ -100,22 +100,22 @@ def sum_within(
 
 
 @dataclass(frozen=True)
-class Nesting:
+class ClustersOfLevels:
     """The clusters in which a factor's levels were seen, for as long as each has only one."""
 
     seen: LevelCounts | None
 
     @classmethod
-    def of(cls, index: LevelIndex, cluster: str, rows: Rows) -> "Nesting":
+    def of(cls, index: LevelIndex, cluster: str, rows: Rows) -> "ClustersOfLevels":
         return cls._if_nested(LevelCounts.of([pl.Series(index.codes(rows)), rows.series(cluster)]))
 
-    def __add__(self, other: "Nesting") -> "Nesting":
+    def __add__(self, other: "ClustersOfLevels") -> "ClustersOfLevels":
         if self.seen is None or other.seen is None:
-            return Nesting(None)
+            return ClustersOfLevels(None)
         return self._if_nested(self.seen + other.seen)
 
     @classmethod
-    def _if_nested(cls, seen: LevelCounts) -> "Nesting":
+    def _if_nested(cls, seen: LevelCounts) -> "ClustersOfLevels":
         table = seen.merged()
         return cls(LevelCounts([table]) if table.to_series().n_unique() == table.height else None)
 

@@ -73,9 +73,9 @@ class Factor:
         if not isinstance(combinations, DoubleDouble):
             # In one layout, so that a saved model predicts to the same last bit.
             return combinations.T.copy() @ np.ascontiguousarray(dd.rounded(self.effects).T)
-        scale = dd.power_of_two_above(np.abs(dd.rounded(self.effects)).max(axis=0))
-        unit = dd.rescaled(self.effects, 1 / scale)
-        return dd.precise_matmul(unit, dd.rescaled(combinations, scale[:, None])).T
+        scaling = dd.power_of_two_above(np.abs(dd.rounded(self.effects)).max(axis=0))
+        unit = dd.rescaled(self.effects, 1 / scaling)
+        return dd.precise_matmul(unit, dd.rescaled(combinations, scaling[:, None])).T
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,12 +144,12 @@ class AbsorbedRecipe(Recipe):
         levels = [Group(own, len(f.index) + 2, None, family) for family, (f, own) in families]
         return replace(columns, groups=[*columns.groups, *levels])
 
-    def level_effects(self, residual: Real) -> pl.DataFrame:
+    def level_effects(self, residual_weights: Real) -> pl.DataFrame:
         """Return `factor, level, estimate`. The first factor in the formula holds the constant."""
         by_names, tables = {factor.index.names: factor for factor in self.factors}, []
-        constant = dd.dot(self.plain.traits.shift[1:], residual[:, 0])
+        constant = dd.dot(self.plain.traits.shift[1:], residual_weights[:, 0])
         for factor in map(by_names.__getitem__, self.formula.absorbed):
-            estimates = dd.rounded(factor.effects_of(residual) + constant)[0] + 0.0
+            estimates = dd.rounded(factor.effects_of(residual_weights) + constant)[0] + 0.0
             columns = {"factor": factor.name, "level": factor.index.labels(), "estimate": estimates}
             tables.append(pl.DataFrame(columns).filter(factor.weights > 0))
             constant = 0.0

@@ -10,7 +10,7 @@ import numpy as np
 from leastwise.arrays import Floats, as_divisors
 from leastwise.errors import LeastwiseError
 from leastwise.estimators import driver
-from leastwise.estimators.absorbed.passes import Nesting
+from leastwise.estimators.absorbed.passes import ClustersOfLevels
 from leastwise.estimators.absorbed.products import WithinGram
 from leastwise.estimators.absorbed.recipe import AbsorbedRecipe
 from leastwise.frame.level_index import LevelIndex
@@ -73,7 +73,7 @@ class AbsorbedRows(RowModel):
         predictor = self.coefficients.predictor
         try:
             found = scan.reduce(
-                partial(Fingerprint.of_combinations, self.recipe, predictor.residual)
+                partial(Fingerprint.of_combinations, self.recipe, predictor.residual_weights)
             )
         except UnseenLevel:
             return False
@@ -190,5 +190,5 @@ class ClusteredFactors(ClusteredLevels):
         return dd.rounded(dd.joined(terms, *levels)).T
 
 
-def _nesting(pairs: Sequence[tuple[LevelIndex, str]], rows: Rows) -> tuple[Nesting, ...]:
-    return tuple(Nesting.of(index, column, rows) for index, column in pairs)
+def _nesting(pairs: Sequence[tuple[LevelIndex, str]], rows: Rows) -> tuple[ClustersOfLevels, ...]:
+    return tuple(ClustersOfLevels.of(index, column, rows) for index, column in pairs)

@@ -9,23 +9,13 @@ from scipy.linalg.blas import strmm
 from leastwise.arrays import Floats, spans_of
 from leastwise.caching import cached_property
 from leastwise.design.smooths import Smooth
+from leastwise.estimators.learning import constants
 from leastwise.estimators.learning.variables import Variable
 from leastwise.estimators.smooth.priors import Prior, Shape, from_raw, on_raw, variances
 from leastwise.moments.columns import Group
 from leastwise.moments.packed import Packed
 from leastwise.solvers.evidence import Posterior, Products, Variances
 from leastwise.solvers.sparse_products import cross_products
-
-_EXACT_LEVERAGE_PRODUCTS, _EXACT_LEVERAGE_ROWS = 3e9, 4000
-# Each kind of strength is drawn towards its like. Left alone, few rows would overfit them.
-_FIRMNESS = {
-    Shape.LINE: 2.0,
-    Shape.SMOOTH: 4.0,
-    Shape.ROUGH: 4.0,
-    Shape.LEVELS: 4.0,
-    Shape.GAP: 1.0,
-    Shape.PAIR: 1.0,
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +74,7 @@ class Additive:
 
     @cached_property
     def variances(self) -> Variances:
-        return variances(self.priors, _FIRMNESS)
+        return variances(self.priors, constants.POOLING)
 
     @property
     def is_straight(self) -> bool:
@@ -101,10 +91,8 @@ class Additive:
         gram = np.block([[self.gram, across.T], [across, own]])
         return Additive([*self.blocks, *blocks], self.weights, gram)
 
-    def without(self, gone: Collection[int]) -> "Additive":
-        if not gone:
-            return self
-        stays = [index not in gone for index in range(len(self.blocks))]
+    def without(self, gone: Collection[Block]) -> "Additive":
+        stays = [block not in gone for block in self.blocks]
         kept = np.flatnonzero(np.repeat(stays, [prior.size for prior in self.priors]))
         blocks = [block for block, stay in zip(self.blocks, stays, strict=True) if stay]
         return Additive(blocks, self.weights, self.gram.take(kept, 0).take(kept, 1))
@@ -122,8 +110,11 @@ class Additive:
     def leverages(self, found: Posterior) -> Floats:
         """Among many rows each matters little, and they all get the average."""
         rows = len(self.weights)
-        if rows * len(found.active) ** 2 > _EXACT_LEVERAGE_PRODUCTS or rows > _EXACT_LEVERAGE_ROWS:
-            return np.full(rows, found.freedom.sum() / rows)
+        if (
+            rows * len(found.active) ** 2 > constants.EXACT_LEVERAGE_PRODUCTS
+            or rows > constants.EXACT_LEVERAGE_ROWS
+        ):
+            return np.full(rows, found.effective_df.sum() / rows)
         columns = self._dense.take(found.active, 0).T
         whitened = strmm(1.0, found.root.astype(np.float32), columns, side=1, overwrite_b=True)
         leverages: Floats = self.weights * np.einsum("ij,ij->i", whitened, whitened)

@@ -7,21 +7,16 @@ import numpy as np
 
 from leastwise.arrays import Floats, spans_of
 from leastwise.caching import cached_property
-from leastwise.estimators.learning import scales
+from leastwise.estimators.learning import constants, scales
 from leastwise.estimators.learning.additive import Additive, Block
 from leastwise.estimators.learning.scales import Scale
 from leastwise.estimators.smooth.priors import Shape
 from leastwise.solvers import evidence
 from leastwise.solvers.evidence import Posterior, Products
 
-_TOLERANCE, _NEGLIGIBLE = 0.05, 0.1
-_MOST_CLEANINGS = 12
-# At 0.5 residuals would be studentised, and a wild row could hide behind its own leverage.
-_LENIENCE = 0.25
-
 
 @dataclass(frozen=True)
-class Fitted:
+class AdditiveFit:
     """Wild rows keep their weight but not their response, so the cross-products never change."""
 
     model: Additive
@@ -35,7 +30,7 @@ class Fitted:
     """Each row's distance from that, in units of a usual one."""
 
     @classmethod
-    def of(cls, model: Additive, scale: Scale, like: "Fitted | None" = None) -> "Fitted":
+    def of(cls, model: Additive, scale: Scale, like: "AdditiveFit | None" = None) -> "AdditiveFit":
         """Start from the strengths of another fit, if there is one, and clean before any tuning."""
         zeros = np.zeros(len(scale.values))
         found = _solved(model, model.products(scale.values), like)
@@ -50,7 +45,8 @@ class Fitted:
 
     def tuned(
         self, steps: int, stop: Callable[[], bool], model: Additive | None = None
-    ) -> "Fitted":
+    ) -> "AdditiveFit":
+        """Move the strengths towards the likeliest: of this model, or of one with other terms."""
         model = model or self.model
         products = model.products(self.response)
         found = evidence.maximise(
@@ -58,48 +54,49 @@ class Fitted:
             model.variances,
             _solved(model, products, self),
             steps,
-            _TOLERANCE,
+            constants.DF_TOLERANCE,
             _negligible(model),
             stop,
         )
         return replace(self, model=model, posterior=found)
 
-    def cleaned(self, fading: bool = False) -> "Fitted":
-        """Start again from the true response: new terms may explain rows that looked wild.
+    def cleaned(self, fading: bool = False) -> "AdditiveFit":
+        """Draw wild responses in towards their held-out predictions, until little moves.
 
-        Until the terms are settled wild rows are only cut back, so they can still call for one.
+        It starts again from the true response: new terms may explain rows that looked wild.
+        Until they are `fading`, wild rows are only cut back, so they can still call for a term.
         """
         model, values = self.model, self.scale.values
         leverages = model.leverages(self.posterior)
-        response, units = values, np.sqrt(model.weights) * (1 - leverages) ** _LENIENCE
-        for _ in range(_MOST_CLEANINGS):
+        response, units = (
+            values,
+            np.sqrt(model.weights) * (1 - leverages) ** constants.LEVERAGE_POWER,
+        )
+        for _ in range(constants.MOST_CLEANINGS):
             mean = self.posterior.mean_at(model.scores(response))
             held_out = response - (response - model.fitted(mean)) / (1 - leverages)
             residuals = values - held_out
             size = scales.deviation(residuals * units, self.scale)
             deviations = residuals * units / size
-            trusted = scales.trust(deviations, fading)
-            last, response = response, np.where(trusted < 1, held_out + trusted * residuals, values)
+            kept = scales.kept_share(deviations, fading)
+            last, response = response, np.where(kept < 1, held_out + kept * residuals, values)
             # A change moves other rows' predictions by about its leverage.
             if np.sum((response - last) ** 2 * model.weights * leverages) <= size**2:
                 break
         posterior = replace(self.posterior, mean=mean)
-        return Fitted(model, self.scale, response, posterior, held_out, deviations)
+        return AdditiveFit(model, self.scale, response, posterior, held_out, deviations)
 
-    def without_idle(
-        self, blocks: Sequence[Block], bars: Callable[[evidence.Gains], Floats]
-    ) -> "Fitted":
-        """Drop those of some terms that add too little to the log marginal likelihood.
+    def log_evidence(self, blocks: Sequence[Block]) -> evidence.LogEvidence:
+        spans = dict(zip(self.model.blocks, self.model.spans, strict=True))
+        return evidence.LogEvidence(self.posterior, [spans[block] for block in blocks])
 
-        `bars` is given all their gains, and says what each must reach.
-        """
-        places = [self.model.blocks.index(block) for block in blocks]
-        gains = evidence.Gains(self.posterior, [self.model.spans[place] for place in places])
-        gone = {places[index] for index in gains.idle(bars(gains))}
-        return self.tuned(0, bool, self.model.without(gone)) if gone else self
+    def without_idle(self, blocks: Sequence[Block], thresholds: Floats) -> "AdditiveFit":
+        """Drop those of some terms whose log evidence is under their thresholds."""
+        gone = {blocks[index] for index in self.log_evidence(blocks).idle(thresholds)}
+        return self.tuned(0, lambda: False, self.model.without(gone)) if gone else self
 
 
-def _solved(model: Additive, products: Products, like: Fitted | None) -> Posterior:
+def _solved(model: Additive, products: Products, like: AdditiveFit | None) -> Posterior:
     """Solve at the strengths of another fit, where it has the same terms."""
     each, known = 1 / len(model.blocks), like.strengths if like else {}
     first = {Shape.SMOOTH: each / 10, Shape.ROUGH: each / 10}
@@ -117,4 +114,4 @@ def _solved(model: Additive, products: Products, like: Fitted | None) -> Posteri
 
 def _negligible(model: Additive) -> float:
     # Many slight lines can add up to much, and they cost little.
-    return 0.0 if model.is_straight else _NEGLIGIBLE
+    return 0.0 if model.is_straight else constants.NEGLIGIBLE_DF

@@ -1,23 +1,24 @@
 """The estimator that chooses its own formula."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Floats, Indices, Mask
+from leastwise.arrays import Floats, Indices
 from leastwise.design.evaluate import Evaluator
 from leastwise.errors import counted
-from leastwise.estimators.learning import sample, search, wide
-from leastwise.estimators.learning.fitted import Fitted
+from leastwise.estimators.learning import constants, wide
 from leastwise.estimators.learning.form import Form, coefficients_of
 from leastwise.estimators.learning.refit import form_of, on_all_rows
 from leastwise.estimators.learning.scales import scales_of
+from leastwise.estimators.learning.search import PROGRESS_STEPS, Search
 from leastwise.estimators.learning.variables import Variable, variables_of
 from leastwise.formula.syntax import spelled
 from leastwise.frame.rows import Rows
+from leastwise.frame.sample import Sample
 from leastwise.model import notes
 from leastwise.model.absent import Absent
 from leastwise.model.estimate import Choice, Description, Estimate
@@ -31,7 +32,6 @@ from leastwise.results import number, ratio
 from leastwise.solvers.compiled import clock
 from leastwise.tables.frames import FrameTable
 
-_MOST_VARIABLES, _MOST_COLUMNS = 400, 3000
 _NO_LIKELIHOOD = Absent(
     "belongs to least squares, and has no meaning for a learnt model. See its parts by effects() "
     "and importance(), and compare fits by assess()."
@@ -60,23 +60,27 @@ class Learner:
     """Without them there are no pairs either."""
 
     def fit(self, rows: TrainingSet) -> Estimate:
-        *_, (_, estimate) = self._stages(rows)
-        return estimate()
+        with blas.one_thread():
+            return self._estimates(rows, [self])[0]
 
     def stages(self, rows: TrainingSet) -> dict["Learner", Estimate]:
         """Return, from one search, what this and each simpler learner would fit; simplest first."""
-        return {learner: estimate() for learner, estimate in list(self._stages(rows))}
+        simpler = [replace(self, curves=False, pairs=False), replace(self, pairs=False)]
+        learners = [*simpler[: self._stage], self]
+        with blas.one_thread():
+            return dict(zip(learners, self._estimates(rows, learners), strict=True))
 
-    def _stages(self, rows: TrainingSet) -> Iterator[tuple["Learner", Callable[[], Estimate]]]:
-        stop = _Deadline(self.time_limit)
-        simpler = [replace(self, curves=False, pairs=False), replace(self, pairs=False), self]
-        learners = dict.fromkeys(simpler if self.curves else [self])
-        drawn, total = sample.draw(rows, self.target)
+    @property
+    def _stage(self) -> int:
+        """How far its search goes: 0 for lines, 1 for curves and 2 for pairs."""
+        return 0 if not self.curves else 2 if self.pairs else 1
+
+    def _estimates(self, rows: TrainingSet, learners: Sequence["Learner"]) -> list[Estimate]:
+        """Choose each one's form on a sample, and then fit that to all the rows."""
+        stop, (drawn, total) = _Deadline(self.time_limit), _sample(rows, self.target)
         evaluator = Evaluator(drawn, rows.whole.recipe.kinds, {}, {}, precise=False)
         variables = variables_of(evaluator, self.predictors, self.codes)
-        weights = (
-            np.ones(len(drawn)) if drawn.weights is None else drawn.weights / drawn.weights.mean()
-        )
+        weights = drawn.weights_or_ones / drawn.weights_or_ones.mean()
         scales = scales_of(self.target, drawn.numbers(self.target))
         too_wide = _too_wide(variables, len(drawn))
 
@@ -88,24 +92,19 @@ class Learner:
                 told.append(f"The search was cut short at its time limit of {self.time_limit:g} s.")
             return _estimate(form, weights, rows, told)
 
-        def finished(finish: Callable[[], tuple[Fitted, Mask]]) -> Estimate:
-            with blas.one_thread():
-                fit, wild = finish()
-                if total == len(drawn) or stop():
-                    return estimate(form_of(fit, wild), len(drawn))
-                return estimate(form_of(on_all_rows(fit, rows, drawn, stop), wild), total)
-
-        with blas.one_thread():
-            if too_wide:
-                folds = _inner_folds(drawn, rows.rule)
-                lines = estimate(
-                    wide.shrunk_lines(variables, scales, weights, folds, stop), len(drawn)
-                )
-                yield from ((learner, lambda: lines) for learner in learners)
-                return
-            found = search.Search(variables, scales, weights, rows.rule.seed, stop, _reporter(rows))
-            for learner, finish in zip(learners, found.stages(), strict=False):
-                yield learner, partial(finished, finish)
+        if too_wide:
+            form = wide.shrunk_lines(
+                variables, scales, weights, _inner_folds(drawn, rows.rule), stop
+            )
+            return [estimate(form, len(drawn))] * len(learners)
+        search = Search(variables, scales, weights, rows.rule.seed, stop, _reporter(rows))
+        stages, estimates = search.stages(self._stage + 1), []
+        for learner in learners:
+            (fit, wild), used = search.finished(stages[learner._stage]), len(drawn)
+            if used < total and not stop():
+                fit, used = on_all_rows(fit, rows, drawn, stop), total
+            estimates.append(estimate(form_of(fit, wild), used))
+        return estimates
 
 
 class _Deadline:
@@ -121,18 +120,18 @@ class _Deadline:
 
 def _too_wide(variables: list[Variable], rows: int) -> bool:
     columns = sum(len(variable.levels or "x") for variable in variables)
-    return len(variables) >= min(rows, _MOST_VARIABLES) or columns > _MOST_COLUMNS
+    return len(variables) >= min(rows, constants.MOST_VARIABLES) or columns > constants.MOST_COLUMNS
 
 
 def _reporter(rows: TrainingSet) -> Callable[[int], None]:
     progress = None if rows.is_fold else rows.whole.runner.progress
-    return lambda done: progress("Learning", done, search.STAGES) if progress else None
+    return lambda done: progress("Learning", done, PROGRESS_STEPS) if progress else None
 
 
 def _inner_folds(rows: Rows, rule: FoldRule) -> Indices:
     """Keep each group, or each period of time, in one fold."""
     maker = FoldMaker(FrameTable(rows.batch.frame), Runner(), rule)
-    return maker.deal(min(wide.FOLDS, maker.usual_count()), Stream.INNER)(rows.batch)
+    return maker.deal(min(constants.WIDE_FOLDS, maker.usual_count()), Stream.INNER)(rows.batch)
 
 
 def _estimate(form: Form, weights: Floats, rows: TrainingSet, told: list[str]) -> Estimate:
@@ -170,3 +169,21 @@ def _notes(form: Form, too_wide: bool) -> Iterator[str]:
         yield f"It models {spelled(form.scale.node)}, and predicts the mean of {target} itself."
     if form.wild.any():
         yield f"{counted(int(form.wild.sum()), 'wild row')} had no say in the fit, or in its R²."
+
+
+def _sample(rows: TrainingSet, target: str) -> tuple[Rows, int]:
+    """Return all the rows, or a random sample of a long table; and how many there are in all."""
+    most = int(
+        np.clip(
+            constants.MOST_SAMPLED_CELLS // len(rows.whole.table.kinds),
+            constants.FEWEST_ROWS,
+            constants.MOST_ROWS,
+        )
+    )
+    found: Sample = rows.first_pass(partial(_draw, target, most, rows.rule.seed))
+    return rows.whole.row_filter(Rows.of_frame(found.frame.rechunk()).batch), found.total
+
+
+def _draw(target: str, most: int, seed: int, rows: Rows) -> Sample:
+    rows.numbers(target)  # refuses an infinity, while its place is known
+    return Sample.of(most, seed, rows)

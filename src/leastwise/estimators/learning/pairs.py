@@ -12,23 +12,13 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.design.knots import Knots
 from leastwise.design.smooths import Smooth, joined
+from leastwise.estimators.learning import constants
 from leastwise.estimators.learning.additive import Block
-from leastwise.estimators.learning.fitted import Fitted
-from leastwise.estimators.learning.odds import odds_of, strengths_for
+from leastwise.estimators.learning.criterion import log_odds, strengths_for
+from leastwise.estimators.learning.fitted import AdditiveFit
 from leastwise.estimators.learning.variables import Variable
 from leastwise.estimators.smooth.priors import margin_prior
 from leastwise.moments.packed import Packed
-
-# So many variables are crossed: more where the rows are few enough to make that cheap.
-_LEADING, _MORE_LEADING, _FEW_ROWS = 20, 40, 2000
-_SHAPES, _MOST_LEVELS, _MOST_CELLS = 6, 100, 600
-# With fewer rows, pairs that only simulation can find are not worth their variance. With more,
-# the main effects absorb too little to matter.
-SIMULATED_ROWS, _SIMULATIONS = range(500, 5000), 8
-# So many simulations are also scored as if they were real; a larger gain is too rare to average.
-_CHECKS, _RARE = 4, 4.0
-# Of a score's variance, the share that follows the rows' own squared residuals.
-_UNEVEN = 0.7
 
 
 class PairSearch:
@@ -39,20 +29,22 @@ class PairSearch:
         self.tried: set[frozenset[Variable]] = set()
         self._shapes: dict[Variable, Floats] = {}
 
-    def candidates(self, fit: Fitted) -> Iterator[tuple[Block, float]]:
-        """Yield the probable pairs, best first, each with the gain that it must show to stay."""
+    def candidates(self, fit: AdditiveFit) -> Iterator[tuple[Block, float]]:
+        """Yield the probable pairs, best first, with the log evidence that each needs to stay."""
         leading = _leading(fit)
         places = [
             (i, j)
             for (i, a), (j, b) in combinations(enumerate(leading), 2)
-            if len(a.side) * len(b.side) <= _MOST_CELLS and frozenset((a, b)) not in self.tried
+            if len(a.side) * len(b.side) <= constants.MOST_PAIR_CELLS
+            and frozenset((a, b)) not in self.tried
         ]
         if not places:
             return
         firsts, seconds = np.transpose(places)
         strengths = strengths_for(len(fit.response))
-        gains = self._gains(fit, leading, strengths)[:, firsts, seconds]
-        odds, bars = odds_of(gains)
+        evidence = self._log_evidence(fit, leading, strengths)[:, firsts, seconds]
+        odds, against = log_odds(evidence, constants.NULL_PAIRS)
+        thresholds = np.maximum(constants.PAIR_THRESHOLD * against, constants.LEAST_PAIR_EVIDENCE)
         order = [block.variables for block in fit.model.blocks]
         for index in np.argsort(-odds, kind="stable")[: np.count_nonzero(odds > 0)]:
             pair = leading[firsts[index]], leading[seconds[index]]
@@ -61,11 +53,15 @@ class PairSearch:
             groups = joined([a.side_groups, b.side_groups])
             block = Block.of((a, b), Smooth((a.side, b.side)), groups, fit.model.weights)
             # Among many candidates, several strengths for each would be fitted to noise.
-            first = (strengths[gains[:, index].argmax()],)
-            yield replace(block, prior=block.prior.merged(), strengths=first), bars[index]
+            first = (strengths[evidence[:, index].argmax()],)
+            yield replace(block, prior=block.prior.merged(), strengths=first), thresholds[index]
 
-    def _gains(self, fit: Fitted, leading: list[Variable], strengths: Floats) -> Floats:
-        """Return the gain in log marginal likelihood, at each strength, for each two variables."""
+    def _log_evidence(self, fit: AdditiveFit, leading: list[Variable], strengths: Floats) -> Floats:
+        """Return the strengths by the variables by the variables.
+
+        A product of two shapes has a score u with the residuals, whose variance is v if it is null.
+        At a strength s, its log evidence is (u²/(v + 1/s) - log(1 + vs))/2. A pair sums its own.
+        """
         model, weights = fit.model, fit.model.weights
         shapes = [self._shapes_of(variable, weights) for variable in leading]
         sizes, columns = [len(own) for own in shapes], np.vstack(shapes)
@@ -80,30 +76,38 @@ class PairSearch:
         residuals = weights * (fit.response - model.fitted(fit.posterior.mean))
         residuals /= np.sqrt(fit.posterior.variance)
         squares = residuals**2 / (np.mean(residuals**2 / weights) + 1e-30)
-        noise = _UNEVEN * squares + (1 - _UNEVEN) * weights
+        noise = (
+            constants.OWN_VARIANCE_SHARE * squares + (1 - constants.OWN_VARIANCE_SHARE) * weights
+        )
         scores, expected = products(columns, residuals) ** 2, products(columns**2, noise) + 1e-9
 
-        def gains(scores: Floats, expected: Floats) -> Floats:
+        def evidence(scores: Floats, expected: Floats) -> Floats:
             each = (scores / (expected + 1 / s) - np.log1p(expected * s) for s in strengths)
-            return np.array([by_pair(gain) / 2 for gain in each])
+            return np.array([by_pair(one) / 2 for one in each])
 
-        if len(weights) not in SIMULATED_ROWS:
-            return gains(scores, expected)
+        if len(weights) not in constants.SIMULATED_ROWS:
+            return evidence(scores, expected)
 
         # The terms in the model take up part of any pair, so its scores vary less than that.
+        # Simulated residuals show by how much; their noise is halved by the pair's own average.
         def blended(seen: Floats) -> Floats:
             shrink = by_pair(seen / expected) / np.outer(sizes, sizes)
             return (seen + expected * shrink.repeat(sizes, 0).repeat(sizes, 1)) / 2 + 1e-9
 
-        nulls = [products(columns, self._null(fit, noise)) ** 2 for _ in range(_SIMULATIONS)]
+        nulls = [
+            products(columns, self._null(fit, noise)) ** 2 for _ in range(constants.SIMULATIONS)
+        ]
         total = np.sum(nulls, axis=0)
-        # An estimated variance flatters every pair. Ratios of likelihoods must average 1 by chance.
-        checks = (gains(one, blended((total - one) / (len(nulls) - 1))) for one in nulls[:_CHECKS])
-        chance = np.hstack([check[:, *np.triu_indices(len(sizes), 1)] for check in checks])
-        flattery = np.log(np.exp(chance.clip(max=_RARE)).mean(axis=1).clip(min=1.0))
-        return np.asarray(gains(scores, blended(total / len(nulls))) - flattery[:, None, None])
+        # An estimated variance favours every pair. Ratios of likelihoods must average 1 by chance.
+        calibrations = (
+            evidence(one, blended((total - one) / (len(nulls) - 1)))
+            for one in nulls[: constants.CALIBRATIONS]
+        )
+        chance = np.hstack([one[:, *np.triu_indices(len(sizes), 1)] for one in calibrations])
+        bias = np.log(np.exp(chance.clip(max=constants.RARE_EVIDENCE)).mean(axis=1).clip(min=1.0))
+        return np.asarray(evidence(scores, blended(total / len(nulls))) - bias[:, None, None])
 
-    def _null(self, fit: Fitted, noise: Floats) -> Floats:
+    def _null(self, fit: AdditiveFit, noise: Floats) -> Floats:
         """Draw weighted residuals such as the model would leave if it lacked nothing."""
         model, prior = fit.model, np.maximum(fit.posterior.prior, 1e-300)
         errors = self.random.choice([-1.0, 1.0], len(noise)) * np.sqrt(noise) / model.weights
@@ -115,12 +119,12 @@ class PairSearch:
             columns, smooth = Packed.of_groups(variable.side_groups), Smooth((variable.side,))
             prior = margin_prior(variable.side, columns.totals(weights)[smooth.raw_order]).merged()
             basis = prior.on_raw(np.diag(np.sqrt(prior.parts[0][1])))[smooth.raw_order.argsort()]
-            basis = basis[:, :_SHAPES] if isinstance(variable.side, Knots) else basis
+            basis = basis[:, : constants.PAIR_SHAPES] if isinstance(variable.side, Knots) else basis
             self._shapes[variable] = np.array([columns.times(one) for one in basis.T], np.float32)
         return self._shapes[variable]
 
 
-def _leading(fit: Fitted) -> list[Variable]:
+def _leading(fit: AdditiveFit) -> list[Variable]:
     """Return the variables whose own terms vary most."""
     mean, gram = fit.posterior.mean, fit.model.gram
     sizes = {
@@ -129,5 +133,11 @@ def _leading(fit: Fitted) -> list[Variable]:
         if len(block.variables) == 1
     }
     ranked = sorted(sizes, key=lambda variable: -sizes[variable])
-    count = _LEADING if len(fit.response) > _FEW_ROWS else _MORE_LEADING
-    return [variable for variable in ranked if 1 < len(variable.side) < _MOST_LEVELS][:count]
+    count = (
+        constants.CROSSED
+        if len(fit.response) > constants.FEW_ROWS
+        else constants.CROSSED_ON_FEW_ROWS
+    )
+    return [variable for variable in ranked if 1 < len(variable.side) < constants.MOST_PAIR_LEVELS][
+        :count
+    ]

@@ -8,8 +8,8 @@ import numpy as np
 from leastwise.arrays import Floats, Mask
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import Transform
-from leastwise.estimators.learning import scales
-from leastwise.estimators.learning.fitted import Fitted
+from leastwise.estimators.learning import constants, scales
+from leastwise.estimators.learning.fitted import AdditiveFit
 from leastwise.estimators.learning.form import Form, LearntTerm, coefficients_of
 from leastwise.estimators.smooth.priors import from_raw, on_raw
 from leastwise.frame.rows import Rows
@@ -20,17 +20,15 @@ from leastwise.solvers import evidence
 from leastwise.solvers.evidence import Products
 from leastwise.solvers.sparse_products import cross_products
 
-_STEPS, _TOLERANCE = 3, 0.05
 
-
-def form_of(fit: Fitted, wild: Mask) -> Form:
+def form_of(fit: AdditiveFit, wild: Mask) -> Form:
     model, found = fit.model, fit.posterior
     terms = [
         LearntTerm(
             block.variables,
             block.smooth,
             block.prior.on_raw(found.mean[span])[block.smooth.raw_order],
-            found.freedom[span].sum(),
+            found.effective_df[span].sum(),
         )
         for block, span in zip(model.blocks[1:], model.spans[1:], strict=True)
     ]
@@ -38,35 +36,43 @@ def form_of(fit: Fitted, wild: Mask) -> Form:
     return Form(fit.scale, found.mean[0], terms, model.is_straight, fitted, wild, usual)
 
 
-def on_all_rows(fit: Fitted, rows: TrainingSet, drawn: Rows, stop: Callable[[], bool]) -> Fitted:
+def on_all_rows(
+    fit: AdditiveFit, rows: TrainingSet, drawn: Rows, stop: Callable[[], bool]
+) -> AdditiveFit:
     """Estimate the chosen terms afresh in one pass. The sample's fit says which rows are wild."""
     model, scale = fit.model, fit.scale
     form = replace(form_of(fit, np.zeros(0, np.bool_)), straight=False)
     recipe = coefficients_of(form, 0.0, rows.whole.recipe, ()).recipe
     raw = on_raw(model.priors, fit.posterior.mean)
     stated = 1.0 if drawn.weights is None else drawn.weights
-    emphasis = (
-        scale.emphasis if np.ptp(model.weights / stated) > 1e-9 * model.weights.max() else None
+    weighted_range = (
+        scale.weighted_range
+        if np.ptp(model.weights / stated) > 1e-9 * model.weights.max()
+        else None
     )
-    unit = float(np.mean(stated * (np.exp(fit.held_out.clip(*emphasis)) if emphasis else 1.0)))
+    unit = float(
+        np.mean(stated * (np.exp(fit.held_out.clip(*weighted_range)) if weighted_range else 1.0))
+    )
     size = scales.deviation((scale.values - fit.held_out) * np.sqrt(model.weights), scale)
-    task = _Sums(recipe, scale.transform, scale.centre, raw, size, emphasis, unit)
+    task = _RefitSums(recipe, scale.transform, scale.centre, raw, size, weighted_range, unit)
     among, scores, squares, count = rows.scan.reduce(task, len(model.columns.codes))
     gram = from_raw(model.priors, from_raw(model.priors, among).T)
     products = Products(gram, from_raw(model.priors, scores), squares, count, gram[0, 0])
     first = evidence.posterior(products, model.variances, fit.posterior.strengths)
-    found = evidence.maximise(products, model.variances, first, _STEPS, _TOLERANCE, 0.0, stop)
+    found = evidence.maximise(
+        products, model.variances, first, constants.FEW_STEPS, constants.DF_TOLERANCE, 0.0, stop
+    )
     return replace(fit, posterior=found)
 
 
 @dataclass(frozen=True)
-class _Sums:
+class _RefitSums:
     recipe: Recipe
     transform: Transform
     centre: float
     coefficients: Floats
     deviation: float
-    emphasis: tuple[float, float] | None
+    weighted_range: tuple[float, float] | None
     unit: float
     """Of weight."""
 
@@ -75,10 +81,10 @@ class _Sums:
         columns = Packed.of_groups([Group(np.zeros(len(rows), np.intp), 1, None, 0), *groups])
         fitted = columns.times(self.coefficients)
         weights = rows.weights_or_ones / self.unit
-        if self.emphasis is not None:
-            weights *= np.exp(fitted.clip(*self.emphasis))
+        if self.weighted_range is not None:
+            weights *= np.exp(fitted.clip(*self.weighted_range))
         residuals = self.transform.apply(rows.numbers(self.transform.column)) - self.centre - fitted
-        trusted = scales.trust(residuals * np.sqrt(weights) / self.deviation, fading=True)
-        response = fitted + trusted * residuals
+        kept = scales.kept_share(residuals * np.sqrt(weights) / self.deviation, fading=True)
+        response = fitted + kept * residuals
         among = cross_products(columns.scaled(weights), columns, symmetric=True)
         return among, columns.totals(weights * response), float(weights @ response**2), len(rows)

@@ -1,40 +1,30 @@
-"""The search among scales, straight lines, curves and pairs, on rows that are in memory."""
+"""The search on rows in memory: straight lines, then curves, then pairs, each on the best scale."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
+from leastwise.design.knots import knots_for_rows
 from leastwise.design.smooths import Margin, Smooth, margin_groups
+from leastwise.estimators.learning import constants
 from leastwise.estimators.learning.additive import Additive, Block
-from leastwise.estimators.learning.fitted import Fitted
-from leastwise.estimators.learning.odds import odds_of, strengths_for
-from leastwise.estimators.learning.pairs import SIMULATED_ROWS, PairSearch
+from leastwise.estimators.learning.criterion import criterion, log_odds, strengths_for
+from leastwise.estimators.learning.fitted import AdditiveFit
+from leastwise.estimators.learning.pairs import PairSearch
 from leastwise.estimators.learning.scales import Scale, is_wild
 from leastwise.estimators.learning.variables import Variable
-from leastwise.solvers.evidence import Gains
 
-# Updates of the strengths: from nothing, from a like fit's, and where each is costly.
-_STEPS, _FEW_STEPS, _COSTLY_STEPS = 8, 3, 2
-_KNOTS_IN_ALL, _MOST_KNOTS = 600, 40
-_ROUNDS, _PAIRS_A_ROUND, _MOST_COEFFICIENTS = 4, 8, 1700
-# To drop a real term costs more than to keep an idle one, so these log odds are enough.
-_LEAST_ODDS = -1.0
-_VARIABLE_ODDS = {False: -2.0, True: 1.0}
-_VARIABLE_SCEPTICISM, _MILD_BAR, _AMPLE_ROWS = 0.3, -0.3, 50
-# A pair's gain is taken at its own best strength, which flatters it.
-_PAIR_DOUBT = 2.0
-# Leaving out a row does not undo what it told the strengths and the choice of terms. So that is
-# charged for, in deviance: any term (of many), any curve, and each variable's curve or place.
-_ANY_TERM, _ANY_CURVE, _EACH_CURVE, _EACH_PLACE = 3.0, 4.0, 0.3, 0.5
-_EACH_PAIR, _MOST_DOUBT = 8.0, 5.0
-# From so many rows a logarithm's fit is weighted towards large values, whose errors count most.
-_MANY_ROWS = 5000
-STAGES = _ROUNDS + 3
+PROGRESS_STEPS = constants.ROUNDS + 3
+
+
+class Stage(NamedTuple):
+    fit: AdditiveFit
+    wild: Mask
+    """The rows that are wild on every scale, and so count in no comparison."""
 
 
 @dataclass(frozen=True)
@@ -46,123 +36,116 @@ class Search:
     stop: Callable[[], bool]
     """Whether time has run out."""
     report: Callable[[int], None]
-    """Told how many of the stages are done."""
+    """Told how many of the `PROGRESS_STEPS` are done."""
 
-    def stages(self) -> Iterator[Callable[[], tuple[Fitted, Mask]]]:
-        """Yield ways to finish the best lines, then the best with curves, then that with pairs.
-
-        Each gives a fit, and the rows that are wild on every scale.
-        """
+    def stages(self, count: int) -> list[Stage]:
+        """Return the best lines; the best with curves too; and that with pairs. Stop at `count`."""
         self.report(0)
         lines = self._on_each_scale([variable.line() for variable in self.variables])
-        wild = _wild_in_all(lines)
-        yield partial(self._finished, min(lines, key=partial(self._badness, wild)), wild)
+        stages = [self._best(lines, _wild_in_all(lines))]
+        if count > 1:
+            self.report(1)
+            curves = lines if self.stop() else self._on_each_scale(self._curves())
+            wild = _wild_in_all(curves)
+            stages.append(self._best([*lines, *curves], wild))
+        if count > 2:
+            self.report(2)
+            curved = self._best(curves, wild).fit.tuned(constants.FEW_STEPS, self.stop).cleaned()
+            stages.append(self._best([*lines, self._with_pairs(curved, wild)], wild))
+        return stages
 
-        self.report(1)
-        curves = lines if self.stop() else self._on_each_scale(self._curves())
-        wild = _wild_in_all(curves)
-        badness = partial(self._badness, wild)
-        straight, curved = min(lines, key=badness), min(curves, key=badness)
-        yield partial(self._finished, min(straight, curved, key=badness), wild)
+    def finished(self, stage: Stage) -> Stage:
+        """Let wild rows fade away, drop the variables that add too little, and try the mean."""
+        fit, wild = stage
+        paired = {v for block in fit.model.blocks if block.variables[1:] for v in block.variables}
+        fit = fit.cleaned(fading=True).tuned(1 if paired else constants.FEW_STEPS, self.stop)
 
-        self.report(2)
-        paired = self._with_pairs(curved.tuned(_FEW_STEPS, self.stop).cleaned(), wild)
-        yield partial(self._finished, min(straight, paired, key=badness), wild)
+        def cost(one: AdditiveFit) -> float:
+            return self._criterion(wild, one) + constants.TERM_COST * len(one.model.blocks)
 
-    def _badness(self, wild: Mask, fit: Fitted) -> float:
-        blocks, count = fit.model.blocks[1:], len(self.variables)
-        # The more rows, the less is lost by doubting an effect that only just shows.
-        doubt = min(len(self.weights) / _AMPLE_ROWS, _MOST_DOUBT)
-        charge = (_ANY_TERM * math.log(max(count / 3, 1)) + doubt) * bool(blocks)
-        charge += 0.0 if fit.model.is_straight else _ANY_CURVE + _EACH_CURVE * count
-        # Among few rows, the best of many pairs is mostly luck.
-        luck = 2 * math.log(max(count, 1)) * (len(self.weights) < SIMULATED_ROWS.start)
-        charge += (_EACH_PAIR + luck) * sum(len(block.variables) > 1 for block in blocks)
-        return charge + fit.scale.badness(fit.held_out, self.weights * ~wild)
+        best = fit.cleaned(fading=True)
+        unpaired = [block for block in fit.model.blocks[1:] if block.variables[0] not in paired]
+        for thresholds in _variable_thresholds(fit, unpaired):
+            pruned = fit.without_idle(unpaired, thresholds)
+            if pruned is not fit and cost(pruned := pruned.cleaned(fading=True)) < cost(best):
+                best = pruned
+                break
+        mean = AdditiveFit.of(Additive.constant(self.weights), self.scales[0]).cleaned(fading=True)
+        best = min(mean, best, key=cost)
+        self.report(PROGRESS_STEPS)
+        return Stage(best, wild & is_wild(best.deviations))
+
+    def _criterion(self, wild: Mask, fit: AdditiveFit) -> float:
+        return criterion(fit, self.weights * ~wild, len(self.variables))
+
+    def _best(self, fits: Sequence[AdditiveFit], wild: Mask) -> Stage:
+        return Stage(min(fits, key=partial(self._criterion, wild)), wild)
 
     def _curves(self) -> list[Margin]:
         numbers = sum(variable.levels is None for variable in self.variables)
-        count = min(1.6 * len(self.weights) ** 0.4, _KNOTS_IN_ALL / max(numbers, 1), _MOST_KNOTS)
-        return [variable.curve(max(3, int(count))) for variable in self.variables]
+        most = min(constants.KNOTS_IN_ALL / max(numbers, 1), constants.MOST_KNOTS)
+        knots = max(3, int(min(knots_for_rows(len(self.weights)), most)))
+        return [variable.curve(knots) for variable in self.variables]
 
-    def _on_each_scale(self, margins: Sequence[Margin]) -> list[Fitted]:
+    def _on_each_scale(self, margins: Sequence[Margin]) -> list[AdditiveFit]:
         blocks = [
             Block.of((one,), Smooth((margin,)), margin_groups(margin, one.values), self.weights)
             for one, margin in zip(self.variables, margins, strict=True)
         ]
         model = Additive.constant(self.weights).plus(blocks)
-        fits: list[Fitted] = []
+        many_rows = len(self.weights) >= constants.ROWS_FOR_WEIGHTED_LOGS
+        fits: list[AdditiveFit] = []
         for scale in self.scales:
             if fits and self.stop():
                 break
-            fit = Fitted.of(model, scale, fits[-1] if fits else None)
-            if scale.is_log and len(self.weights) >= _MANY_ROWS and not model.is_straight:
-                weights = self.weights * np.exp(fit.held_out.clip(*scale.emphasis))
+            fit = AdditiveFit.of(model, scale, fits[-1] if fits else None)
+            if scale.is_log and many_rows and not model.is_straight:
+                weights = self.weights * np.exp(fit.held_out.clip(*scale.weighted_range))
                 weighted = Additive.constant(weights / weights.mean()).plus(blocks)
-                fit = Fitted.of(weighted, scale, fit)
-            fits.append(fit.tuned(_FEW_STEPS if fits else _STEPS, self.stop).cleaned())
+                fit = AdditiveFit.of(weighted, scale, fit)
+            steps = constants.FEW_STEPS if fits else constants.STEPS
+            fits.append(fit.tuned(steps, self.stop).cleaned())
         return fits
 
-    def _with_pairs(self, fit: Fitted, wild: Mask) -> Fitted:
-        search, bars = PairSearch(self.seed), dict[Block, float]()
-        for done in range(_ROUNDS):
-            room, added = _MOST_COEFFICIENTS - len(fit.posterior.active), []
+    def _with_pairs(self, fit: AdditiveFit, wild: Mask) -> AdditiveFit:
+        """Add the likeliest few pairs, and drop any that are idle, while the criterion falls."""
+        search, thresholds = PairSearch(self.seed), dict[Block, float]()
+        for done in range(constants.ROUNDS):
+            room, added = constants.MOST_COEFFICIENTS - len(fit.posterior.active), []
             if room <= 0 or self.stop():
                 break
-            for block, bar in islice(search.candidates(fit), _PAIRS_A_ROUND):
+            for block, threshold in search.candidates(fit):
                 added.append(block)
-                bars[block] = max(_PAIR_DOUBT * bar, _LEAST_ODDS)
-                if (room := room - block.prior.size) <= 0:
+                thresholds[block], room = threshold, room - block.prior.size
+                if room <= 0 or len(added) == constants.PAIRS_A_ROUND:
                     break
             if not added:
                 break
-            richer = fit.tuned(_COSTLY_STEPS, self.stop, fit.model.plus(added))
-            richer = _without_idle_pairs(richer, bars).cleaned()
+            richer = fit.tuned(constants.COSTLY_STEPS, self.stop, fit.model.plus(added))
+            pairs = [block for block in richer.model.blocks if block in thresholds]
+            richer = richer.without_idle(pairs, np.array([thresholds[p] for p in pairs])).cleaned()
             self.report(3 + done)
-            if self._badness(wild, richer) >= self._badness(wild, fit):
+            if self._criterion(wild, richer) >= self._criterion(wild, fit):
                 break
             fit = richer
         return fit
 
-    def _finished(self, fit: Fitted, wild: Mask) -> tuple[Fitted, Mask]:
-        paired = {
-            one for block in fit.model.blocks if block.variables[1:] for one in block.variables
-        }
-        steps = 1 if paired else _FEW_STEPS
-        fit = fit.cleaned(fading=True).tuned(steps, self.stop)
-        alone = [block for block in fit.model.blocks[1:] if block.variables[0] not in paired]
 
-        def cost(one: Fitted) -> float:
-            return self._badness(wild, one) + _EACH_PLACE * len(one.model.blocks)
+def _variable_thresholds(fit: AdditiveFit, blocks: Sequence[Block]) -> list[Floats]:
+    """Return the log evidence at which each variable is just probable enough; then a milder rule.
 
-        # Many slight effects may each look idle beside the others, yet add up. Then drop fewer.
-        best = fit.cleaned(fading=True)
-        rules = partial(_variable_bars, fit, alone), lambda gains: 0 * gains.values + _MILD_BAR
-        for bars in rules if alone else ():
-            pruned = fit.without_idle(alone, bars)
-            if pruned is not fit and cost(pruned := pruned.cleaned(fading=True)) < cost(best):
-                best = pruned
-                break
-        mean = Fitted.of(Additive.constant(self.weights), self.scales[0]).cleaned(fading=True)
-        best = min(mean, best, key=cost)
-        self.report(STAGES)
-        return best, wild & is_wild(best.deviations)
+    Many slight effects may each look idle beside the others, and yet add up.
+    """
+    if not blocks:
+        return []
+    rows, found = len(fit.response), fit.log_evidence(blocks)
+    grid = strengths_for(rows)
+    each = [found.rescaled(i, grid / fit.strengths[block].sum()) for i, block in enumerate(blocks)]
+    odds, _ = log_odds(np.transpose(each), constants.NULL_VARIABLES)
+    ample = rows >= constants.AMPLE_ROWS * len(fit.model.blocks)
+    wanted = constants.VARIABLE_ODDS_ON_AMPLE_ROWS if ample else constants.VARIABLE_ODDS
+    return [found.values - odds + wanted, np.full(len(blocks), constants.LEAST_VARIABLE_EVIDENCE)]
 
 
-def _without_idle_pairs(fit: Fitted, bars: Mapping[Block, float]) -> Fitted:
-    blocks = [block for block in fit.model.blocks if block in bars]
-    return fit.without_idle(blocks, lambda _: np.array([bars[block] for block in blocks]))
-
-
-def _variable_bars(fit: Fitted, blocks: Sequence[Block], gains: Gains) -> Floats:
-    """Return the gains at which each variable would be just probable enough to keep."""
-    grid = strengths_for(len(fit.response))
-    each = [gains.rescaled(i, grid / fit.strengths[block].sum()) for i, block in enumerate(blocks)]
-    odds, _ = odds_of(np.transpose(each), _VARIABLE_SCEPTICISM)
-    # The more rows to a variable, the less is lost with one that is only just real.
-    ample = len(fit.response) >= _AMPLE_ROWS * len(fit.model.blocks)
-    return np.asarray(gains.values - odds + _VARIABLE_ODDS[ample])
-
-
-def _wild_in_all(fits: Sequence[Fitted]) -> Mask:
+def _wild_in_all(fits: Sequence[AdditiveFit]) -> Mask:
     return np.asarray(np.all([is_wild(fit.deviations) for fit in fits], axis=0))

@@ -13,20 +13,13 @@ from leastwise.design.knots import Knots, ValueSample, usual_knots
 from leastwise.design.layout import subject
 from leastwise.design.smooths import Margin, Values, margin_groups, margin_values
 from leastwise.design.spellings import is_factor
+from leastwise.estimators.learning import constants
 from leastwise.formula.syntax import Call, Name, Node
 from leastwise.frame.labels import comparable, label, without_nan
 from leastwise.frame.levels import Levels
 from leastwise.moments.columns import Group
 
 _PERIODS = {"hour": 24.0, "yearday": 366.0}
-# Rarer levels than the commonest so many get the average.
-_MOST_LEVELS = 800
-# A value is wild if it lies so many times the width of the middle 90% outside them.
-_CURVE_FENCE, _LINE_FENCE = 2.0, 10.0
-# A curve is flat over its few outermost rows, which would otherwise set its ends alone.
-_TAIL_SHARE, _MOST_IN_TAIL = 0.005, 5
-# A straight line goes on past the data for this share of their range.
-_REACH = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,17 +56,17 @@ class Variable:
 
     @property
     def _tail(self) -> int:
-        return min(int(len(self.present) * _TAIL_SHARE), _MOST_IN_TAIL)
+        return min(int(len(self.present) * constants.TAIL_SHARE), constants.MOST_IN_TAIL)
 
     @cached_property
     def _sample(self) -> ValueSample:
-        x, tail = self.present.clip(*self.tame(_CURVE_FENCE)), self._tail
+        x, tail = self.present.clip(*self.tame(constants.CURVE_FENCE)), self._tail
         return ValueSample.of(x.clip(x[tail], x[-1 - tail]) if x[tail] < x[-1 - tail] else x)
 
     def line(self) -> Margin:
         if self.levels is not None:
             return self.levels
-        ends = sorted(set(_reaching(*self.tame(_LINE_FENCE))))
+        ends = sorted(set(_reaching(*self.tame(constants.LINE_FENCE))))
         return Knots(tuple(ends), gap=self.gappy)
 
     def curve(self, count: int) -> Margin:
@@ -103,7 +96,7 @@ class Variable:
 
 
 def _reaching(low: float, high: float) -> tuple[float, float]:
-    return low - _REACH * (high - low), high + _REACH * (high - low)
+    return low - constants.REACH * (high - low), high + constants.REACH * (high - low)
 
 
 def variables_of(
@@ -142,7 +135,7 @@ def _levels(values: Values) -> Levels | None:
         return None
     labels = comparable(without_nan(values))
     counts = sorted(labels.drop_nulls().value_counts(name="rows").rows())
-    common = sorted(counts, key=lambda pair: -pair[1])[:_MOST_LEVELS]
+    common = sorted(counts, key=lambda pair: -pair[1])[: constants.MOST_LEVELS]
     order = {}
     if isinstance(labels.dtype, pl.Enum):
         order = {name: place for place, name in enumerate(labels.dtype.categories)}

@@ -8,7 +8,8 @@ import numpy as np
 from leastwise.arrays import Floats, Indices, Mask, spans_of
 from leastwise.design.knots import Knots
 from leastwise.design.smooths import Margin, Smooth, margin_groups
-from leastwise.estimators.learning import scales
+from leastwise.estimators.learning import constants, scales
+from leastwise.estimators.learning.criterion import deviance
 from leastwise.estimators.learning.form import Form, LearntTerm
 from leastwise.estimators.learning.scales import Scale
 from leastwise.estimators.learning.variables import Variable
@@ -17,9 +18,6 @@ from leastwise.solvers import penalties
 from leastwise.solvers.penalties import Penalty
 from leastwise.solvers.wide_table import WideTable
 
-FOLDS, _STRENGTHS = 5, 40
-# In deviance, what ridge must gain over the lasso to be worth keeping every column.
-_BREVITY = 10.0
 _RIDGE, _LASSO = Penalty("ridge"), Penalty("lasso")
 
 
@@ -34,7 +32,7 @@ class _Trial:
 
     @classmethod
     def of(cls, scale: Scale, table: WideTable, penalty: Penalty, folds: Indices) -> "_Trial":
-        strengths = penalties.strengths(penalty, table, table.n, _STRENGTHS)
+        strengths = penalties.strengths(penalty, table, table.n, constants.WIDE_STRENGTHS)
         held_out = np.zeros((len(strengths), len(folds)))
         for fold in np.unique(folds):
             if (training := table.only(folds != fold)).n:
@@ -72,17 +70,17 @@ def shrunk_lines(
         trials.append(_Trial.of(scale, table, _RIDGE, folds))
     unused = np.all([trial.table.weights == 0 for trial in trials], axis=0)
 
-    def badness(trial: _Trial) -> float:
-        return trial.scale.badness(trial.held_out, weights * ~unused)
+    def cost(trial: _Trial) -> float:
+        return deviance(trial.scale, trial.held_out, weights * ~unused)
 
-    best = min(trials, key=badness)
+    best = min(trials, key=cost)
     wild = (best.table.weights == 0) | scales.is_wild(best.deviations)
     table = replace(best.table, weights=weights * ~wild)
     if (table.weights != best.table.weights).any():
         best = _Trial.of(best.scale, table, _RIDGE, folds)
     if not stop():
         lasso = _Trial.of(best.scale, table, _LASSO, folds)
-        best = lasso if badness(lasso) < badness(best) + _BREVITY else best
+        best = lasso if cost(lasso) < cost(best) + constants.RIDGE_COST else best
 
     slopes = penalties.path(best.penalty, table, best.strengths)[-1]
     spans = spans_of([len(part) for part in parts])

@@ -8,7 +8,7 @@ import polars as pl
 from scipy import special
 
 from leastwise.arrays import Floats, Indices, Mask
-from leastwise.design.learners import LevelLearner, learners_for
+from leastwise.design.finders import LevelFinder, finders_for
 from leastwise.design.recipe import Recipe
 from leastwise.design.request import Request
 from leastwise.errors import LeastwiseError
@@ -28,7 +28,7 @@ from leastwise.tables.source import Table
 
 FEWEST_FITS = 16
 """Fewer are fitted one by one in about the time that it takes to stack them."""
-_MOST_CELLS = 2**25
+_MOST_ENTRIES = 2**25
 # BLAS fits a group on its own in the time that this many products take to be summed by group.
 _PRODUCTS_PER_FIT = 4 * 10**6
 
@@ -134,14 +134,14 @@ def _shared_scan(
     classical = Options(weights=options.weights, errors=options.errors and "classical")
     if replace(options, seed=0) != classical or request.formula.absorbed or request.formula.smooths:
         return None
-    learners = learners_for(request.formula, table.kinds, request.swept)[1].values()
-    if not all(isinstance(learner, LevelLearner) for learner in learners):
+    finders = finders_for(request.formula, table.kinds, request.swept)[1].values()
+    if not all(isinstance(finder, LevelFinder) for finder in finders):
         return None
     try:
         scan = learn_recipe(request, table, runner, guess=False)
     except LeastwiseError:  # each fit may have few enough levels, or will give its own reason
         return None
-    return scan if fits * (len(scan.recipe.names) + 1) ** 2 <= _MOST_CELLS else None
+    return scan if fits * (len(scan.recipe.names) + 1) ** 2 <= _MOST_ENTRIES else None
 
 
 def _solved(scan: Scan, sums: StackedSums, traits: Traits, wanted: Mask) -> Stack:

@@ -63,7 +63,7 @@ class Penalised:
             np.empty((len(wide.recipe.names) + 1, 0)),
             np.zeros(len(wide.recipe.names), np.bool_),
             np.append(np.ones(int(table.intercept)), table.sizes),
-            wide.fingerprint.scale,
+            wide.fingerprint.scaling,
             wide.weighted,
             wide.unseen,
         )
@@ -88,14 +88,17 @@ class Penalised:
         strength, curve = self._strength(rows)
         slopes = slopes_along(self.penalty, np.array([strength]), gram)[0]
         exact = slopes if gram.precision == PLAIN else self._polished(strength, gram, slopes)
-        residual = gram.with_best_intercept((slopes if exact is None else exact)[None, :])
-        rss = float(gram.squares(residual)[0])
-        if gram.precision < FULL and gram.blurs(residual, rss, PROMISED_DIGITS):
+        residual_weights = gram.with_best_intercept((slopes if exact is None else exact)[None, :])
+        rss = float(gram.squares(residual_weights)[0])
+        if gram.precision < FULL and gram.blurs(residual_weights, rss, PROMISED_DIGITS):
             raise Imprecise(FULL)
         short = not rows.is_fold and self._ends_short(gram, curve, least_rss)
         told = tuple(self._notes(curve, short, exact is None))
         coefficients = Coefficients.of_moments(
-            recipe, rows.moments, gram, dd.extended(residual) if gram.precision else residual
+            recipe,
+            rows.moments,
+            gram,
+            dd.extended(residual_weights) if gram.precision else residual_weights,
         )
         estimate = self.estimate(coefficients, strength, rss, gram.centred()[-1, -1], curve)
         products = PlainProducts(recipe, rows.moments, gram.weighted)

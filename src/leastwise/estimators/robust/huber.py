@@ -47,7 +47,7 @@ class Huber:
         with blas.one_thread():
             whitened = start.whitened(power=0.5, seed=None)
             point = _converge(whitened, self.delta)
-        delta, noise = float(self.delta or point.delta), rounding(whitened, point.effects)
+        delta, noise = float(self.delta or point.delta), rounding(whitened, point.coordinates)
         scale = point.median / _NORMAL_MEDIAN if point.median > _LEAST_SCATTER * noise else 0.0
         # With a scale of zero, an estimated delta is only rounding, and so would its errors be.
         scattered = scale > 0 or (self.delta is not None and point.outliers > 0)
@@ -62,7 +62,9 @@ class Huber:
                 variance=_variance(point, rank),
             )
         figures = {"objective": point.loss(delta), "delta": delta, "scale": scale}
-        return start.moved(point.effects, with_weights(Description("Huber", figures)), covariance)
+        return start.moved(
+            point.coordinates, with_weights(Description("Huber", figures)), covariance
+        )
 
 
 def why_no_errors(scale: float) -> str:
@@ -84,7 +86,7 @@ def _weights(delta: float, residuals: Floats) -> Floats:
 
 
 def _variance(point: Point, rank: int) -> float:
-    """Return the variance of each effect, with Huber's correction for small samples."""
+    """Return the variance of each coordinate, with Huber's correction for small samples."""
     n = point.inliers + point.outliers
     share = point.inliers / n
     correction = 1 + rank * (1 - share) / ((n - 1) * share) if point.outliers else 1.0
@@ -97,7 +99,7 @@ def _converge(whitened: WhitenedRows, stated: float | None) -> Point:
     point = first_point(whitened, max(guess, stated or 0.0, rounding(whitened, whitened.start)))
     descent, secant = _Descent(whitened), _Secant()
     for _ in range(_MAX_STEPS):
-        delta, noise = point.delta, rounding(whitened, point.effects)
+        delta, noise = point.delta, rounding(whitened, point.coordinates)
         wanted = _DELTA_PER_MEDIAN * point.median
         if stated is not None:
             # Few rows lie within a small delta until the fit is close, so it is neared in stages.

@@ -10,7 +10,7 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.estimators.robust.row_blocks import RowBlock, step_solver
 from leastwise.estimators.robust.whitened_rows import WhitenedRows
-from leastwise.frame.quantiles import QuantileSearch, Sketch
+from leastwise.frame.quantiles import QuantileSearch, QuantileSketch
 from leastwise.passes.merging import in_tree
 
 _EASILY_SORTED = 2**15
@@ -22,9 +22,9 @@ Window = tuple[float, float]
 
 @dataclass(frozen=True)
 class Point:
-    """What one pass finds at some effects, with the rows sorted into inliers and outliers."""
+    """What one pass finds at some coordinates, with the rows sorted into inliers and outliers."""
 
-    effects: Floats
+    coordinates: Floats
     delta: float
     median: float
     """Of |r|."""
@@ -69,59 +69,59 @@ def next_point(
     whitened: WhitenedRows, last: Point, step: Floats, delta: float, curved: bool
 ) -> Point:
     """Evaluate the fit a step away. Unless it is `curved`, the last curvature is handed down."""
-    effects, median = last.effects + step, last.median
+    coordinates, median = last.coordinates + step, last.median
     reach = 3 * float(np.linalg.norm(step)) / math.sqrt(whitened.n)
     if reach > _SAMPLING_ERROR * median and whitened.n > _EASILY_SORTED:
-        median = whitened.sampled_median(effects)
+        median = whitened.sampled_median(coordinates)
         reach = _SAMPLING_ERROR * median
-    window = _window(whitened, effects, median, reach)
-    return _evaluate(whitened, effects, delta, window, None if curved else last.curvature)
+    window = _window(whitened, coordinates, median, reach)
+    return _evaluate(whitened, coordinates, delta, window, None if curved else last.curvature)
 
 
-def rounding(whitened: WhitenedRows, effects: Floats) -> float:
+def rounding(whitened: WhitenedRows, coordinates: Floats) -> float:
     """Return the size below which a weighted residual is only rounding."""
-    return whitened.rounding(effects) * math.sqrt(whitened.total_weight / whitened.n)
+    return whitened.rounding(coordinates) * math.sqrt(whitened.total_weight / whitened.n)
 
 
-def _window(whitened: WhitenedRows, effects: Floats, median: float, reach: float) -> Window:
+def _window(whitened: WhitenedRows, coordinates: Floats, median: float, reach: float) -> Window:
     """Return likely bounds on the median of |r|, with room for the rows on either side of it."""
     if whitened.n <= _EASILY_SORTED:
         return -math.inf, math.inf
-    reach += 200 * median / whitened.n + rounding(whitened, effects)
+    reach += 200 * median / whitened.n + rounding(whitened, coordinates)
     return median - reach, median + reach
 
 
 def _evaluate(
     whitened: WhitenedRows,
-    effects: Floats,
+    coordinates: Floats,
     delta: float,
     window: Window,
     known: tuple[Floats, Floats] | None,
 ) -> Point:
     sums, curvature, sketch = whitened.reduce(
-        partial(_sum_block, effects, delta, window, not known)
+        partial(_sum_block, coordinates, delta, window, not known)
     )
-    median = _median(whitened, effects, window, sketch)
-    return Point(effects, delta, median, **sums, curvature=known or curvature, fresh=not known)
+    median = _median(whitened, coordinates, window, sketch)
+    return Point(coordinates, delta, median, **sums, curvature=known or curvature, fresh=not known)
 
 
 def _sum_block(
-    effects: Floats, delta: float, window: Window, curved: bool, block: RowBlock
+    coordinates: Floats, delta: float, window: Window, curved: bool, block: RowBlock
 ) -> tuple[Any, ...]:
     sizes = np.empty(len(block))
     sums = in_tree(
-        _sum_run(effects, delta, block.take(run), sizes[run]) for run in block.raw.runs()
+        _sum_run(coordinates, delta, block.take(run), sizes[run]) for run in block.raw.runs()
     )
     curvature = None
     if curved:
         beyond = np.flatnonzero(sizes > delta)
         curvature = block.gram(sizes <= delta), block.take(beyond).gram(delta / sizes[beyond])
-    return sums, curvature, Sketch.of(sizes, window)
+    return sums, curvature, QuantileSketch.of(sizes, window)
 
 
-def _sum_run(effects: Floats, delta: float, run: RowBlock, sizes: Floats) -> dict[str, Any]:
+def _sum_run(coordinates: Floats, delta: float, run: RowBlock, sizes: Floats) -> dict[str, Any]:
     """Also fill `sizes` with each |r|."""
-    residuals = run.residuals(effects)
+    residuals = run.residuals(coordinates)
     beyond = np.abs(residuals, out=sizes) > delta
     inner, signs = residuals * ~beyond, np.copysign(1.0 * beyond, residuals)
     outliers = int(np.count_nonzero(beyond))
@@ -135,7 +135,9 @@ def _sum_run(effects: Floats, delta: float, run: RowBlock, sizes: Floats) -> dic
     }
 
 
-def _median(whitened: WhitenedRows, effects: Floats, window: Window, sketch: Sketch) -> float:
+def _median(
+    whitened: WhitenedRows, coordinates: Floats, window: Window, sketch: QuantileSketch
+) -> float:
     """Return the exact median of |r|, from a sketch of the window if that is enough."""
     ranks, search = ((whitened.n - 1) // 2, whitened.n // 2), QuantileSearch((0.5,))
     if sketch.below <= ranks[0] and ranks[1] < sketch.below + sketch.counts.sum():
@@ -144,9 +146,11 @@ def _median(whitened: WhitenedRows, effects: Floats, window: Window, sketch: Ske
         )
         search = search.narrow((sketch,))
     while not search.done:
-        search = search.narrow(whitened.reduce(partial(_sketch_sizes, search, effects)))
+        search = search.narrow(whitened.reduce(partial(_sketch_sizes, search, coordinates)))
     return search.quantiles()[0]
 
 
-def _sketch_sizes(search: QuantileSearch, effects: Floats, block: RowBlock) -> tuple[Sketch, ...]:
-    return search.summarise(np.abs(block.residuals(effects)))
+def _sketch_sizes(
+    search: QuantileSearch, coordinates: Floats, block: RowBlock
+) -> tuple[QuantileSketch, ...]:
+    return search.summarise(np.abs(block.residuals(coordinates)))

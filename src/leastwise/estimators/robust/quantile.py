@@ -22,7 +22,7 @@ from leastwise.model.estimate import Description, Estimate
 from leastwise.moments import blas
 from leastwise.passes.training import TrainingSet
 
-_MAX_PASSES, _FEW_CELLS = 50, 5000
+_MAX_PASSES, _FEW_ENTRIES = 50, 5000
 _LEAST_ROWS, _NEAR_ROWS_PER_COLUMN = 4000, 200
 # So many rows of each level are expected in the sample, on the quantile's thinner side.
 _TAIL_ROWS = 15
@@ -54,26 +54,26 @@ class Quantile:
         return f"Quantile regression at {self.quantile:g}"
 
     @property
-    def aim(self) -> str:
+    def estimand(self) -> str:
         return "the median" if self.quantile is None else f"the {self.quantile:g} quantile"
 
     def fit(self, rows: TrainingSet) -> Estimate:
         start, quantile = Start.of(rows), self.quantile or 0.5
         with blas.one_thread():
             whitened = start.whitened(power=1.0, seed=self.seed)
-            effects = _minimise(whitened, quantile, whitened.start)
-            objective = whitened.reduce(partial(_loss, quantile, effects))
+            coordinates = _minimise(whitened, quantile, whitened.start)
+            objective = whitened.reduce(partial(_loss, quantile, coordinates))
             errors = (
-                "none were asked for." if rows.is_fold else _errors(whitened, quantile, effects)
+                "none were asked for." if rows.is_fold else _errors(whitened, quantile, coordinates)
             )
         estimated = start.basis.loadings[~start.estimate.coefficients.aliased]
-        description = Description(self.title, {"objective": objective}, estimand=self.aim)
+        description = Description(self.title, {"objective": objective}, estimand=self.estimand)
         if isinstance(errors, Covariance) and np.isnan(errors.variances(estimated)).any():
             description = replace(description, notes=(_SOME_MISSING,))
-        return start.moved(effects, description, errors)
+        return start.moved(coordinates, description, errors)
 
 
-def _errors(whitened: WhitenedRows, quantile: float, effects: Floats) -> Covariance | str:
+def _errors(whitened: WhitenedRows, quantile: float, coordinates: Floats) -> Covariance | str:
     """Return Hendricks and Koenker's sandwich, quantreg's "nid"; or why there is none.
 
     Each row's density at the quantile is inferred from how far apart two fits on either side pass.
@@ -83,10 +83,10 @@ def _errors(whitened: WhitenedRows, quantile: float, effects: Floats) -> Covaria
         needed = math.ceil(FEWEST_BEYOND * (1 - tail) / tail)
         return f"too few rows lie beyond this quantile for them to hold. It takes {needed:,} rows."
     width = _bandwidth(quantile, whitened.n)
-    lower = _minimise(whitened, quantile - width, effects)
-    upper = _minimise(whitened, quantile + width, 2 * effects - lower)
+    lower = _minimise(whitened, quantile - width, coordinates)
+    upper = _minimise(whitened, quantile + width, 2 * coordinates - lower)
     spacing = float(np.linalg.norm(upper - lower)) / math.sqrt(whitened.total_weight)
-    touching = 1e-8 * spacing + 64 * whitened.rounding(effects)
+    touching = 1e-8 * spacing + 64 * whitened.rounding(coordinates)
     task = partial(_densities, upper - lower, touching, whitened.weighted)
     densities, leverages, scatter = whitened.reduce(task)
     values, vectors = np.linalg.eigh(2 * width * densities)
@@ -107,15 +107,15 @@ def _errors(whitened: WhitenedRows, quantile: float, effects: Floats) -> Covaria
     )
 
 
-def _minimise(whitened: WhitenedRows, quantile: float, effects: Floats) -> Floats:
+def _minimise(whitened: WhitenedRows, quantile: float, coordinates: Floats) -> Floats:
     """Solve local programmes, each about the last one's solution, until one proves exact."""
     if not whitened.rank:
-        return effects
+        return coordinates
     sampling, last = _sampling(whitened, quantile), math.inf
     for passes in range(_MAX_PASSES):
-        programme, radius = local_programme(whitened, sampling, effects)
+        programme, radius = local_programme(whitened, sampling, coordinates)
         # On a few rows, all of them in the programme, pivots alone are quicker than an approach.
-        few = not passes and math.isinf(radius) and whitened.n * whitened.rank <= _FEW_CELLS
+        few = not passes and math.isinf(radius) and whitened.n * whitened.rank <= _FEW_ENTRIES
         step = np.zeros(whitened.rank) if few else approach(programme, quantile)
         if step is None:
             # The sampled kinks cannot stop the whole table's slope, but they do stop their own.
@@ -123,14 +123,14 @@ def _minimise(whitened: WhitenedRows, quantile: float, effects: Floats) -> Float
             step, radius = approach(replace(programme, tilt=tilt), quantile), -math.inf
         if step is None:
             step = np.zeros(whitened.rank)
-        radius += whitened.rounding(effects) * math.sqrt(whitened.total_weight)
+        radius += whitened.rounding(coordinates) * math.sqrt(whitened.total_weight)
         if np.linalg.norm(step) < radius and (vertex := optimal_vertex(programme, step)):
             step, rows = vertex
             # From a start that outliers have dragged far away, residuals lose their digits.
-            sharp = whitened.rounding(effects) < 16 * whitened.rounding(effects + step)
+            sharp = whitened.rounding(coordinates) < 16 * whitened.rounding(coordinates + step)
             if np.linalg.norm(step) < radius and sharp:
                 return _through(programme.block.take(rows))
-        effects, size = effects + step, float(np.linalg.norm(step))
+        coordinates, size = coordinates + step, float(np.linalg.norm(step))
         if radius < 0 or size > last / 2:
             sampling = replace(
                 sampling, near_rows=2 * sampling.near_rows, per_column=2 * sampling.per_column
@@ -153,9 +153,9 @@ def _sampling(whitened: WhitenedRows, quantile: float) -> Sampling:
 def _through(rows: RowBlock) -> Floats:
     """Return the fit that passes through these rows as they are, without their jitter."""
     rows = rows.scaled(1 / rows.lengths)
-    inverse = np.linalg.inv(rows.coordinates())
-    effects = inverse @ rows.response
-    return np.asarray(effects + inverse @ rows.residuals(effects))
+    inverse = np.linalg.inv(rows.whitened())
+    coordinates = inverse @ rows.response
+    return np.asarray(coordinates + inverse @ rows.residuals(coordinates))
 
 
 def _bandwidth(quantile: float, n: int) -> float:
@@ -169,8 +169,8 @@ def _bandwidth(quantile: float, n: int) -> float:
     return width
 
 
-def _loss(quantile: float, effects: Floats, block: RowBlock) -> float:
-    residuals = block.residuals(effects)
+def _loss(quantile: float, coordinates: Floats, block: RowBlock) -> float:
+    residuals = block.residuals(coordinates)
     return float(residuals @ (quantile - (residuals < 0)))
 
 

@@ -45,12 +45,12 @@ class RowBlock:
     def response(self) -> Floats:
         return np.asarray(self.raw.dense[-1])
 
-    def times(self, effects: Floats) -> Floats:
-        """Return z'effects for each row."""
-        return self.raw.times(self.basis @ effects)
+    def times(self, coordinates: Floats) -> Floats:
+        """Return z'coordinates for each row."""
+        return self.raw.times(self.basis @ coordinates)
 
-    def residuals(self, effects: Floats) -> Floats:
-        return self.response - self.times(effects)
+    def residuals(self, coordinates: Floats) -> Floats:
+        return self.response - self.times(coordinates)
 
     def total(self, weights: Floats | Mask) -> Floats:
         """Return the weighted sum of z."""
@@ -60,7 +60,7 @@ class RowBlock:
         """Return the weighted sum of zz'."""
         return self.basis.T @ self.raw.cross_products(np.asarray(weights, np.float64)) @ self.basis
 
-    def coordinates(self) -> Floats:
+    def whitened(self) -> Floats:
         """Return a row of z for each row: for a few rows only, since it is dense."""
         return self.raw.as_dense().T @ self.basis
 

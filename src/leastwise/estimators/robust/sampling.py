@@ -29,16 +29,16 @@ class Sampling:
     per_column: float
     """How many more for each coefficient, by leverage, so that no rare level is missed."""
 
-    def residuals(self, block: RowBlock, effects: Floats) -> Floats:
+    def residuals(self, block: RowBlock, coordinates: Floats) -> Floats:
         noise: Floats = self.jitter * block.draws[0] * block.multipliers
-        return block.residuals(effects) + noise
+        return block.residuals(coordinates) + noise
 
     def least_chances(self, block: RowBlock) -> Floats:
         return self.per_column * block.lengths**2 / block.multipliers
 
 
 @dataclass(frozen=True)
-class _Sample:
+class _PrioritySample:
     """The rows with the smallest keys (Duffield, Lund and Thorup's priority sampling)."""
 
     block: RowBlock
@@ -48,8 +48,8 @@ class _Sample:
     radius: float = math.inf
     """The smallest key that was left out."""
 
-    def __add__(self, other: "_Sample") -> "_Sample":
-        return _Sample(
+    def __add__(self, other: "_PrioritySample") -> "_PrioritySample":
+        return _PrioritySample(
             self.block + other.block,
             np.append(self.residuals, other.residuals),
             np.append(self.keys, other.keys),
@@ -57,25 +57,25 @@ class _Sample:
             min(self.radius, other.radius),
         ).trimmed()
 
-    def trimmed(self) -> "_Sample":
+    def trimmed(self) -> "_PrioritySample":
         radius = self.radius
         if len(self.keys) > self.capacity:
             radius = min(radius, float(np.partition(self.keys, self.capacity)[self.capacity]))
         rows = np.flatnonzero(self.keys < radius)
         kept = self.block.take(rows), self.residuals[rows], self.keys[rows]
-        return _Sample(*kept, self.capacity, radius)
+        return _PrioritySample(*kept, self.capacity, radius)
 
 
 def local_programme(
-    whitened: WhitenedRows, sampling: Sampling, effects: Floats
+    whitened: WhitenedRows, sampling: Sampling, coordinates: Floats
 ) -> tuple[Programme, float]:
-    """Make a pass. Return a programme for the step from `effects`, and its radius.
+    """Make a pass. Return a programme for the step from `coordinates`, and its radius.
 
     A row that was left to chance has |r| > radius |z|, so no step shorter than the radius can
     change its sign: within it, the programme is the whole table's loss.
     """
     capacity = sampling.near_rows + math.ceil(1.5 * sampling.per_column * whitened.rank)
-    pull, sample = whitened.reduce(partial(_sample_block, sampling, effects, capacity))
+    pull, sample = whitened.reduce(partial(_sample_block, sampling, coordinates, capacity))
     block, residuals = sample.block, sample.residuals
     if math.isfinite(sample.radius):
         distances = np.maximum(_distances(block, residuals), sample.radius)
@@ -86,13 +86,13 @@ def local_programme(
 
 
 def _sample_block(
-    sampling: Sampling, effects: Floats, capacity: int, block: RowBlock
-) -> tuple[Floats, _Sample]:
-    residuals, draws = sampling.residuals(block, effects), block.draws[1]
+    sampling: Sampling, coordinates: Floats, capacity: int, block: RowBlock
+) -> tuple[Floats, _PrioritySample]:
+    residuals, draws = sampling.residuals(block, coordinates), block.draws[1]
     keys = _distances(block, residuals) * draws
     keys[draws < sampling.least_chances(block)] = 0.0
     pull = block.total(np.subtract(sampling.quantile, residuals < 0))
-    return pull, _Sample(block, residuals, keys, capacity).trimmed()
+    return pull, _PrioritySample(block, residuals, keys, capacity).trimmed()
 
 
 def _distances(block: RowBlock, residuals: Floats) -> Floats:

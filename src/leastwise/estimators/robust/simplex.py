@@ -44,7 +44,7 @@ class _Simplex:
 
     def refresh(self) -> None:
         """Shed the rounding that updates have gathered."""
-        self.edges[:] = np.linalg.inv(self.block.take(self.basis).coordinates()).T
+        self.edges[:] = np.linalg.inv(self.block.take(self.basis).whitened()).T
         self.gradient = self.block.total(self.sides < 0) - self.programme.tilt
 
     def steepest_edge(self) -> tuple[int, float, float] | None:
@@ -84,7 +84,7 @@ class _Simplex:
         newly_below = np.subtract(sides < 0, self.sides[rows] < 0, dtype=np.float64)
         self.gradient += self.block.take(rows).total(newly_below)
         self.sides[rows], self.basis[place] = sides, rows[0]
-        along = self.edges @ self.block.take(rows[:1]).coordinates()[0]
+        along = self.edges @ self.block.take(rows[:1]).whitened()[0]
         edge = self.edges[place] / along[place]
         self.edges -= np.outer(along, edge)
         self.edges[place] = edge

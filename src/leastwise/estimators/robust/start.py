@@ -35,17 +35,19 @@ class Start:
         return WhitenedRows(scan, self.rows.moments, self.basis, power, seed)
 
     def moved(
-        self, effects: Floats, description: Description, errors: Covariance | str
+        self, coordinates: Floats, description: Description, errors: Covariance | str
     ) -> Estimate:
-        """Return the estimate at other effects. In place of a covariance, say why there is none."""
+        """Return the estimate at other coordinates. Text for `errors` says why there are none."""
         start, df = self.estimate, self.rows.moments.n - self.basis.rank
-        residual = -dd.matmul(self.basis.whitener, effects[:, None])
-        residual[-1] = 1.0
+        residual_weights = -dd.matmul(self.basis.whitener, coordinates[:, None])
+        residual_weights[-1] = 1.0
         aliasing = notes.on_aliasing(start.recipe, start.coefficients.aliased, df)
         figures = {"df_residual": df, **description.figures}
         estimate = Estimate(
             replace(
-                start.coefficients, residual=residual, basis=replace(self.basis, effects=effects)
+                start.coefficients,
+                residual_weights=residual_weights,
+                basis=replace(self.basis, coordinates=coordinates),
             ),
             replace(description, figures=figures, notes=(*aliasing, *description.notes)),
             errors if df and isinstance(errors, Covariance) else TOO_FEW_ROWS,

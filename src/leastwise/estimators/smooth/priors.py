@@ -79,7 +79,7 @@ def on_raw(priors: Sequence[Prior], coefficients: Floats) -> Floats:
     return np.concatenate([prior.on_raw(coefficients[span]) for prior, span in each])
 
 
-def variances(priors: Sequence[Prior], firmness: Mapping[Shape, float]) -> Variances:
+def variances(priors: Sequence[Prior], pooling: Mapping[Shape, float]) -> Variances:
     """Lay the priors side by side. A coefficient on which no part loads is free."""
     parts = [part for prior in priors for part in prior.parts]
     starts = np.cumsum([0, *(prior.size for prior in priors)])
@@ -94,7 +94,7 @@ def variances(priors: Sequence[Prior], firmness: Mapping[Shape, float]) -> Varia
     )
     fixed = np.where(loadings.sum(axis=1) > 0, 0.0, np.inf)
     pools = np.array([shape if loads.any() else len(Shape) for shape, loads in parts], np.intp)
-    return Variances(loadings, fixed, pools, np.array([firmness.get(pool, 0.0) for pool in pools]))
+    return Variances(loadings, fixed, pools, np.array([pooling.get(pool, 0.0) for pool in pools]))
 
 
 def margin_prior(margin: Margin, totals: Floats) -> Prior:

@@ -72,27 +72,28 @@ class Smoothing:
             found = _likeliest(division, products, priors)
 
         order = division.coded_order
-        residual = -on_raw(priors, found.mean)[order, None]
-        residual[-1] = 1.0
+        residual_weights = -on_raw(priors, found.mean)[order, None]
+        residual_weights[-1] = 1.0
         padding = ((0, len(order) - len(gram)), (0, 0))
         coefficients = Coefficients(
             division.recipe,
-            residual,
+            residual_weights,
             np.pad(dd.rounded(solution.null_space), padding)[order],
             np.pad(np.append(solution.aliased, False), padding[0])[order[:-1]],
             np.pad(gram.norms() / np.sqrt(gram.weight), padding[0], constant_values=1.0)[order],
-            _scale(division, sums),
+            _scaling(division, sums),
             gram.weighted,
         )
         spans = spans_of([prior.size for prior in priors])[1:]
-        freedom = {
-            t.label: found.freedom[s].sum() for t, s in zip(division.smooths, spans, strict=True)
+        effective_df = {
+            t.label: found.effective_df[s].sum()
+            for t, s in zip(division.smooths, spans, strict=True)
         }
         description = Description(
             "Smooths (REML)",
             figures(found, gram.centred()[-1, -1], gram.n, gram.intercept),
             tuple(notes.on_aliasing(division.ordinary, solution.aliased, 1)),
-            {t.label: freedom[t.label] for t in division.recipe.layout.terms if t.smooth},
+            {t.label: effective_df[t.label] for t in division.recipe.layout.terms if t.smooth},
         )
         fingerprint = None if rows.is_fold else division.fingerprint(sums)
         estimate = Estimate(
@@ -106,7 +107,7 @@ class Smoothing:
 def figures(found: Posterior, total: float, rows: int, intercept: bool) -> dict[str, float | None]:
     """`total` is the sum of squares that no term explains."""
     return {
-        "df_residual": rows - float(found.freedom.sum()),
+        "df_residual": rows - float(found.effective_df.sum()),
         "rss": found.rss,
         "sigma": math.sqrt(found.variance),
         "r_squared": number(1 - ratio(found.rss, total)),
@@ -118,16 +119,16 @@ def _products(
     division: Division, sums: SmoothSums, solution: Solution, priors: Sequence[Prior]
 ) -> Products:
     """Ordinary columns enter whitened, so however collinear they are, they cost no more digits."""
-    coding, effects = division.ordinary.layout.coding, solution.effects
+    coding, coordinates = division.ordinary.layout.coding, solution.coordinates
     across = from_raw(priors, sums.across)
     whitened = across @ dd.rounded(coding.on_raw(solution.whitener))
     square = priors[:-1] if division.eliminated else priors
     among = from_raw(priors, sums.among)
     among = from_raw(square, among.T).T if square else among
-    gram = np.block([[np.eye(len(effects)), whitened[: among.shape[1]].T], [whitened, among]])
-    scores = np.append(effects, across[:, division.ordinary.layout.response])
+    gram = np.block([[np.eye(len(coordinates)), whitened[: among.shape[1]].T], [whitened, among]])
+    scores = np.append(coordinates, across[:, division.ordinary.layout.response])
     levels = across[among.shape[1] :, 0]
-    squares = solution.rss + float(effects @ effects)
+    squares = solution.rss + float(coordinates @ coordinates)
     return Products(gram, scores, squares, solution.n, sums.ordinary.weight, levels)
 
 
@@ -144,10 +145,10 @@ def _likeliest(division: Division, products: Products, priors: Sequence[Prior]) 
     return evidence.maximise(products, stated, first, _STEPS, _TOLERANCE)
 
 
-def _scale(division: Division, sums: SmoothSums) -> Floats:
-    scale = np.full(division.recipe.layout.coding.raw_width, sums.ordinary.scale()[0])
-    scale[division.recipe.raw_columns_of(division.ordinary_terms)] = sums.ordinary.scale()
-    return scale
+def _scaling(division: Division, sums: SmoothSums) -> Floats:
+    scaling = np.full(division.recipe.layout.coding.raw_width, sums.ordinary.scaling()[0])
+    scaling[division.recipe.raw_columns_of(division.ordinary_terms)] = sums.ordinary.scaling()
+    return scaling
 
 
 def _with_errors(
@@ -157,7 +158,7 @@ def _with_errors(
     priors: Sequence[Prior],
     found: Posterior,
 ) -> Estimate:
-    df = round(products.rows - found.freedom.sum())
+    df = round(products.rows - found.effective_df.sum())
     if df < 1:
         return replace(estimate, covariance=TOO_FEW_ROWS)
     root, own = evidence.covariance_root(products, found)

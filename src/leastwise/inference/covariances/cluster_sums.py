@@ -26,7 +26,7 @@ from leastwise.tables.source import nameless
 
 # Batches' sums are kept side by side up to this many, as merging them sorts their labels.
 _UNMERGED = 2**19
-_CHUNK_CELLS = 2**21
+_CHUNK_ENTRIES = 2**21
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class ClusterScores:
             return np.asarray(self.basis.T @ (sums.T @ sums).toarray() @ self.basis)
         assert axes is not None
         onto, total = axes if self.basis is None else self.basis @ axes, np.zeros(axes.shape)
-        for start in range(0, len(clusters), step := _CHUNK_CELLS // len(axes) + 1):
+        for start in range(0, len(clusters), step := _CHUNK_ENTRIES // len(axes) + 1):
             turned = sums[start : start + step] @ onto
             total += turned.T @ turned
         return total
@@ -111,18 +111,18 @@ def unconfined(whitening: Whitening, scan: Scan, columns: Sequence[str]) -> Floa
 
 
 @dataclass(frozen=True)
-class _Sums:
+class _ScoreSums:
     parts: list[tuple[LevelIndex, Any, Floats]]
     """Some clusters' labels, their scores, and two columns: their leverages and weights."""
     distinct: int
     """A number of clusters that there are at least."""
 
-    def __add__(self, other: "_Sums") -> "_Sums":
-        both = _Sums(self.parts + other.parts, max(self.distinct, other.distinct))
+    def __add__(self, other: "_ScoreSums") -> "_ScoreSums":
+        both = _ScoreSums(self.parts + other.parts, max(self.distinct, other.distinct))
         held = sum(len(labels) for labels, *_ in both.parts)
         return both.merged() if held > max(_UNMERGED, 2 * both.distinct) else both
 
-    def merged(self) -> "_Sums":
+    def merged(self) -> "_ScoreSums":
         if len(self.parts) == 1:
             return self
         labels, sums, totals = zip(*self.parts, strict=True)
@@ -131,7 +131,7 @@ class _Sums:
         distinct, codes = _coded(labels[0].names, list(map(nameless, joined)))
         stacked = sparse.vstack(sums, "csr") if sparse.issparse(sums[0]) else np.vstack(sums)
         adding = summing_matrix(codes, len(distinct), np.ones(len(codes)))
-        return _Sums([(distinct, adding @ stacked, adding @ np.vstack(totals))], len(distinct))
+        return _ScoreSums([(distinct, adding @ stacked, adding @ np.vstack(totals))], len(distinct))
 
 
 def _scores(
@@ -140,7 +140,7 @@ def _scores(
     metric: Floats | None,
     names: Sequence[str],
     rows: Rows,
-) -> _Sums:
+) -> _ScoreSums:
     (labels, codes), columns = (
         _coded(names, _labels(whitening, rows, names)),
         whitening.columns(rows),
@@ -159,7 +159,7 @@ def _scores(
         residuals, leverages = residuals * rows.weights, leverages * rows.weights
     sums = summing_matrix(codes, len(labels), residuals) @ values
     totals = np.array([np.bincount(codes, each) for each in (leverages, rows.weights)], float).T
-    return _Sums([(labels, sums[:, 1:] if basis is None else sums, totals)], len(labels))
+    return _ScoreSums([(labels, sums[:, 1:] if basis is None else sums, totals)], len(labels))
 
 
 def _products(whitening: Whitening, wanted: LevelIndex, rows: Rows) -> Floats:

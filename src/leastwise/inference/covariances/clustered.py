@@ -8,23 +8,27 @@ from itertools import combinations
 
 import numpy as np
 
-from leastwise.arrays import Floats, Indices
+from leastwise.arrays import Floats, Indices, Mask
 from leastwise.errors import LeastwiseError, counted
+from leastwise.frame.level_index import LevelIndex
+from leastwise.frame.rows import RowFilter
 from leastwise.inference.covariances import cluster_sums
 from leastwise.inference.covariances.cluster_sums import ClusterScores
-from leastwise.inference.covariances.confined import lost_without_a_cluster
 from leastwise.inference.covariances.jackknife import Jackknife, leave_out
 from leastwise.inference.covariances.multiway import Multiway
 from leastwise.inference.covariances.sandwiches import accurate_root
+from leastwise.inference.leverage import OWN_SHARE
 from leastwise.model.covariance import Covariance
 from leastwise.model.row_model import ClusteredLevels, RowModel
 from leastwise.model.whitening import Whitening
 from leastwise.passes.scan import Scan
+from leastwise.tables.filtered import Filtered
+from leastwise.tables.source import Batch
 
 # Leaving out a cluster of less leverage than this moves the fit by its score, to about 1%.
 _LIGHT = 0.01
 # Light clusters are still left out exactly if they are few; heavy ones, while their matrices fit.
-_FEW_CLUSTERS, _MOST_CELLS = 2000, 2**23
+_FEW_CLUSTERS, _MOST_ENTRIES = 2000, 2**23
 # Unless it is asked for, a jackknife spends no more on the absorbed levels that cross clusters.
 _MOST_PRODUCTS = 2e10
 
@@ -156,7 +160,9 @@ def _jackknife(scored: _Scored, scan: Scan, scattered: bool) -> Jackknife:
 
 def _left_out_exactly(leverages: Floats, rank: int) -> Indices:
     wanted = max(_FEW_CLUSTERS, int(np.count_nonzero(leverages > _LIGHT)))
-    return np.sort(np.argsort(-leverages, kind="stable")[: min(wanted, _MOST_CELLS // rank**2 + 1)])
+    return np.sort(
+        np.argsort(-leverages, kind="stable")[: min(wanted, _MOST_ENTRIES // rank**2 + 1)]
+    )
 
 
 def _root(scores: ClusterScores, clusters: Indices, rank: int) -> Floats:
@@ -168,3 +174,27 @@ def _root(scores: ClusterScores, clusters: Indices, rank: int) -> Floats:
 def _products_along(rows: Floats, axes: Floats | None) -> Floats:
     turned = rows if axes is None else rows @ axes
     return turned.T @ turned
+
+
+def lost_without_a_cluster(
+    whitening: Whitening, levels: ClusteredLevels, scan: Scan, scores: ClusterScores
+) -> Floats | None:
+    """Return orthonormal columns that span what some one cluster alone determines.
+
+    Levels that cross the clusters spread a policy's column over the untreated ones too, so no
+    cluster's leverage reaches 1. Yet without the treated cluster the estimate would not exist.
+    """
+    heavy = np.flatnonzero(scores.heavy)
+    products = cluster_sums.cluster_products(whitening, scan, scores.labels.take(heavy))
+    suspects = heavy[(np.linalg.eigvalsh(products)[:, -1] > OWN_SHARE) | scores.dominant[heavy]]
+    lost = []
+    for suspect in suspects[:, None]:
+        outside = partial(_outside, whitening, scan.row_filter, scores.labels.take(suspect))
+        lost.append(levels.undetermined_by(replace(scan, table=Filtered(scan.table, outside))))
+    axes, lengths, _ = np.linalg.svd(np.hstack([np.zeros((whitening.rank, 1)), *lost]), False)
+    return axes[:, lengths > 1e-7] if lengths.max() > 1e-7 else None
+
+
+def _outside(whitening: Whitening, row_filter: RowFilter, label: LevelIndex, batch: Batch) -> Mask:
+    rows = row_filter(batch)
+    return rows.scattered(cluster_sums.places_among(whitening, label, rows) < 0, False)

@@ -1,7 +1,7 @@
 """The leave-one-cluster-out jackknife, scaled and with Satterthwaite's degrees of freedom.
 
 In whitened coordinates, with H a cluster's sum of zz' and s its score, leaving it out moves the
-effects by (I - H)⁻¹s. Were the rows independent and normal, those moves along a direction d would
+fit by (I - H)⁻¹s. Were the rows independent and normal, those moves along a direction d would
 have the covariance C, with C_gg = d'H(I - H)⁻¹d and C_gh = -w_g'w_h, where w = H(I - H)⁻¹d. After
 Hansen, the sum of their squares is divided by tr C, and has (tr C)²/tr C² degrees of freedom.
 """
@@ -16,8 +16,8 @@ from leastwise.caching import cached_property
 from leastwise.model.covariance import Covariance, FTest, wald
 
 # So many numbers describe the heaviest clusters; the others count as alike.
-_KEPT_CELLS, _FEWEST_AXES = 2**18, 8
-_CHUNK_CELLS = 2**19
+_KEPT_ENTRIES, _FEWEST_AXES = 2**18, 8
+_CHUNK_ENTRIES = 2**19
 _DOMINANT_ODDS, _MOST_FOR_QUARTIC = 10, 40
 
 
@@ -49,7 +49,7 @@ class Jackknife(Covariance):
             traces, cells = self._quartic_traces, size**2
         else:
             traces, cells = self._traces, max(len(self.axes), size) * size
-        step = _CHUNK_CELLS // max(cells, 1) + 8
+        step = _CHUNK_ENTRIES // max(cells, 1) + 8
         for some in np.split(known, range(step, len(known), step)):
             units = along[some] / lengths[some, None]
             kept, squares = traces(units)
@@ -143,7 +143,7 @@ def leave_out(products: Floats, scores: Floats) -> tuple[Floats, ...]:
     excess = (axes * np.sqrt(odds * leverages)[:, :, None]).reshape(-1, rank)
     bias = np.linalg.cholesky(np.eye(rank) + excess.T @ excess, upper=True)
     needed = int((leverages > 1e-12).sum(axis=1).max(initial=0))
-    depth = min(needed, max(_FEWEST_AXES, _KEPT_CELLS // max(count * rank, 1)))
+    depth = min(needed, max(_FEWEST_AXES, _KEPT_ENTRIES // max(count * rank, 1)))
     heaviest = np.argsort(-odds.max(axis=1, initial=0.0), kind="stable")
-    heaviest = heaviest[: _KEPT_CELLS // max(depth * rank, 1) + 1]
+    heaviest = heaviest[: _KEPT_ENTRIES // max(depth * rank, 1) + 1]
     return moves, bias, axes[heaviest, :depth], odds[heaviest, :depth]

@@ -10,7 +10,7 @@ from scipy import special
 from leastwise.arrays import Floats, Indices
 from leastwise.errors import LeastwiseError
 from leastwise.frame.rows import Rows
-from leastwise.inference.diagnostics.influence import DOMINANT, InfluenceScale, studentize_outlier
+from leastwise.inference.diagnostics.influence import DOMINANT, Standardizer, studentize_outlier
 from leastwise.model.absent import require
 from leastwise.model.covariance import root_of
 from leastwise.model.estimate import Estimate
@@ -26,7 +26,7 @@ _MANY_ROWS = 100
 
 
 @dataclass
-class _Sums:
+class _TestSums:
     """Added to in the rows' order. z are the whitened columns, and e the residuals over sigma."""
 
     variance: Floats | float = 0.0
@@ -74,15 +74,15 @@ def assumptions(estimate: Estimate, scan: Scan) -> pl.DataFrame:
     if likelihood.df_residual < 3 or not likelihood.rss:
         raise LeastwiseError(f"{_WHAT} needs residuals, and 3 more rows than coefficients.")
     # Powers of the fitted values span the same columns about any centre, given an intercept.
-    effects = basis.effects * (np.arange(basis.rank) >= estimate.recipe.formula.intercept)
-    effects = effects / (np.linalg.norm(effects) or 1.0)
-    whitening, sums = Whitening.of(estimate.coefficients), _Sums()
+    coordinates = basis.coordinates * (np.arange(basis.rank) >= estimate.recipe.formula.intercept)
+    coordinates = coordinates / (np.linalg.norm(coordinates) or 1.0)
+    whitening, sums = Whitening.of(estimate.coefficients), _TestSums()
 
     def measured(rows: Rows) -> tuple[Floats, Floats, Floats, Indices]:
         values = whitening.values(rows)
         values[0] /= math.sqrt(likelihood.variance)
         roots = rows.root_weights
-        return values, roots, effects @ values[1:] / roots, rows.positions
+        return values, roots, coordinates @ values[1:] / roots, rows.positions
 
     for batch in scan.stream(measured, basis.rank):
         sums.add(*batch)
@@ -110,8 +110,8 @@ def _explained(products: Floats, given: int) -> tuple[float, float, int]:
         unit[:given, :given], unit[:given, given:]
     )
     root = root_of(rest[:-1, :-1], 1e-10)
-    effects = np.linalg.lstsq(root.T, rest[:-1, -1])[0]
-    return float(effects @ effects), float(rest[-1, -1]), len(root)
+    coordinates = np.linalg.lstsq(root.T, rest[:-1, -1])[0]
+    return float(coordinates @ coordinates), float(rest[-1, -1]), len(root)
 
 
 def _breusch_pagan(products: Floats, n: int) -> tuple[float, float]:
@@ -143,11 +143,11 @@ def _outlier(
     if standardized**2 > DOMINANT * likelihood.df_residual:
         t = studentize_outlier(require(estimate.row_model, _WHAT), scan, position)
     else:
-        t = InfluenceScale.of(likelihood).studentized(np.array([standardized]))[0]
+        t = Standardizer.of(likelihood).studentized(np.array([standardized]))[0]
     return t, np.minimum(likelihood.n * t_tail(t, likelihood.df_residual - 1), 1.0)
 
 
-def _durbin_watson(sums: _Sums, likelihood: Likelihood) -> tuple[float, float]:
+def _durbin_watson(sums: _TestSums, likelihood: Likelihood) -> tuple[float, float]:
     """The p-value is against positive correlation."""
     steps, n, df = np.asarray(sums.steps), likelihood.n, likelihood.df_residual
     statistic = steps[0, 0] / df

@@ -16,7 +16,7 @@ def autocorrelations(model: Model, scan: Scan) -> Floats:
     """Return them from lag 1, for the weighted residuals of the rows used, in their order."""
     n, coefficients = model.n, model.estimate.coefficients
     lags = min(n - 1, math.floor(10 * math.log10(n)))
-    whitening = Whitening(model.recipe, coefficients.on_rows(coefficients.residual))
+    whitening = Whitening(model.recipe, coefficients.on_rows(coefficients.residual_weights))
 
     def residuals(rows: Rows) -> Floats:
         return np.asarray(whitening.values(rows)[0])

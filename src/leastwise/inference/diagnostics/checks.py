@@ -17,7 +17,7 @@ from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.formula.syntax import names_in
 from leastwise.frame.rows import Rows
 from leastwise.inference.diagnostics.collinearity import overlap_of_variables
-from leastwise.inference.diagnostics.influence import InfluenceScale
+from leastwise.inference.diagnostics.influence import Standardizer
 from leastwise.inference.diagnostics.remedies import Remedies
 from leastwise.inference.leverage import with_exact_leverages
 from leastwise.model.absent import require
@@ -98,8 +98,8 @@ def check(model: Model, scan: Scan) -> tuple[Finding, ...]:
     if not solution.rss:
         return tuple(_collinearity(remedies))
     numeric = [term for term in model.recipe.layout.terms if len(term.raw) == 1][:_MAX_PROBES]
-    sizes = model.estimate.coefficients.scale / model.estimate.coefficients.scale[0]
-    task = partial(_probe, InfluenceScale.of(solution), [term.raw[0] for term in numeric], sizes)
+    sizes = model.estimate.coefficients.scaling / model.estimate.coefficients.scaling[0]
+    task = partial(_probe, Standardizer.of(solution), [term.raw[0] for term in numeric], sizes)
     width = len(model.recipe.names) + len(numeric)
     probes = with_exact_leverages(
         require(model.estimate.row_model, _WHAT),
@@ -121,7 +121,7 @@ def _likelihood(model: Model) -> Likelihood:
 
 
 def _probe(
-    influence_scale: InfluenceScale, raw: list[int], sizes: Floats, whitening: Whitening, rows: Rows
+    standardizer: Standardizer, raw: list[int], sizes: Floats, whitening: Whitening, rows: Rows
 ) -> _Probes:
     columns = whitening.columns(rows)
     values = columns.times(whitening.combinations)
@@ -133,18 +133,16 @@ def _probe(
     fitted = shifted.pop() - values[0] / sizes[len(columns.dense)]
     run = whitening.whitened(columns, slice(None), values)
     free = ~run.pinned
-    z = np.where(free, influence_scale.standardized(run.residuals, run.one_minus_leverage), 0.0)
+    z = np.where(free, standardizer.standardized(run.residuals, run.one_minus_leverage), 0.0)
     bends = np.array([fitted**2, fitted**3, *(column**2 for column in shifted)]) * root
-    probes = np.vstack([free, np.abs(z), values[0] / influence_scale.sigma, bends])
+    probes = np.vstack([free, np.abs(z), values[0] / standardizer.sigma, bends])
     powers = [free.sum(), z @ z, (z**4).sum(), (np.abs(z) > 3).sum(), z[1:] @ z[:-1]]
 
-    distances = np.nan_to_num(
-        influence_scale.cooks_distance(z, run.leverages, run.one_minus_leverage)
-    )
-    df, rank = influence_scale.df, influence_scale.rank
+    distances = np.nan_to_num(standardizer.cooks_distance(z, run.leverages, run.one_minus_leverage))
+    df, rank = standardizer.df, standardizer.rank
     strong, large = distances * rank > min(4, rank), z**2 > _OUTLIERS_SHARE * df
     suspects = np.flatnonzero(strong | large)
-    studentized = np.nan_to_num(np.abs(influence_scale.studentized(z[suspects])), nan=np.inf)
+    studentized = np.nan_to_num(np.abs(standardizer.studentized(z[suspects])), nan=np.inf)
     unlikely = t_tail(studentized, df - 1) * (df + rank) < _CHANCE
     influential = strong[suspects] & ((distances[suspects] > 2) | unlikely)
     outlying = unlikely & ~influential
@@ -193,9 +191,11 @@ def _variance(remedies: Remedies, probes: _Probes) -> Iterator[Finding]:
     slopes = basis.rank - model.recipe.formula.intercept
     if 0 < slopes < n - 2:
         trials.append((float(with_size[1] @ with_size[1]), slopes))
-        effects = basis.effects[-slopes:]
-        if effects.any():
-            trials.append((float(with_size[1][-slopes:] @ effects) ** 2 / (effects @ effects), 1))
+        coordinates = basis.coordinates[-slopes:]
+        if coordinates.any():
+            trials.append(
+                (float(with_size[1][-slopes:] @ coordinates) ** 2 / (coordinates @ coordinates), 1)
+            )
     variations = [0.0]
     for gain, df in trials:
         noise = max(total - gain, 1e-15 * total) / (n - df - 1)

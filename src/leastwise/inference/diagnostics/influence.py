@@ -12,7 +12,7 @@ import polars as pl
 from leastwise.arrays import Floats
 from leastwise.frame.rows import Rows
 from leastwise.inference.leverage import with_exact_leverages
-from leastwise.model.absent import Absent, optional
+from leastwise.model.absent import Absent, optional, require
 from leastwise.model.estimate import Estimate
 from leastwise.model.likelihood import ResidualSums
 from leastwise.model.row_model import RowModel
@@ -26,7 +26,7 @@ DOMINANT = 1 - 1e-5
 
 
 @dataclass(frozen=True)
-class InfluenceScale:
+class Standardizer:
     """Turns residuals and leverages into measures of influence."""
 
     sigma: float
@@ -34,7 +34,7 @@ class InfluenceScale:
     df: int
 
     @classmethod
-    def of(cls, sums: ResidualSums) -> "InfluenceScale":
+    def of(cls, sums: ResidualSums) -> "Standardizer":
         return cls(sums.variance**0.5, sums.rank, sums.df_residual)
 
     def standardized(self, weighted_residuals: Floats, one_minus_leverage: Floats) -> Floats:
@@ -57,12 +57,14 @@ def influence(estimate: Estimate, scan: Scan) -> pl.DataFrame:
 
     if isinstance(row_model := estimate.row_model, Absent):
         return job(InfluenceTable.of(estimate))
-    scale = InfluenceScale.of(row_model.sums)
-    table = with_exact_leverages(row_model, scan, lambda one: job(InfluenceTable(one, scale)))
-    if scale.df < 2 or not row_model.projects or estimate.recipe.absorbed:
+    standardizer = Standardizer.of(row_model.sums)
+    table = with_exact_leverages(
+        row_model, scan, lambda one: job(InfluenceTable(one, standardizer))
+    )
+    if standardizer.df < 2 or not row_model.projects or estimate.recipe.absorbed:
         return table
     studentized = table["studentized"].to_numpy(writable=True)
-    for place in np.flatnonzero(table["standardized"].to_numpy() ** 2 > DOMINANT * scale.df):
+    for place in np.flatnonzero(table["standardized"].to_numpy() ** 2 > DOMINANT * standardizer.df):
         studentized[place] = studentize_outlier(row_model, scan, table["row"][int(place)])
     return table.with_columns(frame({"studentized": studentized}))
 
@@ -84,7 +86,7 @@ class InfluenceTable:
     """Gives the rows of the influence table that belong to one batch."""
 
     whitening: Whitening
-    scale: InfluenceScale | None
+    standardizer: Standardizer | None
     """None where leverages tell nothing of influence."""
     robust_weights: Callable[[Floats], Floats] | None = None
 
@@ -93,7 +95,7 @@ class InfluenceTable:
         """It does without leverages where they are costly."""
         row_model = optional(estimate.row_model)
         if row_model is not None and row_model.has_cheap_leverages:
-            return cls(row_model.whitening(with_levels=True), InfluenceScale.of(row_model.sums))
+            return cls(row_model.whitening(with_levels=True), Standardizer.of(row_model.sums))
         return cls(Whitening.of(estimate.coefficients), None, estimate.description.robust_weights)
 
     def __call__(self, rows: Rows) -> pl.DataFrame:
@@ -101,10 +103,10 @@ class InfluenceTable:
         weighted = rows.weighted(residuals)
         table = {"row": rows.positions, "fitted": fitted, "residual": residuals}
         measures = [leverages * np.nan] * len(_MEASURES)
-        if self.scale is not None:
-            z = self.scale.standardized(weighted, one_minus_leverage)
-            distances = self.scale.cooks_distance(z, leverages, one_minus_leverage)
-            measures = [leverages, z, self.scale.studentized(z), distances]
+        if self.standardizer is not None:
+            z = self.standardizer.standardized(weighted, one_minus_leverage)
+            distances = self.standardizer.cooks_distance(z, leverages, one_minus_leverage)
+            measures = [leverages, z, self.standardizer.studentized(z), distances]
         table |= dict(zip(_MEASURES, measures, strict=True))
         if self.robust_weights is not None:
             table["weight"] = self.robust_weights(weighted)
@@ -123,3 +125,20 @@ def _whitened_row(whitening: Whitening, position: int, rows: Rows) -> Floats | N
 def _squares_without(whitening: Whitening, position: int, without: Floats, rows: Rows) -> float:
     residuals = (without @ whitening.values(rows))[rows.positions != position]
     return float(residuals @ residuals)
+
+
+def remainder_of(estimate: Estimate, column: int) -> Callable[[Rows], Floats]:
+    """Return what gives some rows' residuals from regressing a column on the others.
+
+    Its loadings weigh the rows by those residuals, over their sum of squares.
+    """
+    loadings = require(estimate.coefficients.basis, "an added-variable plot").loadings[column]
+    size = np.abs(loadings).max()  # the square of a loading can overflow
+    unit = loadings / size
+    return partial(
+        _remainder, Whitening.of(estimate.coefficients).along(unit[:, None] / (unit @ unit) / size)
+    )
+
+
+def _remainder(whitening: Whitening, rows: Rows) -> Floats:
+    return np.asarray(whitening.columns(rows).times(whitening.combinations)[1])

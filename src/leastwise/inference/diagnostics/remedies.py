@@ -67,27 +67,29 @@ class Remedies:
         response, whitening = formula.response, Whitening.of(estimate.coefficients)
         if not isinstance(response, Name) or formula.offsets or formula.absorbed:
             return ""
-        effects = self.scan.reduce(partial(_logarithms_effects, whitening, response.name))
-        if np.isnan(effects).any():
+        coordinates = self.scan.reduce(partial(_logarithms_coordinates, whitening, response.name))
+        if np.isnan(coordinates).any():
             return ""
-        sums = self.scan.reduce(partial(_undone, whitening, response.name, effects))
+        sums = self.scan.reduce(partial(_undone, whitening, response.name, coordinates))
         factor = sums[0, 1] / sums[0, 2]
         squares = sums[1, 1] - 2 * factor * sums[1, 2] + factor**2 * sums[2, 2]
         helps = squares <= _TOLERATED * require(estimate.likelihood, "advice").rss
-        return f"; or log({quoted(response.name)}), which predicts these rows as well" * bool(helps)
+        return (
+            f"; or log({quoted(response.name)}), which predicts these rows as well" if helps else ""
+        )
 
 
-def _logarithms_effects(whitening: Whitening, response: str, rows: Rows) -> Floats:
+def _logarithms_coordinates(whitening: Whitening, response: str, rows: Rows) -> Floats:
     values, roots = rows.numbers(response), 1.0 if rows.weights is None else np.sqrt(rows.weights)
     return np.asarray(
         whitening.values(rows)[1:] @ (roots * np.log(np.where(values > 0, values, np.nan)))
     )
 
 
-def _undone(whitening: Whitening, response: str, effects: Floats, rows: Rows) -> Floats:
+def _undone(whitening: Whitening, response: str, coordinates: Floats, rows: Rows) -> Floats:
     """Return the weighted products of the constant, the response and the logged fit, undone."""
     roots = rows.root_weights
     with np.errstate(over="ignore", invalid="ignore"):
-        undone = np.exp(effects @ whitening.values(rows)[1:] / roots)
+        undone = np.exp(coordinates @ whitening.values(rows)[1:] / roots)
         values = np.array([roots, roots * rows.numbers(response), roots * undone])
         return np.asarray(values @ values.T)

@@ -27,7 +27,7 @@ from leastwise.moments import double_double as dd
 from leastwise.tables.source import Kind, nameless
 
 _POINTS = 50
-_MOST_CELLS = 2**26
+_MOST_ENTRIES = 2**26
 SEVERAL = "Give one column, and others as by=; or give rows to predict, with interval='confidence'."
 
 
@@ -162,7 +162,7 @@ def _over_grid(
     for key in involved:  # which grows, to reach the parents of parents
         involved += [p for p in nesting[key].parents if p not in involved] if key in nesting else []
     sizes = [len(settings[key]) for key in involved[focus.width :]]
-    if len(focus) * (size := math.prod(sizes)) * len(settings) > _MOST_CELLS:
+    if len(focus) * (size := math.prod(sizes)) * len(settings) > _MOST_ENTRIES:
         raise LeastwiseError(
             f"adjusted means over {listed(involved)} need too many rows. State fewer in at."
         )

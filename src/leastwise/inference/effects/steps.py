@@ -36,7 +36,7 @@ def steps_along(
     least = np.spacing(np.abs(values)) * 2**4
     here = at(values)
     roots = (*recipe.formula.variables, *recipe.formula.offsets)
-    for inner, scale in dict.fromkeys(
+    for inner, distance in dict.fromkeys(
         bend for root in roots for bend in _bends(recipe, root, here)
     ):
         if variable not in names_in(inner):
@@ -45,15 +45,15 @@ def steps_along(
         middle, above, below = (_values(recipe, inner, rows) for rows in sides)
         change = np.fmax(np.abs(above - middle), np.abs(below - middle))
         allowed = _STEP * (
-            np.abs(middle) if isinstance(scale, str) else np.full(len(values), scale)
+            np.abs(middle) if isinstance(distance, str) else np.full(len(values), distance)
         )
-        if scale == _POLE and (change[allowed == 0] > 0).any():
+        if distance == _POLE and (change[allowed == 0] > 0).any():
             raise LeastwiseError(
                 f"some rows have no slope along {variable!r}: they lie at the edge of a term's "
                 "domain, as 0 does for a root. Compare two values by contrasts(), with at=."
             )
         # A row at a corner, to within rounding, takes the mean of the slopes on either side.
-        off_corner = allowed * steps > change * least if scale == _CORNER else True
+        off_corner = allowed * steps > change * least if distance == _CORNER else True
         far = (change > allowed) & off_corner
         steps[far] /= dd.power_of_two_above(change[far] / allowed[far])
     return np.asarray(np.maximum(steps, least))

@@ -13,7 +13,7 @@ from leastwise.caching import cached_property
 from leastwise.solvers.absorbed.graph import Link, Pairs, as_dense, spanning_links
 from leastwise.solvers.absorbed.reduced import MAX_DENSE, Reduced
 
-_BLOCK_CELLS = 2**21
+_BLOCK_ENTRIES = 2**21
 
 
 @dataclass(frozen=True)
@@ -180,7 +180,7 @@ class LeverageTables:
         leverages += sum(self.inverse[a, b] for a in places for b in places)
         order = np.argsort(codes[0], kind="stable")
         levels, firsts = np.unique(codes[0][order], return_index=True)
-        firsts, step = np.append(firsts, len(order)), max(1, _BLOCK_CELLS // len(self.inverse))
+        firsts, step = np.append(firsts, len(order)), max(1, _BLOCK_ENTRIES // len(self.inverse))
         for start in range(0, len(levels), step):
             some = levels[start : start + step]
             rows = order[firsts[start] : firsts[start + len(some)]]

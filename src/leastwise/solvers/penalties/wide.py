@@ -15,7 +15,7 @@ from leastwise.solvers.wide_table import WideTable
 # and up to the second one refinement regains what they lose.
 _HARMLESS, _REFINABLE = 1e4, 1e11
 _ROUNDING = 4e-15
-_MOST_DENSIFIED_CELLS = 2**26
+_MOST_DENSIFIED_ENTRIES = 2**26
 # So many strengths share a working set, and one product with the whole table checks them all.
 _LONGEST_RUN = 16
 _FEWEST_NEWCOMERS = 64
@@ -39,7 +39,7 @@ class Wide(ScaledProblem):
         # Rows that repeat leave a part of y unfitted, which a weak ridge blows up into rounding.
         delicate = condition > (_HARMLESS if eigenvalues[0] < floor else _REFINABLE)
         cells = self.table.n * len(self.columns)
-        if delicate and (not self.table.is_sparse or cells < _MOST_DENSIFIED_CELLS):
+        if delicate and (not self.table.is_sparse or cells < _MOST_DENSIFIED_ENTRIES):
             squares, vectors = self._spectrum(np.ones(len(self.columns)))
             vectors = vectors[:, squares > _ROUNDING * squares[-1]]
             factor = vectors.T @ self._standardised(slice(None)).T

@@ -115,7 +115,7 @@ def conclude(readings: Sequence[Reading]) -> list[Reading]:
             f"column {first.name!r} has labels such as 3.9 and 3.10, but the model knows it as "
             "numbers, where 3.10 is 3.1. Write each label as the training data did."
         )
-    # Parts that store labels in different types could only meet in float64.
+    # PartSummaries that store labels in different types could only meet in float64.
     if known is None and (clues.spelt or (clues.long and first.dtype == pl.Float64)):
         return [replace(reading, kind=Kind.TEXT, dtype=pl.String()) for reading in readings]
     return list(readings)

@@ -92,7 +92,9 @@ class Summaries:
             return True
         if (first or words["total"] or words["phrase"]) and self.find([(cells[:5_000], lines)]):
             return True
-        ends = [cells.head(1_000).reverse()] * first + [cells.tail(1_000)] * last
+        ends = ([cells.head(1_000).reverse()] if first else []) + (
+            [cells.tail(1_000)] if last else []
+        )
         return any(self._ends_oddly(end) for end in ends if end.height > _FOOTER_ROWS)
 
     def _ends_oddly(self, cells: pl.DataFrame) -> bool:

@@ -22,7 +22,7 @@ from leastwise.formula.syntax import Call, Name, Node, spelled, walk
 from leastwise.formula.terms import Formula
 from leastwise.frame.labels import Level, distinct, without_nan
 from leastwise.frame.levels import Levels
-from leastwise.frame.quantiles import QuantileSearch, Sketch
+from leastwise.frame.quantiles import QuantileSearch, QuantileSketch
 from leastwise.moments import double_double as dd
 from leastwise.tables.source import PLAIN_COLUMN, Kind
 
@@ -72,7 +72,7 @@ class SeenLevels:
 
 
 @dataclass(frozen=True)
-class LevelLearner:
+class LevelFinder:
     node: Node
     swept: bool
     """Whether `.` brought it in, so that the user may not know that it is there."""
@@ -96,7 +96,7 @@ class LevelLearner:
 
 
 @dataclass(frozen=True)
-class PolynomialLearner:
+class PolynomialFinder:
     node: Call
 
     def summarise(self, builder: Builder) -> Polynomials:
@@ -115,23 +115,23 @@ class PolynomialLearner:
 
 
 @dataclass(frozen=True)
-class SplineLearner:
+class SplineFinder:
     node: Call
     search: QuantileSearch
 
     @classmethod
-    def start(cls, node: Call) -> "SplineLearner":
+    def start(cls, node: Call) -> "SplineFinder":
         stated = settings(node)
         knots = stated["df"] - stated.get("degree", 1) if stated["df"] else 0
         return cls(node, QuantileSearch(tuple(np.linspace(0, 1, knots + 2).tolist())))
 
-    def summarise(self, builder: Builder) -> tuple[Sketch, ...]:
+    def summarise(self, builder: Builder) -> tuple[QuantileSketch, ...]:
         return self.search.summarise(dd.rounded(builder.evaluator.numbers(self.node.arguments[0])))
 
-    def advance(self, sketches: tuple[Sketch, ...]) -> "Spline | SplineLearner":
+    def advance(self, sketches: tuple[QuantileSketch, ...]) -> "Spline | SplineFinder":
         search = self.search.narrow(sketches)
         if not search.done:
-            return SplineLearner(self.node, search)
+            return SplineFinder(self.node, search)
         low, *knots, high = search.quantiles()
         stated, natural = settings(self.node), self.node.function == "ns"
         knots = stated["knots"] or knots
@@ -145,14 +145,14 @@ class SplineLearner:
 
 
 @dataclass(frozen=True)
-class SmoothLearner:
+class SmoothFinder:
     node: Call
     factors: tuple[bool, ...]
     """Whether each margin is taken as levels."""
     periods: tuple[float | None, ...]
 
     @classmethod
-    def start(cls, node: Call, formula: Formula, kinds: Mapping[str, Kind]) -> "SmoothLearner":
+    def start(cls, node: Call, formula: Formula, kinds: Mapping[str, Kind]) -> "SmoothFinder":
         curves = [one for one in formula.smooths if isinstance(one, Call) and not one.arguments[1:]]
         periods = {curve.arguments[0]: settings(curve)["period"] for curve in curves}
         factors = tuple(is_factor(side, kinds) for side in node.arguments)
@@ -191,34 +191,34 @@ class SmoothLearner:
         return Smooth(tuple(margins))
 
 
-Learner = LevelLearner | PolynomialLearner | SplineLearner | SmoothLearner
+Finder = LevelFinder | PolynomialFinder | SplineFinder | SmoothFinder
 
 
-def learners_for(
+def finders_for(
     formula: Formula,
     kinds: Mapping[str, Kind],
     swept: Collection[str],
     filled: Collection[str] = (),
-) -> tuple[dict[Node, Any], dict[Node, Learner]]:
-    """Return the states known without any rows, and a learner for each of the others."""
+) -> tuple[dict[Node, Any], dict[Node, Finder]]:
+    """Return the states known without any rows, and a finder for each of the others."""
     known: dict[Node, Any] = {}
-    learners: dict[Node, Learner] = {}
+    finders: dict[Node, Finder] = {}
     variables = formula.variables
     for node in variables:
         if isinstance(node, Call) and is_smooth(node):
-            learners[node] = SmoothLearner.start(node, formula, kinds)
+            finders[node] = SmoothFinder.start(node, formula, kinds)
         elif kind_of(node, kinds) is Kind.BOOLEAN and getattr(node, "name", None) not in filled:
             known[node] = Levels((False, True))
         elif is_factor(node, kinds):
-            learners[node] = LevelLearner(node, isinstance(node, Name) and node.name in swept)
+            finders[node] = LevelFinder(node, isinstance(node, Name) and node.name in swept)
     for root in (formula.response, *variables, *formula.offsets):
         for node in walk(root):
             if isinstance(node, Call) and node.function in (*STANDARDISERS, *BASES):
                 if node.function in ("bs", "ns"):
-                    learners[node] = SplineLearner.start(node)
+                    finders[node] = SplineFinder.start(node)
                 elif not settings(node).get("raw"):
-                    learners[node] = PolynomialLearner(node)
-    return known, learners
+                    finders[node] = PolynomialFinder(node)
+    return known, finders
 
 
 def is_ready(node: Node, waiting: Collection[Node]) -> bool:

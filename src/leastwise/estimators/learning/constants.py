@@ -1,0 +1,67 @@
+"""Every number that steers `learn`, by its job. They were tuned together, on the tables in
+docs/learning.md, so change one only with those figures in hand."""
+
+from leastwise.estimators.smooth.priors import Shape
+
+# The prior, as costs in deviance: -2 log of the odds against each thing that a model may have.
+TRANSFORM_COST = 3.0
+FIRST_TERM_COST = 3.0  # times the log of the number of variables, in threes
+CURVES_COST, CURVE_COST = 4.0, 0.3  # for having any, and for each variable on offer
+TERM_COST, PAIR_COST = 0.5, 8.0
+RIDGE_COST = 10.0  # for keeping every column of a wide table, where the lasso keeps a few
+# With so many rows to a term, little is lost by leaving out one that only just shows. So the first
+# term costs one more for each such number of rows, up to a limit.
+AMPLE_ROWS, MOST_FOR_AMPLE_ROWS = 50, 5.0
+
+# The deviance. Squared errors are a noisy guide on few rows, so the likelihood counts as so many.
+LIKELIHOOD_ROWS = 20
+TRIMMED_SHARE = 0.003  # so many of the largest errors count for no more than the next
+EXACT_SHARE = 1e-12  # fits that leave less of the squares are all alike exact
+
+# The shares of candidate terms that are null, or real at each strength, start from these counts.
+NULL_PAIRS, NULL_VARIABLES, REAL_AT_EACH_STRENGTH = 3.0, 0.3 * 3.0, 0.02
+# The log odds at which a term stays. To drop a real one costs more than to keep an idle one.
+VARIABLE_ODDS, VARIABLE_ODDS_ON_AMPLE_ROWS = -2.0, 1.0
+LEAST_VARIABLE_EVIDENCE, LEAST_PAIR_EVIDENCE = -0.3, -1.0
+PAIR_THRESHOLD = 2.0  # times its prior odds, since a pair is judged at its own best strength
+
+# Each kind of strength is drawn towards its like. Left alone, few rows would overfit them.
+POOLING = {Shape.LINE: 2.0, Shape.GAP: 1.0, Shape.PAIR: 1.0}
+POOLING |= dict.fromkeys((Shape.SMOOTH, Shape.ROUGH, Shape.LEVELS), 4.0)
+
+# Wild rows. A residual is cut back at so many deviations; from the second number it fades away.
+CUT, WILD = 4.0, 8.0
+# The deviation is read from this quantile, and the normal's, so up to 6% of the rows may be wild.
+QUANTILE, NORMAL_QUANTILE = 0.94, 1.881
+# The power of 1 - h on a held-out residual. At 0.5, a wild row could hide behind its leverage.
+LEVERAGE_POWER = 0.25
+# A mean's ceiling lies above the highest fitted value by their range times this over the rows.
+HEADROOM, MOST_HEADROOM = 20.0, 0.15
+# From so many rows a logarithm's fit is weighted towards large values, whose errors count most.
+ROWS_FOR_WEIGHTED_LOGS = 5000
+
+# Variables. A value is wild if it lies so many times the width of the middle 90% outside them.
+CURVE_FENCE, LINE_FENCE = 2.0, 10.0
+# A curve is flat over its few outermost rows, which would otherwise set its ends alone.
+TAIL_SHARE, MOST_IN_TAIL = 0.005, 5
+REACH = 0.5  # a straight line goes on past the data for this share of their range
+
+# Screening pairs. With fewer rows, those that only simulation can find are not worth their
+# variance; with more, the main effects take up too little of a pair to matter.
+SIMULATED_ROWS, SIMULATIONS = range(500, 5000), 8
+# So many simulations are also scored as if real. Larger evidence is too rare there to average.
+CALIBRATIONS, RARE_EVIDENCE = 4, 4.0
+OWN_VARIANCE_SHARE = 0.7  # of a score's variance, what follows the rows' own squared residuals
+
+# Effort. These bound the time, and hardly change the model.
+MOST_ROWS, FEWEST_ROWS, MOST_SAMPLED_CELLS = 50_000, 2_000, 2**23
+MOST_VARIABLES, MOST_COLUMNS, MOST_LEVELS = 400, 3000, 800
+KNOTS_IN_ALL, MOST_KNOTS = 600, 40
+CROSSED, CROSSED_ON_FEW_ROWS, FEW_ROWS = 20, 40, 2000  # variables from which pairs are made
+PAIR_SHAPES, MOST_PAIR_LEVELS, MOST_PAIR_CELLS = 6, 100, 600
+ROUNDS, PAIRS_A_ROUND, MOST_COEFFICIENTS = 4, 8, 1700
+# Updates of the strengths: from nothing, from a like fit's, and where each is costly.
+STEPS, FEW_STEPS, COSTLY_STEPS = 8, 3, 2
+DF_TOLERANCE, NEGLIGIBLE_DF, MOST_CLEANINGS = 0.05, 0.1, 12
+EXACT_LEVERAGE_ROWS, EXACT_LEVERAGE_PRODUCTS = 4000, 3e9
+WIDE_FOLDS, WIDE_STRENGTHS = 5, 40
