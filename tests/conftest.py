@@ -4,6 +4,8 @@ from hypothesis import HealthCheck, settings
 import leastwise.tables.frames
 from leastwise.passes import training
 
+pytest_plugins = ["documents"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from decimal import Decimal
 from xml.etree import ElementTree
 
 import numpy as np
@@ -59,9 +60,11 @@ def test_no_unit_of_measure_rounds_an_estimate_or_its_error_away(unit, digits):
     line = stats.linregress(data["BP"], data["K"])
     cells = [row[1] for row in rows(lw.tabulate(lw.fit("K ~ BP", data), digits=digits))[4:6]]
     shown = [float(cell.strip("()").replace(",", "")) for cell in cells]
-    assert shown == pytest.approx(
-        [line.slope, line.stderr], rel=0.02 if digits is None else 0.7, abs=0
-    )
+    for cell, value, right in zip(cells, shown, [line.slope, line.stderr], strict=True):
+        last_place = 10.0 ** Decimal(cell.strip("()").replace(",", "")).as_tuple().exponent
+        assert value != 0
+        assert abs(value - right) <= max(last_place / 2, 1e-12 * right)
+        assert digits or value == pytest.approx(right, rel=0.02)
 
 
 def test_a_row_is_one_quantity_in_every_model():

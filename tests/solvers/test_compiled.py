@@ -96,3 +96,16 @@ def test_small_problems_get_the_same_digits_without_importing_numba():
     exec(SMALL_JOBS, here)
     said = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert said.strip() == f"False {here['digits']}"
+
+
+def test_kernels_run_as_plain_python_where_numba_is_switched_off():
+    script = """
+import numpy as np, leastwise as lw
+X = np.linalg.qr(np.random.default_rng(0).normal(size=(100, 30)))[0] * 10
+data = {f"x{i}": column for i, column in enumerate(X.T)} | {"y": X[:, 0] - 0.05 * X[:, 1]}
+fit = lw.fit("y ~ 0 + .", data, penalty="lasso", strength=0.1, standardize=False)
+assert np.allclose(fit.coefficients["estimate"], 0.9 * np.eye(30)[0])
+"""
+    subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, check=True
+    )

@@ -237,6 +237,8 @@ def _check_size(
     factors: Mapping[Node, Levels],
 ) -> str:
     raw = [math.prod(sizes[node] for node in term) for term in formula.terms]
+    if sum(raw) < MAX_COLUMNS:
+        return ""
     coded = formula.intercept + sum(
         math.prod(sizes[node] - (node in dropped) for node in term)
         for term, dropped in zip(formula.terms, contrasted, strict=True)

@@ -19,30 +19,31 @@ class Range:
     deviation: float
     values: tuple[float, ...] = ()
     """All of them, if they are few."""
-    count: int = 0
+    weight: float = 0
 
     @classmethod
-    def of(cls, numbers: Floats) -> "Range":
-        if np.isnan(mean := numbers.mean()):  # some terms take gaps
-            known = numbers[~np.isnan(numbers)]
-            return cls.of(known) if len(known) else cls(0.0, 0.0, 0.0, 0.0)
+    def of(cls, numbers: Floats, weights: Floats | None = None) -> "Range":
+        if np.isnan(mean := float(np.average(numbers, weights=weights))):  # some terms take gaps
+            known = ~np.isnan(numbers)
+            if not known.any():
+                return cls(0.0, 0.0, 0.0, 0.0)
+            return cls.of(numbers[known], None if weights is None else weights[known])
         distinct = set(numbers[: 3 * _FEW_VALUES].tolist())
         values = pl.Series(numbers).unique().to_list() if len(distinct) <= _FEW_VALUES else distinct
-        few, centred = _if_few(values), numbers - mean
-        deviation = float(centred @ centred / len(numbers)) ** 0.5
-        return cls(
-            float(numbers.min()), float(numbers.max()), float(mean), deviation, few, len(numbers)
-        )
+        centred, weight = numbers - mean, len(numbers) if weights is None else float(weights.sum())
+        squares = float(centred @ (centred if weights is None else centred * weights))
+        low, high = float(numbers.min()), float(numbers.max())
+        return cls(low, high, mean, (squares / weight) ** 0.5, _if_few(values), weight)
 
     def __add__(self, other: "Range") -> "Range":
-        count = self.count + other.count
-        if not self.count or not other.count:
-            return self if self.count else other
-        share, gap = other.count / count, other.mean - self.mean
+        weight = self.weight + other.weight
+        if not self.weight or not other.weight:
+            return self if self.weight else other
+        share, gap = other.weight / weight, other.mean - self.mean
         variance = (1 - share) * (self.deviation**2 + share * gap**2) + share * other.deviation**2
         few = _if_few({*self.values, *other.values}) if self.values and other.values else ()
         low, high = min(self.low, other.low), max(self.high, other.high)
-        return Range(low, high, self.mean + share * gap, variance**0.5, few, count)
+        return Range(low, high, self.mean + share * gap, variance**0.5, few, weight)
 
 
 def _if_few(values: Collection[float]) -> tuple[float, ...]:

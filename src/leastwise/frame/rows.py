@@ -1,6 +1,6 @@
 """The rows of a batch that a model uses, and their columns as numbers."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from leastwise.arrays import Floats, Indices, Mask
 from leastwise.errors import LeastwiseError
+from leastwise.frame.labels import without_nan
 from leastwise.moments import double_double as dd
 from leastwise.moments.double_double import Real
 from leastwise.tables.source import Batch, nameless
@@ -192,3 +193,7 @@ def _ticks_per_day(dtype: pl.DataType) -> int:
 
 def _either(gaps: Mask | None, more: Mask) -> Mask | None:
     return gaps if not more.any() else more if gaps is None else gaps | more
+
+
+def count_gaps(names: Iterable[str], rows: Rows) -> dict[str, int]:
+    return {name: without_nan(rows.series(name)).null_count() for name in names}

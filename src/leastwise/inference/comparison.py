@@ -43,10 +43,7 @@ def compare(fits: Sequence[ModelAndRows]) -> pl.DataFrame:
     models = [model for model, _ in fits]
     fitted = [_likelihood(model) for model in models]
     mixed = _responses_differ(models)
-    signatures = [
-        _Signature(*scan.reduce(partial(_signature, model.recipe), placed=True))
-        for model, scan in fits
-    ]
+    signatures = [scan.reduce(partial(_signature, m.recipe), placed=True) for m, scan in fits]
     _require_same_rows(models, signatures)
     jacobians = 2 * mixed * np.array([signature.log_jacobian for signature in signatures])
     jacobians[~np.isfinite(jacobians)] = np.nan

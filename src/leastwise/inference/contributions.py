@@ -11,6 +11,7 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.formula.syntax import names_in, spelled
+from leastwise.frame.ranges import Range
 from leastwise.frame.rows import Rows
 from leastwise.inference.permutation_importance import permutation_importances
 from leastwise.inference.prediction import read_predictors, unused_name
@@ -43,8 +44,7 @@ def learn_parts(predictor: Predictor, scan: Scan) -> PartSummaries:
     means, spreads, weight, rows = scan.reduce(partial(_summed, predictor, families))
     deviations = dict.fromkeys(scan.recipe.formula.predictors, 0.0)
     for name, family in families.items():
-        squares = spreads[family].squares
-        deviations[name] = float(np.sqrt(squares / weight * rows / max(rows - 1, 1)))
+        deviations[name] = spreads[family].deviation * (rows / max(rows - 1, 1)) ** 0.5
     members = Counter(families.values())
     if rows > 1 and (joined := [name for name, one in families.items() if members[one] > 1]):
         deviations |= permutation_importances(predictor, scan, joined, rows)
@@ -77,27 +77,9 @@ def contributions(predictor: Predictor, parts: PartSummaries, source: Source) ->
     return frame(dict(zip(names, values, strict=True)))
 
 
-@dataclass(frozen=True)
-class _Spread:
-    weight: float
-    mean: float
-    squares: float
-
-    @classmethod
-    def of(cls, values: Floats, weights: Floats) -> "_Spread":
-        mean = float(np.average(values, weights=weights))
-        return cls(float(weights.sum()), mean, float(weights @ (values - mean) ** 2))
-
-    def __add__(self, other: "_Spread") -> "_Spread":
-        weight, step = self.weight + other.weight, other.mean - self.mean
-        between = step**2 * self.weight * other.weight / weight
-        mean = self.mean + step * other.weight / weight
-        return _Spread(weight, mean, self.squares + other.squares + between)
-
-
 def _summed(
     predictor: Predictor, families: Mapping[str, str], rows: Rows
-) -> tuple[dict[str, float], dict[str, _Spread], float, int]:
+) -> tuple[dict[str, float], dict[str, Range], float, int]:
     """Total each term's part, and find the spread of the sum of each family's terms."""
     weights = rows.weights_or_ones
     waiting = Counter(families[names[0]] for _, names, _ in _terms(predictor) if names)
@@ -109,7 +91,7 @@ def _summed(
             sums[family] = sums[family] + part if family in sums else part
             waiting[family] -= 1
             if not waiting[family]:
-                spreads[family] = _Spread.of(sums.pop(family), weights)
+                spreads[family] = Range.of(sums.pop(family), weights)
     return totals, spreads, float(weights.sum()), len(rows)
 
 

@@ -1,7 +1,5 @@
 """Linear equations in a model's coefficients, read from text such as `2*x + g[oak] = 1`."""
 
-import re
-from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -10,9 +8,8 @@ from leastwise.arrays import Floats
 from leastwise.design.layout import INTERCEPT, TermLayout, subject, variable_labels
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError, did_you_mean, listed
-from leastwise.formula.parser import parse_expression
+from leastwise.formula.equations import parse_equation, variable_and_level
 from leastwise.formula.syntax import (
-    Call,
     Chain,
     Constant,
     Name,
@@ -20,15 +17,10 @@ from leastwise.formula.syntax import (
     Power,
     Prefix,
     children,
-    quoted,
     spelled,
     unwrapped,
 )
 from leastwise.frame.levels import Levels
-
-_QUOTED = r"""`(?:[^`\\]|\\.)*`|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
-# Stands for `variable[level]` in a tree. No formula can call it by accident: c() is no variable.
-_PART = "c"
 
 
 def read_equations(recipe: Recipe, text: str, *, tested: bool = True) -> list[Floats]:
@@ -40,14 +32,12 @@ def read_equations(recipe: Recipe, text: str, *, tested: bool = True) -> list[Fl
     if not isinstance(text, str):
         raise LeastwiseError(f'a hypothesis is text such as "a = b", not {type(text).__name__}.')
     reader = _Reader(recipe)
+    levels = [name for s in recipe.states.values() if isinstance(s, Levels) for name in s.labels]
     try:
-        sides = [reader.linear(parse_expression(side)) for side in reader.sides(text)]
+        sides = [reader.linear(side) for side in parse_equation(text, levels)]
     except LeastwiseError:
-        # Failing that, names with spaces or signs may stand as they are printed.
-        odd = [name for name in recipe.names if name in text]
-        if (requoted := _with_backticks(text, odd)) == text:
-            raise
-        sides = [reader.linear(parse_expression(side)) for side in reader.sides(requoted)]
+        printed = [name for name in recipe.names if name in text]
+        sides = [reader.linear(side) for side in parse_equation(text, levels, printed)]
     rows = [left - right for left, right in pairwise(sides)] or sides
     if not all((row[:-1].any() or not tested) and np.isfinite(row).all() for row in rows):
         raise LeastwiseError(f"the hypothesis {text!r} says nothing about any coefficient.")
@@ -64,47 +54,10 @@ def coefficient_named(recipe: Recipe, name: str) -> str:
     return recipe.names[int(rows[0].argmax())]
 
 
-def _with_backticks(text: str, names: Sequence[str]) -> str:
-    choices = [rf"(?<![\w.]){re.escape(name)}(?![\w.\[(])" for name in sorted(names, key=len)]
-    pattern = "|".join([f"(?P<kept>{_QUOTED})", *reversed(choices)])
-    return re.sub(pattern, lambda found: found["kept"] or quoted(found[0]), text)
-
-
 class _Reader:
     def __init__(self, recipe: Recipe) -> None:
         self.recipe, self.size = recipe, len(recipe.names) + 1
         self.labels = variable_labels(recipe.formula.variables)
-
-    def sides(self, text: str) -> list[str]:
-        """Cut at each `=` outside brackets, and write `g[oak]` as a call that the parser knows."""
-        levels = [
-            level
-            for s in self.recipe.states.values()
-            if isinstance(s, Levels)
-            for level in s.labels
-        ]
-        odd = [re.escape(level) for level in sorted(levels, key=len, reverse=True) if "]" in level]
-        part = rf"(?<=[\w.)`])\[(?P<level>{''.join(f'{one}|' for one in odd)}[^\]]*)\]"
-        sides, starts, depth, at = [""], [0], 0, 0
-        for found in re.finditer(rf"{_QUOTED}|{part}|[<>!]=|==?|[\w.]+|.", text, re.DOTALL):
-            word, joined = found[0], bool(at and re.match(r"[\w.`]", text[at - 1]))
-            at = found.end()
-            if word in ("=", "==") and not depth:
-                sides.append("")
-                continue
-            if found["level"] is not None:
-                variable = sides[-1][starts[depth] :]
-                word = f"{_PART}({variable}, {spelled(Constant(found['level']))})"
-                sides[-1] = sides[-1][: starts[depth]]
-            elif word == ")":
-                depth = max(depth - 1, 0)
-            elif word != "(" or not joined:
-                starts[depth:] = [len(sides[-1])]
-            if word == "(":
-                depth += 1
-                starts[depth:] = [len(sides[-1]) + 1]
-            sides[-1] += word
-        return sides
 
     def linear(self, node: Node) -> Floats:
         match node:
@@ -140,7 +93,7 @@ class _Reader:
     def _coefficient(self, node: Node) -> Floats:
         names = self.recipe.names
         crossed = isinstance(node, Chain) and node.rest[0][0] == ":"
-        parts = [_variable_and_level(part) for part in (children(node) if crossed else [node])]
+        parts = [variable_and_level(part) for part in (children(node) if crossed else [node])]
         if node == Name(INTERCEPT) and self.recipe.formula.intercept:
             return self._unit(0)
         for term in self.recipe.layout.terms:
@@ -183,10 +136,3 @@ class _Reader:
         if (name := ":".join(words)) in names:
             return self._unit(term.columns[names.index(name)])
         return np.zeros(self.size) if based else None
-
-
-def _variable_and_level(node: Node) -> tuple[Node, str | None]:
-    match node:
-        case Call(function="c", arguments=(variable, Constant(value=str(level)))):
-            return variable, level
-    return node, None

@@ -15,7 +15,7 @@ from leastwise.design.recipe import Recipe
 from leastwise.design.response import Smearing, way_back
 from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.frame.levels import UnseenLevel
-from leastwise.frame.rows import RowFilter, Rows, as_numbers
+from leastwise.frame.rows import RowFilter, Rows, as_numbers, count_gaps
 from leastwise.inference.scatter import Scatter
 from leastwise.model.absent import Absent, optional, require
 from leastwise.model.covariance import Covariance
@@ -150,8 +150,8 @@ class PredictionTask:
         whole[np.isinf(whole)] = np.nan
         table = frame(dict(zip(names, whole, strict=True)))
         causes = Counter({_UNDETERMINED: int(np.count_nonzero(~np.isfinite(values["prediction"])))})
-        for name in needed.required if rows.incomplete else ():
-            causes[f"a gap in {name!r}"] = RowFilter((name,))(batch).incomplete
+        gaps = count_gaps(needed.required, Rows(batch)) if rows.incomplete else {}
+        causes.update({f"a gap in {name!r}": count for name, count in gaps.items()})
         return table.with_columns(table["extrapolated"].cast(pl.Boolean)), causes
 
     def _reach(

@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from leastwise.design.layout import subject
-from leastwise.design.repairs import Repairs, gaps_in
+from leastwise.design.repairs import Repairs
 from leastwise.design.request import Request
 from leastwise.design.spellings import is_factor
 from leastwise.formula.functions import MISSING, is_smooth
 from leastwise.formula.syntax import Call, Name, names_in
 from leastwise.frame.quantiles import QuantileSearch, QuantileSketch
-from leastwise.frame.rows import RowFilter, as_numbers
+from leastwise.frame.rows import RowFilter, as_numbers, count_gaps
 from leastwise.passes.runner import Runner
 from leastwise.tables.source import Batch, Kind, Table
 
@@ -49,7 +49,7 @@ def learn_fills(request: Request, table: Table, runner: Runner) -> tuple[Request
 
 def _gaps(row_filter: RowFilter, names: Sequence[str], batch: Batch) -> tuple[dict[str, int], int]:
     rows = row_filter(batch)
-    return {name: int(gaps_in(rows, name).sum()) for name in names}, len(rows)
+    return count_gaps(names, rows), len(rows)
 
 
 def _sketches(

@@ -1,6 +1,6 @@
 """A table's rows, divided by the values of some columns, each group as a source of its own."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,9 +14,10 @@ from leastwise.frame.level_index import LevelIndex
 from leastwise.frame.rows import RowFilter, Rows
 from leastwise.passes.levels import count_levels
 from leastwise.passes.runner import Runner
+from leastwise.passes.splits import Part
 from leastwise.tables.filtered import Filtered
 from leastwise.tables.frames import FrameTable
-from leastwise.tables.source import Batch, Conventions, Kind, Place, Source, Table
+from leastwise.tables.source import Batch, Place, Source, Table
 
 # One pass gathers the rows of as many groups as have this many cells together.
 _GATHERED_ENTRIES = 2**25
@@ -45,7 +46,7 @@ class Groups:
         return len(self.index)
 
     def part(self, group: int) -> Source:
-        return _Group(self, group)
+        return _GroupOfRows(self, group)
 
     def rows_of(self, group: int) -> Table:
         if self.table.held is None:
@@ -69,13 +70,6 @@ class Groups:
             held = replace(self, table=self._framed(frame, partial(_place_among, batches)))
             yield from ((group, held.rows_of(group)) for group in some.tolist())
 
-    def positions(self, group: int) -> Indices:
-        found = (
-            b.start + np.flatnonzero(self.index.codes(Rows(b)) == group)
-            for b in self.table.batches()
-        )
-        return np.concatenate(list(found))
-
     @cached_property
     def _sorted(self) -> tuple[Indices, Indices]:
         codes = np.concatenate([self.index.codes(Rows(batch)) for batch in self.table.batches()])
@@ -92,27 +86,19 @@ class Groups:
         return _place_among(list(self.table.batches()), int(positions[row]))
 
 
-class _Group(Source):
+class _GroupOfRows(Part):
     def __init__(self, groups: Groups, group: int) -> None:
-        whole, self._groups, self._group = groups.source, groups, group
-        self.name, self.paths = f"a group of {whole.name}", whole.paths
-        self.columns, self.index_columns = whole.columns, whole.index_columns
-
-    @cached_property
-    def row_labels(self) -> pl.Series | None:
-        labels = self._groups.source.row_labels
-        return None if labels is None else labels.gather(self.positions)
-
-    def read(self, wanted: Mapping[str, Kind]) -> Table:
-        return Filtered(self._groups.source.read(wanted), partial(_at, self.positions))
-
-    def read_like(self, kinds: Mapping[str, Kind], conventions: Mapping[str, Conventions]) -> Table:
-        whole = self._groups.source.read_like(kinds, conventions)
-        return Filtered(whole, partial(_at, self.positions))
+        super().__init__(groups.source, self._holds, int(groups.sizes[group]))
+        self.name, self._groups, self._group = f"a group of {groups.source.name}", groups, group
 
     @cached_property
     def positions(self) -> Indices:
-        return self._groups.positions(self._group)
+        index, batches = self._groups.index, self._groups.table.batches()
+        found = (b.start + np.flatnonzero(index.codes(Rows(b)) == self._group) for b in batches)
+        return np.concatenate(list(found))
+
+    def _holds(self, batch: Batch) -> Mask:
+        return np.isin(Rows(batch).positions, self.positions)
 
 
 def _count(by: tuple[str, ...], batch: Batch) -> tuple[object, int]:
@@ -122,10 +108,6 @@ def _count(by: tuple[str, ...], batch: Batch) -> tuple[object, int]:
 
 def _among(index: LevelIndex, groups: Indices, batch: Batch) -> Mask:
     return np.isin(index.codes(Rows(batch)), groups)
-
-
-def _at(positions: Indices, batch: Batch) -> Mask:
-    return np.isin(batch.start + np.arange(batch.frame.height), positions)
 
 
 def _place_among(batches: Sequence[Batch], row: int) -> str:

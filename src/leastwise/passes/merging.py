@@ -7,11 +7,12 @@ T = TypeVar("T")
 
 
 def merge(earlier: Any, later: Any) -> Any:
-    """Add two results. Tuples and dictionaries merge entry by entry, and None is nothing."""
+    """Add two results. Tuples, named or not, and dicts merge entry by entry. None is nothing."""
     if earlier is None or later is None:
         return later if earlier is None else earlier
     if isinstance(earlier, tuple):
-        return tuple(merge(a, b) for a, b in zip(earlier, later, strict=True))
+        merged = [merge(a, b) for a, b in zip(earlier, later, strict=True)]
+        return getattr(earlier, "_make", tuple)(merged)
     if isinstance(earlier, dict):
         return {key: merge(earlier.get(key), later.get(key)) for key in earlier | later}
     return earlier + later

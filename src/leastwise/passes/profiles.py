@@ -2,10 +2,9 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import cast
 
 import numpy as np
 import polars as pl
@@ -13,7 +12,7 @@ import polars as pl
 from leastwise.arrays import Indices
 from leastwise.frame.labels import Level, distinct, without_nan
 from leastwise.frame.names import sounds_like_identifier, sounds_like_postcode
-from leastwise.frame.rows import RowFilter, as_numbers
+from leastwise.frame.rows import RowFilter, as_numbers, count_gaps
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
 from leastwise.tables.source import Batch, Kind, Table
@@ -62,14 +61,9 @@ def profiles(table: Table, required: Sequence[str], runner: Runner) -> dict[str,
 
 def gap_counts(scan: Scan) -> list[tuple[str, int]]:
     """Return the model's columns that have missing values, with how many, the worst first."""
-    counts = cast(
-        dict[str, int], scan.runner.reduce(scan.table, partial(_gaps, scan.row_filter.required))
-    )
-    return (+Counter(counts)).most_common()
-
-
-def _gaps(names: Sequence[str], batch: Batch) -> dict[str, int]:
-    return {name: without_nan(batch.frame[name]).null_count() for name in names}
+    names = scan.row_filter.required
+    counts = replace(scan, row_filter=RowFilter(())).reduce(partial(count_gaps, names))
+    return (+Counter[str](counts)).most_common()
 
 
 def _profiles(kinds: Mapping[str, Kind], row_filter: RowFilter, batch: Batch) -> dict[str, Profile]:

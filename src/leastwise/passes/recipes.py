@@ -19,7 +19,7 @@ from leastwise.design.request import Request
 from leastwise.design.spellings import with_one_spelling
 from leastwise.errors import LeastwiseError, listed
 from leastwise.formula.syntax import Node
-from leastwise.frame.rows import RowFilter, Rows
+from leastwise.frame.rows import RowFilter, Rows, count_gaps
 from leastwise.passes.fills import learn_fills
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
@@ -148,7 +148,7 @@ def _samples(row_filters: Sequence[RowFilter], table: Table) -> list[Rows]:
         if found.keys() == set(row_filters):
             return [found[row_filter] for row_filter in row_filters]
         total += batch.frame.height
-        gaps.update({name: RowFilter((name,))(batch).incomplete for name in batch.frame.columns})
+        gaps.update(count_gaps(batch.frame.columns, Rows(batch)))
     if not total:
         raise LeastwiseError("the data have no rows.")
     causes = [f"{name!r} is missing in {count:,}" for name, count in (+gaps).most_common()]

@@ -129,7 +129,8 @@ class TrainingSet:
     @cached_property
     def gram(self) -> Gram:
         gram = self.whole.gram(self.moments)
-        return gram.with_drift(self.whole.recipe.coded_drift(self.counts.drift))
+        drift = self.counts.drift
+        return gram.with_drift(self.whole.recipe.coded_drift(drift)) if drift else gram
 
     @cached_property
     def wide(self) -> WideRows | None:

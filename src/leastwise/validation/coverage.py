@@ -20,7 +20,7 @@ from leastwise.passes.training import TrainingSet
 from leastwise.tables.source import Batch
 from leastwise.validation.cross_validation import CrossValidation
 from leastwise.validation.held_out_scatter import scatter_of
-from leastwise.validation.held_out_summary import on_model_scale, unscaled
+from leastwise.validation.held_out_summary import on_model_scale
 from leastwise.validation.scoring import ByFold, ScaledPredictor, Scorer
 
 LEVEL = 0.95
@@ -80,7 +80,7 @@ def _within_classical(scorer: Scorer, jobs: Mapping[int, PredictionTask], rows: 
     folds = rows.among(dealt(rows.batch)) - dealt.held_out.start
     for fold, job in jobs.items():
         if len(own := rows.take(np.flatnonzero(folds == fold))):
-            ends = job(Batch(rows.batch.frame[own.positions - rows.batch.start], 0, own.place))[0]
+            ends = job(Batch(own.frame(), 0, own.place))[0]
             found += Coverage.of(
                 scorer.actual(own), ends["low"].to_numpy(), ends["high"].to_numpy()
             )
@@ -119,7 +119,7 @@ def _fitted_without(validation: CrossValidation, places: Sequence[int]) -> Scale
     model, folds = validation.model, _Merged(2, validation.outers[0], places)
     rows = replace(TrainingSet.of(validation.scan, validation.rule, [folds]), without=(0, 1))
     predictor = driver.run(require(model.estimator, "an interval"), rows)[0].coefficients.predictor
-    return unscaled(predictor, model.recipe)
+    return ScaledPredictor.of(predictor, model.recipe)
 
 
 @dataclass(frozen=True)

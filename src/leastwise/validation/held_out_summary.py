@@ -6,12 +6,10 @@ from functools import partial
 from typing import cast
 
 from leastwise.arrays import Floats
-from leastwise.design.recipe import Recipe
 from leastwise.design.response import Transform
 from leastwise.formula.syntax import spelled
 from leastwise.frame.rows import Rows
 from leastwise.inference.plot_sample import PlotSample
-from leastwise.model.absent import Absent, require
 from leastwise.model.model import Model
 from leastwise.model.predictor import Predictor
 from leastwise.moments import double_double as dd
@@ -20,8 +18,6 @@ from leastwise.passes.scan import Scan
 from leastwise.passes.training import TrainingSet
 from leastwise.validation.cross_validation import CrossValidation
 from leastwise.validation.scoring import ByFold, ScaledPredictor, Scorer
-
-NOT_NEEDED = Absent("is not needed on the model's own scale.")
 
 # Past this many rows, more folds cost passes and change no digit that is shown.
 _LARGE_TABLE, _LARGE_TABLE_FOLDS = 100_000, 5
@@ -57,14 +53,9 @@ def on_model_scale(validation: CrossValidation) -> CrossValidation:
     by_fold, recipe = validation.scorer.held_out, validation.model.recipe
     if validation.scale == "model" or not isinstance(by_fold, ByFold):
         return validation
-    fitted = {key: unscaled(one.predictor, recipe) for key, one in by_fold.fitted.items()}
-    held_out = ByFold(unscaled(by_fold.whole.predictor, recipe), by_fold.folds, fitted)
+    fitted = {key: ScaledPredictor.of(one.predictor, recipe) for key, one in by_fold.fitted.items()}
+    held_out = ByFold(ScaledPredictor.of(by_fold.whole.predictor, recipe), by_fold.folds, fitted)
     return replace(validation, scorer=replace(validation.scorer, held_out=held_out, scale="model"))
-
-
-def unscaled(predictor: Predictor, whole: Recipe) -> ScaledPredictor:
-    """Put a fold's predictor on the scale of the fit to all the rows."""
-    return ScaledPredictor.of(predictor, whole, "model", lambda: require(NOT_NEEDED, "a mean"))
 
 
 def folds_for(model: Model, scan: Scan) -> int:

@@ -43,7 +43,11 @@ class ScaledPredictor:
 
     @classmethod
     def of(
-        cls, predictor: Predictor, whole: Recipe, scale: str, smearing: Callable[[], Smearing]
+        cls,
+        predictor: Predictor,
+        whole: Recipe,
+        scale: str = "model",
+        smearing: Callable[[], Smearing] | None = None,
     ) -> "ScaledPredictor":
         """A fold may have chosen another transform of the response than the `whole` fit did."""
         own, wanted = predictor.recipe.formula.response, whole.formula.response

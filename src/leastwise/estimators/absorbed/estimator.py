@@ -2,21 +2,23 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from leastwise.arrays import Indices
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError, counted, listed
-from leastwise.estimators.absorbed.levels import FoundLevels
+from leastwise.estimators.absorbed.passes import sum_codes
 from leastwise.estimators.absorbed.products import WithinProducts
-from leastwise.estimators.absorbed.recipe import AbsorbedRecipe, Factor
+from leastwise.estimators.absorbed.recipe import AbsorbedRecipe, Factor, WithoutSingletons
 from leastwise.estimators.absorbed.row_model import AbsorbedRows
 from leastwise.estimators.absorbed.within import Absorption
 from leastwise.estimators.aliasing import solve_gram
 from leastwise.estimators.least_squares import classical, figures, solution_notes
+from leastwise.frame.level_index import LevelIndex
 from leastwise.model import notes
 from leastwise.model.coefficients import Coefficients
 from leastwise.model.estimate import Description, Estimate
@@ -25,8 +27,11 @@ from leastwise.model.options import Options
 from leastwise.moments import double_double as dd
 from leastwise.moments.gram import Gram
 from leastwise.passes.fingerprint import Fingerprint
+from leastwise.passes.levels import count_levels
+from leastwise.passes.scan import RowCounts, Scan
 from leastwise.passes.training import TrainingSet
 from leastwise.results import number, ratio
+from leastwise.solvers.absorbed.graph import without_singletons
 from leastwise.solvers.least_squares import Solution
 
 # Each level's effect on each column is held, several times over.
@@ -78,6 +83,42 @@ class Absorbing:
             AbsorbedRows(coefficients, likelihood, gram=gram, equations=equations, estimator=self),
             fingerprint=Fingerprint.of_moments(plain, moments),
         )
+
+
+@dataclass(frozen=True)
+class FoundLevels:
+    scan: Scan
+    """Of the rows to fit."""
+    indices: list[LevelIndex]
+    """The widest first."""
+    sizes: list[Indices]
+    """The rows of each level, before any was dropped."""
+
+    @classmethod
+    def of(cls, rows: TrainingSet, recipe: Recipe, keep_singletons: bool) -> "FoundLevels":
+        names = recipe.formula.absorbed
+        seen = rows.first_pass(partial(count_levels, names))
+        found = [one.index(own) for one, own in zip(seen, names, strict=True)]
+        found.sort(key=lambda pair: -len(pair[0]))
+        scan = replace(rows.scan, recipe=recipe)
+        levels = cls(scan, [index for index, _ in found], [sizes for _, sizes in found])
+        alone = not keep_singletons and min(sizes.min() for sizes in levels.sizes) == 1
+        return levels._without_singletons(rows.counts) if alone else levels
+
+    def _without_singletons(self, counts: RowCounts) -> "FoundLevels":
+        left = [self.sizes[0] * (self.sizes[0] > 1)]
+        if len(self.indices) > 1:
+            sums = self.scan.after(counts).reduce(partial(sum_codes, self.indices))
+            left = without_singletons(self.sizes, [one.total() for one in sums])
+        if not left[0].any():
+            names = " or ".join(repr(":".join(index.names)) for index in self.indices)
+            raise LeastwiseError(
+                f"every row is alone in its level of {names}, or is once the others are dropped, "
+                "so nothing is left to fit. Absorb factors whose levels have several rows."
+            )
+        kept = [(index, sizes > 0) for index, sizes in zip(self.indices, left, strict=True)]
+        row_filter = WithoutSingletons.of(self.scan.row_filter, kept)
+        return replace(self, scan=replace(self.scan, row_filter=row_filter))
 
 
 def _require_room(plain: Recipe, levels: FoundLevels) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import combinations, product
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -30,8 +31,7 @@ def sum_codes(indices: Sequence[LevelIndex], rows: Rows) -> tuple[LevelSums, ...
     return _by_level(indices, codes, values, None)
 
 
-@dataclass(frozen=True)
-class RawSums:
+class RawSums(NamedTuple):
     """Of a recipe's raw columns."""
 
     moments: Moments
@@ -65,9 +65,6 @@ class RawSums:
             },
             recipe.drift(rows, precise=False),
         )
-
-    def __add__(self, other: "RawSums") -> "RawSums":
-        return RawSums(*map(merge, vars(self).values(), vars(other).values()))
 
     def by_level(self, factor: int) -> Floats:
         """Return a factor's levels by all the raw columns."""

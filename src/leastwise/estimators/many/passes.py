@@ -20,7 +20,7 @@ from leastwise.passes.levels import LevelSums, dense_runs
 from leastwise.passes.merging import in_tree, merge
 from leastwise.passes.scan import Scan
 from leastwise.solvers.stacked import StackedGram
-from leastwise.tables.source import Batch, nameless
+from leastwise.tables.source import Batch
 
 
 @dataclass(frozen=True)
@@ -158,6 +158,7 @@ def _products_by_response(design: Floats, responses: Floats, weights: Floats) ->
 
 
 def _values(rows: Rows, names: Sequence[str]) -> Floats:
-    floats, frame = rows.batch.floats, rows.batch.frame
-    whole = [floats[n] if n in floats else as_numbers(nameless(frame.get_column(n))) for n in names]
-    return np.array(whole) if rows.kept is None else np.array([one[rows.kept] for one in whole])
+    floats = rows.batch.floats
+    return np.array(
+        [rows.among(floats[n]) if n in floats else as_numbers(rows.series(n)) for n in names]
+    )

@@ -52,9 +52,11 @@ class Huber:
         # With a scale of zero, an estimated delta is only rounding, and so would its errors be.
         scattered = scale > 0 or (self.delta is not None and point.outliers > 0)
         # Any fit can bring `rank` rows within delta; only the others tell how dense the errors are.
+        # To go by their count alone would give errors just where luck has made them too small.
         n, rank = whitened.n, whitened.rank
+        expected = n * math.erf(delta / scale / math.sqrt(2)) if scale else n
         covariance: Covariance | str = why_no_errors(scale)
-        if scattered and point.inliers >= min(2 * rank + 10, n / 2) and n > rank:
+        if scattered and min(point.inliers, expected) >= min(2 * rank + 10, n / 2) and n > rank:
             covariance = Covariance(
                 name="Huber",
                 description="Huber errors",

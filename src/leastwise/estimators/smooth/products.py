@@ -1,6 +1,7 @@
 """One pass: the cross-products of a model's smooths with all of its raw columns."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,18 +22,12 @@ from leastwise.solvers.sparse_products import cross_products
 _MANY_LEVELS = 100
 
 
-@dataclass(frozen=True)
-class SmoothSums:
+class SmoothSums(NamedTuple):
     ordinary: Moments
     across: Floats
     """The smooths' raw columns by the ordinary ones, with the constant and the response."""
     among: Floats
     """The smooths' raw columns by those of the smooths that are not eliminated."""
-
-    def __add__(self, other: "SmoothSums") -> "SmoothSums":
-        return SmoothSums(
-            self.ordinary + other.ordinary, self.across + other.across, self.among + other.among
-        )
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,7 +26,6 @@ from leastwise.model.likelihood import Likelihood
 from leastwise.model.model import Model
 from leastwise.model.whitening import Whitening
 from leastwise.moments import double_double as dd
-from leastwise.passes.merging import merge
 from leastwise.passes.scan import Scan
 from leastwise.results import f_tail, t_tail
 
@@ -75,8 +75,7 @@ class _Worst:
         return listed([place for *_, place in self.named])
 
 
-@dataclass(frozen=True)
-class _Probes:
+class _Probes(NamedTuple):
     """Sums of [constant, |z|, z, fitted squared and cubed, each number squared], z standardised."""
 
     own: Floats
@@ -85,9 +84,6 @@ class _Probes:
     """Of z: the count, squares, fourth powers, those beyond 3, and products of neighbours."""
     influential: _Worst
     outlying: _Worst
-
-    def __add__(self, other: "_Probes") -> "_Probes":
-        return _Probes(*map(merge, vars(self).values(), vars(other).values()))
 
 
 def check(model: Model, scan: Scan) -> tuple[Finding, ...]:

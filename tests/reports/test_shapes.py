@@ -173,4 +173,4 @@ def test_every_kind_of_fit_has_a_whole_report(formula, options, read, tmp_path):
     text = read(lw.fit(formula, data, **options).report(tmp_path / "report.html")).text
     assert re.search("goes most strongly with x", text)
     assert "is left out" not in text
-    assert numbers_in(text, "held for #% of") == pytest.approx([95], abs=5)
+    assert numbers_in(text, "held for #% of") == pytest.approx([95], abs=2.5)

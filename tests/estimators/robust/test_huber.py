@@ -78,7 +78,7 @@ def test_a_delta_beyond_every_residual_gives_least_squares(problem):
 
 
 def test_a_scale_that_shrinks_to_zero_leaves_the_line_that_most_rows_lie_on():
-    folder = Path(__file__).parents[1] / "cases" / "huber-zero-scale"
+    folder = Path(__file__).parents[2] / "cases" / "huber-zero-scale"
     case = json.loads((folder / "case.json").read_text())
     fit = lw.fit(case["formula"], folder / "data.csv", **case["options"])
     assert_allclose(fit.coefficients["estimate"], case["expect"]["estimates"], rtol=1e-13)
@@ -104,12 +104,21 @@ def test_a_mostly_zero_response_gets_no_errors_made_of_rounding(seed):
     assert "exactly on the fit" in fit.notes[-1]
 
 
-@pytest.mark.parametrize("delta", [0.01, 0.1, 0.3])
-def test_intervals_under_a_small_delta_cover_or_are_withheld(delta):
-    missed = 0
-    for seed in range(40):
+def _p_values_of_true_nulls(delta, seeds):
+    for seed in range(seeds):
         columns = np.random.default_rng(seed).normal(size=(4, 200))
         fit = lw.fit("y ~ .", dict(zip("abcy", columns, strict=True)), loss="huber", delta=delta)
-        missed += (fit.coefficients["p_value"] < 0.05).sum()
         assert fit.coefficients["p_value"].count() or "too few rows lie" in fit.notes[-1]
-    assert missed <= 0.1 * 160
+        yield from fit.coefficients["p_value"].drop_nulls()
+
+
+@pytest.mark.parametrize("delta", [0.15, 0.3])
+def test_intervals_under_a_small_delta_cover(delta):
+    p_values = np.array(list(_p_values_of_true_nulls(delta, 150)))
+    assert len(p_values) >= 580
+    assert 0.025 <= np.mean(p_values < 0.05) <= 0.09
+
+
+@pytest.mark.parametrize("delta", [0.01, 0.07])
+def test_errors_are_withheld_where_only_luck_brings_enough_rows_within_delta(delta):
+    assert list(_p_values_of_true_nulls(delta, 40)) == []

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import leastwise as lw
 from leastwise.inference.diagnostics import collinearity
+from leastwise.moments import blas
 from leastwise.passes import threads
 
 DATA = noisy_line(400)
@@ -91,3 +92,27 @@ def test_another_thread_can_limit_blas_after_a_fit():
     lw.fit("y ~ a", DATA)
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(host).result() == {2}
+
+
+def test_workers_that_are_still_running_hold_no_limit():
+    release = threading.Event()
+    stream = threads.map_in_order(lambda item: item and release.wait(20), range(9))
+    next(stream)
+    seen = blas_threads()
+    release.set()
+    assert seen == {3}
+
+
+def test_a_limit_for_each_thread_is_set_in_every_worker_and_restored_in_the_caller(monkeypatch):
+    class Library(threading.local):
+        num_threads = 4
+
+        def set_num_threads(self, count):
+            self.num_threads = count
+
+    library = Library()
+    monkeypatch.setattr(blas, "_libraries", lambda per_thread: [library] if per_thread else [])
+    with blas.one_thread():
+        assert library.num_threads == 1
+        assert list(threads.map_in_order(lambda _: library.num_threads, range(9))) == [1] * 9
+    assert library.num_threads == 4

@@ -1,3 +1,5 @@
+"""Fixtures that read a report back."""
+
 import base64
 from html.parser import HTMLParser
 from xml.etree import ElementTree
