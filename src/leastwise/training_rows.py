@@ -1,7 +1,7 @@
 """A model's way to the rows that it was fitted on, and what it learns of them when first asked."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -83,14 +83,13 @@ class TrainingRows:
             return self.training_range
         sampled = 0.0
         if outline.sample is not None:
-            sample = replace(
-                model.own_rows(self.offered), table=FrameTable(outline.sample), runner=Runner()
-            )
-            sampled = learn_training_range(model.estimate, sample).leverage
+            scan = replace(model.own_rows(self.offered), table=FrameTable(outline.sample))
+            found = learn_training_range(model.estimate, replace(scan, runner=Runner()))
+            sampled = found.leverage if found else 0.0  # they may all be singletons
         ends = dict(zip(outline.names, zip(outline.low, outline.high, strict=True), strict=True))
         ranges = {name: Range(*ends[name], np.nan, np.nan) for name in model.recipe.ranged_columns}
         return TrainingRange(
-            ranges, sampled, outline.level_counts, partial(self._leverage, sampled)
+            ranges, sampled, outline.level_counts, cache(partial(self._leverage, sampled))
         )
 
     @cached_property

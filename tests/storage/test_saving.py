@@ -36,7 +36,7 @@ def answers(fit):
 
 
 def test_a_loaded_model_answers_identically_in_another_process(saved):
-    script = "import sys, test_saving as t; print(ascii(t.answers(t.lw.load(sys.argv[1]))))"
+    script = "import sys, storage.test_saving as t; print(ascii(t.answers(t.lw.load(sys.argv[1]))))"
     other = subprocess.run(
         [sys.executable, "-c", script, saved], cwd=TESTS, capture_output=True, text=True, check=True
     )
