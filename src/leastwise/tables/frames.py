@@ -14,7 +14,7 @@ from leastwise.tables.cells.guessing import asked_as, conclude, guess
 from leastwise.tables.cells.readings import Reading
 from leastwise.tables.cells.stored_values import stored_kind
 from leastwise.tables.files import Stamp
-from leastwise.tables.formats.footers import refuse_footer
+from leastwise.tables.formats.summaries import refuse_footer
 from leastwise.tables.formats.summary_labels import is_summary_label
 from leastwise.tables.source import (
     PLAIN_COLUMN,

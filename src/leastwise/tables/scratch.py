@@ -3,9 +3,14 @@
 import io
 import threading
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
+import polars as pl
+
 from leastwise.errors import LeastwiseError
+
+CHUNK = 2**18
 
 
 class Scratch:
@@ -43,21 +48,35 @@ class Scratch:
 
     def open(self) -> io.BufferedReader:
         """Return a stream of all the bytes."""
-        return io.BufferedReader(_ScratchReader(self))
+        return as_stream(self.read(start, CHUNK) for start in range(0, self.size, CHUNK))
+
+    def save(self, frame: pl.DataFrame) -> tuple[int, int]:
+        """Add a frame, and return the start and length from which to `load` it."""
+        buffer = io.BytesIO()
+        frame.write_ipc(buffer)
+        return self.append(buffer.getbuffer()), buffer.tell()
+
+    def load(self, span: tuple[int, int]) -> pl.DataFrame:
+        return pl.read_ipc(self.read(*span))
 
 
-class _ScratchReader(io.RawIOBase):
-    def __init__(self, scratch: Scratch) -> None:
-        self._scratch, self._position = scratch, 0
+def as_stream(chunks: Iterator[bytes]) -> io.BufferedReader:
+    """Return a stream that reads the chunks one after another."""
+    return io.BufferedReader(_Chunks(chunks))
+
+
+class _Chunks(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._ready = chunks, io.BytesIO()
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._scratch.read(self._position, len(buffer))
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)
+        if filled := self._ready.readinto(buffer):
+            return filled
+        self._ready = io.BytesIO(next(self._chunks, b""))
+        return self._ready.readinto(buffer)
 
 
 def _no_room(error: OSError) -> LeastwiseError:

@@ -1,12 +1,8 @@
 """A binary copy of a table that is slow to read, for fits that make many passes."""
 
-import io
 import threading
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
-
-import polars as pl
 
 from leastwise.tables.scratch import Scratch
 from leastwise.tables.source import Batch, Place, Table
@@ -17,19 +13,12 @@ def spool(table: Table) -> Table:
     return _Spool(table) if table.parsed and table.kinds else table
 
 
-class _Saved(NamedTuple):
-    offset: int
-    size: int
-    start: int
-    place: Place
-
-
 class _Spool(Table):
     def __init__(self, table: Table) -> None:
         self._table, self.kinds, self.notes = table, table.kinds, table.notes
         self.conventions = table.conventions
         self._scratch, self._lock = Scratch(), threading.Lock()
-        self._saved: list[_Saved] = []
+        self._saved: list[tuple[tuple[int, int], int, Place]] = []
         self._unread: Iterator[Batch] | None = None
 
     def batches(self) -> Iterator[Batch]:
@@ -51,8 +40,8 @@ class _Spool(Table):
         with self._lock:
             if index == len(self._saved):
                 return self._save_next()
-        offset, size, start, place = self._saved[index]
-        return Batch(pl.read_ipc(self._scratch.read(offset, size)), start, place)
+        span, start, place = self._saved[index]
+        return Batch(self._scratch.load(span), start, place)
 
     def _save_next(self) -> Batch | None:
         # After a failure the reader is dropped, or it would pass for one that reached the end.
@@ -60,9 +49,7 @@ class _Spool(Table):
         unread = unread or islice(self._table.batches(), len(self._saved), None)
         batch = next(unread, None)
         if batch is not None:
-            buffer = io.BytesIO()
-            batch.frame.rechunk().write_ipc(buffer)
-            offset = self._scratch.append(buffer.getbuffer())
-            self._saved.append(_Saved(offset, buffer.tell(), batch.start, batch.place))
+            span = self._scratch.save(batch.frame.rechunk())
+            self._saved.append((span, batch.start, batch.place))
         self._unread = unread
         return batch

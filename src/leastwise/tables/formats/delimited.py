@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import polars as pl
 
@@ -25,6 +25,7 @@ from leastwise.tables.formats.separators import (
 from leastwise.tables.formats.summaries import Summaries, refuse_summaries, without_lines
 from leastwise.tables.options import FileOptions, override
 from leastwise.tables.parts import HELD_BYTES, UNKNOWN_SIZE, FilePart, RawBlock, read_ahead
+from leastwise.tables.scratch import CHUNK, as_stream
 from leastwise.tables.source import Lines, file_place
 
 PIECE_BYTES = 2**26
@@ -55,24 +56,22 @@ class Delimited(FilePart):
             head = with_tabs(pl.Series(head), self._aligned).to_list()
             self.separator, separator, row_names = " ", "\t", _are_row_names(head)
         header = find_header(split_lines(head, separator), options, self.name, "line", row_names)
-        self.columns, self._numbers = list(header.positions), header.numbers
-        self._positions, self._line = header.positions, header.first_line
+        self._header, self.columns, self._line = header, list(header.positions), header.first_line
         needed = max(header.positions.values()) + 1
         self._splitter = Splitter(self.name, separator, header.width, needed)
-        self._summaries, self._first_line = Summaries(header), header.first_line
+        self._summaries = Summaries(header)
         self._summary_lines: dict[int, str] | None = {} if options.total == "keep" else None
         self._span: tuple[int, int] | None = None
-        self._ends_file = True
 
     def blocks(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[RawBlock]:
         if self.options.total == "drop" or self.size <= HELD_BYTES:
             self._find_summaries()
-        typed = {self._positions[column] for column in numeric}
+        typed = {self._header.positions[column] for column in numeric}
         # A small first block makes it cheap to take a sample.
         for cells, lines, last in self._split(read_ahead(self._bytes(records.SAMPLE_BYTES)), typed):
             if self._summary_lines is None and cells.height:
                 # A look through the whole file costs a pass, so it waits for some cause.
-                first = self._line == self._first_line and lines[0] < self._line + HEAD_ROWS
+                first = self._line == self._header.first_line and lines[0] < self._line + HEAD_ROWS
                 if self._summaries.may_hold(cells, lines, first=first, last=last):
                     self._find_summaries()
             yield self._observations(cells, lines, columns)
@@ -82,7 +81,7 @@ class Delimited(FilePart):
         # Between commas, only a quoted cell could have a decimal comma.
         stated = self.options.decimal == "," or self.options.thousands == "."
         if self.separator == "," and not stated and not any(b'"' in block for block in data):
-            typed = {self._positions[name] for name in numeric}.intersection(self._numbers)
+            typed = {self._header.positions[name] for name in numeric} & set(self._header.numbers)
         blocks = [(cells, lines) for cells, lines, _ in self._split(iter(data), typed)]
         if self._summary_lines is None:
             self._summary_lines = self._summaries.find(blocks)
@@ -98,13 +97,12 @@ class Delimited(FilePart):
         if self.options.total is None:
             refuse_summaries(self._summary_lines or {}, lambda line: f"line {line} of {self.name}")
         cells, lines = without_lines(cells, lines, self._summary_lines or ())
-        chosen = [cells.to_series(self._positions[name]).alias(name) for name in columns]
+        chosen = [cells.to_series(self._header.positions[name]).alias(name) for name in columns]
         return RawBlock(chosen, cells.height, file_place("line", self.name, lines))
 
     def _find_summaries(self) -> None:
         if self._summary_lines is None:
-            whole = copy(self)
-            whole._span, whole._line, whole._ends_file = None, self._first_line, True
+            whole = self._piece(None, self._header.first_line)
             blocks = whole._split(whole._bytes(records.BLOCK_BYTES), set())
             self._summary_lines = self._summaries.find(block[:2] for block in blocks)
 
@@ -113,8 +111,9 @@ class Delimited(FilePart):
     ) -> Iterator[tuple[pl.DataFrame, Lines, bool]]:
         """Yield each block's cells and their lines, and whether it ends the file."""
         line = self._line
+        ends_file = self._span is None or self._span[1] == self.file.content.size
         for data, last in _marking_last(blocks):
-            last = last and self._ends_file
+            last = last and ends_file
             data = data.rstrip(b"\r\n\x1a") if last else data
             if self._aligned:
                 text = pl.Series(self._splitter.decode(data, line).split("\n"))
@@ -130,12 +129,8 @@ class Delimited(FilePart):
 
     def pieces(self) -> Sequence[FilePart]:
         """Cut a large plain file into ranges of bytes. Only a scan can tell where records end."""
-        content = self.file.content
-        if (
-            self._span
-            or self.options.last_row
-            or not (self._seekable and content.size > PIECE_BYTES)
-        ):
+        size = self.file.content.size
+        if self._span or self.options.last_row or not self._seekable or size <= PIECE_BYTES:
             return [self]
         if self.options.total == "drop":
             self._find_summaries()
@@ -146,15 +141,15 @@ class Delimited(FilePart):
             for block in records.cut_blocks(stream, self.name, records.BLOCK_BYTES):
                 lines += records.count(block, "\n")
                 stop = stream.tell()
-                if stop - start >= PIECE_BYTES and content.size - stop > records.SAMPLE_BYTES:
-                    pieces.append(self._piece(start, stop, line))
+                if stop - start >= PIECE_BYTES and size - stop > records.SAMPLE_BYTES:
+                    pieces.append(self._piece((start, stop), line))
                     start, line, lines = stop, line + lines, 0
-        return [*pieces, self._piece(start, content.size, line)]
+        return [*pieces, self._piece((start, size), line)]
 
-    def _piece(self, start: int, stop: int, line: int) -> "Delimited":
+    def _piece(self, span: tuple[int, int] | None, line: int) -> "Delimited":
+        """Return the records in a span of bytes that starts on `line`; or, with None, all."""
         piece = copy(self)
-        piece._span, piece._line = (start, stop), line
-        piece._ends_file = stop == self.file.content.size
+        piece._span, piece._line = span, line
         return piece
 
     def _inspect_bytes(self) -> None:
@@ -179,7 +174,11 @@ class Delimited(FilePart):
         """Yield the text as UTF-8, in lines that end with a line feed."""
         with self.file.open() as stream:
             try:
-                yield io.BufferedReader(_Utf8(stream, self._encoding)) if self._recoded else stream
+                if self._recoded:
+                    with io.TextIOWrapper(stream, self._encoding) as text:
+                        yield as_stream(iter(lambda: text.read(CHUNK).encode(), b""))
+                else:
+                    yield stream
             except UnicodeError:
                 raise _undecodable(self.name, self._encoding) from None
 
@@ -208,10 +207,8 @@ class Delimited(FilePart):
         with self._open() as stream:
             if self._span is None:
                 self._skip_to_data(stream)
-                blocks, last_row = (
-                    records.cut_blocks(stream, self.name, first),
-                    self.options.last_row,
-                )
+                blocks = records.cut_blocks(stream, self.name, first)
+                last_row = self.options.last_row
                 yield from _first_lines(blocks, last_row - self._line + 1) if last_row else blocks
                 return
             # The same cuts as in `pieces`, so one of them falls on the end of the span.
@@ -220,22 +217,6 @@ class Delimited(FilePart):
                 yield block
                 if stream.tell() >= self._span[1]:
                     return
-
-
-class _Utf8(io.RawIOBase):
-    """Text in any encoding, with any line ends, as a stream of UTF-8."""
-
-    def __init__(self, stream: BinaryIO, encoding: str) -> None:
-        self._text, self._ready = io.TextIOWrapper(stream, encoding), io.BytesIO()
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        if filled := self._ready.readinto(buffer):
-            return filled
-        self._ready = io.BytesIO(self._text.read(2**18).encode())
-        return self._ready.readinto(buffer)
 
 
 def _encoding(sample: bytes, name: str) -> str:

@@ -1,6 +1,5 @@
 """A lazy frame, run just once: Polars does not promise the same order of rows a second time."""
 
-import io
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from copy import copy
 from itertools import chain
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from leastwise.tables.formats.footers import refuse_footer
+from leastwise.tables.formats.summaries import refuse_footer
 from leastwise.tables.formats.summary_labels import is_summary_label
 from leastwise.tables.options import FileOptions
 from leastwise.tables.parts import HELD_BYTES, UNKNOWN_SIZE, FilePart, RawBlock, failing_as
@@ -35,11 +34,10 @@ class _Spilled:
     """A column's values on disk. Sent to a worker, it takes them along."""
 
     def __init__(self, scratch: Scratch, column: pl.Series) -> None:
-        column.alias("").to_frame().write_ipc(buffer := io.BytesIO())
-        self._scratch, self._span = scratch, (scratch.append(buffer.getbuffer()), buffer.tell())
+        self._scratch, self._span = scratch, scratch.save(column.alias("").to_frame())
 
     def load(self) -> pl.Series:
-        return pl.read_ipc(self._scratch.read(*self._span)).to_series()
+        return self._scratch.load(self._span).to_series()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return pl.Series, (self.load(),)
@@ -49,6 +47,10 @@ class _Stored(NamedTuple):
     start: int
     height: int
     columns: dict[str, _Spilled | pl.Series]
+
+    def column(self, name: str) -> pl.Series:
+        kept = self.columns[name]
+        return (kept.load() if isinstance(kept, _Spilled) else kept).alias(name)
 
 
 class QueryResult(FilePart):
@@ -65,16 +67,14 @@ class QueryResult(FilePart):
             start += frame.height
 
     def blocks(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[RawBlock]:
-        for start, height, kept in self._stored:
-            read = (c.load() if isinstance(c := kept[name], _Spilled) else c for name in columns)
-            named = [column.alias(name) for column, name in zip(read, columns, strict=True)]
-            yield RawBlock(named, height, shifted(row_place, start))
+        for stored in self._stored:
+            read = [stored.column(name) for name in columns]
+            yield RawBlock(read, stored.height, shifted(row_place, stored.start))
 
     def exclude_summaries(self) -> None:
         """It is a frame, and has the same check as a small one."""
-        last = self._stored[-1].columns[self.columns[0]]
-        if is_summary_label((last.load() if isinstance(last, _Spilled) else last).last()):
-            whole = (pl.concat(b.columns[0] for b in self.blocks([c])) for c in self.columns)
+        if is_summary_label(self._stored[-1].column(self.columns[0]).last()):
+            whole = (pl.concat(one.column(name) for one in self._stored) for name in self.columns)
             refuse_footer(next(whole), whole, self.name)
 
     def count(self) -> int:

@@ -8,6 +8,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -17,7 +18,7 @@ from leastwise.arrays import Floats, Mask
 from leastwise.errors import LeastwiseError
 from leastwise.tables.cells.numerals import Notation, common_symbol, decimal_mark
 from leastwise.tables.formats.header import Header
-from leastwise.tables.formats.summary_labels import labels_in
+from leastwise.tables.formats.summary_labels import SUMMARY_LABEL, labels_in
 from leastwise.tables.formats.summary_odds import RunningSums, Runs, chance, last_places
 from leastwise.tables.options import override
 from leastwise.tables.source import Lines, Place
@@ -30,8 +31,9 @@ _STATISTICS = dict.fromkeys([*_UNLABELLED, "total", "phrase"], ("sum", "mean")) 
 }
 
 _MOST_LABEL_COLUMNS, _MOST_NUMBER_COLUMNS, _FOOTER_ROWS, _TRIALS = 5, 8, 3, 50
+_MOST_FRAME_FOOTER_ROWS = 8
 # The chances below which a match is believed: with a label, with a gap for one, and with neither.
-LABELLED, _UNMARKED = 1e-3, 1e-6
+_LABELLED, _UNMARKED = 1e-3, 1e-6
 
 T = TypeVar("T")
 Cells = tuple[pl.DataFrame, Lines]
@@ -67,9 +69,8 @@ class Summaries:
                 cells = cells.head(cells.height - len(footnotes))
                 numbers = self._numbers(cells)
                 if units is None:
-                    units = last_places(numbers[1 : 2 + min(len(numbers) // 2, 50)]).min(
-                        0, initial=1
-                    )
+                    sample = numbers[1 : 2 + min(len(numbers) // 2, 50)]
+                    units = last_places(sample).min(0, initial=1)
                 words = self._suspected(cells, lines, adding_up(numbers))
                 starts = sorted({0, *words, *(row + 1 for row in words)} - {cells.height})
                 runs.append(Runs.of(numbers, starts).sums)
@@ -82,8 +83,10 @@ class Summaries:
             if units is None:
                 return {}
             found = _SummaryEvidence(suspects, Runs(np.concatenate(runs)), units, rows).verdicts()
-        ends_table = any(one.row == rows - 1 for one in found)
-        return {one.line: one.label for one in found} | dict.fromkeys(footnotes * ends_table, "")
+        labels = {one.line: one.label for one in found}
+        if any(one.row == rows - 1 for one in found):
+            labels |= dict.fromkeys(footnotes, "")
+        return labels
 
     def may_hold(self, cells: pl.DataFrame, lines: Lines, *, first: bool, last: bool) -> bool:
         """Tell whether a block of a long file gives cause to look through the whole of it."""
@@ -92,12 +95,13 @@ class Summaries:
             return True
         if (first or words["total"] or words["phrase"]) and self.find([(cells[:5_000], lines)]):
             return True
-        ends = ([cells.head(1_000).reverse()] if first else []) + (
-            [cells.tail(1_000)] if last else []
-        )
-        return any(self._ends_oddly(end) for end in ends if end.height > _FOOTER_ROWS)
+        if first and self._ends_oddly(cells.head(1_000).reverse()):
+            return True
+        return last and self._ends_oddly(cells.tail(1_000))
 
     def _ends_oddly(self, cells: pl.DataFrame) -> bool:
+        if cells.height <= _FOOTER_ROWS:
+            return False
         footer, above = cells.tail(_FOOTER_ROWS), cells.head(-_FOOTER_ROWS)
         if any(a.has_nulls() and not b.has_nulls() for a, b in zip(footer, above, strict=True)):
             return True
@@ -147,8 +151,9 @@ class Summaries:
             if 0 < column.null_count() <= len(column) / 3 + 1:
                 words |= dict.fromkeys(column.is_null().arg_true(), (_BLANK, ""))
         words |= self._labelled(cells)
-        for row in pl.Series(lines).is_in(self.formulas).arg_true() if self.formulas else ():
-            words[row] = (_FORMULA, words.get(row, ("", ""))[1])
+        if self.formulas:
+            for row in pl.Series(lines).is_in(self.formulas).arg_true():
+                words[row] = (_FORMULA, words.get(row, ("", ""))[1])
         return words
 
 
@@ -174,8 +179,10 @@ class _SummaryEvidence:
         if len(labelled) == self.rows:  # such as cases to predict, called Min, Mean and Max
             return []
         for word, some in by_word.items():
-            judge = self._unlabelled if word in _UNLABELLED else self._labelled
-            found += judge(some, labelled)
+            if word in _UNLABELLED:
+                found += self._unlabelled(some)
+            else:
+                found += self._labelled(some, labelled)
         if not found:
             return []
         self._set_apart(found)
@@ -200,7 +207,7 @@ class _SummaryEvidence:
         tried = some[:_TRIALS]
         chances = [self._chance(one, statistics, marked=True) for one in tried]
         matched = [p for p in chances if p < math.inf]
-        if 2 * len(matched) > len(tried) and math.prod(matched) < LABELLED:
+        if 2 * len(matched) > len(tried) and math.prod(matched) < _LABELLED:
             if word != "phrase":
                 return some
             return [one for one in some if self._chance(one, statistics, marked=True) < math.inf]
@@ -218,7 +225,7 @@ class _SummaryEvidence:
             odds = self._chance(one, statistics, marked=True)
             if (
                 (alone and plain)
-                or odds < (1.0 if paired else LABELLED)
+                or odds < (1.0 if paired else _LABELLED)
                 or (in_footer and word == "phrase" and self._is_sum(one))
             ):
                 found.append(one)
@@ -229,15 +236,15 @@ class _SummaryEvidence:
         row, (_, total, _, _, most) = self.runs.row(one.run), self.body
         return bool(len(row) and (np.isclose(row, total, 1e-11, 0) & (row > most)).all())
 
-    def _unlabelled(self, some: list[_Suspect], _: Collection[int]) -> list[_Suspect]:
+    def _unlabelled(self, some: list[_Suspect]) -> list[_Suspect]:
         word, chances, matched = some[0].word, {}, 0
         for index, one in enumerate(some):
             at_end = one.row == 0 or one.row >= self.rows - _FOOTER_ROWS
             if at_end or (word != _END and index < _TRIALS + 2 * matched):
                 chances[one] = self._chance(one, _STATISTICS[word], marked=word == _BLANK)
-                matched += chances[one] < LABELLED
+                matched += chances[one] < _LABELLED
         # Where most gaps are only gaps, one more says nothing.
-        limit = LABELLED if word == _BLANK and 2 * matched > len(chances) else _UNMARKED
+        limit = _LABELLED if word == _BLANK and 2 * matched > len(chances) else _UNMARKED
         return [one for one, odds in chances.items() if odds < limit]
 
     def _chance(self, one: _Suspect, statistics: Collection[str], *, marked: bool) -> float:
@@ -280,6 +287,25 @@ def refuse_summaries(found: Mapping[int, str], place: Place) -> None:
         )
 
 
+def refuse_footer(labels: pl.Series, columns: Iterable[pl.Series], owner: str) -> None:
+    """Refuse a frame's last rows, if labels and numbers both say that they sum up the others."""
+    labels = labels.cast(pl.String)
+    marked = labels.str.contains(SUMMARY_LABEL).fill_null(False).to_numpy()
+    numeric = list(islice((c for c in columns if c.dtype.is_numeric()), _MOST_NUMBER_COLUMNS))
+    if not numeric or marked.all():
+        return
+    numbers = np.column_stack([column.cast(pl.Float64).to_numpy() for column in numeric])
+    body, start = numbers[~marked], int(np.flatnonzero(~marked)[-1]) + 1
+    with np.errstate(all="ignore"):
+        others, units = Runs.of(body, [0]).pooled([0]), last_places(body[:50]).min(0)
+        for row in range(start, len(numbers))[:_MOST_FRAME_FOOTER_ROWS]:
+            if chance(numbers[row], others, units, ("sum", "mean"), marked=True) < _LABELLED:
+                raise LeastwiseError(
+                    f"row {row} of {owner} is labelled {labels[row]!r}, and sums up the others: "
+                    "a total or other summary is not an observation. Leave such rows out."
+                )
+
+
 def without_lines(cells: pl.DataFrame, lines: Lines, unwanted: Collection[int]) -> Cells:
     if not unwanted:
         return cells, lines
@@ -293,7 +319,7 @@ def _footnotes(cells: pl.DataFrame) -> range:
     start = cells.height
     while cells.width > 1 and start > max(cells.height - 20, 1):
         filled = [cell for cell in cells.row(start - 1) if cell is not None and str(cell).strip()]
-        if len(filled) > 1 or not any(map(str.isalpha, str(filled and filled[0]))):
+        if len(filled) != 1 or not any(map(str.isalpha, str(filled[0]))):
             break
         start -= 1
     return range(start, cells.height)

@@ -32,10 +32,8 @@ class Runs:
 
     def pooled(self, runs: object) -> Floats:
         chosen = self.sums[runs]  # type: ignore[call-overload]
-        low, high = (
-            np.fmin.reduce(chosen[:, 3], initial=np.inf),
-            np.fmax.reduce(chosen[:, 4], initial=-np.inf),
-        )
+        low = np.fmin.reduce(chosen[:, 3], initial=np.inf)
+        high = np.fmax.reduce(chosen[:, 4], initial=-np.inf)
         return np.vstack([chosen[:, :3].sum(0), low, high])
 
 
@@ -95,7 +93,8 @@ def chance(
         # Decimals are often shown rounded, and summed as they were.
         slack = np.where(units < 1, units * np.sqrt(n), 0) if statistic == "sum" else 0
         width = np.maximum(unit, slack) + 1e-11 * np.abs(row)
-        rarity = np.minimum(width * (outside if statistic == "sum" else within), 1) ** (n > 1)
+        density = outside if statistic == "sum" else within
+        rarity = np.where(n > 1, np.minimum(width * density, 1), 1)
         if not marked:  # the centre of a design is its mean, and often its sum
             rarity = np.where(beyond > 0 if statistic == "sum" else own < units, rarity, 1)
         for value in expected[statistic]:
