@@ -74,9 +74,9 @@ _DEMANDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
 def require_known(text: str, function: str, at: int) -> None:
     if function not in _KNOWN:
         name = function if function in FUNCTIONS else function.rpartition(".")[2]
-        hint = our_way(
-            name, FUNCTIONS, () if hasattr(math, name) and name not in _KNOWN else _KNOWN
-        ) or (" Add the values as a column, or put a name with brackets in backticks.")
+        similar = () if hasattr(math, name) and name not in _KNOWN else _KNOWN
+        otherwise = " Add the values as a column, or put a name with brackets in backticks."
+        hint = our_way(name, FUNCTIONS, similar) or otherwise
         raise fault(text, at, f"there is no function {function!r} in formulas.{hint}")
 
 

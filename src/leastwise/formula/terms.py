@@ -17,6 +17,7 @@ from leastwise.formula.syntax import (
     Node,
     Power,
     Prefix,
+    children,
     fault,
     names_in,
     quoted,
@@ -78,8 +79,10 @@ class Formula:
         parts = [] if self.intercept else ["0"]
         parts += [":".join(spelled(v, BINDING[":"] + 1) for v in term) for term in self.terms]
         parts += [f"offset({spelled(offset)})" for offset in self.offsets]
-        factors = " + ".join(":".join(map(quoted, factor)) for factor in self.absorbed)
-        return f"{spelled(self.response)} ~ {' + '.join(parts) or '1'}{factors and ' | '}{factors}"
+        text = f"{spelled(self.response)} ~ {' + '.join(parts) or '1'}"
+        if self.absorbed:
+            text += " | " + " + ".join(":".join(map(quoted, factor)) for factor in self.absorbed)
+        return text
 
 
 def expand(text: str, response: Node | None, right: Node, others: Sequence[str]) -> Formula:
@@ -138,11 +141,11 @@ def _without_absorbed(text: str, right: Node) -> tuple[Node, tuple[tuple[str, ..
     factors, algebra = right.rest[0][1], _Algebra(text, ())
     terms, names = algebra.terms(factors), []
     for node in algebra.variables:
-        plain = isinstance(node, Call) and node.function in ("C", "factor") and not node.keywords
-        column = node.arguments[0] if plain and isinstance(node, Call) else node
-        if not isinstance(column, Name):
-            raise fault(text, node.at, "only columns can be absorbed, as | firm + firm:year.")
-        names.append(column.name)
+        match node:
+            case Name(name) | Call("C" | "factor", arguments=(Name(name), *_), keywords=()):
+                names.append(name)
+            case _:
+                raise fault(text, node.at, "only columns can be absorbed, as | firm + firm:year.")
     if not terms or algebra.offsets or not algebra.intercept:
         raise fault(text, factors.at, "after '|', name the factors to absorb: | firm + year.")
     found = (tuple(dict.fromkeys(names[index] for index in sorted(term))) for term in terms)
@@ -174,7 +177,7 @@ def _monomial(factors: Iterable[Node]) -> dict[Node, float]:
             case Power(exponent=Constant(value=float(times))) if times.is_integer() and times > 0:
                 inner = {b: power * times for b, power in _monomial([node.base]).items()}
             case Chain() if all(operator == "*" for operator, _ in node.rest):
-                inner = _monomial([node.first, *(operand for _, operand in node.rest)])
+                inner = _monomial(children(node))
             case _:
                 inner = {node: 1.0}
         for base, power in inner.items():

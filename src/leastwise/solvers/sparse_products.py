@@ -28,7 +28,7 @@ def cross_products(left: Packed, right: Packed, symmetric: bool = False) -> Floa
     codes, values, starts = np.array(right.codes), np.array(right.values), np.array(right.edges)
     for group, (its_codes, its_values) in enumerate(zip(left.codes, left.values, strict=True)):
         mirrored = symmetric and group < len(codes)
-        first, stop = group * mirrored, left.edges[group + 1]
+        first, stop = group if mirrored else 0, left.edges[group + 1]
         block = products[left.edges[group] : stop]
         own = np.array(its_codes, np.intp), np.array(its_values)
         _add_products(block, *own, codes[first:], values[first:], starts[first:])

@@ -104,7 +104,7 @@ class Reduced:
         # LAPACK takes the first pivot whatever its size.
         anything = scaled.diagonal().max() > floor
         factor, pivots, rank, _ = linalg.lapack.dpstrf(scaled, tol=floor, overwrite_a=1)
-        kept = pivots[: rank * anything] - 1
+        kept = pivots[: rank if anything else 0] - 1
         if len(self.borders) == 1 and len(kept) < len(free):
             raise _not_converged()
         return free[kept], np.triu(factor[: len(kept), : len(kept)]) * roots[kept]

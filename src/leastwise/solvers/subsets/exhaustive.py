@@ -35,7 +35,7 @@ def _rules(full: SubsetFit, kept_size: int, sizes: int) -> Rules:
     terms = full.terms
     needs = np.zeros((len(terms.keep), len(terms.keep)), np.bool_)
     needs[terms.needs[:, 0], terms.needs[:, 1]] = True
-    widths = terms.starts[1:] - terms.starts[:-1]
+    widths = np.diff(terms.starts)
     free_widths = widths[~terms.keep].tolist()
     return Rules(
         starts=terms.starts,

@@ -9,7 +9,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from leastwise.arrays import Floats, Indices, Mask
+from leastwise.arrays import Floats, Indices, Mask, as_divisors
 from leastwise.solvers.subsets import updates
 from leastwise.solvers.subsets.problem import Problem, Subset
 
@@ -30,7 +30,7 @@ class SubsetFit:
         if len(table) < table.shape[1]:
             table = np.asarray(np.linalg.qr(table.T, mode="r")).T
         self.lengths = np.sqrt(np.einsum("ij,ij->i", table, table))
-        self.units = np.where(self.lengths > 0, self.lengths, 1.0)
+        self.units = as_divisors(self.lengths)
         self.terms = _terms(problem, problem.noise[self.columns] / self.units[:-1] + ROUNDING)
         self.table = np.ascontiguousarray(table)
         self.table /= self.units[:, None]
@@ -126,9 +126,8 @@ class SubsetFit:
     def coefficients(self) -> Floats:
         """Return the estimates in the original units, in the order of `columns`."""
         estimates = np.zeros(len(self.columns))
-        estimates[self.pivots[: self.size]] = updates.regress(
-            self.table, self.pivots, self.size, -1
-        )
+        pivots = self.pivots[: self.size]
+        estimates[pivots] = updates.regress(self.table, self.pivots, self.size, -1)
         scaled: Floats = estimates * (self.units[-1] / self.units[:-1])
         return scaled
 
