@@ -148,13 +148,13 @@ def _consult_other_columns(plan: ReadPlan, sampled: bool) -> None:
         cells = pl.concat([pl.Series(dtype=pl.String), *texts])
         cells = cells.filter(cells.str.contains(r"\d[-/.,]\d"))
         turns = len(cells) // _CELLS_AT_ONCE + 1
-        for turn in range(
-            turns
-        ):  # each takes some of every column, and the first mostly settles it
+        # Each turn takes some of every column, and the first mostly settles it.
+        for turn in range(turns):
             some = cells.gather_every(turns, turn).str.strip_chars()
-            decimal = decimal or (sole_decimal_mark(some) if Kind.NUMBER in kinds else None)
-            order = order or (date_order(some) if Kind.DATE in kinds else None)
-            kinds -= {kind for kind, proof in [(Kind.NUMBER, decimal), (Kind.DATE, order)] if proof}
+            if Kind.NUMBER in kinds and (decimal := sole_decimal_mark(some)):
+                kinds.remove(Kind.NUMBER)
+            if Kind.DATE in kinds and (order := date_order(some)):
+                kinds.remove(Kind.DATE)
             if not kinds:
                 break
         if not index and Kind.NUMBER in kinds and not part.may_have_decimal_commas():
@@ -169,11 +169,8 @@ def _informed(reading: Reading, decimal: str | None, order: str | None) -> Readi
     """Fill in what a column's own cells did not prove."""
     if reading.kind is Kind.DATE and order and not reading.order:
         return replace(reading, order=order, doubtful=False)
-    if (
-        reading.kind is Kind.NUMBER
-        and decimal
-        and (reading.doubtful or not reading.notation.decimal)
-    ):
+    unproven = reading.doubtful or not reading.notation.decimal
+    if reading.kind is Kind.NUMBER and decimal and unproven:
         return replace(reading, notation=replace(reading.notation, decimal=decimal), doubtful=False)
     return reading
 

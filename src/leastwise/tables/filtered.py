@@ -31,9 +31,8 @@ class Filtered(Table):
         for batch in self.whole.batches():
             marks = self.choose(Batch(batch.frame, self.offset + batch.start, batch.place))
             if len(kept := np.flatnonzero(marks)):
-                yield Batch(
-                    batch.frame.filter(marks), start, partial(place_among, batch.place, kept)
-                )
+                place = partial(place_among, batch.place, kept)
+                yield Batch(batch.frame.filter(marks), start, place)
                 start += len(kept)
 
     def count(self) -> int:

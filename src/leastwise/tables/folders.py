@@ -117,8 +117,10 @@ class Partitioned(FilePart):
         self._inner = inner
         self._values = {k: v for k, v in partition.items() if not match_column(k, inner.columns)}
         self.columns = [*inner.columns, *self._values]
-        for name in _SHARED:
-            setattr(self, name, getattr(inner, name))
+        self.name, self.file, self.size = inner.name, inner.file, inner.size
+        self.options, self.ignored, self.notes = inner.options, inner.ignored, inner.notes
+        self.written, self.parsed = inner.written, inner.parsed
+        self.index_columns, self.case_weight = inner.index_columns, inner.case_weight
 
     def blocks(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[RawBlock]:
         own = [name for name in columns if name not in self._values]
@@ -143,17 +145,3 @@ class Partitioned(FilePart):
 
     def pieces(self) -> Sequence[FilePart]:
         return [Partitioned(piece, self._values) for piece in self._inner.pieces()]
-
-
-_SHARED = (
-    "name",
-    "size",
-    "options",
-    "ignored",
-    "file",
-    "notes",
-    "written",
-    "parsed",
-    "index_columns",
-    "case_weight",
-)

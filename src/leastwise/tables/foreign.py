@@ -87,11 +87,9 @@ class ForeignSource(MemorySource):
         if self.index is not None and self.index.dtype.kind == "O":
             return self.index.get_level_values(0)
         first = self._data[next(iter(self._keys.values()))]
-        return (
-            getattr(first, "array", first)
-            if _is_column(first) and len(first) == self.height
-            else ()
-        )
+        if _is_column(first) and len(first) == self.height:
+            return getattr(first, "array", first)
+        return ()
 
 
 def from_frame(frame: Any) -> ForeignSource:

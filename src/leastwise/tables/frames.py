@@ -123,12 +123,11 @@ class MemorySource(OriginalSource):
         """Return the values that would say so if the last row were a total."""
 
     def refuse_summaries(self) -> None:
-        labels = self._titles() if self.height and self.columns else ()
-        if (
-            hasattr(labels, "__getitem__")
-            and len(labels)
-            and is_summary_label(labels[len(labels) - 1])
-        ):
+        if not (self.height and self.columns):
+            return
+        labels = self._titles()
+        last = len(labels) - 1
+        if hasattr(labels, "__getitem__") and last >= 0 and is_summary_label(labels[last]):
             refuse_footer(pl.Series([str(label) for label in labels]), self._readable(), self.name)
 
     def _readable(self) -> Iterator[pl.Series]:
@@ -147,9 +146,8 @@ class MemorySource(OriginalSource):
                 if kind is Kind.LABEL:
                     conventions[name] = _LABELS
             else:
-                [reading] = conclude(
-                    [guess(column, asked_as(Reading(name, kind), like), self._place)]
-                )
+                asked = asked_as(Reading(name, kind), like)
+                [reading] = conclude([guess(column, asked, self._place)])
                 column, kinds[name] = reading.apply(column, self._place), reading.kind
                 notes += reading.notes()
                 if (own := reading.conventions()) != PLAIN_COLUMN:

@@ -173,17 +173,16 @@ def _open_many(path: str, options: FileOptions) -> tuple[list[FilePart], list[st
         raise unreadable(repr(error.filename), error) from None
     shown = [member for member in found if not member.hidden]
     # A name such as b.txt or notes.dat does not tell. Such a file is a part if it has the columns.
-    sure = [member for member in shown if member.surely_table] or [
-        m for m in shown if m.may_be_table
-    ]
+    possible = [member for member in shown if member.may_be_table]
+    sure = [member for member in shown if member.surely_table] or possible
     if not sure and os.path.isdir(path):
         raise LeastwiseError(f"the folder {path!r} holds no tables. Name a file.")
     if not sure:
         raise LeastwiseError(f"no table matches {path!r}. Check the pattern.")
     parts = {m.name: _open_part(file_at(str(m.path), m.name), options) for m in sure}
     columns = parts[sure[0].name].columns
-    for member in shown:
-        if member.name not in parts and member.may_be_table:
+    for member in possible:
+        if member.name not in parts:
             with suppress(LeastwiseError):
                 part = _open_part(file_at(str(member.path), member.name), options)
                 if all(match_column(name, part.columns) for name in columns):

@@ -52,18 +52,18 @@ class StoredSource(OriginalSource):
         room = HELD_BYTES * min(max(len(self.columns) // _WIDE, 1), 32)
         held = sum(part.size for part in self.parts) <= room
         # One of several files must show its cells as written, for they may settle another's.
-        labels = {name for name, one in (known or {}).items() if one.label}
-        measured = [n for n, kind in wanted.items() if kind in _MEASURED and n not in labels]
-        measured = measured if len(self.parts) == 1 else []
+        measured = []
+        if len(self.parts) == 1:
+            labels = {name for name, one in (known or {}).items() if one.label}
+            measured = [n for n, kind in wanted.items() if kind in _MEASURED and n not in labels]
         stored, plans = [], []
         for part in self.parts:
             names = own_names(part, wanted)
             own = list(names.values())
             if held:
                 stored.append(list(part.whole(own, [names[name] for name in measured])))
-            plans.append(
-                plan_reading(part, wanted, known, stored[-1] if held else part.blocks(own))
-            )
+            blocks = stored[-1] if held else part.blocks(own)
+            plans.append(plan_reading(part, wanted, known, blocks))
         reconcile(plans, wanted, sampled=not held)
         kinds = {name: reading.kind for name, reading in plans[0].readings.items()}
         notes = [note for plan in plans for how in plan.readings.values() for note in how.notes()]
@@ -100,7 +100,7 @@ class StoredSource(OriginalSource):
 
 @dataclass(eq=False)
 class StreamedTable(Table):
-    """PartSummaries that are read again for every pass."""
+    """Parts that are read again for every pass."""
 
     plans: Sequence[ReadPlan]
     kinds: Mapping[str, Kind]

@@ -96,16 +96,11 @@ def parse_durations(cells: pl.Series) -> pl.Series:
                 total = pl.when(text == "-").then(-total).otherwise(total)
         return total
 
-    length = seconds(_ELAPSED, 86_400, 0, 3_600, 60, 1) + seconds(
-        _ISO_ELAPSED, 0, 86_400, 3_600, 60, 1
-    )
-    ticks = pl.when(pl.first().str.contains(DURATION_LIKE)).then((length * 1e6).round())
-    return (
-        cells.to_frame()
-        .select(ticks.cast(pl.Int64, strict=False))
-        .to_series()
-        .cast(pl.Duration("us"))
-    )
+    usual = seconds(_ELAPSED, 86_400, 0, 3_600, 60, 1)
+    iso = seconds(_ISO_ELAPSED, 0, 86_400, 3_600, 60, 1)
+    ticks = pl.when(pl.first().str.contains(DURATION_LIKE)).then(((usual + iso) * 1e6).round())
+    microseconds = cells.to_frame().select(ticks.cast(pl.Int64, strict=False)).to_series()
+    return microseconds.cast(pl.Duration("us"))
 
 
 def date_order(cells: pl.Series) -> str | None:

@@ -52,9 +52,9 @@ def asked_as(reading: Reading, known: Conventions | None) -> Reading:
     """Return the start for a guess: what was asked for, and what a model remembers."""
     if known is None or reading.kind in (*_UNDECIDED, *_COMPUTED, Kind.VERBATIM):
         return replace(reading, label=True) if reading.kind is Kind.LABEL else reading
-    missing = (
-        reading.missing if known.missing is None else (*known.missing, *(reading.missing or ()))
-    )
+    missing = reading.missing
+    if known.missing is not None:
+        missing = (*known.missing, *(missing or ()))
     return replace(
         reading,
         known=known,
@@ -82,9 +82,8 @@ def guess(column: pl.Series, asked: Reading, place: Place) -> Reading:
     if stored is Kind.DATE:
         asked = _with_stored_dates(asked, column)
     elif asked.label and column.dtype.is_integer() and column.count():
-        asked = replace(
-            asked, clues=Clues(long=bool(column.cast(pl.Float64).abs().ge(2**53).any()))
-        )
+        long = bool(column.cast(pl.Float64).abs().ge(2**53).any())
+        asked = replace(asked, clues=Clues(long=long))
     if asked.kind in _UNDECIDED and not (asked.written and stored is Kind.TEXT):
         if asked.kind is Kind.ANY and column.dtype == pl.String:
             _refuse_numbers_in_text(column, asked, place)
@@ -115,7 +114,7 @@ def conclude(readings: Sequence[Reading]) -> list[Reading]:
             f"column {first.name!r} has labels such as 3.9 and 3.10, but the model knows it as "
             "numbers, where 3.10 is 3.1. Write each label as the training data did."
         )
-    # PartSummaries that store labels in different types could only meet in float64.
+    # Parts that store labels in different types could only meet in float64.
     if known is None and (clues.spelt or (clues.long and first.dtype == pl.Float64)):
         return [replace(reading, kind=Kind.TEXT, dtype=pl.String()) for reading in readings]
     return list(readings)

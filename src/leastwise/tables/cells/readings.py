@@ -182,9 +182,8 @@ class Reading:
     ) -> NoReturn:
         """Refuse the first of the cells marked as wrong."""
         row = wrong.arg_true()[0]
-        failure = misfit(
-            self.name, place(row), as_text(cells.slice(row, 1)).item(), reason + advice
-        )
+        cell = as_text(cells.slice(row, 1)).item()
+        failure = misfit(self.name, place(row), cell, reason + advice)
         failure.formula_advice = advice
         raise failure
 
@@ -293,12 +292,10 @@ class Reading:
             return self._parse_dates(self.present(as_text(column)), place)
         if (column.dtype in (pl.Date, pl.Datetime)) != (self.temporal is pl.Datetime):
             self.refuse(column, column.is_not_null(), place, f"is not {_EXAMPLES[self.temporal]}")
+        if column.dtype == pl.Time and self.temporal is pl.Duration:
+            return column.cast(pl.Duration("us"))
         if self.temporal is not pl.Datetime:
-            return (
-                column.cast(pl.Duration("us"))
-                if column.dtype == pl.Time and self.temporal is pl.Duration
-                else column
-            )
+            return column
         own = getattr(column.dtype, "time_zone", None)
         if own == self.zone:
             return column

@@ -4,7 +4,9 @@ import base64
 import json
 import re
 from abc import abstractmethod
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 import polars as pl
@@ -197,11 +199,9 @@ def _arrow_kinds(schema: Any, owner: str) -> dict[str, Kind | None]:
 
 def _locate(row: int, heights: Sequence[int]) -> tuple[int, int]:
     """Return the run of rows that holds a row, and how many come before it there."""
-    for index, height in enumerate(heights):
-        if row < height:
-            return index, row
-        row -= height
-    return len(heights), 0
+    starts = [0, *accumulate(heights)]
+    index = bisect_right(starts, row) - 1
+    return index, row - starts[index]
 
 
 def _skipping(rows: int, batches: Iterator[Any]) -> Iterator[Any]:

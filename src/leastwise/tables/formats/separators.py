@@ -43,7 +43,8 @@ def aligned_cell(lines: Sequence[str], separator: str, *, stated: bool) -> str |
     elif all(separator in line for line in filled) or not any(" " in line for line in filled[-3:]):
         return None
     best, most = None, 0 if stated else _agreeing(split_lines(lines, separator))
-    most -= bool(most and "  " in filled[-1])  # a tie goes to a visible lining up
+    if most and "  " in filled[-1]:
+        most -= 1  # a tie goes to a visible lining up
     for pattern in _ALIGNED_CELLS:
         rows = split_lines(with_tabs(pl.Series(filled, dtype=pl.String), pattern).to_list(), "\t")
         if (agreeing := _agreeing(rows)) > most and (stated or _is_table(rows, separator)):

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache, reduce
-from typing import Protocol
 
 import numpy as np
 import polars as pl
@@ -62,12 +61,6 @@ class Markup:
             day_0 = datetime(1904, 1, 1) if from_1904 else datetime(1899, 12, 30)
             length = timedelta(milliseconds=round(days * 86_400_000))
             self.corrections[column][row] = day_0 + length if dated else length
-
-
-class Book(Protocol):
-    sheets: list[str]
-
-    def markup(self, sheet: str) -> Markup: ...
 
 
 @cache

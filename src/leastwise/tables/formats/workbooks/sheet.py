@@ -17,7 +17,7 @@ from leastwise.tables.cells.stored_values import misfit
 from leastwise.tables.files import File
 from leastwise.tables.formats.header import HEAD_ROWS, Header, Row, find_header, without_blank_rows
 from leastwise.tables.formats.summaries import Summaries, refuse_summaries, without_lines
-from leastwise.tables.formats.workbooks.markup import Book, Markup
+from leastwise.tables.formats.workbooks.markup import Markup
 from leastwise.tables.formats.workbooks.ods import Ods
 from leastwise.tables.formats.workbooks.values import read_columns
 from leastwise.tables.formats.workbooks.xls import Xls
@@ -25,6 +25,8 @@ from leastwise.tables.formats.workbooks.xlsx import Xlsx
 from leastwise.tables.options import FileOptions
 from leastwise.tables.parts import FilePart, RawBlock
 from leastwise.tables.source import Kind, Lines, file_place
+
+Book = Xls | Xlsx | Ods
 
 MAX_CELLS = 20_000_000
 MAX_UNPACKED = 2**28
@@ -75,7 +77,7 @@ class Sheet(FilePart):
         }
         self._percent = {name for name, at in columns.items() if at in markup.percent}
         self._uncomputed = {
-            name: kept.is_in(markup.uncomputed[at]).arg_true()
+            name: kept.is_in(markup.uncomputed[at]).arg_true().to_list()
             for name, at in columns.items()
             if at in markup.uncomputed
         }
@@ -85,9 +87,9 @@ class Sheet(FilePart):
         yield RawBlock([self._columns[name] for name in columns], self._height, self._place)
 
     def reading(self, column: str, kind: Kind) -> Reading:
-        for row in self._uncomputed.get(column, ()) if kind is not Kind.VERBATIM else ():
+        if kind is not Kind.VERBATIM and (rows := self._uncomputed.get(column)):
             reason = "is not a number yet: the formula was never computed. Open and save the file."
-            raise misfit(column, self._place(row), self._columns[column][row], reason)
+            raise misfit(column, self._place(rows[0]), self._columns[column][rows[0]], reason)
         return replace(super().reading(column, kind), percent=column in self._percent)
 
     def _observed(
