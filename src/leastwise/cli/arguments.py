@@ -56,6 +56,8 @@ def _options(topic: str) -> Flags:
 
 
 _ROWS, _ESTIMATOR, _ERRORS = _options("rows"), _options("method"), _options("errors")
+_TARGET = _flag("COLUMN", "the column to predict") | {"required": True}
+_IGNORE = _repeated("COLUMN", "a column to leave out")
 _SEARCH: Flags = {
     "by": _flag("NAME", "bic, aic, adj_r2 or cv; bic by default, or cv on wide tables"),
     "method": _flag("NAME", "auto (the default), exhaustive, forward, backward or stepwise"),
@@ -159,8 +161,8 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
         {"no_assess": _switch("do not find the error to expect"), **_FILES, **_RESULT},
         {
             "learning": {
-                "target": _flag("COLUMN", "the column to predict") | {"required": True},
-                "ignore": _repeated("COLUMN", "a column to leave out"),
+                "target": _TARGET,
+                "ignore": _IGNORE,
                 "pairs": _switch("look for pairs; on by default", argparse.BooleanOptionalAction),
                 "time_limit": _SEARCH["time_limit"],
                 **{key: flag for key, flag in _ROWS.items() if key != "tuning_folds"},
@@ -174,9 +176,9 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
         {},
         {
             "reporting": {
-                "target": _flag("COLUMN", "the column to predict") | {"required": True},
+                "target": _TARGET,
                 "output": _flag("FILE", "report.html by default", Path),
-                "ignore": _repeated("COLUMN", "a column to leave out"),
+                "ignore": _IGNORE,
                 "save": _FILES["save"],
                 **{name: _ROWS[name] for name in ("groups", "time", "seed")},
             }

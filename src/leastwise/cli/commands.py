@@ -1,9 +1,11 @@
 """The commands: the library's words, in the same order. `command` is the line as typed."""
 
+import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
+from functools import partial
 from operator import methodcaller
 from pathlib import Path
 from typing import Any
@@ -13,20 +15,18 @@ import polars as pl
 import leastwise as lw
 from leastwise.api.arguments import output_path
 from leastwise.cli.advice import as_flags
-from leastwise.cli.printing import (
-    fit_in_flags,
-    fit_record,
-    print_many,
-    print_result,
-    validation_record,
-)
 from leastwise.design.response import Transform
 from leastwise.display.panels import Panel
 from leastwise.errors import printable
 from leastwise.tables.source import Source
-from leastwise.tables.writing import together
+from leastwise.tables.writing import together, write_table
 
 Keywords = dict[str, Any]
+
+# The attributes that a result has in JSON.
+_FITS = ("coefficients", "statistics", "notes")
+_FIT = ("formula", *_FITS)
+_VALIDATION = ("scores", "training", "by_fold", "worst", "notes")
 
 
 def fit(
@@ -55,35 +55,33 @@ def fit(
     if assumptions:
         tables["assumptions", "Tests of the assumptions"] = methodcaller("assumptions")
     if level is not None:
-        tables["intervals", f"{100 * level:g}% intervals"] = lambda one: one.intervals(
-            level
-        ).select("term", "low", "high")
+        tables["intervals", f"{100 * level:g}% intervals"] = partial(_intervals, level)
     if by is not None:
         if tables or check or save or report:
             raise lw.LeastwiseError(
                 "--by gives one long table of estimates. For more, fit one group."
             )
         with _running(scheduler) as running:
-            print_many(lw.fit_by(formula, data, by, **fitting, **running), output, as_json)
+            _print_many(lw.fit_by(formula, data, by, **fitting, **running), output, as_json)
         return
     if output is not None:
         raise lw.LeastwiseError("--output writes the table of --by. For one fit, use --json.")
     with _running(scheduler) as running:
         result = lw.fit(formula, data, **fitting, **running)
-        shown, record = [fit_in_flags(result)], fit_record(result)
+        shown, record = [_in_flags(result)], _record(result, *_FIT)
         for (key, title), make in tables.items():
             table = make(result)
             shown.append(Panel(title, [table]).as_text())
-            record[key] = (
-                pl.concat([record[key], table], how="diagonal_relaxed") if key in record else table
-            )
+            if key in record:
+                table = pl.concat([record[key], table], how="diagonal_relaxed")
+            record[key] = table
         if check:
             findings = [replace(one, remedy=as_flags(one.remedy)) for one in result.check()]
             lines = [f"- {one}" for one in findings] or ["No check found a fault that matters."]
             shown.append(Panel("Checks", lines).as_text())
             record["checks"] = findings
         _keep(result, save, report, command)
-    print_result(record if as_json else shown)
+    _print(record if as_json else shown)
 
 
 def learn(
@@ -102,16 +100,15 @@ def learn(
     data = _opened(files, reading, save, report)
     with _running(scheduler) as running:
         result = lw.learn(data, **learning, **running)
-        record = fit_record(result) | {"importance": result.importance()}
-        shown = [fit_in_flags(result), Panel("Importance", [record["importance"]]).as_text()]
+        record = _record(result, *_FIT) | {"importance": result.importance()}
+        shown = [_in_flags(result), Panel("Importance", [record["importance"]]).as_text()]
         if not no_assess:
             honest = result.assess(**assessing)
-            shown.append(
-                replace(honest._panel(), title="The error to expect on new rows").as_text()
-            )
-            record["assessment"] = validation_record(honest)
+            panel = replace(honest._panel(), title="The error to expect on new rows")
+            shown.append(panel.as_text())
+            record["assessment"] = _record(honest, *_VALIDATION)
         _keep(result, save, report, command)
-    print_result(record if as_json else shown)
+    _print(record if as_json else shown)
 
 
 def predict(
@@ -153,7 +150,7 @@ def cv(
     data = _opened(files, reading)
     with _running(scheduler) as running:
         result = lw.cross_validate(formula, data, **validating, **fitting, **running)
-    print_result({"formula": formula, **validation_record(result)} if as_json else [str(result)])
+    _print({"formula": formula, **_record(result, *_VALIDATION)} if as_json else [str(result)])
 
 
 def select(
@@ -177,23 +174,18 @@ def select(
         choice = lw.select(formula, data, validation=held_out, **choosing, **running)
         estimates = choice.best.coefficients.select("term", "estimate")
         shown = [str(choice), Panel("Estimates", [estimates]).as_text()]
-        record = {"formula": formula, "method": choice.method, "proven": choice.proven}
-        record |= {
-            "best": fit_record(choice.best),
-            "candidates": choice.candidates,
-            "ties": choice.ties,
-        }
+        record = {"formula": formula, **_record(choice, "method", "proven")}
+        record |= {"best": _record(choice.best, *_FIT), **_record(choice, "candidates", "ties")}
         honest = None if no_assess else choice.assess(**assessing)
         if honest is not None:
             shown.append(str(honest))
-            extras = {"optimistic": honest.optimistic, "frequencies": honest.frequencies}
-            record["assessment"] = validation_record(honest) | extras
+            record["assessment"] = _record(honest, *_VALIDATION, "optimistic", "frequencies")
         with together():
             if save is not None:
                 choice.best.save(save)
             if report is not None:
                 choice.report(report, assessment=honest if assessing else None, command=command)
-    print_result(record | {"notes": choice.notes} if as_json else shown)
+    _print(record | {"notes": choice.notes} if as_json else shown)
 
 
 def report(command: str, files: list[str], reporting: Keywords, reading: Keywords) -> None:
@@ -225,6 +217,10 @@ def _comparisons(
         for name, own in takes.items()
         for column in comparing.get(name, ())
     }
+
+
+def _intervals(level: float, result: lw.Fit) -> pl.DataFrame:
+    return result.intervals(level).select("term", "low", "high")
 
 
 def _refuse_unused(assessing: Keywords, no_assess: bool) -> None:
@@ -276,3 +272,35 @@ def _running(scheduler: str | None) -> Iterator[Keywords]:
         ) from None
     with client:
         yield watched | {"executor": client}
+
+
+def _in_flags(result: lw.Fit) -> str:
+    panel = result._panel()
+    return replace(panel, notes=[as_flags(note) for note in panel.notes]).as_text()
+
+
+def _record(result: object, *names: str) -> dict[str, Any]:
+    return {name: getattr(result, name) for name in names}
+
+
+def _print(result: dict[str, Any] | list[str]) -> None:
+    """Print blocks of text, or one JSON record."""
+    if isinstance(result, list):
+        print("\n\n".join(result))
+    else:
+        print(json.dumps(result, indent=2, default=_plain))
+
+
+def _print_many(fits: Any, output: Path | None, as_json: bool) -> None:
+    if output is not None:
+        write_table(iter([fits.coefficients]), output)
+    if as_json:
+        _print(_record(fits, *_FITS))
+    else:
+        print(fits if output is None else Panel(f"Wrote {output}", [], fits.notes).as_text())
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, pl.DataFrame):
+        return value.to_dicts()
+    return vars(value) if is_dataclass(value) else str(value)
