@@ -1,5 +1,7 @@
 """The printed form of a fit."""
 
+from collections.abc import Iterator
+
 import polars as pl
 
 from leastwise.design.layout import TermLayout
@@ -18,16 +20,14 @@ def fit_panel(model: Model, coefficients: pl.DataFrame, statistics: Statistics) 
     if isinstance(model.estimate.covariance, Absent):
         coefficients = coefficients.select("term", "estimate")
     coefficients, unlisted = _brief(model.estimate, coefficients)
-    parts: list[str | pl.DataFrame] = [
-        _setting(model),
-        *([coefficients] if len(coefficients) else []),
-    ]
+    parts: list[str | pl.DataFrame] = [_setting(model)]
+    if len(coefficients):
+        parts.append(coefficients)
     if unlisted:
         parts.append("\n".join(unlisted))
     if smooths := model.description.effective_df:
         parts.append(pl.DataFrame({"term": list(smooths), "effective_df": list(smooths.values())}))
-    if lines := [line for figures in _figures(model, statistics) if (line := "   ".join(figures))]:
-        parts.append("\n".join(lines))
+    parts.append("\n".join(_figures(model, statistics)))
     return Panel(model.text, parts, model.notes)
 
 
@@ -61,32 +61,30 @@ def _setting(model: Model) -> str:
     return printable(", ".join(filter(None, parts)))
 
 
-def _figures(model: Model, s: Statistics) -> list[list[str]]:
-    """Return lines of the figures that the estimate states."""
-    estimate = model.estimate
+def _figures(model: Model, s: Statistics) -> Iterator[str]:
+    """Yield the lines of figures. One that these rows leave undefined stands as a dash."""
+    if model.options.loss != "squared":
+        losses = {"Summed loss": s.objective, "delta": s.delta, "robust scale": s.scale}
+        yield "   ".join(f"{name} {figure(v)}" for name, v in losses.items() if v is not None)
+        return
+    if s.df_residual is not None:
+        degrees = f"{round(s.df_residual, 1):,} degrees of freedom"
+        yield f"Residual standard error {figure(s.sigma)} on {degrees}"
+    yield "   ".join(_explained(model, s))
+    if optional(model.estimate.likelihood):
+        criteria = f"AIC {figure(s.aic, 6)}   BIC {figure(s.bic, 6)}"
+        yield criteria if s.digits is None else f"{criteria}   digits vouched for {s.digits}"
 
-    def stated(*named: tuple[str, str, int]) -> list[str]:
-        shown = (one for one in named if one[1] in estimate.description.figures)
-        return [f"{title} {figure(getattr(s, name), digits)}" for title, name, digits in shown]
 
-    centred = model.recipe.formula.has_constant
-    r_squared = "R²" if centred else "Uncentred R² (no intercept)"
-    r_squared += "" if "adj_r_squared" in estimate.description.figures else " on these rows"
-    fit = stated(
-        ("Strength", "strength", 4),
-        (r_squared, "r_squared", 4),
-        ("adjusted", "adj_r_squared", 4),
-        ("within", "within_r_squared", 4),
-    )
-    if s.f is not None and (test := overall_test(estimate)) is not None:
-        fit += [f"F({test.degrees}) {figure(s.f, 4)}", f"p {p_value(s.f_p_value)}"]
-    on = "" if s.df_residual is None else f" on {round(s.df_residual, 1):,} degrees of freedom"
-    vouched = [f"digits vouched for {s.digits}"] if s.digits is not None else []
-    return [
-        [f"{sigma}{on}" for sigma in stated(("Residual standard error", "sigma", 5))],
-        fit,
-        [*stated(("AIC", "aic", 6), ("BIC", "bic", 6)), *vouched],
-        stated(
-            ("Summed loss", "objective", 5), ("delta", "delta", 5), ("robust scale", "scale", 5)
-        ),
-    ]
+def _explained(model: Model, s: Statistics) -> Iterator[str]:
+    if s.strength is not None:
+        yield f"Strength {figure(s.strength, 4)}"
+    r_squared = "R²" if model.recipe.formula.has_constant else "Uncentred R² (no intercept)"
+    if s.df_residual is None:
+        yield f"{r_squared} on these rows {figure(s.r_squared, 4)}"
+    else:
+        yield f"{r_squared} {figure(s.r_squared, 4)}   adjusted {figure(s.adj_r_squared, 4)}"
+    if model.recipe.formula.absorbed:
+        yield f"within {figure(s.within_r_squared, 4)}"
+    if s.f is not None and (test := overall_test(model.estimate)) is not None:
+        yield f"F({test.degrees}) {figure(s.f, 4)}   p {p_value(s.f_p_value)}"

@@ -42,18 +42,17 @@ class Tabular:
         """Keep every term, but only the ends of a table that has a row for each of the data's."""
         height, width = table.shape
         per_row = _PER_ROW.intersection(table.columns) and _PER_TERM.isdisjoint(table.columns)
-        long = height > (_BRIEF_ROWS if per_row else _MOST_ROWS)
-        table = table[:, :_MOST_COLUMNS] if width > _MOST_COLUMNS else table
-        shown = cls.of(table.head(_BRIEF_END).vstack(table.tail(_BRIEF_END)) if long else table)
-        notes = (
-            [f"The first {_MOST_COLUMNS} of {width:,} columns."] if width > _MOST_COLUMNS else []
-        )
-        if long:
-            rows = list(shown.sections[0])
-            rows.insert(_BRIEF_END, ["..."] * table.width)
-            shown = replace(shown, sections=[rows])
-            notes.append(f"The first and last {_BRIEF_END} of {height:,} rows.")
-        return replace(shown, notes=notes)
+        notes = []
+        if width > _MOST_COLUMNS:
+            table = table[:, :_MOST_COLUMNS]
+            notes.append(f"The first {_MOST_COLUMNS} of {width:,} columns.")
+        if height <= (_BRIEF_ROWS if per_row else _MOST_ROWS):
+            return replace(cls.of(table), notes=notes)
+        ends = cls.of(table.head(_BRIEF_END).vstack(table.tail(_BRIEF_END)))
+        rows = ends.body
+        rows.insert(_BRIEF_END, ["..."] * table.width)
+        notes.append(f"The first and last {_BRIEF_END} of {height:,} rows.")
+        return replace(ends, sections=[rows], notes=notes)
 
     @property
     def body(self) -> list[Row]:
@@ -65,9 +64,10 @@ class Tabular:
         padded = aligned(rows, self.sides)
         lines = ["  ".join(row).rstrip() for row in padded]
         width, end = text_width("  ".join(padded[0])), len(lines)
-        for section in [(), *reversed(self.sections)] if self.sections[1:] else ():
-            end -= len(section)
-            lines.insert(end, "-" * width)
+        if len(self.sections) > 1:
+            for section in [(), *reversed(self.sections)]:
+                end -= len(section)
+                lines.insert(end, "-" * width)
         for note in map(for_console, self.notes):
             lines += textwrap.wrap(note, max(width, 100), break_long_words=False)
         return "\n".join(lines)

@@ -8,6 +8,7 @@ import numpy as np
 
 from leastwise.design.layout import TermLayout, lay_out, variable_labels
 from leastwise.design.recipe import Recipe
+from leastwise.design.response import Transform
 from leastwise.display.number_formats import exponent
 from leastwise.formula.syntax import Constant, Name, Node, Power, spelled, unwrapped
 from leastwise.formula.terms import Formula
@@ -77,8 +78,10 @@ def spoken(node: Node) -> str:
     return spelled(node).replace("`", "")
 
 
-def response_name(recipe: Recipe) -> str:
-    return spoken(recipe.formula.response)
+def response_name(recipe: Recipe, scale: str = "model") -> str:
+    """On any other scale than the model's, a transform is undone."""
+    transform = None if scale == "model" else Transform.of(recipe.formula.response)
+    return spoken(recipe.formula.response) if transform is None else transform.column
 
 
 class Ingredient(NamedTuple):
@@ -110,14 +113,34 @@ def term_names(recipe: Recipe) -> dict[str, str]:
     }
 
 
-def column_names(recipe: Recipe, contrasts: bool = True) -> list[str]:
-    """Return words for each of the model's columns: 'g: oak vs ash' for 'g[oak]'."""
-    names, labels = list(recipe.names), variable_labels(recipe.formula.variables)
+class ColumnName(NamedTuple):
+    """Words for one of the model's columns: 'g: oak vs ash' for 'g[oak]'."""
+
+    subject: str
+    level: str | None = None
+    """With all that follows it."""
+
+    @classmethod
+    def of(cls, parts: Sequence[Ingredient], contrasts: bool) -> "ColumnName":
+        words = [part.words() for part in parts]
+        for place, part in enumerate(parts):
+            if part.level is not None:
+                subject = " × ".join([*words[:place], part._replace(level=None).words()])
+                level = " × ".join([part.level, *words[place + 1 :]])
+                if contrasts and len(parts) == 1 and part.against is not None:
+                    level += f" vs {part.against}"
+                return cls(subject, level)
+        return cls(" × ".join(words))
+
+    def __str__(self) -> str:
+        return self.subject if self.level is None else f"{self.subject}: {self.level}"
+
+
+def column_names(recipe: Recipe, contrasts: bool = True) -> list[ColumnName]:
+    names, labels = list(map(ColumnName, recipe.names)), variable_labels(recipe.formula.variables)
     for term in recipe.layout.terms:
-        for column, some in zip(term.columns, ingredients(recipe, term, labels), strict=True):
-            names[column] = " × ".join(one.words() for one in some)
-            if contrasts and len(some) == 1 and some[0].against is not None:
-                names[column] += f" vs {some[0].against}"
+        for column, parts in zip(term.columns, ingredients(recipe, term, labels), strict=True):
+            names[column] = ColumnName.of(parts, contrasts)
     return names
 
 

@@ -7,14 +7,7 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from leastwise.arrays import Floats
-from leastwise.plots.canvas import (
-    BLUE,
-    LINE_COLOURS,
-    as_times,
-    dress,
-    legend_above,
-    name_rows,
-)
+from leastwise.plots.canvas import BLUE, LINE_COLOURS, as_times, dress, legend_above, name_rows
 
 MOST_LEVELS = 16
 
@@ -25,14 +18,14 @@ def along(
     column: str,
     partner: str,
     measure: str,
-    time_type: pl.DataType | None,
+    dtype: pl.DataType,
 ) -> None:
     """Draw a line for each side of a partner, if there is one."""
     dress(ax, column, column, measure)
     for (x, y), colour in zip(lines.values(), LINE_COLOURS, strict=False):
         ax.plot(x, y, color=colour, linewidth=1.8, marker="o", markersize=2.5)
-    if time_type is not None:
-        as_times(ax.xaxis, time_type)
+    if dtype.is_temporal():
+        as_times(ax.xaxis, dtype)
     _legend(ax, list(lines), partner)
 
 

@@ -15,9 +15,11 @@ from matplotlib.ticker import Formatter, MaxNLocator
 from matplotlib.transforms import Bbox
 
 from leastwise.arrays import Floats
-from leastwise.display.wording import amount, digits_apart
+from leastwise.display.wording import ColumnName, amount, digits_apart
 from leastwise.errors import printable
 from leastwise.inference.plot_sample import PlotSample
+
+Names = Sequence[str | ColumnName]
 
 BLUE, ORANGE, GREY, PALE = "#1f6398", "#c8551b", "#707a85", "#b9c2cb"
 LINE_COLOURS = (
@@ -30,6 +32,7 @@ SMALL, LONGEST_NAME = 8.5, 26
 # Without these, $x$ in a column's name would be set as mathematics, or run through TeX.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 TITLE: dict[str, Any] = {"fontsize": 10, "fontweight": "bold", **PLAIN}
+GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": "--"}
 # Of a small character, in points: its usual width, and the height of its line.
 _ADVANCE, _LEADING = 0.6 * SMALL, 1.2 * SMALL
 _LEADER = {
@@ -76,14 +79,14 @@ def shortened(text: str, most: int = 44) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[most // 2 - most + 1 :]}"
 
 
-def abridged(name: str, most: int) -> str:
-    """Shorten a column's name. In 'factor: level' the level tells it from its neighbours."""
-    factor, colon, level = printable(name).partition(": ")
-    if not colon or len(factor) + len(colon) + len(level) <= most:
-        return shortened(name, most)
-    if (room := most - len(colon) - len(level)) < 5:
+def abridged(name: str | ColumnName, most: int) -> str:
+    """Shorten a name. In 'factor: level' the level tells it from its neighbours."""
+    if isinstance(name, str) or name.level is None or len(printable(str(name))) <= most:
+        return shortened(str(name), most)
+    level = printable(name.level)
+    if (room := most - len(f": {level}")) < 5:
         return shortened(level, most)
-    return f"{factor[: room - 1].rstrip()}…{colon}{level}"
+    return f"{printable(name.subject)[: room - 1].rstrip()}…: {level}"
 
 
 def dress(ax: Axes, title: str, x: str = "", y: str = "") -> None:
@@ -111,12 +114,12 @@ def as_times(axis: Axis, dtype: pl.DataType) -> None:
     axis.set_major_formatter(clock if dtype == pl.Time else dates)
 
 
-def name_ticks(axis: Axis, names: Sequence[str], most: int = LONGEST_NAME, **style: Any) -> None:
+def name_ticks(axis: Axis, names: Names, most: int = LONGEST_NAME, **style: Any) -> None:
     axis.set_ticks(range(len(names)), [abridged(name, most) for name in names], **PLAIN, **style)
     axis.set_tick_params(length=0)
 
 
-def name_rows(ax: Axes, names: Sequence[str], most: int = LONGEST_NAME) -> None:
+def name_rows(ax: Axes, names: Names, most: int = LONGEST_NAME) -> None:
     """Give each name a row, from the top down."""
     name_ticks(ax.yaxis, names, most)
     ax.set_ylim(len(names) - 0.4, -0.6)
@@ -177,9 +180,13 @@ def legend_above(ax: Axes, handles: Sequence[Any], names: Sequence[str], title: 
     ax.set_ylim(bottom, top + (top - bottom) * share / (1 - share))
 
 
-def label_ends(
-    ax: Axes, x: float, y: Floats, names: Sequence[str], colours: Sequence[str]
-) -> float:
+def colour_bar(ax: Axes, colours: Any, **style: Any) -> None:
+    bar = ax.figure.colorbar(colours, cax=ax.inset_axes((1.02, 0.0, 0.03, 1.0)), **style)
+    bar.ax.tick_params(labelsize=SMALL, length=0)
+    bar.ax.spines[:].set_visible(False)
+
+
+def label_ends(ax: Axes, x: float, y: Floats, names: Names) -> float:
     """Name lines to the right of their ends. Return the share of the width that this needs."""
     ax.autoscale_view()
     (low, high), texts = ax.get_ylim(), [abridged(name, 18) for name in names]
@@ -189,7 +196,7 @@ def label_ends(
     steps = np.arange(len(y)) * _LEADING * (high - low) / height
     raised = np.maximum.accumulate(y[order] - steps).clip(max=high - steps[-1]) + steps
     for index, level in zip(order, raised, strict=True):
-        style = {"fontsize": SMALL, "color": colours[index], "va": "center", **PLAIN}
+        style = {"fontsize": SMALL, "color": LINE_COLOURS[index], "va": "center", **PLAIN}
         style |= {"in_layout": False, "annotation_clip": False}
         ax.annotate(texts[index], (x, level), (4, 0), textcoords="offset points", **style)
     return float(min((1 + max(map(len, texts))) * _ADVANCE / width, 0.45))

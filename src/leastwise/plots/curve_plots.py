@@ -7,18 +7,10 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from leastwise.display.wording import amount, column_names, response_name
 from leastwise.errors import LeastwiseError
+from leastwise.inference.summary import statistics
 from leastwise.model.absent import Absent, require
 from leastwise.model.model import Model
-from leastwise.plots.canvas import (
-    BLUE,
-    GREY,
-    LINE_COLOURS,
-    ORANGE,
-    PALE,
-    SMALL,
-    dress,
-    label_ends,
-)
+from leastwise.plots.canvas import BLUE, GREY, LINE_COLOURS, ORANGE, PALE, SMALL, dress, label_ends
 
 _NAMED_LINES = 6
 
@@ -46,7 +38,7 @@ def by_strength(ax: Axes, model: Model) -> None:
             "the result of select or cross_validate."
         )
     _errors(ax, model.estimate.path.errors(model.estimate), "strength", "Error against penalty", "")
-    _along_strengths(ax, model)
+    _along_strengths(ax, statistics(model).strength or 0.0)
     _legend(ax)
 
 
@@ -63,11 +55,9 @@ def path(ax: Axes, model: Model) -> None:
     ax.plot(strengths, paths[:, others], color=PALE, linewidth=0.7, rasterized=len(others) > 50)
     for column, colour in zip(named, LINE_COLOURS, strict=False):
         ax.plot(strengths, paths[:, column], color=colour, linewidth=1.4)
-    _along_strengths(ax, model)
-    labels = [names[column] for column in named]
-    share = label_ends(ax, strengths[-1], paths[-1, named], labels, LINE_COLOURS)
+    _along_strengths(ax, chosen := statistics(model).strength or 0.0)
+    share = label_ends(ax, strengths[-1], paths[-1, named], [names[column] for column in named])
     strong, weak = ax.get_xlim()[0], strengths[-1]
-    chosen = model.description.figures["strength"] or 0.0
     ax.set_xlim(strong, min(weak * (weak / strong) ** (share / (1 - share)), chosen / 1.2))
 
 
@@ -85,13 +75,13 @@ def _errors(ax: Axes, curve: pl.DataFrame, along: str, title: str, label: str) -
         ax.plot(x, np.sqrt(held_out), color=BLUE, marker=marker, label="Held-out rows ± 1 SE")
 
 
-def _along_strengths(ax: Axes, model: Model) -> None:
+def _along_strengths(ax: Axes, chosen: float) -> None:
     ax.set_xscale("log")
     ax.xaxis.set_major_locator(LogLocator(numticks=6))
     ax.xaxis.set_minor_locator(NullLocator())
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: amount(value)))
     ax.set_xlabel("Strength of the penalty (simpler on the left)")
-    _mark(ax, model.description.figures["strength"] or 0.0)
+    _mark(ax, chosen)
     ax.xaxis.set_inverted(True)
 
 

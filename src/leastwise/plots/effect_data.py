@@ -70,15 +70,11 @@ class EffectData:
         if not self.plot_data.model.estimate.coefficients.aliased.any():
             return True
         partner = next(map(self.axis, self.partners(variable)), None)
-        return self._effect(self.axis(variable), partner, None, (np.positive,) * 2) is not None
+        return self._effect(self.axis(variable), partner) is not None
 
     def effects(self, pairs: Sequence[tuple[str, str | None]], scale: str) -> list[Effect]:
         """Return each variable's effect, within each level of a partner if it is given one."""
-        response = self._grid.recipe.formula.response
-        rescale = (
-            way_back(response, scale, self.plot_data.rows.required_smearing),
-            way_back(response, scale),
-        )
+        rescale = self._to_means(scale), way_back(self._grid.recipe.formula.response, scale)
         axes = [(self.axis(name), None if by is None else self.axis(by)) for name, by in pairs]
         rows, found = self._sample([axis for pair in axes for axis in pair if axis]), []
         for axis, partner in axes:
@@ -95,8 +91,7 @@ class EffectData:
         return found
 
     def surface(self, x: str, y: str, scale: str) -> Surface:
-        response, axes = self._grid.recipe.formula.response, (self.axis(x), self.axis(y))
-        rescale = way_back(response, scale, self.plot_data.rows.required_smearing)
+        axes, rescale = (self.axis(x), self.axis(y)), self._to_means(scale)
         found = effect_curves.surface(self._grid, axes, self._sample(axes), rescale)
         if not np.isfinite(found.means).all(axis=1).any():
             raise LeastwiseError(
@@ -117,15 +112,16 @@ class EffectData:
     @cached_property
     def _working_terms(self) -> list[TermLayout]:
         estimates = self.plot_data.model.estimate.coefficients.estimates
-        return [
-            term
-            for term in self._grid.estimate.recipe.layout.terms
-            if estimates[term.columns].any()
-        ]
+        terms = self._grid.estimate.recipe.layout.terms
+        return [term for term in terms if estimates[term.columns].any()]
+
+    def _to_means(self, scale: str) -> Rescale:
+        response = self._grid.recipe.formula.response
+        return way_back(response, scale, self.plot_data.rows.required_smearing)
 
     def _spread(self, variable: str) -> float:
         """Stands in for a variable's importance, which is known only for a date as a whole."""
-        effect = self._effect(self.axis(variable), None, None, (np.positive,) * 2)
+        effect = self._effect(self.axis(variable))
         return 0.0 if effect is None else float(np.nanstd(effect.curves[0].mean))
 
     def _sample(self, axes: Sequence[EffectAxis]) -> PlotSample | None:
@@ -137,9 +133,9 @@ class EffectData:
     def _effect(
         self,
         axis: EffectAxis,
-        partner: EffectAxis | None,
-        rows: PlotSample | None,
-        rescale: tuple[Rescale, Rescale],
+        partner: EffectAxis | None = None,
+        rows: PlotSample | None = None,
+        rescale: tuple[Rescale, Rescale] = (np.positive, np.positive),
     ) -> Effect | None:
         effect = effect_curves.effect(self._grid, axis, partner, rows, rescale)
         if not effect.is_determined and (grid := self._unentangled(axis.name)) is not None:

@@ -19,9 +19,9 @@ from leastwise.plots.canvas import (
     BLUE,
     GREY,
     LINE_COLOURS,
-    SMALL,
     Amounts,
     as_times,
+    colour_bar,
     dots,
     dress,
     legend_above,
@@ -39,8 +39,10 @@ _FAR = 0.12
 def effect(ax: Axes, effect: Effect, response: str) -> None:
     """A large table's extremes are left out: they would flatten the effect out of sight."""
     title, levels = effect.axis.name, len(effect.axis.levels)
-    title = f"{response} against {title}" if effect.predictions else title
-    title += "" if effect.partner is None else f" by {effect.partner.name}"
+    if effect.predictions:
+        title = f"{response} against {title}"
+    if effect.partner is not None:
+        title += f" by {effect.partner.name}"
     if levels > len(effect.curves[0].x):
         title += f": {'highest and lowest' if effect.is_ranked else 'commonest'} of {levels:,}"
     elif effect.others:
@@ -70,9 +72,7 @@ def surface(ax: Axes, surface: Surface, response: str) -> None:
     filled = ax.contourf(surface.x, surface.y, means, 10, cmap="YlGnBu", alpha=0.8)
     if rows is not None:
         dots(ax, rows, x, y, "black", extremes=False, size=0.35)
-    bar = ax.figure.colorbar(filled, cax=ax.inset_axes((1.02, 0.0, 0.03, 1.0)), format=Amounts())
-    bar.ax.tick_params(labelsize=SMALL, length=0)
-    bar.ax.spines[:].set_visible(False)
+    colour_bar(ax, filled, format=Amounts())
     _as_times(ax.xaxis, across)
     _as_times(ax.yaxis, up)
 

@@ -1,15 +1,12 @@
 """A model with its rows: what plots and reports draw on, each part computed when first needed."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import polars as pl
 
-from leastwise.arrays import Floats
 from leastwise.caching import cached_property
 from leastwise.inference import summary
-from leastwise.inference.diagnostics.autocorrelation import autocorrelations
-from leastwise.inference.diagnostics.influence import remainder_of
 from leastwise.inference.plot_sample import PlotSample, training_sample
 from leastwise.inference.row_names import RowNamer, WithoutColumns
 from leastwise.model.model import Model
@@ -51,14 +48,9 @@ class PlotData:
         return summary.coefficients(self.model.estimate, 0.95)
 
     @cached_property
-    def plot_sample(self) -> PlotSample:
-        return training_sample(self.model, self.scan)
+    def statistics(self) -> summary.Statistics:
+        return summary.statistics(self.model)
 
     @cached_property
-    def autocorrelations(self) -> Floats:
-        return autocorrelations(self.model, self.scan)
-
-    def added_variables(self, columns: Mapping[str, int]) -> PlotSample:
-        """Return a sample with what the others leave of some of the model's columns."""
-        measures = {key: remainder_of(self.model.estimate, one) for key, one in columns.items()}
-        return training_sample(self.model, self.scan, measures, extremes=True)
+    def plot_sample(self) -> PlotSample:
+        return training_sample(self.model, self.scan)

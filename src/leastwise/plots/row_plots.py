@@ -8,10 +8,11 @@ from scipy import special
 from leastwise.arrays import Floats, Indices
 from leastwise.display.wording import amount, response_name
 from leastwise.errors import LeastwiseError
+from leastwise.inference.diagnostics.autocorrelation import autocorrelations
 from leastwise.inference.plot_sample import PlotSample
 from leastwise.inference.row_names import RowNamer
 from leastwise.model.absent import optional, require
-from leastwise.plots.canvas import BLUE, GREY, ORANGE, dots, dress, label_points, shortened
+from leastwise.plots.canvas import BLUE, GREY, GUIDE, ORANGE, dots, dress, label_points, shortened
 from leastwise.plots.plot_data import PlotData
 
 _NAMED_ROWS = 3
@@ -24,7 +25,7 @@ def predicted(ax: Axes, rows: PlotSample, namer: RowNamer, response: str, held_o
     x, y = rows["actual"], rows["fitted"]
     dots(ax, rows, x, y)
     ends = [min(x.min(), y.min()), max(x.max(), y.max())]
-    ax.plot(ends, ends, color=GREY, linewidth=0.8, linestyle="--")
+    ax.plot(ends, ends, **GUIDE)
     _name_largest(ax, rows, namer, x, y, np.abs(rows["residual"]))
 
 
@@ -32,7 +33,7 @@ def residuals(ax: Axes, plot_data: PlotData) -> None:
     rows = plot_data.plot_sample
     dress(ax, "Residuals", _fitted(plot_data), "Actual less fitted")
     x, y = rows["fitted"], rows["residual"]
-    ax.axhline(0, color=GREY, linewidth=0.8, linestyle="--")
+    ax.axhline(0, **GUIDE)
     dots(ax, rows, x, y)
     _trend(ax, x[rows.random], y[rows.random])
     _name_largest(ax, rows, plot_data.namer, x, y, np.abs(y))
@@ -48,7 +49,7 @@ def quantiles(ax: Axes, plot_data: PlotData) -> None:
     low, high = np.nanquantile(y[rows.random], [0.25, 0.75])
     ends = x[order[[0, -1]]]
     line = (low + high) / 2 + ends * (high - low) / (2 * special.ndtri(0.75))
-    ax.plot(ends, line, color=GREY, linewidth=0.8, linestyle="--")
+    ax.plot(ends, line, **GUIDE)
     _name_largest(ax, rows, plot_data.namer, x, y, np.abs(y))
 
 
@@ -66,7 +67,7 @@ def leverage(ax: Axes, plot_data: PlotData) -> None:
     rows = _with_scatter(plot_data)
     dress(ax, "Leverage and Cook's distance", "Leverage", "Standardised residual")
     x, y = rows["leverage"], rows["scaled"]
-    ax.axhline(0, color=GREY, linewidth=0.8, linestyle="--")
+    ax.axhline(0, **GUIDE)
     dots(ax, rows, x, y)
     _name_largest(ax, rows, plot_data.namer, x, y, rows["cooks_distance"])
     ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
@@ -81,7 +82,8 @@ def leverage(ax: Axes, plot_data: PlotData) -> None:
 
 def autocorrelation(ax: Axes, plot_data: PlotData) -> None:
     _with_scatter(plot_data)
-    values, bound = plot_data.autocorrelations, special.ndtri(0.975) / plot_data.model.n**0.5
+    values = autocorrelations(plot_data.model, plot_data.scan)
+    bound = special.ndtri(0.975) / plot_data.model.n**0.5
     dress(
         ax, "Autocorrelation of residuals", "Lag, in rows (band: 95% if independent)", "Correlation"
     )
@@ -110,10 +112,7 @@ def added_variable(
 
 
 def _with_scatter(plot_data: PlotData) -> PlotSample:
-    if (
-        plot_data.model.description.figures.get("rss") == 0
-        or plot_data.plot_sample.frame["scaled"].count() < 2
-    ):
+    if plot_data.statistics.rss == 0 or plot_data.plot_sample.frame["scaled"].count() < 2:
         raise LeastwiseError(
             'the fit is exact, so its residuals have no spread to examine. Plot "predicted".'
         )

@@ -12,12 +12,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leastwise.design.recipe import Recipe
-from leastwise.design.response import Transform
 from leastwise.display.paper_terms import names_given
 from leastwise.display.wording import column_names, joined, response_name
 from leastwise.errors import LeastwiseError, one_of
+from leastwise.inference.diagnostics.influence import remainder_of
+from leastwise.inference.plot_sample import training_sample
 from leastwise.inference.row_names import RowNamer
-from leastwise.model.absent import Absent, optional, require
+from leastwise.model.absent import optional, require
 from leastwise.model.model import Model
 from leastwise.plots import curve_plots, effect_plots, row_plots, term_plots
 from leastwise.plots.canvas import Plot, tall_enough
@@ -77,13 +78,10 @@ def of_fit(
     names = None if terms is None else names_given("terms", terms)
     match kind:
         case "predicted":
-            rows, response = plot_data.plot_sample, response_name(model.recipe)
-            return [
-                Sketch(lambda ax: row_plots.predicted(ax, rows, plot_data.namer, response, False))
-            ]
+            return [_predicted(plot_data)]
         case "diagnostics":
-            pulls = not isinstance(model.estimate.row_model, Absent)
-            panels = [name for name in DIAGNOSTICS if name != "leverage" or pulls]
+            has_leverages = optional(model.estimate.row_model) is not None
+            panels = [name for name in DIAGNOSTICS if name != "leverage" or has_leverages]
             return [sketch for name in panels for sketch in of_fit(plot_data, name)]
         case "autocorrelation":
             return [Sketch(partial(row_plots.autocorrelation, plot_data=plot_data))]
@@ -93,7 +91,7 @@ def of_fit(
         case "coefficients":
             return [_coefficients(plot_data, names, standardize)]
         case "effects":
-            variables = leading(plot_data, by) if variable is None else [variable]
+            variables = _leading(plot_data, by) if variable is None else [variable]
             return effects(plot_data, variables, by, scale)
         case "surface":
             return [_surface(plot_data, variable, by, scale)]
@@ -108,7 +106,7 @@ def of_fit(
     return [Sketch(partial(DIAGNOSTICS[kind], plot_data=plot_data))]
 
 
-def leading(plot_data: PlotData, but: object = None) -> list[str]:
+def _leading(plot_data: PlotData, but: object) -> list[str]:
     """Return the variables whose effects are most worth a look."""
     found = EffectData(plot_data)
     if found.sole_predictor:
@@ -140,7 +138,8 @@ def effects(
 
 
 def held_out(validation: CrossValidation, namer: RowNamer) -> Sketch:
-    rows, response = held_out_sample(validation), _on(validation.model.recipe, validation.scale)
+    rows = held_out_sample(validation)
+    response = response_name(validation.model.recipe, validation.scale)
     return Sketch(lambda ax: row_plots.predicted(ax, rows, namer, response, True))
 
 
@@ -161,11 +160,10 @@ def drawn(sketches: Sequence[Sketch], ax: Any) -> Figure:
     """Draw on the given axes, one for each sketch, or else on a new figure."""
     with DRAWING:
         panels = _new_axes(sketches) if ax is None else list(np.ravel(np.asarray(ax, object)))
-        if len(panels) < len(sketches) or not all(isinstance(one, Axes) for one in panels):
-            count = len(sketches)
-            wanted = (
-                "Matplotlib axes" if count == 1 else f"{count} Matplotlib axes, one for each panel"
-            )
+        count = len(sketches)
+        if len(panels) < count or not all(isinstance(one, Axes) for one in panels):
+            each = f"{count} Matplotlib axes, one for each panel"
+            wanted = "Matplotlib axes" if count == 1 else each
             raise LeastwiseError(f"ax must be {wanted}; or leave it out, for a new figure.")
         for sketch, panel in zip(sketches, panels, strict=False):
             sketch.draw(panel)
@@ -188,6 +186,11 @@ def _check(kind: str, **options: object) -> None:
             raise LeastwiseError(f"{option} only applies to {kinds}; leave it out.")
 
 
+def _predicted(plot_data: PlotData) -> Sketch:
+    rows, response = plot_data.plot_sample, response_name(plot_data.model.recipe)
+    return Sketch(lambda ax: row_plots.predicted(ax, rows, plot_data.namer, response, False))
+
+
 def _coefficients(plot_data: PlotData, terms: Sequence[str] | None, standardize: bool) -> Sketch:
     stated = terms is not None
     most = term_plots.MOST_STATED if stated else MOST_TERMS
@@ -202,9 +205,10 @@ def _added_variables(plot_data: PlotData, terms: Sequence[str] | None) -> list[S
     estimate, most = plot_data.model.estimate, _USUAL_PANELS if terms is None else _MOST_PANELS
     require(estimate.likelihood, "an added-variable plot")
     columns = {f"column {i}": i for i in term_plots.chosen_columns(plot_data, terms, most)[0]}
-    rows, names = plot_data.added_variables(columns), column_names(estimate.recipe)
+    remainders = {key: remainder_of(estimate, column) for key, column in columns.items()}
+    rows = training_sample(plot_data.model, plot_data.scan, remainders, extremes=True)
     draw = partial(row_plots.added_variable, plot_data=plot_data, rows=rows)
-    slopes = estimate.coefficients.estimates
+    names, slopes = list(map(str, column_names(estimate.recipe))), estimate.coefficients.estimates
     return [
         Sketch(partial(draw, key=k, name=names[i], slope=slopes[i])) for k, i in columns.items()
     ]
@@ -231,14 +235,9 @@ def _surface(plot_data: PlotData, variable: str | None, by: Any, scale: str) -> 
 
 def _response(found: EffectData, scale: str, anchored: bool) -> str:
     estimate = found.plot_data.model.estimate
-    name = _on(estimate.recipe, scale)
+    name = response_name(estimate.recipe, scale)
     if name != response_name(estimate.recipe) and estimate.description.predicts_mean:
         name += " (mean)" if scale == "mean" else " (median)"
     if not anchored:
         return f"{name}, up to a constant" if scale == "model" else f"{name}, shape only"
     return name if found.sole_predictor else f"{name}, adjusted"
-
-
-def _on(recipe: Recipe, scale: str) -> str:
-    transform = None if scale == "model" else Transform.of(recipe.formula.response)
-    return response_name(recipe) if transform is None else transform.column

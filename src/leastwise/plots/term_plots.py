@@ -18,10 +18,11 @@ from leastwise.model.absent import Absent, optional, require
 from leastwise.model.model import Model
 from leastwise.plots.canvas import (
     BLUE,
-    GREY,
+    GUIDE,
     LONGEST_NAME,
     ORANGE,
     SMALL,
+    colour_bar,
     dress,
     name_rows,
     name_ticks,
@@ -77,17 +78,16 @@ def coefficients(
     order = np.arange(len(shown)) if stated else np.argsort(-values[0], kind="stable")
     shown, (estimates, low, high) = shown[order], values[:, order]
     title = "Coefficients" if len(shown) == offered else f"Top {len(shown)} of {offered:,}"
-    per = "per SD, or level" if standardize else "per unit"
-    title += "" if isinstance(model.estimate.covariance, Absent) else ", 95% intervals"
-    dress(ax, title, f"{response_name(model.recipe)} {per}")
-    ax.axvline(0, color=GREY, linewidth=0.8, linestyle="--")
-    places = np.arange(len(shown))
-    if optional(model.estimate.covariance):
+    measure = f"{response_name(model.recipe)} per {'SD, or level' if standardize else 'unit'}"
+    tested, places = optional(model.estimate.covariance), np.arange(len(shown))
+    dress(ax, f"{title}, 95% intervals" if tested else title, measure)
+    ax.axvline(0, **GUIDE)
+    if tested:
         ax.hlines(places, low, high, color=BLUE, linewidth=1.6)
     ax.plot(estimates, places, "o", color=BLUE, markersize=5)
     names, brief = column_names(model.recipe), column_names(model.recipe, contrasts=False)
     for term in model.recipe.layout.terms:
-        if any(len(names[column]) > LONGEST_NAME for column in term.columns):
+        if any(len(str(names[column])) > LONGEST_NAME for column in term.columns):
             for column in term.columns:
                 names[column] = brief[column]
     name_rows(ax, [names[column] for column in shown])
@@ -106,14 +106,12 @@ def correlations(ax: Axes, model: Model) -> None:
     edges = np.arange(len(kept) + 1) - 0.5
     mesh = ax.pcolormesh(edges, edges, matrix, cmap=_DIVERGING, vmin=-1, vmax=1, ec="w", lw=0.5)
     name_rows(ax, labels := [names[column] for column in varying[kept]], 18)
-    crowded = len(labels) * max(map(len, labels)) > 30
+    crowded = len(labels) * max(len(str(label)) for label in labels) > 30
     name_ticks(ax.xaxis, labels, 18, rotation=90 * crowded)
     ax.tick_params(labelsize=SMALL if len(kept) <= 14 else SMALL - 1)
     ax.spines[:].set_visible(False)
     if len(kept) > _MOST_PRINTED:
-        bar = ax.figure.colorbar(mesh, cax=ax.inset_axes((1.02, 0.0, 0.03, 1.0)), ticks=[-1, 0, 1])
-        bar.ax.tick_params(labelsize=SMALL, length=0)
-        bar.ax.spines[:].set_visible(False)
+        colour_bar(ax, mesh, ticks=[-1, 0, 1])
         return
     for row, column in zip(*np.nonzero(~np.eye(len(kept), dtype=np.bool_)), strict=True):
         value = matrix[row, column]
@@ -139,11 +137,10 @@ def _deviations(plot_data: PlotData, columns: Indices) -> Floats:
     if (products := optional(model.estimate.cross_products)) and not recipe.absorbed:
         return np.sqrt(products.variances())[columns]
     deviations = np.full(len(recipe.names), np.nan)
-    for term in recipe.layout.terms if model.options.weights is None else ():
-        if term.bare in recipe.bare and (
-            known := plot_data.rows.training_range.ranges.get(term.bare or "")
-        ):
-            deviations[term.columns] = known.deviation
+    for term in recipe.layout.terms:
+        if model.options.weights is None and term.bare and term.bare in recipe.bare:
+            known = plot_data.rows.training_range.ranges.get(term.bare)
+            deviations[term.columns] = known.deviation if known else np.nan
     return np.asarray(deviations[columns])
 
 

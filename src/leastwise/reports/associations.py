@@ -24,8 +24,6 @@ _MOST_COMPARED = 500
 _OVERLAP, _NESTED = 0.75, 0.8
 # The largest moves count for no more than this quantile, so that a few rows rank nothing.
 _MOST_ROWS = 0.95
-# Beside the spread of the predictions, a smaller move is rounding.
-ROUNDING = 1e-6
 _FALSE_DISCOVERIES, _TOGETHER = 0.05, 0.005
 
 
@@ -71,23 +69,23 @@ def associations(sample: RowSample) -> list[Association]:
     for term in model.recipe.layout.terms:
         for name in names_in(*term.variables):
             using.setdefault(name, []).append(term)
-    parts = dict(_parts(sample))
-    floor = ROUNDING * float(np.nanstd(sample.fitted + sample.residuals))
+    predictor, parts = model.estimate.predictor, dict[str, Floats]()
     by_name: dict[str, list[str]] = {name: [] for name in using}
-    for label, (names, _) in parts.items():
+    for label, names, part in term_parts(predictor, predictor.columns(sample.rows, False)):
+        parts[label] = np.nan_to_num(part)
         for name in names:
             by_name.setdefault(name, []).append(label)
 
     def part_of(names: Sequence[str]) -> Floats:
         labels = dict.fromkeys(label for name in names for label in by_name[name])
-        return sum((parts[label][1] for label in labels), np.zeros(len(sample)))
+        return sum((parts[label] for label in labels), np.zeros(len(sample)))
 
     others, found = np.random.default_rng(0).permutation(len(sample)), []
     for names in _overlapping(sample, {name: part_of([name]) for name in by_name}):
         part = part_of(names)
         terms = {term.label: term for name in names for term in using.get(name, ())}
         columns = _led(sample, names, part) if len(names) > 1 else tuple(names)
-        size, idle = _typical(part - part[others]), bool(np.ptp(part) <= floor)
+        size, idle = _typical(part - part[others]), bool(np.ptp(part) <= sample.rounding)
         found.append(Association(columns, list(terms.values()), 0.0 if idle else size, idle))
     found.sort(key=lambda one: -one.size)
     # A pair's part holds some of each side's, so the leaders are measured by their predictions.
@@ -102,17 +100,11 @@ def clear_together(model: Model, found: Sequence[Association]) -> bool:
     return p_value is not None and p_value < _TOGETHER
 
 
-def bins_of(sample: RowSample, name: str) -> Indices:
+def _bins_of(sample: RowSample, name: str) -> Indices:
     """Return a factor's levels, or runs of a number that hold like shares of the rows."""
     if name not in sample.ranged:
         return sample.levels(name)[0]
     return (ranks(sample.numbers(name)) * min(max(len(sample) // 8, 2), 20)).astype(np.intp)
-
-
-def _parts(sample: RowSample) -> Iterator[tuple[str, tuple[Sequence[str], Floats]]]:
-    predictor = sample.model.estimate.predictor
-    for label, names, part in term_parts(predictor, predictor.columns(sample.rows, False)):
-        yield label, (names, np.nan_to_num(part))
 
 
 def _overlapping(sample: RowSample, parts: Mapping[str, Floats]) -> Iterator[list[str]]:
@@ -159,7 +151,7 @@ def _exactly_related(model: Model) -> Iterator[list[str]]:
 
 def _led(sample: RowSample, names: list[str], part: Floats) -> tuple[str, ...]:
     """Put first the one that tells their joint part best; in a near tie, the table's first."""
-    shares = {name: float(explained_by(bins_of(sample, name), part)) for name in names}
+    shares = {name: float(explained_by(_bins_of(sample, name), part)) for name in names}
     best = max(shares.values())
     leader = next(name for name in sample.columns if shares.get(name, -1) >= best - 0.02)
     return leader, *(name for name in names if name != leader)

@@ -113,10 +113,8 @@ def sides_of(sample: RowSample, name: str) -> Iterator[Side]:
     """Yield a column's commonest levels, or the lowest and the highest third of its numbers."""
     codes, names = sample.levels(name)
     if name not in sample.ranged or len(names) <= 3:
-        counts = np.bincount(codes)
-        for code in np.sort(np.argsort(-counts, kind="stable")[:_MOST_SIDES]):
-            if counts[code] >= max(2 * sample.many, 0.1 * len(sample)):
-                yield Side(name, codes == code, names[code])
+        for code in _commonest(codes, _MOST_SIDES, max(2 * sample.many, 0.1 * len(sample))):
+            yield Side(name, codes == code, names[code])
         return
     values = sample.numbers(name)
     low, high = np.nanquantile(values, [1 / 3, 2 / 3], method="nearest")
@@ -137,15 +135,9 @@ def _values(
     """Return numbers or levels, the rows at or near each, and the rows with no number."""
     codes, names = sample.levels(one.name)
     if one.name not in sample.ranged or len(names) <= 3:
-        counts = np.bincount(codes[among])
-        common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])
-        common = common[counts[common] >= sample.many]
-        return (
-            None,
-            [names[c] for c in common],
-            [among[codes[among] == c] for c in common],
-            among[:0],
-        )
+        common = _commonest(codes[among], _MOST_LEVELS, sample.many)
+        donors = [among[codes[among] == code] for code in common]
+        return None, [names[code] for code in common], donors, among[:0]
     values = sample.numbers(one.name)
     gaps, ordered = among[np.isnan(values[among])], among[np.argsort(values[among], kind="stable")]
     ordered = ordered[: len(among) - len(gaps)]
@@ -170,6 +162,12 @@ def _values(
         return distinct, [], runs, gaps
     middles = np.array([values[run].mean() for run in runs])
     return middles if (x % 1).any() else middles.round(), [], runs, gaps
+
+
+def _commonest(codes: Indices, most: int, fewest_rows: float) -> Indices:
+    counts = np.bincount(codes)
+    common = np.sort(np.argsort(-counts, kind="stable")[:most])
+    return np.asarray(common[counts[common] >= fewest_rows])
 
 
 def _stands_alone(sample: RowSample, one: Association) -> bool:

@@ -1,6 +1,6 @@
 """A report as a page: the plain words first, and then the evidence for them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -12,8 +12,8 @@ from leastwise.plots.canvas import tall_enough
 from leastwise.plots.plot_data import PlotData
 from leastwise.plots.sketches import Sketch
 from leastwise.reports import doubts, sentences, tables
-from leastwise.reports.associations import MEASURED
-from leastwise.reports.effect_sentences import EffectDescription, subject_of, target_name
+from leastwise.reports.associations import MEASURED, Association
+from leastwise.reports.effect_sentences import EffectDescription, subject_of
 from leastwise.reports.page import Gallery, Page, PageItem, Paragraph, Picture, picture
 from leastwise.reports.report_data import ReportData
 from leastwise.tables.writing import atomic
@@ -26,6 +26,7 @@ _CAPTIONS = {
     "qq": "Normal errors follow the line. Ends that peel away are unusually large misses.",
     "scale-location": "A level trend means that misses are of like size throughout.",
     "leverage": "Rows far to the right and far from zero have the most say in the fit.",
+    "coefficients": "So that sizes compare, a number's coefficient is per standard deviation (SD).",
     "correlations": "Predictors that move together, either way, are hard to tell apart.",
     "curve": "Too strong a penalty underfits. Too weak a one may fit the noise.",
     "path": "Coefficients leave zero as the penalty weakens. The dashed line is the one chosen.",
@@ -52,13 +53,13 @@ def _page(report_data: ReportData) -> Page:
         "To reproduce": iter([Paragraph(report_data.command, "code")]),
     }
     return Page(
-        title=f"What predicts {target_name(report_data.model)}",
+        title=f"What predicts {report_data.target}",
         subtitle=_subtitle(report_data),
         lead=sentences.lead(report_data),
         alerts=list(doubts.alerts(report_data)),
         figures=list(_figures(report_data)),
         associations=list(sentences.statements(report_data)),
-        caveat=sentences.caveat(report_data),
+        caveat=" ".join(sentences.caveats(report_data)),
         error=list(sentences.expected_error(report_data)),
         doubts=list(doubts.doubts(report_data)),
         picture=_predictions(report_data),
@@ -82,14 +83,13 @@ def _subtitle(report_data: ReportData) -> str:
 
 
 def _figures(report_data: ReportData) -> Iterator[tuple[str, str]]:
-    if isinstance(report_data.validation, CrossValidation):
-        scores = report_data.validation.scores
+    if (scores := report_data.scores) is not None:
         yield sentences.typical_miss(scores)[0], "typical miss on held-out rows"
         yield tables.explained(scores), "of their variance explained"
         if not sentences.is_exact(scores) and isinstance(report_data.coverage, Coverage):
             yield percent(report_data.coverage.share), f"inside their {LEVEL:.0%} intervals"
     used, read = report_data.model.n, report_data.model.rows_read
-    yield f"{used:,}", "rows used" + (f", of {read:,}" if used < read else "")
+    yield f"{used:,}", f"rows used, of {read:,}" if used < read else "rows used"
 
 
 def _predictions(report_data: ReportData) -> Picture | Paragraph:
@@ -103,108 +103,82 @@ def _coefficients(report_data: ReportData) -> Iterator[PageItem]:
     plot_data, estimate = report_data.plot_data, report_data.model.estimate
     yield from tables.coefficients(report_data)
     several = len(estimate.recipe.names) - estimate.recipe.formula.intercept > 1
-    if (
-        several
-        and not isinstance(estimate.moments, Absent)
-        and not estimate.description.effective_df
-    ):
-        caption = "So that sizes compare, a number's coefficient is per standard deviation (SD)."
-        sized = partial(sketches.of_fit, plot_data, "coefficients", standardize=True)
-        ranking = _attempt("coefficients", lambda: sized()[0], caption)
+    smooths = estimate.description.effective_df
+    if several and not smooths and not isinstance(estimate.moments, Absent):
+        ranking = _plot(plot_data, "coefficients", standardize=True)
         yield Gallery([ranking, _plot(plot_data, "correlations")])
 
 
 def _effects(report_data: ReportData) -> Iterator[PageItem]:
-    if sentences.has_failed(report_data) or not report_data.effects:
+    if report_data.has_failed or not report_data.effects:
         return
     shown = [_effect(report_data, one) for one in report_data.effects if one.curves]
     if len(leaders := [one for one in report_data.associations[:MEASURED] if one.size]) > 2:
-        names = [
-            one.name + (f" +{len(one.columns) - 1}" if len(one.columns) > 1 else "")
-            for one in leaders
-        ]
-        draw = partial(
-            average_plots.sizes,
-            names=names,
-            values=[one.size for one in leaders],
-            measure=f"Typical move in {target_name(report_data.model)}",
-        )
-        caption = (
-            "How far a prediction moves if a column, with any that overlap it (+), takes another "
-            "row's value."
-        )
-        shown.insert(0, picture(Sketch(draw, tall_enough(len(names))), caption))
+        shown.insert(0, _sizes(leaders, f"Typical move in {report_data.target}"))
     if shown:
         yield Gallery(shown)
 
 
+def _sizes(leaders: Sequence[Association], measure: str) -> Picture:
+    names = [
+        f"{one.name} +{len(one.columns) - 1}" if len(one.columns) > 1 else one.name
+        for one in leaders
+    ]
+    sizes, height = [one.size for one in leaders], tall_enough(len(leaders))
+    return picture(
+        Sketch(lambda ax: average_plots.sizes(ax, names, sizes, measure), height),
+        "How far a prediction moves if a column, with any that overlap it (+), takes another "
+        "row's value.",
+    )
+
+
 def _effect(report_data: ReportData, effect: EffectDescription) -> Picture | Paragraph:
-    """A alone coefficient is drawn with its interval and its rows, and all else as it is said."""
-    name, first = effect.association.name, effect.curves[0]
-    grouped = len(effect.association.columns) > 1
-    caption = (f"{subject_of(effect.association)}. " if grouped else "") + effect.sentence
+    """A single coefficient is drawn with its interval and its rows, and all else as it is said."""
+    name, first, caption = effect.association.name, effect.curves[0], effect.sentence
+    if len(effect.association.columns) > 1:
+        caption = f"{subject_of(effect.association)}. {caption}"
     if effect.has_one_coefficient and not isinstance(report_data.model.estimate.covariance, Absent):
         caption += " Blue is the model, with its 95% interval; grey points add each row's miss."
         return _attempt(name, lambda: sketches.effects(report_data.plot_data, [name])[0], caption)
     named = {"" if one.side is None else effect.side_words(one.side): one for one in effect.curves}
-    partner = "" if first.side is None else first.side.column
-    measure = f"Average {target_name(report_data.model)}"
+    words = name, "" if first.side is None else first.side.column, f"Average {report_data.target}"
     if first.at is None:
         dots = {side: dict(zip(c.levels, c.means, strict=True)) for side, c in named.items()}
         height = tall_enough(min(len(first.levels), average_plots.MOST_LEVELS) + 2 * len(dots))
-        return picture(
-            Sketch(
-                partial(
-                    average_plots.across, dots=dots, column=name, partner=partner, measure=measure
-                ),
-                height,
-            ),
-            caption,
-        )
+        return picture(Sketch(lambda ax: average_plots.across(ax, dots, *words), height), caption)
     lines = {side: (one.at, one.means) for side, one in named.items() if one.at is not None}
     dtype = report_data.sample.series(name).dtype
-    time_type = dtype if dtype.is_temporal() else None
-    draw = partial(
-        average_plots.along,
-        lines=lines,
-        time_type=time_type,
-        column=name,
-        partner=partner,
-        measure=measure,
-    )
-    return picture(Sketch(draw, 2.9), caption)
+    return picture(Sketch(lambda ax: average_plots.along(ax, lines, *words, dtype), 2.9), caption)
 
 
 def _checks(report_data: ReportData) -> Iterator[PageItem]:
     yield from tables.checks(report_data)
-    validation = report_data.validation
-    if not (isinstance(validation, CrossValidation) and sentences.is_exact(validation.scores)):
+    if report_data.scores is None or not sentences.is_exact(report_data.scores):
         all_four = optional(report_data.model.estimate.row_model) is not None
         kinds = list(sketches.DIAGNOSTICS) if all_four else ["residuals", "qq"]
         yield Gallery([_plot(report_data.plot_data, kind) for kind in kinds])
 
 
 def _complexity(report_data: ReportData) -> Iterator[PageItem]:
-    shown = []
+    validation = report_data.validation
     if (selected := report_data.selected) is not None:
         yield from tables.choice(selected)
         caption = "Too few terms underfit. With too many, only the training error still falls."
-        shown.append(
+        shown = [
             _attempt("errors", lambda: sketches.by_size(selected.curve(), selected.model), caption)
-        )
-        if report_data.frequencies is not None:
+        ]
+        if isinstance(validation, CrossValidation):
             caption = "The choice was made again in each fold. A term chosen seldom is in doubt."
-            shown.append(
-                picture(sketches.frequencies(report_data.frequencies, selected.offered), caption)
-            )
-    elif optional(report_data.model.estimate.path) is not None:
-        shown += [_plot(report_data.plot_data, kind) for kind in ("curve", "path")]
-    if shown:
+            sketch = sketches.frequencies(validation.frequency_table(), selected.offered)
+            shown.append(picture(sketch, caption))
         yield Gallery(shown)
+    elif optional(report_data.model.estimate.path) is not None:
+        yield Gallery([_plot(report_data.plot_data, kind) for kind in ("curve", "path")])
 
 
-def _plot(plot_data: PlotData, kind: str) -> Picture | Paragraph:
-    return _attempt(kind, lambda: sketches.of_fit(plot_data, kind)[0], _CAPTIONS[kind])
+def _plot(plot_data: PlotData, kind: str, standardize: bool = False) -> Picture | Paragraph:
+    sketched = partial(sketches.of_fit, plot_data, kind, standardize=standardize)
+    return _attempt(kind, lambda: sketched()[0], _CAPTIONS[kind])
 
 
 def _attempt(subject: str, sketch: Callable[[], Sketch], caption: str) -> Picture | Paragraph:

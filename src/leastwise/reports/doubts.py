@@ -3,20 +3,19 @@
 import math
 import shlex
 from collections.abc import Iterator
-
-import numpy as np
+from itertools import compress
 
 from leastwise.display.wording import amount, column_names, joined, percent
 from leastwise.errors import LeastwiseError, counted
 from leastwise.frame.labels import label
 from leastwise.inference import summary
+from leastwise.reports.dependence import find_dependence
 from leastwise.reports.effect_sentences import is_yes_or_no
-from leastwise.reports.leaks import Leak
+from leastwise.reports.leaks import Leak, find_leak
 from leastwise.reports.missing_codes import MissingCode, find_missing_codes
 from leastwise.reports.report_data import ReportData
-from leastwise.reports.sentences import has_failed, is_exact
+from leastwise.reports.sentences import is_exact
 from leastwise.validation.coverage import LEVEL, Coverage
-from leastwise.validation.cross_validation import CrossValidation
 
 _MOST_CODES = 3
 _WORRIES = {
@@ -32,7 +31,7 @@ _WORRIES = {
 
 
 def alerts(report_data: ReportData) -> Iterator[str]:
-    if (leak := report_data.leak) is not None:
+    if (leak := find_leak(report_data.sample)) is not None:
         yield _leak(leak, by_formula=report_data.columns is None)
     by_value: dict[float, list[MissingCode]] = {}
     for code in find_missing_codes(report_data.sample, report_data.plot_data.scan):
@@ -57,12 +56,11 @@ def doubts(report_data: ReportData) -> Iterator[str]:
             "differ from the rows that remain."
         )
     if estimate.coefficients.aliased.any():
-        names = np.array(column_names(model.recipe))[estimate.coefficients.aliased].tolist()
+        names = list(map(str, compress(column_names(model.recipe), estimate.coefficients.aliased)))
         yield f"Not estimated, because other columns hold the same information: {joined(names)}."
     if not isinstance(report_data.findings, LeastwiseError | None):
-        yield from (
-            f"{_WORRIES.get(one.kind, one.kind)} ({one.kind})." for one in report_data.findings
-        )
+        for finding in report_data.findings:
+            yield f"{_WORRIES.get(finding.kind, finding.kind)} ({finding.kind})."
     if is_yes_or_no(model):
         yield "The target is yes or no, and a linear model can predict chances beyond 0 and 1."
     if estimate.description.selected:
@@ -74,7 +72,7 @@ def doubts(report_data: ReportData) -> Iterator[str]:
 def _leak(leak: Leak, by_formula: bool) -> str:
     names = list(leak.factors)
     flags = shlex.join(word for name in names for word in ("--ignore", name))
-    them, are = ("it", "is") if len(names) == 1 else ("they", "are")
+    they_are = f"{names[0]} is" if len(names) == 1 else "they are"
     way_out = f"leave {joined(names)} out" if by_formula else f"run again with {flags}"
     if leak.correlation is None:
         found = f"A likely leak: {leak.target} = {_relation(leak)}, to within rounding."
@@ -84,10 +82,8 @@ def _leak(leak: Leak, by_formula: bool) -> str:
             f"{names[0]} alone nearly gives {leak.target} (correlation "
             f"{amount(math.copysign(size, leak.correlation))}). In a calibration, that is the aim."
         )
-    return (
-        f"{found} If {joined(names) if them == 'it' else them} {are} derived from {leak.target}, "
-        f"or known only afterwards, {way_out}."
-    )
+    doubt = f"If {they_are} derived from {leak.target}, or known only afterwards"
+    return f"{found} {doubt}, {way_out}."
 
 
 def _relation(leak: Leak) -> str:
@@ -103,14 +99,14 @@ def _relation(leak: Leak) -> str:
         return " ".join(parts[1:] if constant == "1" and parts[0] == "×" else [constant, *parts])
     if leak.constant:
         parts += ["+" if leak.constant > 0 else "−", constant]
-    return " ".join(parts[parts[0] == "+" :])
+    return " ".join(parts[1:] if parts[0] == "+" else parts)
 
 
 def _doubtful_folds(report_data: ReportData) -> Iterator[str]:
     if isinstance(report_data.validation, LeastwiseError):
         return
-    rule, found = report_data.validation.rule, report_data.dependence
-    if found.time is not None and rule.time is None:
+    found = find_dependence(report_data.model, report_data.plot_data.scan.table, report_data.source)
+    if found.time is not None and report_data.validation.rule.time is None:
         yield (
             f"The rows are dated by {found.time}, but were shuffled for testing. A forecast of "
             f"later rows may miss by more: to score one, run again with --time "
@@ -125,15 +121,14 @@ def _doubtful_folds(report_data: ReportData) -> Iterator[str]:
 
 
 def _doubtful_predictions(report_data: ReportData) -> Iterator[str]:
-    model, validation = report_data.model, report_data.validation
-    if isinstance(validation, CrossValidation):
-        scores = validation.scores
-        if has_failed(report_data) and report_data.associations and not report_data.contenders:
+    model = report_data.model
+    if (scores := report_data.scores) is not None:
+        if report_data.has_failed and report_data.associations and not report_data.contenders:
             yield (
                 "The estimates of a model that fails on held-out rows describe nothing. "
                 "leastwise report looks for a better one."
             )
-        elif not has_failed(report_data) and scores.r_squared is not None and scores.r_squared <= 0:
+        elif not report_data.has_failed and scores.r_squared is not None and scores.r_squared <= 0:
             yield "On held-out rows, the model does no better than guessing the average."
         if scores.n_unscored:
             yield (

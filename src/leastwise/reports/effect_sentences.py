@@ -51,7 +51,7 @@ class EffectDescription:
     association: Association
     coefficients: pl.DataFrame
     leaders: Sequence[str]
-    """The columns that matter most, with which a alone slope may vary."""
+    """The columns that matter most, with which a single slope may vary."""
 
     @cached_property
     def whole(self) -> Averages | None:
@@ -77,7 +77,7 @@ class EffectDescription:
             text = " ".join(map(self._by_averages, self.curves))
             if whole.at_gap is not None and abs(whole.at_gap - whole.means.mean()) > one.size:
                 text += f" Where it is missing, {self._subject} is {self._say(whole.at_gap)}."
-        return text + (" That could be chance." if one.clear is False else "")
+        return f"{text} That could be chance." if one.clear is False else text
 
     def side_words(self, side: Side) -> str:
         if side.level is not None:
@@ -122,12 +122,9 @@ class EffectDescription:
             )
             if len(means) > 2:
                 course += f", the extremes of {len(means)} common values"
-        opening = (
-            "On average"
-            if one.side is None
-            else f"Where {one.side.column} is {self.side_words(one.side)}"
-        )
-        return f"{opening}, {self._subject} {course}."
+        if one.side is None:
+            return f"On average, {self._subject} {course}."
+        return f"Where {one.side.column} is {self.side_words(one.side)}, {self._subject} {course}."
 
     @property
     def has_one_coefficient(self) -> bool:
@@ -153,20 +150,18 @@ class EffectDescription:
             return None
         name = quoted(one.name)
         if (bent := bent_means(self.sample, whole)) is not None:
-            course = shape(
-                whole.at, bent, one.name, self._places(one.name, whole.at), _saying(bent)
-            )
+            places = self._places(one.name, whole.at)
+            course = shape(whole.at, bent, one.name, places, _saying(bent))
             return (
                 f"The model's one slope does not hold. In the data, {self._subject} {course}. "
                 f"Try s({name})."
             )
         others = (other for other in self.leaders if other not in one.columns)
-        step, words = self._step()
+        step, words = self._step(whole, whole.at)
         if slopes := unequal_slopes(self.sample, one.name, row["estimate"], others):
             partner = slopes[0][0].column
             changes = [
-                f"{self._sized({'estimate': slope, 'low': None}, step)[0]} if {partner} is "
-                + self.side_words(side)
+                f"{self._change(slope * step)} if {partner} is {self.side_words(side)}"
                 for side, slope in slopes
             ]
             return (
@@ -176,12 +171,9 @@ class EffectDescription:
         change, interval = self._sized(row, step)
         return f"Where {one.name} is {words}, {self._subject} is {change}{interval}."
 
-    def _step(self) -> tuple[float, str]:
+    def _step(self, whole: Averages, at: Floats) -> tuple[float, str]:
         """Return a round step of about the size by which rows differ."""
-        assert self.whole is not None
-        assert self.whole.at is not None
-        name, at = self.association.name, self.whole.at
-        spread = min(2 * self.whole.spread(at), at[-1] - at[0])
+        name, spread = self.association.name, min(2 * whole.spread(at), at[-1] - at[0])
         if (at == at.round()).all():
             spread = max(spread, 1.0)
         if self._is_date(name):
@@ -195,14 +187,16 @@ class EffectDescription:
         """Return a coefficient's change for a step, as '2.5 lower', and its interval, if any."""
         change = row["estimate"] * step
         if row["low"] is None:
-            return f"{self._size(change, 3)} {_direction(change)}", ""
+            return self._change(change), ""
         near, far = sorted((row["low"] * step, row["high"] * step), reverse=change < 0)
         digits = 3 if near * far <= 0 else max(3, min(digits_apart(near, far) - 1, 5))
-        first, last, size = (self._size(value, digits) for value in (near, far, change))
-        if _direction(near) != _direction(far):
-            first, last = f"{first} {_direction(near)}", f"{last} {_direction(far)}"
+        say = self._size if _direction(near) == _direction(far) else self._change
+        first, last = say(near, digits), say(far, digits)
         interval = f" (95% interval {first} to {last})" if first != last else ""
-        return f"{size} {_direction(change)}", interval
+        return self._change(change, digits), interval
+
+    def _change(self, change: float, digits: int = 3) -> str:
+        return f"{self._size(change, digits)} {_direction(change)}"
 
     def _size(self, change: float, digits: int) -> str:
         if is_yes_or_no(self._model):
@@ -246,16 +240,14 @@ def descriptions_of(
     return [found[place] for place in largest if sizes[place] >= _LARGE_PART * max(sizes)]
 
 
-def subject_of(one: Association, most: int = 3) -> str:
+def subject_of(one: Association) -> str:
     """Return 'a', or 'a (with b and c)'."""
-    return one.name + (f" (with {joined(one.columns[1:], most)})" if len(one.columns) > 1 else "")
+    return f"{one.name} (with {joined(one.columns[1:], 3)})" if len(one.columns) > 1 else one.name
 
 
 def target_name(model: Model) -> str:
     """Return what the report's figures are in: the response, with any transform undone."""
-    transform = Transform.of(model.recipe.formula.response)
-    undone = transform is not None and own_scale(model) != "model"
-    return transform.column if transform and undone else response_name(model.recipe)
+    return response_name(model.recipe, own_scale(model))
 
 
 def is_yes_or_no(model: Model) -> bool:

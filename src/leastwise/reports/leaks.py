@@ -75,7 +75,7 @@ def _exact(target: str, y: Floats, names: list[str], x: Floats) -> Leak | None:
             factors = {
                 names[taken[k]]: float(slopes[k]) for k in sorted(kept, key=taken.__getitem__)
             }
-            return Leak(target, factors, float(constant) * (abs(constant) > 3 * noise))
+            return Leak(target, factors, float(constant) if abs(constant) > 3 * noise else 0.0)
         others = _centred(x[:, rows])
         others = others - (others @ basis) @ basis.T
     return None

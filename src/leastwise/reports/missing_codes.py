@@ -35,7 +35,7 @@ def find_missing_codes(sample: RowSample, scan: Scan) -> Iterator[MissingCode]:
     counts: dict[tuple[str, float], int] = scan.reduce(partial(_counts, names))
     for (name, code), count in counts.items():
         values = sample.numbers(name)
-        # A sample may lack the few true values that lie near a alone one.
+        # A sample may lack the few true values that lie near a single one.
         if (count > 1 or len(sample) == sample.model.n) and _apart(code, count, values):
             yield MissingCode(name, code, count)
 

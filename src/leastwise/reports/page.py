@@ -9,6 +9,7 @@ from typing import Any
 
 import jinja2
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 
 from leastwise.errors import printable
 from leastwise.plots.canvas import SMALL, TITLE, Plot
@@ -33,12 +34,6 @@ class Paragraph:
     """'aside' for small print, 'omitted' for why something is missing, or 'code'."""
     summary: str = ""
     """If given, it is folded away under this line."""
-
-
-@dataclass(frozen=True)
-class Statement:
-    subject: str
-    text: str
 
 
 @dataclass(frozen=True)
@@ -73,7 +68,7 @@ class Page:
     alerts: Sequence[str]
     """What should be settled before the rest is believed."""
     figures: Sequence[tuple[str, str]]
-    associations: Sequence[Statement]
+    associations: Sequence[tuple[str, str]]
     caveat: str
     error: Sequence[str]
     doubts: Sequence[str]
@@ -108,12 +103,7 @@ def picture(sketch: Sketch, caption: str) -> Picture:
 
 def _make_room_for_names(ax: Axes, height: float) -> None:
     """Matplotlib's own layout would draw each figure twice."""
-    across, down = (
-        max(
-            map(_inches, axis.get_major_formatter().format_ticks(axis.get_majorticklocs().tolist()))
-        )
-        for axis in (ax.yaxis, ax.xaxis)
-    )
+    across, down = _longest_tick(ax.yaxis), _longest_tick(ax.xaxis)
     left = max(0.7, across + (0.34 if ax.get_ylabel() else 0.12))
     upright = not ax.get_xlabel() and ax.get_xticklabels()[0].get_rotation()
     bottom = down + 0.12 if upright else 0.5 if ax.get_xlabel() else 0.3
@@ -125,6 +115,11 @@ def _make_room_for_names(ax: Axes, height: float) -> None:
     # At the figure's edge, since long names leave the axes too narrow for a title.
     ax.figure.text(0.01, 1 - 0.16 / height, ax.get_title("left"), **TITLE)
     ax.set_title("", loc="left", y=1)
+
+
+def _longest_tick(axis: Axis) -> float:
+    texts = axis.get_major_formatter().format_ticks(axis.get_majorticklocs().tolist())
+    return max(map(_inches, texts))
 
 
 def _inches(text: str) -> float:

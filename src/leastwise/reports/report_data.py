@@ -1,12 +1,10 @@
 """All that a report is about, each part computed when first needed."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import TypeVar, cast
-
-import polars as pl
 
 from leastwise.caching import cached_property
 from leastwise.errors import LeastwiseError
@@ -18,20 +16,21 @@ from leastwise.passes.profiles import gap_counts
 from leastwise.plots.plot_data import PlotData
 from leastwise.reports.associations import MEASURED, Association, associations, clear_together
 from leastwise.reports.comparison import Contender
-from leastwise.reports.dependence import Dependence, find_dependence
-from leastwise.reports.effect_sentences import EffectDescription, descriptions_of
-from leastwise.reports.leaks import Leak, find_leak
+from leastwise.reports.effect_sentences import EffectDescription, descriptions_of, target_name
 from leastwise.reports.row_sample import RowSample
 from leastwise.tables.source import Source
 from leastwise.validation.candidates import Candidates
 from leastwise.validation.coverage import Coverage, coverage
 from leastwise.validation.cross_validation import CrossValidation
+from leastwise.validation.scores import Scores
 
 T = TypeVar("T")
 
 _MOST_EFFECTS = 5
 # Beside the largest, a smaller association is not worth a sentence.
 _SLIGHT = 0.03
+# The most of the variance that a poor model explains.
+POOR = 0.1
 
 
 @dataclass(frozen=True)
@@ -52,8 +51,8 @@ class ReportData:
         return self.plot_data.model
 
     @property
-    def ignored(self) -> Collection[str]:
-        return self.plot_data.hidden
+    def target(self) -> str:
+        return target_name(self.model)
 
     @property
     def source(self) -> Source:
@@ -88,15 +87,29 @@ class ReportData:
         return clear_together(self.model, [one for one in self.associations if one.clear is False])
 
     @cached_property
+    def scores(self) -> Scores | None:
+        """Of the held-out rows."""
+        return None if isinstance(self.validation, LeastwiseError) else self.validation.scores
+
+    @property
     def explained(self) -> float | None:
         """The share of the held-out rows' variance."""
-        failed = isinstance(self.validation, LeastwiseError)
-        return None if failed else self._validated().scores.r_squared
+        return None if self.scores is None else self.scores.r_squared
+
+    @cached_property
+    def has_failed(self) -> bool:
+        """Whether its predictions are so bad that its estimates describe nothing."""
+        if self.explained is None:
+            return False
+        tested = any(one.clear is not None for one in self.associations)
+        return self.explained < (-POOR if tested else 0.005)
 
     @cached_property
     def coverage(self) -> Coverage | LeastwiseError:
         """The model's own errors decide how its intervals are made, and folds do not keep those."""
-        return attempt(lambda: coverage(replace(self._validated(), model=self.model)))
+        if isinstance(self.validation, LeastwiseError):
+            return self.validation
+        return attempt(partial(coverage, replace(self.validation, model=self.model)))
 
     @cached_property
     def findings(self) -> Sequence[Finding] | LeastwiseError | None:
@@ -106,26 +119,8 @@ class ReportData:
         return attempt(partial(check, self.model, self.plot_data.scan))
 
     @cached_property
-    def frequencies(self) -> pl.DataFrame | None:
-        failed = isinstance(self.validation, LeastwiseError)
-        return None if failed else self._validated().frequency_table()
-
-    @cached_property
-    def leak(self) -> Leak | None:
-        return find_leak(self.sample)
-
-    @cached_property
-    def dependence(self) -> Dependence:
-        return find_dependence(self.model, self.plot_data.scan.table, self.source)
-
-    @cached_property
     def gaps(self) -> list[tuple[str, int]]:
         return gap_counts(self.plot_data.scan) if self.model.counts.incomplete else []
-
-    def _validated(self) -> CrossValidation:
-        if isinstance(self.validation, LeastwiseError):
-            raise self.validation
-        return self.validation
 
 
 def attempt(work: Callable[[], T]) -> T | LeastwiseError:

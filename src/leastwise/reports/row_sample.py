@@ -31,6 +31,8 @@ from leastwise.validation.held_out_summary import own_scale
 _MOST_ROWS, _MOST_ENTRIES = 4000, 2**22
 # A value is common if so many rows have it, or this share of a small table.
 _MANY, _SHARE_OF_FEW = 20, 0.05
+# Beside the spread of the response, a smaller move is rounding.
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,11 @@ class RowSample:
     @cached_property
     def residuals(self) -> Floats:
         return self._predictor.residuals(self._predictor.columns(self.rows))
+
+    @cached_property
+    def rounding(self) -> float:
+        """The largest move of a prediction that is only rounding."""
+        return _ROUNDING * float(np.nanstd(self.fitted + self.residuals))
 
     def swapped(self, background: Indices, names: Collection[str], donors: Indices) -> Floats:
         """Predict some rows again for each run of donors, with their values in some columns."""

@@ -6,51 +6,43 @@ from collections.abc import Iterator
 from leastwise.display.wording import joined, percent, with_margin
 from leastwise.errors import LeastwiseError, counted
 from leastwise.reports.effect_sentences import EffectDescription, subject_of, target_name
-from leastwise.reports.page import Statement
-from leastwise.reports.report_data import ReportData
+from leastwise.reports.report_data import POOR, ReportData
 from leastwise.validation.coverage import LEVEL, Coverage
 from leastwise.validation.scores import Scores
 
 _MOST_SENTENCES = 4
-# Shares of the variance: the most that is poor, and the most left over that is rounding.
-_POOR, _ROUNDING = 0.1, 1e-9
+# So small a share of the variance, left over, is rounding.
+_ROUNDING = 1e-9
 
 
 def lead(report_data: ReportData) -> str:
-    target, explained = target_name(report_data.model), report_data.explained
+    target, explained = report_data.target, report_data.explained
     names = [one.association.name for one in _stated(report_data)]
     if not report_data.associations:
         found = "No column predicts" if report_data.contenders else "The model has no predictors of"
         return f"{found} {target}."
-    if not names and report_data.blurred and not has_failed(report_data):
+    if not names and report_data.blurred and not report_data.has_failed:
         return f"Together the predictors go with {target}, but none stands out on its own."
-    if not names and has_failed(report_data):
+    if not names and report_data.has_failed:
         return (
             f"On rows that it never saw, this model predicts {target} no better than the average."
         )
     if not names:
         return f"No predictor shows a clear association with {target}."
-    if explained is not None and explained < _POOR:
+    if explained is not None and explained < POOR:
         return f"The model leans most on {joined(names)}, but it predicts {target} poorly."
     # The strongest may be among those that hide each other.
     how = "clearly" if report_data.blurred else "strongly"
     return f"In this model, {target} goes most {how} with {joined(names)}."
 
 
-def has_failed(report_data: ReportData) -> bool:
-    """Whether its predictions are so bad that its estimates describe nothing."""
-    if (explained := report_data.explained) is None:
-        return False
-    tested = any(one.clear is not None for one in report_data.associations)
-    return explained < (-_POOR if tested else 0.005)
-
-
-def statements(report_data: ReportData) -> Iterator[Statement]:
-    if has_failed(report_data):
+def statements(report_data: ReportData) -> Iterator[tuple[str, str]]:
+    """Yield a subject, and what is said of it."""
+    if report_data.has_failed:
         return
     stated = [one.association.columns for one in _stated(report_data)]
     for effect in _stated(report_data):
-        yield Statement(subject_of(effect.association), effect.sentence)
+        yield subject_of(effect.association), effect.sentence
     rest = [one for one in report_data.associations if one.columns not in stated]
     unclear = "Clear together, not one by one" if report_data.blurred else "Adding nothing clear"
     groups = {
@@ -61,21 +53,19 @@ def statements(report_data: ReportData) -> Iterator[Statement]:
     }
     for title, members in groups.items():
         if members:
-            yield Statement(title, f"{joined([name for one in members for name in one.columns])}.")
+            yield title, f"{joined([name for one in members for name in one.columns])}."
     used = set(report_data.model.recipe.formula.predictors)
     offered = () if report_data.columns is None else report_data.columns.predictors
     if used and (spare := [name for name in offered if name not in used]):
-        yield Statement("Adding nothing to those", f"{joined(spare)}.")
+        yield "Adding nothing to those", f"{joined(spare)}."
 
 
-def caveat(report_data: ReportData) -> str:
-    alike = len(report_data.associations) > 1
-    grouped = any(len(one.association.columns) > 1 for one in _stated(report_data))
-    return (
-        ("Each figure compares rows that are alike in the other predictors. " if alike else "")
-        + ("Columns in brackets overlap the first, so they move with it. " if grouped else "")
-        + "These are associations: the data cannot say what would happen if you changed something."
-    )
+def caveats(report_data: ReportData) -> Iterator[str]:
+    if len(report_data.associations) > 1:
+        yield "Each figure compares rows that are alike in the other predictors."
+    if any(len(one.association.columns) > 1 for one in _stated(report_data)):
+        yield "Columns in brackets overlap the first, so they move with it."
+    yield "These are associations: the data cannot say what would happen if you changed something."
 
 
 def is_exact(scores: Scores) -> bool:
@@ -130,4 +120,4 @@ def expected_error(report_data: ReportData) -> Iterator[str]:
 
 def _stated(report_data: ReportData) -> list[EffectDescription]:
     clear = [one for one in report_data.effects if one.association.clear is not False]
-    return [] if has_failed(report_data) else clear[:_MOST_SENTENCES]
+    return [] if report_data.has_failed else clear[:_MOST_SENTENCES]

@@ -22,12 +22,11 @@ from leastwise.display.wording import (
 from leastwise.errors import LeastwiseError, counted
 from leastwise.estimators.learning.usable_columns import UsableColumns
 from leastwise.inference import summary
-from leastwise.model.absent import Absent, optional
+from leastwise.model.absent import optional
 from leastwise.model.model import Model
 from leastwise.model.notes import on_data
 from leastwise.model.options import HETEROSKEDASTIC
 from leastwise.passes.scan import RowCounts
-from leastwise.reports.associations import ROUNDING
 from leastwise.reports.comparison import TIE, Contender, winner
 from leastwise.reports.page import PageItem, PageTable, Paragraph
 from leastwise.reports.report_data import ReportData
@@ -58,16 +57,13 @@ def audit(report_data: ReportData) -> Iterator[PageItem]:
     if report_data.gaps:
         rows = [(name, f"{count:,}") for name, count in report_data.gaps]
         yield _folded(("Column", "Rows where it is missing"), rows, 1, "columns with gaps")
-    if report_data.columns is None:
-        yield from _unused_columns(report_data)
-    else:
+    scan = report_data.plot_data.scan
+    if report_data.columns is not None:
         yield from _columns_left_out(report_data.columns)
-    yield from (
-        Paragraph(note, "aside")
-        for note in on_data(
-            report_data.plot_data.scan.table, report_data.plot_data.scan.recipe, RowCounts()
-        )
-    )
+    elif unused := report_data.source.columns_besides(scan.table.kinds):
+        yield Paragraph(f"Left out, because the formula does not name them: {joined(unused, 20)}.")
+    for note in on_data(scan.table, scan.recipe, RowCounts()):
+        yield Paragraph(note, "aside")
 
 
 def comparison(report_data: ReportData) -> Iterator[PageItem]:
@@ -77,25 +73,22 @@ def comparison(report_data: ReportData) -> Iterator[PageItem]:
     yield Paragraph(_verdict(contenders, described))
     rows = [(one.name, *_cells(one.validation.scores)) for one in contenders]
     yield PageTable(("Model", *_SCORES), rows, 3)
-    several = (
-        " Every model is scored on the same rows and folds, and picking the least error is "
-        "itself slightly optimistic."
-    )
-    yield Paragraph(
-        f"{scheme(own)}; ± is one standard error.{several * (len(contenders) > 1)}", "aside"
-    )
+    how = f"{scheme(own)}; ± is one standard error."
+    if len(contenders) > 1:
+        how += (
+            " Every model is scored on the same rows and folds, and picking the least error is "
+            "itself slightly optimistic."
+        )
+    yield Paragraph(how, "aside")
 
 
 def validation(report_data: ReportData) -> Iterator[PageItem]:
-    if isinstance(report_data.validation, LeastwiseError):
-        yield Paragraph(f"Left out: {report_data.validation}", "omitted")
+    if isinstance(found := report_data.validation, LeastwiseError):
+        yield Paragraph(f"Left out: {found}", "omitted")
         return
-    scores = report_data.validation.scores
-    yield Paragraph(
-        f"{scheme(report_data.validation)}. Only held-out rows tell the error to expect."
-    )
-    training = report_data.validation.training.scores()
-    rows = [("Held out", *_cells(scores)), ("Fitted (optimistic)", *_cells(training, False))]
+    yield Paragraph(f"{scheme(found)}. Only held-out rows tell the error to expect.")
+    held_out, fitted = _cells(found.scores), _cells(found.training.scores(), margin=False)
+    rows = [("Held out", *held_out), ("Fitted (optimistic)", *fitted)]
     yield PageTable(("Rows", *_SCORES), rows, 3)
 
 
@@ -121,17 +114,14 @@ def coefficients(report_data: ReportData) -> Iterator[PageItem]:
     terms = counted(len(model.recipe.layout.terms), "term")
     long = len(model.text) > _LONGEST_OPEN_FORMULA
     yield Paragraph(model.text, "code", f"The formula in full: {terms}" if long else "")
-    shown = summary.shown_columns(estimate)
-    if (
-        listed := shown.sum() > model.recipe.formula.intercept
-        or not estimate.description.effective_df
-    ):
+    shown, smooths = summary.shown_columns(estimate), model.description.effective_df
+    remarks = list(model.description.notes)
+    if shown.sum() > model.recipe.formula.intercept or not smooths:
         yield _estimates(report_data, shown)
-    if estimate.description.effective_df:
-        rows = [(term, f"{df:.1f}") for term, df in estimate.description.effective_df.items()]
+        remarks = [*_remarks(model, report_data.plot_data.statistics), *remarks]
+    if smooths:
+        rows = [(term, f"{df:.1f}") for term, df in smooths.items()]
         yield _folded(("Term", "Effective degrees of freedom"), rows, 1, "smooth terms", 8)
-    remarks = [*(_remarks(model) if listed else ()), *estimate.description.notes]
-    if estimate.description.effective_df:
         remarks.append(_SMOOTHS)
     yield Paragraph(" ".join(remarks), "aside")
 
@@ -139,10 +129,9 @@ def coefficients(report_data: ReportData) -> Iterator[PageItem]:
 def predicting(report_data: ReportData) -> Iterator[PageItem]:
     model, saved = report_data.model, report_data.saved
     path, scale = saved or "model.json", own_scale(model)
-    stated = scale != model.description.scale
-    needs = "the columns of the formula" + (
-        " and the weights" if model.options.weights is not None else ""
-    )
+    needs = "the columns of the formula"
+    if model.options.weights is not None:
+        needs += " and the weights"
     if saved is None:
         yield Paragraph(
             f"Save the model with --save {path}, or in Python with save. Then, for a table with "
@@ -151,32 +140,24 @@ def predicting(report_data: ReportData) -> Iterator[PageItem]:
     else:
         yield Paragraph(f"The model is saved in {path}. For a table with {needs}:")
     words = ["leastwise", "predict", path, "new.csv", "--interval", "prediction"]
-    words += [*(["--scale", scale] if stated else []), "--output", "predictions.csv"]
-    yield Paragraph(shlex.join(words), "code")
-    keywords = 'interval="prediction"' + (f', scale="{scale}"' if stated else "")
+    keywords = 'interval="prediction"'
+    if scale != model.description.scale:
+        words += ["--scale", scale]
+        keywords += f', scale="{scale}"'
+    yield Paragraph(shlex.join([*words, "--output", "predictions.csv"]), "code")
     yield Paragraph(f'lw.load({json.dumps(path)}).predict("new.csv", {keywords})', "code")
 
 
 def checks(report_data: ReportData) -> Iterator[PageItem]:
-    if report_data.findings is None:
-        return
-    if isinstance(report_data.findings, LeastwiseError):
-        yield Paragraph(f"The tests of assumptions are left out: {report_data.findings}", "omitted")
-    elif report_data.findings:
-        yield PageTable(
-            ("Finding", "Remedy"), [(one.sentence, one.remedy) for one in report_data.findings]
-        )
+    if isinstance(findings := report_data.findings, LeastwiseError):
+        yield Paragraph(f"The tests of assumptions are left out: {findings}", "omitted")
+    elif findings:
+        yield PageTable(("Finding", "Remedy"), [(one.sentence, one.remedy) for one in findings])
         yield Paragraph("Remedies are formulas and options for leastwise fit, or lw.fit.", "aside")
-    else:
+    elif findings is not None:
         yield Paragraph(
             "No check found a fault that is both beyond chance and large enough to matter."
         )
-
-
-def _unused_columns(report_data: ReportData) -> Iterator[PageItem]:
-    source, offered = report_data.source, report_data.plot_data.scan.table.kinds
-    if unused := source.columns_besides(offered):
-        yield Paragraph(f"Left out, because the formula does not name them: {joined(unused, 20)}.")
 
 
 def _columns_left_out(columns: UsableColumns) -> Iterator[PageItem]:
@@ -206,15 +187,17 @@ def _verdict(contenders: Sequence[Contender], described: Contender) -> str:
 
 def _estimates(report_data: ReportData, shown: Mask) -> PageTable:
     model, table = report_data.model, report_data.plot_data.coefficients
-    tested, noise = not isinstance(model.estimate.covariance, Absent), _noise(report_data)
-    rows = []
-    named = zip(column_names(model.recipe), table.iter_rows(named=True), noise, strict=True)
+    header = ["Term", "Estimate"]
+    if optional(model.estimate.covariance):
+        header += ["95% interval", "p\u2011value"]
+    rows, names = [], column_names(model.recipe)
+    named = zip(names, table.iter_rows(named=True), _noise(report_data), strict=True)
     for name, row, is_noise in compress(named, shown):
-        test = [_interval(row["low"], row["high"]), chance(row["p_value"])]
-        cells = [_estimate(row["estimate"]), *test]
-        cells = ["0", "–", "–"] if is_noise and row["estimate"] else cells
-        rows.append([name, *cells[: 3 if tested else 1]])
-    header = ("Term", "Estimate", "95% interval", "p\u2011value")[: 4 if tested else 2]
+        value = row["estimate"]
+        cells = _estimate(value), _interval(row["low"], row["high"]), chance(row["p_value"])
+        if is_noise and value:
+            cells = "0", "–", "–"
+        rows.append([str(name), *cells][: len(header)])
     return _folded(header, rows, len(header) - 1, "coefficients")
 
 
@@ -222,8 +205,7 @@ def _noise(report_data: ReportData) -> Mask:
     """Mark the coefficients whose part in any prediction is only rounding."""
     model, sample = report_data.model, report_data.sample
     estimates = model.estimate.coefficients.estimates
-    floor = ROUNDING * float(np.nanstd(sample.fitted + sample.residuals))
-    if np.nanstd(sample.residuals) > floor:
+    if np.nanstd(sample.residuals) > sample.rounding:
         return np.zeros(len(estimates), np.bool_)
     sizes = np.ones(len(estimates))
     for term in model.recipe.layout.terms:
@@ -231,11 +213,11 @@ def _noise(report_data: ReportData) -> Mask:
             sizes[term.columns[0]] = np.nanstd(sample.numbers(term.bare))
         elif len(term.factors) < len(term.variables):
             sizes[term.columns] = model.estimate.coefficients.sizes[term.columns]
-    return np.asarray(np.abs(estimates) * sizes <= floor)
+    return np.asarray(np.abs(estimates) * sizes <= sample.rounding)
 
 
-def _remarks(model: Model) -> Iterator[str]:
-    statistics, covariance = summary.statistics(model), optional(model.estimate.covariance)
+def _remarks(model: Model, statistics: summary.Statistics) -> Iterator[str]:
+    covariance = optional(model.estimate.covariance)
     yield "Each estimate is for one unit of its term, among rows alike in the other terms."
     if any(model.recipe.kinds[name] is Kind.DATE for name in model.recipe.formula.predictors):
         yield "The unit of a date is one day."
@@ -252,7 +234,7 @@ def _remarks(model: Model) -> Iterator[str]:
 def _cells(scores: Scores, margin: bool = True) -> tuple[str, str, str]:
     rmse, slack = typical_miss(scores)
     mae = "0" if rmse == "0" else with_margin(scores.mae, scores.rmse_std_error)[0]
-    return rmse + (f" ± {slack}" if margin and slack else ""), mae, explained(scores)
+    return f"{rmse} ± {slack}" if margin and slack else rmse, mae, explained(scores)
 
 
 def explained(scores: Scores) -> str:
@@ -279,6 +261,5 @@ def _folded(
     what: str,
     longest: int = _LONGEST_OPEN_TABLE,
 ) -> PageTable:
-    return PageTable(
-        header, rows, numbers, f"All {len(rows):,} {what}" if len(rows) > longest else ""
-    )
+    folded_under = f"All {len(rows):,} {what}" if len(rows) > longest else ""
+    return PageTable(header, rows, numbers, folded_under)
