@@ -1,4 +1,4 @@
-"""PartSummaries of a table, chosen as it is read, so that no file is copied."""
+"""Parts of a table, chosen as it is read, so that no file is copied."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
