@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,3 +35,8 @@ def unit_diagonal(products: Floats, lengths: Floats) -> Floats:
 
 def spans_of(sizes: Sequence[int]) -> list[slice]:
     return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+
+
+def as_dense(matrix: Any) -> Floats:
+    """Return a matrix, which may be sparse, as an array."""
+    return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray())

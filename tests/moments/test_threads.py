@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import scipy.linalg  # noqa: F401
 from support import noisy_line
@@ -116,3 +117,10 @@ def test_a_limit_for_each_thread_is_set_in_every_worker_and_restored_in_the_call
         assert library.num_threads == 1
         assert list(threads.map_in_order(lambda _: library.num_threads, range(9))) == [1] * 9
     assert library.num_threads == 4
+
+
+@pytest.mark.parametrize("shape", [(2, 4097), (7, 5120), (24, 9001)])
+def test_products_by_small_kernels_are_those_of_whole_numbers(shape, monkeypatch):
+    monkeypatch.setattr(blas, "_has_small_kernels", lambda: True)
+    whole = np.random.default_rng(0).integers(-999, 999, shape)
+    assert (blas.products_with_itself(whole.astype(float)) == whole @ whole.T).all()

@@ -15,8 +15,8 @@ from leastwise.tables.attached import Attached
 from leastwise.tables.frames import FrameSource, FrameTable, copied
 from leastwise.tables.opening import open_source
 from leastwise.tables.source import (
-    Conventions,
     Kind,
+    Known,
     Source,
     Table,
     even_cuts,
@@ -43,8 +43,8 @@ class _Snapshot(Attached):
         super().__init__(source, columns)
         self._shared = shared
 
-    def _read(self, wanted: Mapping[str, Kind], known: Mapping[str, Conventions] | None) -> Table:
-        table = super()._read(wanted, known)
+    def read(self, wanted: Mapping[str, Kind], known: Known = None) -> Table:
+        table = super().read(wanted, known)
         if not isinstance(table, FrameTable) or table.stamps is not None:
             return table
         return replace(table, frame=copied(table.frame) if self._shared else table.frame, stamps=())

@@ -186,7 +186,7 @@ def _with_labels(source: Source, scan: Scan, options: Options, folds: object) ->
         return scan
     kinds = {**scan.table.kinds, **dict.fromkeys(new, Kind.LABEL)}
     row_filter = replace(scan.row_filter, required=(*scan.row_filter.required, *new))
-    table = source.read_like(kinds, scan.recipe.conventions)
+    table = source.read(kinds, scan.recipe.conventions)
     return replace(scan, table=table, row_filter=row_filter)
 
 

@@ -60,7 +60,7 @@ def to_days(values: pl.Series, conventions: Conventions | None) -> Floats:
     if values.dtype.is_numeric():
         return as_numbers(values)
     name, known = values.name, {values.name: conventions or Conventions()}
-    table = FrameSource(values.to_frame()).read_like({name: Kind.DATE}, known)
+    table = FrameSource(values.to_frame()).read({name: Kind.DATE}, known)
     return as_numbers(pl.concat(batch.frame for batch in table.batches()).to_series())
 
 

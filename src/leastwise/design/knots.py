@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import Floats, Indices, Mask
+from leastwise.arrays import Floats, Indices, Mask, scrambled
 from leastwise.caching import cached_property
-from leastwise.frame.sample import least, lots
+from leastwise.frame.sample import least
 
 _SAMPLED, _BUCKETS = 2**13, 2**12
 # A period of whole hours, days or weeks gets a knot at each of them.
@@ -147,4 +147,6 @@ def knots_for_rows(rows: int) -> float:
 
 
 def _sampled(values: Floats) -> Mask | slice:
-    return slice(None) if len(values) <= _SAMPLED else least(lots(values.view(np.intp)), _SAMPLED)
+    return (
+        slice(None) if len(values) <= _SAMPLED else least(scrambled(values.view(np.intp)), _SAMPLED)
+    )

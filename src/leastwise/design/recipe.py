@@ -155,7 +155,7 @@ class Recipe:
 
     def read(self, source: Source, names: Iterable[str]) -> Table:
         """Read some of the model's columns from any data, as it knows them."""
-        return source.read_like({name: self.kinds[name] for name in names}, self.conventions)
+        return source.read({name: self.kinds[name] for name in names}, self.conventions)
 
     def row_filter(self, names: Iterable[str], weights: str | None = None) -> RowFilter:
         """Return the filter for rows that have as many of some columns as this recipe needs."""

@@ -272,7 +272,7 @@ class _Algebra:
             case _:
                 raise fault(self.text, node.at, meant)
         if isinstance(node.base, Chain) and any(
-            isinstance(part, Constant) for part in (node.base.first, *dict(node.base.rest).values())
+            isinstance(part, Constant) for part in children(node.base)
         ):
             raise fault(self.text, node.at, meant)
         terms = base = self.terms(node.base, in_product=True)

@@ -76,16 +76,16 @@ class Coder:
         )
         if known.dtype.is_numeric() or known.dtype == pl.Boolean:
             return None, NumberLookup(_numbers(known))
-        texts = known.cast(pl.String)
-        seed = next(seed for seed in count() if texts.hash(seed).n_unique() == texts.n_unique())
-        return seed, NumberLookup(texts.hash(seed).to_numpy())
+        hashed = ((seed, known.cast(pl.String).hash(seed)) for seed in count())
+        seed, hashes = next(one for one in hashed if one[1].n_unique() == known.n_unique())
+        return seed, NumberLookup(hashes.to_numpy(), hashed=True)
 
 
 class NumberLookup:
     """Finds numbers by position if they are whole and close together, and else in a hash table."""
 
-    def __init__(self, distinct: Any) -> None:
-        self.distinct, self.origin = distinct, None
+    def __init__(self, distinct: Any, hashed: bool = False) -> None:
+        self.distinct, self.hashed, self.origin = distinct, hashed, None
         low, high = distinct.min().item(), distinct.max().item()
         if fits_table(low, high, len(distinct)) and (distinct == np.rint(distinct)).all():
             # Each end holds -1, for whatever lies beyond it.
@@ -119,7 +119,8 @@ class NumberLookup:
         return codes
 
     def _slots(self, values: Any) -> Indices:
-        bits = scrambled((values + 0).view(np.intp))  # adding 0 makes -0.0 into 0.0
+        # Hashes are random already. Adding 0 makes -0.0 into 0.0.
+        bits = values if self.hashed else scrambled((values + 0).view(np.intp))
         return (bits & np.uint64(len(self.table) - 1)).astype(np.intp)
 
 

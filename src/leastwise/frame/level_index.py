@@ -61,11 +61,6 @@ class LevelIndex:
     columns: Sequence[pl.Series]
     """For each name, its value at each level."""
 
-    @classmethod
-    def of(cls, names: Sequence[str], columns: Sequence[pl.Series]) -> "LevelIndex":
-        """Return the combinations that occur, in order. The columns must have no gaps."""
-        return LevelCounts.of(columns).index(names)[0]
-
     def __len__(self) -> int:
         return len(self.columns[0])
 
@@ -144,5 +139,19 @@ def _texts(column: pl.Series) -> pl.Series:
 
 def coded(column: pl.Series) -> tuple[pl.Series, Indices]:
     """Return a column's distinct labels in order, and each row's place among them; -1 for a gap."""
-    index = LevelIndex.of(("",), [as_labels(column).drop_nulls()])
-    return index.columns[0], index.codes_of(column)
+    labels = as_labels(column).drop_nulls()
+    labels = (_counted([labels]).to_series() if _are_integers(labels) else labels.unique()).sort()
+    return labels, Coder(labels)(column)
+
+
+def coded_together(
+    names: Sequence[str], columns: Sequence[pl.Series]
+) -> tuple[LevelIndex, Indices]:
+    """Do the same for the combinations of some columns, which have no gaps."""
+    labels, codes = coded(columns[0])
+    distinct = [labels]
+    for labels, own in map(coded, columns[1:]):
+        keys, codes = coded(pl.Series(codes * len(labels) + own))
+        earlier, last = np.divmod(keys.to_numpy(), len(labels))
+        distinct = [*(column.gather(earlier) for column in distinct), labels.gather(last)]
+    return LevelIndex(tuple(names), distinct), codes

@@ -18,7 +18,8 @@ from leastwise.frame.rows import Rows
 
 def lots(positions: Indices, seed: int = 0) -> Floats:
     """Return a uniform number from 0 to 1 for each row."""
-    return scrambled(positions + (seed % 2**20 << 40)) / 2**64
+    bits = scrambled(positions + (seed % 2**20 << 40)) >> np.uint64(1)
+    return np.asarray(bits.view(np.int64) * 2.0**-63)  # signed integers convert faster
 
 
 def by_chance(rows: Rows, chances: Floats | float) -> Indices:

@@ -202,7 +202,7 @@ def read_predictors(source: Source, recipe: Recipe, weights: str | None = None) 
                 f"column {weights!r} to {source.name}."
             )
         wanted[weights] = Kind.NUMBER
-    return source.read_like(wanted or {source.columns[0]: Kind.VERBATIM}, recipe.conventions)
+    return source.read(wanted or {source.columns[0]: Kind.VERBATIM}, recipe.conventions)
 
 
 def _variances_of_levels(estimate: Estimate, covariance: Covariance) -> LevelLeverages | None:

@@ -9,7 +9,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.frame.names import sounds_like_identifier
 from leastwise.passes.scan import Scan
 from leastwise.tables.cells.stored_values import TEXT_TYPES
-from leastwise.tables.source import Kind, Source, Table, nameless
+from leastwise.tables.source import Kind, Known, Source, Table, nameless
 from leastwise.tables.spool import spool
 
 _MOST_CANDIDATES, _LONGEST_NAME = 30, 40
@@ -26,8 +26,8 @@ class WithoutColumns(Source):
     def find(self, name: str) -> str:
         return self._whole.find(name)
 
-    def read(self, wanted: Mapping[str, Kind]) -> Table:
-        return self._whole.read(wanted)
+    def read(self, wanted: Mapping[str, Kind], known: Known = None) -> Table:
+        return self._whole.read(wanted, known)
 
 
 def find_identifier(source: Source, used: Collection[str]) -> str | None:

@@ -15,10 +15,26 @@ from leastwise.arrays import Floats
 # times. Only matrices this large give them enough to do between two waits.
 _REPAYS_THREADS = 2000
 
+RUN, _FEW_ROWS = 256, 24
+"""BLAS adds about `RUN` products in a row."""
+
 
 def products_of_rows(a: Floats, b: Floats) -> Floats:
     """Return `a @ b.T`. That operator would block other threads whenever its result is small."""
     return np.asarray(np.dot(a, b.T))
+
+
+def products_with_itself(a: Floats) -> Floats:
+    """Return `a @ a.T`, in half the time if the rows are few and BLAS has small kernels."""
+    if not (len(a) <= _FEW_ROWS and a.shape[1] > 16 * RUN and _has_small_kernels()):
+        return products_of_rows(a, a)
+    whole = a.shape[1] // RUN * RUN
+    runs = a[:, :whole].reshape(len(a), -1, RUN).transpose(1, 0, 2)
+    products = products_of_rows(a[:, whole:], a[:, whole:])
+    # With the first row on both sides, NumPy would call the symmetric routine after all.
+    products[1:] += (runs[:, 1:] @ runs.transpose(0, 2, 1)).sum(axis=0)
+    products[0, 0] += np.einsum("ij,ij->i", runs[:, 0], runs[:, 0]).sum()
+    return np.where(np.tri(len(a), dtype=np.bool_), products, products.T)
 
 
 def threads_for(size: int) -> AbstractContextManager[None]:
@@ -54,6 +70,13 @@ def _controller() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _has_small_kernels() -> bool:
+    """On AVX-512, OpenBLAS multiplies small matrices where they lie, without packing them."""
+    kinds = {getattr(one, "architecture", None) for one in _controller().lib_controllers}
+    return kinds <= {"SkylakeX", "Cooperlake", "SapphireRapids"} and bool(kinds)
 
 
 @cache

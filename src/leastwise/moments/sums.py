@@ -12,7 +12,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Indices
 from leastwise.moments import double_double as dd
-from leastwise.moments.blas import products_of_rows
+from leastwise.moments.blas import RUN, products_of_rows, products_with_itself
 from leastwise.moments.columns import Columns, Group
 from leastwise.moments.double_double import DoubleDouble, Real
 
@@ -26,7 +26,6 @@ _PRODUCT_BITS = 20
 _SUM_BITS = 39
 # BLAS adds about 256 products in a row; if they are all equal, their roundings add up to this.
 _REPEATED_ROUNDING = 1e-14
-_BLAS_RUN = 256
 # Products of whole numbers below this are summed over a block without rounding.
 _SMALL_WHOLE = 2**19
 _PROBE = (np.arange(32) // 8 / 4, np.arange(32) % 8)
@@ -141,7 +140,7 @@ def plain_rounding(block: Floats) -> float:
 
 def in_runs(rounding: float, run: float) -> float:
     """Return what the rounding of plain products becomes where `run` terms are added in a row."""
-    longer = max(1.0, run / _BLAS_RUN)
+    longer = max(1.0, run / RUN)
     # Random roundings mostly cancel; those of repeated terms do not.
     return ROUNDING[PLAIN] * math.sqrt(longer) + max(0.0, rounding - ROUNDING[PLAIN]) * longer
 
@@ -192,7 +191,7 @@ def _sum_block(columns: Columns, rows: slice, block: Real, precision: int) -> Mo
     if isinstance(block, DoubleDouble):
         dense: Real = _precise_products(block, precision)
     else:
-        dense = products_of_rows(block, block)
+        dense = products_with_itself(block)
         run = max([adder.longest_run for adder in adders], default=0)
         rounding = in_runs(plain_rounding(block), run)
     return Moments(dense, crossed, paired, block.shape[1], log_weights, precision, rounding)

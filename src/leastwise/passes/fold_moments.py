@@ -12,6 +12,7 @@ from leastwise.frame.rows import Rows
 from leastwise.moments.sums import PLAIN, Moments, sum_moments
 from leastwise.passes.folds import Folds
 from leastwise.passes.merging import in_tree, merge
+from leastwise.passes.outline import Extremes
 from leastwise.passes.scan import RowCounts, Scan, in_range, unchecked_first
 from leastwise.tables.source import Batch
 
@@ -158,11 +159,14 @@ def _sum_by_key(
 ) -> tuple[dict[tuple[int, int], Moments], RowCounts]:
     columns = recipe.columns(rows, precision > PLAIN)
     allowed = True if barred is None else ~columns.fills(np.flatnonzero(barred), len(barred))
-    summed = {}
+    summed, extremes = {}, Extremes()
     for index, keying in enumerate(keys):
         order, spans = by_key(np.where(allowed, rows.among(keying(rows.batch)), -1))
         # Gathering key by key would draw each column through the cache once for every key.
         ordered = columns.take(order)
         for key, span in spans.items():
-            summed[index, key] = in_range(recipe, sum_moments(ordered.take(span), precision))
-    return summed, RowCounts.of(rows, recipe, precision, outlined)
+            moments = sum_moments(
+                ordered.take(span), precision, extremes.note if outlined else None
+            )
+            summed[index, key] = in_range(recipe, moments)
+    return summed, RowCounts.of(rows, recipe, precision, outlined, extremes)

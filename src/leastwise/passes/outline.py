@@ -13,7 +13,7 @@ from leastwise.moments import double_double as dd
 from leastwise.moments.double_double import Real
 from leastwise.passes.merging import merge
 
-_SAMPLED_ROWS, _SAMPLED_VALUES = 2000, 2**16
+_SAMPLED_ROWS, _FEWEST_SAMPLED, _SAMPLED_VALUES = 2000, 30, 2**15
 
 
 @dataclass(frozen=True)
@@ -29,19 +29,11 @@ class Outline:
     @classmethod
     def of(cls, recipe: Recipe, rows: Rows, extremes: Sequence[Floats] = ()) -> "Outline":
         """The `extremes` of blocks of the shifted columns spare a second read of the plain ones."""
-        known = {}
-        if extremes:
-            shifted = np.array([np.min(extremes, axis=0)[0], np.max(extremes, axis=0)[1]])
-            plain = shifted + np.append(0.0, recipe.shift)[: shifted.shape[1]]
-            plain += [[-1], [1]] * (np.spacing(abs(plain)) + np.spacing(abs(shifted)))
-            pairs, bare = plain.T.tolist(), recipe.bare
-            known = {t.bare: pairs[t.raw.start] for t in recipe.layout.terms if t.bare in bare}
-        names, size = (
-            recipe.ranged_columns,
-            min(_SAMPLED_ROWS, _SAMPLED_VALUES // rows.batch.frame.width),
-        )
+        names, known = recipe.ranged_columns, _plain_ends(recipe, extremes) if extremes else {}
         ends = np.reshape([known.get(name) or _ends(rows, name) for name in names], (-1, 2))
-        sample = rows.thinned(size).frame() if size > 30 and not rows.batch.start else None
+        size = min(_SAMPLED_ROWS, _SAMPLED_VALUES // rows.batch.frame.width)
+        worth_keeping = size >= _FEWEST_SAMPLED and rows.batch.start == 0
+        sample = rows.thinned(size).frame() if worth_keeping else None
         return cls(names, ends[:, 0], ends[:, 1], recipe.level_counts(rows), sample)
 
     def __add__(self, later: "Outline") -> "Outline":
@@ -50,11 +42,26 @@ class Outline:
         return Outline(self.names, low, high, counts, self.sample)
 
 
-def extremes_of(block: Real) -> Floats:
-    """Return the least and the greatest value in each row."""
-    return np.array([dd.rounded(block).min(axis=1), dd.rounded(block).max(axis=1)])
+class Extremes(list[Floats]):
+    """The least and the greatest of each dense raw column, in each block that it is shown."""
+
+    def note(self, block: Real) -> None:
+        self.append(np.array([dd.rounded(block).min(axis=1), dd.rounded(block).max(axis=1)]))
+
+
+def _plain_ends(recipe: Recipe, extremes: Sequence[Floats]) -> dict[str | None, list[float]]:
+    shifted = np.array([np.min(extremes, axis=0)[0], np.max(extremes, axis=0)[1]])
+    ends = shifted + np.append(0.0, recipe.shift)[: shifted.shape[1]]
+    # Taking the shift away and adding it back may each have rounded inwards.
+    margins = np.spacing(abs(ends)) + np.spacing(abs(shifted))
+    pairs = np.transpose([ends[0] - margins[0], ends[1] + margins[1]]).tolist()
+    return {t.bare: pairs[t.raw.start] for t in recipe.layout.terms if t.bare in recipe.bare}
 
 
 def _ends(rows: Rows, name: str) -> list[float]:
-    values = as_numbers(rows.series(name))
-    return [np.fmin.reduce(values), np.fmax.reduce(values)]
+    floats = rows.batch.floats
+    values = rows.among(floats[name]) if name in floats else as_numbers(rows.series(name))
+    low = values.min()
+    return (
+        [np.fmin.reduce(values), np.fmax.reduce(values)] if np.isnan(low) else [low, values.max()]
+    )

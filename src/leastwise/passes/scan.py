@@ -19,7 +19,7 @@ from leastwise.moments.columns import Group
 from leastwise.moments.gram import Gram
 from leastwise.moments.sums import PLAIN, Moments, sum_moments, totals_by
 from leastwise.passes.merging import merge
-from leastwise.passes.outline import Outline, extremes_of
+from leastwise.passes.outline import Extremes, Outline
 from leastwise.passes.runner import Progress, Runner
 from leastwise.tables.source import Batch, Source, Table
 
@@ -135,10 +135,9 @@ def batch_moments(
     recipe: Recipe, row_filter: RowFilter, precision: int, outlined: bool, batch: Batch
 ) -> tuple[Moments, RowCounts]:
     def job(rows: Rows) -> tuple[Moments, RowCounts]:
-        extremes: list[Floats] = []
-        watch = (lambda block: extremes.append(extremes_of(block))) if outlined else None
+        columns, extremes = recipe.columns(rows, precision > PLAIN), Extremes()
         moments = in_range(
-            recipe, sum_moments(recipe.columns(rows, precision > PLAIN), precision, watch)
+            recipe, sum_moments(columns, precision, extremes.note if outlined else None)
         )
         return moments, RowCounts.of(rows, recipe, precision, outlined, extremes)
 

@@ -14,7 +14,15 @@ from leastwise.passes.fold_rule import FoldRule
 from leastwise.passes.folds import PAGE_ROWS, ByShare, FoldMaker, Folds
 from leastwise.passes.runner import Runner
 from leastwise.tables.filtered import Filtered
-from leastwise.tables.source import Batch, Conventions, Kind, Source, Table, nameless, row_place
+from leastwise.tables.source import (
+    Batch,
+    Kind,
+    Known,
+    Source,
+    Table,
+    nameless,
+    row_place,
+)
 
 
 class Part(Source):
@@ -37,11 +45,8 @@ class Part(Source):
             return None
         return labels.filter(self._choose(Batch(labels.to_frame(), 0, row_place)))
 
-    def read(self, wanted: Mapping[str, Kind]) -> Table:
-        return Filtered(self._whole.read(wanted), self._choose)
-
-    def read_like(self, kinds: Mapping[str, Kind], conventions: Mapping[str, Conventions]) -> Table:
-        return Filtered(self._whole.read_like(kinds, conventions), self._choose)
+    def read(self, wanted: Mapping[str, Kind], known: Known = None) -> Table:
+        return Filtered(self._whole.read(wanted, known), self._choose)
 
     def collect(self) -> pl.DataFrame:
         """Return the rows as a frame."""

@@ -115,8 +115,10 @@ class TrainingSet:
     def moments(self) -> Moments:
         total: Moments | None
         if self.inner is None and not self._choosers and not self.is_fold:
-            summing = self.shared.sum_moments or self.whole.moments
-            total, self.shared.counts = summing(self.precision)
+            outline = self.shared.counts and self.shared.counts.outline  # from a less precise pass
+            scan = replace(self.whole, outlined=False) if outline else self.whole
+            total, counts = (self.shared.sum_moments or scan.moments)(self.precision)
+            self.shared.counts = replace(counts, outline=outline) if outline else counts
         else:
             total = in_tree(moments for _, moments in sorted(self._by_inner_fold.items()))
         if total is None or not total.n:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leastwise.arrays import Floats, Indices, Mask
+from leastwise.arrays import Floats, Indices, Mask, as_dense
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError
 from leastwise.frame.rows import RowFilter, Rows
@@ -19,7 +19,7 @@ from leastwise.moments.packed import Packed
 from leastwise.moments.sums import FULL, PLAIN, Moments, sum_moments
 from leastwise.passes.fingerprint import Fingerprint
 from leastwise.passes.folds import Folds
-from leastwise.passes.outline import extremes_of
+from leastwise.passes.outline import Extremes
 from leastwise.passes.scan import LARGEST, SMALLEST, RowCounts, Scan, out_of_range, unchecked_first
 from leastwise.solvers.wide_table import WideTable
 from leastwise.tables.source import Batch
@@ -133,7 +133,9 @@ def _dense_part(recipe: Recipe, outlined: bool, rows: Rows) -> list[_WideBatch]:
     raw = Packed.of(recipe.columns(rows, precise=False)).as_dense()
     if not np.isfinite(raw.sum()):
         raise out_of_range(recipe, int(np.abs(raw).max(axis=1).argmax()), f"beyond {LARGEST:g}")
-    extremes = [extremes_of(raw[: recipe.layout.response])] if outlined and len(rows) else []
+    extremes = Extremes()
+    if outlined and len(rows):
+        extremes.note(raw[: recipe.layout.response])
     return [_part(raw, rows, RowCounts.of(rows, recipe, PLAIN, outlined, extremes))]
 
 
@@ -173,7 +175,7 @@ def _joined(scan: Scan, parts: Sequence[_WideBatch], shift: Floats) -> WideRows:
     coded = raw[coding.picks[0] : coding.picks[-1] + 1] if plain else coding.encode(raw)
     table = WideTable(
         coded[first:-1],
-        _as_array(coded[-1:])[0],
+        as_dense(coded[-1:])[0],
         weights,
         bool(first),
         shifts[coding.picks][first:-1],
@@ -183,7 +185,7 @@ def _joined(scan: Scan, parts: Sequence[_WideBatch], shift: Floats) -> WideRows:
         recipe,
         table,
         [part.place for part in parts],
-        _as_array(raw[np.flatnonzero(recipe.indicators)]) != 0,
+        as_dense(raw[np.flatnonzero(recipe.indicators)]) != 0,
         scan.row_filter.weights is not None,
         reduce(add, (part.counts for part in parts)),
         Fingerprint.of_matrix(recipe, raw, recipe.shift - shift, weights, scaling),
@@ -200,7 +202,3 @@ def _scaling(recipe: Recipe, raw: Any, weights: Floats) -> Floats:
     if len(varying := faint[abs(raw[faint]).sum(axis=1) > 0]):
         raise out_of_range(recipe, int(varying[0]), f"below {SMALLEST:g}")
     return dd.power_of_two_above(np.sqrt(squares))
-
-
-def _as_array(matrix: Any) -> Floats:
-    return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray())

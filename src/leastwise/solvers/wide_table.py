@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Floats, Indices, Mask
+from leastwise.arrays import Floats, Indices, Mask, as_dense
 from leastwise.caching import cached_property
 from leastwise.moments.blas import products_of_rows
 
@@ -81,7 +81,7 @@ class WideTable:
 
     def centred(self, among: Indices) -> Floats:
         """Return some columns as the rows of an array."""
-        chosen = self._dense(among)
+        chosen = as_dense(self.columns[among])
         block: Floats = chosen if self.n == len(self.weights) else chosen.take(self._used, axis=1)
         block -= self.means[among, None]
         block *= self._roots
@@ -144,7 +144,9 @@ class WideTable:
         if len(self._remote):
             slopes = slopes.copy()
             for block in self._blocks(self._remote):
-                remote += slopes[:, block] @ (self._dense(block) - self.means[block, None])
+                remote += slopes[:, block] @ (
+                    as_dense(self.columns[block]) - self.means[block, None]
+                )
                 slopes[:, block] = 0.0
         (used,) = np.nonzero(slopes.any(axis=0))
         columns, means = self.columns, self.means[:-1]
@@ -153,9 +155,6 @@ class WideTable:
         fitted = slopes @ columns if self.is_sparse else np.dot(slopes, columns)
         fitted -= (slopes @ means)[:, None]
         return np.asarray(self.response - self.means[-1] - fitted - remote)
-
-    def _dense(self, among: Indices) -> Floats:
-        return np.asarray(self.columns[among].toarray() if self.is_sparse else self.columns[among])
 
     def _without_constant(self, vectors: Floats) -> Floats:
         return vectors - np.outer(vectors @ self._roots, self._roots * self.intercept)

@@ -12,10 +12,10 @@ from leastwise.errors import LeastwiseError
 from leastwise.tables.conversion import comes_from
 from leastwise.tables.foreign import ForeignSource, paired_with
 from leastwise.tables.frames import FrameTable, copied
-from leastwise.tables.source import Batch, Conventions, Kind, OriginalSource, Source, Table
+from leastwise.tables.source import Batch, Kind, Known, Source, Table
 
 
-class Attached(OriginalSource):
+class Attached(Source):
     """More columns beside a source of any kind, in place of any of the same name."""
 
     def __init__(self, source: Source, columns: Mapping[str, Any]) -> None:
@@ -33,13 +33,13 @@ class Attached(OriginalSource):
     def row_labels(self) -> pl.Series | None:
         return self._source.row_labels
 
-    def _read(self, wanted: Mapping[str, Kind], known: Mapping[str, Conventions] | None) -> Table:
-        def read(source: Source, kinds: Mapping[str, Kind]) -> Table:
-            return source.read(kinds) if known is None else source.read_like(kinds, known)
+    def read(self, wanted: Mapping[str, Kind], known: Known = None) -> Table:
 
-        table = read(self._source, {n: kind for n, kind in wanted.items() if n not in self._added})
+        table = self._source.read(
+            {n: kind for n, kind in wanted.items() if n not in self._added}, known
+        )
         for name in filter(self._added.__contains__, wanted):
-            added = read(self._added[name], {name: wanted[name]})
+            added = self._added[name].read({name: wanted[name]}, known)
             assert added.held is not None
             if added.count() != table.count():
                 raise LeastwiseError(

@@ -21,8 +21,9 @@ from leastwise.tables.source import (
     Batch,
     Conventions,
     Kind,
-    OriginalSource,
+    Known,
     Place,
+    Source,
     Table,
     batch_rows,
     even_cuts,
@@ -104,7 +105,7 @@ class FrameTable(Table):
         return self.stamps is not None
 
 
-class MemorySource(OriginalSource):
+class MemorySource(Source):
     """Columns in memory, which are looked at only when asked for."""
 
     name = "the data"
@@ -135,7 +136,7 @@ class MemorySource(OriginalSource):
             with suppress(LeastwiseError):
                 yield self.column(name, Kind.ANY)
 
-    def _read(self, wanted: Mapping[str, Kind], known: Mapping[str, Conventions] | None) -> Table:
+    def read(self, wanted: Mapping[str, Kind], known: Known = None) -> Table:
         columns, kinds, notes, conventions = [], {}, [], {}
         for name, kind in wanted.items():
             column = self.column(self.find(name), kind)

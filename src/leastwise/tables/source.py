@@ -78,6 +78,9 @@ class Conventions:
 
 PLAIN_COLUMN = Conventions()
 
+Known = Mapping[str, Conventions] | None
+"""How a model's training data were read. With None, conventions are worked out from the data."""
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -161,15 +164,11 @@ class Source(ABC):
         return None
 
     @abstractmethod
-    def read(self, wanted: Mapping[str, Kind]) -> Table:
+    def read(self, wanted: Mapping[str, Kind], known: Known = None) -> Table:
         """Settle how to read the columns named, each of which `find` must know.
 
         The table's columns carry the names as they were asked for.
         """
-
-    def read_like(self, kinds: Mapping[str, Kind], conventions: Mapping[str, Conventions]) -> Table:
-        """Read columns as a model's training data were read."""
-        return self.read(kinds)
 
     def match(self, name: str) -> str | None:
         """Return the column of this name, or the only one that differs in case, space or form."""
@@ -197,21 +196,6 @@ class Source(ABC):
         for name in self.columns:
             found[_folded(name)] = None if _folded(name) in found else name
         return found
-
-
-class OriginalSource(Source):
-    """Data as the user gave them, whose conventions are worked out unless a model knows them."""
-
-    def read(self, wanted: Mapping[str, Kind]) -> Table:
-        return self._read(wanted, None)
-
-    def read_like(self, kinds: Mapping[str, Kind], conventions: Mapping[str, Conventions]) -> Table:
-        return self._read(kinds, conventions)
-
-    @abstractmethod
-    def _read(
-        self, wanted: Mapping[str, Kind], known: Mapping[str, Conventions] | None
-    ) -> Table: ...
 
 
 def match_column(name: str, columns: Sequence[str]) -> str | None:

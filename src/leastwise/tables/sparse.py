@@ -10,7 +10,17 @@ import polars as pl
 from leastwise.errors import LeastwiseError
 from leastwise.tables.frames import framed
 from leastwise.tables.opening import open_source
-from leastwise.tables.source import Batch, Kind, Place, Source, Table, even_cuts, row_place, shifted
+from leastwise.tables.source import (
+    Batch,
+    Kind,
+    Known,
+    Place,
+    Source,
+    Table,
+    even_cuts,
+    row_place,
+    shifted,
+)
 
 _BATCH_CELLS = 2**22
 
@@ -30,7 +40,7 @@ class SparseSource(Source):
         self._others = open_source(others)
         self.columns = [*names, *others]
 
-    def read(self, wanted: Mapping[str, Kind]) -> Table:
+    def read(self, wanted: Mapping[str, Kind], known: Known = None) -> Table:
         places = {name: self._places.get(self.find(name)) for name in wanted}
         own = {name: place for name, place in places.items() if place is not None}
         others = self._others.read({name: wanted[name] for name in wanted if name not in own})

@@ -18,8 +18,9 @@ from leastwise.tables.source import (
     Batch,
     Conventions,
     Kind,
-    OriginalSource,
+    Known,
     Place,
+    Source,
     Table,
     batch_rows,
     index_columns,
@@ -30,7 +31,7 @@ _WIDE = 2_000
 _MEASURED = (Kind.ANY, Kind.AMOUNT, Kind.CODE, Kind.NUMBER)
 
 
-class StoredSource(OriginalSource):
+class StoredSource(Source):
     """The rows of one or more parts, one after another."""
 
     def __init__(self, parts: Sequence[FilePart], notes: Sequence[str] = ()) -> None:
@@ -44,7 +45,7 @@ class StoredSource(OriginalSource):
         self._notes = [*notes, *(note for part in parts for note in part.notes)]
         self.paths = [stamp.path for stamp in _stamps(parts)]
 
-    def _read(self, wanted: Mapping[str, Kind], known: Mapping[str, Conventions] | None) -> Table:
+    def read(self, wanted: Mapping[str, Kind], known: Known = None) -> Table:
         for name in wanted:
             self.find(name)
         _verify(self.parts)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats, Indices
+from leastwise.arrays import Floats, Indices, as_dense
 from leastwise.design.recipe import Drift, Recipe
 from leastwise.errors import LeastwiseError
 from leastwise.frame.level_index import LevelCounts, LevelIndex
@@ -21,7 +21,6 @@ from leastwise.moments.sums import PLAIN, Moments, sum_moments
 from leastwise.passes.levels import LevelSums, PairSums, dense_runs
 from leastwise.passes.merging import merge
 from leastwise.passes.scan import in_range
-from leastwise.solvers.absorbed.graph import as_dense
 
 
 def sum_codes(indices: Sequence[LevelIndex], rows: Rows) -> tuple[LevelSums, ...]:

@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from leastwise.arrays import Floats, as_divisors
+from leastwise.arrays import Floats, as_dense, as_divisors
 from leastwise.errors import LeastwiseError
 from leastwise.estimators import driver
 from leastwise.estimators.absorbed.passes import ClustersOfLevels
@@ -26,7 +26,6 @@ from leastwise.passes.fingerprint import Fingerprint
 from leastwise.passes.scan import Scan
 from leastwise.passes.training import TrainingSet
 from leastwise.solvers.absorbed.equations import LevelEquations, LeverageTables
-from leastwise.solvers.absorbed.graph import as_dense
 from leastwise.solvers.absorbed.reduced import MAX_DENSE
 
 _MOST_CROSSING, _MOST_EFFECTS = 1000, 2**25

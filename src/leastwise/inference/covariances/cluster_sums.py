@@ -11,7 +11,7 @@ from scipy import sparse
 
 from leastwise.arrays import Floats, Indices, Mask, scrambled
 from leastwise.frame.labels import as_labels
-from leastwise.frame.level_index import LevelIndex
+from leastwise.frame.level_index import LevelIndex, coded_together
 from leastwise.frame.rows import Rows
 from leastwise.inference.leverage import OWN_SHARE
 from leastwise.model.whitening import Whitening
@@ -128,7 +128,7 @@ class _ScoreSums:
         labels, sums, totals = zip(*self.parts, strict=True)
         frames = (pl.DataFrame(dict(zip(one.names, one.columns, strict=True))) for one in labels)
         joined = pl.concat(frames, how="vertical_relaxed").get_columns()
-        distinct, codes = _coded(labels[0].names, list(map(nameless, joined)))
+        distinct, codes = coded_together(labels[0].names, list(map(nameless, joined)))
         stacked = sparse.vstack(sums, "csr") if sparse.issparse(sums[0]) else np.vstack(sums)
         adding = summing_matrix(codes, len(distinct), np.ones(len(codes)))
         return _ScoreSums([(distinct, adding @ stacked, adding @ np.vstack(totals))], len(distinct))
@@ -142,7 +142,7 @@ def _scores(
     rows: Rows,
 ) -> _ScoreSums:
     (labels, codes), columns = (
-        _coded(names, _labels(whitening, rows, names)),
+        coded_together(names, _labels(whitening, rows, names)),
         whitening.columns(rows),
     )
     if basis is None or metric is None:
@@ -189,7 +189,7 @@ def _marked_moments(whitening: Whitening, names: Sequence[str], rows: Rows) -> t
 
 
 def _marks(whitening: Whitening, rows: Rows, names: Sequence[str]) -> Floats:
-    labels, codes = _coded(names, _labels(whitening, rows, names))
+    labels, codes = coded_together(names, _labels(whitening, rows, names))
     # By their text, as whole numbers may be stored as integers in one file and floats in the next.
     return np.asarray(scrambled(labels.labels().hash().to_numpy().view(np.intp)) / 2**64)[codes]
 
@@ -201,11 +201,6 @@ def _labels(whitening: Whitening, rows: Rows, names: Sequence[str]) -> list[pl.S
         pl.Series(known[name,].codes(rows)) if (name,) in known else as_labels(rows.series(name))
         for name in names
     ]
-
-
-def _coded(names: Sequence[str], labels: Sequence[pl.Series]) -> tuple[LevelIndex, Indices]:
-    clusters = LevelIndex.of(names, labels)
-    return clusters, clusters.codes_of(*labels)
 
 
 def places_among(whitening: Whitening, wanted: LevelIndex, rows: Rows) -> Indices:

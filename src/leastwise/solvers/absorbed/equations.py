@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from leastwise.arrays import Floats, Indices, scrambled
+from leastwise.arrays import Floats, Indices, as_dense, scrambled
 from leastwise.caching import cached_property
-from leastwise.solvers.absorbed.graph import Link, Pairs, as_dense, spanning_links
+from leastwise.solvers.absorbed.graph import Link, Pairs, spanning_links
 from leastwise.solvers.absorbed.reduced import MAX_DENSE, Reduced
 
 _BLOCK_ENTRIES = 2**21

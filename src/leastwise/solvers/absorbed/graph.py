@@ -14,10 +14,6 @@ Pairs = Any
 """The weight of the rows in each pair of two factors' levels: an array, or a sparse one."""
 
 
-def as_dense(pairs: Pairs) -> Floats:
-    return np.asarray(pairs.toarray() if sparse.issparse(pairs) else pairs)
-
-
 def without_singletons(counts: Sequence[Indices], partners: Sequence[Floats]) -> list[Indices]:
     """Remove rows that are alone in a level until none is, and return the counts that are left.
 
