@@ -102,3 +102,19 @@ def test_what_does_need_the_rows_says_so_once_they_have_gone(tmp_path, monkeypat
     assert fit.predict({"a": [0.0]})["prediction"][0] == pytest.approx(fit["Intercept"].estimate)
     with pytest.raises(lw.LeastwiseError, match="save the model first"):
         fit.importance()
+
+
+def test_no_level_of_a_sorted_table_is_marked_once_its_rows_have_changed():
+    rng, g = np.random.default_rng(0), np.repeat([0, 1, 2], [200_000, 99_990, 10])
+    data = {"x": np.sort(rng.normal(size=len(g))), "y": rng.normal(size=len(g)), "g": g}
+    fit = lw.fit("y ~ x + C(g)", data)
+    data["y"][0] += 1
+    assert not fit.predict(data)["extrapolated"].any()
+
+
+def test_a_groups_fit_outlives_its_large_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(stored, "HELD_BYTES", 0)
+    noisy_line(500).with_columns(g=pl.col("b") > 0).write_parquet(path := tmp_path / "rows.parquet")
+    fit = lw.fit_by("y ~ a", path, "g")[True]
+    path.unlink()
+    assert fit.predict({"a": [0.0, 9.0]})["extrapolated"].to_list() == [False, True]

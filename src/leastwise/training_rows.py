@@ -1,11 +1,14 @@
 """A model's way to the rows that it was fitted on, and what it learns of them when first asked."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import polars as pl
 
+from leastwise.arrays import Floats
 from leastwise.caching import cached_property
 from leastwise.design.response import Smearing, Transform, way_back
 from leastwise.errors import LeastwiseError, fraction, one_of
@@ -82,15 +85,15 @@ class TrainingRows:
         if outline is None or self.offered is None:
             return self.training_range
         sampled = 0.0
-        if outline.sample is not None:
-            scan = replace(model.own_rows(self.offered), table=FrameTable(outline.sample))
+        if outline.samples:
+            table = FrameTable(pl.concat(outline.samples, how="vertical_relaxed", rechunk=True))
+            scan = replace(model.own_rows(self.offered), table=table)
             found = learn_training_range(model.estimate, replace(scan, runner=Runner()))
             sampled = found.leverage if found else 0.0  # they may all be singletons
         ends = dict(zip(outline.names, zip(outline.low, outline.high, strict=True), strict=True))
         ranges = {name: Range(*ends[name], np.nan, np.nan) for name in model.recipe.ranged_columns}
-        return TrainingRange(
-            ranges, sampled, outline.level_counts, cache(partial(self._leverage, sampled))
-        )
+        largest = cache(partial(self._largest_leverage, sampled, outline.level_counts))
+        return TrainingRange(ranges, sampled, outline.level_counts, largest)
 
     @cached_property
     def smearing(self) -> Smearing | Absent:
@@ -136,12 +139,14 @@ class TrainingRows:
         ends_back = way_back(response, scale) if interval == "prediction" else back
         return replace(task, back=back, ends_back=ends_back)
 
-    def _leverage(self, sampled: float) -> float:
+    def _largest_leverage(self, sampled: float, level_counts: Mapping[str, Floats]) -> float:
         """Return the largest of all the rows' leverages, or a stand-in if they have gone."""
         try:
             return self.training_range.leverage
         except LeastwiseError:
-            return _MARGIN * sampled or np.inf
+            # A sample may lack a rare level, which lends its rows one over its count.
+            lent = sum(1 / counts[counts > 0].min() for counts in level_counts.values())
+            return _MARGIN * (sampled + lent) if sampled else np.inf
 
     def _again(self) -> Scan:
         if self.offered is not None and self.offered.table.private:

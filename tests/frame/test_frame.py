@@ -22,6 +22,8 @@ KINDS = {
     "small": (int, pl.Int8),
     "long": (lambda k: 2**62 + k, pl.Int64),
     "scattered": (lambda k: k**9, pl.UInt64),
+    "huge": (lambda k: 2**100 + k, pl.Int128),
+    "tiny": (lambda k: (k + 1) * 1e-9 / 7, pl.Float32),
     "float": (lambda k: k / 10, pl.Float64),
     "single": (lambda k: k / 10, pl.Float32),
     "date": (lambda k: date(2020, 1, 1) + timedelta(k), pl.Date),
@@ -77,3 +79,23 @@ def test_a_small_fit_makes_few_calls():
     finally:
         sys.setprofile(None)
     assert events.count("call") <= 1400
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_labels_of_every_type_give_the_results_of_plain_ones(kind, small_batches):
+    value, dtype = KINDS[kind]
+    rng, g = np.random.default_rng(0), np.arange(300) % 30
+    plain = pl.DataFrame(
+        {"y": rng.normal(size=300), "x": rng.normal(size=300), "g": g, "h": g // 7 % 2}
+    )
+    typed = plain.with_columns(g=pl.Series([value(k) for k in g.tolist()], dtype=dtype))
+
+    def results(data):
+        yield lw.fit("y ~ x", data, cluster="g")["x"].std_error
+        yield lw.fit("y ~ x | g:h", data)["x"].estimate
+        yield lw.fit("y ~ x | g", data)["x"].estimate
+        yield lw.cross_validate("y ~ x", data, groups="g").scores.rmse
+        yield lw.fit_by("y ~ x", data, ["g", "h"]).statistics["rss"].sum()
+        yield lw.split(data, groups="g")[1].collect()["y"].sum()
+
+    assert list(results(typed)) == pytest.approx(list(results(plain)), rel=1e-12)

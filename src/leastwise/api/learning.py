@@ -77,6 +77,7 @@ def offered(
 ) -> tuple[UsableColumns, LearningOptions, Scan]:
     """Return the columns to learn from, the options that those imply, and their rows."""
     found = usable_columns(source, target, ignore, options, runner)
+    # A stand-in formula, which reads every column and drops no row for a gap in a predictor.
     request = bind(f"{quoted(found.target)} ~ 1", source, options.weights, options.labels())
     request = replace(request, wanted=dict(found.table.kinds))
     return found, replace(options, copies=found.copies), learn_recipe(request, found.table, runner)

@@ -90,11 +90,10 @@ def _fit_group(
 ) -> Fit:
     # A cluster repays its cost only on a group too large to have been gathered.
     runner = Runner(executor if table.held is None else None).still_open()
-    scan, source = learn_recipe(request, table, runner), groups.part(group)
-    estimator, rows = (
-        estimator_for(options, request.formula),
-        TrainingSet.of(scan, options.fold_rule),
-    )
+    scan = replace(learn_recipe(request, table, runner), outlined=groups.table.held is None)
+    source = groups.part(group)
+    estimator = estimator_for(options, request.formula)
+    rows = TrainingSet.of(scan, options.fold_rule)
     fit = fitted(estimator, formula, rows, source, options, None)
     if groups.table.held is not None:
         return fit

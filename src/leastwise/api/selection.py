@@ -169,12 +169,7 @@ class Selection(Result):
             raise LeastwiseError("assessment must come from this selection's own assess().")
         given = None if assessment is None else assessment._validation
         return reporting.report_selection(
-            self.formula,
-            self._candidates,
-            self.best._plot_data(),
-            path,
-            given,
-            command,
+            self.formula, self._candidates, self.best._plot_data(), path, given, command
         )
 
     def _panel(self) -> Panel:

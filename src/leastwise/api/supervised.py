@@ -14,13 +14,7 @@ from leastwise.passes.threads import map_in_order
 from leastwise.tables.attached import Attached
 from leastwise.tables.frames import FrameSource, FrameTable, copied
 from leastwise.tables.opening import open_source
-from leastwise.tables.source import (
-    Kind,
-    Known,
-    Source,
-    Table,
-    even_cuts,
-)
+from leastwise.tables.source import Kind, Known, Source, Table, even_cuts
 
 _RESPONSE = "the response"
 # A tile stays in the cache while it is turned round; a task repays handing it to a thread.

@@ -268,10 +268,8 @@ def _check_size_of_smooths(
     widths = {term: math.prod(sizes[node] for node in term) for term in formula.terms}
     shrunk = [(node,) for node, smooth in smooths.items() if smooth.is_factor]
     levels = widths.pop(max(shrunk, key=widths.__getitem__)) if shrunk else 0
-    most, width = (
-        min(MAX_SMOOTH_COLUMNS, MAX_SMOOTH_PRODUCTS // max(levels, 1)),
-        sum(widths.values()),
-    )
+    most = min(MAX_SMOOTH_COLUMNS, MAX_SMOOTH_PRODUCTS // max(levels, 1))
+    width = sum(widths.values())
     if width > most:
         widest = ":".join(labels[node] for node in max(widths, key=widths.__getitem__))
         raise LeastwiseError(

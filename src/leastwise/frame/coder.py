@@ -11,12 +11,14 @@ from leastwise.arrays import Indices, scrambled
 from leastwise.caching import cached_property
 from leastwise.frame.labels import FEW_LABELS, Level, comparable, is_short_text
 
+_TOO_LONG = (pl.Int128, pl.UInt128)  # for NumPy, so they are found as text
+
 
 class Coder:
     """Gives each value the place of its label among some known ones; -1 if it is new or a gap."""
 
     def __init__(self, known: Sequence[Level] | pl.Series) -> None:
-        """The labels must be distinct."""
+        """The labels must be distinct. Float64 ones are not rounded again."""
         self.known = known
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -70,11 +72,11 @@ class Coder:
     @cached_property
     def _lookup(self) -> tuple[int | None, "NumberLookup"]:
         """Text is found by its 64-bit hash, under a seed that tells all the known labels apart."""
-        known = self.known
         known = (
-            comparable(known) if isinstance(known, pl.Series) else pl.Series(known, strict=False)
+            self.known if isinstance(self.known, pl.Series) else pl.Series(self.known, strict=False)
         )
-        if known.dtype.is_numeric() or known.dtype == pl.Boolean:
+        known = known if known.dtype == pl.Float64 else comparable(known)
+        if known.dtype not in _TOO_LONG and (known.dtype.is_numeric() or known.dtype == pl.Boolean):
             return None, NumberLookup(_numbers(known))
         hashed = ((seed, known.cast(pl.String).hash(seed)) for seed in count())
         seed, hashes = next(one for one in hashed if one[1].n_unique() == known.n_unique())

@@ -94,7 +94,7 @@ class _CombinationCoder:
     """Takes in one column at a time, renumbering as it goes, so that no key can overflow."""
 
     def __init__(self, columns: Sequence[pl.Series]) -> None:
-        labels = columns if len(columns) == 1 else [as_labels(c).unique() for c in columns]
+        labels = columns if len(columns) == 1 else [column.unique() for column in columns]
         self.first, *self.others = map(Coder, labels)
         self.pairs: list[NumberLookup] = []
         codes = self.first(columns[0]) if self.others else np.empty(0, np.intp)
@@ -139,19 +139,23 @@ def _texts(column: pl.Series) -> pl.Series:
 
 def coded(column: pl.Series) -> tuple[pl.Series, Indices]:
     """Return a column's distinct labels in order, and each row's place among them; -1 for a gap."""
-    labels = as_labels(column).drop_nulls()
-    labels = (_counted([labels]).to_series() if _are_integers(labels) else labels.unique()).sort()
-    return labels, Coder(labels)(column)
+    return _coded(as_labels(column))
+
+
+def _coded(labels: pl.Series) -> tuple[pl.Series, Indices]:
+    known = labels.drop_nulls()
+    known = (_counted([known]).to_series() if _are_integers(known) else known.unique()).sort()
+    return known, Coder(known)(labels)
 
 
 def coded_together(
     names: Sequence[str], columns: Sequence[pl.Series]
 ) -> tuple[LevelIndex, Indices]:
-    """Do the same for the combinations of some columns, which have no gaps."""
-    labels, codes = coded(columns[0])
+    """Return the combinations of some columns of labels, with no gaps; and each row's place."""
+    labels, codes = _coded(columns[0])
     distinct = [labels]
-    for labels, own in map(coded, columns[1:]):
-        keys, codes = coded(pl.Series(codes * len(labels) + own))
+    for labels, own in map(_coded, columns[1:]):
+        keys, codes = _coded(pl.Series(codes * len(labels) + own))
         earlier, last = np.divmod(keys.to_numpy(), len(labels))
         distinct = [*(column.gather(earlier) for column in distinct), labels.gather(last)]
     return LevelIndex(tuple(names), distinct), codes

@@ -43,10 +43,8 @@ def anova(estimate: Estimate, stated: int | str) -> pl.DataFrame:
             f"{_WHAT} belongs to least squares, and has no meaning for this fit "
             f"({estimate.description.title}). Use test(terms=[...])."
         )
-    likelihood, covariance = (
-        require(estimate.likelihood, _WHAT),
-        require(estimate.covariance, _WHAT),
-    )
+    likelihood = require(estimate.likelihood, _WHAT)
+    covariance = require(estimate.covariance, _WHAT)
     aliased, terms = estimate.coefficients.aliased, estimate.recipe.layout.terms
     if kind == 1 and not covariance.spherical:
         raise LeastwiseError(f"type 1 has no form under {covariance.name} errors; use type=2.")
@@ -75,10 +73,8 @@ def contribution(
     estimate: Estimate, tested: Sequence[int], later: Sequence[int] = ()
 ) -> Contribution:
     """Measure what some columns add to all others but the `later` ones."""
-    aliased, loadings = (
-        estimate.coefficients.aliased,
-        require(estimate.coefficients.basis, "a test").loadings,
-    )
+    aliased = estimate.coefficients.aliased
+    loadings = require(estimate.basis, "a test").loadings
     if not aliased.any() or isinstance(estimate.gram, Absent):
         given, own = ([c for c in some if not aliased[c]] for some in (later, tested))
         found = _from_loadings(estimate, loadings[[*given, *own]], len(given))
@@ -97,7 +93,7 @@ def _from_loadings(estimate: Estimate, loadings: Floats, given: int) -> tuple[Co
     if len(loadings) > 1:
         orthonormal, triangle = np.linalg.qr(directions.T)
         directions, accurate = orthonormal.T, abs(triangle.diagonal()).min() > _LEAST_PIVOT
-    coordinates = directions @ require(estimate.coefficients.basis, "a test").coordinates
+    coordinates = directions @ require(estimate.basis, "a test").coordinates
     return _tested(estimate, directions, coordinates, given), accurate
 
 
@@ -119,7 +115,7 @@ def _refactorised(
     coordinates, directions = factors.products[found] / lengths, np.empty((len(found), 0))
     least_squares = not isinstance(estimate.likelihood, Absent)
     if not (least_squares and require(estimate.covariance, "a test").spherical):
-        basis = require(estimate.coefficients.basis, "a test")
+        basis = require(estimate.basis, "a test")
         vectors = (factors.combinations[:, found] * (1 / lengths))[np.argsort(order)]
         if recipe is estimate.recipe:
             directions = gram.inner(vectors, basis.whitener)
@@ -142,10 +138,8 @@ def _tested(
 
 
 def _sequential(estimate: Estimate) -> list[Contribution]:
-    coordinates, aliased = (
-        require(estimate.coefficients.basis, _WHAT).coordinates,
-        estimate.coefficients.aliased,
-    )
+    coordinates = require(estimate.basis, _WHAT).coordinates
+    aliased = estimate.coefficients.aliased
     if aliased.any():  # the fit may have let an earlier column give way to a later one
         factors = factorise(replace(require(estimate.gram, _WHAT), precision=FULL))
         kept = np.flatnonzero(~(aliased := factors.aliased[:-1]))

@@ -89,7 +89,7 @@ class PredictionTask:
         scatter: Scatter | None = None,
     ) -> "PredictionTask":
         """Return one for the model's own scale."""
-        estimate, basis = model.estimate, optional(model.estimate.coefficients.basis)
+        estimate, basis = model.estimate, optional(model.estimate.basis)
         covariance = (
             require(estimate.covariance, "an interval") if interval and not scatter else None
         )

@@ -9,7 +9,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.frame.names import sounds_like_identifier
 from leastwise.passes.scan import Scan
 from leastwise.tables.cells.stored_values import TEXT_TYPES
-from leastwise.tables.source import Kind, Known, Source, Table, nameless
+from leastwise.tables.source import InFile, Kind, Known, Source, Table, nameless
 from leastwise.tables.spool import spool
 
 _MOST_CANDIDATES, _LONGEST_NAME = 30, 40
@@ -76,13 +76,15 @@ class RowNamer:
         self._column = column
         table = source.read({column: Kind.VERBATIM}) if source and column else None
         self._table = scan.table if table is None else spool(table)
-        self._suffix = f" of {source.name}" if source else ""
+        self._one_file = source is not None and len(source.paths) <= 1
 
     def __call__(self, positions: Sequence[int]) -> list[str]:
         if self._column is None and self._index is not None:
             found = [str(self._index[position]) for position in positions]
         else:
             names = row_names(self._table, self._column, set(positions))
-            found = [names[position].removesuffix(self._suffix) for position in positions]
+            found = [names[position] for position in positions]
+        if self._one_file:
+            found = [name.line if isinstance(name, InFile) else name for name in found]
         # A bare number beside a point would be read as its value.
         return [f"#{name}" if name.isdigit() else name for name in found]

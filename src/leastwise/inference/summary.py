@@ -83,17 +83,15 @@ def covariance(estimate: Estimate) -> Floats | None:
     if isinstance(estimate.covariance, Absent):
         return None
     found, shown = LinearEstimates.of_coefficients(estimate), shown_columns(estimate)
-    matrix, undefined = (
-        estimate.covariance.among(found.directions[shown]),
-        np.isnan(found.errors()[0]),
-    )
+    matrix = estimate.covariance.among(found.directions[shown])
+    undefined = np.isnan(found.errors()[0])
     matrix[undefined[shown]] = matrix[:, undefined[shown]] = np.nan
     return (matrix + matrix.T) / 2
 
 
 def overall_test(estimate: Estimate) -> FTest | None:
     """Test that every coefficient but the intercept is zero."""
-    basis, errors = optional(estimate.coefficients.basis), optional(estimate.covariance)
+    basis, errors = optional(estimate.basis), optional(estimate.covariance)
     first = int(estimate.recipe.formula.intercept)
     if isinstance(estimate.row_model, Absent) or not basis or not errors or basis.rank == first:
         return None

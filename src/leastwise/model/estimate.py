@@ -13,7 +13,7 @@ from leastwise.design.recipe import Recipe
 from leastwise.design.response import Smearing
 from leastwise.errors import LeastwiseError
 from leastwise.model.absent import NOT_GIVEN, Absent, optional
-from leastwise.model.coefficients import Coefficients
+from leastwise.model.coefficients import Basis, Coefficients
 from leastwise.model.covariance import Covariance
 from leastwise.model.cross_products import CrossProducts
 from leastwise.model.likelihood import Likelihood
@@ -102,6 +102,10 @@ class Estimate:
         return self.coefficients.recipe
 
     @property
+    def basis(self) -> Basis | Absent:
+        return self.coefficients.basis
+
+    @property
     def gram(self) -> Gram | Absent:
         products = self.cross_products
         return products if isinstance(products, Absent) else products.gram
@@ -121,7 +125,7 @@ class Estimate:
     def predictor(self) -> Predictor:
         """It needs only the columns that bear on a prediction, or on its error."""
         whole = self.coefficients.predictor
-        return whole.pruned() if isinstance(self.coefficients.basis, Absent) else whole
+        return whole.pruned() if isinstance(self.basis, Absent) else whole
 
     def with_notes(self, *notes: str) -> Self:
         told = (*self.description.notes, *notes)

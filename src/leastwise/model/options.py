@@ -51,7 +51,7 @@ class Options:
     groups: str | None = _keyword(
         "rows",
         "COLUMN",
-        "labels of rows that stay together in every fold; by default, the clusters.",
+        "labels of rows that stay together in every fold, as any clusters do.",
     )
     time: str | None = _keyword(
         "rows", "COLUMN", "dates or numbers: folds predict rows from earlier ones."

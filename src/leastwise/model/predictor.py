@@ -57,10 +57,8 @@ class Predictor:
 
     def pruned(self) -> "Predictor":
         """Leave out the terms whose coefficients are all zero, so that their gaps do no harm."""
-        terms, used = (
-            self.recipe.layout.terms,
-            dd.rounded(self.residual_weights.coefficients)[:, 0] != 0,
-        )
+        terms = self.recipe.layout.terms
+        used = dd.rounded(self.residual_weights.coefficients)[:, 0] != 0
         if self.relations is not None:
             used |= dd.rounded(self.relations.coefficients).any(axis=1)
         before = np.append(0, used.cumsum()).tolist()

@@ -127,10 +127,8 @@ class Whitening:
         if len(near := np.flatnonzero(one_minus_leverage < NEARLY_PINNED)):
             if self.nearly_pinned is not None:
                 own = (self.nearly_pinned.coordinates.T @ coordinates[:, near]).argmax(axis=0)
-                one_minus_leverage[near], residuals[near] = (
-                    self.nearly_pinned.one_minus_leverage[own],
-                    self.nearly_pinned.residuals[own],
-                )
+                one_minus_leverage[near] = self.nearly_pinned.one_minus_leverage[own]
+                residuals[near] = self.nearly_pinned.residuals[own]
             elif self.wary:
                 raise MetNearlyPinned
             else:

@@ -13,6 +13,7 @@ from leastwise.arrays import Floats, Indices, scrambled
 from leastwise.errors import LeastwiseError, counted, whole_number
 from leastwise.frame.coder import Coder
 from leastwise.frame.labels import as_labels
+from leastwise.frame.level_index import LevelCounts
 from leastwise.frame.quantiles import QuantileSearch, QuantileSketch
 from leastwise.frame.rows import RowFilter, as_numbers
 from leastwise.passes.fold_rule import LEAVE_ONE_OUT, FoldRule
@@ -148,20 +149,12 @@ class ByTime(Folds):
         return np.searchsorted(self.ends, as_numbers(nameless(batch.frame[self.column])))
 
 
-@dataclass(frozen=True)
-class _Distinct:
-    rows: pl.DataFrame
-
-    def __add__(self, other: "_Distinct") -> "_Distinct":
-        return _Distinct(pl.concat([self.rows, other.rows], how="vertical_relaxed").unique())
-
-
 class FoldMaker:
     """Makes folds for one table, reading each column of labels at most once."""
 
     def __init__(self, table: Table, runner: Runner, rule: FoldRule) -> None:
         self.table, self.runner, self.rule = table, runner, rule
-        self._known: dict[tuple[str, ...], pl.DataFrame] = {}
+        self._known: dict[tuple[str, ...], tuple[LevelCounts, int]] = {}
         self._rows: int | None = None
         self._contents: Indices | None = None
 
@@ -226,16 +219,13 @@ class FoldMaker:
         entropy = rule.seed, Stream.SPLIT
         if rule.groups is None:
             return ByShare(count, Shuffle(self.rows, entropy), edges)
-        labels, gaps = self.labels(rule.groups), self.has_gaps(rule.groups)
+        labels, gaps = self.labels(rule.groups), self._distinct(rule.groups)[1] > 0
         groups = len(labels) + gaps
         folds = ByShare(count, Shuffle(groups, entropy), edges).between(0, groups)
         return ByLabel(count, rule.groups, Coder(labels), np.append(folds[gaps:], folds[:1]))
 
-    def has_gaps(self, column: str) -> bool:
-        return bool(self.runner.reduce(self.table, partial(_gaps, column)))
-
     def labels(self, column: str) -> pl.Series:
-        return self._distinct(column).to_series().sort()
+        return self._distinct(column)[0].merged().to_series().sort()
 
     def _by_content(self, count: int, entropy: tuple[int, ...]) -> Folds:
         columns, salt = self.rule.copies, int(np.random.default_rng(entropy).integers(2**62))
@@ -277,7 +267,7 @@ class FoldMaker:
         if groups in (None, column):
             labels = self.labels(column)
         else:
-            fold, group = self._distinct(column, groups)
+            fold, group, _ = self._distinct(column, groups)[0].merged()
             if (divided := group.is_duplicated()).any():
                 raise LeastwiseError(
                     f"the folds in {column!r} divide group {group.filter(divided)[0]!r} "
@@ -289,9 +279,9 @@ class FoldMaker:
         count = _within_limit(len(labels))
         return ByLabel(count, column, Coder(labels), np.append(np.arange(count), 0))
 
-    def _distinct(self, *columns: str) -> pl.DataFrame:
+    def _distinct(self, *columns: str) -> tuple[LevelCounts, int]:
         if columns not in self._known:
-            self._known[columns] = self.runner.reduce(self.table, partial(_distinct, columns)).rows
+            self._known[columns] = self.runner.reduce(self.table, partial(_distinct, columns))
         return self._known[columns]
 
 
@@ -306,9 +296,10 @@ def _within_limit(count: int) -> int:
     return count
 
 
-def _distinct(columns: tuple[str, ...], batch: Batch) -> _Distinct:
-    labels = {str(index): as_labels(batch.frame[name]) for index, name in enumerate(columns)}
-    return _Distinct(pl.DataFrame(labels).drop_nulls().unique())
+def _distinct(columns: tuple[str, ...], batch: Batch) -> tuple[LevelCounts, int]:
+    """Also count the rows that have a gap."""
+    rows = RowFilter(columns)(batch)
+    return LevelCounts.of([as_labels(rows.series(name)) for name in columns]), rows.incomplete
 
 
 def _contents(columns: tuple[str, ...], batch: Batch) -> list[Indices]:
@@ -322,7 +313,3 @@ def _contents(columns: tuple[str, ...], batch: Batch) -> list[Indices]:
 
 def _times(column: str, search: QuantileSearch, batch: Batch) -> tuple[QuantileSketch, ...]:
     return search.summarise(RowFilter((column,))(batch).numbers(column))
-
-
-def _gaps(column: str, batch: Batch) -> int:
-    return RowFilter((column,))(batch).incomplete

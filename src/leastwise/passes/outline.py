@@ -13,7 +13,8 @@ from leastwise.moments import double_double as dd
 from leastwise.moments.double_double import Real
 from leastwise.passes.merging import merge
 
-_SAMPLED_ROWS, _FEWEST_SAMPLED, _SAMPLED_VALUES = 2000, 30, 2**15
+# Of each batch; and the most batches whose samples are kept.
+_SAMPLED_ROWS, _SAMPLED_VALUES, _MOST_SAMPLES = 500, 2**13, 16
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,8 @@ class Outline:
     low: Floats
     high: Floats
     level_counts: Mapping[str, Floats]
-    sample: pl.DataFrame | None
-    """Some of the first batch's rows, which show how high leverages go."""
+    samples: list[pl.DataFrame]
+    """Rows from all along the table, which show how high leverages go. None, if it is very wide."""
 
     @classmethod
     def of(cls, recipe: Recipe, rows: Rows, extremes: Sequence[Floats] = ()) -> "Outline":
@@ -32,14 +33,13 @@ class Outline:
         names, known = recipe.ranged_columns, _plain_ends(recipe, extremes) if extremes else {}
         ends = np.reshape([known.get(name) or _ends(rows, name) for name in names], (-1, 2))
         size = min(_SAMPLED_ROWS, _SAMPLED_VALUES // rows.batch.frame.width)
-        worth_keeping = size >= _FEWEST_SAMPLED and rows.batch.start == 0
-        sample = rows.thinned(size).frame() if worth_keeping else None
-        return cls(names, ends[:, 0], ends[:, 1], recipe.level_counts(rows), sample)
+        samples = [rows.thinned(size).frame()] if size > 10 else []
+        return cls(names, ends[:, 0], ends[:, 1], recipe.level_counts(rows), samples)
 
     def __add__(self, later: "Outline") -> "Outline":
         low, high = np.fmin(self.low, later.low), np.fmax(self.high, later.high)
-        counts = merge(self.level_counts, later.level_counts)
-        return Outline(self.names, low, high, counts, self.sample)
+        counts, samples = merge(self.level_counts, later.level_counts), self.samples + later.samples
+        return Outline(self.names, low, high, counts, samples[:: len(samples) // _MOST_SAMPLES + 1])
 
 
 class Extremes(list[Floats]):

@@ -41,10 +41,8 @@ class _Bar:
         if self.stage != (doing, total):
             if self.stage is not None:
                 self.display.remove_task(self.task)
-            self.task, self.stage = (
-                self.display.add_task(doing, total=total, count=""),
-                (doing, total),
-            )
+            self.task = self.display.add_task(doing, total=total, count="")
+            self.stage = (doing, total)
         count = f"{done / total:.0%}" if total else f"{done:,.0f}" if done else ""
         self.display.update(self.task, completed=done, count=count)
 

@@ -80,10 +80,8 @@ def _scans(
     scans = []
     for request, sample, states in zip(requests, samples, learnt, strict=True):
         kinds = {name: table.kinds[name] for name in request.wanted}
-        layout, conventions = (
-            lay_out(request.formula, states, request.standalone),
-            dict(table.conventions),
-        )
+        layout = lay_out(request.formula, states, request.standalone)
+        conventions = dict(table.conventions)
         shift = np.zeros(layout.response)
         recipe = Recipe(request.formula, kinds, states, single, layout, shift, conventions, repairs)
         if recipe.layout.too_wide:

@@ -7,6 +7,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
+from operator import methodcaller
 from typing import Any, TypeVar
 
 from leastwise.errors import LeastwiseError
@@ -81,7 +82,7 @@ class Runner:
         pieces = [client.submit(_itself, piece, pure=False) for piece in table.pieces()]
         counts = [0] * len(pieces)
         if placed and len(pieces) > 1:
-            counts = [self._awaited(count) for count in client.map(_count, pieces)]
+            counts = [self._awaited(count) for count in client.map(methodcaller("count"), pieces)]
         merged = in_tree(
             (
                 client.submit(_reduce_piece, piece, function, width, start, pure=False)
@@ -134,10 +135,6 @@ def _itself(piece: Table) -> Table:
 
 def _height(batch: Batch) -> int:
     return batch.frame.height
-
-
-def _count(piece: Table) -> int:
-    return piece.count()
 
 
 def _reduce_piece(piece: Table, function: Callable[[Batch], Any], width: int, start: int) -> Any:

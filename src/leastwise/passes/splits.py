@@ -10,19 +10,12 @@ import polars as pl
 from leastwise.arrays import Mask
 from leastwise.caching import cached_property
 from leastwise.errors import LeastwiseError, counted, is_number
+from leastwise.frame.rows import RowFilter
 from leastwise.passes.fold_rule import FoldRule
 from leastwise.passes.folds import PAGE_ROWS, ByShare, FoldMaker, Folds
 from leastwise.passes.runner import Runner
 from leastwise.tables.filtered import Filtered
-from leastwise.tables.source import (
-    Batch,
-    Kind,
-    Known,
-    Source,
-    Table,
-    nameless,
-    row_place,
-)
+from leastwise.tables.source import Batch, Kind, Known, Source, Table, nameless, row_place
 
 
 class Part(Source):
@@ -89,7 +82,7 @@ def split(source: Source, shares: Any, rule: FoldRule) -> tuple[Part, ...]:
     maker = FoldMaker(table, Runner(), rule)
     if not maker.rows:
         raise LeastwiseError("the data have no rows.")
-    if time is not None and maker.has_gaps(time):
+    if time is not None and any(RowFilter((time,))(b).incomplete for b in table.batches()):
         raise LeastwiseError(
             f"column {time!r} has gaps, and such rows are neither earlier nor later. "
             "Leave them out first."

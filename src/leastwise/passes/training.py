@@ -84,7 +84,7 @@ class TrainingSet:
         choosers: tuple[Chooser, ...] = (),
     ) -> "TrainingSet":
         """Return the rows of a scan that all the `choosers` mark."""
-        scan = replace(scan, outlined=not outers and not scan.table.private)
+        scan = replace(scan, outlined=not outers and (scan.outlined or not scan.table.private))
         maker = FoldMaker(scan.table, scan.runner, rule or FoldRule())
         return cls(SharedPasses(scan, maker, FoldMoments(outers, choosers)), first_precision(scan))
 

@@ -1,6 +1,6 @@
 """Ridge regression whose penalties maximise the marginal likelihood (REML).
 
-Coefficient j is normal about 0 with variance `(loadings @ strengths)[j]` times the rows' own, or
+Coefficient j is normal about 0 with variance `(components @ strengths)[j]` times the rows' own, or
 is free. Strengths move by Fellner and Schall's fixed point, with longer steps while it holds its
 direction.
 """
@@ -48,7 +48,7 @@ class Products:
 class Variances:
     """How the coefficients' prior variances are made of a few strengths."""
 
-    loadings: Any
+    components: Any
     """A sparse matrix with a row for each coefficient and a column for each strength."""
     fixed: Floats
     """A variance that no strength scales: infinite for a free coefficient."""
@@ -89,7 +89,7 @@ def posterior(
 
     The `root` may be known from another response.
     """
-    prior = variances.loadings @ strengths + variances.fixed
+    prior = variances.components @ strengths + variances.fixed
     width = products.gram.shape[1]
     used = prior * np.maximum(products.diagonal, 1e-300) > negligible
     used[width:] = True
@@ -208,8 +208,8 @@ def _step(found: Posterior, variances: Variances) -> tuple[Floats, Floats]:
     """Return the step in each strength's logarithm, and the degrees of freedom that it holds."""
     strengths, pools, pooling = found.strengths, variances.pools, variances.pooling
     precision = 1 / np.maximum(found.prior, 1e-150)
-    seen = strengths * ((found.mean * precision) ** 2 @ variances.loadings) / found.variance
-    expected = strengths * ((found.effective_df * precision) @ variances.loadings)
+    seen = strengths * ((found.mean * precision) ** 2 @ variances.components) / found.variance
+    expected = strengths * ((found.effective_df * precision) @ variances.components)
     seen, expected = seen + 1e-12, expected + 1e-12
     if not pooling.any():
         return np.log(seen / expected), expected

@@ -64,7 +64,7 @@ def checked(estimate: Estimate) -> Estimate:
     if (unseen := coefficients.unseen) is not None:
         demand(((unseen >= 0) & (unseen < layout.coding.raw_width)).all())
     way_back(estimate.recipe.formula.response, estimate.description.scale)
-    if isinstance(basis := estimate.coefficients.basis, Absent):
+    if isinstance(basis := estimate.basis, Absent):
         demand(isinstance(estimate.covariance, Absent) and isinstance(estimate.likelihood, Absent))
     else:
         demand(basis.whitener.shape == (size, basis.rank) and len(basis.loadings) == size - 1)
@@ -184,7 +184,7 @@ def _flattened(estimate: Estimate) -> SimpleNamespace:
     return SimpleNamespace(
         **vars(estimate),
         **vars(estimate.description),
-        basis=estimate.coefficients.basis,
+        basis=estimate.basis,
         moments=estimate.moments,
         within=Within.of(estimate.row_model),
         projects=row_model is not None and row_model.projects,

@@ -45,13 +45,7 @@ from leastwise.model.training_range import TrainingRange
 from leastwise.solvers.least_squares import Solution
 from leastwise.storage.estimates import MOMENTS, checked
 from leastwise.storage.recipes import FORMULA_FIELDS, KINDS, NAMES, STATES, recipe_of
-from leastwise.storage.schema import (
-    COUNTS,
-    OPTION_FIELDS,
-    SavedModel,
-    model_of,
-    saved_model_of,
-)
+from leastwise.storage.schema import COUNTS, OPTION_FIELDS, SavedModel, model_of, saved_model_of
 from leastwise.tables.source import Conventions, Kind
 
 # Times were in UTC, two-digit years ran from 1970, and 5% was 5.
@@ -99,10 +93,8 @@ def migrate(saved: Any) -> SavedModel:
 
 def _robust(estimate: Estimate, old: Any, options: Options, df: int) -> Estimate:
     loss, figures = quantile.Quantile(options.quantile), {"df_residual": df, **old.details}
-    description, why = (
-        Description(loss.title, figures, estimand=loss.estimand),
-        quantile.FITS_COINCIDE,
-    )
+    description = Description(loss.title, figures, estimand=loss.estimand)
+    why = quantile.FITS_COINCIDE
     if options.loss == "huber":
         description = huber.with_weights(Description("Huber", figures))
         why = huber.why_no_errors(old.details["scale"])

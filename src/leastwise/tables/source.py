@@ -271,8 +271,16 @@ def even_cuts(rows: int, most: int) -> Iterator[tuple[int, int]]:
         yield start, stop - start
 
 
+class InFile(str):
+    """A place that names its file. A plot has room only for the `line`."""
+
+    line: str
+
+
 def _in_file(unit: str, name: str, lines: Lines, row: int) -> str:
-    return f"{unit} {lines[row]} of {name}"
+    place = InFile(f"{unit} {lines[row]} of {name}")
+    place.line = f"{unit} {lines[row]}"
+    return place
 
 
 def _shifted(place: Place, start: int, row: int) -> str:

@@ -50,10 +50,8 @@ def learning_curve(validation: CrossValidation) -> pl.DataFrame:
     """Validate again with a growing random share of each training set, on the model's own scale."""
     scan, model = validation.rows(), validation.model
     maker = FoldMaker(scan.table, scan.runner, validation.rule)
-    shares, outers = (
-        maker.deal(None, Stream.SUBSAMPLE),
-        validation.outers[:5] or maker.repeated(None, 1),
-    )
+    shares = maker.deal(None, Stream.SUBSAMPLE)
+    outers = validation.outers[:5] or maker.repeated(None, 1)
     again = partial(
         by_folds, model.text, model.options, require(model.estimator, "a curve"), scan, outers, None
     )

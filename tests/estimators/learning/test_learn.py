@@ -240,3 +240,23 @@ def test_an_exact_line_is_a_line_and_a_column_in_other_units_is_dropped():
     fit = lw.learn(data, "y")
     assert fit.formula == "y ~ x0"
     assert_close(fit.coefficients["estimate"], [1, 2], 1e-6)
+
+
+@pytest.mark.parametrize("logged", [False, True])
+def test_a_long_tables_level_is_that_of_all_its_rows_in_any_units_of_weight(logged, monkeypatch):
+    monkeypatch.setattr(constants, "FEWEST_ROWS", 400)
+    monkeypatch.setattr(constants, "MOST_ROWS", 400)
+    monkeypatch.setattr(constants, "ROWS_FOR_WEIGHTED_LOGS", 100)
+    rng = np.random.default_rng(0)
+    # No x lies far beyond the sample's, so no row is wild, and all count in the level.
+    x, deviations = rng.uniform(-2, 2, 20_000), rng.uniform(0.2, 0.4, 20_000)
+    y = np.sin(2 * x) + deviations * rng.normal(size=20_000)
+    data, weights = {"x": x, "y": np.exp(y) if logged else 1e5 * y}, deviations**-2
+    found = [
+        lw.learn(data, "y", weights=weights * unit).fitted().to_numpy() for unit in (1, 1e-12, 1e12)
+    ]
+    assert weights @ (found[0] - data["y"]) / weights.sum() == pytest.approx(
+        0, abs=1e-9 * data["y"].std()
+    )
+    for other in found[1:]:
+        assert other == pytest.approx(found[0], abs=1e-6 * data["y"].std())

@@ -12,10 +12,9 @@ from leastwise.arrays import Indices
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.estimators.absorbed.passes import sum_codes
-from leastwise.estimators.absorbed.products import WithinProducts
 from leastwise.estimators.absorbed.recipe import AbsorbedRecipe, Factor, WithoutSingletons
 from leastwise.estimators.absorbed.row_model import AbsorbedRows
-from leastwise.estimators.absorbed.within import Absorption
+from leastwise.estimators.absorbed.within import Absorption, WithinProducts
 from leastwise.estimators.aliasing import solve_gram
 from leastwise.estimators.least_squares import classical, figures, solution_notes
 from leastwise.frame.level_index import LevelIndex

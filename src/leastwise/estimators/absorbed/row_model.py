@@ -11,8 +11,8 @@ from leastwise.arrays import Floats, as_dense, as_divisors
 from leastwise.errors import LeastwiseError
 from leastwise.estimators import driver
 from leastwise.estimators.absorbed.passes import ClustersOfLevels
-from leastwise.estimators.absorbed.products import WithinGram
 from leastwise.estimators.absorbed.recipe import AbsorbedRecipe
+from leastwise.estimators.absorbed.within import WithinGram
 from leastwise.frame.level_index import LevelIndex
 from leastwise.frame.levels import UnseenLevel
 from leastwise.frame.rows import Rows

@@ -11,9 +11,9 @@ from scipy import sparse
 from leastwise.arrays import Floats, Indices
 from leastwise.design.recipe import Recipe
 from leastwise.estimators.absorbed.estimator import Absorbing
-from leastwise.estimators.absorbed.products import WithinGram, WithinProducts
 from leastwise.estimators.absorbed.recipe import AbsorbedRecipe, Factor, Names
 from leastwise.estimators.absorbed.row_model import AbsorbedRows
+from leastwise.estimators.absorbed.within import WithinGram, WithinProducts
 from leastwise.frame.labels import as_labels, comparable
 from leastwise.frame.level_index import LevelIndex
 from leastwise.model.absent import Absent, require
@@ -101,12 +101,7 @@ def absorbed_recipe(plain: Codec) -> Codec:
         effects=real(2),
         relation=nullable(VECTOR),
     )
-    return record(
-        _recipe,
-        plain=plain,
-        factors=sequence(factor),
-        order=sequence(sequence(TEXT)),
-    )
+    return record(_recipe, plain=plain, factors=sequence(factor), order=sequence(sequence(TEXT)))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
-"""Every number that steers `learn`, by its job. They were tuned together, on the tables in
-docs/learning.md, so change one only with those figures in hand."""
+"""The numbers that steer the search, by their jobs. They were tuned together, on the tables in
+docs/learning.md, so change one only with those figures in hand. What makes a column usable, or a
+date's cycle worth offering, is a rule of its own and stands with it."""
 
 from leastwise.estimators.smooth.priors import Shape
 
@@ -37,7 +38,7 @@ QUANTILE, NORMAL_QUANTILE = 0.94, 1.881
 LEVERAGE_POWER = 0.25
 # A mean's ceiling lies above the highest fitted value by their range times this over the rows.
 HEADROOM, MOST_HEADROOM = 20.0, 0.15
-# From so many rows a logarithm's fit is weighted towards large values, whose errors count most.
+# From so many rows a logarithm's fit takes `count_weights`.
 ROWS_FOR_WEIGHTED_LOGS = 5000
 
 # Variables. A value is wild if it lies so many times the width of the middle 90% outside them.

@@ -1,8 +1,9 @@
 """The one criterion by which `learn` prefers a model: the least deviance + prior cost.
 
-The deviance is -2 log likelihood of held-out predictions in the target's own units, so it compares
-any two models, on any scale. Leaving a row out does not undo what it told the choice of terms, so
-the prior cost, -2 log prior odds of the model's form, is added for that.
+The deviance is n log of the held-out squared error in the target's own units, as for normal errors,
+so it compares any two models, on any scale. Leaving a row out does not undo what it told the choice
+of terms, so a prior cost is added for that: -2 log prior odds of the model's form. On a wide table
+the only forms are the lasso and ridge, and the only cost is `RIDGE_COST`.
 
 Terms are too many to try one by one. They are proposed, and marked for dropping, by their log
 evidence: what they add to the log marginal likelihood. Only the criterion accepts the result.
@@ -20,16 +21,21 @@ from leastwise.estimators.learning.fitted import AdditiveFit
 from leastwise.estimators.learning.scales import Scale
 
 
-def criterion(fit: AdditiveFit, weights: Floats, variables: int) -> float:
-    """`weights` are 0 for wild rows, and `variables` counts those on offer."""
-    return _prior_cost(fit.model, variables) + deviance(fit.scale, fit.held_out, weights)
+def criterion(fit: AdditiveFit, weights: Floats, variables: int, pruning: bool) -> float:
+    """`weights` are 0 for wild rows, and `variables` counts those on offer.
+
+    Until the `pruning`, every model has a term for each variable, so those cost nothing.
+    """
+    cost = _prior_cost(fit.model, variables) + deviance(fit.scale, fit.held_out, weights)
+    return cost + constants.TERM_COST * len(fit.model.blocks) if pruning else cost
 
 
 def deviance(scale: Scale, held_out: Floats, weights: Floats) -> float:
     """Return n log of the held-out squared error, with the cost of any transform.
 
-    The error is a geometric mean of two: that of the predicted means in the target's units, and
-    that on the model's scale, brought to those units by the transform's Jacobian.
+    The error is that of the predicted means, with the few largest trimmed. On few rows that is
+    noisy, so its logarithm is blended with that of the error on the model's scale, which the
+    transform's Jacobian brings to the same units.
     """
     target, rows = scale.original, np.count_nonzero(weights)
     spread = weights @ (target - np.average(target, weights=weights)) ** 2
@@ -37,7 +43,7 @@ def deviance(scale: Scale, held_out: Floats, weights: Floats) -> float:
     with np.errstate(over="ignore", invalid="ignore"):
         means = scale.smearing(held_out, weights).mean(scale.transform, held_out + scale.centre)
         in_units = np.log(_trimmed_sum(weights * (target - means) ** 2) + floor)
-    smallest = target[target > 0].min(initial=np.inf) / 4
+    smallest = target[target > 0].min(initial=np.inf) / 4  # keeps the Jacobian finite at 0
     jacobian = np.exp(
         -2 * scale.transform.log_slopes(np.maximum(target, smallest))[weights > 0].mean()
     )
@@ -59,16 +65,14 @@ def log_odds(log_evidence: Floats, nulls: float) -> tuple[Floats, Floats]:
     share of candidates at each strength, or at none, found by EM with `nulls` more counted as null.
     So among many weak terms a slight one is believed, and among none it is put down to chance.
     """
-    log_evidence, real = np.pad(log_evidence, ((1, 0), (0, 0))), constants.REAL_AT_EACH_STRENGTH
-    likelihoods, counts = (
-        np.exp(log_evidence - log_evidence.max(axis=0)),
-        np.ones(len(log_evidence)),
-    )
+    log_evidence, imagined = np.pad(log_evidence, ((1, 0), (0, 0))), constants.REAL_AT_EACH_STRENGTH
+    likelihoods = np.exp(log_evidence - log_evidence.max(axis=0))
+    counts = np.ones(len(log_evidence))
     for _ in range(40):
-        counts = counts * (likelihoods @ (1 / (counts @ likelihoods))) + real
+        counts = counts * (likelihoods @ (1 / (counts @ likelihoods))) + imagined
         counts[0] += nulls
-    # None may vouch for itself.
-    others = np.maximum(counts[:, None] * (1 - likelihoods / (counts @ likelihoods)), real)
+    # None may vouch for itself, so take each candidate's own posterior share from the counts.
+    others = np.maximum(counts[:, None] * (1 - likelihoods / (counts @ likelihoods)), imagined)
     posterior = logsumexp(log_evidence[1:], axis=0, b=others[1:] / others[0])
     return posterior, np.log(others[0] / others[1:].sum(axis=0))
 

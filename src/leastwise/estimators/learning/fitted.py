@@ -28,6 +28,8 @@ class AdditiveFit:
     """Each row's prediction from the others, when the response was last cleaned."""
     deviations: Floats
     """Each row's distance from that, in units of a usual one."""
+    reweighted: bool = False
+    """Whether the model's weights hold `count_weights`, as well as the user's."""
 
     @classmethod
     def of(cls, model: Additive, scale: Scale, like: "AdditiveFit | None" = None) -> "AdditiveFit":
@@ -68,10 +70,8 @@ class AdditiveFit:
         """
         model, values = self.model, self.scale.values
         leverages = model.leverages(self.posterior)
-        response, units = (
-            values,
-            np.sqrt(model.weights) * (1 - leverages) ** constants.LEVERAGE_POWER,
-        )
+        response = values
+        units = np.sqrt(model.weights) * (1 - leverages) ** constants.LEVERAGE_POWER
         for _ in range(constants.MOST_CLEANINGS):
             mean = self.posterior.mean_at(model.scores(response))
             held_out = response - (response - model.fitted(mean)) / (1 - leverages)
@@ -84,7 +84,9 @@ class AdditiveFit:
             if np.sum((response - last) ** 2 * model.weights * leverages) <= size**2:
                 break
         posterior = replace(self.posterior, mean=mean)
-        return AdditiveFit(model, self.scale, response, posterior, held_out, deviations)
+        return replace(
+            self, response=response, posterior=posterior, held_out=held_out, deviations=deviations
+        )
 
     def log_evidence(self, blocks: Sequence[Block]) -> evidence.LogEvidence:
         spans = dict(zip(self.model.blocks, self.model.spans, strict=True))

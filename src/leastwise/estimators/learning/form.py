@@ -9,6 +9,7 @@ from leastwise.arrays import Floats, Mask
 from leastwise.design.knots import Knots
 from leastwise.design.recipe import Recipe, State
 from leastwise.design.repairs import Repairs
+from leastwise.design.response import Smearing
 from leastwise.design.smooths import Smooth
 from leastwise.estimators.learning.scales import Scale
 from leastwise.estimators.learning.variables import Variable
@@ -45,6 +46,8 @@ class Form:
     wild: Mask
     usual: Mask
     """The rows that it fits without holding them back."""
+    smearing: Smearing | None = None
+    """The way back to the mean, if it was found on all the rows of a long table."""
 
 
 def coefficients_of(

@@ -84,26 +84,30 @@ class Learner:
         scales = scales_of(self.target, drawn.numbers(self.target))
         too_wide = _too_wide(variables, len(drawn))
 
-        def estimate(form: Form, used: int) -> Estimate:
+        def estimate(form: Form) -> Estimate:
             told = [*_notes(form, too_wide)]
-            if used < total:
-                told.append(f"It was fitted to a random {used:,} of the {total:,} rows.")
+            sample = f"a random {len(drawn):,} of the {total:,} rows"
+            if form.smearing is not None:
+                told.append(f"Its R², and any count of wild rows, are those of {sample}.")
+            elif len(drawn) < total:
+                told.append(f"It was fitted to {sample}.")
             if stop.passed:
                 told.append(f"The search was cut short at its time limit of {self.time_limit:g} s.")
-            return _estimate(form, weights, rows, told)
+            return _estimate_of(form, weights, rows, told)
 
         if too_wide:
             form = wide.shrunk_lines(
                 variables, scales, weights, _inner_folds(drawn, rows.rule), stop
             )
-            return [estimate(form, len(drawn))] * len(learners)
+            return [estimate(form)] * len(learners)
         search = Search(variables, scales, weights, rows.rule.seed, stop, _reporter(rows))
         stages, estimates = search.stages(self._stage + 1), []
         for learner in learners:
-            (fit, wild), used = search.finished(stages[learner._stage]), len(drawn)
-            if used < total and not stop():
-                fit, used = on_all_rows(fit, rows, drawn, stop), total
-            estimates.append(estimate(form_of(fit, wild), used))
+            stage = search.pruned(stages[learner._stage])
+            if len(drawn) < total and not stop():
+                estimates.append(estimate(on_all_rows(stage, rows, drawn, stop)))
+            else:
+                estimates.append(estimate(form_of(stage)))
         return estimates
 
 
@@ -134,10 +138,15 @@ def _inner_folds(rows: Rows, rule: FoldRule) -> Indices:
     return maker.deal(min(constants.WIDE_FOLDS, maker.usual_count()), Stream.INNER)(rows.batch)
 
 
-def _estimate(form: Form, weights: Floats, rows: TrainingSet, told: list[str]) -> Estimate:
+def _estimate_of(form: Form, weights: Floats, rows: TrainingSet, told: list[str]) -> Estimate:
     scale, weights = form.scale, weights * ~form.wild
-    smearing, linear = scale.smearing(form.fitted, weights), scale.transform.is_linear
-    constant = form.constant + scale.centre + linear * smearing.residuals[0]
+    smearing, linear = (
+        form.smearing or scale.smearing(form.fitted, weights),
+        scale.transform.is_linear,
+    )
+    constant = form.constant + scale.centre
+    if linear:  # add back the mean residual that cutting rows back has removed
+        constant += smearing.residuals[0]
     coefficients = coefficients_of(
         form, constant, rows.whole.recipe, rows.whole.row_filter.required
     )
@@ -168,7 +177,7 @@ def _notes(form: Form, too_wide: bool) -> Iterator[str]:
         target = form.scale.transform.column
         yield f"It models {spelled(form.scale.node)}, and predicts the mean of {target} itself."
     if form.wild.any():
-        yield f"{counted(int(form.wild.sum()), 'wild row')} had no say in the fit, or in its R²."
+        yield f"{counted(int(form.wild.sum()), 'wild row')} had little or no say in the fit."
 
 
 def _sample(rows: TrainingSet, target: str) -> tuple[Rows, int]:

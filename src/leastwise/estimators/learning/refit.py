@@ -9,8 +9,8 @@ from leastwise.arrays import Floats, Mask
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import Transform
 from leastwise.estimators.learning import constants, scales
-from leastwise.estimators.learning.fitted import AdditiveFit
 from leastwise.estimators.learning.form import Form, LearntTerm, coefficients_of
+from leastwise.estimators.learning.search import Stage
 from leastwise.estimators.smooth.priors import from_raw, on_raw
 from leastwise.frame.rows import Rows
 from leastwise.moments.columns import Group
@@ -21,7 +21,8 @@ from leastwise.solvers.evidence import Products
 from leastwise.solvers.sparse_products import cross_products
 
 
-def form_of(fit: AdditiveFit, wild: Mask) -> Form:
+def form_of(stage: Stage) -> Form:
+    fit, wild = stage
     model, found = fit.model, fit.posterior
     terms = [
         LearntTerm(
@@ -36,55 +37,79 @@ def form_of(fit: AdditiveFit, wild: Mask) -> Form:
     return Form(fit.scale, found.mean[0], terms, model.is_straight, fitted, wild, usual)
 
 
-def on_all_rows(
-    fit: AdditiveFit, rows: TrainingSet, drawn: Rows, stop: Callable[[], bool]
-) -> AdditiveFit:
-    """Estimate the chosen terms afresh in one pass. The sample's fit says which rows are wild."""
+def on_all_rows(stage: Stage, rows: TrainingSet, drawn: Rows, stop: Callable[[], bool]) -> Form:
+    """Estimate the chosen terms afresh in one pass, and the level in another.
+
+    The sample's fit says how far from its prediction a row must lie to be wild.
+    """
+    (fit, wild), stated = stage, drawn.weights_or_ones
     model, scale = fit.model, fit.scale
-    form = replace(form_of(fit, np.zeros(0, np.bool_)), straight=False)
-    recipe = coefficients_of(form, 0.0, rows.whole.recipe, ()).recipe
-    raw = on_raw(model.priors, fit.posterior.mean)
-    stated = 1.0 if drawn.weights is None else drawn.weights
-    weighted_range = (
-        scale.weighted_range
-        if np.ptp(model.weights / stated) > 1e-9 * model.weights.max()
-        else None
+    job = _Refit(
+        coefficients_of(replace(form_of(stage), straight=False), 0.0, rows.whole.recipe, ()).recipe,
+        scale.transform,
+        scale.centre,
+        on_raw(model.priors, fit.posterior.mean),
+        scales.deviation((scale.values - fit.held_out) * np.sqrt(model.weights), scale),
+        scale.bulk if fit.reweighted else None,
     )
-    unit = float(
-        np.mean(stated * (np.exp(fit.held_out.clip(*weighted_range)) if weighted_range else 1.0))
-    )
-    size = scales.deviation((scale.values - fit.held_out) * np.sqrt(model.weights), scale)
-    task = _RefitSums(recipe, scale.transform, scale.centre, raw, size, weighted_range, unit)
-    among, scores, squares, count = rows.scan.reduce(task, len(model.columns.codes))
+    job = replace(job, unit=float(job.weights(drawn, fit.held_out).mean()))
+    among, scores, squares, count = rows.scan.reduce(job.products, len(model.columns.codes))
     gram = from_raw(model.priors, from_raw(model.priors, among).T)
     products = Products(gram, from_raw(model.priors, scores), squares, count, gram[0, 0])
-    first = evidence.posterior(products, model.variances, fit.posterior.strengths)
+    found = evidence.posterior(products, model.variances, fit.posterior.strengths)
     found = evidence.maximise(
-        products, model.variances, first, constants.FEW_STEPS, constants.DF_TOLERANCE, 0.0, stop
+        products, model.variances, found, constants.FEW_STEPS, constants.DF_TOLERANCE, 0.0, stop
     )
-    return replace(fit, posterior=found)
+    form = form_of(Stage(replace(fit, posterior=found), wild))
+    job = replace(job, coefficients=on_raw(model.priors, found.mean))
+    # Rows that are wild on this scale alone count in the level, and only the sample tells them.
+    counted = stated * (job.is_wild(drawn, form.fitted) & ~wild) * count / len(drawn)
+    sums = scales.level_sums(scale.transform, scale.original, form.fitted + scale.centre, counted)
+    sums += rows.scan.reduce(job.level_sums, len(model.columns.codes))
+    return replace(form, smearing=scales.smearing_from(scale.transform, sums))
 
 
 @dataclass(frozen=True)
-class _RefitSums:
+class _Refit:
+    """What a pass needs of the sample's fit."""
+
     recipe: Recipe
     transform: Transform
     centre: float
     coefficients: Floats
     deviation: float
-    weighted_range: tuple[float, float] | None
-    unit: float
-    """Of weight."""
+    bulk: tuple[float, float] | None
+    """For `count_weights`, if the fit has them."""
+    unit: float = 1.0
+    """The sample's mean weight."""
 
-    def __call__(self, rows: Rows) -> tuple[Floats, Floats, float, int]:
-        groups = self.recipe.columns(rows, precise=False, response=False).groups
-        columns = Packed.of_groups([Group(np.zeros(len(rows), np.intp), 1, None, 0), *groups])
-        fitted = columns.times(self.coefficients)
+    def weights(self, rows: Rows, fitted: Floats) -> Floats:
         weights = rows.weights_or_ones / self.unit
-        if self.weighted_range is not None:
-            weights *= np.exp(fitted.clip(*self.weighted_range))
-        residuals = self.transform.apply(rows.numbers(self.transform.column)) - self.centre - fitted
+        return weights if self.bulk is None else weights * scales.count_weights(fitted, self.bulk)
+
+    def is_wild(self, rows: Rows, fitted: Floats) -> Mask:
+        weighted = self._residuals(rows, fitted) * np.sqrt(self.weights(rows, fitted))
+        return scales.is_wild(weighted / self.deviation)
+
+    def products(self, rows: Rows) -> tuple[Floats, Floats, float, int]:
+        fitted = (columns := self._columns(rows)).times(self.coefficients)
+        weights, residuals = self.weights(rows, fitted), self._residuals(rows, fitted)
         kept = scales.kept_share(residuals * np.sqrt(weights) / self.deviation, fading=True)
         response = fitted + kept * residuals
         among = cross_products(columns.scaled(weights), columns, symmetric=True)
         return among, columns.totals(weights * response), float(weights @ response**2), len(rows)
+
+    def level_sums(self, rows: Rows) -> Floats:
+        fitted, target = (
+            self._columns(rows).times(self.coefficients),
+            rows.numbers(self.transform.column),
+        )
+        weights = rows.weights_or_ones * ~self.is_wild(rows, fitted)
+        return scales.level_sums(self.transform, target, fitted + self.centre, weights)
+
+    def _columns(self, rows: Rows) -> Packed:
+        groups = self.recipe.columns(rows, precise=False, response=False).groups
+        return Packed.of_groups([Group(np.zeros(len(rows), np.intp), 1, None, 0), *groups])
+
+    def _residuals(self, rows: Rows, fitted: Floats) -> Floats:
+        return self.transform.apply(rows.numbers(self.transform.column)) - self.centre - fitted

@@ -32,28 +32,46 @@ class Scale:
         return not self.transform.power
 
     @property
-    def weighted_range(self) -> tuple[float, float]:
-        """Within these values, a logarithm's rows may be weighted by their predictions."""
+    def bulk(self) -> tuple[float, float]:
+        """The range of the middle 98% of the values."""
         low, high = np.quantile(self.values, [0.01, 0.99])
         return float(low), float(high)
 
     def smearing(self, fitted: Floats, weights: Floats) -> Smearing:
-        """Return the way back by which the fitted means add up to the rows' own total."""
-        medians = self.transform.undo(fitted + self.centre)
-        excess = weights @ (self.original - medians) / weights.sum()
-        if self.is_log:
-            level = weights @ (medians + self.transform.constant) / weights.sum()
-            residuals = [np.log1p(excess / level)]
-        elif self.transform.is_linear:
-            residuals = [excess]
-        else:
-            residuals = [sign * np.sqrt(max(excess, 0.0)) for sign in (-1, 1)]
-        return Smearing(np.array(residuals), np.full(len(residuals), 1 / len(residuals)))
+        sums = level_sums(self.transform, self.original, fitted + self.centre, weights)
+        return smearing_from(self.transform, sums)
 
     def ceiling(self, fitted: Floats) -> float:
         """Return the highest value that is believed, given the fitted ones of some usual rows."""
         room = min(constants.HEADROOM / len(fitted), constants.MOST_HEADROOM)
         return float(self.centre + fitted.max() + np.ptp(fitted) * room)
+
+
+def level_sums(transform: Transform, target: Floats, fitted: Floats, weights: Floats) -> Floats:
+    """Return the total weight, the total of the fitted medians, and what the target has more."""
+    medians = transform.undo(fitted)
+    return np.array([weights.sum(), weights @ medians, weights @ (target - medians)])
+
+
+def smearing_from(transform: Transform, sums: Floats) -> Smearing:
+    """Return the way back by which the fitted means add up to the rows' own total."""
+    _, median, excess = sums / sums[0]
+    if not transform.power:
+        residuals = [np.log1p(excess / (median + transform.constant))]
+    elif transform.is_linear:
+        residuals = [excess]
+    else:  # the mean of (f ± √excess)² is f² + excess
+        residuals = [sign * np.sqrt(max(excess, 0.0)) for sign in (-1, 1)]
+    return Smearing(np.array(residuals), np.full(len(residuals), 1 / len(residuals)))
+
+
+def count_weights(logs: Floats, bulk: tuple[float, float]) -> Floats:
+    """Weight a logarithm's rows by their predictions, as if the target varied like a count.
+
+    Equal weights would ignore that large rows make most of the error in the target's units.
+    The predictions' squares would match that error, but would leave a few rows to decide.
+    """
+    return np.asarray(np.exp(logs.clip(*bulk)))
 
 
 def scales_of(target: str, values: Floats) -> list[Scale]:

@@ -1,7 +1,7 @@
 """The search on rows in memory: straight lines, then curves, then pairs, each on the best scale."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from leastwise.estimators.learning.additive import Additive, Block
 from leastwise.estimators.learning.criterion import criterion, log_odds, strengths_for
 from leastwise.estimators.learning.fitted import AdditiveFit
 from leastwise.estimators.learning.pairs import PairSearch
-from leastwise.estimators.learning.scales import Scale, is_wild
+from leastwise.estimators.learning.scales import Scale, count_weights, is_wild
 from leastwise.estimators.learning.variables import Variable
 
 PROGRESS_STEPS = constants.ROUNDS + 3
@@ -54,29 +54,27 @@ class Search:
             stages.append(self._best([*lines, self._with_pairs(curved, wild)], wild))
         return stages
 
-    def finished(self, stage: Stage) -> Stage:
+    def pruned(self, stage: Stage) -> Stage:
         """Let wild rows fade away, drop the variables that add too little, and try the mean."""
         fit, wild = stage
         paired = {v for block in fit.model.blocks if block.variables[1:] for v in block.variables}
         fit = fit.cleaned(fading=True).tuned(1 if paired else constants.FEW_STEPS, self.stop)
 
-        def cost(one: AdditiveFit) -> float:
-            return self._criterion(wild, one) + constants.TERM_COST * len(one.model.blocks)
-
+        cost = partial(self._criterion, wild, pruning=True)
         best = fit.cleaned(fading=True)
         unpaired = [block for block in fit.model.blocks[1:] if block.variables[0] not in paired]
         for thresholds in _variable_thresholds(fit, unpaired):
-            pruned = fit.without_idle(unpaired, thresholds)
-            if pruned is not fit and cost(pruned := pruned.cleaned(fading=True)) < cost(best):
-                best = pruned
+            fewer = fit.without_idle(unpaired, thresholds)
+            if fewer is not fit and cost(fewer := fewer.cleaned(fading=True)) < cost(best):
+                best = fewer
                 break
         mean = AdditiveFit.of(Additive.constant(self.weights), self.scales[0]).cleaned(fading=True)
         best = min(mean, best, key=cost)
         self.report(PROGRESS_STEPS)
         return Stage(best, wild & is_wild(best.deviations))
 
-    def _criterion(self, wild: Mask, fit: AdditiveFit) -> float:
-        return criterion(fit, self.weights * ~wild, len(self.variables))
+    def _criterion(self, wild: Mask, fit: AdditiveFit, pruning: bool = False) -> float:
+        return criterion(fit, self.weights * ~wild, len(self.variables), pruning)
 
     def _best(self, fits: Sequence[AdditiveFit], wild: Mask) -> Stage:
         return Stage(min(fits, key=partial(self._criterion, wild)), wild)
@@ -100,9 +98,9 @@ class Search:
                 break
             fit = AdditiveFit.of(model, scale, fits[-1] if fits else None)
             if scale.is_log and many_rows and not model.is_straight:
-                weights = self.weights * np.exp(fit.held_out.clip(*scale.weighted_range))
+                weights = self.weights * count_weights(fit.held_out, scale.bulk)
                 weighted = Additive.constant(weights / weights.mean()).plus(blocks)
-                fit = AdditiveFit.of(weighted, scale, fit)
+                fit = replace(AdditiveFit.of(weighted, scale, fit), reweighted=True)
             steps = constants.FEW_STEPS if fits else constants.STEPS
             fits.append(fit.tuned(steps, self.stop).cleaned())
         return fits
@@ -144,6 +142,7 @@ def _variable_thresholds(fit: AdditiveFit, blocks: Sequence[Block]) -> list[Floa
     odds, _ = log_odds(np.transpose(each), constants.NULL_VARIABLES)
     ample = rows >= constants.AMPLE_ROWS * len(fit.model.blocks)
     wanted = constants.VARIABLE_ODDS_ON_AMPLE_ROWS if ample else constants.VARIABLE_ODDS
+    # The log odds move one for one with the log evidence.
     return [found.values - odds + wanted, np.full(len(blocks), constants.LEAST_VARIABLE_EVIDENCE)]
 
 

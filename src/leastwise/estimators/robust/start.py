@@ -28,7 +28,7 @@ class Start:
 
     @property
     def basis(self) -> Basis:
-        return require(self.estimate.coefficients.basis, "a robust fit")
+        return require(self.estimate.basis, "a robust fit")
 
     def whitened(self, power: float, seed: int | None) -> WhitenedRows:
         scan = self.rows.scan.after(self.rows.counts)

@@ -74,10 +74,8 @@ class WhitenedRows:
         self._norms, self._width = np.sqrt(moments.squares()), len(moments.dense)
         self.condition = max(1.0, float(np.linalg.norm(basis * self._norms[:, None])))
         if self.condition > _MAX_CONDITION:
-            basis, whitening = (
-                np.eye(self.rank + 1, self.rank),
-                Combinations(raw, moments.scaling()),
-            )
+            basis = np.eye(self.rank + 1, self.rank)
+            whitening = Combinations(raw, moments.scaling())
             self._norms, self._width, self.condition = np.ones(len(basis)), len(basis), 1.0
         first_serial = int(np.random.default_rng(seed).integers(2**62)) if self._placed else 0
         self._maker = _BlockMaker(scan.recipe, basis, whitening, power, first_serial)

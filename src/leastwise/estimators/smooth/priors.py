@@ -84,7 +84,7 @@ def variances(priors: Sequence[Prior], pooling: Mapping[Shape, float]) -> Varian
     parts = [part for prior in priors for part in prior.parts]
     starts = np.cumsum([0, *(prior.size for prior in priors)])
     rows = [np.arange(a, a + p.size) for a, p in zip(starts, priors, strict=False) for _ in p.parts]
-    loadings = sparse.csc_array(
+    components = sparse.csc_array(
         (
             np.concatenate([loads for _, loads in parts]),
             np.concatenate(rows),
@@ -92,9 +92,9 @@ def variances(priors: Sequence[Prior], pooling: Mapping[Shape, float]) -> Varian
         ),
         shape=(starts[-1], len(parts)),
     )
-    fixed = np.where(loadings.sum(axis=1) > 0, 0.0, np.inf)
+    fixed = np.where(components.sum(axis=1) > 0, 0.0, np.inf)
     pools = np.array([shape if loads.any() else len(Shape) for shape, loads in parts], np.intp)
-    return Variances(loadings, fixed, pools, np.array([pooling.get(pool, 0.0) for pool in pools]))
+    return Variances(components, fixed, pools, np.array([pooling.get(pool, 0.0) for pool in pools]))
 
 
 def margin_prior(margin: Margin, totals: Floats) -> Prior:

@@ -10,13 +10,7 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
-from leastwise.errors import (
-    LeastwiseError,
-    check_time_limit,
-    counted,
-    one_of,
-    whole_number,
-)
+from leastwise.errors import LeastwiseError, check_time_limit, counted, one_of, whole_number
 from leastwise.estimators.least_squares import fit_columns
 from leastwise.estimators.subsets.problem import most_columns, problem_of
 from leastwise.estimators.tuning import ValidationCurve

@@ -35,7 +35,7 @@ def with_stated_errors(model: Model, offered: Scan) -> Model:
     with blas.threads_for(len(model.recipe.names)):
         scan = model.own_rows(offered).after(model.counts)
         covariance, told = _covariance(row_model, scan, options)
-        loadings = require(estimate.coefficients.basis, "an error").loadings
+        loadings = require(estimate.basis, "an error").loadings
         undefined = np.isnan(covariance.variances(loadings))
     if undefined.any():
         cause = "one cluster alone" if options.clusters else "a row of leverage 1"

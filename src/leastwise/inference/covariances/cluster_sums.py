@@ -141,10 +141,8 @@ def _scores(
     names: Sequence[str],
     rows: Rows,
 ) -> _ScoreSums:
-    (labels, codes), columns = (
-        coded_together(names, _labels(whitening, rows, names)),
-        whitening.columns(rows),
-    )
+    labels, codes = coded_together(names, _labels(whitening, rows, names))
+    columns = whitening.columns(rows)
     if basis is None or metric is None:
         values, leverages = np.empty((len(rows), whitening.rank + 1)), np.empty(len(rows))
         for run, products in columns.products(whitening.combinations):

@@ -65,10 +65,8 @@ class _TestSums:
 
 
 def assumptions(estimate: Estimate, scan: Scan) -> pl.DataFrame:
-    likelihood, basis = (
-        require(estimate.likelihood, _WHAT),
-        require(estimate.coefficients.basis, _WHAT),
-    )
+    likelihood = require(estimate.likelihood, _WHAT)
+    basis = require(estimate.basis, _WHAT)
     if likelihood.rank != basis.rank:
         raise LeastwiseError(f"{_WHAT} needs every column, so write absorbed factors as C(g).")
     if likelihood.df_residual < 3 or not likelihood.rss:

@@ -183,7 +183,7 @@ def _variance(remedies: Remedies, probes: _Probes) -> Iterator[Finding]:
     spread = own.diagonal()[3:] - own[3:, 0] ** 2 / n
     varying = spread > 1e-8 * own.diagonal()[3:]
     trials = [(gain, 1) for gain in with_size[0][varying] ** 2 / spread[varying]]
-    basis = require(model.estimate.coefficients.basis, _WHAT)
+    basis = require(model.estimate.basis, _WHAT)
     slopes = basis.rank - model.recipe.formula.intercept
     if 0 < slopes < n - 2:
         trials.append((float(with_size[1] @ with_size[1]), slopes))

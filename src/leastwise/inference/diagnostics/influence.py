@@ -132,7 +132,7 @@ def remainder_of(estimate: Estimate, column: int) -> Callable[[Rows], Floats]:
 
     Its loadings weigh the rows by those residuals, over their sum of squares.
     """
-    loadings = require(estimate.coefficients.basis, "an added-variable plot").loadings[column]
+    loadings = require(estimate.basis, "an added-variable plot").loadings[column]
     size = np.abs(loadings).max()  # the square of a loading can overflow
     unit = loadings / size
     return partial(

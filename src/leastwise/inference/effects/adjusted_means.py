@@ -39,10 +39,8 @@ def adjusted_means(
     """Return the columns of `by`, the variable, and `estimate, std_error, low, high`."""
     fraction("level", level)
     model.description.refuse_other_estimand(scale)
-    back, grid = (
-        way_back(model.recipe.formula.response, scale, smearing),
-        _grid(model, training_range, variable, by),
-    )
+    back = way_back(model.recipe.formula.response, scale, smearing)
+    grid = _grid(model, training_range, variable, by)
     grid.refuse_absorbed(*by_columns(grid, variable, by))
     focus, raw = grid.averages(_focus(grid, variable, at, by))
     found = LinearEstimates.of_raw(model.estimate, raw).table(level)
