@@ -80,9 +80,8 @@ class Transform:
             if not self.power and self.base == math.e and self.constant == 1:
                 return np.expm1(values)
             if not self.power:
-                return (
-                    np.exp(values) if self.base == math.e else self.base**values
-                ) - self.constant
+                powers = np.exp(values) if self.base == math.e else self.base**values
+                return powers - self.constant
             if self.power > 0 and self.power % 2 == 1:
                 return np.copysign(np.abs(values) ** (1 / self.power), values) - self.constant
             return np.asarray(np.maximum(values, 0.0) ** (1 / self.power) - self.constant)

@@ -31,7 +31,6 @@ class Whitened:
     residuals: Floats
     leverages: Floats
     one_minus_leverage: Floats
-    """One less the leverage."""
 
     @property
     def pinned(self) -> Mask:

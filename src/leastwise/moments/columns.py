@@ -146,9 +146,8 @@ class Columns:
 
     def fill(self, block: Floats, rows: slice) -> Floats:
         """Write some rows' shifted dense columns below the first row of a matrix."""
-        if block.shape[1] < len(
-            block
-        ):  # a call for each column would cost more than a second sweep
+        # Where columns outnumber rows, a call for each would cost more than a second sweep.
+        if block.shape[1] < len(block):
             np.concatenate([dd.rounded(x)[rows] for x in self.dense], out=block[1:].reshape(-1))
             block[1:] -= self.shift[:, None]
             return block

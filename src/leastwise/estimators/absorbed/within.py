@@ -165,9 +165,8 @@ class Absorption:
         left = squares + noise + self.summing * sizes * reach > floor**2
         within = np.sqrt(np.maximum(squares, EPSILON**2 * lengths**2)[left])
         cancelled = (sizes[left] / within).max(initial=0) * (reach[left] / within).max(initial=0)
-        rounding = (noise[left] / within**2).max(
-            initial=moments.rounding
-        ) + self.summing * cancelled
+        rounding = (noise[left] / within**2).max(initial=moments.rounding)
+        rounding += self.summing * cancelled
         none = np.zeros_like(left)
         gram = WithinGram(
             dd.rescaled(values, np.outer(left, left).astype(np.float64)),

@@ -140,11 +140,8 @@ def _inner_folds(rows: Rows, rule: FoldRule) -> Indices:
 
 def _estimate_of(form: Form, weights: Floats, rows: TrainingSet, told: list[str]) -> Estimate:
     scale, weights = form.scale, weights * ~form.wild
-    smearing, linear = (
-        form.smearing or scale.smearing(form.fitted, weights),
-        scale.transform.is_linear,
-    )
-    constant = form.constant + scale.centre
+    smearing = form.smearing or scale.smearing(form.fitted, weights)
+    constant, linear = form.constant + scale.centre, scale.transform.is_linear
     if linear:  # add back the mean residual that cutting rows back has removed
         constant += smearing.residuals[0]
     coefficients = coefficients_of(

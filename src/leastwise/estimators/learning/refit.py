@@ -100,10 +100,8 @@ class _Refit:
         return among, columns.totals(weights * response), float(weights @ response**2), len(rows)
 
     def level_sums(self, rows: Rows) -> Floats:
-        fitted, target = (
-            self._columns(rows).times(self.coefficients),
-            rows.numbers(self.transform.column),
-        )
+        fitted = self._columns(rows).times(self.coefficients)
+        target = rows.numbers(self.transform.column)
         weights = rows.weights_or_ones * ~self.is_wild(rows, fitted)
         return scales.level_sums(self.transform, target, fitted + self.centre, weights)
 
