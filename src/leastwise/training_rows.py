@@ -86,7 +86,8 @@ class TrainingRows:
             return self.training_range
         sampled = 0.0
         if outline.samples:
-            table = FrameTable(pl.concat(outline.samples, how="vertical_relaxed", rechunk=True))
+            frames = map(pl.DataFrame, outline.samples)
+            table = FrameTable(pl.concat(frames, how="vertical_relaxed", rechunk=True))
             scan = replace(model.own_rows(self.offered), table=table)
             found = learn_training_range(model.estimate, replace(scan, runner=Runner()))
             sampled = found.leverage if found else 0.0  # they may all be singletons

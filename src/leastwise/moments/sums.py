@@ -224,8 +224,12 @@ def _repetition(block: Floats) -> float:
     if rows == 0:
         return 0.0
     sample = np.sort(block[:, ((_PROBE[0] * rows).astype(np.intp) + _PROBE[1]) % rows])
-    exact = (sample == np.rint(sample)) & (np.abs(sample) < _SMALL_WHOLE)
-    repeats = (sample[:, 1:] == sample[:, :-1]) & ~exact[:, 1:]
+    repeats = sample[:, 1:] == sample[:, :-1]
+    repeated = sample[:, 1:][repeats]
+    rounds = (repeated != np.rint(repeated)) | (np.abs(repeated) >= _SMALL_WHOLE)
+    if not rounds.any():
+        return 0.0
+    repeats[repeats] = rounds
     # A shifted column is zero at its typical value, and zeros do not interrupt a run of repeats.
     return float((repeats.sum(axis=1) / np.maximum(1, (sample != 0).sum(axis=1))).max())
 

@@ -24,7 +24,7 @@ class Outline:
     low: Floats
     high: Floats
     level_counts: Mapping[str, Floats]
-    samples: list[pl.DataFrame]
+    samples: list[Mapping[str, Floats | pl.Series]]
     """Rows from all along the table, which show how high leverages go. None, if it is very wide."""
 
     @classmethod
@@ -33,7 +33,7 @@ class Outline:
         names, known = recipe.ranged_columns, _plain_ends(recipe, extremes) if extremes else {}
         ends = np.reshape([known.get(name) or _ends(rows, name) for name in names], (-1, 2))
         size = min(_SAMPLED_ROWS, _SAMPLED_VALUES // rows.batch.frame.width)
-        samples = [rows.thinned(size).frame()] if size > 10 else []
+        samples = [_copied(rows.thinned(size))] if size > 10 else []
         return cls(names, ends[:, 0], ends[:, 1], recipe.level_counts(rows), samples)
 
     def __add__(self, later: "Outline") -> "Outline":
@@ -65,3 +65,9 @@ def _ends(rows: Rows, name: str) -> list[float]:
     return (
         [np.fmin.reduce(values), np.fmax.reduce(values)] if np.isnan(low) else [low, values.max()]
     )
+
+
+def _copied(rows: Rows) -> Mapping[str, Floats | pl.Series]:
+    """Gathering a whole frame would wake Polars' threads, and those would hold up ours."""
+    floats, names = rows.batch.floats, rows.batch.frame.columns
+    return {n: rows.among(floats[n]) if n in floats else rows.series(n) for n in names}

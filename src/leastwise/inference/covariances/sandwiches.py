@@ -15,7 +15,7 @@ from leastwise.inference.leverage import OWN_SHARE, with_exact_leverages
 from leastwise.model.covariance import Covariance, root_of
 from leastwise.model.row_model import RowModel
 from leastwise.model.whitening import Whitening
-from leastwise.moments.blas import products_of_rows
+from leastwise.moments.blas import products_with_itself
 from leastwise.passes.folds import require_times
 from leastwise.passes.merging import in_tree
 from leastwise.passes.scan import Scan
@@ -130,7 +130,7 @@ class _Windows:
             running = np.pad(scores, ((0, 0), (lags + 1, lags))).cumsum(axis=1)
             totals = running[:, lags + 1 :] - running[:, : -lags - 1]
         ends = scores[:, :lags].copy(), scores[:, ::-1][:, :lags].copy()
-        return cls(products_of_rows(totals, totals) / (lags + 1), *ends, lags)
+        return cls(products_with_itself(totals) / (lags + 1), *ends, lags)
 
     def __add__(self, later: "_Windows") -> "_Windows":
         lags = self.lags
