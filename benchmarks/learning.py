@@ -25,8 +25,15 @@ def tables(folder):
         path = folder / f"{name}.csv.gz"
         frame = pl.read_csv(path, null_values=["", "NA"], infer_schema_length=None)
         frame = frame.drop(job["ignore"])
-        X = frame.drop(job["target"]).cast({pl.String: pl.Categorical}).to_pandas()
-        yield name, frame, job["target"], X
+        X = frame.drop(job["target"])
+        X = X.with_columns(commonest(column) for column in X if column.dtype == pl.String)
+        yield name, frame, job["target"], X.to_pandas()
+
+
+def commonest(text):
+    """Boosting takes at most 255 levels, so the rarer ones become gaps."""
+    levels = text.value_counts(name="rows").sort("rows", text.name, descending=True).to_series()
+    return text.set(~text.is_in(levels.head(250).implode()), None).cast(pl.Categorical)
 
 
 def folds(rows):
