@@ -49,7 +49,7 @@ def learn(
         time: a column of dates or numbers: in every fold, rows are predicted from earlier ones.
         pairs: whether to look for what two variables do together.
         time_limit: seconds for each search, after which the best found so far stands.
-        seed: fixes the folds, and the sample from which a long table's terms are chosen.
+        seed: fixes the folds, the screening of pairs, and the sample of a long table.
         executor: a `dask.distributed.Client`, whose workers then read the rows.
         progress: True shows a bar for work over a second; or a function of (what, done, total).
     """
@@ -65,6 +65,7 @@ def learn(
         learner = Learner(found.target, found.predictors, found.codes, pairs, time_limit)
         rows = TrainingSet.of(scan, options.fold_rule)
         model = fitted(learner, "", rows, source, options, progress)._model
+    # Only now is there a formula, and a fit of it must also know the columns that were left out.
     return Fit(TrainingRows(with_formula(model, found), source, scan, progress, found))
 
 

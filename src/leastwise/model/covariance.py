@@ -39,9 +39,9 @@ class Covariance:
     """For a heading. Classical errors need none."""
     df: int
     variance: float = 1.0
-    """Of every coordinate, if there is no root."""
+    """Of every coordinate; or with a root, a factor on R'R."""
     root: Floats | None = None
-    """R, such that the covariance is R'R. Unlike that, it keeps a small variance's digits."""
+    """R, such that the covariance is `variance` × R'R. Unlike that, it keeps small ones' digits."""
     inestimable: Floats | None = None
     """Orthonormal columns: directions in which the data say nothing of the error."""
     clusters: tuple[int, ...] = ()

@@ -25,7 +25,7 @@ class Outline:
     high: Floats
     level_counts: Mapping[str, Floats]
     samples: list[Mapping[str, Floats | pl.Series]]
-    """Rows from all along the table, which show how high leverages go. None, if it is very wide."""
+    """Rows from all along the table, to show how high leverages go. A very wide one has none."""
 
     @classmethod
     def of(cls, recipe: Recipe, rows: Rows, extremes: Sequence[Floats] = ()) -> "Outline":

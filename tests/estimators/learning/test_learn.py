@@ -242,10 +242,9 @@ def test_an_exact_line_is_a_line_and_a_column_in_other_units_is_dropped():
     assert_close(fit.coefficients["estimate"], [1, 2], 1e-6)
 
 
+@pytest.mark.usefixtures("short_samples")
 @pytest.mark.parametrize("logged", [False, True])
 def test_a_long_tables_level_is_that_of_all_its_rows_in_any_units_of_weight(logged, monkeypatch):
-    monkeypatch.setattr(constants, "FEWEST_ROWS", 400)
-    monkeypatch.setattr(constants, "MOST_ROWS", 400)
     monkeypatch.setattr(constants, "ROWS_FOR_WEIGHTED_LOGS", 100)
     rng = np.random.default_rng(0)
     # No x lies far beyond the sample's, so no row is wild, and all count in the level.
@@ -260,3 +259,32 @@ def test_a_long_tables_level_is_that_of_all_its_rows_in_any_units_of_weight(logg
     )
     for other in found[1:]:
         assert other == pytest.approx(found[0], abs=1e-6 * data["y"].std())
+
+
+@pytest.fixture
+def short_samples(monkeypatch):
+    monkeypatch.setattr(constants, "FEWEST_ROWS", 400)
+    monkeypatch.setattr(constants, "MOST_ROWS", 400)
+
+
+@pytest.mark.usefixtures("short_samples")
+@pytest.mark.parametrize(("least", "response"), [(1e-3, "log(y)"), (0, "log1p(y)"), (-5, "y")])
+def test_a_transform_suits_the_rows_outside_the_sample_too(least, response):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=20_000)
+    y = np.exp(5 + x + 0.3 * rng.normal(size=20_000))
+    y[0] = least
+    assert lw.learn({"x": x, "y": y}, "y").formula.startswith(f"{response} ~")
+
+
+@pytest.mark.usefixtures("short_samples")
+@pytest.mark.parametrize("rare", ["rare", None])
+def test_a_level_that_the_sample_missed_does_not_set_what_new_levels_get(rare):
+    rng = np.random.default_rng(1)
+    g = rng.choice(["a", "b", "c"], 20_000).astype(object)
+    g[:3] = rare
+    y = (g == "b") + 0.5 * rng.normal(size=20_000)
+    y[:3] += 3
+    fit = lw.learn({"g": g.tolist(), "y": y}, "y")
+    found = fit.predict({"g": ["a", "b", "c", "new"]})["prediction"]
+    assert found.to_list() == pytest.approx([0, 1, 0, 1 / 3], abs=0.03)

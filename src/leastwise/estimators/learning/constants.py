@@ -16,7 +16,7 @@ AMPLE_ROWS, MOST_FOR_AMPLE_ROWS = 50, 5.0
 
 # The deviance. Squared errors are a noisy guide on few rows, so the likelihood counts as so many.
 LIKELIHOOD_ROWS = 20
-TRIMMED_SHARE = 0.003  # so many of the largest errors count for no more than the next
+WINSORISED_SHARE = 0.003  # so many of the largest errors count for no more than the next
 EXACT_SHARE = 1e-12  # fits that leave less of the squares are all alike exact
 
 # The shares of candidate terms that are null, or real at each strength, start from these counts.
@@ -24,7 +24,7 @@ NULL_PAIRS, NULL_VARIABLES, REAL_AT_EACH_STRENGTH = 3.0, 0.3 * 3.0, 0.02
 # The log odds at which a term stays. To drop a real one costs more than to keep an idle one.
 VARIABLE_ODDS, VARIABLE_ODDS_ON_AMPLE_ROWS = -2.0, 1.0
 LEAST_VARIABLE_EVIDENCE, LEAST_PAIR_EVIDENCE = -0.3, -1.0
-PAIR_THRESHOLD = 2.0  # times its prior odds, since a pair is judged at its own best strength
+PAIR_THRESHOLD = 2.0  # times its log prior odds against, as it is judged at its best strength
 
 # Each kind of strength is drawn towards its like. Left alone, few rows would overfit them.
 POOLING = {Shape.LINE: 2.0, Shape.GAP: 1.0, Shape.PAIR: 1.0}
@@ -54,7 +54,7 @@ SIMULATED_ROWS, SIMULATIONS = range(500, 5000), 8
 CALIBRATIONS, RARE_EVIDENCE = 4, 4.0
 OWN_VARIANCE_SHARE = 0.7  # of a score's variance, what follows the rows' own squared residuals
 
-# Effort. These bound the time, and hardly change the model.
+# Effort. These bound the time. Past the most variables or columns, a table counts as wide.
 MOST_ROWS, FEWEST_ROWS, MOST_SAMPLED_CELLS = 50_000, 2_000, 2**23
 MOST_VARIABLES, MOST_COLUMNS, MOST_LEVELS = 400, 3000, 800
 KNOTS_IN_ALL, MOST_KNOTS = 600, 40

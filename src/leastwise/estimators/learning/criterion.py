@@ -3,7 +3,8 @@
 The deviance is n log of the held-out squared error in the target's own units, as for normal errors,
 so it compares any two models, on any scale. Leaving a row out does not undo what it told the choice
 of terms, so a prior cost is added for that: -2 log prior odds of the model's form. On a wide table
-the only forms are the lasso and ridge, and the only cost is `RIDGE_COST`.
+the only forms are the lasso and ridge, and the only costs are for a transform and for ridge. Among
+thousands of rows, each is left out by the average leverage, as in generalised cross-validation.
 
 Terms are too many to try one by one. They are proposed, and marked for dropping, by their log
 evidence: what they add to the log marginal likelihood. Only the criterion accepts the result.
@@ -33,7 +34,7 @@ def criterion(fit: AdditiveFit, weights: Floats, variables: int, pruning: bool) 
 def deviance(scale: Scale, held_out: Floats, weights: Floats) -> float:
     """Return n log of the held-out squared error, with the cost of any transform.
 
-    The error is that of the predicted means, with the few largest trimmed. On few rows that is
+    The error is that of the predicted means, with the few largest capped. On few rows that is
     noisy, so its logarithm is blended with that of the error on the model's scale, which the
     transform's Jacobian brings to the same units.
     """
@@ -42,12 +43,12 @@ def deviance(scale: Scale, held_out: Floats, weights: Floats) -> float:
     floor = constants.EXACT_SHARE * spread + 1e-300
     with np.errstate(over="ignore", invalid="ignore"):
         means = scale.smearing(held_out, weights).mean(scale.transform, held_out + scale.centre)
-        in_units = np.log(_trimmed_sum(weights * (target - means) ** 2) + floor)
+        in_units = np.log(_winsorised_sum(weights * (target - means) ** 2) + floor)
     smallest = target[target > 0].min(initial=np.inf) / 4  # keeps the Jacobian finite at 0
     jacobian = np.exp(
         -2 * scale.transform.log_slopes(np.maximum(target, smallest))[weights > 0].mean()
     )
-    on_scale = np.log(jacobian * _trimmed_sum(weights * (scale.values - held_out) ** 2) + floor)
+    on_scale = np.log(jacobian * _winsorised_sum(weights * (scale.values - held_out) ** 2) + floor)
     share = constants.LIKELIHOOD_ROWS / (constants.LIKELIHOOD_ROWS + rows)
     found = float(np.nan_to_num(rows * ((1 - share) * in_units + share * on_scale), nan=np.inf))
     return found if scale.transform.is_linear else found + constants.TRANSFORM_COST
@@ -91,7 +92,7 @@ def _prior_cost(model: Additive, variables: int) -> float:
     return cost + each_pair * sum(len(term.variables) > 1 for term in terms)
 
 
-def _trimmed_sum(squares: Floats) -> float:
-    """Let no single odd row decide between two fits."""
-    place = len(squares) - 1 - int(len(squares) * constants.TRIMMED_SHARE)
+def _winsorised_sum(squares: Floats) -> float:
+    """Among hundreds of rows, let no few odd ones decide between two fits."""
+    place = len(squares) - 1 - int(len(squares) * constants.WINSORISED_SHARE)
     return float(np.minimum(squares, np.partition(squares, place)[place]).sum())

@@ -77,11 +77,11 @@ class Learner:
 
     def _estimates(self, rows: TrainingSet, learners: Sequence["Learner"]) -> list[Estimate]:
         """Choose each one's form on a sample, and then fit that to all the rows."""
-        stop, (drawn, total) = _Deadline(self.time_limit), _sample(rows, self.target)
+        stop, (drawn, total, least) = _Deadline(self.time_limit), _sample(rows, self.target)
         evaluator = Evaluator(drawn, rows.whole.recipe.kinds, {}, {}, precise=False)
         variables = variables_of(evaluator, self.predictors, self.codes)
         weights = drawn.weights_or_ones / drawn.weights_or_ones.mean()
-        scales = scales_of(self.target, drawn.numbers(self.target))
+        scales = scales_of(self.target, drawn.numbers(self.target), least)
         too_wide = _too_wide(variables, len(drawn))
 
         def estimate(form: Form) -> Estimate:
@@ -177,8 +177,8 @@ def _notes(form: Form, too_wide: bool) -> Iterator[str]:
         yield f"{counted(int(form.wild.sum()), 'wild row')} had little or no say in the fit."
 
 
-def _sample(rows: TrainingSet, target: str) -> tuple[Rows, int]:
-    """Return all the rows, or a random sample of a long table; and how many there are in all."""
+def _sample(rows: TrainingSet, target: str) -> tuple[Rows, int, float]:
+    """Return the rows, or a sample of a long table; and the count and least target of them all."""
     most = int(
         np.clip(
             constants.MOST_SAMPLED_CELLS // len(rows.whole.table.kinds),
@@ -186,10 +186,10 @@ def _sample(rows: TrainingSet, target: str) -> tuple[Rows, int]:
             constants.MOST_ROWS,
         )
     )
-    found: Sample = rows.first_pass(partial(_draw, target, most, rows.rule.seed))
-    return rows.whole.row_filter(Rows.of_frame(found.frame.rechunk()).batch), found.total
+    found, minima = rows.first_pass(partial(_draw, target, most, rows.rule.seed))
+    drawn = rows.whole.row_filter(Rows.of_frame(found.frame.rechunk()).batch)
+    return drawn, found.total, min(minima)
 
 
-def _draw(target: str, most: int, seed: int, rows: Rows) -> Sample:
-    rows.numbers(target)  # refuses an infinity, while its place is known
-    return Sample.of(most, seed, rows)
+def _draw(target: str, most: int, seed: int, rows: Rows) -> tuple[Sample, list[float]]:
+    return Sample.of(most, seed, rows), [rows.numbers(target).min()]

@@ -8,6 +8,7 @@ import numpy as np
 from leastwise.arrays import Floats, Mask
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import Transform
+from leastwise.design.smooths import Smooth
 from leastwise.estimators.learning import constants, scales
 from leastwise.estimators.learning.form import Form, LearntTerm, coefficients_of
 from leastwise.estimators.learning.search import Stage
@@ -38,14 +39,18 @@ def form_of(stage: Stage) -> Form:
 
 
 def on_all_rows(stage: Stage, rows: TrainingSet, drawn: Rows, stop: Callable[[], bool]) -> Form:
-    """Estimate the chosen terms afresh in one pass, and the level in another.
+    """Estimate the chosen terms afresh in one pass, and the way back to the mean in another.
 
-    The sample's fit says how far from its prediction a row must lie to be wild.
+    The scale, knots and levels stay the sample's, and its fit says how far from its prediction a
+    row must lie to be wild.
     """
     (fit, wild), stated = stage, drawn.weights_or_ones
     model, scale = fit.model, fit.scale
+    # Lines are kept as smooths, so that the recipe's columns are the blocks' own.
+    sampled = replace(form_of(stage), straight=False)
     job = _Refit(
-        coefficients_of(replace(form_of(stage), straight=False), 0.0, rows.whole.recipe, ()).recipe,
+        coefficients_of(sampled, 0.0, rows.whole.recipe, ()).recipe,
+        [_is_whole_factor(term.smooth) for term in sampled.terms],
         scale.transform,
         scale.centre,
         on_raw(model.priors, fit.posterior.mean),
@@ -62,11 +67,18 @@ def on_all_rows(stage: Stage, rows: TrainingSet, drawn: Rows, stop: Callable[[],
     )
     form = form_of(Stage(replace(fit, posterior=found), wild))
     job = replace(job, coefficients=on_raw(model.priors, found.mean))
-    # Rows that are wild on this scale alone count in the level, and only the sample tells them.
+    # The pass omits every row that is wild on this scale. Those that are usual on another belong in
+    # the mean, and only the sample tells them, so add its own, scaled up to the table.
     counted = stated * (job.is_wild(drawn, form.fitted) & ~wild) * count / len(drawn)
-    sums = scales.level_sums(scale.transform, scale.original, form.fitted + scale.centre, counted)
-    sums += rows.scan.reduce(job.level_sums, len(model.columns.codes))
+    fitted = form.fitted + scale.centre
+    sums = scales.smearing_sums(scale.transform, scale.original, fitted, counted)
+    sums += rows.scan.reduce(job.smearing_sums, len(model.columns.codes))
     return replace(form, smearing=scales.smearing_from(scale.transform, sums))
+
+
+def _is_whole_factor(smooth: Smooth) -> bool:
+    """Tell whether it is a factor that has a coefficient for every level in the sample."""
+    return smooth.is_factor and smooth.width < constants.MOST_LEVELS
 
 
 @dataclass(frozen=True)
@@ -74,6 +86,8 @@ class _Refit:
     """What a pass needs of the sample's fit."""
 
     recipe: Recipe
+    whole_factors: list[bool]
+    """For each term."""
     transform: Transform
     centre: float
     coefficients: Floats
@@ -93,17 +107,26 @@ class _Refit:
 
     def products(self, rows: Rows) -> tuple[Floats, Floats, float, int]:
         fitted = (columns := self._columns(rows)).times(self.coefficients)
-        weights, residuals = self.weights(rows, fitted), self._residuals(rows, fitted)
+        known, residuals = self._has_known_levels(columns), self._residuals(rows, fitted)
+        weights = self.weights(rows, fitted) * known
         kept = scales.kept_share(residuals * np.sqrt(weights) / self.deviation, fading=True)
         response = fitted + kept * residuals
         among = cross_products(columns.scaled(weights), columns, symmetric=True)
-        return among, columns.totals(weights * response), float(weights @ response**2), len(rows)
+        scores, squares = columns.totals(weights * response), float(weights @ response**2)
+        return among, scores, squares, int(known.sum())
 
-    def level_sums(self, rows: Rows) -> Floats:
+    def smearing_sums(self, rows: Rows) -> Floats:
         fitted = self._columns(rows).times(self.coefficients)
         target = rows.numbers(self.transform.column)
         weights = rows.weights_or_ones * ~self.is_wild(rows, fitted)
-        return scales.level_sums(self.transform, target, fitted + self.centre, weights)
+        return scales.smearing_sums(self.transform, target, fitted + self.centre, weights)
+
+    def _has_known_levels(self, columns: Packed) -> Mask:
+        """A level that the sample missed has no coefficient, so its rows would pull the constant,
+        which is what every new level gets."""
+        widths = [len(term.raw) for term in self.recipe.layout.terms]
+        marks = np.append(0.0, np.repeat(self.whole_factors, widths))
+        return np.asarray(columns.times(marks) == sum(self.whole_factors))
 
     def _columns(self, rows: Rows) -> Packed:
         groups = self.recipe.columns(rows, precise=False, response=False).groups

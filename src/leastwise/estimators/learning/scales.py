@@ -38,7 +38,7 @@ class Scale:
         return float(low), float(high)
 
     def smearing(self, fitted: Floats, weights: Floats) -> Smearing:
-        sums = level_sums(self.transform, self.original, fitted + self.centre, weights)
+        sums = smearing_sums(self.transform, self.original, fitted + self.centre, weights)
         return smearing_from(self.transform, sums)
 
     def ceiling(self, fitted: Floats) -> float:
@@ -47,7 +47,7 @@ class Scale:
         return float(self.centre + fitted.max() + np.ptp(fitted) * room)
 
 
-def level_sums(transform: Transform, target: Floats, fitted: Floats, weights: Floats) -> Floats:
+def smearing_sums(transform: Transform, target: Floats, fitted: Floats, weights: Floats) -> Floats:
     """Return the total weight, the total of the fitted medians, and what the target has more."""
     medians = transform.undo(fitted)
     return np.array([weights.sum(), weights @ medians, weights @ (target - medians)])
@@ -74,10 +74,11 @@ def count_weights(logs: Floats, bulk: tuple[float, float]) -> Floats:
     return np.asarray(np.exp(logs.clip(*bulk)))
 
 
-def scales_of(target: str, values: Floats) -> list[Scale]:
+def scales_of(target: str, values: Floats, least: float) -> list[Scale]:
+    """The values may be a sample's, but a transform must suit the `least` of all the rows."""
     functions = []
-    if values.min() >= 0 and len(np.unique(values)) > 2:
-        functions = ["sqrt", "log" if values.min() > 0 else "log1p"]
+    if least >= 0 and len(np.unique(values)) > 2:
+        functions = ["sqrt", "log" if least > 0 else "log1p"]
     nodes = [Name(target), *(Call(function, (Name(target),)) for function in functions)]
     return [Scale.of(node, values) for node in nodes]
 
@@ -85,6 +86,7 @@ def scales_of(target: str, values: Floats) -> list[Scale]:
 def deviation(residuals: Floats, scale: Scale) -> float:
     """Return the size of a usual residual. It is infinite where no row can be called wild."""
     # Where most rows have one value, as with claims or rare events, the others are the signal.
+    # That value is the median, on which the scale is centred, so it is 0 here.
     if np.count_nonzero(scale.values) < len(residuals) / 2:
         return np.inf
     place = int(constants.QUANTILE * (len(residuals) - 1))

@@ -142,7 +142,7 @@ def _variable_thresholds(fit: AdditiveFit, blocks: Sequence[Block]) -> list[Floa
     odds, _ = log_odds(np.transpose(each), constants.NULL_VARIABLES)
     ample = rows >= constants.AMPLE_ROWS * len(fit.model.blocks)
     wanted = constants.VARIABLE_ODDS_ON_AMPLE_ROWS if ample else constants.VARIABLE_ODDS
-    # The log odds move one for one with the log evidence.
+    # The log odds move one for one with the log evidence, so at the first they would be `wanted`.
     return [found.values - odds + wanted, np.full(len(blocks), constants.LEAST_VARIABLE_EVIDENCE)]
 
 

@@ -1,6 +1,6 @@
 """From a table and a target to the columns that can be fitted, with a reason for each that cannot.
 
-No decision here looks at the target's values, so none of them flatters a later validation.
+No column is judged by the target's values, so the choice does not flatter a later validation.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -35,7 +35,7 @@ def sandwich(row_model: RowModel, scan: Scan, name: str, lags: int | None) -> Co
         description += f" ({counted(lags, 'lag')})"
         if lags >= n:
             raise LeastwiseError(f"lags must be fewer than the {counted(n, 'row')}.")
-    pinned: list[Floats] = []
+    pinned: list[Floats] = []  # each pass refills it with the coordinates of rows of leverage 1
     exact = name in _LEVERAGE_POWER or row_model.has_cheap_leverages
     # Without the absorbed levels' leverage, a pinned row shows by a residual that is only rounding.
     zero_residual = 0.0 if exact else _NO_RESIDUAL * math.sqrt(sums.variance)
