@@ -94,12 +94,16 @@ class Rows:
         series = nameless(self.batch.frame.get_column(name))
         return series if self.kept is None else series.gather(self.kept)
 
+    def raw_numbers(self, name: str) -> Floats:
+        """Return a column as it stands: a gap is NaN, and infinity is not refused."""
+        values = self.batch.floats.get(name)
+        if values is None:
+            values = as_numbers(nameless(self.batch.frame.get_column(name)))
+        return values if self.kept is None else values[self.kept]
+
     def numbers(self, name: str) -> Floats:
         if name not in self._numbers:
-            values = self.batch.floats.get(name)
-            if values is None:
-                values = as_numbers(nameless(self.batch.frame.get_column(name)))
-            values = values if self.kept is None else values[self.kept]
+            values = self.raw_numbers(name)
             if name not in self.unchecked and not (finite := np.isfinite(values)).all():
                 raise LeastwiseError(
                     f"column {name!r}, {self.place(int(finite.argmin()))}: the value is infinite. "

@@ -41,7 +41,7 @@ class Covariance:
     variance: float = 1.0
     """Of every coordinate; or with a root, a factor on R'R."""
     root: Floats | None = None
-    """R, such that the covariance is `variance` × R'R. Unlike that, it keeps small ones' digits."""
+    """R, with the covariance `variance` × R'R. A root keeps the digits of a small variance."""
     inestimable: Floats | None = None
     """Orthonormal columns: directions in which the data say nothing of the error."""
     clusters: tuple[int, ...] = ()

@@ -227,7 +227,7 @@ def _repetition(block: Floats) -> float:
     repeats = sample[:, 1:] == sample[:, :-1]
     repeated = sample[:, 1:][repeats]
     rounds = (repeated != np.rint(repeated)) | (np.abs(repeated) >= _SMALL_WHOLE)
-    if not rounds.any():
+    if not rounds.any():  # as is usual, and this runs for every block
         return 0.0
     repeats[repeats] = rounds
     # A shifted column is zero at its typical value, and zeros do not interrupt a run of repeats.

@@ -8,13 +8,13 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
-from leastwise.frame.rows import Rows, as_numbers
+from leastwise.frame.rows import Rows
 from leastwise.moments import double_double as dd
 from leastwise.moments.double_double import Real
 from leastwise.passes.merging import merge
 
-# Of each batch; and the most batches whose samples are kept.
-_SAMPLED_ROWS, _SAMPLED_VALUES, _MOST_SAMPLES = 500, 2**13, 16
+_SAMPLED_ROWS, _FEWEST_SAMPLED, _SAMPLED_VALUES = 500, 11, 2**13  # of each batch
+_MOST_SAMPLES = 16
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Outline:
         names, known = recipe.ranged_columns, _plain_ends(recipe, extremes) if extremes else {}
         ends = np.reshape([known.get(name) or _ends(rows, name) for name in names], (-1, 2))
         size = min(_SAMPLED_ROWS, _SAMPLED_VALUES // rows.batch.frame.width)
-        samples = [_copied(rows.thinned(size))] if size > 10 else []
+        samples = [_copied(rows.thinned(size))] if size >= _FEWEST_SAMPLED else []
         return cls(names, ends[:, 0], ends[:, 1], recipe.level_counts(rows), samples)
 
     def __add__(self, later: "Outline") -> "Outline":
@@ -59,8 +59,7 @@ def _plain_ends(recipe: Recipe, extremes: Sequence[Floats]) -> dict[str | None, 
 
 
 def _ends(rows: Rows, name: str) -> list[float]:
-    floats = rows.batch.floats
-    values = rows.among(floats[name]) if name in floats else as_numbers(rows.series(name))
+    values = rows.raw_numbers(name)
     low = values.min()
     return (
         [np.fmin.reduce(values), np.fmax.reduce(values)] if np.isnan(low) else [low, values.max()]
@@ -70,4 +69,4 @@ def _ends(rows: Rows, name: str) -> list[float]:
 def _copied(rows: Rows) -> Mapping[str, Floats | pl.Series]:
     """Gathering a whole frame would wake Polars' threads, and those would hold up ours."""
     floats, names = rows.batch.floats, rows.batch.frame.columns
-    return {n: rows.among(floats[n]) if n in floats else rows.series(n) for n in names}
+    return {n: rows.raw_numbers(n) if n in floats else rows.series(n) for n in names}

@@ -50,7 +50,6 @@ def on_all_rows(stage: Stage, rows: TrainingSet, drawn: Rows, stop: Callable[[],
     sampled = replace(form_of(stage), straight=False)
     job = _Refit(
         coefficients_of(sampled, 0.0, rows.whole.recipe, ()).recipe,
-        [_is_whole_factor(term.smooth) for term in sampled.terms],
         scale.transform,
         scale.centre,
         on_raw(model.priors, fit.posterior.mean),
@@ -76,9 +75,9 @@ def on_all_rows(stage: Stage, rows: TrainingSet, drawn: Rows, stop: Callable[[],
     return replace(form, smearing=scales.smearing_from(scale.transform, sums))
 
 
-def _is_whole_factor(smooth: Smooth) -> bool:
+def _is_whole_factor(smooth: Smooth | None) -> bool:
     """Tell whether it is a factor that has a coefficient for every level in the sample."""
-    return smooth.is_factor and smooth.width < constants.MOST_LEVELS
+    return smooth is not None and smooth.is_factor and smooth.width < constants.MOST_LEVELS
 
 
 @dataclass(frozen=True)
@@ -86,8 +85,6 @@ class _Refit:
     """What a pass needs of the sample's fit."""
 
     recipe: Recipe
-    whole_factors: list[bool]
-    """For each term."""
     transform: Transform
     centre: float
     coefficients: Floats
@@ -124,9 +121,10 @@ class _Refit:
     def _has_known_levels(self, columns: Packed) -> Mask:
         """A level that the sample missed has no coefficient, so its rows would pull the constant,
         which is what every new level gets."""
-        widths = [len(term.raw) for term in self.recipe.layout.terms]
-        marks = np.append(0.0, np.repeat(self.whole_factors, widths))
-        return np.asarray(columns.times(marks) == sum(self.whole_factors))
+        terms = self.recipe.layout.terms
+        whole = [_is_whole_factor(term.smooth) for term in terms]
+        marks = np.append(0.0, np.repeat(whole, [len(term.raw) for term in terms]))
+        return np.asarray(columns.times(marks) == sum(whole))
 
     def _columns(self, rows: Rows) -> Packed:
         groups = self.recipe.columns(rows, precise=False, response=False).groups

@@ -158,7 +158,4 @@ def _products_by_response(design: Floats, responses: Floats, weights: Floats) ->
 
 
 def _values(rows: Rows, names: Sequence[str]) -> Floats:
-    floats = rows.batch.floats
-    return np.array(
-        [rows.among(floats[n]) if n in floats else as_numbers(rows.series(n)) for n in names]
-    )
+    return np.array([rows.raw_numbers(name) for name in names])
