@@ -16,6 +16,8 @@ class LeastwiseError(Exception):
 
     formula_advice = ""
     """The end of the message, if that is of use only to someone who writes a formula."""
+    place = ""
+    """Where the cell is that the message quotes, if it quotes one."""
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -1,6 +1,6 @@
 """A model's way to the rows that it was fitted on, and what it learns of them when first asked."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Self
@@ -10,12 +10,13 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.caching import cached_property
-from leastwise.design.response import Smearing, Transform, way_back
+from leastwise.design.response import Smearing, way_back, within
 from leastwise.errors import LeastwiseError, fraction, one_of
 from leastwise.frame.ranges import Range
 from leastwise.inference.contributions import PartSummaries, learn_parts
-from leastwise.inference.prediction import PredictionTask, learn_smearing
+from leastwise.inference.prediction import PredictionTask
 from leastwise.inference.row_names import WithoutColumns
+from leastwise.inference.smearing import learn_smearing
 from leastwise.model.absent import Absent, require
 from leastwise.model.model import Model
 from leastwise.model.training_range import TrainingRange, learn_training_range
@@ -98,8 +99,8 @@ class TrainingRows:
 
     @cached_property
     def smearing(self) -> Smearing | Absent:
-        transform, estimate = Transform.of(self.model.recipe.formula.response), self.model.estimate
-        if transform is None or transform.is_linear:
+        estimate = self.model.estimate
+        if not estimate.needs_smearing:
             return Absent("needs a response that is transformed.")
         return estimate.description.smearing or learn_smearing(
             estimate.predictor, self.model.own_rows(self._again()).reduce
@@ -116,8 +117,8 @@ class TrainingRows:
     def parts(self) -> PartSummaries | Absent:
         return learn_parts(self.model.estimate.predictor, self.model.own_rows(self._again()))
 
-    def required_smearing(self) -> Smearing:
-        return require(self.smearing, "scale='mean'")
+    def way_back(self, scale: str) -> Callable[[Floats], Floats]:
+        return self.model.estimate.way_back(scale, lambda: self.smearing)
 
     def prediction_task(
         self, interval: str | None, level: float, scale: str | None, unseen: str = "refuse"
@@ -129,7 +130,7 @@ class TrainingRows:
         description, response = self.model.description, self.model.recipe.formula.response
         description.refuse_other_estimand(scale)
         scale, scatter = scale or description.scale, None
-        back = way_back(response, scale, self.required_smearing)
+        back = self.way_back(scale)
         if interval == "prediction" and self.model.estimate.normal_errors is None:
             scatter = require(self.scatter, "a prediction interval")
             scatter.tails(level)  # refuses a level that is out of reach
@@ -138,6 +139,8 @@ class TrainingRows:
         if scale == "mean" and description.smearing and description.smearing.ceiling is not None:
             task = replace(task, ceiling=description.smearing.ceiling)
         ends_back = way_back(response, scale) if interval == "prediction" else back
+        if description.bounds and scale != "model":
+            ends_back = partial(within, description.bounds.rows, ends_back)
         return replace(task, back=back, ends_back=ends_back)
 
     def _largest_leverage(self, sampled: float, level_counts: Mapping[str, Floats]) -> float:

@@ -11,6 +11,7 @@ from leastwise.api.fit import Fit
 from leastwise.api.learning import offered, with_formula
 from leastwise.api.reporting import python_call
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.learning.bounds import stated_limits
 from leastwise.estimators.learning.learner import Learner, LearningOptions
 from leastwise.passes.progress import watching
 from leastwise.passes.runner import Progress, Runner
@@ -31,6 +32,7 @@ def report(
     target: str,
     output: str | PathLike[str] = "report.html",
     ignore: Sequence[str] | str = (),
+    bounds: tuple[float | None, float | None] | None = None,
     save: str | PathLike[str] | None = None,
     time: str | None = None,
     groups: str | None = None,
@@ -55,10 +57,10 @@ def report(
     path = output_path(output, source)
     if save is not None and output_path(save, source).resolve() == path.resolve():
         raise LeastwiseError("save and output name the same file. Give each its own.")
-    options = LearningOptions(groups=groups, time=time, seed=seed)
+    options, limits = LearningOptions(groups=groups, time=time, seed=seed), stated_limits(bounds)
     with watching(progress) as callback, together():
         columns, options, scan = offered(source, target, ignore, options, Runner(None, callback))
-        learner = Learner(columns.target, columns.predictors, columns.codes)
+        learner = Learner(columns.target, columns.predictors, columns.codes, bounds=limits)
         contenders = compare(learner, options, scan)
         validation, saved = winner(contenders).validation, None if save is None else fspath(save)
         rows = TrainingRows(with_formula(validation.model, columns), source, scan)
@@ -67,9 +69,11 @@ def report(
             Fit(
                 rows if isinstance(scatter, LeastwiseError) else rows.knowing(scatter=scatter)
             ).save(save)
+        keywords: dict[str, Any]
         keywords = {"target": target, "output": fspath(output), "ignore": columns.ignored}
+        keywords |= {"bounds": None if bounds is None else tuple(bounds), "save": saved}
         command = command or _command(
-            data, {**keywords, "save": saved, "time": time, "groups": groups, "seed": seed or None}
+            data, keywords | {"time": time, "groups": groups, "seed": seed or None}
         )
         plot_data = PlotData(rows, hidden=columns.ignored)
         contents = ReportData(plot_data, validation, command, columns, contenders, saved=saved)
@@ -83,6 +87,9 @@ def _command(data: Any, keywords: dict[str, Any]) -> str:
         return python_call("report", ["data"], keywords)
     words = ["leastwise", "report", *map(fspath, files)]
     for key, given in keywords.items():
-        for value in given if isinstance(given, list) else ([given] if given is not None else []):
-            words += [f"--{key}", str(value)]
+        if isinstance(given, tuple):  # a negative bound would be taken for a flag
+            words.append(f"--{key}={','.join('' if end is None else str(end) for end in given)}")
+        elif given is not None:
+            for value in given if isinstance(given, list) else [given]:
+                words += [f"--{key}", str(value)]
     return shlex.join(words)

@@ -202,12 +202,8 @@ class Fit(Result):
         """Return `mse, rmse, mae, r_squared` on other rows, each with a `_std_error`."""
         from leastwise.validation import scoring
 
-        return scoring.score(
-            self._model,
-            open_source(data),
-            scale or self._model.description.scale,
-            self._rows.required_smearing,
-        )
+        scale = scale or self._model.description.scale
+        return scoring.score(self._model, open_source(data), scale, self._rows.way_back(scale))
 
     def estimate(self, *combinations: str, level: float = 0.95) -> pl.DataFrame:
         """Return a row for each linear combination of the coefficients, such as "2*a - g[oak]".
@@ -262,7 +258,7 @@ class Fit(Result):
                 level,
                 scale,
                 by,
-                self._rows.required_smearing,
+                lambda: self._rows.smearing,
             )
         )
 
@@ -476,7 +472,7 @@ class Fit(Result):
 
         scale = scale or self._model.description.scale
         return fitted_and_residuals(
-            self._model, self._rows.used(data), scale, self._rows.required_smearing
+            self._model, self._rows.used(data), scale, self._rows.way_back(scale)
         )
 
     def _plot_data(self, data: Any = None, label: str | None = None) -> "PlotData":

@@ -9,6 +9,7 @@ from leastwise.api.fit import Fit
 from leastwise.api.fitting import fitted
 from leastwise.design.request import bind
 from leastwise.errors import check_time_limit, one_of
+from leastwise.estimators.learning.bounds import stated_limits
 from leastwise.estimators.learning.learner import Learner, LearningOptions
 from leastwise.estimators.learning.usable_columns import UsableColumns, usable_columns
 from leastwise.formula.syntax import quoted
@@ -30,6 +31,7 @@ def learn(
     weights: Any = None,
     groups: Any = None,
     time: Any = None,
+    bounds: tuple[float | None, float | None] | None = None,
     pairs: bool = True,
     time_limit: float | None = None,
     seed: int = 0,
@@ -47,6 +49,8 @@ def learn(
         weights: a column of precisions. Here and in `groups` and `time`, a name or the values.
         groups: a column whose rows stay together in every fold. It is not a predictor.
         time: a column of dates or numbers: in every fold, rows are predicted from earlier ones.
+        bounds: the least and the greatest that the target can be, with None for no limit. By
+            default, one that never changes sign does not, and one within 0 and 1 stays there.
         pairs: whether to look for what two variables do together.
         time_limit: seconds for each search, after which the best found so far stands.
         seed: fixes the folds, the screening of pairs, and the sample of a long table.
@@ -55,6 +59,7 @@ def learn(
     """
     one_of("pairs", pairs, (True, False))
     check_time_limit(time_limit)
+    limits = stated_limits(bounds)
     source, named = with_values(data, {"weights": weights, "groups": groups, "time": time})
     if time is not None and not isinstance(time, str):
         # New rows will not have a column that was given apart.
@@ -62,7 +67,9 @@ def learn(
     options = LearningOptions(**named, seed=seed)
     with watching(progress) as callback:
         found, options, scan = offered(source, target, ignore, options, Runner(executor, callback))
-        learner = Learner(found.target, found.predictors, found.codes, pairs, time_limit)
+        learner = Learner(
+            found.target, found.predictors, found.codes, pairs, time_limit, bounds=limits
+        )
         rows = TrainingSet.of(scan, options.fold_rule)
         model = fitted(learner, "", rows, source, options, progress)._model
     # Only now is there a formula, and a fit of it must also know the columns that were left out.

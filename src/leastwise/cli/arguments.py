@@ -28,6 +28,10 @@ def _cell(text: str) -> str | dict[str, str]:
     return {column: cell} if column and cell else text
 
 
+def _limits(text: str) -> list[object]:
+    return [_number_or_word(side) if side.strip() else None for side in text.split(",")]
+
+
 def _flag(metavar: str, text: str, kind: Any = str) -> dict[str, Any]:
     return {"metavar": metavar, "help": text, "type": kind}
 
@@ -58,6 +62,7 @@ def _options(topic: str) -> Flags:
 _ROWS, _ESTIMATOR, _ERRORS = _options("rows"), _options("method"), _options("errors")
 _TARGET = _flag("COLUMN", "the column to predict") | {"required": True}
 _IGNORE = _repeated("COLUMN", "a column to leave out")
+_BOUNDS = _flag("LOW,HIGH", "the least and greatest possible target, as 0,100 or 0,", _limits)
 _SEARCH: Flags = {
     "by": _flag("NAME", "bic, aic, adj_r2 or cv; bic by default, or cv on wide tables"),
     "method": _flag("NAME", "auto (the default), exhaustive, forward, backward or stepwise"),
@@ -163,6 +168,7 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
             "learning": {
                 "target": _TARGET,
                 "ignore": _IGNORE,
+                "bounds": _BOUNDS,
                 "pairs": _switch("look for pairs; on by default", argparse.BooleanOptionalAction),
                 "time_limit": _SEARCH["time_limit"],
                 **{key: flag for key, flag in _ROWS.items() if key != "tuning_folds"},
@@ -179,6 +185,7 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
                 "target": _TARGET,
                 "output": _flag("FILE", "report.html by default", Path),
                 "ignore": _IGNORE,
+                "bounds": _BOUNDS,
                 "save": _FILES["save"],
                 **{name: _ROWS[name] for name in ("groups", "time", "seed")},
             }

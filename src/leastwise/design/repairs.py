@@ -21,7 +21,7 @@ class Repairs:
     """They apply to ordinary terms. A smooth has its own ways with gaps and wild values."""
 
     fills: Mapping[str, float] = field(default_factory=dict)
-    """For each column that may have gaps, its median. Text takes the level for gaps instead."""
+    """For each column that may have gaps, what fills them. Text takes the level for gaps."""
     limits: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """For some of those, the least and the greatest value that is taken as it is."""
     shares: Mapping[Node, Floats] = field(default_factory=dict)

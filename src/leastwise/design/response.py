@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -110,10 +109,17 @@ class Smearing:
         return np.asarray(sum(share * transform.undo(values + one) for one, share in pairs))
 
 
-def way_back(
-    response: Node, scale: str, smearing: Callable[[], Smearing] | None = None
-) -> Callable[[Floats], Floats]:
-    """Return the map from the model's scale to the one asked for. With no smearing, a median."""
+@dataclass(frozen=True)
+class Bounds:
+    """The least and the greatest that a target is believed to be, in its own units."""
+
+    predictions: tuple[float, float]
+    rows: tuple[float, float]
+    """For a single row's value, and so for the ends of an interval."""
+
+
+def way_back(response: Node, scale: str) -> Callable[[Floats], Floats]:
+    """Return the map from the model's scale to a median on the scale that is asked for."""
     one_of("scale", scale, SCALES)
     if scale == "model":
         return np.positive
@@ -123,9 +129,11 @@ def way_back(
             f"scale={scale!r} undoes a logarithm, root or power of a column, but the response is "
             f"{spelled(response)}. Use scale='model' and transform the result yourself."
         )
-    if scale == "original" or smearing is None or transform.is_linear:
-        return transform.undo
-    return partial(smearing().mean, transform)
+    return transform.undo
+
+
+def within(limits: tuple[float, float], back: Callable[[Floats], Floats], values: Floats) -> Floats:
+    return back(values).clip(*limits)
 
 
 def _number(node: Node) -> float | None:

@@ -3,16 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
-from leastwise.design.polynomials import Polynomials
 from leastwise.design.recipe import Recipe
-from leastwise.design.response import Smearing, way_back
+from leastwise.design.response import way_back
 from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.frame.levels import UnseenLevel
 from leastwise.frame.rows import RowFilter, Rows, as_numbers, count_gaps
@@ -24,14 +22,11 @@ from leastwise.model.model import Model
 from leastwise.model.predictor import Predictor
 from leastwise.model.training_range import TrainingRange
 from leastwise.model.whitening import LevelLeverages
-from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Combinations
 from leastwise.passes.runner import Runner
 from leastwise.results import frame, ratio, t_quantile
 from leastwise.tables.source import Batch, Kind, Source, Table
 
-# A Gauss quadrature of the residuals with so many points is exact for powers up to 31.
-_SMEARING_DEGREE = 15
 _UNDETERMINED = "a level, or a combination of values, on which the training rows say nothing"
 
 
@@ -212,20 +207,6 @@ def _variances_of_levels(estimate: Estimate, covariance: Covariance) -> LevelLev
             'has no interval. Use interval="prediction", or contrasts, or classical errors.'
         )
     return None if isinstance(estimate.row_model, Absent) else estimate.row_model.level_leverages()
-
-
-def learn_smearing(
-    predictor: Predictor, reduce: Callable[[Callable[[Rows], Any]], Any]
-) -> Smearing:
-    """Sum up the residuals of the rows over which `reduce` makes a pass."""
-    residuals: Polynomials = reduce(partial(_residual_moments, predictor))
-    nodes, counts = residuals.quadrature()
-    return Smearing(nodes + residuals.origin, counts / residuals.count)
-
-
-def _residual_moments(predictor: Predictor, rows: Rows) -> Polynomials:
-    residuals = np.nan_to_num(predictor.residuals(predictor.columns(rows)))
-    return Polynomials.of(dd.extended(residuals), _SMEARING_DEGREE)
 
 
 def with_inputs(source: Source, predictions: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -1,6 +1,6 @@
 """A model's coefficients: their values, what the data determine, and their products with rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -114,6 +114,12 @@ class Coefficients:
     @property
     def precise(self) -> bool:
         return isinstance(self.residual_weights, dd.DoubleDouble)
+
+    def moved_by(self, amount: float) -> Self:
+        """Add to the intercept, which there must be."""
+        residual_weights = dd.rounded(self.residual_weights).copy()
+        residual_weights[0] -= amount
+        return replace(self, residual_weights=residual_weights)
 
     def on_rows(self, *matrices: Real) -> Combinations:
         """Make some matrices, such as the residual and a whitener, ready to multiply rows."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import partial
 from typing import Protocol, Self
 
 import polars as pl
@@ -10,9 +11,9 @@ import polars as pl
 from leastwise.arrays import Floats
 from leastwise.caching import cached_property
 from leastwise.design.recipe import Recipe
-from leastwise.design.response import Smearing
+from leastwise.design.response import Bounds, Smearing, Transform, way_back, within
 from leastwise.errors import LeastwiseError
-from leastwise.model.absent import NOT_GIVEN, Absent, optional
+from leastwise.model.absent import NOT_GIVEN, Absent, optional, require
 from leastwise.model.coefficients import Basis, Coefficients
 from leastwise.model.covariance import Covariance
 from leastwise.model.cross_products import CrossProducts
@@ -26,6 +27,9 @@ from leastwise.passes.training import TrainingSet
 
 THE_MEAN = "the mean"
 NO_PATH = Absent('belongs to a penalised fit; fit with penalty="lasso".')
+
+LearnSmearing = Callable[[], Smearing | Absent]
+"""It may take passes over the training rows, so it is called only if a mean needs it."""
 
 
 class Choice(StrEnum):
@@ -55,6 +59,8 @@ class Description:
     """The scale on which it predicts and is scored, unless another is asked for."""
     smearing: Smearing | None = None
     """The way back to a transformed response's mean, if not by the training residuals."""
+    bounds: Bounds | None = None
+    """They hold on every scale but the model's own, where a prediction is the sum of its parts."""
     robust_weights: Callable[[Floats], Floats] | None = None
     """The weight that a robust loss gives a row, from its weighted residual."""
 
@@ -126,6 +132,29 @@ class Estimate:
         """It needs only the columns that bear on a prediction, or on its error."""
         whole = self.coefficients.predictor
         return whole.pruned() if isinstance(self.basis, Absent) else whole
+
+    @property
+    def needs_smearing(self) -> bool:
+        """Whether its predictions, in the response's own units, fall short of being means."""
+        transform = Transform.of(self.recipe.formula.response)
+        robust = self.description.robust_weights is not None
+        return transform is not None and (robust or not transform.is_linear)
+
+    def way_back(
+        self, scale: str, learn_smearing: LearnSmearing | None = None
+    ) -> Callable[[Floats], Floats]:
+        """Return the map from the model's scale to the one that is asked for."""
+        response, description = self.recipe.formula.response, self.description
+        back, transform = way_back(response, scale), Transform.of(response)
+        if scale == "model" or transform is None:
+            return back
+        smearing = description.smearing
+        if scale == "mean" and smearing is None and self.needs_smearing:
+            found = learn_smearing() if learn_smearing else Absent("needs the training rows.")
+            smearing = optional(found) if transform.is_linear else require(found, "scale='mean'")
+        if scale == "mean" and smearing is not None:
+            back = partial(smearing.mean, transform)
+        return partial(within, description.bounds.predictions, back) if description.bounds else back
 
     def with_notes(self, *notes: str) -> Self:
         told = (*self.description.notes, *notes)

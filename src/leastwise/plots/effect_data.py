@@ -74,7 +74,10 @@ class EffectData:
 
     def effects(self, pairs: Sequence[tuple[str, str | None]], scale: str) -> list[Effect]:
         """Return each variable's effect, within each level of a partner if it is given one."""
-        rescale = self._to_means(scale), way_back(self._grid.recipe.formula.response, scale)
+        rescale = (
+            self.plot_data.rows.way_back(scale),
+            way_back(self._grid.recipe.formula.response, scale),
+        )
         axes = [(self.axis(name), None if by is None else self.axis(by)) for name, by in pairs]
         rows, found = self._sample([axis for pair in axes for axis in pair if axis]), []
         for axis, partner in axes:
@@ -91,7 +94,7 @@ class EffectData:
         return found
 
     def surface(self, x: str, y: str, scale: str) -> Surface:
-        axes, rescale = (self.axis(x), self.axis(y)), self._to_means(scale)
+        axes, rescale = (self.axis(x), self.axis(y)), self.plot_data.rows.way_back(scale)
         found = effect_curves.surface(self._grid, axes, self._sample(axes), rescale)
         if not np.isfinite(found.means).all(axis=1).any():
             raise LeastwiseError(
@@ -114,10 +117,6 @@ class EffectData:
         estimates = self.plot_data.model.estimate.coefficients.estimates
         terms = self._grid.estimate.recipe.layout.terms
         return [term for term in terms if estimates[term.columns].any()]
-
-    def _to_means(self, scale: str) -> Rescale:
-        response = self._grid.recipe.formula.response
-        return way_back(response, scale, self.plot_data.rows.required_smearing)
 
     def _spread(self, variable: str) -> float:
         """Stands in for a variable's importance, which is known only for a date as a whole."""

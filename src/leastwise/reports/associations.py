@@ -9,13 +9,14 @@ from leastwise.arrays import Floats, Indices
 from leastwise.design.layout import TermLayout
 from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import names_in
+from leastwise.frame.ranks import explained_by, rank_bins, ranks
 from leastwise.inference import summary
 from leastwise.inference.contributions import term_parts
 from leastwise.inference.hypotheses import joint_test
 from leastwise.model.absent import Absent
 from leastwise.model.coefficients import entangled
 from leastwise.model.model import Model
-from leastwise.reports.row_sample import RowSample, explained_by, ranks
+from leastwise.reports.row_sample import RowSample
 from leastwise.results import ratio
 
 MEASURED = 12
@@ -104,7 +105,7 @@ def _bins_of(sample: RowSample, name: str) -> Indices:
     """Return a factor's levels, or runs of a number that hold like shares of the rows."""
     if name not in sample.ranged:
         return sample.levels(name)[0]
-    return (ranks(sample.numbers(name)) * min(max(len(sample) // 8, 2), 20)).astype(np.intp)
+    return rank_bins(sample.numbers(name), min(max(len(sample) // 8, 2), 20))
 
 
 def _overlapping(sample: RowSample, parts: Mapping[str, Floats]) -> Iterator[list[str]]:

@@ -12,9 +12,9 @@ from leastwise.formula.syntax import names_in
 from leastwise.frame.labels import without_nan
 from leastwise.frame.level_index import coded
 from leastwise.frame.names import sounds_like_time, sounds_like_unit
+from leastwise.frame.ranks import explained_by, ranks
 from leastwise.frame.rows import as_numbers
 from leastwise.model.model import Model
-from leastwise.reports.row_sample import explained_by, ranks
 from leastwise.tables.cells.stored_values import TEXT_TYPES
 from leastwise.tables.source import Kind, Source, Table, nameless
 

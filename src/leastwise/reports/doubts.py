@@ -61,7 +61,7 @@ def doubts(report_data: ReportData) -> Iterator[str]:
     if not isinstance(report_data.findings, LeastwiseError | None):
         for finding in report_data.findings:
             yield f"{_WORRIES.get(finding.kind, finding.kind)} ({finding.kind})."
-    if is_yes_or_no(model):
+    if is_yes_or_no(model) and model.description.bounds is None:
         yield "The target is yes or no, and a linear model can predict chances beyond 0 and 1."
     if estimate.description.selected:
         yield "The terms were chosen on these rows, which tends to overstate their sizes."

@@ -7,7 +7,8 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.formula.syntax import names_in
-from leastwise.reports.row_sample import RowSample, ranks
+from leastwise.frame.ranks import ranks
+from leastwise.reports.row_sample import RowSample
 from leastwise.results import ratio
 from leastwise.tables.source import Kind
 

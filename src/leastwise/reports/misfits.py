@@ -5,8 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.frame.ranks import explained_by
 from leastwise.reports.averages import Averages, Side, sides_of
-from leastwise.reports.row_sample import RowSample, explained_by
+from leastwise.reports.row_sample import RowSample
 from leastwise.results import f_tail, t_tail
 
 _CHANCE = 0.001

@@ -10,7 +10,6 @@ import polars as pl
 from leastwise.arrays import Floats, Indices
 from leastwise.caching import cached_property
 from leastwise.design.dates import date_part
-from leastwise.design.response import way_back
 from leastwise.display.wording import spoken
 from leastwise.formula.functions import DATE_PARTS
 from leastwise.formula.syntax import Call, Name, walk
@@ -21,7 +20,6 @@ from leastwise.frame.rows import Rows, as_numbers
 from leastwise.frame.sample import Sample
 from leastwise.inference.effects.partial_dependence import PartialDependence
 from leastwise.inference.plot_sample import RANDOM_ROWS
-from leastwise.model.absent import Absent, require
 from leastwise.model.model import Model
 from leastwise.model.predictor import Predictor
 from leastwise.passes.scan import Scan
@@ -118,9 +116,7 @@ class RowSample:
         return PartialDependence.of(needed[background], settings).predictions(self._predictor)
 
     def in_own_units(self, values: Floats) -> Floats:
-        smearing = self.model.description.smearing or Absent("needs the training rows.")
-        response, scale = self.model.recipe.formula.response, own_scale(self.model)
-        return way_back(response, scale, lambda: require(smearing, "a mean"))(values)
+        return self.model.estimate.way_back(own_scale(self.model))(values)
 
     @cached_property
     def _needed(self) -> list[str]:
@@ -129,22 +125,3 @@ class RowSample:
     @property
     def _predictor(self) -> Predictor:
         return self.model.estimate.predictor
-
-
-def ranks(values: Floats) -> Floats:
-    """Return shares of the way up the sorted values. A gap stands in the middle."""
-    found = pl.Series(values, nan_to_null=True).rank().to_numpy()
-    shares: Floats = (found - 0.5) / max(np.isfinite(values).sum(), 1)
-    return np.nan_to_num(shares, nan=0.5)
-
-
-def explained_by(codes: Indices, values: Floats) -> Floats:
-    """Return the share of each row of values' variance that lies between levels, less chance's."""
-    order = np.argsort(codes, kind="stable")
-    starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
-    centred = values - values.mean(axis=-1, keepdims=True)
-    totals = np.add.reduceat(centred[..., order], starts, axis=-1)
-    between = (totals**2 / np.diff(starts, append=len(codes))).sum(axis=-1)
-    whole, spare = (centred**2).sum(axis=-1), len(codes) - len(starts)
-    left = 1 - between / np.where(whole > 0, whole, np.inf)
-    return np.asarray(1 - left * (len(codes) - 1) / spare if spare else 0.0 * left).clip(0, 1)

@@ -5,7 +5,7 @@ from itertools import combinations_with_replacement
 from types import SimpleNamespace
 
 from leastwise.design.recipe import Recipe
-from leastwise.design.response import SCALES, Smearing, way_back
+from leastwise.design.response import SCALES, Bounds, Smearing, way_back
 from leastwise.estimators.absorbed.recipe import AbsorbedRecipe
 from leastwise.estimators.absorbed.saved import WITHIN, Within, absorbed_recipe
 from leastwise.estimators.penalised.saved import PATH, check_path
@@ -104,6 +104,11 @@ def _check_covariance(covariance: Covariance, rank: int) -> None:
         demand(covariance.axes.shape == (*covariance.odds.shape, free[1]))
 
 
+def _in_order(limits: tuple[float, ...]) -> tuple[float, ...]:
+    demand(len(limits) == 2 and limits[0] <= limits[1])
+    return limits
+
+
 MOMENTS = record(
     Moments,
     dense=real(2),
@@ -166,6 +171,7 @@ _MULTIWAY = record(
     signs=sequence(scalar(int, holds=(-1, 1).__contains__)),
     guarded=FLAG,
 )
+_LIMITS = converted(sequence(NUMBER), tuple, _in_order)
 _FIGURES = word(*(field.name for field in fields(Statistics) if field.default is None))
 _DESCRIPTION = {
     "title": TEXT,
@@ -176,6 +182,7 @@ _DESCRIPTION = {
     "choice": converted(TEXT, str, Choice),
     "scale": word(*SCALES),
     "smearing": nullable(SMEARING),
+    "bounds": nullable(record(Bounds, predictions=_LIMITS, rows=_LIMITS)),
 }
 
 

@@ -119,7 +119,7 @@ def _fitted_without(validation: CrossValidation, places: Sequence[int]) -> Scale
     model, folds = validation.model, _Merged(2, validation.outers[0], places)
     rows = replace(TrainingSet.of(validation.scan, validation.rule, [folds]), without=(0, 1))
     predictor = driver.run(require(model.estimator, "an interval"), rows)[0].coefficients.predictor
-    return ScaledPredictor.of(predictor, model.recipe)
+    return ScaledPredictor.on_scale_of(model.recipe, predictor)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import cast
 
 import polars as pl
@@ -12,7 +13,7 @@ from leastwise.design.response import SCALES, way_back
 from leastwise.errors import LeastwiseError, one_of
 from leastwise.estimators import driver
 from leastwise.inference.leverage import with_exact_leverages
-from leastwise.inference.prediction import learn_smearing
+from leastwise.inference.smearing import learn_smearing
 from leastwise.model.absent import Absent, optional, require
 from leastwise.model.estimate import Choice, Estimate, Estimator
 from leastwise.model.model import Model
@@ -182,12 +183,10 @@ def _scored(
 
 def _scaled(estimate: Estimate, rows: TrainingSet, whole: Estimate, scale: str) -> ScaledPredictor:
     predictor = estimate.coefficients.predictor
-    return ScaledPredictor.of(
-        predictor,
-        whole.recipe,
-        scale,
-        lambda: estimate.description.smearing or learn_smearing(predictor, rows.reduce),
-    )
+    if scale == "model":
+        return ScaledPredictor.on_scale_of(whole.recipe, predictor)
+    smearing = partial(learn_smearing, predictor, rows.reduce)
+    return ScaledPredictor(predictor, estimate.way_back(scale, smearing))
 
 
 def _fold_fit(estimate: Estimate, rows: TrainingSet, scorer: Scorer) -> FoldFit:

@@ -53,8 +53,9 @@ def on_model_scale(validation: CrossValidation) -> CrossValidation:
     by_fold, recipe = validation.scorer.held_out, validation.model.recipe
     if validation.scale == "model" or not isinstance(by_fold, ByFold):
         return validation
-    fitted = {key: ScaledPredictor.of(one.predictor, recipe) for key, one in by_fold.fitted.items()}
-    held_out = ByFold(ScaledPredictor.of(by_fold.whole.predictor, recipe), by_fold.folds, fitted)
+    rescaled = partial(ScaledPredictor.on_scale_of, recipe)
+    fitted = {key: rescaled(one.predictor) for key, one in by_fold.fitted.items()}
+    held_out = ByFold(rescaled(by_fold.whole.predictor), by_fold.folds, fitted)
     return replace(validation, scorer=replace(validation.scorer, held_out=held_out, scale="model"))
 
 

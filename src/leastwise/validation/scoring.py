@@ -10,7 +10,7 @@ import polars as pl
 
 from leastwise.arrays import Floats, Indices
 from leastwise.design.recipe import Recipe
-from leastwise.design.response import Smearing, Transform, way_back
+from leastwise.design.response import Transform, way_back
 from leastwise.errors import LeastwiseError
 from leastwise.frame.rows import RowFilter, Rows
 from leastwise.model.model import Model
@@ -42,17 +42,9 @@ class ScaledPredictor:
     """None if that is its own."""
 
     @classmethod
-    def of(
-        cls,
-        predictor: Predictor,
-        whole: Recipe,
-        scale: str = "model",
-        smearing: Callable[[], Smearing] | None = None,
-    ) -> "ScaledPredictor":
+    def on_scale_of(cls, whole: Recipe, predictor: Predictor) -> "ScaledPredictor":
         """A fold may have chosen another transform of the response than the `whole` fit did."""
         own, wanted = predictor.recipe.formula.response, whole.formula.response
-        if scale != "model":
-            return cls(predictor, way_back(own, scale, smearing))
         if own == wanted or (transform := Transform.of(wanted)) is None:
             return cls(predictor, None)
         return cls(predictor, partial(_onto, transform, way_back(own, "original")))
@@ -175,9 +167,9 @@ class Scorer:
         return self.recipe.response(rows)
 
 
-def score(model: Model, source: Source, scale: str, smearing: Callable[[], Smearing]) -> Scores:
+def score(model: Model, source: Source, scale: str, back: Callable[[Floats], Floats]) -> Scores:
     predictor = model.estimate.predictor
-    scaled = ScaledPredictor.of(predictor, predictor.recipe, scale, smearing)
+    scaled = ScaledPredictor(predictor, None if scale == "model" else back)
     if (weights := model.options.weights) is not None and source.match(weights) is None:
         raise LeastwiseError(
             f"a weighted fit's score is weighted too: add the column {weights!r} to {source.name}."
@@ -211,9 +203,9 @@ def _worst(table: Mapping[str, Any]) -> WorstRows:
 
 
 def fitted_and_residuals(
-    model: Model, scan: Scan, scale: str, smearing: Callable[[], Smearing]
+    model: Model, scan: Scan, scale: str, back: Callable[[Floats], Floats]
 ) -> pl.DataFrame:
-    scaled = ScaledPredictor.of(model.estimate.predictor, model.recipe, scale, smearing)
+    scaled = ScaledPredictor(model.estimate.predictor, None if scale == "model" else back)
     table = np.full((2, scan.table.count()), np.nan)
     for positions, values in scan.stream(
         partial(_values, Scorer(model.recipe, ByFold(scaled), scale))

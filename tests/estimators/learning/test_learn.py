@@ -27,14 +27,16 @@ def simulated(rows, truth=CURVE_AND_PAIR, count=6, seed=0):
     return columns(rows, count, seed).with_columns(y=truth + 0.5 * noise(rows, seed))
 
 
-def predicted(fit, data):
-    return fit.predict(data)["prediction"].to_numpy()
+def predicted(fit, data, scale=None):
+    return fit.predict(data, scale=scale)["prediction"].to_numpy()
 
 
-def miss(fit, truth=CURVE_AND_PAIR, count=6):
+def miss(fit, truth=CURVE_AND_PAIR, count=6, scale=None):
     """The root mean square distance from the truth, on new rows."""
     new = columns(2000, count, seed=99)
-    return np.sqrt(np.mean((predicted(fit, new) - new.select(truth).to_series().to_numpy()) ** 2))
+    return np.sqrt(
+        np.mean((predicted(fit, new, scale) - new.select(truth).to_series().to_numpy()) ** 2)
+    )
 
 
 def test_it_finds_a_curve_and_a_pair_and_little_else():
@@ -100,7 +102,8 @@ def test_a_few_wild_rows_do_not_bend_the_model(size):
         y=pl.col("y") + size * (row < 12), x0=pl.when(row == 20).then(1e8).otherwise("x0")
     )
     fit = lw.learn(wild, "y")
-    assert miss(fit) < 1.2 * miss(lw.learn(data, "y"))
+    assert miss(fit, scale="original") < 1.2 * miss(lw.learn(data, "y"))
+    assert predicted(fit, wild).mean() == pytest.approx(wild["y"].mean())
     assert any("12 wild rows" in note for note in fit.notes)
 
 
@@ -172,7 +175,8 @@ def test_a_long_table_is_sampled_for_its_terms_and_fitted_whole_also_on_a_cluste
     for index, part in enumerate(data.iter_slices(4000)):
         part.write_parquet(tmp_path / f"{index}.parquet")
     fit = lw.learn(data, "y")
-    assert miss(fit) < 0.06  # 400 rows alone give 0.11
+    assert miss(fit, scale="original") < 0.06  # 400 rows alone give 0.11
+    assert predicted(fit, data).mean() == pytest.approx(data["y"].mean())
     settings = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
     with (
         LocalCluster(n_workers=1, worker_dashboard_address=None, **settings) as cluster,

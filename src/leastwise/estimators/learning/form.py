@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -9,13 +10,13 @@ from leastwise.arrays import Floats, Mask
 from leastwise.design.knots import Knots
 from leastwise.design.recipe import Recipe, State
 from leastwise.design.repairs import Repairs
-from leastwise.design.response import Smearing
 from leastwise.design.smooths import Smooth
 from leastwise.estimators.learning.scales import Scale
 from leastwise.estimators.learning.variables import Variable
 from leastwise.formula.functions import MISSING, SMOOTH
 from leastwise.formula.syntax import Call, Constant, Name, Node, names_in
 from leastwise.formula.terms import Formula
+from leastwise.frame.levels import Levels
 from leastwise.model.coefficients import Coefficients
 
 
@@ -34,6 +35,15 @@ class LearntTerm:
         keywords = (("period", Constant(period)),) if period else ()
         return Call(SMOOTH, tuple(variable.node for variable in self.variables), keywords)
 
+    def without_rare_levels(self) -> "LearntTerm":
+        margins = list(self.smooth.margins)
+        values = self.values.reshape([len(margin) for margin in margins])
+        for axis, (variable, margin) in enumerate(zip(self.variables, margins, strict=True)):
+            if isinstance(margin, Levels) and variable.rare.any():
+                margins[axis] = Levels(tuple(compress(margin.values, ~variable.rare)))
+                values = values.compress(~variable.rare, axis)
+        return replace(self, smooth=Smooth(tuple(margins)), values=values.ravel())
+
 
 @dataclass(frozen=True)
 class Form:
@@ -41,13 +51,14 @@ class Form:
     constant: float
     terms: Sequence[LearntTerm]
     straight: bool
-    fitted: Floats
-    """For the sampled rows, less the scale's centre."""
     wild: Mask
     usual: Mask
     """The rows that it fits without holding them back."""
-    smearing: Smearing | None = None
-    """The way back to the mean, if it was found on all the rows of a long table."""
+
+    def without_rare_levels(self) -> "Form":
+        """A rare label may name a person, and its effect would give away that one's target."""
+        terms = (term.without_rare_levels() for term in self.terms)
+        return replace(self, terms=[term for term in terms if term.values.size])
 
 
 def coefficients_of(
@@ -68,11 +79,13 @@ def coefficients_of(
             estimates += term.values.tolist()
             continue
         present = term.variables[0].present
-        low, high, median = knots.values[0], knots.values[-1], float(np.median(present))
-        fills[node.name], limits[node.name] = median, (low, high)
+        low, high = knots.values[0], knots.values[-1]
+        # A gap that has no effect of its own gets the term's average.
+        fill = float(np.median(present) if knots.gap else present.clip(low, high).mean())
+        fills[node.name], limits[node.name] = fill, (low, high)
         slope = (term.values[1] - term.values[0]) / (high - low) if low < high else 0.0
         constant += term.values[0] - slope * low
-        for variable, estimate in _straight(node, term, slope, median):
+        for variable, estimate in _straight(node, term, slope, fill):
             terms.append((variable,))
             estimates.append(estimate)
     formula = Formula(form.scale.node, tuple(terms), intercept=True)

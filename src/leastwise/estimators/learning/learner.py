@@ -9,14 +9,18 @@ import numpy as np
 
 from leastwise.arrays import Floats, Indices
 from leastwise.design.evaluate import Evaluator
-from leastwise.errors import counted
+from leastwise.design.response import Bounds
+from leastwise.errors import counted, listed
 from leastwise.estimators.learning import constants, wide
+from leastwise.estimators.learning.bounds import Limits, bounds_for, on_rows_outside
 from leastwise.estimators.learning.form import Form, coefficients_of
+from leastwise.estimators.learning.level import Level, levelled
 from leastwise.estimators.learning.refit import form_of, on_all_rows
 from leastwise.estimators.learning.scales import scales_of
 from leastwise.estimators.learning.search import PROGRESS_STEPS, Search
-from leastwise.estimators.learning.variables import Variable, variables_of
-from leastwise.formula.syntax import spelled
+from leastwise.estimators.learning.variables import Variable, variables_of, without_explained_gaps
+from leastwise.formula.syntax import names_in, spelled
+from leastwise.frame.levels import FEWEST_IN_LEVEL
 from leastwise.frame.rows import Rows
 from leastwise.frame.sample import Sample
 from leastwise.model import notes
@@ -32,6 +36,7 @@ from leastwise.results import number, ratio
 from leastwise.solvers.compiled import clock
 from leastwise.tables.frames import FrameTable
 
+_NO_ERRORS = "A learnt model has no standard errors or p-values. Find its error by assess()."
 _NO_LIKELIHOOD = Absent(
     "belongs to least squares, and has no meaning for a learnt model. See its parts by effects() "
     "and importance(), and compare fits by assess()."
@@ -58,6 +63,7 @@ class Learner:
     time_limit: float | None = None
     curves: bool = True
     """Without them there are no pairs either."""
+    bounds: Limits | None = None
 
     def fit(self, rows: TrainingSet) -> Estimate:
         with blas.one_thread():
@@ -77,35 +83,42 @@ class Learner:
 
     def _estimates(self, rows: TrainingSet, learners: Sequence["Learner"]) -> list[Estimate]:
         """Choose each one's form on a sample, and then fit that to all the rows."""
-        stop, (drawn, total, least) = _Deadline(self.time_limit), _sample(rows, self.target)
+        stop, (drawn, total, seen) = _Deadline(self.time_limit), _sample(rows, self.target)
+        outside = [] if rows.is_fold else on_rows_outside(self.bounds, seen, self.target)
         evaluator = Evaluator(drawn, rows.whole.recipe.kinds, {}, {}, precise=False)
         variables = variables_of(evaluator, self.predictors, self.codes)
         weights = drawn.weights_or_ones / drawn.weights_or_ones.mean()
-        scales = scales_of(self.target, drawn.numbers(self.target), least)
+        scales = scales_of(self.target, drawn.numbers(self.target), seen[0])
         too_wide = _too_wide(variables, len(drawn))
 
-        def estimate(form: Form) -> Estimate:
-            told = [*_notes(form, too_wide)]
+        def estimate(form: Form, of_all_rows: bool = False) -> Estimate:
+            told, form = [*outside, *_on_rare_levels(form)], form.without_rare_levels()
+            told += _notes(form, too_wide)
             sample = f"a random {len(drawn):,} of the {total:,} rows"
-            if form.smearing is not None:
+            if of_all_rows:
                 told.append(f"Its R², and any count of wild rows, are those of {sample}.")
             elif len(drawn) < total:
                 told.append(f"It was fitted to {sample}.")
             if stop.passed:
                 told.append(f"The search was cut short at its time limit of {self.time_limit:g} s.")
-            return _estimate_of(form, weights, rows, told)
+            goes_on = form.straight or rows.rule.time is not None
+            bounds = bounds_for(seen, self.bounds, total, goes_on)
+            return _estimate_of(form, bounds, rows, drawn, of_all_rows).with_notes(
+                *told, _NO_ERRORS
+            )
 
         if too_wide:
             form = wide.shrunk_lines(
                 variables, scales, weights, _inner_folds(drawn, rows.rule), stop
             )
             return [estimate(form)] * len(learners)
+        variables = without_explained_gaps(variables)
         search = Search(variables, scales, weights, rows.rule.seed, stop, _reporter(rows))
         stages, estimates = search.stages(self._stage + 1), []
         for learner in learners:
             stage = search.pruned(stages[learner._stage])
             if len(drawn) < total and not stop():
-                estimates.append(estimate(on_all_rows(stage, rows, drawn, stop)))
+                estimates.append(estimate(on_all_rows(stage, rows, drawn, stop), of_all_rows=True))
             else:
                 estimates.append(estimate(form_of(stage)))
         return estimates
@@ -138,29 +151,46 @@ def _inner_folds(rows: Rows, rule: FoldRule) -> Indices:
     return maker.deal(min(constants.WIDE_FOLDS, maker.usual_count()), Stream.INNER)(rows.batch)
 
 
-def _estimate_of(form: Form, weights: Floats, rows: TrainingSet, told: list[str]) -> Estimate:
-    scale, weights = form.scale, weights * ~form.wild
-    smearing = form.smearing or scale.smearing(form.fitted, weights)
-    constant, linear = form.constant + scale.centre, scale.transform.is_linear
-    if linear:  # add back the mean residual that cutting rows back has removed
-        constant += smearing.residuals[0]
+def _estimate_of(
+    form: Form, bounds: Bounds, rows: TrainingSet, drawn: Rows, of_all_rows: bool
+) -> Estimate:
+    scale, constant = form.scale, form.constant + form.scale.centre
     coefficients = coefficients_of(
         form, constant, rows.whole.recipe, rows.whole.row_filter.required
     )
-    residuals = scale.original - smearing.mean(scale.transform, form.fitted + scale.centre)
-    spread = scale.original - np.average(scale.original, weights=weights)
+    fitted = coefficients.predictor.predictions(drawn)
+    ceiling = None if scale.transform.is_linear else scale.ceiling(fitted[form.usual])
+    level = Level(scale.transform, bounds.predictions, ceiling)
+    over_all_rows = rows.scan.reduce if of_all_rows else None
+    shift, smearing = levelled(level, scale, coefficients.predictor, drawn, fitted, over_all_rows)
     smooths = (term for term in form.terms if term.node in coefficients.recipe.states)
+    means = smearing.mean(scale.transform, fitted + shift).clip(*bounds.predictions)
     description = Description(
         "Learnt",
-        {"r_squared": number(1 - ratio(weights @ residuals**2, weights @ spread**2))},
-        (*told, "A learnt model has no standard errors or p-values. Find its error by assess()."),
-        {spelled(term.node): float(term.effective_df) for term in smooths},
-        Choice.FORMULA,
+        {"r_squared": _r_squared(scale.original, means, drawn.weights_or_ones * ~form.wild)},
+        effective_df={spelled(term.node): float(term.effective_df) for term in smooths},
+        choice=Choice.FORMULA,
+        scale="mean",
+        smearing=smearing,
+        bounds=bounds,
     )
-    if not linear:
-        smearing = replace(smearing, ceiling=scale.ceiling(form.fitted[form.usual]))
-        description = replace(description, scale="mean", smearing=smearing)
+    coefficients = coefficients.moved_by(shift)
     return Estimate(coefficients, description, notes.spoilt_by("learnt"), _NO_LIKELIHOOD)
+
+
+def _r_squared(target: Floats, means: Floats, weights: Floats) -> float | None:
+    """Wild rows have no weight here, so neither has what they add to the level."""
+    residuals, spread = (one - np.average(one, weights=weights) for one in (target - means, target))
+    return number(1 - ratio(weights @ residuals**2, weights @ spread**2))
+
+
+def _on_rare_levels(form: Form) -> Iterator[str]:
+    factors = (v for term in form.terms for v in term.variables if v.levels is not None)
+    if names := list(dict.fromkeys(repr(names_in(v.node)[0]) for v in factors if v.rare.any())):
+        yield (
+            f"Levels of {listed(names)} that have under {FEWEST_IN_LEVEL} rows count as the "
+            "average level."
+        )
 
 
 def _notes(form: Form, too_wide: bool) -> Iterator[str]:
@@ -174,11 +204,14 @@ def _notes(form: Form, too_wide: bool) -> Iterator[str]:
         target = form.scale.transform.column
         yield f"It models {spelled(form.scale.node)}, and predicts the mean of {target} itself."
     if form.wild.any():
-        yield f"{counted(int(form.wild.sum()), 'wild row')} had little or no say in the fit."
+        yield (
+            f"{counted(int(form.wild.sum()), 'wild row')} had little or no say in the terms, but "
+            'the mean includes them. For a typical row, predict with scale="original".'
+        )
 
 
-def _sample(rows: TrainingSet, target: str) -> tuple[Rows, int, float]:
-    """Return the rows, or a sample of a long table; and the count and least target of them all."""
+def _sample(rows: TrainingSet, target: str) -> tuple[Rows, int, Limits]:
+    """Return the rows, or a sample of a long table; and the count and the target's range of all."""
     most = int(
         np.clip(
             constants.MOST_SAMPLED_CELLS // len(rows.whole.table.kinds),
@@ -186,10 +219,11 @@ def _sample(rows: TrainingSet, target: str) -> tuple[Rows, int, float]:
             constants.MOST_ROWS,
         )
     )
-    found, minima = rows.first_pass(partial(_draw, target, most, rows.rule.seed))
+    found, extremes = rows.first_pass(partial(_draw, target, most, rows.rule.seed))
     drawn = rows.whole.row_filter(Rows.of_frame(found.frame.rechunk()).batch)
-    return drawn, found.total, min(minima)
+    return drawn, found.total, (min(extremes), max(extremes))
 
 
 def _draw(target: str, most: int, seed: int, rows: Rows) -> tuple[Sample, list[float]]:
-    return Sample.of(most, seed, rows), [rows.numbers(target).min()]
+    values = rows.numbers(target)
+    return Sample.of(most, seed, rows), [float(values.min()), float(values.max())]

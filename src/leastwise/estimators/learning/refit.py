@@ -1,6 +1,6 @@
 """From a fit to the sample, to the model of all the rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,8 +8,8 @@ import numpy as np
 from leastwise.arrays import Floats, Mask
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import Transform
-from leastwise.design.smooths import Smooth
 from leastwise.estimators.learning import constants, scales
+from leastwise.estimators.learning.additive import Block
 from leastwise.estimators.learning.form import Form, LearntTerm, coefficients_of
 from leastwise.estimators.learning.search import Stage
 from leastwise.estimators.smooth.priors import from_raw, on_raw
@@ -34,17 +34,17 @@ def form_of(stage: Stage) -> Form:
         )
         for block, span in zip(model.blocks[1:], model.spans[1:], strict=True)
     ]
-    fitted, usual = model.fitted(found.mean), scales.is_usual(fit.deviations)
-    return Form(fit.scale, found.mean[0], terms, model.is_straight, fitted, wild, usual)
+    usual = scales.is_usual(fit.deviations)
+    return Form(fit.scale, found.mean[0], terms, model.is_straight, wild, usual)
 
 
 def on_all_rows(stage: Stage, rows: TrainingSet, drawn: Rows, stop: Callable[[], bool]) -> Form:
-    """Estimate the chosen terms afresh in one pass, and the way back to the mean in another.
+    """Estimate the chosen terms afresh, in one pass.
 
     The scale, knots and levels stay the sample's, and its fit says how far from its prediction a
     row must lie to be wild.
     """
-    (fit, wild), stated = stage, drawn.weights_or_ones
+    fit, wild = stage
     model, scale = fit.model, fit.scale
     # Lines are kept as smooths, so that the recipe's columns are the blocks' own.
     sampled = replace(form_of(stage), straight=False)
@@ -55,6 +55,7 @@ def on_all_rows(stage: Stage, rows: TrainingSet, drawn: Rows, stop: Callable[[],
         on_raw(model.priors, fit.posterior.mean),
         scales.deviation((scale.values - fit.held_out) * np.sqrt(model.weights), scale),
         scale.bulk if fit.reweighted else None,
+        [_is_whole_factor(block) for block in model.blocks[1:]],
     )
     job = replace(job, unit=float(job.weights(drawn, fit.held_out).mean()))
     among, scores, squares, count = rows.scan.reduce(job.products, len(model.columns.codes))
@@ -64,20 +65,12 @@ def on_all_rows(stage: Stage, rows: TrainingSet, drawn: Rows, stop: Callable[[],
     found = evidence.maximise(
         products, model.variances, found, constants.FEW_STEPS, constants.DF_TOLERANCE, 0.0, stop
     )
-    form = form_of(Stage(replace(fit, posterior=found), wild))
-    job = replace(job, coefficients=on_raw(model.priors, found.mean))
-    # The pass omits every row that is wild on this scale. Those that are usual on another belong in
-    # the mean, and only the sample tells them, so add its own, scaled up to the table.
-    counted = stated * (job.is_wild(drawn, form.fitted) & ~wild) * count / len(drawn)
-    fitted = form.fitted + scale.centre
-    sums = scales.smearing_sums(scale.transform, scale.original, fitted, counted)
-    sums += rows.scan.reduce(job.smearing_sums, len(model.columns.codes))
-    return replace(form, smearing=scales.smearing_from(scale.transform, sums))
+    return form_of(Stage(replace(fit, posterior=found), wild))
 
 
-def _is_whole_factor(smooth: Smooth | None) -> bool:
-    """Tell whether it is a factor that has a coefficient for every level in the sample."""
-    return smooth is not None and smooth.is_factor and smooth.width < constants.MOST_LEVELS
+def _is_whole_factor(block: Block) -> bool:
+    """Tell whether it is a factor that has a coefficient for every row of the sample."""
+    return block.smooth.is_factor and block.groups[0].values is None
 
 
 @dataclass(frozen=True)
@@ -91,16 +84,14 @@ class _Refit:
     deviation: float
     bulk: tuple[float, float] | None
     """For `count_weights`, if the fit has them."""
+    whole_factors: Sequence[bool]
+    """For each term."""
     unit: float = 1.0
     """The sample's mean weight."""
 
     def weights(self, rows: Rows, fitted: Floats) -> Floats:
         weights = rows.weights_or_ones / self.unit
         return weights if self.bulk is None else weights * scales.count_weights(fitted, self.bulk)
-
-    def is_wild(self, rows: Rows, fitted: Floats) -> Mask:
-        weighted = self._residuals(rows, fitted) * np.sqrt(self.weights(rows, fitted))
-        return scales.is_wild(weighted / self.deviation)
 
     def products(self, rows: Rows) -> tuple[Floats, Floats, float, int]:
         fitted = (columns := self._columns(rows)).times(self.coefficients)
@@ -112,17 +103,10 @@ class _Refit:
         scores, squares = columns.totals(weights * response), float(weights @ response**2)
         return among, scores, squares, int(known.sum())
 
-    def smearing_sums(self, rows: Rows) -> Floats:
-        fitted = self._columns(rows).times(self.coefficients)
-        target = rows.numbers(self.transform.column)
-        weights = rows.weights_or_ones * ~self.is_wild(rows, fitted)
-        return scales.smearing_sums(self.transform, target, fitted + self.centre, weights)
-
     def _has_known_levels(self, columns: Packed) -> Mask:
         """A level that the sample missed has no coefficient, so its rows would pull the constant,
         which is what every new level gets."""
-        terms = self.recipe.layout.terms
-        whole = [_is_whole_factor(term.smooth) for term in terms]
+        terms, whole = self.recipe.layout.terms, self.whole_factors
         marks = np.append(0.0, np.repeat(whole, [len(term.raw) for term in terms]))
         return np.asarray(columns.times(marks) == sum(whole))
 

@@ -38,31 +38,21 @@ class Scale:
         return float(low), float(high)
 
     def smearing(self, fitted: Floats, weights: Floats) -> Smearing:
-        sums = smearing_sums(self.transform, self.original, fitted + self.centre, weights)
-        return smearing_from(self.transform, sums)
+        """Return the way back by which unbounded means add up to the rows' own total."""
+        medians = self.transform.undo(fitted + self.centre)
+        median, excess = np.array([medians, self.original - medians]) @ weights / weights.sum()
+        if self.is_log:
+            residuals = [np.log1p(excess / (median + self.transform.constant))]
+        elif self.transform.is_linear:
+            residuals = [excess]
+        else:  # the mean of (f ± √excess)² is f² + excess
+            residuals = [sign * np.sqrt(max(excess, 0.0)) for sign in (-1, 1)]
+        return Smearing(np.array(residuals), np.full(len(residuals), 1 / len(residuals)))
 
     def ceiling(self, fitted: Floats) -> float:
         """Return the highest value that is believed, given the fitted ones of some usual rows."""
         room = min(constants.HEADROOM / len(fitted), constants.MOST_HEADROOM)
-        return float(self.centre + fitted.max() + np.ptp(fitted) * room)
-
-
-def smearing_sums(transform: Transform, target: Floats, fitted: Floats, weights: Floats) -> Floats:
-    """Return the total weight, the total of the fitted medians, and what the target has more."""
-    medians = transform.undo(fitted)
-    return np.array([weights.sum(), weights @ medians, weights @ (target - medians)])
-
-
-def smearing_from(transform: Transform, sums: Floats) -> Smearing:
-    """Return the way back by which the fitted means add up to the rows' own total."""
-    _, median, excess = sums / sums[0]
-    if not transform.power:
-        residuals = [np.log1p(excess / (median + transform.constant))]
-    elif transform.is_linear:
-        residuals = [excess]
-    else:  # the mean of (f ± √excess)² is f² + excess
-        residuals = [sign * np.sqrt(max(excess, 0.0)) for sign in (-1, 1)]
-    return Smearing(np.array(residuals), np.full(len(residuals), 1 / len(residuals)))
+        return float(fitted.max() + np.ptp(fitted) * room)
 
 
 def count_weights(logs: Floats, bulk: tuple[float, float]) -> Floats:

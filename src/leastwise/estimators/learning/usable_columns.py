@@ -3,8 +3,9 @@
 No column is judged by the target's values, so the choice does not flatter a later validation.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -13,7 +14,7 @@ from leastwise.frame.names import sounds_like_identifier
 from leastwise.model.options import Options
 from leastwise.passes.profiles import Profile, profiles
 from leastwise.passes.runner import Runner
-from leastwise.passes.scan import LARGEST
+from leastwise.passes.scan import LARGEST, SMALLEST
 from leastwise.tables.cells.guessing import DigitsAsText
 from leastwise.tables.source import Kind, Source, Table
 from leastwise.tables.spool import spool
@@ -23,8 +24,9 @@ _COUNTS_ROWS = "It only numbers the rows."
 _IGNORED, _HAS_ROLE = "You asked to ignore it.", "It gives the weights or the groups."
 _CONSTANT = "It is the same in every row that has a value."
 _NAMED_IDENTIFIER = "Its name marks it as an identifier, whose numbers measure nothing."
-# Among fewer kinds of row than this, rows are alike by chance.
-_FEWEST_KINDS, _HEAD_ROWS = 50, 2000
+# Among fewer kinds of row than this, rows may be alike by chance. They are copies only if they
+# agree so many times as often as independent columns would make them.
+_FEWEST_KINDS, _BEYOND_CHANCE, _HEAD_ROWS = 50, 10, 2000
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class UsableColumns:
     """Of the target, these, and any columns of weights, groups or time."""
     digits: tuple[str, ...] = ()
     """The text columns of digits, such as postcodes."""
+    unreadable: Mapping[str, LeastwiseError] = field(default_factory=dict)
 
     @property
     def predictors(self) -> tuple[str, ...]:
@@ -60,7 +63,10 @@ class UsableColumns:
         names = (self.target, *self.profiles)
         head = next(self.table.batches()).frame.head(_HEAD_ROWS).to_dict()
         kinds = pl.DataFrame({str(place): head[name] for place, name in enumerate(names)})
-        return names if kinds.n_unique() >= min(_FEWEST_KINDS, kinds.height * 0.9) else ()
+        if kinds.n_unique() >= min(_FEWEST_KINDS, kinds.height * 0.9):
+            return names
+        by_chance = math.prod(_agreement(column.to_frame()) for column in kinds)
+        return names if _agreement(kinds) > _BEYOND_CHANCE * by_chance else ()
 
     @property
     def ignored(self) -> list[str]:
@@ -69,6 +75,8 @@ class UsableColumns:
     def notes(self) -> Iterator[str]:
         by_reason: dict[str, list[str]] = {}
         for name, reason in self.left_out.items():
+            if name in self.unreadable:
+                reason = _without_cells(self.unreadable[name])
             if reason not in (_IGNORED, _HAS_ROLE):
                 by_reason.setdefault(reason, []).append(repr(name))
         for reason, names in by_reason.items():
@@ -76,6 +84,12 @@ class UsableColumns:
         if self.digits:
             names = [repr(name) for name in self.digits]
             yield f"Digits stored as text are taken as levels, not amounts: {listed(names)}."
+
+
+def _agreement(table: pl.DataFrame) -> float:
+    """Return the share of the pairs of rows that agree in every column."""
+    counts = table.group_by(table.columns).len()["len"].to_numpy().astype(float)
+    return float(counts @ (counts - 1)) / max(table.height * (table.height - 1), 1)
 
 
 def usable_columns(
@@ -100,7 +114,9 @@ def usable_columns(
     _require_target(source, target, runner)
     others = [name for name in source.columns if name != target and name not in left_out]
     digits: list[str] = []
-    known = _readable(source, target, others, runner, left_out, digits)
+    unreadable: dict[str, LeastwiseError] = {}
+    known = _readable(source, target, others, runner, unreadable, digits)
+    left_out |= {name: _in_full(failure) for name, failure in unreadable.items()}
     for name, profile in known.items():
         fault = _fault(name, profile, name in source.index_columns)
         if fault and (name, fault) != (options.time, _COUNTS_ROWS):
@@ -114,7 +130,7 @@ def usable_columns(
         source, target, list(usable), left_out, {**roles, **_wanted(target, usable), **codes}
     )
     left_out = {name: left_out[name] for name in source.columns if name in left_out}
-    return UsableColumns(target, usable, left_out, table, tuple(codes))
+    return UsableColumns(target, usable, left_out, table, tuple(codes), unreadable)
 
 
 def _require_target(source: Source, target: str, runner: Runner) -> None:
@@ -132,6 +148,10 @@ def _require_target(source: Source, target: str, runner: Runner) -> None:
         raise LeastwiseError(
             f"the target {target!r} is the same in every row. Name a column that varies."
         )
+    size = max(-profile.low, profile.high)
+    if math.isfinite(size) and not SMALLEST <= size <= LARGEST:
+        how = f"beyond {LARGEST:g}" if size > 1 else f"below {SMALLEST:g}"
+        raise LeastwiseError(f"the values of {target!r} are {how} in size. Change the units.")
 
 
 def _readable(
@@ -139,7 +159,7 @@ def _readable(
     target: str,
     names: Sequence[str],
     runner: Runner,
-    left_out: dict[str, str],
+    unreadable: dict[str, LeastwiseError],
     digits: list[str],
 ) -> dict[str, Profile]:
     """Profile the columns, halving any set that cannot be read until the culprits stand alone."""
@@ -153,14 +173,24 @@ def _readable(
                 digits.append(names[0])
                 return {names[0]: profile}
         if len(names) == 1:
-            # Advice on what to write in the formula is no use to someone who wrote none.
-            reason = str(failure).removesuffix(failure.formula_advice)
-            left_out[names[0]] = f"It cannot be read: {reason}"
+            unreadable[names[0]] = failure
             return {}
         early, late = names[: len(names) // 2], names[len(names) // 2 :]
-        found = _readable(source, target, early, runner, left_out, digits)
-        return found | _readable(source, target, late, runner, left_out, digits)
+        found = _readable(source, target, early, runner, unreadable, digits)
+        return found | _readable(source, target, late, runner, unreadable, digits)
     return {name: found[name] for name in names}
+
+
+def _in_full(failure: LeastwiseError) -> str:
+    """Advice on what to write in the formula is no use to someone who wrote none."""
+    return f"It cannot be read: {str(failure).removesuffix(failure.formula_advice)}"
+
+
+def _without_cells(failure: LeastwiseError) -> str:
+    """A note is saved with the model, and a cell may be private."""
+    if failure.place:
+        return f"It cannot be read: the cell in {failure.place} does not fit the others."
+    return "It cannot be read. To be told why, name it in a formula."
 
 
 def _wanted(target: str, names: Iterable[str]) -> dict[str, Kind]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Indices, Mask
 from leastwise.caching import cached_property
 from leastwise.design.evaluate import Evaluator
 from leastwise.design.knots import Knots, ValueSample, usual_knots
@@ -16,10 +16,13 @@ from leastwise.design.spellings import is_factor
 from leastwise.estimators.learning import constants
 from leastwise.formula.syntax import Call, Name, Node
 from leastwise.frame.labels import comparable, label, without_nan
-from leastwise.frame.levels import Levels
+from leastwise.frame.levels import FEWEST_IN_LEVEL, MISSING_LEVEL, Levels
+from leastwise.frame.ranks import explained_by, rank_bins
 from leastwise.moments.columns import Group
 
 _PERIODS = {"hour": 24.0, "yearday": 366.0}
+# Gaps are explained if another variable's levels, or so many bins of it, tell this share of them.
+_EXPLAINED, _BINS, _ROWS_FOR_GAPS = 0.8, 20, 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,8 @@ class Variable:
     node: Node
     values: Values
     levels: Levels | None = None
+    gaps_explained: bool = False
+    """Whether another variable tells which rows have a gap in this one."""
 
     @property
     def period(self) -> float | None:
@@ -40,7 +45,17 @@ class Variable:
 
     @property
     def gappy(self) -> bool:
-        return len(self.present) < len(self.values)
+        """Whether a gap in its numbers has an effect of its own."""
+        return len(self.present) < len(self.values) and not self.gaps_explained
+
+    @cached_property
+    def rare(self) -> Mask:
+        """Which of its levels have too few rows to be kept in a model. A gap is no label."""
+        assert self.levels is not None
+        assert isinstance(self.values, pl.Series)
+        counts = np.bincount(self.levels.codes_of(self.values) + 1, minlength=len(self.levels) + 1)
+        named = [level != MISSING_LEVEL for level in self.levels.values]
+        return np.asarray((counts[1:] < FEWEST_IN_LEVEL) & named)
 
     def tame(self, fence: float) -> tuple[float, float]:
         """The least and the greatest value that is not wild."""
@@ -117,6 +132,43 @@ def variables_of(
     return list(found.values())
 
 
+def without_explained_gaps(variables: Sequence[Variable]) -> list[Variable]:
+    """Give no effect to a gap where another variable tells which rows have it.
+
+    If four countries always lack a column, whatever sets them apart belongs to those countries. It
+    must not move every forecast when that column is blank in a new year.
+    """
+    rows = slice(0, None, len(variables[0].values) // _ROWS_FOR_GAPS + 1) if variables else slice(0)
+    gaps = np.array([_gaps(variable.values[rows]) for variable in variables])
+    if not len(gappy := np.flatnonzero(gaps.any(axis=-1))):
+        return list(variables)
+    marks, explained = gaps[gappy].astype(np.float64), np.zeros(len(variables), np.bool_)
+    for variable, own in zip(variables, gaps, strict=True):
+        if not own.all():  # its own gaps tell nothing, as they may be blank for the same reason
+            shares = explained_by(_bins(variable, rows)[~own], marks[:, ~own])
+            explained[gappy] |= shares * marks[:, ~own].sum(axis=1) > _EXPLAINED * marks.sum(axis=1)
+    kept = [
+        Variable(one.node, one.values, _levels(one.values, gap=False), True) if mark else one
+        for one, mark in zip(variables, explained, strict=True)
+    ]
+    return [one for one in kept if not one.gaps_explained or _pattern(one) is not None]
+
+
+def _gaps(values: Values) -> Mask:
+    return (
+        without_nan(values).is_null().to_numpy()
+        if isinstance(values, pl.Series)
+        else np.isnan(values)
+    )
+
+
+def _bins(variable: Variable, rows: slice) -> Indices:
+    if isinstance(values := variable.values[rows], np.ndarray):
+        return rank_bins(values, _BINS)
+    assert variable.levels is not None
+    return variable.levels.codes_of(values) + 1
+
+
 def _pattern(variable: Variable) -> object:
     """Return what a variable shares only with itself in other units; None if it is constant."""
     if isinstance(values := variable.values, pl.Series):
@@ -130,7 +182,7 @@ def _pattern(variable: Variable) -> object:
         return np.where(np.isnan(steps), np.inf, steps / unit + 0.0).astype(np.float32).tobytes()
 
 
-def _levels(values: Values) -> Levels | None:
+def _levels(values: Values, gap: bool = True) -> Levels | None:
     if not isinstance(values, pl.Series):
         return None
     labels = comparable(without_nan(values))
@@ -142,7 +194,7 @@ def _levels(values: Values) -> Levels | None:
     levels = Levels(
         tuple(sorted((v for v, _ in common), key=lambda v: (order.get(label(v), 0), v)))
     )
-    return levels.with_missing_level() if labels.has_nulls() else levels
+    return levels.with_missing_level() if gap and labels.has_nulls() else levels
 
 
 def _date_parts(evaluator: Evaluator, name: str) -> Iterator[Node]:

@@ -1,6 +1,6 @@
 """Adjusted means, and their differences."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -8,13 +8,14 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Indices, spans_of
-from leastwise.design.response import Smearing, Transform, way_back
+from leastwise.design.response import Transform, way_back
 from leastwise.errors import LeastwiseError, fraction, listed, one_of
 from leastwise.frame.labels import comparable, label
 from leastwise.inference.combinations import LinearEstimates
 from leastwise.inference.effects.date_parts import date_parts, grid_of_parts
 from leastwise.inference.effects.multiplicity import ADJUSTMENTS, adjusted
 from leastwise.inference.effects.reference_grid import ReferenceGrid
+from leastwise.model.estimate import LearnSmearing
 from leastwise.model.model import Model
 from leastwise.model.training_range import TrainingRange
 from leastwise.moments import double_double as dd
@@ -34,12 +35,12 @@ def adjusted_means(
     level: float,
     scale: str,
     by: By = None,
-    smearing: Callable[[], Smearing] | None = None,
+    smearing: LearnSmearing | None = None,
 ) -> pl.DataFrame:
     """Return the columns of `by`, the variable, and `estimate, std_error, low, high`."""
     fraction("level", level)
     model.description.refuse_other_estimand(scale)
-    back = way_back(model.recipe.formula.response, scale, smearing)
+    back = model.estimate.way_back(scale, smearing)
     grid = _grid(model, training_range, variable, by)
     grid.refuse_absorbed(*by_columns(grid, variable, by))
     focus, raw = grid.averages(_focus(grid, variable, at, by))

@@ -182,7 +182,14 @@ def _path_ends(scaled: ScaledProblem, rows: int) -> tuple[float, float]:
     # The penalty should move the fit little, against both its size and its sampling error.
     sampling_error = math.sqrt(max(1 - explained**2, 0.0) * rank / rows)
     shift = min(_NEAR * explained, max(0.01 * sampling_error, _NEAR**2 * explained))
-    inverse, _ = lapack.dtrtri(factor[:, :rank])
     # Its square is the trace of the inverse covariance, which the weakest direction dominates.
-    sensitivity = float(np.linalg.norm(inverse * scaled.weights[order[:rank], None]))
+    sensitivity = float(np.linalg.norm(_pseudo_inverse(factor) * scaled.weights[order, None]))
     return shift / sensitivity, shift / explained / sensitivity**2
+
+
+def _pseudo_inverse(trapezoid: Floats) -> Floats:
+    """To drop collinear columns would not do: rounding decides which of them go."""
+    if len(trapezoid) == trapezoid.shape[1]:
+        return np.asarray(lapack.dtrtri(trapezoid)[0])
+    rotation, triangle = np.linalg.qr(trapezoid.T)
+    return np.asarray(rotation @ lapack.dtrtri(triangle)[0].T)

@@ -52,4 +52,6 @@ def tidy(cells: pl.Series) -> pl.Series:
 def misfit(column: str, place: str, cell: str, reason: str) -> LeastwiseError:
     """Return the failure for one cell."""
     shown = cell if len(cell) <= 60 else f"{cell[:57]}..."
-    return LeastwiseError(f"column {column!r}, {place}: {shown!r} {reason}")
+    failure = LeastwiseError(f"column {column!r}, {place}: {shown!r} {reason}")
+    failure.place = str(place)
+    return failure
