@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from leastwise.estimators.learning.variables import Variable
 from leastwise.formula.functions import MISSING, SMOOTH
 from leastwise.formula.syntax import Call, Constant, Name, Node, names_in
 from leastwise.formula.terms import Formula
-from leastwise.frame.levels import Levels
 from leastwise.model.coefficients import Coefficients
 
 
@@ -35,15 +33,6 @@ class LearntTerm:
         keywords = (("period", Constant(period)),) if period else ()
         return Call(SMOOTH, tuple(variable.node for variable in self.variables), keywords)
 
-    def without_rare_levels(self) -> "LearntTerm":
-        margins = list(self.smooth.margins)
-        values = self.values.reshape([len(margin) for margin in margins])
-        for axis, (variable, margin) in enumerate(zip(self.variables, margins, strict=True)):
-            if isinstance(margin, Levels) and variable.rare.any():
-                margins[axis] = Levels(tuple(compress(margin.values, ~variable.rare)))
-                values = values.compress(~variable.rare, axis)
-        return replace(self, smooth=Smooth(tuple(margins)), values=values.ravel())
-
 
 @dataclass(frozen=True)
 class Form:
@@ -54,11 +43,6 @@ class Form:
     wild: Mask
     usual: Mask
     """The rows that it fits without holding them back."""
-
-    def without_rare_levels(self) -> "Form":
-        """A rare label may name a person, and its effect would give away that one's target."""
-        terms = (term.without_rare_levels() for term in self.terms)
-        return replace(self, terms=[term for term in terms if term.values.size])
 
 
 def coefficients_of(

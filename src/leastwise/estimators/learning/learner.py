@@ -92,8 +92,7 @@ class Learner:
         too_wide = _too_wide(variables, len(drawn))
 
         def estimate(form: Form, of_all_rows: bool = False) -> Estimate:
-            told, form = [*outside, *_on_rare_levels(form)], form.without_rare_levels()
-            told += _notes(form, too_wide)
+            told = [*outside, *_notes(form, too_wide)]
             sample = f"a random {len(drawn):,} of the {total:,} rows"
             if of_all_rows:
                 told.append(f"Its R², and any count of wild rows, are those of {sample}.")
@@ -184,15 +183,6 @@ def _r_squared(target: Floats, means: Floats, weights: Floats) -> float | None:
     return number(1 - ratio(weights @ residuals**2, weights @ spread**2))
 
 
-def _on_rare_levels(form: Form) -> Iterator[str]:
-    factors = (v for term in form.terms for v in term.variables if v.levels is not None)
-    if names := list(dict.fromkeys(repr(names_in(v.node)[0]) for v in factors if v.rare.any())):
-        yield (
-            f"Levels of {listed(names)} that have under {FEWEST_IN_LEVEL} rows count as the "
-            "average level."
-        )
-
-
 def _notes(form: Form, too_wide: bool) -> Iterator[str]:
     if not form.terms:
         yield "No column predicts the target, so the model is its mean."
@@ -203,6 +193,12 @@ def _notes(form: Form, too_wide: bool) -> Iterator[str]:
     if not form.scale.transform.is_linear:
         target = form.scale.transform.column
         yield f"It models {spelled(form.scale.node)}, and predicts the mean of {target} itself."
+    used = dict.fromkeys(variable for term in form.terms for variable in term.variables)
+    if rare := [repr(names_in(one.node)[0]) for one in used if one.has_rare_levels]:
+        yield (
+            f"Rare levels of {listed(rare)}, such as those with under {FEWEST_IN_LEVEL} rows, "
+            "count as the average level."
+        )
     if form.wild.any():
         yield (
             f"{counted(int(form.wild.sum()), 'wild row')} had little or no say in the terms, but "

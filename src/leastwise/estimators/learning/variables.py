@@ -16,7 +16,7 @@ from leastwise.design.spellings import is_factor
 from leastwise.estimators.learning import constants
 from leastwise.formula.syntax import Call, Name, Node
 from leastwise.frame.labels import comparable, label, without_nan
-from leastwise.frame.levels import FEWEST_IN_LEVEL, MISSING_LEVEL, Levels
+from leastwise.frame.levels import FEWEST_IN_LEVEL, Levels
 from leastwise.frame.ranks import explained_by, rank_bins
 from leastwise.moments.columns import Group
 
@@ -49,13 +49,11 @@ class Variable:
         return len(self.present) < len(self.values) and not self.gaps_explained
 
     @cached_property
-    def rare(self) -> Mask:
-        """Which of its levels have too few rows to be kept in a model. A gap is no label."""
-        assert self.levels is not None
-        assert isinstance(self.values, pl.Series)
-        counts = np.bincount(self.levels.codes_of(self.values) + 1, minlength=len(self.levels) + 1)
-        named = [level != MISSING_LEVEL for level in self.levels.values]
-        return np.asarray((counts[1:] < FEWEST_IN_LEVEL) & named)
+    def has_rare_levels(self) -> bool:
+        """Whether some of its labels are not among its levels."""
+        if self.levels is None or not isinstance(self.values, pl.Series):
+            return False
+        return bool(((self.levels.codes_of(self.values) < 0) & ~_gaps(self.values)).any())
 
     def tame(self, fence: float) -> tuple[float, float]:
         """The least and the greatest value that is not wild."""
@@ -172,7 +170,8 @@ def _bins(variable: Variable, rows: slice) -> Indices:
 def _pattern(variable: Variable) -> object:
     """Return what a variable shares only with itself in other units; None if it is constant."""
     if isinstance(values := variable.values, pl.Series):
-        return variable.node if len(variable.levels or ()) > 1 else None
+        count = len(variable.levels or ())
+        return variable.node if count > 1 or (count and variable.has_rare_levels) else None
     x = variable.present
     if not len(x) or x[0] == x[-1]:
         return variable.node if len(x) and variable.gappy else None
@@ -187,6 +186,8 @@ def _levels(values: Values, gap: bool = True) -> Levels | None:
         return None
     labels = comparable(without_nan(values))
     counts = sorted(labels.drop_nulls().value_counts(name="rows").rows())
+    # A rare label may name a person, and its effect would give away that one's target.
+    counts = [(value, rows) for value, rows in counts if rows >= FEWEST_IN_LEVEL]
     common = sorted(counts, key=lambda pair: -pair[1])[: constants.MOST_LEVELS]
     order = {}
     if isinstance(labels.dtype, pl.Enum):
