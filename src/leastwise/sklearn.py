@@ -15,7 +15,7 @@ from leastwise.api.fitting import fit
 from leastwise.api.supervised import attached, attached_to_matrix, response_column
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
-from leastwise.inference.prediction import point_predictions
+from leastwise.prediction.task import point_predictions
 from leastwise.tables.forks import refuse_if_forked
 from leastwise.tables.opening import open_source
 from leastwise.tables.sparse import SparseSource

@@ -1,6 +1,7 @@
 """A model's way to the rows that it was fitted on, and what it learns of them when first asked."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Self
@@ -14,25 +15,30 @@ from leastwise.design.response import Smearing, way_back, within
 from leastwise.errors import LeastwiseError, fraction, one_of
 from leastwise.frame.ranges import Range
 from leastwise.inference.contributions import PartSummaries, learn_parts
-from leastwise.inference.prediction import PredictionTask
 from leastwise.inference.row_names import WithoutColumns
 from leastwise.inference.smearing import learn_smearing
-from leastwise.model.absent import Absent, require
+from leastwise.model.absent import Absent, optional, require
 from leastwise.model.model import Model
 from leastwise.model.training_range import TrainingRange, learn_training_range
 from leastwise.passes.progress import watching
 from leastwise.passes.runner import Progress, Runner
 from leastwise.passes.scan import Scan
+from leastwise.prediction import unevenness
+from leastwise.prediction.blind_spots import NO_BLIND_SPOTS, BlindSpots
+from leastwise.prediction.novelty import OUTSIDE, Novelty
+from leastwise.prediction.sample import FittedSample
+from leastwise.prediction.scatter import Scatter
+from leastwise.prediction.task import PredictionTask
 from leastwise.tables.frames import FrameTable
 from leastwise.tables.opening import open_source
 from leastwise.tables.source import Source
 
 if TYPE_CHECKING:
     from leastwise.estimators.learning.usable_columns import UsableColumns
-    from leastwise.inference.scatter import Scatter
 
 # Where the rows have gone, a leverage must be so many times a sample's largest to be marked.
 _MARGIN = 2.0
+_ENOUGH_KEPT = 2000
 
 
 @dataclass(frozen=True)
@@ -86,11 +92,8 @@ class TrainingRows:
         if outline is None or self.offered is None:
             return self.training_range
         sampled = 0.0
-        if outline.samples:
-            frames = map(pl.DataFrame, outline.samples)
-            table = FrameTable(pl.concat(frames, how="vertical_relaxed", rechunk=True))
-            scan = replace(model.own_rows(self.offered), table=table)
-            found = learn_training_range(model.estimate, replace(scan, runner=Runner()))
+        if (scan := self._kept_rows) is not None:
+            found = learn_training_range(model.estimate, model.own_rows(scan))
             sampled = found.leverage if found else 0.0  # they may all be singletons
         ends = dict(zip(outline.names, zip(outline.low, outline.high, strict=True), strict=True))
         ranges = {name: Range(*ends[name], np.nan, np.nan) for name in model.recipe.ranged_columns}
@@ -107,11 +110,71 @@ class TrainingRows:
         )
 
     @cached_property
-    def scatter(self) -> "Scatter | Absent":
-        from leastwise.validation.held_out_scatter import learn_scatter
+    def sample(self) -> FittedSample:
+        """The rows that the fit kept will do if they are many, or if the others have gone."""
+        kept = self._kept_rows
+        if kept is None or kept.table.count() < min(_ENOUGH_KEPT, self.model.n / 3):
+            try:
+                return FittedSample.of(self.model, self._again())
+            except LeastwiseError:
+                if kept is None:
+                    raise
+        return FittedSample.of(self.model, kept)
 
-        with watching(self.progress) as callback:
-            return learn_scatter(self.model, self._again().watched_by(callback))
+    @cached_property
+    def uneven_with(self) -> str | None:
+        """What the scatter varies with, if the rows refute the default of one scatter."""
+        if self.offered is None or not unevenness.assumes_one_scatter(self.model):
+            return None
+        with suppress(LeastwiseError):  # a very wide table keeps no rows
+            return unevenness.uneven_with(self.sample)
+        return None
+
+    @cached_property
+    def scatter_notes(self) -> tuple[str, ...]:
+        told = [] if self.uneven_with is None else [unevenness.on_intervals(self.uneven_with)]
+        if unevenness.assumes_one_scatter(self.model):
+            with suppress(LeastwiseError):
+                told += unevenness.on_errors(
+                    self.sample, lambda: self.model.own_rows(self._again())
+                )
+        return tuple(told)
+
+    @cached_property
+    def scatter(self) -> Scatter | Absent:
+        model, plain = self.model, self.model.estimate.normal_errors is not None
+        if plain and self.uneven_with is None:
+            return Absent("follows from the classical errors.")
+        from leastwise.prediction import misses
+
+        try:
+            if misses.leverages_suffice(model):
+                return misses.Misses.by_leverage(self.sample).scatter()
+            with watching(self.progress) as callback:
+                validation = misses.validated(model, self._again().watched_by(callback))
+                return misses.scatter_of(model, validation, self.known_blind_spots())
+        except LeastwiseError as failure:
+            if plain:  # rough leverages still serve better than a scatter that is refuted
+                return misses.Misses.by_leverage(self.sample).scatter()
+            return Absent(f"is learnt from held-out rows, but {failure}")
+
+    @property
+    def is_classical(self) -> bool:
+        """Whether its prediction intervals are the textbook's."""
+        return self.model.estimate.normal_errors is not None and isinstance(self.scatter, Absent)
+
+    @cached_property
+    def blind_spots(self) -> BlindSpots | Absent:
+        from leastwise.prediction.blinding import learn_blind_spots
+
+        predictor = self.model.estimate.predictor
+        if not predictor.recipe.optional and not predictor.recipe.level_columns:
+            return NO_BLIND_SPOTS
+        counts = self.kept_range.require_counts
+        return learn_blind_spots(self.sample, predictor.taking_unseen("average", counts))
+
+    def known_blind_spots(self) -> BlindSpots:
+        return optional(self.blind_spots) or NO_BLIND_SPOTS
 
     @cached_property
     def parts(self) -> PartSummaries | Absent:
@@ -131,17 +194,37 @@ class TrainingRows:
         description.refuse_other_estimand(scale)
         scale, scatter = scale or description.scale, None
         back = self.way_back(scale)
-        if interval == "prediction" and self.model.estimate.normal_errors is None:
+        if interval == "prediction" and not self.is_classical:
             scatter = require(self.scatter, "a prediction interval")
-            scatter.tails(level)  # refuses a level that is out of reach
-        known = self.kept_range if scatter is None else self.training_range
-        task = PredictionTask.of(self.model, known, interval, level, unseen, scatter)
-        if scale == "mean" and description.smearing and description.smearing.ceiling is not None:
-            task = replace(task, ceiling=description.smearing.ceiling)
+            if self.model.estimate.normal_errors is None:
+                scatter.require(level)
+        known = self.kept_range if not scatter or scatter.standardised else self.training_range
         ends_back = way_back(response, scale) if interval == "prediction" else back
         if description.bounds and scale != "model":
             ends_back = partial(within, description.bounds.rows, ends_back)
-        return replace(task, back=back, ends_back=ends_back)
+        return replace(
+            PredictionTask.of(self.model, known, interval, level, unseen, scatter),
+            blind_spots=lambda: self.blind_spots,
+            back=back,
+            ends_back=ends_back,
+            believed=self.model.estimate.believed_range(scale),
+        )
+
+    def notes_on(self, novelty: Novelty) -> Iterator[str]:
+        """Say how some new rows differ from the training rows."""
+        blind = any(cause != OUTSIDE for _, cause in novelty.counts)
+        expected = self.known_blind_spots().shares if blind else {}
+        for difference in novelty.differences(expected, self.model.n):
+            yield f"Unlike the training rows, many {difference}. Their predictions are less sure."
+
+    @cached_property
+    def _kept_rows(self) -> Scan | None:
+        outline = self.model.counts.outline
+        if outline is None or self.offered is None or not outline.samples:
+            return None
+        frame = pl.concat(map(pl.DataFrame, outline.samples), how="vertical_relaxed", rechunk=True)
+        table = FrameTable(frame, conventions=self.offered.table.conventions)
+        return replace(self.offered, table=table, runner=Runner())
 
     def _largest_leverage(self, sampled: float, level_counts: Mapping[str, Floats]) -> float:
         """Return the largest of all the rows' leverages, or a stand-in if they have gone."""

@@ -8,8 +8,8 @@ from support import ELEMENTS, SURVEY, TESTS, R, assert_close
 
 import leastwise as lw
 from leastwise.cli.running import run
-from leastwise.inference.prediction import PredictionTask
 from leastwise.passes import progress
+from leastwise.prediction.task import PredictionTask
 
 DATA = TESTS / "oracle" / "survey.csv"
 

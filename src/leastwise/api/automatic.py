@@ -16,14 +16,13 @@ from leastwise.estimators.learning.learner import Learner, LearningOptions
 from leastwise.passes.progress import watching
 from leastwise.passes.runner import Progress, Runner
 from leastwise.plots.plot_data import PlotData
+from leastwise.prediction.misses import scatter_of
 from leastwise.reports import document
 from leastwise.reports.comparison import compare, winner
 from leastwise.reports.report_data import ReportData, attempt
 from leastwise.tables.opening import open_source
 from leastwise.tables.writing import together
 from leastwise.training_rows import TrainingRows
-from leastwise.validation.held_out_scatter import scatter_of
-from leastwise.validation.held_out_summary import on_model_scale
 
 
 def report(
@@ -65,7 +64,7 @@ def report(
         validation, saved = winner(contenders).validation, None if save is None else fspath(save)
         rows = TrainingRows(with_formula(validation.model, columns), source, scan)
         if save is not None:
-            scatter = attempt(lambda: scatter_of(rows.model, on_model_scale(validation)))
+            scatter = attempt(lambda: scatter_of(rows.model, validation, rows.known_blind_spots()))
             Fit(
                 rows if isinstance(scatter, LeastwiseError) else rows.knowing(scatter=scatter)
             ).save(save)

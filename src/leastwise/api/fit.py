@@ -5,6 +5,7 @@ Validation, plots and reports are imported where they are used, so that a plain 
 
 import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -27,13 +28,14 @@ from leastwise.inference.contributions import contributions
 from leastwise.inference.diagnostics import checks, collinearity, influence
 from leastwise.inference.diagnostics.checks import Finding
 from leastwise.inference.equations import coefficient_named
-from leastwise.inference.prediction import Unpredicted, with_inputs
+from leastwise.inference.new_rows import with_inputs
 from leastwise.inference.summary import Coefficient, Statistics
 from leastwise.model.absent import require
 from leastwise.model.covariance import FTest
 from leastwise.model.model import Model
 from leastwise.passes.progress import watching
 from leastwise.passes.runner import Runner
+from leastwise.prediction.task import Tally
 from leastwise.tables.opening import open_source
 from leastwise.tables.writing import write_table
 from leastwise.training_rows import TrainingRows
@@ -68,7 +70,7 @@ class Fit(Result):
     @property
     def notes(self) -> tuple[str, ...]:
         """What you must know about this fit: rows dropped, terms aliased, guesses made."""
-        return self._model.notes
+        return (*self._model.notes, *self._rows.scatter_notes)
 
     @property
     def coefficients(self) -> pl.DataFrame:
@@ -145,7 +147,7 @@ class Fit(Result):
         for note in table.notes:
             if note not in self._model.notes:
                 warnings.warn(note, stacklevel=3)
-        return readable(pl.concat(job.stream(table, Runner(), Unpredicted())))
+        return readable(pl.concat(job.stream(table, Runner(), Tally())))
 
     def write_predictions(
         self,
@@ -162,20 +164,23 @@ class Fit(Result):
         """Stream the columns of `data` and their predictions to a CSV, TSV or Parquet file.
 
         Memory does not grow with the rows. The file appears whole or not at all; None stands for
-        standard output. Return notes on how the data were read, and on any rows left unpredicted;
-        with `refuse_empty`, fail if that is all of them.
+        standard output. Return notes on how the data were read, how they differ from the training
+        rows, and which rows were left unpredicted; with `refuse_empty`, fail if that is all.
         """
         job = self._rows.prediction_task(interval, level, scale, unseen)
-        source = open_source(data)
+        job, source = replace(job, counts_novelty=True), open_source(data)
         with watching(progress) as callback:
-            table, unpredicted = job.read(source), Unpredicted(refuse_all=refuse_empty)
-            frames = with_inputs(source, job.stream(table, Runner(progress=callback), unpredicted))
+            table, tally = job.read(source), Tally(refuse_all=refuse_empty)
+            frames = with_inputs(source, job.stream(table, Runner(progress=callback), tally))
             write_table(
                 frames, None if path is None else output_path(path, source, self._rows.source)
             )
+        refuted = job.scatter is not None and self._model.estimate.normal_errors is not None
         return (
             *(note for note in table.notes if note not in self._model.notes),
-            *unpredicted.notes(),
+            *(self._rows.scatter_notes[:1] if refuted else ()),
+            *self._rows.notes_on(tally.novelty),
+            *tally.notes(),
         )
 
     def importance(self) -> pl.DataFrame:
@@ -484,7 +489,8 @@ class Fit(Result):
         from leastwise.storage.schema import SavedModel
 
         rows = self._rows
-        return SavedModel(self._model, rows.training_range, rows.smearing, rows.scatter, rows.parts)
+        learnt = {one.name: getattr(rows, one.name) for one in fields(SavedModel)}
+        return SavedModel(**learnt)
 
     def _tabular(self, **options: Any) -> Tabular:
         from leastwise.display.papers import in_full
@@ -496,7 +502,9 @@ class Fit(Result):
         return len(self._model.recipe.names)
 
     def _panel(self) -> Panel:
-        return fit_panel(self._model, self._coefficients, self.statistics)
+        return replace(
+            fit_panel(self._model, self._coefficients, self.statistics), notes=self.notes
+        )
 
     @cached_property
     def _coefficients(self) -> pl.DataFrame:

@@ -120,13 +120,24 @@ class Recipe:
         names = (name for name in used if name not in self.factor_columns)
         return [name for name in names if self.kinds[name] in (Kind.NUMBER, Kind.DATE)]
 
+    def new_levels(self, rows: Rows) -> dict[str, Mask]:
+        """For each column whose new levels it takes, mark the rows that have one."""
+        takes = self.repairs.shares or self.formula.smooths
+        factors = self.factor_columns if takes else {}
+        return {name: rows.codes(levels, name) < 0 for name, levels in factors.items()}
+
     def has_new_level(self, rows: Rows) -> Mask:
         """Mark the rows that it takes although it never saw one of their levels."""
         new = np.zeros(len(rows), np.bool_)
-        if self.repairs.shares or self.formula.smooths:
-            for name, levels in self.factor_columns.items():
-                new |= rows.codes(levels, name) < 0
+        for marked in self.new_levels(rows).values():
+            new |= marked
         return new
+
+    @cached_property
+    def level_columns(self) -> frozenset[str]:
+        """The `factor_columns`, and those of absorbed factors."""
+        absorbed = (name for index in self.absorbed for name in index.names)
+        return frozenset([*self.factor_columns, *absorbed])
 
     @cached_property
     def optional(self) -> frozenset[str]:

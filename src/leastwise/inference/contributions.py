@@ -13,8 +13,8 @@ from leastwise.arrays import Floats
 from leastwise.formula.syntax import names_in, spelled
 from leastwise.frame.ranges import Range
 from leastwise.frame.rows import Rows
+from leastwise.inference.new_rows import read_predictors, unused_name
 from leastwise.inference.permutation_importance import permutation_importances
-from leastwise.inference.prediction import read_predictors, unused_name
 from leastwise.model.predictor import Predictor
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns

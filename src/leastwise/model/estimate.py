@@ -6,6 +6,7 @@ from enum import StrEnum
 from functools import partial
 from typing import Protocol, Self
 
+import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
@@ -155,6 +156,17 @@ class Estimate:
         if scale == "mean" and smearing is not None:
             back = partial(smearing.mean, transform)
         return partial(within, description.bounds.predictions, back) if description.bounds else back
+
+    def believed_range(self, scale: str) -> tuple[float, float]:
+        """Return, on the model's scale, the least and greatest centre of an interval."""
+        description, low, high = self.description, -np.inf, np.inf
+        transform = Transform.of(self.recipe.formula.response)
+        if description.bounds and transform and scale != "model":
+            limits = np.array(description.bounds.predictions)
+            low, high = transform.apply(limits if transform.is_linear else limits.clip(0))
+        if scale == "mean" and description.smearing and description.smearing.ceiling is not None:
+            high = min(high, description.smearing.ceiling)
+        return float(low), float(high)
 
     def with_notes(self, *notes: str) -> Self:
         told = (*self.description.notes, *notes)

@@ -14,6 +14,7 @@ from leastwise.arrays import Floats
 from leastwise.model.coefficients import Coefficients
 from leastwise.model.likelihood import ResidualSums
 from leastwise.model.whitening import LevelLeverages, Whitening
+from leastwise.moments.columns import Columns
 from leastwise.passes.scan import Scan
 
 
@@ -63,6 +64,10 @@ class RowModel:
 
     def level_leverages(self) -> LevelLeverages | None:
         return None
+
+    def lent_leverages(self, columns: Columns) -> Floats | float:
+        """Return roughly what `level_leverages` gives, at no cost, and for new levels too."""
+        return 0.0
 
     def levels_among(self, scan: Scan, clusters: Sequence[str]) -> ClusteredLevels:
         return ClusteredLevels()

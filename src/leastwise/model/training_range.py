@@ -43,11 +43,18 @@ class TrainingRange:
             )
         return self.level_counts
 
+    def outside(self, rows: Rows) -> dict[str, Mask]:
+        """For each column, mark the rows that lie outside its range."""
+        marks = {}
+        for name in filter(self.ranges.__contains__, rows.batch.frame.columns):
+            known, values = self.ranges[name], as_numbers(rows.series(name))
+            marks[name] = (values < known.low) | (values > known.high)
+        return marks
+
     def excludes(self, rows: Rows, leverages: Floats) -> Mask:
         outside = np.zeros(len(rows), np.bool_)
-        for name in self.ranges.keys() & rows.batch.frame.columns:
-            known, values = self.ranges[name], as_numbers(rows.series(name))
-            outside |= (values < known.low) | (values > known.high)
+        for marked in self.outside(rows).values():
+            outside |= marked
         largest = self.leverage
         if self.find_leverage is not None and (leverages[~outside] > largest * _ROUNDING).any():
             largest = self.find_leverage()

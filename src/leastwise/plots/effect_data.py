@@ -19,11 +19,11 @@ from leastwise.inference.effects.effect_axes import EffectAxis, partners_of
 from leastwise.inference.effects.effect_curves import Effect, Rescale, Surface
 from leastwise.inference.effects.reference_grid import ReferenceGrid
 from leastwise.inference.plot_sample import PlotSample, training_sample
-from leastwise.inference.prediction import Unpredicted
 from leastwise.model.absent import Absent, optional
 from leastwise.model.coefficients import entangled
 from leastwise.passes.runner import Runner
 from leastwise.plots.plot_data import PlotData
+from leastwise.prediction.task import Tally
 from leastwise.tables.frames import FrameSource
 
 
@@ -163,8 +163,6 @@ class EffectData:
             with suppress(LeastwiseError):
                 points = effect.axis.column(effect.curves[0].x).to_frame()
                 job = self.plot_data.rows.prediction_task("prediction", 0.95, scale)
-                table = pl.concat(
-                    job.stream(job.read(FrameSource(points)), Runner(), Unpredicted())
-                )
+                table = pl.concat(job.stream(job.read(FrameSource(points)), Runner(), Tally()))
                 return table["low"].to_numpy(), table["high"].to_numpy()
         return None

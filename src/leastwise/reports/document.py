@@ -11,13 +11,13 @@ from leastwise.plots import average_plots, sketches
 from leastwise.plots.canvas import tall_enough
 from leastwise.plots.plot_data import PlotData
 from leastwise.plots.sketches import Sketch
+from leastwise.prediction.coverage import LEVEL, Coverage
 from leastwise.reports import doubts, sentences, tables
 from leastwise.reports.associations import MEASURED, Association
 from leastwise.reports.effect_sentences import EffectDescription, subject_of
 from leastwise.reports.page import Gallery, Page, PageItem, Paragraph, Picture, picture
 from leastwise.reports.report_data import ReportData
 from leastwise.tables.writing import atomic
-from leastwise.validation.coverage import LEVEL, Coverage
 from leastwise.validation.cross_validation import CrossValidation
 
 _CAPTIONS = {

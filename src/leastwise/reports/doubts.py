@@ -9,13 +9,13 @@ from leastwise.display.wording import amount, column_names, joined, percent
 from leastwise.errors import LeastwiseError, counted
 from leastwise.frame.labels import label
 from leastwise.inference import summary
+from leastwise.prediction.coverage import LEVEL, Coverage
 from leastwise.reports.dependence import find_dependence
 from leastwise.reports.effect_sentences import is_yes_or_no
 from leastwise.reports.leaks import Leak, find_leak
 from leastwise.reports.missing_codes import MissingCode, find_missing_codes
 from leastwise.reports.report_data import ReportData
 from leastwise.reports.sentences import is_exact
-from leastwise.validation.coverage import LEVEL, Coverage
 
 _MOST_CODES = 3
 _WORRIES = {

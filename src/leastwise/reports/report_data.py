@@ -14,13 +14,13 @@ from leastwise.model.absent import Absent
 from leastwise.model.model import Model
 from leastwise.passes.profiles import gap_counts
 from leastwise.plots.plot_data import PlotData
+from leastwise.prediction.coverage import Coverage, coverage
 from leastwise.reports.associations import MEASURED, Association, associations, clear_together
 from leastwise.reports.comparison import Contender
 from leastwise.reports.effect_sentences import EffectDescription, descriptions_of, target_name
 from leastwise.reports.row_sample import RowSample
 from leastwise.tables.source import Source
 from leastwise.validation.candidates import Candidates
-from leastwise.validation.coverage import Coverage, coverage
 from leastwise.validation.cross_validation import CrossValidation
 from leastwise.validation.scores import Scores
 
@@ -109,7 +109,8 @@ class ReportData:
         """The model's own errors decide how its intervals are made, and folds do not keep those."""
         if isinstance(self.validation, LeastwiseError):
             return self.validation
-        return attempt(partial(coverage, replace(self.validation, model=self.model)))
+        rows, validation = self.plot_data.rows, replace(self.validation, model=self.model)
+        return attempt(lambda: coverage(validation, rows.is_classical, rows.known_blind_spots))
 
     @cached_property
     def findings(self) -> Sequence[Finding] | LeastwiseError | None:

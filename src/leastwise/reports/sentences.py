@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from leastwise.display.wording import joined, percent, with_margin
 from leastwise.errors import LeastwiseError, counted
+from leastwise.prediction.coverage import LEVEL, Coverage
 from leastwise.reports.effect_sentences import EffectDescription, subject_of, target_name
 from leastwise.reports.report_data import POOR, ReportData
-from leastwise.validation.coverage import LEVEL, Coverage
 from leastwise.validation.scores import Scores
 
 _MOST_SENTENCES = 4

@@ -171,7 +171,7 @@ _MULTIWAY = record(
     signs=sequence(scalar(int, holds=(-1, 1).__contains__)),
     guarded=FLAG,
 )
-_LIMITS = converted(sequence(NUMBER), tuple, _in_order)
+LIMITS = converted(sequence(NUMBER), tuple, _in_order)
 _FIGURES = word(*(field.name for field in fields(Statistics) if field.default is None))
 _DESCRIPTION = {
     "title": TEXT,
@@ -182,7 +182,7 @@ _DESCRIPTION = {
     "choice": converted(TEXT, str, Choice),
     "scale": word(*SCALES),
     "smearing": nullable(SMEARING),
-    "bounds": nullable(record(Bounds, predictions=_LIMITS, rows=_LIMITS)),
+    "bounds": nullable(record(Bounds, predictions=LIMITS, rows=LIMITS)),
 }
 
 

@@ -166,7 +166,7 @@ STATES = mapping(
     ),
     EXPRESSION,
 )
-_CONVENTIONS = record(
+CONVENTIONS = record(
     _conventions,
     missing=nullable(sequence(TEXT)),
     missing_ranges=sequence(sequence(NUMBER)).otherwise(()),
@@ -188,7 +188,7 @@ RECIPE = record(
     formula=record(Formula, **FORMULA_FIELDS, absorbed=sequence(sequence(TEXT))),
     kinds=KINDS,
     float32=NAMES.named("single"),
-    conventions=mapping(_CONVENTIONS),
+    conventions=mapping(CONVENTIONS),
     states=STATES,
     repairs=_REPAIRS.otherwise(_NO_REPAIRS),
     shift=VECTOR,

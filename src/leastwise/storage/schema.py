@@ -1,23 +1,26 @@
 """The schema of a saved model, in the current format."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from leastwise.arrays import Floats
 from leastwise.design.response import Smearing
 from leastwise.estimators.choice import estimator_for
 from leastwise.frame.ranges import Range
 from leastwise.frame.rows import RowFilter
 from leastwise.inference.contributions import PartSummaries
-from leastwise.inference.scatter import RANKS, BrokenLine, Scatter
 from leastwise.model.absent import Absent
 from leastwise.model.codecs import (
     COUNT,
+    FLAG,
     MATRIX,
     NUMBER,
     SIZE,
     TEXT,
     VECTOR,
     Codec,
+    converted,
     demand,
     equally_long,
     mapping,
@@ -33,11 +36,15 @@ from leastwise.model.options import Options
 from leastwise.model.training_range import TrainingRange
 from leastwise.passes.fingerprint import Fingerprint
 from leastwise.passes.scan import RowCounts
-from leastwise.storage.estimates import ESTIMATE, SMEARING
+from leastwise.prediction.blind_spots import PROBITS, BlindSpot, BlindSpots, Cause
+from leastwise.prediction.scatter import RANKS, Atom, BrokenLine, Scatter
+from leastwise.storage.estimates import ESTIMATE, LIMITS, SMEARING
+from leastwise.storage.recipes import CONVENTIONS, KINDS
 
 _NO_PARTS = Absent(
     "needs sums that a model saved by Leastwise 0.1 does not hold. Fit and save it again."
 )
+_NO_BLIND_SPOTS = Absent("are not held by a model that Leastwise 0.2 or earlier saved.")
 _NO_SEARCH = Absent(
     "must repeat the search that made this model, which a saved file does not hold. Make the "
     "model again, and ask that one."
@@ -53,6 +60,8 @@ class SavedModel:
     smearing: Smearing | Absent
     scatter: Scatter | Absent
     parts: PartSummaries | Absent = _NO_PARTS
+    blind_spots: BlindSpots | Absent = _NO_BLIND_SPOTS
+    scatter_notes: tuple[str, ...] = ()
 
 
 def model_of(
@@ -83,14 +92,20 @@ def saved_model_of(
     training_range: TrainingRange,
     smearing: Smearing | Absent,
     scatter: Scatter | Absent,
-    parts: PartSummaries | Absent = _NO_PARTS,
+    **others: Any,
 ) -> SavedModel:
     if isinstance(scatter, Scatter):
-        known = set(model.estimate.predictor.recipe.formula.predictors)
+        known = set(model.estimate.predictor.recipe.formula.predictors) | scatter.kinds.keys()
         demand(known >= {*scatter.by_number, *scatter.by_level})
         demand(scatter.count and len(scatter.lowest) == len(scatter.highest) == RANKS)
     demand(training_range.ranges.keys() == set(model.recipe.ranged_columns))
-    return SavedModel(model, training_range, smearing, scatter, parts)
+    return SavedModel(model, training_range, smearing, scatter, **others)
+
+
+def _blind_spots(spots: Sequence[BlindSpot], shapes: Floats, correlations: Floats) -> BlindSpots:
+    demand(shapes.shape[1] == len(PROBITS) and len(shapes) <= len(spots))
+    demand(correlations.shape == (len(shapes), len(shapes)))
+    return BlindSpots(spots, shapes, correlations)
 
 
 _SCALAR = scalar(str, int, float, bool)
@@ -125,7 +140,17 @@ _SCATTER = record(
     count=COUNT,
     lowest=VECTOR,
     highest=VECTOR,
+    otherwise=mapping(NUMBER).otherwise({}),
+    limits=nullable(LIMITS),
+    standardised=FLAG.otherwise(False),
+    atoms=sequence(record(Atom, value=NUMBER, shares=_LINE)).otherwise(()),
+    kinds=KINDS.otherwise({}),
+    conventions=mapping(CONVENTIONS).otherwise({}),
 )
+_BLIND_SPOT = record(
+    BlindSpot, column=TEXT, cause=converted(TEXT, str, Cause), size=SIZE, share=SIZE
+)
+_BLIND_SPOTS = record(_blind_spots, spots=sequence(_BLIND_SPOT), shapes=MATRIX, correlations=MATRIX)
 SAVED_MODEL = record(
     saved_model_of,
     fit=_MODEL.named("model"),
@@ -137,4 +162,6 @@ SAVED_MODEL = record(
     parts=or_absent(
         record(PartSummaries, means=mapping(NUMBER), deviations=mapping(SIZE))
     ).otherwise(_NO_PARTS),
+    blind_spots=or_absent(_BLIND_SPOTS).otherwise(_NO_BLIND_SPOTS),
+    scatter_notes=sequence(TEXT).otherwise(()),
 )

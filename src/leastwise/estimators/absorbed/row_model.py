@@ -64,6 +64,15 @@ class AbsorbedRows(RowModel):
             )
         return FactorLeverages(equations.leverages(), len(equations.weights))
 
+    def lent_leverages(self, columns: Columns) -> Floats | float:
+        """This is exact for one factor, and for several that cross evenly."""
+        factors, constant = self.recipe.factors, self.constant_variance
+        leverages = np.full(len(columns), constant)
+        for factor, group in zip(factors, columns.groups[-len(factors) :], strict=True):
+            own = 1 / as_divisors(factor.weights) - constant
+            leverages += np.append(own, [0.0, 0.0])[group.codes]
+        return leverages
+
     def levels_among(self, scan: Scan, clusters: Sequence[str]) -> ClusteredLevels:
         return ClusteredFactors.of(self, scan, clusters)
 

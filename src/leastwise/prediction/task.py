@@ -1,29 +1,32 @@
 """Predictions for new rows, with their intervals."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
-from leastwise.design.recipe import Recipe
 from leastwise.design.response import way_back
 from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.frame.levels import UnseenLevel
 from leastwise.frame.rows import RowFilter, Rows, as_numbers, count_gaps
-from leastwise.inference.scatter import Scatter
-from leastwise.model.absent import Absent, optional, require
+from leastwise.inference.new_rows import read_predictors
+from leastwise.model.absent import NOT_GIVEN, Absent, optional, require
 from leastwise.model.covariance import Covariance
 from leastwise.model.estimate import Estimate
 from leastwise.model.model import Model
 from leastwise.model.predictor import Predictor
+from leastwise.model.row_model import RowModel
 from leastwise.model.training_range import TrainingRange
 from leastwise.model.whitening import LevelLeverages
 from leastwise.moments.columns import Columns, Combinations
 from leastwise.passes.runner import Runner
+from leastwise.prediction.blind_spots import PROBITS, BlindSpots, Cause, Marks, Unknown, marks_of
+from leastwise.prediction.novelty import Novelty
+from leastwise.prediction.scatter import Scatter
+from leastwise.prediction.widening import widened
 from leastwise.results import frame, ratio, t_quantile
 from leastwise.tables.source import Batch, Kind, Source, Table
 
@@ -31,25 +34,27 @@ _UNDETERMINED = "a level, or a combination of values, on which the training rows
 
 
 @dataclass
-class Unpredicted:
-    """Counts the rows that get no prediction, as they go by."""
+class Tally:
+    """Counts the rows that get no prediction, and those that are novel, as they go by."""
 
     refuse_all: bool = False
     rows: int = 0
-    count: int = 0
+    unpredicted: int = 0
     causes: Counter[str] = field(default_factory=Counter)
+    novelty: Novelty = field(default_factory=Novelty)
 
-    def add(self, predictions: pl.DataFrame, causes: Counter[str]) -> None:
-        self.rows += predictions.height
-        self.count += predictions["prediction"].null_count()
-        self.causes += causes
+    def add(self, other: "Tally") -> None:
+        self.rows += other.rows
+        self.unpredicted += other.unpredicted
+        self.causes += other.causes
+        self.novelty.add(other.novelty)
 
     def why(self) -> str:
         return f"{listed([f'{count:,} with {why}' for why, count in self.causes.most_common()])}."
 
     def notes(self) -> tuple[str, ...]:
-        told = f"{self.count:,} of {counted(self.rows, 'row')} could not be predicted: {self.why()}"
-        return (told,) if self.count else ()
+        count = f"{self.unpredicted:,} of {counted(self.rows, 'row')}"
+        return (f"{count} could not be predicted: {self.why()}",) if self.unpredicted else ()
 
 
 @dataclass(frozen=True)
@@ -65,13 +70,17 @@ class PredictionTask:
     scatter: Scatter | None
     """In place of the covariance, for a prediction interval that assumes no normal errors."""
     weights: str | None
+    row_model: RowModel | None
     factors: LevelLeverages | None
     """The variance that absorbed levels add to a mean, for a scatter of 1."""
+    blind_spots: Callable[[], BlindSpots | Absent] = lambda: NOT_GIVEN
+    """It is called only once a row has one."""
     back: Callable[[Floats], Floats] = np.positive
     ends_back: Callable[[Floats], Floats] = np.positive
     """For the ends of an interval."""
-    ceiling: float = np.inf
-    """On the model's scale. An interval follows its prediction down to it."""
+    believed: tuple[float, float] = (-np.inf, np.inf)
+    """On the model's scale. Where a prediction is held in, its interval follows it."""
+    counts_novelty: bool = False
 
     @classmethod
     def of(
@@ -97,30 +106,38 @@ class PredictionTask:
             covariance,
             scatter,
             model.options.weights if interval == "prediction" else None,
+            optional(estimate.row_model),
             None if covariance is None else _variances_of_levels(estimate, covariance),
         )
 
     def read(self, source: Source) -> Table:
-        return read_predictors(source, self.predictor.recipe, self.weights)
+        """A column that tells only of the scatter is read if it is there."""
+        kinds, conventions = (
+            (self.scatter.kinds, self.scatter.conventions) if self.scatter else ({}, {})
+        )
+        further = {name: kind for name, kind in kinds.items() if source.match(name) is not None}
+        if self.weights is not None:
+            if source.match(self.weights) is None:
+                raise LeastwiseError(
+                    f"a weighted fit's prediction interval needs each new row's weight: add the "
+                    f"column {self.weights!r} to {source.name}."
+                )
+            further[self.weights] = Kind.NUMBER
+        return read_predictors(source, self.predictor.recipe, further, conventions)
 
-    def stream(
-        self, table: Table, runner: Runner, unpredicted: Unpredicted
-    ) -> Iterator[pl.DataFrame]:
+    def stream(self, table: Table, runner: Runner, tally: Tally) -> Iterator[pl.DataFrame]:
         """Yield the predictions batch by batch, and at least one table."""
-        for predictions, causes in runner.stream(
-            table, self, self.predictor.recipe.layout.response
-        ):
-            unpredicted.add(predictions, causes)
+        for predictions, own in runner.stream(table, self, self.predictor.recipe.layout.response):
+            tally.add(own)
             yield predictions
-        if not unpredicted.rows:
+        if not tally.rows:
             yield pl.DataFrame(
                 schema=dict.fromkeys(self._names, pl.Float64) | {"extrapolated": pl.Boolean}
             )
-        elif unpredicted.refuse_all and unpredicted.count == unpredicted.rows:
-            raise LeastwiseError(f"no row can be predicted: {unpredicted.why()}")
+        elif tally.refuse_all and tally.unpredicted == tally.rows:
+            raise LeastwiseError(f"no row can be predicted: {tally.why()}")
 
-    def __call__(self, batch: Batch) -> tuple[pl.DataFrame, Counter[str]]:
-        """Also count the causes of the rows that have no prediction."""
+    def __call__(self, batch: Batch) -> tuple[pl.DataFrame, Tally]:
         recipe = self.predictor.recipe
         needed = recipe.row_filter(recipe.formula.predictors)
         rows = needed(batch)
@@ -130,14 +147,21 @@ class PredictionTask:
             advice = 'To go on, give unseen="null" or unseen="average".'
             raise UnseenLevel(f"{failure} {advice}") from None
         means = 0.0 - self.predictor.residuals(columns)
-        leverages, variances, degrees = self._uncertainty(columns)
-        means = np.minimum(means, self.ceiling)
+        marks = marks_of(recipe, rows) if self.interval or self.counts_novelty else {}
+        unknown = self._unknown(marks, len(rows))
+        leverages, variances, degrees = self._uncertainty(columns, unknown is not None)
         values = {"prediction": self.back(means)}
         if self.interval is not None:
-            errors, below, above = self._reach(rows, means, leverages, variances, degrees)
-            ends = self.ends_back(means + below * errors), self.ends_back(means + above * errors)
-            values |= {"low": np.minimum(*ends), "high": np.maximum(*ends)}
-            values["std_error"] = errors if self.back is np.positive else errors * np.nan
+            centres = means.clip(*self.believed)
+            if self.scatter is not None:
+                factors = self._variance_factors(self.scatter, rows, columns, leverages)
+                ends = self.scatter.ends(rows, centres, factors, unknown, self.level)
+            else:
+                ends = self._t_ends(rows, centres, variances, degrees, unknown)
+                errors = np.sqrt(variances + (unknown.variances if unknown else 0.0)) + 0 * means
+                values["std_error"] = errors if self.back is np.positive else errors * np.nan
+            low, high = map(self.ends_back, ends)
+            values |= {"low": np.minimum(low, high), "high": np.maximum(low, high)}
         outside = self.training_range.excludes(rows, leverages) | recipe.has_new_level(rows)
         values["extrapolated"] = np.where(np.isnan(means), 1, outside)
         names = [*self._names, "extrapolated"]
@@ -147,57 +171,66 @@ class PredictionTask:
         causes = Counter({_UNDETERMINED: int(np.count_nonzero(~np.isfinite(values["prediction"])))})
         gaps = count_gaps(needed.required, Rows(batch)) if rows.incomplete else {}
         causes.update({f"a gap in {name!r}": count for name, count in gaps.items()})
-        return table.with_columns(table["extrapolated"].cast(pl.Boolean)), causes
-
-    def _reach(
-        self, rows: Rows, means: Floats, leverages: Floats, variances: Floats, degrees: Floats
-    ) -> tuple[Floats, Any, Any]:
-        """Return each row's scale, and how many of those the interval reaches down and up."""
-        if self.scatter is not None:
-            # Held-out rows show the estimates' own error only within the training range.
-            beyond = np.maximum((1 + leverages) / (1 + self.training_range.leverage), 1.0)
-            sizes = self.scatter.sizes(rows, means) * np.sqrt(ratio(beyond, self._weights(rows)))
-            return sizes, *self.scatter.tails(self.level)
-        if self.interval == "prediction" and self.covariance is not None:
-            variances = variances + ratio(self.covariance.scatter, self._weights(rows))
-        reach = t_quantile(self.level, degrees)
-        return np.where(np.isnan(means), np.nan, np.sqrt(variances)), -reach, reach
+        tally = Tally(False, table.height, table["prediction"].null_count(), causes)
+        if self.counts_novelty:
+            tally.novelty = Novelty.of(marks, self.training_range.outside(rows), len(rows))
+        return table.with_columns(table["extrapolated"].cast(pl.Boolean)), tally
 
     @property
     def _names(self) -> list[str]:
         ends = [] if self.interval is None else ["low", "high"]
         return ["prediction", *ends, *(["std_error"] if self.interval == "confidence" else [])]
 
-    def _uncertainty(self, columns: Columns) -> Floats:
+    def _unknown(self, marks: Marks, count: int) -> Unknown | None:
+        """The mean of a new level is unknown too. That of the rows with a gap is not."""
+        if self.interval != "prediction":
+            marks = {key: marked for key, marked in marks.items() if key[1] is not Cause.GAP}
+        blind_spots = optional(self.blind_spots()) if marks and self.interval else None
+        return None if blind_spots is None else blind_spots.unknown(marks, count)
+
+    def _uncertainty(self, columns: Columns, new_levels: bool) -> Floats:
         """Return each row's leverage, and its mean's variance and degrees of freedom."""
         leverages, variances, degrees = found = np.zeros((3, len(columns)))
+        lent = np.zeros(len(columns))
         for rows, coordinates in columns.products(self.whitener) if self.whitener else ():
             leverages[rows] = np.einsum("ij,ij->j", coordinates, coordinates)
             if self.covariance is not None:
                 variances[rows] = self.covariance.variances(coordinates.T)
-                if self.factors is not None:
-                    variances[rows] += self.covariance.variance * self.factors(columns, rows)
                 degrees[rows] = self.covariance.degrees(coordinates.T)
+                if self.factors is not None:
+                    lent[rows] = self.factors(columns, rows)
+        if self.factors is not None and self.covariance is not None:
+            if new_levels and self.row_model is not None:
+                lent = np.where(np.isnan(lent), self.row_model.lent_leverages(columns), lent)
+            variances += self.covariance.variance * lent
         return found
+
+    def _t_ends(
+        self, rows: Rows, means: Floats, variances: Floats, degrees: Floats, unknown: Unknown | None
+    ) -> tuple[Floats, Floats]:
+        if self.interval == "prediction" and self.covariance is not None:
+            variances = variances + ratio(self.covariance.scatter, self._weights(rows))
+        above = t_quantile(self.level, degrees) * np.sqrt(variances)
+        below = -above
+        if unknown is not None:
+            below, above = widened(below, above, PROBITS, self.level, unknown)
+        return means + below, means + above
+
+    def _variance_factors(
+        self, scatter: Scatter, rows: Rows, columns: Columns, leverages: Floats
+    ) -> Floats:
+        if scatter.standardised:
+            lent = self.row_model.lent_leverages(columns) if self.row_model else 0.0
+            return np.asarray(ratio(1.0, self._weights(rows)) + leverages + lent)
+        # Its sizes hold the estimates' own error already, but only within the training range.
+        beyond = np.maximum((1 + leverages) / (1 + self.training_range.leverage), 1.0)
+        return np.asarray(ratio(beyond, self._weights(rows)))
 
     def _weights(self, rows: Rows) -> Floats | float:
         if self.weights is None:
             return 1.0
         RowFilter((self.weights,), self.weights)(rows.batch)  # refuses a negative weight
         return as_numbers(rows.series(self.weights))
-
-
-def read_predictors(source: Source, recipe: Recipe, weights: str | None = None) -> Table:
-    """Read new data's columns as the model knows them."""
-    wanted = {name: recipe.kinds[name] for name in recipe.formula.predictors}
-    if weights is not None:
-        if source.match(weights) is None:
-            raise LeastwiseError(
-                f"a weighted fit's prediction interval needs each new row's weight: add the "
-                f"column {weights!r} to {source.name}."
-            )
-        wanted[weights] = Kind.NUMBER
-    return source.read(wanted or {source.columns[0]: Kind.VERBATIM}, recipe.conventions)
 
 
 def _variances_of_levels(estimate: Estimate, covariance: Covariance) -> LevelLeverages | None:
@@ -207,23 +240,6 @@ def _variances_of_levels(estimate: Estimate, covariance: Covariance) -> LevelLev
             'has no interval. Use interval="prediction", or contrasts, or classical errors.'
         )
     return None if isinstance(estimate.row_model, Absent) else estimate.row_model.level_leverages()
-
-
-def with_inputs(source: Source, predictions: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Put the source's own columns, as they were written, before each row's prediction."""
-    inputs = source.read(dict.fromkeys(source.columns, Kind.VERBATIM)).batches()
-    waiting = pl.DataFrame(schema=dict.fromkeys(source.columns, pl.String))
-    for table in predictions:
-        while waiting.height < table.height:
-            more = next(inputs).frame
-            waiting = pl.concat([waiting, more]) if waiting.height else more
-        added = [column.alias(unused_name(column.name, source.columns)) for column in table]
-        yield waiting.head(table.height).hstack(added)
-        waiting = waiting.slice(table.height)
-
-
-def unused_name(name: str, taken: Sequence[str]) -> str:
-    return unused_name(f"model_{name}", taken) if name in taken else name
 
 
 def point_predictions(

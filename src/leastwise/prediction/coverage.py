@@ -1,25 +1,26 @@
 """How often a model's prediction intervals hold, on rows that took no part in making them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 
 import numpy as np
 
-from leastwise.arrays import Floats, Indices, Mask
+from leastwise.arrays import Floats, Indices
 from leastwise.errors import LeastwiseError
 from leastwise.estimators import driver
 from leastwise.frame.rows import Rows
-from leastwise.inference.prediction import PredictionTask
-from leastwise.inference.scatter import Scatter
 from leastwise.model.absent import require
 from leastwise.model.training_range import TrainingRange
 from leastwise.passes.folds import Folds
 from leastwise.passes.training import TrainingSet
+from leastwise.prediction.blind_spots import BlindSpots, marks_of
+from leastwise.prediction.misses import FoldFits, Misses, fold_fits
+from leastwise.prediction.sample import FittedSample
+from leastwise.prediction.task import PredictionTask
 from leastwise.tables.source import Batch
 from leastwise.validation.cross_validation import CrossValidation
-from leastwise.validation.held_out_scatter import scatter_of
 from leastwise.validation.held_out_summary import on_model_scale
 from leastwise.validation.scoring import ByFold, ScaledPredictor, Scorer
 
@@ -46,14 +47,16 @@ class Coverage:
         return self.held / self.rows
 
 
-def coverage(validation: CrossValidation) -> Coverage:
+def coverage(
+    validation: CrossValidation, classical: bool, blind_spots: Callable[[], BlindSpots]
+) -> Coverage:
     """Make each fold's intervals afresh without its rows, in the way that the model makes them."""
     validation = on_model_scale(validation)
-    if validation.model.estimate.normal_errors is not None:
+    if classical:
         task = partial(_within_classical, validation.scorer, dict(_classical(validation)))
+        found: Coverage = validation.scan.reduce(task, placed=True)
     else:
-        task = partial(_within_scatter, validation.scorer, _scatters(validation))
-    found: Coverage = validation.scan.reduce(task, placed=True)
+        found = _within_scatter(validation, blind_spots())
     if not found.rows:
         raise LeastwiseError("there are too few rows to try them on unseen ones.")
     return found
@@ -87,32 +90,38 @@ def _within_classical(scorer: Scorer, jobs: Mapping[int, PredictionTask], rows: 
     return found
 
 
-def _scatters(validation: CrossValidation) -> list[tuple[Sequence[int], Scatter]]:
-    """Return some folds, each with intervals from the misses of fits that never saw its rows."""
-    folds, by_fold = validation.outers[0], validation.scorer.held_out
-    assert isinstance(by_fold, ByFold)
-    places = range(len(folds.held_out))
-    if folds.forward:
-        tested = [[place] for place in places]
-        sources = [[([p], by_fold.fitted[0, p]) for p in places[:place]] for place in places]
-    else:
-        count = _BLOCKS if validation.model.n <= _MANY_ROWS else _FEWER_BLOCKS
-        tested = [list(places[first::_BLOCKS]) for first in places[:count]]
-        sources = [[] for _ in tested]
-        for one, other in combinations(range(len(tested) * (len(places) > 2)), 2):
-            scaled = _fitted_without(validation, (*tested[one], *tested[other]))
-            sources[one].append((tested[other], scaled))
-            sources[other].append((tested[one], scaled))
-    found: list[tuple[Sequence[int], Scatter]] = []
-    for own, source in zip(tested, sources, strict=True):
-        scorer = replace(validation.scorer, held_out=_Misses(folds, source))
+def _within_scatter(validation: CrossValidation, blind_spots: BlindSpots) -> Coverage:
+    sample = FittedSample.of(validation.model, validation.scan, validation.outers[0])
+    fits, found = fold_fits(validation), Coverage(0, 0)
+    predictions = Misses.by_folds(sample, fits, blind_spots).predictions
+    factors = 1 / (sample.rows.weights_or_ones * np.nan_to_num(sample.left, nan=1.0))
+    for tested, others in _blocks(validation, fits):
         try:
-            scatter = scatter_of(validation.model, replace(validation, scorer=scorer))
-            scatter.tails(LEVEL)
+            scatter = Misses.by_folds(sample, others, blind_spots).scatter()
+            scatter.require(LEVEL)
         except LeastwiseError:
             continue  # too few rows come before these
-        found.append((own, scatter))
+        for places, scaled in (fit for fit in fits if fit[0][0] in tested):
+            rows = sample.rows.take(own := np.flatnonzero(np.isin(sample.folds, places)))
+            unknown = blind_spots.unknown(marks_of(scaled.predictor.recipe, rows), len(own))
+            ends = scatter.ends(rows, predictions[own], factors[own], unknown, LEVEL)
+            found += Coverage.of(sample.actual[own], *ends)
     return found
+
+
+def _blocks(validation: CrossValidation, fits: FoldFits) -> list[tuple[list[int], FoldFits]]:
+    """Return some folds, each with fits to predict other folds that never saw its rows."""
+    places = range(len(validation.outers[0].held_out))
+    if validation.outers[0].forward:
+        return [([place], fits[:place]) for place in places]
+    count = _BLOCKS if validation.model.n <= _MANY_ROWS else _FEWER_BLOCKS
+    tested = [list(places[first::_BLOCKS]) for first in places[:count]]
+    others: list[list[tuple[Sequence[int], ScaledPredictor]]] = [[] for _ in tested]
+    for one, other in combinations(range(len(tested) if len(places) > 2 else 0), 2):
+        scaled = _fitted_without(validation, (*tested[one], *tested[other]))
+        others[one].append((tested[other], scaled))
+        others[other].append((tested[one], scaled))
+    return list(zip(tested, others, strict=True))
 
 
 def _fitted_without(validation: CrossValidation, places: Sequence[int]) -> ScaledPredictor:
@@ -131,34 +140,3 @@ class _Merged(Folds):
 
     def __call__(self, batch: Batch) -> Indices:
         return np.isin(self.folds(batch), self.places).astype(np.intp)
-
-
-@dataclass(frozen=True)
-class _Misses:
-    """Of the rows of some folds, each by the fit that is paired with them."""
-
-    folds: Folds
-    sources: Sequence[tuple[Sequence[int], ScaledPredictor]]
-
-    def __call__(self, rows: Rows, actual: Floats) -> tuple[Floats, list[tuple[Indices, Floats]]]:
-        folds = rows.among(self.folds(rows.batch)) - self.folds.held_out.start
-        residuals = np.full(len(rows), np.nan)
-        for places, scaled in self.sources:
-            if len(own := np.flatnonzero(np.isin(folds, places))):
-                residuals[own] = scaled.residuals(rows.take(own), actual[own])
-        return residuals, [(folds, residuals)]
-
-
-def _within_scatter(
-    scorer: Scorer, scatters: Sequence[tuple[Sequence[int], Scatter]], rows: Rows
-) -> Coverage:
-    actual, found = scorer.actual(rows), Coverage(0, 0)
-    folds, residuals = scorer.held_out(rows, actual)[1][0]
-    for places, scatter in scatters:
-        marks: Mask = np.isin(folds, places)
-        if len(own := rows.take(np.flatnonzero(marks))):
-            sizes = scatter.sizes(own, (actual - residuals)[marks])
-            sizes = sizes if own.weights is None else sizes / np.sqrt(own.weights)
-            below, above = scatter.tails(LEVEL)
-            found += Coverage.of(residuals[marks], below * sizes, above * sizes)
-    return found

@@ -1,0 +1,37 @@
+"""Reading the rows that a model is to be tried on, and writing its answers beside them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import polars as pl
+
+from leastwise.design.recipe import Recipe
+from leastwise.tables.source import Conventions, Kind, Source, Table
+
+
+def read_predictors(
+    source: Source,
+    recipe: Recipe,
+    further: Mapping[str, Kind] | None = None,
+    conventions: Mapping[str, Conventions] | None = None,
+) -> Table:
+    """Read new data's columns as the model knows them, and any further ones."""
+    wanted = {name: recipe.kinds[name] for name in recipe.formula.predictors} | dict(further or {})
+    known = {**(conventions or {}), **recipe.conventions}
+    return source.read(wanted or {source.columns[0]: Kind.VERBATIM}, known)
+
+
+def with_inputs(source: Source, predictions: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Put the source's own columns, as they were written, before each row's prediction."""
+    inputs = source.read(dict.fromkeys(source.columns, Kind.VERBATIM)).batches()
+    waiting = pl.DataFrame(schema=dict.fromkeys(source.columns, pl.String))
+    for table in predictions:
+        while waiting.height < table.height:
+            more = next(inputs).frame
+            waiting = pl.concat([waiting, more]) if waiting.height else more
+        added = [column.alias(unused_name(column.name, source.columns)) for column in table]
+        yield waiting.head(table.height).hstack(added)
+        waiting = waiting.slice(table.height)
+
+
+def unused_name(name: str, taken: Sequence[str]) -> str:
+    return unused_name(f"model_{name}", taken) if name in taken else name

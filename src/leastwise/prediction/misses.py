@@ -1,0 +1,159 @@
+"""The held-out residuals from which a model's scatter is learnt."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastwise.arrays import Floats, Indices, Mask
+from leastwise.errors import LeastwiseError
+from leastwise.frame.ranks import rank_bins
+from leastwise.model.absent import optional, require
+from leastwise.model.estimate import Choice
+from leastwise.model.model import Model
+from leastwise.moments import blas
+from leastwise.passes.fold_rule import FoldRule
+from leastwise.passes.folds import FoldMaker
+from leastwise.passes.scan import Scan
+from leastwise.prediction.blind_spots import BlindSpots, marks_of
+from leastwise.prediction.sample import FittedSample, has_leverages
+from leastwise.prediction.scatter import Atom, BrokenLine, Scatter, ranks_among
+from leastwise.prediction.screening import WILD, candidates_of
+from leastwise.prediction.sizes import fit_sizes
+from leastwise.validation.cross_validation import CrossValidation, cross_validate
+from leastwise.validation.held_out_summary import on_model_scale
+from leastwise.validation.scoring import ByFold, ScaledPredictor
+
+# A response's end is an atom if this share of the rows have it, and so many.
+_ATOM_SHARE, _ATOM_ROWS, _ATOM_BINS = 0.02, 10, 20
+
+FoldFits = Sequence[tuple[Sequence[int], ScaledPredictor]]
+"""Some folds' places, each with a fit that never saw their rows."""
+
+
+@dataclass(frozen=True)
+class Misses:
+    """For each row of a sample; NaN for one that was not held out, or could not be predicted."""
+
+    sample: FittedSample
+    predictions: Floats
+    residuals: Floats
+    """They vary as a row of weight 1 does about its true mean, as far as leverages can tell."""
+    unknown: Floats
+    """The variance that blind spots add to those."""
+
+    @classmethod
+    def by_leverage(cls, sample: FittedSample) -> "Misses":
+        return cls(sample, sample.fitted, sample.standardised, np.zeros(len(sample.rows)))
+
+    @classmethod
+    def by_folds(cls, sample: FittedSample, fits: FoldFits, blind_spots: BlindSpots) -> "Misses":
+        predictions, unknown = np.full((2, len(sample.rows)), np.nan)
+        for places, scaled in fits:
+            if len(own := np.flatnonzero(np.isin(sample.folds, places))):
+                rows, actual = sample.rows.take(own), sample.actual[own]
+                predictions[own] = actual - scaled.residuals(rows, actual)
+                marks = marks_of(scaled.predictor.recipe, rows)
+                unknown[own] = blind_spots.unknown(marks, len(own)).variances
+        predictions = predictions.clip(*sample.model.estimate.believed_range("mean"))
+        shares = sample.rows.weights_or_ones * sample.left
+        residuals = (sample.actual - predictions) * np.sqrt(shares)
+        return cls(sample, predictions, residuals, unknown * shares)
+
+    def scatter(self) -> Scatter:
+        if len(usable := np.flatnonzero(np.isfinite(self.residuals))) < 3:
+            raise LeastwiseError("too few rows can be predicted from the others.")
+        kept, residuals = _own_scatter(self.residuals[usable], self.unknown[usable])
+        sample, places = self.sample, usable[kept]
+        with blas.one_thread():
+            candidates = candidates_of(sample, sample.rows.take(places))
+            sizes = fit_sizes(np.abs(residuals), self.predictions[places], candidates)
+        limits = float(sizes.fitted.min()), float(sizes.fitted.max())
+        scaled = np.sort(residuals / np.exp(sizes.held_out.clip(*limits)))
+        ranks, estimate, table = ranks_among(len(scaled)), sample.model.estimate, sample.scan.table
+        further = [
+            n for n in sizes.otherwise if n not in estimate.predictor.recipe.formula.predictors
+        ]
+        return Scatter(
+            sizes.by_prediction,
+            sizes.by_number,
+            sizes.by_level,
+            len(scaled),
+            scaled[ranks - 1],
+            scaled[-ranks],
+            sizes.otherwise,
+            limits,
+            has_leverages(estimate),
+            _atoms(sample.actual[usable], self.predictions[usable]),
+            {name: table.kinds[name] for name in further},
+            {name: table.conventions[name] for name in further if name in table.conventions},
+        )
+
+
+def leverages_suffice(model: Model) -> bool:
+    """Tell whether a residual and its leverage give a row's held-out miss, with no other fit."""
+    row_model, rule = optional(model.estimate.row_model), model.options.fold_rule
+    if row_model is None or model.description.choice is not Choice.NOTHING:
+        return False
+    return row_model.projects and rule == FoldRule(rule.seed) and len(model.recipe.absorbed) < 2
+
+
+def fold_fits(validation: CrossValidation) -> FoldFits:
+    by_fold = on_model_scale(validation).scorer.held_out
+    assert isinstance(by_fold, ByFold)
+    return [([place], fit) for (repeat, place), fit in by_fold.fitted.items() if not repeat]
+
+
+def scatter_of(model: Model, validation: CrossValidation, blind_spots: BlindSpots) -> Scatter:
+    """Learn it from a validation of the model's way of fitting."""
+    sample = FittedSample.of(model, validation.scan, validation.outers[0])
+    return Misses.by_folds(sample, fold_fits(validation), blind_spots).scatter()
+
+
+def validated(model: Model, offered: Scan) -> CrossValidation:
+    """Hold out rows as the model's options say, unless that would make every row a new level."""
+    options, estimator = model.options, require(model.estimator, "that")
+
+    def under(rule: FoldRule) -> CrossValidation:
+        folds = FoldMaker(offered.table, offered.runner, rule).economical_count(model.n)
+        stated = options if rule.groups else replace(options.unclustered(), groups=None)
+        return cross_validate(model.text, stated, estimator, offered, folds, 1, "model")
+
+    rule = options.fold_rule
+    if rule.groups is not None and rule.groups not in model.recipe.level_columns:
+        # The groups may be nested in some factor, so that no fold can be predicted.
+        with suppress(LeastwiseError):
+            return under(rule)
+    return under(replace(rule, groups=None))
+
+
+def _own_scatter(residuals: Floats, unknown: Floats) -> tuple[Mask, Floats]:
+    """Keep the rows whose blind spots are slight, or the slighter half, and take those out."""
+    squares = np.minimum(residuals**2, WILD**2 * np.quantile(residuals**2, 0.9))
+    variance = float(squares.mean())
+    if not variance or not unknown.any():
+        return np.ones(len(residuals), np.bool_), residuals
+    for _ in range(30):  # EM, with the row's own scatter as the missing part of its residual
+        own = variance / (variance + unknown)
+        variance = float(np.mean(own**2 * squares + own * unknown)) or variance
+    kept = unknown <= max(variance / 4, np.median(unknown))
+    return kept, (residuals * np.sqrt(variance / (variance + unknown)))[kept]
+
+
+def _atoms(actual: Floats, predictions: Floats) -> list[Atom]:
+    """An interval that stops just short of a common value would miss all the rows that have it."""
+    bins: Indices = rank_bins(predictions, int(np.clip(len(actual) // 100, 1, _ATOM_BINS)))
+    counts, atoms = np.bincount(bins), []
+
+    def by_bin(values: Floats) -> Floats:
+        return np.asarray(np.bincount(bins, values)[counts > 0] / counts[counts > 0])
+
+    for end, outwards in ((actual.min(), -1), (actual.max(), 1)):
+        if np.count_nonzero(actual == end) >= max(_ATOM_SHARE * len(actual), _ATOM_ROWS):
+            # The margin is for the rounding of a transform and its undoing.
+            value = float(end + outwards * 1e-12 * abs(end))
+            atoms.append(
+                Atom(value, BrokenLine(by_bin(predictions), by_bin(1.0 * (actual == end))))
+            )
+    return atoms

@@ -1,0 +1,187 @@
+"""A model of the size of residuals: a gamma regression with a log link, by Fisher's scoring.
+
+Numbers get curves, which are penalised as any smooth is. Levels get shifts from a prior of any
+shape, since a normal one would shrink away the one noisy level among many quiet ones.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Floats, Indices
+from leastwise.design.knots import Knots, ValueSample
+from leastwise.design.smooths import Smooth, margin_groups
+from leastwise.estimators.learning.additive import Additive, Block
+from leastwise.frame.levels import FEWEST_IN_LEVEL
+from leastwise.prediction.scatter import BrokenLine
+from leastwise.prediction.screening import WILD, Candidate, typical_size
+from leastwise.solvers import evidence
+
+# Columns are screened twice, as one may hide another, and each time so many may come in.
+_ROUNDS, _MOST_ADDED, _STEPS = 2, 10, 6
+# A column comes in at this p-value, or less where that many would come in by chance.
+_P_VALUE, _BY_CHANCE = 0.02, 0.2
+_FEWEST_ROWS, _SMALLEST = 25, 1e-3
+_SHIFTS = np.linspace(-7, 5, 151)
+_FIRST_GUESS = np.exp(-2 * abs(_SHIFTS)) / np.exp(-2 * abs(_SHIFTS)).sum()
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Logarithms of sizes. All but the last two are as in a `Scatter`."""
+
+    by_prediction: BrokenLine
+    by_number: dict[str, BrokenLine]
+    by_level: dict[str, dict[str, float]]
+    otherwise: dict[str, float]
+    fitted: Floats
+    held_out: Floats
+    """Each row's, without its own residual."""
+
+
+def fit_sizes(sizes: Floats, predictions: Floats, candidates: Mapping[str, Candidate]) -> Sizes:
+    unit = typical_size(sizes)
+    if not unit or len(sizes) < _FEWEST_ROWS:
+        logs = np.full(len(sizes), np.log(unit or 1.0))
+        return Sizes(BrokenLine(np.zeros(1), logs[:1]), {}, {}, {}, logs, logs)
+    sizes, logs = np.maximum(sizes / unit, _SMALLEST), np.zeros(len(sizes))
+    numbers: dict[str, Floats] = {}
+    factors: dict[str, _Shifts] = {}
+    curves = None
+    for _ in range(_ROUNDS):
+        others = {n: one for n, one in candidates.items() if n not in numbers and n not in factors}
+        added = _screened(_ratios(sizes, logs), others)
+        if curves is not None and not added:
+            break
+        for name, candidate in added.items():
+            if isinstance(candidate.values, pl.Series):
+                factors[name] = _Shifts(candidate.values, candidate.bins)
+            else:
+                numbers[name] = candidate.values
+        curves = _Curves([predictions, *numbers.values()], curves)
+        parts: list[_Shifts | _Curves] = [*factors.values(), curves]
+        for part in parts * _STEPS:
+            logs -= part.logs
+            part.update(_ratios(sizes, logs + part.logs))
+            logs += part.logs
+    assert curves is not None
+    first, *others_lines = curves.lines(np.log(unit))
+    lines = dict(zip(numbers, others_lines, strict=True))
+    otherwise = {name: _pooled(line(numbers[name])) for name, line in lines.items()}
+    return Sizes(
+        first,
+        lines,
+        {name: factor.by_label() for name, factor in factors.items()},
+        otherwise | {name: factor.otherwise for name, factor in factors.items()},
+        logs + np.log(unit),
+        sum((factor.held_out() for factor in factors.values()), curves.held_out() + np.log(unit)),
+    )
+
+
+def _ratios(sizes: Floats, logs: Floats) -> Floats:
+    return np.minimum(sizes / np.exp(logs), WILD)
+
+
+def _screened(ratios: Floats, candidates: Mapping[str, Candidate]) -> dict[str, Candidate]:
+    p_values = {name: one.tested(ratios, FEWEST_IN_LEVEL)[0] for name, one in candidates.items()}
+    threshold = min(_P_VALUE, _BY_CHANCE / max(len(candidates), 1))
+    names = sorted(p_values, key=p_values.__getitem__)[:_MOST_ADDED]
+    return {name: candidates[name] for name in names if p_values[name] < threshold}
+
+
+def _pooled(logs: Floats) -> float:
+    """Return the logarithm of the root mean square size, for a row that could be any of these."""
+    return float(np.log(np.mean(np.exp(2 * logs))) / 2)
+
+
+class _Curves:
+    """A constant, and a curve in each of some numbers."""
+
+    def __init__(self, numbers: list[Floats], before: "_Curves | None") -> None:
+        ones = np.ones(len(numbers[0]))
+        self.knots = [_knots(values) for values in numbers]
+        blocks = [
+            Block.of((), Smooth((knots,)), margin_groups(knots, values), ones)
+            for knots, values in zip(self.knots, numbers, strict=True)
+            if len(knots) > 1
+        ]
+        self.model = Additive.constant(ones).plus(blocks)
+        self.strengths = np.full(len(self.model.variances.pools), 0.03)
+        self.logs: Floats = 0 * ones if before is None else before.logs
+
+    def update(self, ratios: Floats) -> None:
+        self.working = self.logs + ratios - 1
+        products, variances = self.model.products(self.working), self.model.variances
+        first = evidence.posterior(products, variances, self.strengths)
+        self.posterior = evidence.maximise(products, variances, first, 2, 0.1)
+        self.strengths, self.logs = self.posterior.strengths, self.model.fitted(self.posterior.mean)
+
+    def held_out(self) -> Floats:
+        left = 1 - self.model.leverages(self.posterior)
+        return self.working - (self.working - self.logs) / left
+
+    def lines(self, added: float) -> list[BrokenLine]:
+        """The first takes the constant, and what is to be added to it."""
+        mean, lines = self.posterior.mean, []
+        terms = zip(self.model.blocks[1:], self.model.spans[1:], strict=True)
+        for knots in self.knots:
+            values = np.zeros(1)
+            if len(knots) > 1:
+                block, span = next(terms)
+                values = block.prior.on_raw(mean[span])[block.smooth.raw_order]
+            lines.append(BrokenLine(np.array(knots.values), values))
+        return [BrokenLine(lines[0].knots, lines[0].values + mean[0] + added), *lines[1:]]
+
+
+def _knots(numbers: Floats) -> Knots:
+    """A curve is flat over the outermost rows, which would otherwise set its ends alone."""
+    known = np.sort(numbers[np.isfinite(numbers)])
+    tail = min(max(len(known) // 200, 2), len(known) // 4)
+    inner = known.clip(known[tail], known[-1 - tail]) if len(known) else known
+    return ValueSample.of(inner).knots(int(np.clip(len(known) ** 0.3, 3, 12)))
+
+
+class _Shifts:
+    """A shift for each level, as its posterior mean under a prior that EM finds on a grid."""
+
+    def __init__(self, labels: pl.Series, codes: Indices) -> None:
+        common = np.bincount(codes) >= FEWEST_IN_LEVEL
+        self.labels = labels.gather(np.unique(codes, return_index=True)[1][common])
+        self.known = common[codes]
+        self.codes = (common.cumsum() - 1)[codes[self.known]]
+        self.counts = np.bincount(self.codes)
+        self.prior, self.logs = _FIRST_GUESS, np.zeros(len(codes))
+
+    def update(self, ratios: Floats) -> None:
+        self.gamma_shape = ratios.mean() ** 2 / max(ratios.var(), 0.01)
+        self.sizes = (ratios * np.exp(self.logs))[self.known]
+        self.totals = np.bincount(self.codes, self.sizes).astype(np.float64)
+        likelihoods = self._likelihoods(self.counts, self.totals)
+        for _ in range(5):
+            levels = self.prior * ((1 / (likelihoods @ self.prior)) @ likelihoods)
+            self.prior = (levels + _FIRST_GUESS) / (len(self.counts) + 1)
+        self.shifts = self._posterior_means(likelihoods)
+        self.otherwise = _pooled(self.shifts)
+        self.logs = self._on_rows(self.shifts[self.codes])
+
+    def held_out(self) -> Floats:
+        others = self.counts[self.codes] - 1, self.totals[self.codes] - self.sizes
+        return self._on_rows(self._posterior_means(self._likelihoods(*others)))
+
+    def by_label(self) -> dict[str, float]:
+        return dict(zip(self.labels, self.shifts.tolist(), strict=True))
+
+    def _likelihoods(self, counts: Indices, totals: Floats) -> Floats:
+        losses = np.outer(counts, _SHIFTS) + np.outer(totals, np.exp(-_SHIFTS))
+        return np.asarray(np.exp(self.gamma_shape * (losses.min(axis=1)[:, None] - losses)))
+
+    def _posterior_means(self, likelihoods: Floats) -> Floats:
+        means = likelihoods @ (self.prior * np.exp(_SHIFTS)) / (likelihoods @ self.prior)
+        return np.asarray(np.log(means))
+
+    def _on_rows(self, of_known: Floats) -> Floats:
+        logs = np.full(len(self.known), self.otherwise)
+        logs[self.known] = of_known
+        return logs
