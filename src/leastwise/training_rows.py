@@ -124,21 +124,23 @@ class TrainingRows:
     @cached_property
     def uneven_with(self) -> str | None:
         """What the scatter varies with, if the rows refute the default of one scatter."""
-        if self.offered is None or not unevenness.assumes_one_scatter(self.model):
+        if not unevenness.assumes_one_scatter(self.model):
             return None
         with suppress(LeastwiseError):  # a very wide table keeps no rows
             return unevenness.uneven_with(self.sample)
         return None
 
     @cached_property
-    def scatter_notes(self) -> tuple[str, ...]:
-        told = [] if self.uneven_with is None else [unevenness.on_intervals(self.uneven_with)]
+    def error_notes(self) -> tuple[str, ...]:
+        """For a printed fit: whether its classical errors are far too small."""
         if unevenness.assumes_one_scatter(self.model):
             with suppress(LeastwiseError):
-                told += unevenness.on_errors(
-                    self.sample, lambda: self.model.own_rows(self._again())
-                )
-        return tuple(told)
+                return unevenness.on_errors(self.sample, lambda: self.model.own_rows(self._again()))
+        return ()
+
+    @property
+    def interval_notes(self) -> tuple[str, ...]:
+        return () if self.uneven_with is None else (unevenness.on_intervals(self.uneven_with),)
 
     @cached_property
     def scatter(self) -> Scatter | Absent:

@@ -70,7 +70,7 @@ class Fit(Result):
     @property
     def notes(self) -> tuple[str, ...]:
         """What you must know about this fit: rows dropped, terms aliased, guesses made."""
-        return (*self._model.notes, *self._rows.scatter_notes)
+        return (*self._model.notes, *self._rows.interval_notes)
 
     @property
     def coefficients(self) -> pl.DataFrame:
@@ -175,10 +175,9 @@ class Fit(Result):
             write_table(
                 frames, None if path is None else output_path(path, source, self._rows.source)
             )
-        refuted = job.scatter is not None and self._model.estimate.normal_errors is not None
         return (
             *(note for note in table.notes if note not in self._model.notes),
-            *(self._rows.scatter_notes[:1] if refuted else ()),
+            *(self._rows.interval_notes if interval == "prediction" else ()),
             *self._rows.notes_on(tally.novelty),
             *tally.notes(),
         )
@@ -502,9 +501,8 @@ class Fit(Result):
         return len(self._model.recipe.names)
 
     def _panel(self) -> Panel:
-        return replace(
-            fit_panel(self._model, self._coefficients, self.statistics), notes=self.notes
-        )
+        panel = fit_panel(self._model, self._coefficients, self.statistics)
+        return replace(panel, notes=(*self.notes, *self._rows.error_notes))
 
     @cached_property
     def _coefficients(self) -> pl.DataFrame:

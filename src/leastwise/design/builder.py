@@ -11,7 +11,14 @@ from leastwise.arrays import Floats, Indices
 from leastwise.design.evaluate import Evaluator
 from leastwise.design.layout import TermLayout, subject
 from leastwise.design.repairs import Repairs, gaps_in
-from leastwise.design.smooths import Margin, Smooth, joined, margin_groups, margin_values
+from leastwise.design.smooths import (
+    Margin,
+    Smooth,
+    joined,
+    level_groups,
+    margin_groups,
+    margin_values,
+)
 from leastwise.formula.functions import BASES, MISSING, margins_of
 from leastwise.formula.syntax import Call, Name, Node, names_in, spelled
 from leastwise.frame.labels import without_nan
@@ -128,8 +135,12 @@ class Builder:
     def _add_smooth(self, node: Node, smooth: Smooth) -> None:
         sides = list(zip(margins_of(node), smooth.margins, strict=True))
         for side in set(sides) - self._margins.keys():
-            values = margin_values(self.raw, subject(side[0]), isinstance(side[1], Levels))
-            self._margins[side] = margin_groups(side[1], values)
+            self._margins[side] = self._margin_groups(subject(side[0]), side[1])
         for group in joined([self._margins[side] for side in sides]):
             # No two share their codes, and terms' own families count from 0.
             self.groups.append(replace(group, family=-2 - len(self.groups)))
+
+    def _margin_groups(self, source: Node, margin: Margin) -> list[Group]:
+        if isinstance(margin, Levels) and isinstance(source, Name):
+            return level_groups(margin, self.raw.rows.codes(margin, source.name))
+        return margin_groups(margin, margin_values(self.raw, source, isinstance(margin, Levels)))

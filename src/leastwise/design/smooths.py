@@ -59,14 +59,17 @@ class Smooth:
 def margin_groups(margin: Margin, values: Values) -> list[Group]:
     if isinstance(margin, Levels):
         assert isinstance(values, pl.Series)
-        codes = margin.codes_of(values)
-        known = None if codes.min(initial=0) >= 0 else (codes >= 0).astype(np.float64)
-        return [Group(codes if known is None else codes.clip(0), len(margin), known, 0)]
+        return level_groups(margin, margin.codes_of(values))
     assert isinstance(values, np.ndarray)
     halves = zip(_halves(margin), margin.entries(values), strict=False)
     return [
         Group(codes, len(range(len(margin))[half]), shares, 0) for half, (codes, shares) in halves
     ]
+
+
+def level_groups(levels: Levels, codes: Indices) -> list[Group]:
+    known = None if codes.min(initial=0) >= 0 else (codes >= 0).astype(np.float64)
+    return [Group(codes if known is None else codes.clip(0), len(levels), known, 0)]
 
 
 def joined(margins: Sequence[Sequence[Group]]) -> list[Group]:

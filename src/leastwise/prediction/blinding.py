@@ -1,6 +1,6 @@
 """How large each blind spot is: hide a column from the training rows, and see the fit move."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import count
 
 import numpy as np
@@ -14,7 +14,7 @@ from leastwise.design.repairs import gaps_in
 from leastwise.formula.functions import MISSING, margins_of
 from leastwise.formula.syntax import Call, Name, names_in
 from leastwise.frame.levels import MISSING_LEVEL, Levels
-from leastwise.frame.rows import Rows
+from leastwise.frame.rows import KnownLabels, Rows
 from leastwise.inference.contributions import term_parts
 from leastwise.model.predictor import Predictor
 from leastwise.prediction.blind_spots import PROBITS, BlindSpot, BlindSpots, Cause, marks_of
@@ -26,7 +26,6 @@ _IN_DETAIL = 40
 _FEWEST_DEGREES = 3
 # From so many rows that have a gap, their residuals cap its size, with so many errors to spare.
 _FEWEST_GAPS, _SPARE_ERRORS = 10, 1.5
-_UNHEARD_OF = "\0"
 
 Found = tuple[BlindSpot, Floats, Floats]
 """With its shape, and how far it moves each row."""
@@ -49,10 +48,9 @@ def _gaps(sample: FittedSample, predictor: Predictor) -> Iterator[Found]:
     """A gap hides how the column's terms vary. If it has no effect of its own, any bias too."""
     recipe, rows = predictor.recipe, sample.rows
     names = [name for name in recipe.formula.predictors if name in recipe.optional]
-    blanks = {name: rows.series(name).clear(len(rows)) for name in names}
     gaps, foreseen = {name: gaps_in(rows, name) for name in names}, _with_gap_effects(recipe)
     complete = ~np.any([*gaps.values()], axis=0)
-    for name, moves in _moves(predictor, rows, blanks).items():
+    for name, moves in _moves(predictor, rows, names, _with_gaps).items():
         if (known := ~gaps[name]).any() and name in foreseen:
             moves = (moves - moves[known].mean()) * known
         size = float(np.sqrt(np.sum(moves**2) / max(known.sum(), 1)))
@@ -68,16 +66,10 @@ def _gaps(sample: FittedSample, predictor: Predictor) -> Iterator[Found]:
 
 def _levels(sample: FittedSample, predictor: Predictor) -> Iterator[Found]:
     recipe, rows = predictor.recipe, sample.rows
-    factors = {
-        name: levels
-        for name, levels in recipe.factor_columns.items()
-        if name in recipe.formula.predictors
-    }
-    strangers = {name: _strangers(rows, name, levels) for name, levels in factors.items()}
-    marks = marks_of(recipe, rows)
+    factors, marks = recipe.factor_columns, marks_of(recipe, rows)
     # A shrunk effect varies less than the true one, by the error that is left in it.
     shrunk = np.nanmean(sample.standardised**2 * sample.leverages / rows.weights_or_ones)
-    for name, moves in _moves(predictor, rows, strangers).items():
+    for name, moves in _moves(predictor, rows, list(factors), _WithNewLevels).items():
         codes = np.where(gaps_in(rows, name), -1, rows.codes(factors[name], name))
         variance, levels = _between_levels(codes, moves)
         if name in recipe.formula.only_smoothed and np.isfinite(shrunk):
@@ -140,14 +132,18 @@ def _excess(sample: FittedSample, some: Mask, others: Mask) -> tuple[float, floa
     return max(float(groups[0].mean() - groups[1].mean()), 0.0), float(error)
 
 
-def _moves(predictor: Predictor, rows: Rows, hidden: Mapping[str, pl.Series]) -> dict[str, Floats]:
-    """Return how far each row's prediction falls when one column takes its hidden values."""
+def _moves(
+    predictor: Predictor,
+    rows: Rows,
+    hidden: Sequence[str],
+    hide: Callable[[Rows, Collection[str]], Rows],
+) -> dict[str, Floats]:
+    """Return how far each row's prediction falls when each of some columns is hidden."""
     terms = [names_in(*term.variables) for term in predictor.recipe.layout.terms]
     parts = _parts(predictor, rows) if hidden else []
     moves = {name: np.zeros(len(rows)) for name in hidden}
-    for names in _sharing_no_term(list(hidden), terms):
-        columns = rows.frame().to_dict() | {name: hidden[name] for name in names}
-        blind = _parts(predictor, Rows.of_frame(pl.DataFrame(columns)))
+    for names in _sharing_no_term(hidden, terms):
+        blind = _parts(predictor, hide(rows, names))
         for term, before, after in zip(terms, parts, blind, strict=False):
             for name in names.intersection(term):
                 moves[name] += before - after
@@ -173,11 +169,22 @@ def _sharing_no_term(names: Sequence[str], terms: Sequence[Sequence[str]]) -> li
     return list(sets.values())
 
 
-def _strangers(rows: Rows, name: str, levels: Levels) -> pl.Series:
-    """Return labels that are not among the levels. Gaps will do, unless they are a level."""
-    if MISSING_LEVEL in levels.values:
-        return pl.repeat(_UNHEARD_OF, len(rows), eager=True)
-    return rows.series(name).clear(len(rows))
+def _with_gaps(rows: Rows, names: Collection[str]) -> Rows:
+    blanks = {name: rows.series(name).clear(len(rows)) for name in names}
+    return Rows.of_frame(pl.DataFrame(rows.frame().to_dict() | blanks))
+
+
+class _WithNewLevels(Rows):
+    """Some columns keep their values, which an expression may need, but match no level."""
+
+    def __init__(self, rows: Rows, names: Collection[str]) -> None:
+        super().__init__(rows.batch, rows.kept)
+        self.hidden = names
+
+    def codes(self, known: KnownLabels, *names: str) -> Indices:
+        if isinstance(known, Levels) and names[0] in self.hidden:
+            return np.full(len(self), -1)
+        return super().codes(known, *names)
 
 
 def _with_gap_effects(recipe: Recipe) -> set[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -20,13 +21,14 @@ from leastwise.prediction.blind_spots import BlindSpots, marks_of
 from leastwise.prediction.sample import FittedSample, has_leverages
 from leastwise.prediction.scatter import Atom, BrokenLine, Scatter, ranks_among
 from leastwise.prediction.screening import WILD, candidates_of
-from leastwise.prediction.sizes import fit_sizes
+from leastwise.prediction.sizes import cross_fitted_sizes, fit_sizes
 from leastwise.validation.cross_validation import CrossValidation, cross_validate
 from leastwise.validation.held_out_summary import on_model_scale
 from leastwise.validation.scoring import ByFold, ScaledPredictor
 
 # A response's end is an atom if this share of the rows have it, and so many.
 _ATOM_SHARE, _ATOM_ROWS, _ATOM_BINS = 0.02, 10, 20
+_FOLDS = 5
 
 FoldFits = Sequence[tuple[Sequence[int], ScaledPredictor]]
 """Some folds' places, each with a fit that never saw their rows."""
@@ -66,28 +68,32 @@ class Misses:
             raise LeastwiseError("too few rows can be predicted from the others.")
         kept, residuals = _own_scatter(self.residuals[usable], self.unknown[usable])
         sample, places = self.sample, usable[kept]
+        rows, sizes, predictions = (
+            sample.rows.take(places),
+            abs(residuals),
+            self.predictions[places],
+        )
+        rule, folds = sample.model.options.fold_rule, sample.folds[places] % _FOLDS
         with blas.one_thread():
-            candidates = candidates_of(sample, sample.rows.take(places))
-            sizes = fit_sizes(np.abs(residuals), self.predictions[places], candidates)
-        limits = float(sizes.fitted.min()), float(sizes.fitted.max())
-        scaled = np.sort(residuals / np.exp(sizes.held_out.clip(*limits)))
-        ranks, estimate, table = ranks_among(len(scaled)), sample.model.estimate, sample.scan.table
+            if (rule.groups or rule.time) and np.ptp(folds):
+                candidates = partial(candidates_of, sample)
+                model, held_out = cross_fitted_sizes(sizes, predictions, rows, folds, candidates)
+            else:
+                model, held_out = fit_sizes(sizes, predictions, candidates_of(sample, rows))
+        scaled, ranks = np.sort(residuals / held_out), ranks_among(len(residuals))
+        estimate, table = sample.model.estimate, sample.scan.table
         further = [
-            n for n in sizes.otherwise if n not in estimate.predictor.recipe.formula.predictors
+            n for n in model.otherwise if n not in estimate.predictor.recipe.formula.predictors
         ]
         return Scatter(
-            sizes.by_prediction,
-            sizes.by_number,
-            sizes.by_level,
-            len(scaled),
-            scaled[ranks - 1],
-            scaled[-ranks],
-            sizes.otherwise,
-            limits,
-            has_leverages(estimate),
-            _atoms(sample.actual[usable], self.predictions[usable]),
-            {name: table.kinds[name] for name in further},
-            {name: table.conventions[name] for name in further if name in table.conventions},
+            **vars(model),
+            count=len(scaled),
+            lowest=scaled[ranks - 1],
+            highest=scaled[-ranks],
+            standardised=has_leverages(estimate),
+            atoms=_atoms(sample.actual[usable], self.predictions[usable]),
+            kinds={name: table.kinds[name] for name in further},
+            conventions={n: table.conventions[n] for n in further if n in table.conventions},
         )
 
 

@@ -45,19 +45,41 @@ class Atom:
     """Of the rows at each prediction, the share that have it."""
 
 
-@dataclass(frozen=True)
-class Scatter:
+@dataclass(frozen=True, kw_only=True)
+class SizeModel:
+    """Its parts are logarithms."""
+
     by_prediction: BrokenLine
-    by_number: Mapping[str, BrokenLine]
-    by_level: Mapping[str, Mapping[str, float]]
+    by_number: Mapping[str, BrokenLine] = field(default_factory=dict)
+    by_level: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    otherwise: Mapping[str, float] = field(default_factory=dict)
+    """For each column, the shift where it has a gap or a new level, or is not given at all."""
+    limits: tuple[float, float] | None = None
+    """The least and the greatest that the training rows show."""
+
+    def sizes(self, rows: Rows, predictions: Floats) -> Floats:
+        logs, given = self.by_prediction(predictions), rows.batch.frame.columns
+        for name in (*self.by_number, *self.by_level):
+            otherwise = self.otherwise.get(name, 0.0)
+            if name not in given:
+                logs += otherwise
+            elif name in self.by_number:
+                logs += self.by_number[name](as_numbers(rows.series(name)), otherwise)
+            else:
+                logs += (
+                    as_labels(rows.series(name))
+                    .replace_strict(self.by_level[name], default=otherwise, return_dtype=pl.Float64)
+                    .to_numpy()
+                )
+        return np.exp(logs if self.limits is None else logs.clip(*self.limits))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scatter(SizeModel):
     count: int
     lowest: Floats
     """Scaled residuals at `ranks_among(count)`, from the least upwards."""
     highest: Floats
-    otherwise: Mapping[str, float] = field(default_factory=dict)
-    """For each column, the shift where it has a gap or a new level, or is not given at all."""
-    limits: tuple[float, float] | None = None
-    """The least and the greatest logarithm of a size that the training rows show."""
     standardised: bool = False
     """Whether the estimates' own error, which a row's leverage tells, is left out of the sizes."""
     atoms: Sequence[Atom] = ()
@@ -89,22 +111,6 @@ class Scatter:
             low = np.where(common, np.minimum(low, atom.value), low)
             high = np.where(common, np.maximum(high, atom.value), high)
         return low, high
-
-    def sizes(self, rows: Rows, predictions: Floats) -> Floats:
-        logs, given = self.by_prediction(predictions), rows.batch.frame.columns
-        for name in (*self.by_number, *self.by_level):
-            otherwise = self.otherwise.get(name, 0.0)
-            if name not in given:
-                logs += otherwise
-            elif name in self.by_number:
-                logs += self.by_number[name](as_numbers(rows.series(name)), otherwise)
-            else:
-                logs += (
-                    as_labels(rows.series(name))
-                    .replace_strict(self.by_level[name], default=otherwise, return_dtype=pl.Float64)
-                    .to_numpy()
-                )
-        return np.exp(logs if self.limits is None else logs.clip(*self.limits))
 
     def _tails(self, chances: Floats) -> tuple[Floats, Floats]:
         """Return the scaled residuals that leave such chances below them, and above them."""

@@ -53,7 +53,7 @@ class Candidate:
         within = (sizes.var() * len(sizes) - between) / max(spare, 1)
         if degrees < 1 or spare < 1 or between <= 1e-12 * (sizes @ sizes):
             return 1.0, 0.0
-        p_value = special.fdtrc(degrees, spare, between / within) if within > 0 else 0.0
+        p_value = special.fdtrc(degrees, spare, between / degrees / within) if within > 0 else 0.0
         spread = np.sqrt(max(between - degrees * within, 0.0) / len(sizes)) / sizes.mean()
         return float(p_value), float(spread)
 

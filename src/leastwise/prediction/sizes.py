@@ -4,8 +4,7 @@ Numbers get curves, which are penalised as any smooth is. Levels get shifts from
 shape, since a normal one would shrink away the one noisy level among many quiet ones.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import polars as pl
@@ -14,8 +13,8 @@ from leastwise.arrays import Floats, Indices
 from leastwise.design.knots import Knots, ValueSample
 from leastwise.design.smooths import Smooth, margin_groups
 from leastwise.estimators.learning.additive import Additive, Block
-from leastwise.frame.levels import FEWEST_IN_LEVEL
-from leastwise.prediction.scatter import BrokenLine
+from leastwise.frame.rows import Rows
+from leastwise.prediction.scatter import BrokenLine, SizeModel
 from leastwise.prediction.screening import WILD, Candidate, typical_size
 from leastwise.solvers import evidence
 
@@ -24,28 +23,19 @@ _ROUNDS, _MOST_ADDED, _STEPS = 2, 10, 6
 # A column comes in at this p-value, or less where that many would come in by chance.
 _P_VALUE, _BY_CHANCE = 0.02, 0.2
 _FEWEST_ROWS, _SMALLEST = 25, 1e-3
+# The residuals of a smaller level mirror each other, since they nearly sum to zero.
+_FEWEST_IN_LEVEL = 5
 _SHIFTS = np.linspace(-7, 5, 151)
 _FIRST_GUESS = np.exp(-2 * abs(_SHIFTS)) / np.exp(-2 * abs(_SHIFTS)).sum()
 
 
-@dataclass(frozen=True)
-class Sizes:
-    """Logarithms of sizes. All but the last two are as in a `Scatter`."""
-
-    by_prediction: BrokenLine
-    by_number: dict[str, BrokenLine]
-    by_level: dict[str, dict[str, float]]
-    otherwise: dict[str, float]
-    fitted: Floats
-    held_out: Floats
-    """Each row's, without its own residual."""
-
-
-def fit_sizes(sizes: Floats, predictions: Floats, candidates: Mapping[str, Candidate]) -> Sizes:
+def fit_sizes(
+    sizes: Floats, predictions: Floats, candidates: Mapping[str, Candidate]
+) -> tuple[SizeModel, Floats]:
+    """Also return the size that it gives each row without that row's own residual."""
     unit = typical_size(sizes)
     if not unit or len(sizes) < _FEWEST_ROWS:
-        logs = np.full(len(sizes), np.log(unit or 1.0))
-        return Sizes(BrokenLine(np.zeros(1), logs[:1]), {}, {}, {}, logs, logs)
+        return _constant(sizes)
     sizes, logs = np.maximum(sizes / unit, _SMALLEST), np.zeros(len(sizes))
     numbers: dict[str, Floats] = {}
     factors: dict[str, _Shifts] = {}
@@ -67,17 +57,48 @@ def fit_sizes(sizes: Floats, predictions: Floats, candidates: Mapping[str, Candi
             part.update(_ratios(sizes, logs + part.logs))
             logs += part.logs
     assert curves is not None
-    first, *others_lines = curves.lines(np.log(unit))
-    lines = dict(zip(numbers, others_lines, strict=True))
+    first, *further = curves.lines(np.log(unit))
+    lines = dict(zip(numbers, further, strict=True))
     otherwise = {name: _pooled(line(numbers[name])) for name, line in lines.items()}
-    return Sizes(
-        first,
-        lines,
-        {name: factor.by_label() for name, factor in factors.items()},
-        otherwise | {name: factor.otherwise for name, factor in factors.items()},
-        logs + np.log(unit),
-        sum((factor.held_out() for factor in factors.values()), curves.held_out() + np.log(unit)),
+    model = SizeModel(
+        by_prediction=first,
+        by_number=lines,
+        by_level={name: factor.by_label() for name, factor in factors.items()},
+        otherwise=otherwise | {name: factor.otherwise for name, factor in factors.items()},
+        limits=(float(np.log(unit) + logs.min()), float(np.log(unit) + logs.max())),
     )
+    held_out = sum((factor.held_out() for factor in factors.values()), curves.held_out())
+    return model, unit * np.exp(held_out.clip(logs.min(), logs.max()))
+
+
+def cross_fitted_sizes(
+    sizes: Floats,
+    predictions: Floats,
+    rows: Rows,
+    folds: Indices,
+    candidates: Callable[[Rows], Mapping[str, Candidate]],
+) -> tuple[SizeModel, Floats]:
+    """Do as `fit_sizes` does for rows that are alike within folds, as those of a group are.
+
+    A row's neighbours would vouch for its size. So whole folds are held out, and they also choose
+    between a constant size and the full model.
+    """
+    held_out = np.empty((2, len(sizes)))
+    for fold in np.unique(folds):
+        own, others = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
+        model, _ = fit_sizes(sizes[others], predictions[others], candidates(rows.take(others)))
+        held_out[0, own] = typical_size(sizes[others]) or 1.0
+        held_out[1, own] = model.sizes(rows.take(own), predictions[own])
+    constant, full = (np.log(held_out) + np.minimum(sizes / held_out, WILD)).sum(axis=1)
+    if full < constant:
+        return fit_sizes(sizes, predictions, candidates(rows))[0], held_out[1]
+    return _constant(sizes)
+
+
+def _constant(sizes: Floats) -> tuple[SizeModel, Floats]:
+    size = typical_size(sizes) or 1.0
+    line = BrokenLine(np.zeros(1), np.log([size]))
+    return SizeModel(by_prediction=line), np.full(len(sizes), size)
 
 
 def _ratios(sizes: Floats, logs: Floats) -> Floats:
@@ -85,7 +106,7 @@ def _ratios(sizes: Floats, logs: Floats) -> Floats:
 
 
 def _screened(ratios: Floats, candidates: Mapping[str, Candidate]) -> dict[str, Candidate]:
-    p_values = {name: one.tested(ratios, FEWEST_IN_LEVEL)[0] for name, one in candidates.items()}
+    p_values = {name: one.tested(ratios, _FEWEST_IN_LEVEL)[0] for name, one in candidates.items()}
     threshold = min(_P_VALUE, _BY_CHANCE / max(len(candidates), 1))
     names = sorted(p_values, key=p_values.__getitem__)[:_MOST_ADDED]
     return {name: candidates[name] for name in names if p_values[name] < threshold}
@@ -147,7 +168,7 @@ class _Shifts:
     """A shift for each level, as its posterior mean under a prior that EM finds on a grid."""
 
     def __init__(self, labels: pl.Series, codes: Indices) -> None:
-        common = np.bincount(codes) >= FEWEST_IN_LEVEL
+        common = np.bincount(codes) >= _FEWEST_IN_LEVEL
         self.labels = labels.gather(np.unique(codes, return_index=True)[1][common])
         self.known = common[codes]
         self.codes = (common.cumsum() - 1)[codes[self.known]]

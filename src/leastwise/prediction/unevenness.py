@@ -56,7 +56,7 @@ def on_intervals(varies_with: str) -> str:
     )
 
 
-def on_errors(sample: FittedSample, all_rows: Callable[[], Scan]) -> list[str]:
+def on_errors(sample: FittedSample, all_rows: Callable[[], Scan]) -> tuple[str, ...]:
     """Say so if some classical errors are far too small. A sample spares most fits the pass."""
     model = sample.model
     ratios = _hc3_over_classical(model, sample.as_scan()) * np.sqrt(model.n / len(sample.rows))
@@ -64,11 +64,11 @@ def on_errors(sample: FittedSample, all_rows: Callable[[], Scan]) -> list[str]:
         with suppress(LeastwiseError):  # the rows may have gone
             ratios = _hc3_over_classical(model, all_rows())
     if not (ratios > _TOO_SMALL).any():
-        return []
-    return [
+        return ()
+    return (
         f"Errors that allow for uneven scatter are up to {ratios.max():.1f} times these, for "
-        f'{listed(model.recipe.names_of(ratios > _TOO_SMALL))}. To use them, give errors="HC3".'
-    ]
+        f'{listed(model.recipe.names_of(ratios > _TOO_SMALL))}. To use them, give errors="HC3".',
+    )
 
 
 def _hc3_over_classical(model: Model, scan: Scan) -> Floats:

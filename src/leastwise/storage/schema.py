@@ -61,7 +61,8 @@ class SavedModel:
     scatter: Scatter | Absent
     parts: PartSummaries | Absent = _NO_PARTS
     blind_spots: BlindSpots | Absent = _NO_BLIND_SPOTS
-    scatter_notes: tuple[str, ...] = ()
+    uneven_with: str | None = None
+    error_notes: tuple[str, ...] = ()
 
 
 def model_of(
@@ -163,5 +164,6 @@ SAVED_MODEL = record(
         record(PartSummaries, means=mapping(NUMBER), deviations=mapping(SIZE))
     ).otherwise(_NO_PARTS),
     blind_spots=or_absent(_BLIND_SPOTS).otherwise(_NO_BLIND_SPOTS),
-    scatter_notes=sequence(TEXT).otherwise(()),
+    uneven_with=nullable(TEXT),
+    error_notes=sequence(TEXT).otherwise(()),
 )
