@@ -2,7 +2,7 @@
 
     uv run benchmarks/prediction_intervals.py [TABLES]
 
-Each table has 2,000 rows of 200 shops. Its response is 3x + z, plus the shop's effect, plus a noise
+Each table has 4,000 rows of 80 shops. Its response is 3x + z, plus the shop's effect, plus a noise
 that is six times as large in one region as in another, and that grows with x. All are normal, so
 the true interval of any row is known.
 """
@@ -14,7 +14,7 @@ import polars as pl
 
 import leastwise as lw
 
-SHOPS, SHOP_DEVIATION, SLOPE = 200, 2.0, 3.0
+SHOPS, SHOP_DEVIATION, SLOPE = 80, 2.0, 3.0
 NOISE = {"quiet": 0.5, "north": 1.0, "south": 1.0, "noisy": 3.0}
 GROWTH = 0.25  # of the noise's logarithm, for each unit of x
 PLAIN = "y ~ x + z + region + shop"
@@ -52,7 +52,7 @@ def tried(fit, rows, deviation):
 def groups_of_rows(make_fit, seed):
     rng = np.random.default_rng(seed)
     effects = rng.normal(0, SHOP_DEVIATION, SHOPS)
-    training = drawn(rng, 2000, effects)[0]
+    training = drawn(rng, 4000, effects)[0]
     fit = make_fit(training)
     known = tried(fit, *drawn(rng, 10_000, effects))
     rank = pl.col("prediction").rank() / pl.len()

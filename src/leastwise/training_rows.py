@@ -150,14 +150,16 @@ class TrainingRows:
         from leastwise.prediction import misses
 
         try:
-            if misses.leverages_suffice(model):
-                return misses.Misses.by_leverage(self.sample).scatter()
-            with watching(self.progress) as callback:
-                validation = misses.validated(model, self._again().watched_by(callback))
-                return misses.scatter_of(model, validation, self.known_blind_spots())
+            if not misses.leverages_suffice(model):
+                with watching(self.progress) as callback:
+                    validation = misses.validated(model, self._again().watched_by(callback))
+                    return misses.scatter_of(model, validation, self.known_blind_spots())
         except LeastwiseError as failure:
-            if plain:  # rough leverages still serve better than a scatter that is refuted
-                return misses.Misses.by_leverage(self.sample).scatter()
+            if not plain:  # rough leverages serve better than a scatter that is refuted
+                return Absent(f"is learnt from held-out rows, but {failure}")
+        try:
+            return misses.Misses.by_leverage(self.sample, self.known_blind_spots()).scatter()
+        except LeastwiseError as failure:
             return Absent(f"is learnt from held-out rows, but {failure}")
 
     @property

@@ -75,7 +75,8 @@ def test_a_factor_is_not_split_by_one_that_is_nested_in_it():
 
 
 def test_one_predictor_gives_the_data_the_line_and_both_bands():
-    ax, line = lw.fit("y ~ x", DATA).plot().axes[0], stats.linregress(DATA["x"], DATA["y"])
+    ax = lw.fit("y ~ x", DATA, errors="classical").plot().axes[0]
+    line = stats.linregress(DATA["x"], DATA["y"])
     x, y = DATA["x", "y"].to_numpy().T
     sigma = np.sqrt(((y - line.intercept - line.slope * x) ** 2).sum() / (N - 2))
 

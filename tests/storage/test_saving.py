@@ -108,11 +108,10 @@ def test_a_file_of_format_version_3_keeps_its_missing_ranges_and_serial_labels()
 
 
 def test_a_saved_model_does_not_grow_with_its_rows(tmp_path):
-    for name, rows in [
-        ("few", SURVEY),
-        ("many", SURVEY.sample(5000, with_replacement=True, seed=0)),
-    ]:
-        lw.fit("y ~ x + b", rows).save(tmp_path / name)
+    for name, count in [("few", 2000), ("many", 50_000)]:
+        lw.fit("y ~ x + b", SURVEY.sample(count, with_replacement=True, seed=0)).save(
+            tmp_path / name
+        )
     assert (tmp_path / "many").stat().st_size < 1.2 * (tmp_path / "few").stat().st_size
 
 

@@ -62,4 +62,6 @@ class Repairs:
 
 
 def gaps_in(rows: Rows, name: str) -> Mask:
+    if name in rows.batch.floats:
+        return np.isnan(rows.raw_numbers(name))
     return without_nan(rows.series(name)).is_null().to_numpy()

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from leastwise.arrays import Floats, Indices, Mask
 from leastwise.errors import LeastwiseError
 from leastwise.frame.ranks import rank_bins
+from leastwise.frame.sample import lots
 from leastwise.model.absent import optional, require
 from leastwise.model.estimate import Choice
 from leastwise.model.model import Model
@@ -21,7 +21,7 @@ from leastwise.prediction.blind_spots import BlindSpots, marks_of
 from leastwise.prediction.sample import FittedSample, has_leverages
 from leastwise.prediction.scatter import Atom, BrokenLine, Scatter, ranks_among
 from leastwise.prediction.screening import WILD, candidates_of
-from leastwise.prediction.sizes import cross_fitted_sizes, fit_sizes
+from leastwise.prediction.sizes import cross_fitted
 from leastwise.validation.cross_validation import CrossValidation, cross_validate
 from leastwise.validation.held_out_summary import on_model_scale
 from leastwise.validation.scoring import ByFold, ScaledPredictor
@@ -46,8 +46,10 @@ class Misses:
     """The variance that blind spots add to those."""
 
     @classmethod
-    def by_leverage(cls, sample: FittedSample) -> "Misses":
-        return cls(sample, sample.fitted, sample.standardised, np.zeros(len(sample.rows)))
+    def by_leverage(cls, sample: FittedSample, blind_spots: BlindSpots) -> "Misses":
+        rows, marks = sample.rows, marks_of(sample.model.recipe, sample.rows)
+        unknown = blind_spots.unknown(marks, len(rows)).variances * rows.weights_or_ones
+        return cls(sample, sample.fitted, sample.standardised, unknown)
 
     @classmethod
     def by_folds(cls, sample: FittedSample, fits: FoldFits, blind_spots: BlindSpots) -> "Misses":
@@ -73,13 +75,12 @@ class Misses:
             abs(residuals),
             self.predictions[places],
         )
-        rule, folds = sample.model.options.fold_rule, sample.folds[places] % _FOLDS
+        folds = sample.folds[places]
+        if folds.min() < 0:  # no rows were held out, so any folds will do
+            folds = (lots(places) * _FOLDS).astype(np.intp)
         with blas.one_thread():
-            if (rule.groups or rule.time) and np.ptp(folds):
-                candidates = partial(candidates_of, sample)
-                model, held_out = cross_fitted_sizes(sizes, predictions, rows, folds, candidates)
-            else:
-                model, held_out = fit_sizes(sizes, predictions, candidates_of(sample, rows))
+            candidates = candidates_of(sample, rows)
+            model, held_out = cross_fitted(sizes, predictions, rows, candidates, folds % _FOLDS)
         scaled, ranks = np.sort(residuals / held_out), ranks_among(len(residuals))
         estimate, table = sample.model.estimate, sample.scan.table
         further = [

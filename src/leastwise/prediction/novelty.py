@@ -8,11 +8,11 @@ from scipy import special
 
 from leastwise.arrays import Mask
 from leastwise.errors import listed
-from leastwise.prediction.blind_spots import Cause, Marks
+from leastwise.prediction.blind_spots import Cause
 
 OUTSIDE = "outside"
 # A difference matters in this share more of the rows than expected, if it is also beyond chance.
-_MATTERS, _P_VALUE = 0.05, 0.01
+MATTERS, _P_VALUE = 0.05, 0.01
 _TOLD = {
     Cause.GAP: "are blank",
     Cause.LEVEL: "have new levels",
@@ -32,10 +32,8 @@ class Novelty:
     counts: Counter[Key] = field(default_factory=Counter)
 
     @classmethod
-    def of(cls, marks: Marks, outside: Mapping[str, Mask], rows: int) -> "Novelty":
-        counts = Counter[Key]({key: int(marked.sum()) for key, marked in marks.items()})
-        counts.update({(name, OUTSIDE): int(marked.sum()) for name, marked in outside.items()})
-        return cls(rows, +counts)
+    def of(cls, marks: Mapping[Key, Mask], rows: int) -> "Novelty":
+        return cls(rows, +Counter({key: int(marked.sum()) for key, marked in marks.items()}))
 
     def add(self, other: "Novelty") -> None:
         self.rows += other.rows
@@ -48,6 +46,6 @@ class Novelty:
             # Even a like row is the least or the greatest so far this often.
             usual = max(expected.get((name, cause), 0.0), min(2 / (training_rows + 1), 1.0))
             share, p_value = count / self.rows, special.bdtrc(count - 1, self.rows, usual)
-            if share >= usual + max(_MATTERS, min(usual, 1 - usual) / 2) and p_value < _P_VALUE:
+            if share >= usual + max(MATTERS, min(usual, 1 - usual) / 2) and p_value < _P_VALUE:
                 found.setdefault(_TOLD[cause], []).append(f"{name!r} ({share:.0%})")
         return (f"{told} in {listed(names)}" for told, names in found.items())

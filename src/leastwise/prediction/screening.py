@@ -8,8 +8,7 @@ import polars as pl
 from scipy import special
 
 from leastwise.arrays import Floats, Indices
-from leastwise.frame.ranks import rank_bins
-from leastwise.frame.rows import Rows, as_numbers
+from leastwise.frame.rows import Rows
 from leastwise.prediction.sample import FittedSample
 from leastwise.prediction.scatter import as_labels
 from leastwise.tables.source import Kind
@@ -29,15 +28,25 @@ class Candidate:
 
     @classmethod
     def of_numbers(cls, values: Floats) -> "Candidate":
-        count = int(np.clip(len(values) // (2 * _FEWEST_IN_BIN), 2, _BINS))
-        return cls(values, rank_bins(values, count))
+        count, ordered = min(max(len(values) // (2 * _FEWEST_IN_BIN), 2), _BINS), np.sort(values)
+        edges = ordered[np.arange(1, count) * len(values) // count]
+        # The value at each edge has a bin of its own, since many rows may share it. So do gaps.
+        bins = np.isnan(values) * (2 * count)
+        for edge in edges:
+            bins += (values > edge).view(np.int8) + (values >= edge).view(np.int8)
+        return cls(values, bins)
 
     @classmethod
-    def of(cls, column: pl.Series, as_levels: bool) -> "Candidate":
-        if not as_levels and column.n_unique() > _FEW_VALUES:
-            return cls.of_numbers(as_numbers(column))
-        labels = as_labels(column)
+    def of(cls, rows: Rows, name: str, as_levels: bool) -> "Candidate":
+        if not as_levels:
+            values = rows.raw_numbers(name)
+            if len(np.unique(values)) > _FEW_VALUES:
+                return cls.of_numbers(values)
+        labels = as_labels(rows.series(name))
         return cls(labels, labels.rank("dense").to_numpy().astype(np.intp) - 1)
+
+    def take(self, rows: Indices) -> "Candidate":
+        return Candidate(self.values[rows], self.bins[rows])
 
     def tested(self, sizes: Floats, fewest: int = _FEWEST_IN_BIN) -> tuple[float, float]:
         """Return the p-value of one size for all bins, and how their sizes vary beside the mean.
@@ -47,8 +56,8 @@ class Candidate:
         counts, totals = np.bincount(self.bins), np.bincount(self.bins, sizes - sizes.mean())
         small = counts < fewest
         counts = np.append(counts[~small], counts[small].sum())
-        totals = np.append(totals[~small], totals[small].sum())[counts > 0]
-        between, degrees = totals @ (totals / counts[counts > 0]), len(totals) - 1
+        totals = np.append(totals[~small], totals[small].sum())[counts >= fewest]
+        between, degrees = totals @ (totals / counts[counts >= fewest]), len(totals) - 1
         spare = len(sizes) - len(totals)
         within = (sizes.var() * len(sizes) - between) / max(spare, 1)
         if degrees < 1 or spare < 1 or between <= 1e-12 * (sizes @ sizes):
@@ -64,7 +73,7 @@ def candidates_of(sample: FittedSample, rows: Rows) -> Mapping[str, Candidate]:
     choices = sample.offered, sample.model.estimate.predictor.recipe.formula.predictors, ()
     names = next(names for names in choices if len(names) <= _MOST_COLUMNS)
     return {
-        name: Candidate.of(rows.series(name), name in factors or kinds[name] is Kind.TEXT)
+        name: Candidate.of(rows, name, name in factors or kinds[name] is Kind.TEXT)
         for name in names
     }
 

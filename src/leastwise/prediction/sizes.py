@@ -4,7 +4,7 @@ Numbers get curves, which are penalised as any smooth is. Levels get shifts from
 shape, since a normal one would shrink away the one noisy level among many quiet ones.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
@@ -22,6 +22,8 @@ from leastwise.solvers import evidence
 _ROUNDS, _MOST_ADDED, _STEPS = 2, 10, 6
 # A column comes in at this p-value, or less where that many would come in by chance.
 _P_VALUE, _BY_CHANCE = 0.02, 0.2
+# A smaller gain in the loss often comes by chance, and is not worth the noise that it adds.
+_LEAST_GAIN = 2.0
 _FEWEST_ROWS, _SMALLEST = 25, 1e-3
 # The residuals of a smaller level mirror each other, since they nearly sum to zero.
 _FEWEST_IN_LEVEL = 5
@@ -29,13 +31,41 @@ _SHIFTS = np.linspace(-7, 5, 151)
 _FIRST_GUESS = np.exp(-2 * abs(_SHIFTS)) / np.exp(-2 * abs(_SHIFTS)).sum()
 
 
-def fit_sizes(
-    sizes: Floats, predictions: Floats, candidates: Mapping[str, Candidate]
+def cross_fitted(
+    sizes: Floats,
+    predictions: Floats,
+    rows: Rows,
+    candidates: Mapping[str, Candidate],
+    folds: Indices,
 ) -> tuple[SizeModel, Floats]:
-    """Also return the size that it gives each row without that row's own residual."""
-    unit = typical_size(sizes)
-    if not unit or len(sizes) < _FEWEST_ROWS:
-        return _constant(sizes)
+    """Return a model, and the size that each row is given by one that never saw its fold.
+
+    The model is a constant, unless the full one predicts those folds better.
+    """
+    size = typical_size(sizes)
+    if size and len(sizes) >= _FEWEST_ROWS and np.ptp(folds):
+        held_out = np.empty(len(sizes))
+        for fold in np.unique(folds):
+            own, others = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
+            theirs = {name: one.take(others) for name, one in candidates.items()}
+            model = _fitted(sizes[others], size, predictions[others], theirs)
+            held_out[own] = model.sizes(rows.take(own), predictions[own])
+        if _loss(sizes, held_out) < _loss(sizes, size) - _LEAST_GAIN:
+            return _fitted(sizes, size, predictions, candidates), held_out
+    constant = BrokenLine(np.zeros(1), np.log([size or 1.0]))
+    return SizeModel(by_prediction=constant), np.full(len(sizes), size or 1.0)
+
+
+def _loss(sizes: Floats, expected: Floats | float) -> float:
+    """Return the gamma's loss, which grows only slowly once a residual is wild."""
+    ratios = sizes / expected
+    beyond = WILD * np.log(np.maximum(ratios / WILD, 1.0))
+    return float(np.sum(np.log(expected) + np.minimum(ratios, WILD) + beyond))
+
+
+def _fitted(
+    sizes: Floats, unit: float, predictions: Floats, candidates: Mapping[str, Candidate]
+) -> SizeModel:
     sizes, logs = np.maximum(sizes / unit, _SMALLEST), np.zeros(len(sizes))
     numbers: dict[str, Floats] = {}
     factors: dict[str, _Shifts] = {}
@@ -60,45 +90,13 @@ def fit_sizes(
     first, *further = curves.lines(np.log(unit))
     lines = dict(zip(numbers, further, strict=True))
     otherwise = {name: _pooled(line(numbers[name])) for name, line in lines.items()}
-    model = SizeModel(
+    return SizeModel(
         by_prediction=first,
         by_number=lines,
         by_level={name: factor.by_label() for name, factor in factors.items()},
         otherwise=otherwise | {name: factor.otherwise for name, factor in factors.items()},
         limits=(float(np.log(unit) + logs.min()), float(np.log(unit) + logs.max())),
     )
-    held_out = sum((factor.held_out() for factor in factors.values()), curves.held_out())
-    return model, unit * np.exp(held_out.clip(logs.min(), logs.max()))
-
-
-def cross_fitted_sizes(
-    sizes: Floats,
-    predictions: Floats,
-    rows: Rows,
-    folds: Indices,
-    candidates: Callable[[Rows], Mapping[str, Candidate]],
-) -> tuple[SizeModel, Floats]:
-    """Do as `fit_sizes` does for rows that are alike within folds, as those of a group are.
-
-    A row's neighbours would vouch for its size. So whole folds are held out, and they also choose
-    between a constant size and the full model.
-    """
-    held_out = np.empty((2, len(sizes)))
-    for fold in np.unique(folds):
-        own, others = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
-        model, _ = fit_sizes(sizes[others], predictions[others], candidates(rows.take(others)))
-        held_out[0, own] = typical_size(sizes[others]) or 1.0
-        held_out[1, own] = model.sizes(rows.take(own), predictions[own])
-    constant, full = (np.log(held_out) + np.minimum(sizes / held_out, WILD)).sum(axis=1)
-    if full < constant:
-        return fit_sizes(sizes, predictions, candidates(rows))[0], held_out[1]
-    return _constant(sizes)
-
-
-def _constant(sizes: Floats) -> tuple[SizeModel, Floats]:
-    size = typical_size(sizes) or 1.0
-    line = BrokenLine(np.zeros(1), np.log([size]))
-    return SizeModel(by_prediction=line), np.full(len(sizes), size)
 
 
 def _ratios(sizes: Floats, logs: Floats) -> Floats:
@@ -133,15 +131,10 @@ class _Curves:
         self.logs: Floats = 0 * ones if before is None else before.logs
 
     def update(self, ratios: Floats) -> None:
-        self.working = self.logs + ratios - 1
-        products, variances = self.model.products(self.working), self.model.variances
+        products, variances = self.model.products(self.logs + ratios - 1), self.model.variances
         first = evidence.posterior(products, variances, self.strengths)
         self.posterior = evidence.maximise(products, variances, first, 2, 0.1)
         self.strengths, self.logs = self.posterior.strengths, self.model.fitted(self.posterior.mean)
-
-    def held_out(self) -> Floats:
-        left = 1 - self.model.leverages(self.posterior)
-        return self.working - (self.working - self.logs) / left
 
     def lines(self, added: float) -> list[BrokenLine]:
         """The first takes the constant, and what is to be added to it."""
@@ -167,42 +160,28 @@ def _knots(numbers: Floats) -> Knots:
 class _Shifts:
     """A shift for each level, as its posterior mean under a prior that EM finds on a grid."""
 
-    def __init__(self, labels: pl.Series, codes: Indices) -> None:
-        common = np.bincount(codes) >= _FEWEST_IN_LEVEL
-        self.labels = labels.gather(np.unique(codes, return_index=True)[1][common])
-        self.known = common[codes]
+    def __init__(self, labels: pl.Series, bins: Indices) -> None:
+        _, firsts, codes, counts = np.unique(
+            bins, return_index=True, return_inverse=True, return_counts=True
+        )
+        common = counts >= _FEWEST_IN_LEVEL
+        self.labels, self.counts, self.known = labels[firsts[common]], counts[common], common[codes]
         self.codes = (common.cumsum() - 1)[codes[self.known]]
-        self.counts = np.bincount(self.codes)
-        self.prior, self.logs = _FIRST_GUESS, np.zeros(len(codes))
+        self.prior, self.logs = _FIRST_GUESS, np.zeros(len(bins))
 
     def update(self, ratios: Floats) -> None:
-        self.gamma_shape = ratios.mean() ** 2 / max(ratios.var(), 0.01)
-        self.sizes = (ratios * np.exp(self.logs))[self.known]
-        self.totals = np.bincount(self.codes, self.sizes).astype(np.float64)
-        likelihoods = self._likelihoods(self.counts, self.totals)
+        totals = np.bincount(self.codes, (ratios * np.exp(self.logs))[self.known])
+        losses = np.outer(self.counts, _SHIFTS) + np.outer(totals, np.exp(-_SHIFTS))
+        gamma_shape = ratios.mean() ** 2 / max(ratios.var(), 0.01)
+        likelihoods = np.exp(gamma_shape * (losses.min(axis=1)[:, None] - losses))
         for _ in range(5):
             levels = self.prior * ((1 / (likelihoods @ self.prior)) @ likelihoods)
-            self.prior = (levels + _FIRST_GUESS) / (len(self.counts) + 1)
-        self.shifts = self._posterior_means(likelihoods)
+            self.prior = (levels + _FIRST_GUESS) / (len(totals) + 1)
+        means = likelihoods @ (self.prior * np.exp(_SHIFTS)) / (likelihoods @ self.prior)
+        self.shifts = np.log(means)
         self.otherwise = _pooled(self.shifts)
-        self.logs = self._on_rows(self.shifts[self.codes])
-
-    def held_out(self) -> Floats:
-        others = self.counts[self.codes] - 1, self.totals[self.codes] - self.sizes
-        return self._on_rows(self._posterior_means(self._likelihoods(*others)))
+        self.logs = np.full(len(self.known), self.otherwise)
+        self.logs[self.known] = self.shifts[self.codes]
 
     def by_label(self) -> dict[str, float]:
         return dict(zip(self.labels, self.shifts.tolist(), strict=True))
-
-    def _likelihoods(self, counts: Indices, totals: Floats) -> Floats:
-        losses = np.outer(counts, _SHIFTS) + np.outer(totals, np.exp(-_SHIFTS))
-        return np.asarray(np.exp(self.gamma_shape * (losses.min(axis=1)[:, None] - losses)))
-
-    def _posterior_means(self, likelihoods: Floats) -> Floats:
-        means = likelihoods @ (self.prior * np.exp(_SHIFTS)) / (likelihoods @ self.prior)
-        return np.asarray(np.log(means))
-
-    def _on_rows(self, of_known: Floats) -> Floats:
-        logs = np.full(len(self.known), self.otherwise)
-        logs[self.known] = of_known
-        return logs

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, Mask
 from leastwise.design.response import way_back
 from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.frame.levels import UnseenLevel
@@ -24,7 +24,7 @@ from leastwise.model.whitening import LevelLeverages
 from leastwise.moments.columns import Columns, Combinations
 from leastwise.passes.runner import Runner
 from leastwise.prediction.blind_spots import PROBITS, BlindSpots, Cause, Marks, Unknown, marks_of
-from leastwise.prediction.novelty import Novelty
+from leastwise.prediction.novelty import OUTSIDE, Key, Novelty
 from leastwise.prediction.scatter import Scatter
 from leastwise.prediction.widening import widened
 from leastwise.results import frame, ratio, t_quantile
@@ -173,13 +173,19 @@ class PredictionTask:
         causes.update({f"a gap in {name!r}": count for name, count in gaps.items()})
         tally = Tally(False, table.height, table["prediction"].null_count(), causes)
         if self.counts_novelty:
-            tally.novelty = Novelty.of(marks, self.training_range.outside(rows), len(rows))
+            tally.novelty = self._novelty(rows, marks)
         return table.with_columns(table["extrapolated"].cast(pl.Boolean)), tally
 
     @property
     def _names(self) -> list[str]:
         ends = [] if self.interval is None else ["low", "high"]
         return ["prediction", *ends, *(["std_error"] if self.interval == "confidence" else [])]
+
+    def _novelty(self, rows: Rows, marks: Marks) -> Novelty:
+        outside = self.training_range.outside(rows).items()
+        novel: dict[Key, Mask] = {(name, OUTSIDE): marked for name, marked in outside}
+        novel.update(marks.items())
+        return Novelty.of(novel, len(rows))
 
     def _unknown(self, marks: Marks, count: int) -> Unknown | None:
         """The mean of a new level is unknown too. That of the rows with a gap is not."""

@@ -14,6 +14,7 @@ from leastwise.reports.dependence import find_dependence
 from leastwise.reports.effect_sentences import is_yes_or_no
 from leastwise.reports.leaks import Leak, find_leak
 from leastwise.reports.missing_codes import MissingCode, find_missing_codes
+from leastwise.reports.novel_rows import on_latest_rows, on_rare_levels
 from leastwise.reports.report_data import ReportData
 from leastwise.reports.sentences import is_exact
 
@@ -48,6 +49,9 @@ def doubts(report_data: ReportData) -> Iterator[str]:
     yield from _doubtful_folds(report_data)
     yield from _doubtful_predictions(report_data)
     model, estimate = report_data.model, report_data.model.estimate
+    if model.options.time is not None:
+        yield from on_latest_rows(report_data.sample, model.options.time)
+    yield from on_rare_levels(report_data.plot_data.rows.known_blind_spots())
     if (share := model.counts.incomplete / model.rows_read) >= 0.05:
         worst = report_data.gaps[0][0]
         where = f"in {worst}" if len(report_data.gaps) == 1 else f"(most often in {worst})"
