@@ -74,7 +74,8 @@ WORKLOADS = {"learn": learn, "smooths": smooths}
 
 
 def main(folder):
-    print("| Table | Rows | RMSE | Boosting's | Ratio | 90% intervals cover |\n|---|" + "--:|" * 5)
+    print("| Table | Rows | RMSE | Boosting's | Ratio | Bias | 90% intervals cover |")
+    print("|---|" + "--:|" * 6)
     ratios = []
     for name, frame, target, X in tables(folder):
         y, ours, theirs, covered = frame[target].to_numpy(), [], [], []
@@ -89,7 +90,8 @@ def main(folder):
         a, b = (np.sqrt(np.mean(np.square(errors))) for errors in (ours, theirs))
         ratios += [a / b] * (frame.width < frame.height)
         a_shown, b_shown = (f"{float(f'{rmse:.3g}'):,g}" for rmse in (a, b))
-        cells = name, f"{len(y):,}", a_shown, b_shown, f"{a / b:.2f}", f"{np.mean(covered):.0%}"
+        shares = f"{np.mean(ours) / y.std():+.1%}", f"{np.mean(covered):.0%}"
+        cells = name, f"{len(y):,}", a_shown, b_shown, f"{a / b:.2f}", *shares
         print("|", " | ".join(cells), "|", flush=True)
     print(f"\nGeometric mean where rows outnumber columns: {geometric_mean(ratios):.3f}")
 

@@ -257,3 +257,14 @@ def test_a_failed_report_leaves_the_old_model_beside_the_old_page(
         *command, "--save", "model.json", "--report", "page.html", status=2
     )
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old", "old"]
+
+
+def test_learn_takes_bounds_and_predict_names_a_column_that_has_gone_blank(leastwise, capsys):
+    words = ("learn", DATA, "--target", "z", "--no-assess", "--bounds=-1,", "--save", "model.json")
+    assert "outside its bounds" in leastwise(*words)
+    model = lw.load("model.json")
+    assert model.predict(DATA, "prediction")["low"].min() == -1
+    blank = model.importance()["variable"][0]
+    SURVEY.with_columns(pl.lit(None).alias(blank)).write_csv("new.csv")
+    assert run(["predict", "model.json", "new.csv", "--output", "out.csv"]) == 0
+    assert f"are blank in '{blank}' (100%)" in capsys.readouterr().err

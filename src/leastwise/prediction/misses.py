@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.arrays import Floats, Indices, Mask
+from leastwise.arrays import Floats, Mask
 from leastwise.errors import LeastwiseError
-from leastwise.frame.ranks import rank_bins
 from leastwise.frame.sample import lots
 from leastwise.model.absent import optional, require
 from leastwise.model.estimate import Choice
@@ -19,15 +18,14 @@ from leastwise.passes.folds import FoldMaker
 from leastwise.passes.scan import Scan
 from leastwise.prediction.blind_spots import BlindSpots, marks_of
 from leastwise.prediction.sample import FittedSample, has_leverages
-from leastwise.prediction.scatter import Atom, BrokenLine, Scatter, ranks_among
+from leastwise.prediction.scatter import Scatter, ranks_among
 from leastwise.prediction.screening import WILD, candidates_of
 from leastwise.prediction.sizes import cross_fitted
+from leastwise.prediction.tails import atoms_of, stretch_of
 from leastwise.validation.cross_validation import CrossValidation, cross_validate
 from leastwise.validation.held_out_summary import on_model_scale
 from leastwise.validation.scoring import ByFold, ScaledPredictor
 
-# A response's end is an atom if this share of the rows have it, and so many.
-_ATOM_SHARE, _ATOM_ROWS, _ATOM_BINS = 0.02, 10, 20
 _FOLDS = 5
 
 FoldFits = Sequence[tuple[Sequence[int], ScaledPredictor]]
@@ -81,7 +79,9 @@ class Misses:
         with blas.one_thread():
             candidates = candidates_of(sample, rows)
             model, held_out = cross_fitted(sizes, predictions, rows, candidates, folds % _FOLDS)
-        scaled, ranks = np.sort(residuals / held_out), ranks_among(len(residuals))
+        scaled, ranks = residuals / held_out, ranks_among(len(residuals))
+        below, above = stretch_of(-scaled, predictions), stretch_of(scaled, predictions)
+        scaled = np.sort(scaled / np.where(scaled < 0, below(predictions), above(predictions)))
         estimate, table = sample.model.estimate, sample.scan.table
         further = [
             n for n in model.otherwise if n not in estimate.predictor.recipe.formula.predictors
@@ -92,7 +92,9 @@ class Misses:
             lowest=scaled[ranks - 1],
             highest=scaled[-ranks],
             standardised=has_leverages(estimate),
-            atoms=_atoms(sample.actual[usable], self.predictions[usable]),
+            stretch_below=below,
+            stretch_above=above,
+            atoms=atoms_of(sample.actual[usable], self.predictions[usable]),
             kinds={name: table.kinds[name] for name in further},
             conventions={n: table.conventions[n] for n in further if n in table.conventions},
         )
@@ -146,21 +148,3 @@ def _own_scatter(residuals: Floats, unknown: Floats) -> tuple[Mask, Floats]:
         variance = float(np.mean(own**2 * squares + own * unknown)) or variance
     kept = unknown <= max(variance / 4, np.median(unknown))
     return kept, (residuals * np.sqrt(variance / (variance + unknown)))[kept]
-
-
-def _atoms(actual: Floats, predictions: Floats) -> list[Atom]:
-    """An interval that stops just short of a common value would miss all the rows that have it."""
-    bins: Indices = rank_bins(predictions, int(np.clip(len(actual) // 100, 1, _ATOM_BINS)))
-    counts, atoms = np.bincount(bins), []
-
-    def by_bin(values: Floats) -> Floats:
-        return np.asarray(np.bincount(bins, values)[counts > 0] / counts[counts > 0])
-
-    for end, outwards in ((actual.min(), -1), (actual.max(), 1)):
-        if np.count_nonzero(actual == end) >= max(_ATOM_SHARE * len(actual), _ATOM_ROWS):
-            # The margin is for the rounding of a transform and its undoing.
-            value = float(end + outwards * 1e-12 * abs(end))
-            atoms.append(
-                Atom(value, BrokenLine(by_bin(predictions), by_bin(1.0 * (actual == end))))
-            )
-    return atoms

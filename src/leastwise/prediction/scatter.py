@@ -36,6 +36,9 @@ class BrokenLine:
         return np.where(np.isnan(numbers), at_gaps, np.interp(numbers, self.knots, self.values))
 
 
+UNSTRETCHED = BrokenLine(np.zeros(1), np.ones(1))
+
+
 @dataclass(frozen=True)
 class Atom:
     """The least or the greatest value of a response, which many rows share, as they may a zero."""
@@ -82,6 +85,9 @@ class Scatter(SizeModel):
     highest: Floats
     standardised: bool = False
     """Whether the estimates' own error, which a row's leverage tells, is left out of the sizes."""
+    stretch_below: BrokenLine = UNSTRETCHED
+    """A factor on the negative residuals, at each prediction."""
+    stretch_above: BrokenLine = UNSTRETCHED
     atoms: Sequence[Atom] = ()
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     """How to read those of its columns that the prediction itself does not need."""
@@ -101,7 +107,10 @@ class Scatter(SizeModel):
     ) -> tuple[Floats, Floats]:
         """Return each row's interval. `factors` multiply the variances, for weight and leverage."""
         sizes, tail = self.sizes(rows, centres) * np.sqrt(factors), (1 - level) / 2
-        below, above = (end * sizes for end in self._tails(np.array(tail)))
+        below, above = (
+            end * sizes * (self.stretch_below if end < 0 else self.stretch_above)(centres)
+            for end in self._tails(np.array(tail))
+        )
         if unknown is not None:
             shape = np.where(PROBITS < 0, *self._tails(special.ndtr(-abs(PROBITS))))
             below, above = widened(below, above, shape, level, unknown)

@@ -27,7 +27,7 @@ _LEAST_GAIN = 2.0
 _FEWEST_ROWS, _SMALLEST = 25, 1e-3
 # The residuals of a smaller level mirror each other, since they nearly sum to zero.
 _FEWEST_IN_LEVEL = 5
-_SHIFTS = np.linspace(-7, 5, 151)
+_SHIFTS = np.linspace(-7, 5, 301)
 _FIRST_GUESS = np.exp(-2 * abs(_SHIFTS)) / np.exp(-2 * abs(_SHIFTS)).sum()
 
 

@@ -38,10 +38,11 @@ def widened(
 
 def _tails_of_sums(first: Floats, second: Floats, level: float) -> Floats:
     """Return the lower ends at `_ANGLES`, and the upper ends."""
-    chances, tails = np.outer(_CHANCES, _CHANCES).ravel(), []
-    for angle in _ANGLES:
+    chances, ends = np.outer(_CHANCES, _CHANCES).ravel(), np.array([1 - level, 1 + level]) / 2
+    tails = [np.interp(special.ndtri(ends), PROBITS, first)]
+    for angle in _ANGLES[1:-1]:
         sums = np.add.outer(np.cos(angle) * first, np.sin(angle) * second).ravel()
         order = sums.argsort()
-        shares = chances[order].cumsum() - chances[order] / 2
-        tails.append(np.interp([(1 - level) / 2, (1 + level) / 2], shares, sums[order]))
+        tails.append(np.interp(ends, chances[order].cumsum() - chances[order] / 2, sums[order]))
+    tails.append(np.interp(special.ndtri(ends), PROBITS, second))
     return np.transpose(tails)

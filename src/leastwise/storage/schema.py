@@ -37,7 +37,7 @@ from leastwise.model.training_range import TrainingRange
 from leastwise.passes.fingerprint import Fingerprint
 from leastwise.passes.scan import RowCounts
 from leastwise.prediction.blind_spots import PROBITS, BlindSpot, BlindSpots, Cause
-from leastwise.prediction.scatter import RANKS, Atom, BrokenLine, Scatter
+from leastwise.prediction.scatter import RANKS, UNSTRETCHED, Atom, BrokenLine, Scatter
 from leastwise.storage.estimates import ESTIMATE, LIMITS, SMEARING
 from leastwise.storage.recipes import CONVENTIONS, KINDS
 
@@ -144,6 +144,8 @@ _SCATTER = record(
     otherwise=mapping(NUMBER).otherwise({}),
     limits=nullable(LIMITS),
     standardised=FLAG.otherwise(False),
+    stretch_below=_LINE.otherwise(UNSTRETCHED),
+    stretch_above=_LINE.otherwise(UNSTRETCHED),
     atoms=sequence(record(Atom, value=NUMBER, shares=_LINE)).otherwise(()),
     kinds=KINDS.otherwise({}),
     conventions=mapping(CONVENTIONS).otherwise({}),
