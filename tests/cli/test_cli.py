@@ -260,10 +260,10 @@ def test_a_failed_report_leaves_the_old_model_beside_the_old_page(
 
 
 def test_learn_takes_bounds_and_predict_names_a_column_that_has_gone_blank(leastwise, capsys):
-    words = ("learn", DATA, "--target", "z", "--no-assess", "--bounds=-1,", "--save", "model.json")
+    words = ("learn", DATA, "--target", "z", "--no-assess", "--bounds=0,", "--save", "model.json")
     assert "outside its bounds" in leastwise(*words)
     model = lw.load("model.json")
-    assert model.predict(DATA, "prediction")["low"].min() == -1
+    assert model.predict(DATA, "prediction")["low"].min() == 0
     blank = model.importance()["variable"][0]
     SURVEY.with_columns(pl.lit(None).alias(blank)).write_csv("new.csv")
     assert run(["predict", "model.json", "new.csv", "--output", "out.csv"]) == 0
