@@ -11,10 +11,11 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.caching import cached_property
-from leastwise.design.response import Smearing, way_back, within
+from leastwise.design.response import Smearing
 from leastwise.errors import LeastwiseError, fraction, one_of
 from leastwise.frame.ranges import Range
 from leastwise.inference.contributions import PartSummaries, learn_parts
+from leastwise.inference.diagnostics.hc3_note import on_hc3
 from leastwise.inference.row_names import WithoutColumns
 from leastwise.inference.smearing import learn_smearing
 from leastwise.model.absent import Absent, optional, require
@@ -24,8 +25,9 @@ from leastwise.passes.progress import watching
 from leastwise.passes.runner import Progress, Runner
 from leastwise.passes.scan import Scan
 from leastwise.prediction import unevenness
-from leastwise.prediction.blind_spots import NO_BLIND_SPOTS, BlindSpots
-from leastwise.prediction.novelty import OUTSIDE, Novelty
+from leastwise.prediction.blind_spots import NO_BLIND_SPOTS, BlindSpots, Cause
+from leastwise.prediction.novelty import Novelty
+from leastwise.prediction.rescaling import Rescaling
 from leastwise.prediction.sample import FittedSample
 from leastwise.prediction.scatter import Scatter
 from leastwise.prediction.task import PredictionTask
@@ -83,7 +85,7 @@ class TrainingRows:
 
     @cached_property
     def training_range(self) -> TrainingRange:
-        return learn_training_range(self.model.estimate, self.model.own_rows(self._again()))
+        return learn_training_range(self.model.estimate, self._own_again())
 
     @cached_property
     def kept_range(self) -> TrainingRange:
@@ -106,7 +108,7 @@ class TrainingRows:
         if not estimate.needs_smearing:
             return Absent("needs a response that is transformed.")
         return estimate.description.smearing or learn_smearing(
-            estimate.predictor, self.model.own_rows(self._again()).reduce
+            estimate.predictor, self._own_again().reduce
         )
 
     @cached_property
@@ -135,7 +137,7 @@ class TrainingRows:
         """For a printed fit: whether its classical errors are far too small."""
         if unevenness.assumes_one_scatter(self.model):
             with suppress(LeastwiseError):
-                return unevenness.on_errors(self.sample, lambda: self.model.own_rows(self._again()))
+                return on_hc3(self.model, self.sample.as_scan(), self._own_again)
         return ()
 
     @property
@@ -144,23 +146,17 @@ class TrainingRows:
 
     @cached_property
     def scatter(self) -> Scatter | Absent:
-        model, plain = self.model, self.model.estimate.normal_errors is not None
-        if plain and self.uneven_with is None:
+        if self.model.estimate.normal_errors is not None and self.uneven_with is None:
             return Absent("follows from the classical errors.")
-        from leastwise.prediction import misses
+        from leastwise.prediction.held_out import learn_scatter
 
-        try:
-            if not misses.leverages_suffice(model):
-                with watching(self.progress) as callback:
-                    validation = misses.validated(model, self._again().watched_by(callback))
-                    return misses.scatter_of(model, validation, self.known_blind_spots())
-        except LeastwiseError as failure:
-            if not plain:  # rough leverages serve better than a scatter that is refuted
-                return Absent(f"is learnt from held-out rows, but {failure}")
-        try:
-            return misses.Misses.by_leverage(self.sample, self.known_blind_spots()).scatter()
-        except LeastwiseError as failure:
-            return Absent(f"is learnt from held-out rows, but {failure}")
+        with watching(self.progress) as callback:
+            return learn_scatter(
+                self.model,
+                lambda: self.sample,
+                lambda: self._again().watched_by(callback),
+                self.known_blind_spots,
+            )
 
     @property
     def is_classical(self) -> bool:
@@ -182,7 +178,7 @@ class TrainingRows:
 
     @cached_property
     def parts(self) -> PartSummaries | Absent:
-        return learn_parts(self.model.estimate.predictor, self.model.own_rows(self._again()))
+        return learn_parts(self.model.estimate.predictor, self._own_again())
 
     def way_back(self, scale: str) -> Callable[[Floats], Floats]:
         return self.model.estimate.way_back(scale, lambda: self.smearing)
@@ -194,29 +190,20 @@ class TrainingRows:
         fraction("level", level)
         if interval is None and level != 0.95:
             raise LeastwiseError('level only applies with interval="confidence" or "prediction".')
-        description, response = self.model.description, self.model.recipe.formula.response
-        description.refuse_other_estimand(scale)
-        scale, scatter = scale or description.scale, None
-        back = self.way_back(scale)
+        self.model.description.refuse_other_estimand(scale)
+        scale, scatter = scale or self.model.description.scale, None
+        rescaling = Rescaling.of(self.model.estimate, scale, self.way_back(scale), interval)
         if interval == "prediction" and not self.is_classical:
             scatter = require(self.scatter, "a prediction interval")
             if self.model.estimate.normal_errors is None:
                 scatter.require(level)
         known = self.kept_range if not scatter or scatter.standardised else self.training_range
-        ends_back = way_back(response, scale) if interval == "prediction" else back
-        if description.bounds and scale != "model":
-            ends_back = partial(within, description.bounds.rows, ends_back)
-        return replace(
-            PredictionTask.of(self.model, known, interval, level, unseen, scatter),
-            blind_spots=lambda: self.blind_spots,
-            back=back,
-            ends_back=ends_back,
-            believed=self.model.estimate.believed_range(scale),
-        )
+        task = PredictionTask.of(self.model, known, interval, level, unseen, scatter)
+        return replace(task, blind_spots=lambda: self.blind_spots, rescaling=rescaling)
 
     def notes_on(self, novelty: Novelty) -> Iterator[str]:
         """Say how some new rows differ from the training rows."""
-        blind = any(cause != OUTSIDE for _, cause in novelty.counts)
+        blind = any(cause is not Cause.OUTSIDE for _, cause in novelty.counts)
         expected = self.known_blind_spots().shares if blind else {}
         for difference in novelty.differences(expected, self.model.n):
             yield f"Unlike the training rows, many {difference}. Their predictions are less sure."
@@ -238,6 +225,9 @@ class TrainingRows:
             # A sample may lack a rare level, which lends its rows one over its count.
             lent = sum(1 / counts[counts > 0].min() for counts in level_counts.values())
             return _MARGIN * (sampled + lent) if sampled else np.inf
+
+    def _own_again(self) -> Scan:
+        return self.model.own_rows(self._again())
 
     def _again(self) -> Scan:
         if self.offered is not None and self.offered.table.private:

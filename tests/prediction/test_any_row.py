@@ -206,3 +206,30 @@ def test_means_average_to_the_response_where_duans_or_hubers_would_not(options):
     y = np.exp(3 * x + 1.2 * (1 - x) * rng.normal(size=20_000))
     fit = lw.fit("y ~ x" if options else "log(y) ~ x", data := {"x": x, "y": y}, **options)
     assert fit.predict(data, scale="mean")["prediction"].mean() == pytest.approx(y.mean())
+
+
+def test_scatter_between_a_few_doses_lies_between_theirs():
+    dose = np.tile(np.arange(1.0, 11.0), 300)
+    y = dose + dose * np.random.default_rng(0).normal(size=3000)
+    at = np.array([1.5, 9.5, 10.001])
+    assert_close(widths(lw.fit("y ~ dose", {"dose": dose, "y": y}), {"dose": at}), 3.92 * at, 0.12)
+
+
+def test_the_intervals_of_least_squares_do_not_depend_on_the_order_of_the_rows():
+    data = funnel(300, 0)
+    first, second = (lw.fit("y ~ x", rows) for rows in (data, data.reverse()))
+    assert first.notes
+    assert_close(widths(first, data), widths(second, data), 1e-6)
+
+
+def test_a_prediction_that_is_held_in_is_marked_and_its_interval_spans_the_truth():
+    data = noisy_line(1000).select(
+        "a", b=pl.col("a") + pl.col("b") / 6, y=-pl.col("b") + pl.col("c") / 50
+    )
+    new = pl.DataFrame({"a": [0.6], "b": [-0.6], "y": [7.2]})
+    fit = lw.learn(data, "y")
+    assert fit.predict(new).row(0) == (
+        pytest.approx(data["y"].max() + np.ptp(data["y"].to_numpy()) / 2),
+        True,
+    )
+    assert covered(fit, new).all()

@@ -16,7 +16,7 @@ from leastwise.estimators.learning.learner import Learner, LearningOptions
 from leastwise.passes.progress import watching
 from leastwise.passes.runner import Progress, Runner
 from leastwise.plots.plot_data import PlotData
-from leastwise.prediction.misses import scatter_of
+from leastwise.prediction.held_out import scatter_of
 from leastwise.reports import document
 from leastwise.reports.comparison import compare, winner
 from leastwise.reports.report_data import ReportData, attempt

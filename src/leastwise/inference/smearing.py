@@ -18,7 +18,7 @@ from leastwise.moments import double_double as dd
 # A Gauss quadrature of the residuals with so many points is exact for powers up to 31.
 _DEGREE = 15
 # Duan's means stand if their total is within so many standard errors of the response's own.
-_ERRORS = 2.0
+_STANDARD_ERRORS = 2.0
 
 
 def learn_smearing(
@@ -33,7 +33,7 @@ def learn_smearing(
     nodes, counts = residuals.quadrature()
     duan = Smearing(nodes + residuals.origin, counts / residuals.count)
     actual, predicted, squares = reduce(partial(_totals, predictor, duan))
-    beyond_chance = abs(predicted - actual) > _ERRORS * math.sqrt(squares)
+    beyond_chance = abs(predicted - actual) > _STANDARD_ERRORS * math.sqrt(squares)
     if beyond_chance and 0 < predicted < math.inf and actual > 0:
         return replace(duan, shares=duan.shares * (actual / predicted))
     return duan

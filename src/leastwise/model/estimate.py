@@ -157,7 +157,7 @@ class Estimate:
             back = partial(smearing.mean, transform)
         return partial(within, description.bounds.predictions, back) if description.bounds else back
 
-    def believed_range(self, scale: str) -> tuple[float, float]:
+    def centre_limits(self, scale: str) -> tuple[float, float]:
         """Return, on the model's scale, the least and greatest centre of an interval."""
         description, low, high = self.description, -np.inf, np.inf
         transform = Transform.of(self.recipe.formula.response)

@@ -20,10 +20,14 @@ class Cause(StrEnum):
     GAP = "gap"
     LEVEL = "level"
     ABSORBED_LEVEL = "absorbed level"
+    OUTSIDE = "outside"
+    """Of the training range. Such a row is novel, but no blind spot can be measured for it."""
 
 
-Marks = Mapping[tuple[str, Cause], Mask]
-"""For each blind spot that any row has, by its column and its cause, the rows that have it."""
+Key = tuple[str, Cause]
+"""A column, and what is amiss in it."""
+Marks = Mapping[Key, Mask]
+"""The rows that have each."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class BlindSpots:
     """Among those same few. Columns that move together hide more if they are blank together."""
 
     @property
-    def shares(self) -> dict[tuple[str, str], float]:
+    def shares(self) -> dict[Key, float]:
         return {(spot.column, spot.cause): spot.share for spot in self.spots}
 
     def unknown(self, marks: Marks, count: int) -> Unknown:
@@ -83,7 +87,7 @@ NO_BLIND_SPOTS = BlindSpots((), np.empty((0, len(PROBITS))), np.empty((0, 0)))
 
 
 def marks_of(recipe: Recipe, rows: Rows) -> Marks:
-    marks: dict[tuple[str, Cause], Mask] = {}
+    marks: dict[Key, Mask] = {}
     for name in recipe.optional.intersection(recipe.formula.predictors):
         marks[name, Cause.GAP] = gaps_in(rows, name)
     for name, new in recipe.new_levels(rows).items():

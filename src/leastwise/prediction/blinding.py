@@ -45,18 +45,21 @@ def learn_blind_spots(sample: FittedSample, predictor: Predictor) -> BlindSpots:
 
 
 def _gaps(sample: FittedSample, predictor: Predictor) -> Iterator[Found]:
-    """A gap hides how the column's terms vary. If it has no effect of its own, any bias too."""
+    """A gap's size is the root mean square of a prediction less the same one with that gap.
+
+    Where a gap has an effect of its own, that takes up the mean, and only the spread is left.
+    """
     recipe, rows = predictor.recipe, sample.rows
     names = [name for name in recipe.formula.predictors if name in recipe.optional]
-    gaps, foreseen = {name: gaps_in(rows, name) for name in names}, _with_gap_effects(recipe)
+    gaps, with_effects = {name: gaps_in(rows, name) for name in names}, _with_gap_effects(recipe)
     complete = ~np.any([*gaps.values()], axis=0)
     for name, moves in _moves(predictor, rows, names, _with_gaps).items():
-        if (known := ~gaps[name]).any() and name in foreseen:
+        if (known := ~gaps[name]).any() and name in with_effects:
             moves = (moves - moves[known].mean()) * known
         size = float(np.sqrt(np.sum(moves**2) / max(known.sum(), 1)))
         quantiles = np.quantile(moves[known], special.ndtr(PROBITS)) if size else PROBITS
         shape = quantiles / (size or 1.0)
-        if name in foreseen and gaps[name].sum() >= _FEWEST_GAPS:
+        if name in with_effects and gaps[name].sum() >= _FEWEST_GAPS:
             # A gap may hide nothing, as when a house has no garage whose age could be known.
             others = complete if complete.sum() >= _FEWEST_GAPS else known
             excess, error = _excess(sample, gaps[name], others)
@@ -98,7 +101,10 @@ def _absorbed(sample: FittedSample, predictor: Predictor) -> Iterator[Found]:
 def _new_level(
     name: str, cause: Cause, variance: float, levels: int, share: float, moves: Floats
 ) -> Found:
-    """One more level is like one more draw from a normal whose mean and spread are estimated."""
+    """One more level is one more draw from a normal whose mean and spread are estimated.
+
+    With v the mean square of k centred levels, that is √(v (k + 1)/(k - 1)) times t on k - 1.
+    """
     degrees = max(levels - 1, _FEWEST_DEGREES)
     size = float(np.sqrt(variance * (degrees + 2) / degrees))
     return (

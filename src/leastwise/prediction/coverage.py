@@ -16,7 +16,7 @@ from leastwise.model.training_range import TrainingRange
 from leastwise.passes.folds import Folds
 from leastwise.passes.training import TrainingSet
 from leastwise.prediction.blind_spots import BlindSpots, marks_of
-from leastwise.prediction.misses import FoldFits, Misses, fold_fits
+from leastwise.prediction.held_out import FoldFits, HeldOutResiduals, fold_fits
 from leastwise.prediction.sample import FittedSample
 from leastwise.prediction.task import PredictionTask
 from leastwise.tables.source import Batch
@@ -93,18 +93,20 @@ def _within_classical(scorer: Scorer, jobs: Mapping[int, PredictionTask], rows: 
 def _within_scatter(validation: CrossValidation, blind_spots: BlindSpots) -> Coverage:
     sample = FittedSample.of(validation.model, validation.scan, validation.outers[0])
     fits, found = fold_fits(validation), Coverage(0, 0)
-    predictions = Misses.by_folds(sample, fits, blind_spots).predictions
-    factors = 1 / (sample.rows.weights_or_ones * np.nan_to_num(sample.left, nan=1.0))
+    predictions = HeldOutResiduals.by_folds(sample, fits, blind_spots).predictions
+    multipliers = 1 / (
+        sample.rows.weights_or_ones * np.nan_to_num(sample.one_minus_leverage, nan=1.0)
+    )
     for tested, others in _blocks(validation, fits):
         try:
-            scatter = Misses.by_folds(sample, others, blind_spots).scatter()
+            scatter = HeldOutResiduals.by_folds(sample, others, blind_spots).scatter()
             scatter.require(LEVEL)
         except LeastwiseError:
             continue  # too few rows come before these
         for places, scaled in (fit for fit in fits if fit[0][0] in tested):
             rows = sample.rows.take(own := np.flatnonzero(np.isin(sample.folds, places)))
             unknown = blind_spots.unknown(marks_of(scaled.predictor.recipe, rows), len(own))
-            ends = scatter.ends(rows, predictions[own], factors[own], unknown, LEVEL)
+            ends = scatter.ends(rows, predictions[own], multipliers[own], unknown, LEVEL)
             found += Coverage.of(sample.actual[own], *ends)
     return found
 

@@ -6,22 +6,17 @@ from dataclasses import dataclass, field
 
 from scipy import special
 
-from leastwise.arrays import Mask
 from leastwise.errors import listed
-from leastwise.prediction.blind_spots import Cause
+from leastwise.prediction.blind_spots import Cause, Key, Marks
 
-OUTSIDE = "outside"
 # A difference matters in this share more of the rows than expected, if it is also beyond chance.
 MATTERS, _P_VALUE = 0.05, 0.01
 _TOLD = {
     Cause.GAP: "are blank",
     Cause.LEVEL: "have new levels",
     Cause.ABSORBED_LEVEL: "have new levels",
-    OUTSIDE: "lie outside the range seen",
+    Cause.OUTSIDE: "lie outside the range seen",
 }
-
-Key = tuple[str, str]
-"""A column, and a `Cause` or `OUTSIDE`."""
 
 
 @dataclass
@@ -32,7 +27,7 @@ class Novelty:
     counts: Counter[Key] = field(default_factory=Counter)
 
     @classmethod
-    def of(cls, marks: Mapping[Key, Mask], rows: int) -> "Novelty":
+    def of(cls, marks: Marks, rows: int) -> "Novelty":
         return cls(rows, +Counter({key: int(marked.sum()) for key, marked in marks.items()}))
 
     def add(self, other: "Novelty") -> None:

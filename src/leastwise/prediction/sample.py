@@ -71,14 +71,16 @@ class FittedSample:
         return leverages
 
     @cached_property
-    def left(self) -> Floats:
-        """One less the leverage: the share of a row's variance that its residual keeps."""
+    def one_minus_leverage(self) -> Floats:
+        """The share of a row's variance that its residual keeps."""
         return np.where(self.leverages < _MOST_LEVERAGE, 1 - self.leverages, np.nan)
 
     @cached_property
     def standardised(self) -> Floats:
         """The residuals, made to vary as a row of weight 1 does; NaN for a pinned row."""
-        return np.asarray(self.rows.weighted(self.actual - self.fitted) / np.sqrt(self.left))
+        return np.asarray(
+            self.rows.weighted(self.actual - self.fitted) / np.sqrt(self.one_minus_leverage)
+        )
 
 
 def has_leverages(estimate: Estimate) -> bool:

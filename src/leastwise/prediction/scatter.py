@@ -103,10 +103,15 @@ class Scatter(SizeModel):
             )
 
     def ends(
-        self, rows: Rows, centres: Floats, factors: Floats, unknown: Unknown | None, level: float
+        self,
+        rows: Rows,
+        centres: Floats,
+        multipliers: Floats,
+        unknown: Unknown | None,
+        level: float,
     ) -> tuple[Floats, Floats]:
-        """Return each row's interval. `factors` multiply the variances, for weight and leverage."""
-        sizes, tail = self.sizes(rows, centres) * np.sqrt(factors), (1 - level) / 2
+        """Return each row's interval. Weights and leverages give its variance `multipliers`."""
+        sizes, tail = self.sizes(rows, centres) * np.sqrt(multipliers), (1 - level) / 2
         below, above = (
             end * sizes * (self.stretch_below if end < 0 else self.stretch_above)(centres)
             for end in self._tails(np.array(tail))

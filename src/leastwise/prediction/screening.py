@@ -15,7 +15,7 @@ from leastwise.tables.source import Kind
 
 WILD = 6.0
 """A residual counts for no more than so many times its expected size."""
-_BINS, _FEWEST_IN_BIN, _FEW_VALUES, _MOST_COLUMNS = 8, 10, 12, 400
+_BINS, _FEWEST_IN_BIN, _MOST_COLUMNS = 8, 10, 400
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,7 @@ class Candidate:
     @classmethod
     def of(cls, rows: Rows, name: str, as_levels: bool) -> "Candidate":
         if not as_levels:
-            values = rows.raw_numbers(name)
-            if len(np.unique(values)) > _FEW_VALUES:
-                return cls.of_numbers(values)
+            return cls.of_numbers(rows.raw_numbers(name))
         labels = as_labels(rows.series(name))
         return cls(labels, labels.rank("dense").to_numpy().astype(np.intp) - 1)
 

@@ -24,7 +24,7 @@ _ROUNDS, _MOST_ADDED, _STEPS = 2, 10, 6
 _P_VALUE, _BY_CHANCE = 0.02, 0.2
 # A smaller gain in the loss often comes by chance, and is not worth the noise that it adds.
 _LEAST_GAIN = 2.0
-_FEWEST_ROWS, _SMALLEST = 25, 1e-3
+_FEWEST_ROWS, _SMALLEST, _MOST_KNOTS = 25, 1e-3, 12
 # The residuals of a smaller level mirror each other, since they nearly sum to zero.
 _FEWEST_IN_LEVEL = 5
 _SHIFTS = np.linspace(-7, 5, 301)
@@ -154,7 +154,9 @@ def _knots(numbers: Floats) -> Knots:
     known = np.sort(numbers[np.isfinite(numbers)])
     tail = min(max(len(known) // 200, 2), len(known) // 4)
     inner = known.clip(known[tail], known[-1 - tail]) if len(known) else known
-    return ValueSample.of(inner).knots(int(np.clip(len(known) ** 0.3, 3, 12)))
+    sample = ValueSample.of(inner)
+    few = len(sample.values) <= _MOST_KNOTS
+    return sample.knots(_MOST_KNOTS if few else int(np.clip(len(known) ** 0.3, 3, _MOST_KNOTS)))
 
 
 class _Shifts:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats, Mask
+from leastwise.arrays import Floats
 from leastwise.design.response import way_back
 from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.frame.levels import UnseenLevel
@@ -24,7 +24,8 @@ from leastwise.model.whitening import LevelLeverages
 from leastwise.moments.columns import Columns, Combinations
 from leastwise.passes.runner import Runner
 from leastwise.prediction.blind_spots import PROBITS, BlindSpots, Cause, Marks, Unknown, marks_of
-from leastwise.prediction.novelty import OUTSIDE, Key, Novelty
+from leastwise.prediction.novelty import Novelty
+from leastwise.prediction.rescaling import Rescaling
 from leastwise.prediction.scatter import Scatter
 from leastwise.prediction.widening import widened
 from leastwise.results import frame, ratio, t_quantile
@@ -71,15 +72,11 @@ class PredictionTask:
     """In place of the covariance, for a prediction interval that assumes no normal errors."""
     weights: str | None
     row_model: RowModel | None
-    factors: LevelLeverages | None
+    level_leverages: LevelLeverages | None
     """The variance that absorbed levels add to a mean, for a scatter of 1."""
     blind_spots: Callable[[], BlindSpots | Absent] = lambda: NOT_GIVEN
     """It is called only once a row has one."""
-    back: Callable[[Floats], Floats] = np.positive
-    ends_back: Callable[[Floats], Floats] = np.positive
-    """For the ends of an interval."""
-    believed: tuple[float, float] = (-np.inf, np.inf)
-    """On the model's scale. Where a prediction is held in, its interval follows it."""
+    rescaling: Rescaling = field(default_factory=Rescaling)
     counts_novelty: bool = False
 
     @classmethod
@@ -150,30 +147,26 @@ class PredictionTask:
         marks = marks_of(recipe, rows) if self.interval or self.counts_novelty else {}
         unknown = self._unknown(marks, len(rows))
         leverages, variances, degrees = self._uncertainty(columns, unknown is not None)
-        values = {"prediction": self.back(means)}
+        values = {"prediction": self.rescaling.of_predictions(means)}
+        centres = means.clip(*self.rescaling.centre_limits)
+        if self.scatter is not None:
+            multipliers = self._variance_multipliers(self.scatter, rows, columns, leverages)
+            ends = self.scatter.ends(rows, centres, multipliers, unknown, self.level)
+        elif self.interval is not None:
+            ends = self._t_ends(rows, centres, variances, degrees, unknown)
+            errors = np.sqrt(variances + (unknown.variances if unknown else 0.0))
+            given = ~np.isnan(means) & (self.rescaling.of_predictions is np.positive)
+            values["std_error"] = np.where(given, errors, np.nan)
         if self.interval is not None:
-            centres = means.clip(*self.believed)
-            if self.scatter is not None:
-                factors = self._variance_factors(self.scatter, rows, columns, leverages)
-                ends = self.scatter.ends(rows, centres, factors, unknown, self.level)
-            else:
-                ends = self._t_ends(rows, centres, variances, degrees, unknown)
-                errors = np.sqrt(variances + (unknown.variances if unknown else 0.0)) + 0 * means
-                values["std_error"] = errors if self.back is np.positive else errors * np.nan
-            low, high = map(self.ends_back, ends)
-            values |= {"low": np.minimum(low, high), "high": np.maximum(low, high)}
+            values["low"], values["high"] = self.rescaling.ends(means, *ends)
         outside = self.training_range.excludes(rows, leverages) | recipe.has_new_level(rows)
+        outside |= self.rescaling.holds_in(means)
         values["extrapolated"] = np.where(np.isnan(means), 1, outside)
         names = [*self._names, "extrapolated"]
         whole = rows.scattered([values[name] for name in names])
         whole[np.isinf(whole)] = np.nan
         table = frame(dict(zip(names, whole, strict=True)))
-        causes = Counter({_UNDETERMINED: int(np.count_nonzero(~np.isfinite(values["prediction"])))})
-        gaps = count_gaps(needed.required, Rows(batch)) if rows.incomplete else {}
-        causes.update({f"a gap in {name!r}": count for name, count in gaps.items()})
-        tally = Tally(False, table.height, table["prediction"].null_count(), causes)
-        if self.counts_novelty:
-            tally.novelty = self._novelty(rows, marks)
+        tally = self._tally(needed, rows, marks, values["prediction"])
         return table.with_columns(table["extrapolated"].cast(pl.Boolean)), tally
 
     @property
@@ -181,11 +174,17 @@ class PredictionTask:
         ends = [] if self.interval is None else ["low", "high"]
         return ["prediction", *ends, *(["std_error"] if self.interval == "confidence" else [])]
 
-    def _novelty(self, rows: Rows, marks: Marks) -> Novelty:
-        outside = self.training_range.outside(rows).items()
-        novel: dict[Key, Mask] = {(name, OUTSIDE): marked for name, marked in outside}
-        novel.update(marks.items())
-        return Novelty.of(novel, len(rows))
+    def _tally(self, needed: RowFilter, rows: Rows, marks: Marks, predictions: Floats) -> Tally:
+        undetermined = int(np.count_nonzero(~np.isfinite(predictions)))
+        causes, count = Counter({_UNDETERMINED: undetermined}), rows.batch.frame.height
+        gaps = count_gaps(needed.required, Rows(rows.batch)) if rows.incomplete else {}
+        causes.update({f"a gap in {name!r}": count for name, count in gaps.items()})
+        tally = Tally(rows=count, unpredicted=undetermined + rows.incomplete, causes=causes)
+        if self.counts_novelty:
+            outside = self.training_range.outside(rows).items()
+            marks = {**marks, **{(name, Cause.OUTSIDE): marked for name, marked in outside}}
+            tally.novelty = Novelty.of(marks, len(rows))
+        return tally
 
     def _unknown(self, marks: Marks, count: int) -> Unknown | None:
         """The mean of a new level is unknown too. That of the rows with a gap is not."""
@@ -203,9 +202,9 @@ class PredictionTask:
             if self.covariance is not None:
                 variances[rows] = self.covariance.variances(coordinates.T)
                 degrees[rows] = self.covariance.degrees(coordinates.T)
-                if self.factors is not None:
-                    lent[rows] = self.factors(columns, rows)
-        if self.factors is not None and self.covariance is not None:
+                if self.level_leverages is not None:
+                    lent[rows] = self.level_leverages(columns, rows)
+        if self.level_leverages is not None and self.covariance is not None:
             if new_levels and self.row_model is not None:
                 lent = np.where(np.isnan(lent), self.row_model.lent_leverages(columns), lent)
             variances += self.covariance.variance * lent
@@ -222,7 +221,7 @@ class PredictionTask:
             below, above = widened(below, above, PROBITS, self.level, unknown)
         return means + below, means + above
 
-    def _variance_factors(
+    def _variance_multipliers(
         self, scatter: Scatter, rows: Rows, columns: Columns, leverages: Floats
     ) -> Floats:
         if scatter.standardised:

@@ -11,7 +11,7 @@ from scipy import special
 from leastwise.arrays import Floats
 from leastwise.prediction.blind_spots import PROBITS, Unknown
 
-_CHANCES = np.exp(-(PROBITS**2) / 2) / np.exp(-(PROBITS**2) / 2).sum()
+_PROBABILITIES = np.exp(-(PROBITS**2) / 2) / np.exp(-(PROBITS**2) / 2).sum()
 # The sum is tabulated from all scatter to all blind spot, as cos(angle) E + sin(angle) B.
 _ANGLES = np.linspace(0, np.pi / 2, 13)
 
@@ -38,11 +38,16 @@ def widened(
 
 def _tails_of_sums(first: Floats, second: Floats, level: float) -> Floats:
     """Return the lower ends at `_ANGLES`, and the upper ends."""
-    chances, ends = np.outer(_CHANCES, _CHANCES).ravel(), np.array([1 - level, 1 + level]) / 2
+    probabilities, ends = (
+        np.outer(_PROBABILITIES, _PROBABILITIES).ravel(),
+        np.array([1 - level, 1 + level]) / 2,
+    )
     tails = [np.interp(special.ndtri(ends), PROBITS, first)]
     for angle in _ANGLES[1:-1]:
         sums = np.add.outer(np.cos(angle) * first, np.sin(angle) * second).ravel()
         order = sums.argsort()
-        tails.append(np.interp(ends, chances[order].cumsum() - chances[order] / 2, sums[order]))
+        tails.append(
+            np.interp(ends, probabilities[order].cumsum() - probabilities[order] / 2, sums[order])
+        )
     tails.append(np.interp(special.ndtri(ends), PROBITS, second))
     return np.transpose(tails)

@@ -7,8 +7,8 @@ import numpy as np
 from leastwise.arrays import Mask
 from leastwise.design.repairs import gaps_in
 from leastwise.display.wording import joined, percent
-from leastwise.prediction.blind_spots import BlindSpots, Cause
-from leastwise.prediction.novelty import MATTERS, OUTSIDE, Key, Novelty
+from leastwise.prediction.blind_spots import BlindSpots, Cause, Key
+from leastwise.prediction.novelty import MATTERS, Novelty
 from leastwise.reports.row_sample import RowSample
 
 _LATEST = 0.1  # of the rows
@@ -33,7 +33,7 @@ def on_latest_rows(sample: RowSample, time: str) -> Iterator[str]:
         elif name in recipe.ranged_columns:
             earlier, latest = sample.numbers(name)[~late], sample.numbers(name)[late]
             low, high = np.fmin.reduce(earlier), np.fmax.reduce(earlier)
-            marks[name, OUTSIDE] = (latest < low) | (latest > high)
+            marks[name, Cause.OUTSIDE] = (latest < low) | (latest > high)
     novelty = Novelty.of(marks, int(late.sum()))
     for difference in novelty.differences(expected, int((~late).sum())):
         yield (

@@ -94,3 +94,9 @@ def test_a_saved_model_holds_no_rare_label_and_no_cell_of_a_column_left_out(tmp_
     assert {k for k in who if f"person{k}@" in text} == {900, 901, 902}
     assert "biopsy" not in text
     assert "line 9 of" in text
+
+
+def test_a_gap_keeps_its_effect_where_some_rows_tell_it_from_the_column_that_mostly_explains_it():
+    blank = (U > 0.7) ^ (np.arange(3000) % 50 == 0)
+    data = {"x": np.where(blank, np.nan, X), "u": U, "y": np.where(blank, 10, X) + NOISE / 2}
+    assert lw.learn(data, "y").predict({"x": np.nan, "u": 0.2})[0, 0] == pytest.approx(10, abs=0.2)

@@ -41,8 +41,8 @@ def on_rows_outside(stated: Limits | None, seen: Limits, target: str) -> list[st
     return [f"Some values of {target!r} lie outside its bounds, where no prediction will."]
 
 
-def bounds_for(seen: Limits, stated: Limits | None, rows: int, goes_on: bool) -> Bounds:
-    """`seen` is the target's range. A model `goes_on` past it if it is lines, or forecasts."""
+def bounds_for(seen: Limits, stated: Limits | None, rows: int, extrapolates: bool) -> Bounds:
+    """`seen` is the target's range. A model `extrapolates` if it is lines, or a forecast."""
     low, high = stated or _natural(*seen)
     least, greatest = (min(max(end, low), high) for end in seen)
 
@@ -50,7 +50,9 @@ def bounds_for(seen: Limits, stated: Limits | None, rows: int, goes_on: bool) ->
         room = share * (seen[1] - seen[0])
         return max(low, least - room), min(high, greatest + room)
 
-    room = _MOST_ROOM if goes_on else min(max(_ROOM_TIMES_ROWS / rows, _LEAST_ROOM), _MOST_ROOM)
+    room = (
+        _MOST_ROOM if extrapolates else min(max(_ROOM_TIMES_ROWS / rows, _LEAST_ROOM), _MOST_ROOM)
+    )
     return Bounds(predictions=widened(room), rows=widened(room + 1))
 
 

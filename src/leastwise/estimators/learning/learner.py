@@ -13,8 +13,8 @@ from leastwise.design.response import Bounds
 from leastwise.errors import counted, listed
 from leastwise.estimators.learning import constants, wide
 from leastwise.estimators.learning.bounds import Limits, bounds_for, on_rows_outside
+from leastwise.estimators.learning.calibration import Calibration, calibrated
 from leastwise.estimators.learning.form import Form, coefficients_of
-from leastwise.estimators.learning.level import Level, levelled
 from leastwise.estimators.learning.refit import form_of, on_all_rows
 from leastwise.estimators.learning.scales import scales_of
 from leastwise.estimators.learning.search import PROGRESS_STEPS, Search
@@ -100,8 +100,8 @@ class Learner:
                 told.append(f"It was fitted to {sample}.")
             if stop.passed:
                 told.append(f"The search was cut short at its time limit of {self.time_limit:g} s.")
-            goes_on = form.straight or rows.rule.time is not None
-            bounds = bounds_for(seen, self.bounds, total, goes_on)
+            extrapolates = form.straight or rows.rule.time is not None
+            bounds = bounds_for(seen, self.bounds, total, extrapolates)
             return _estimate_of(form, bounds, rows, drawn, of_all_rows).with_notes(
                 *told, _NO_ERRORS
             )
@@ -159,9 +159,11 @@ def _estimate_of(
     )
     fitted = coefficients.predictor.predictions(drawn)
     ceiling = None if scale.transform.is_linear else scale.ceiling(fitted[form.usual])
-    level = Level(scale.transform, bounds.predictions, ceiling)
+    calibration = Calibration(scale.transform, bounds.predictions, ceiling)
     over_all_rows = rows.scan.reduce if of_all_rows else None
-    shift, smearing = levelled(level, scale, coefficients.predictor, drawn, fitted, over_all_rows)
+    shift, smearing = calibrated(
+        calibration, scale, coefficients.predictor, drawn, fitted, over_all_rows
+    )
     smooths = (term for term in form.terms if term.node in coefficients.recipe.states)
     means = smearing.mean(scale.transform, fitted + shift).clip(*bounds.predictions)
     description = Description(

@@ -21,8 +21,9 @@ from leastwise.frame.ranks import explained_by, rank_bins
 from leastwise.moments.columns import Group
 
 _PERIODS = {"hour": 24.0, "yearday": 366.0}
-# Gaps are explained if another variable's levels, or so many bins of it, tell this share of them.
-_EXPLAINED, _BINS, _ROWS_FOR_GAPS = 0.8, 20, 5000
+# Gaps are explained if another variable's levels, or its bins, tell this share of their variance,
+# and leave too few exceptions from which to learn an effect of the gap itself.
+_EXPLAINED, _FEWEST_EXCEPTIONS, _BINS, _ROWS_FOR_GAPS = 0.8, 3, 20, 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +145,9 @@ def without_explained_gaps(variables: Sequence[Variable]) -> list[Variable]:
     for variable, own in zip(variables, gaps, strict=True):
         if not own.all():  # its own gaps tell nothing, as they may be blank for the same reason
             shares = explained_by(_bins(variable, rows)[~own], marks[:, ~own])
-            explained[gappy] |= shares * marks[:, ~own].sum(axis=1) > _EXPLAINED * marks.sum(axis=1)
+            shares *= marks[:, ~own].sum(axis=1) / marks.sum(axis=1)
+            exceptions = (1 - shares) * marks.var(axis=1) * len(own)
+            explained[gappy] |= (shares > _EXPLAINED) & (exceptions < _FEWEST_EXCEPTIONS)
     kept = [
         Variable(one.node, one.values, _levels(one.values, gap=False), True) if mark else one
         for one, mark in zip(variables, explained, strict=True)

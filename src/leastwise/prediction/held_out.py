@@ -1,6 +1,6 @@
 """The held-out residuals from which a model's scatter is learnt."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -9,7 +9,7 @@ import numpy as np
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import LeastwiseError
 from leastwise.frame.sample import lots
-from leastwise.model.absent import optional, require
+from leastwise.model.absent import Absent, optional, require
 from leastwise.model.estimate import Choice
 from leastwise.model.model import Model
 from leastwise.moments import blas
@@ -33,7 +33,7 @@ FoldFits = Sequence[tuple[Sequence[int], ScaledPredictor]]
 
 
 @dataclass(frozen=True)
-class Misses:
+class HeldOutResiduals:
     """For each row of a sample; NaN for one that was not held out, or could not be predicted."""
 
     sample: FittedSample
@@ -44,13 +44,15 @@ class Misses:
     """The variance that blind spots add to those."""
 
     @classmethod
-    def by_leverage(cls, sample: FittedSample, blind_spots: BlindSpots) -> "Misses":
+    def by_leverage(cls, sample: FittedSample, blind_spots: BlindSpots) -> "HeldOutResiduals":
         rows, marks = sample.rows, marks_of(sample.model.recipe, sample.rows)
         unknown = blind_spots.unknown(marks, len(rows)).variances * rows.weights_or_ones
         return cls(sample, sample.fitted, sample.standardised, unknown)
 
     @classmethod
-    def by_folds(cls, sample: FittedSample, fits: FoldFits, blind_spots: BlindSpots) -> "Misses":
+    def by_folds(
+        cls, sample: FittedSample, fits: FoldFits, blind_spots: BlindSpots
+    ) -> "HeldOutResiduals":
         predictions, unknown = np.full((2, len(sample.rows)), np.nan)
         for places, scaled in fits:
             if len(own := np.flatnonzero(np.isin(sample.folds, places))):
@@ -58,8 +60,8 @@ class Misses:
                 predictions[own] = actual - scaled.residuals(rows, actual)
                 marks = marks_of(scaled.predictor.recipe, rows)
                 unknown[own] = blind_spots.unknown(marks, len(own)).variances
-        predictions = predictions.clip(*sample.model.estimate.believed_range("mean"))
-        shares = sample.rows.weights_or_ones * sample.left
+        predictions = predictions.clip(*sample.model.estimate.centre_limits("mean"))
+        shares = sample.rows.weights_or_ones * sample.one_minus_leverage
         residuals = (sample.actual - predictions) * np.sqrt(shares)
         return cls(sample, predictions, residuals, unknown * shares)
 
@@ -74,8 +76,9 @@ class Misses:
             self.predictions[places],
         )
         folds = sample.folds[places]
-        if folds.min() < 0:  # no rows were held out, so any folds will do
-            folds = (lots(places) * _FOLDS).astype(np.intp)
+        if folds.min() < 0:  # none were dealt, so draw lots that do not depend on the rows' order
+            places_in_order = np.lexsort((residuals, predictions)).argsort()
+            folds = (lots(places_in_order) * _FOLDS).astype(np.intp)
         with blas.one_thread():
             candidates = candidates_of(sample, rows)
             model, held_out = cross_fitted(sizes, predictions, rows, candidates, folds % _FOLDS)
@@ -100,7 +103,27 @@ class Misses:
         )
 
 
-def leverages_suffice(model: Model) -> bool:
+def learn_scatter(
+    model: Model,
+    sample: Callable[[], FittedSample],
+    offered: Callable[[], Scan],
+    blind_spots: Callable[[], BlindSpots],
+) -> Scatter | Absent:
+    """Each function may read the training rows, and is called only if it is needed."""
+    try:
+        if not _leverages_suffice(model):
+            try:
+                return scatter_of(model, _validated(model, offered()), blind_spots())
+            except LeastwiseError:
+                # For least squares, rough leverages still beat one scatter that is refuted.
+                if model.estimate.normal_errors is None:
+                    raise
+        return HeldOutResiduals.by_leverage(sample(), blind_spots()).scatter()
+    except LeastwiseError as failure:
+        return Absent(f"is learnt from held-out rows, but {failure}")
+
+
+def _leverages_suffice(model: Model) -> bool:
     """Tell whether a residual and its leverage give a row's held-out miss, with no other fit."""
     row_model, rule = optional(model.estimate.row_model), model.options.fold_rule
     if row_model is None or model.description.choice is not Choice.NOTHING:
@@ -117,10 +140,10 @@ def fold_fits(validation: CrossValidation) -> FoldFits:
 def scatter_of(model: Model, validation: CrossValidation, blind_spots: BlindSpots) -> Scatter:
     """Learn it from a validation of the model's way of fitting."""
     sample = FittedSample.of(model, validation.scan, validation.outers[0])
-    return Misses.by_folds(sample, fold_fits(validation), blind_spots).scatter()
+    return HeldOutResiduals.by_folds(sample, fold_fits(validation), blind_spots).scatter()
 
 
-def validated(model: Model, offered: Scan) -> CrossValidation:
+def _validated(model: Model, offered: Scan) -> CrossValidation:
     """Hold out rows as the model's options say, unless that would make every row a new level."""
     options, estimator = model.options, require(model.estimator, "that")
 
@@ -138,7 +161,11 @@ def validated(model: Model, offered: Scan) -> CrossValidation:
 
 
 def _own_scatter(residuals: Floats, unknown: Floats) -> tuple[Mask, Floats]:
-    """Keep the rows whose blind spots are slight, or the slighter half, and take those out."""
+    """Return the rows to learn the scatter from, and their residuals without the blind spots.
+
+    A residual's variance is σ² + u, with u what is unknown, so it is scaled by σ/√(σ² + u). A row
+    with a large u says little of σ. It is left out, unless that would cost half of the rows.
+    """
     squares = np.minimum(residuals**2, WILD**2 * np.quantile(residuals**2, 0.9))
     variance = float(squares.mean())
     if not variance or not unknown.any():

@@ -1,4 +1,4 @@
-"""The level of a learnt model: its predictions average to the target, wild rows and all."""
+"""The shift at which a learnt model's predictions average to the target, wild rows and all."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ _HALVINGS = 56  # to the last bit
 
 
 @dataclass(frozen=True)
-class Level:
+class Calibration:
     """A way from fitted values to bounded means, which rises with one shift."""
 
     transform: Transform
@@ -36,7 +36,7 @@ class Level:
     def means(self, fitted: Floats) -> Floats:
         return self.smearing.mean(self.transform, fitted).clip(*self.limits)
 
-    def averaging(self, mean: float, fitted: Floats, weights: Floats) -> "Level":
+    def averaging(self, mean: float, fitted: Floats, weights: Floats) -> "Calibration":
         """Find, by halving, the shift at which the means of some rows average to a given value."""
         on_scale = np.append(fitted, self.transform.apply(np.array([mean])))
         shift, step = 0.0, 2 * float(np.abs(on_scale[np.isfinite(on_scale)]).max())
@@ -46,8 +46,8 @@ class Level:
         return replace(self, shift=shift)
 
 
-def levelled(
-    level: Level,
+def calibrated(
+    calibration: Calibration,
     scale: Scale,
     predictor: Predictor,
     drawn: Rows,
@@ -60,38 +60,35 @@ def levelled(
     what it still lacks. With no transform, only the wild rows' part stays out of the constant.
     """
     weights = drawn.weights_or_ones
-    mean = float(np.average(scale.original.clip(*level.limits), weights=weights))
-    level = level.averaging(mean, fitted, weights)
+    mean = float(np.average(scale.original.clip(*calibration.limits), weights=weights))
+    calibration = calibration.averaging(mean, fitted, weights)
     residuals = drawn.weighted(scale.values + scale.centre - fitted)
     deviation = scales.deviation(residuals, scale)
     if over_all_rows is None:
-        sums = _sums(level, deviation, drawn, fitted)
+        sums = _sums(calibration, deviation, drawn, fitted)
     else:
-        sums = over_all_rows(partial(_predicted_sums, level, deviation, predictor))
-        level = level.averaging(_corrected(mean, scale, sums), fitted, weights)
-    if not level.transform.is_linear:
-        return 0.0, level.smearing
-    wild = float(sums[3] / sums[0])
-    return level.shift - wild, replace(level, shift=wild).smearing
+        sums = over_all_rows(partial(_predicted_sums, calibration, deviation, predictor))
+    _, predicted, excess, wild = (sums / sums[0]).tolist()
+    if over_all_rows is not None:
+        if scale.is_log:  # where a shift multiplies
+            excess *= (mean + scale.transform.constant) / (predicted + scale.transform.constant)
+        calibration = calibration.averaging(mean + excess, fitted, weights)
+    if not calibration.transform.is_linear:
+        return 0.0, calibration.smearing
+    return calibration.shift - wild, replace(calibration, shift=wild).smearing
 
 
-def _corrected(mean: float, scale: Scale, sums: Floats) -> float:
-    """Return what the sample's means must average, so that those of all the rows are right."""
-    predicted, excess = sums[1:3] / sums[0]
-    if scale.is_log:  # where a shift multiplies
-        excess *= (mean + scale.transform.constant) / (predicted + scale.transform.constant)
-    return float(mean + excess)
+def _predicted_sums(
+    calibration: Calibration, deviation: float, predictor: Predictor, rows: Rows
+) -> Floats:
+    return _sums(calibration, deviation, rows, predictor.predictions(rows))
 
 
-def _predicted_sums(level: Level, deviation: float, predictor: Predictor, rows: Rows) -> Floats:
-    return _sums(level, deviation, rows, predictor.predictions(rows))
-
-
-def _sums(level: Level, deviation: float, rows: Rows, fitted: Floats) -> Floats:
+def _sums(calibration: Calibration, deviation: float, rows: Rows, fitted: Floats) -> Floats:
     """Total the weights, the means, what the target has more, and the wild rows' residuals."""
-    target, weights = rows.numbers(level.transform.column), rows.weights_or_ones
-    residuals = level.transform.apply(target) - fitted
+    target, weights = rows.numbers(calibration.transform.column), rows.weights_or_ones
+    residuals = calibration.transform.apply(target) - fitted
     wild = scales.is_wild(rows.weighted(residuals) / deviation)
-    means = level.means(fitted)
-    excess = target.clip(*level.limits) - means
+    means = calibration.means(fitted)
+    excess = target.clip(*calibration.limits) - means
     return np.array([np.ones(len(rows)), means, excess, wild * residuals]) @ weights
