@@ -205,7 +205,10 @@ def test_means_average_to_the_response_where_duans_or_hubers_would_not(options):
     x = rng.uniform(0, 1, 20_000)
     y = np.exp(3 * x + 1.2 * (1 - x) * rng.normal(size=20_000))
     fit = lw.fit("y ~ x" if options else "log(y) ~ x", data := {"x": x, "y": y}, **options)
-    assert fit.predict(data, scale="mean")["prediction"].mean() == pytest.approx(y.mean())
+    means = pickle.loads(pickle.dumps(fit)).predict(data, scale="mean")["prediction"].to_numpy()
+    assert means.mean() == pytest.approx(y.mean())
+    if not options:
+        assert np.median(abs(means / np.exp(3 * x + 0.72 * (1 - x) ** 2) - 1)) < 0.03
 
 
 def test_scatter_between_a_few_doses_lies_between_theirs():

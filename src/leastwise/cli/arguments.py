@@ -62,7 +62,7 @@ def _options(topic: str) -> Flags:
 _ROWS, _ESTIMATOR, _ERRORS = _options("rows"), _options("method"), _options("errors")
 _TARGET = _flag("COLUMN", "the column to predict") | {"required": True}
 _IGNORE = _repeated("COLUMN", "a column to leave out")
-_BOUNDS = _flag("LOW,HIGH", "the least and greatest possible target, as 0,100 or 0,", _limits)
+_BOUNDS = _flag("LOW,HIGH", "of the target, as 0,100 or 0, or --bounds=-5,5", _limits)
 _SEARCH: Flags = {
     "by": _flag("NAME", "bic, aic, adj_r2 or cv; bic by default, or cv on wide tables"),
     "method": _flag("NAME", "auto (the default), exhaustive, forward, backward or stepwise"),

@@ -102,11 +102,17 @@ class Smearing:
     shares: Floats
     ceiling: float | None = None
     """Higher values count as this. Undoing a transform would magnify their excess."""
+    knots: Floats | None = None
+    multipliers: Floats | None = None
+    """A correction of the means at each knot on the model's scale, joined by straight lines."""
 
     def mean(self, transform: Transform, values: Floats) -> Floats:
         values = values if self.ceiling is None else np.minimum(values, self.ceiling)
         pairs = zip(self.residuals, self.shares, strict=True)
-        return np.asarray(sum(share * transform.undo(values + one) for one, share in pairs))
+        means = np.asarray(sum(share * transform.undo(values + one) for one, share in pairs))
+        if self.knots is None or self.multipliers is None:
+            return means
+        return np.asarray(means * np.interp(values, self.knots, self.multipliers))
 
 
 @dataclass(frozen=True)

@@ -30,9 +30,11 @@ def stretch_of(scaled: Floats, predictions: Floats) -> BrokenLine:
 def atoms_of(actual: Floats, predictions: Floats) -> list[Atom]:
     """An interval that stops just short of a common value would miss all the rows that have it."""
     bins, atoms = _bins(predictions, _ROWS_FOR_SHARE), []
+    lasts = np.bincount(bins).cumsum() - 1
+    edges = np.sort(predictions)[np.sort([0, *lasts, *(lasts[:-1] + 1)])]
     for end, outwards in ((actual.min(), -1), (actual.max(), 1)):
         if np.count_nonzero(actual == end) >= max(_ATOM_SHARE * len(actual), _ATOM_ROWS):
-            shares = BrokenLine(_means(bins, predictions), _means(bins, 1.0 * (actual == end)))
+            shares = BrokenLine(edges, _means(bins, 1.0 * (actual == end)).repeat(2))
             # The margin is for the rounding of a transform and its undoing.
             atoms.append(Atom(float(end + outwards * 1e-12 * abs(end)), shares))
     return atoms

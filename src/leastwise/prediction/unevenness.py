@@ -1,6 +1,5 @@
 """Whether the rows of a plain least-squares fit refute the one scatter that it assumes."""
 
-
 import numpy as np
 
 from leastwise.model.model import Model

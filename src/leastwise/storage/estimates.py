@@ -3,6 +3,9 @@
 from dataclasses import fields, replace
 from itertools import combinations_with_replacement
 from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
 
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import SCALES, Bounds, Smearing, way_back
@@ -28,7 +31,6 @@ from leastwise.model.codecs import (
     array,
     converted,
     demand,
-    equally_long,
     mapping,
     nullable,
     or_absent,
@@ -104,6 +106,13 @@ def _check_covariance(covariance: Covariance, rank: int) -> None:
         demand(covariance.axes.shape == (*covariance.odds.shape, free[1]))
 
 
+def _smearing(**parts: Any) -> Smearing:
+    found = Smearing(**parts)
+    demand(len(found.residuals) == len(found.shares) > 0)
+    demand(np.shape(parts["knots"]) == np.shape(parts["multipliers"]) != (0,))
+    return found
+
+
 def _in_order(limits: tuple[float, ...]) -> tuple[float, ...]:
     demand(len(limits) == 2 and limits[0] <= limits[1])
     return limits
@@ -120,10 +129,12 @@ MOMENTS = record(
     rounding=SIZE,
 )
 SMEARING = record(
-    lambda ceiling, **arrays: replace(equally_long(Smearing)(**arrays), ceiling=ceiling),
+    _smearing,
     residuals=VECTOR,
     shares=VECTOR,
     ceiling=nullable(NUMBER),
+    knots=nullable(VECTOR),
+    multipliers=nullable(VECTOR),
 )
 _COEFFICIENTS = record(
     Coefficients,
