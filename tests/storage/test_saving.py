@@ -107,6 +107,17 @@ def test_a_file_of_format_version_3_keeps_its_missing_ranges_and_serial_labels()
     assert_close(found, [8, 13, None])
 
 
+def test_a_file_of_format_version_3_keeps_its_scatter_and_blind_spots():
+    rows = {
+        "x": [5, 5, None, 5],
+        "shop": ["s0", "s0", "s0", "new"],
+        "room": ["quiet", "loud", "quiet", "quiet"],
+    }
+    found = lw.load(TESTS / "saved" / "version-3-learnt.json").predict(rows, "prediction")
+    assert_close(found["low"], [53.026259, 50.21954, 49.146649, 51.50012], 1e-7)
+    assert_close(found["high"], [55.171003, 58.2509, 58.915733, 60.400693], 1e-7)
+
+
 def test_a_saved_model_does_not_grow_with_its_rows(tmp_path):
     for name, count in [("few", 2000), ("many", 50_000)]:
         lw.fit("y ~ x + b", SURVEY.sample(count, with_replacement=True, seed=0)).save(

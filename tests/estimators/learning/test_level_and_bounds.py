@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 import pytest
-from support import noisy_line
+from sklearn.model_selection import KFold
+from support import REFERENCE, needs_reference, noisy_line
 
 import leastwise as lw
 
@@ -100,3 +101,10 @@ def test_a_gap_keeps_its_effect_where_some_rows_tell_it_from_the_column_that_mos
     blank = (U > 0.7) ^ (np.arange(3000) % 50 == 0)
     data = {"x": np.where(blank, np.nan, X), "u": U, "y": np.where(blank, 10, X) + NOISE / 2}
     assert lw.learn(data, "y").predict({"x": np.nan, "u": 0.2})[0, 0] == pytest.approx(10, abs=0.2)
+
+
+@needs_reference
+def test_wild_rows_that_are_alike_do_not_make_the_fit_diverge():
+    gas = pl.read_csv(REFERENCE / "prediction" / "gas.csv.gz", infer_schema_length=None)
+    training, held_out = next(KFold(5, shuffle=True, random_state=0).split(gas["y"]))
+    assert lw.learn(gas[training], "y").score(gas[held_out]).r_squared > 0.8

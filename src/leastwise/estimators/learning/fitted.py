@@ -70,7 +70,7 @@ class AdditiveFit:
         """
         model, values = self.model, self.scale.values
         leverages = model.leverages(self.posterior)
-        response = values
+        response, step, moved = values, 1.0, np.inf
         units = np.sqrt(model.weights) * (1 - leverages) ** constants.LEVERAGE_POWER
         for _ in range(constants.MOST_CLEANINGS):
             mean = self.posterior.mean_at(model.scores(response))
@@ -79,9 +79,13 @@ class AdditiveFit:
             size = scales.deviation(residuals * units, self.scale)
             deviations = residuals * units / size
             kept = scales.kept_share(deviations, fading)
-            last, response = response, np.where(kept < 1, held_out + kept * residuals, values)
+            change = np.where(kept < 1, held_out + kept * residuals, values) - response
             # A change moves other rows' predictions by about its leverage.
-            if np.sum((response - last) ** 2 * model.weights * leverages) <= size**2:
+            last, moved = moved, np.sum(change**2 * model.weights * leverages)
+            # Each row's change assumes that no other moves, so wild rows that are alike overshoot.
+            step = step / 2 if moved > last else step
+            response = response + step * change
+            if moved <= size**2:
                 break
         posterior = replace(self.posterior, mean=mean)
         return replace(
