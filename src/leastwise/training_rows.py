@@ -15,7 +15,6 @@ from leastwise.design.response import Smearing
 from leastwise.errors import LeastwiseError, fraction, one_of
 from leastwise.frame.ranges import Range
 from leastwise.inference.contributions import PartSummaries, learn_parts
-from leastwise.inference.diagnostics.hc3_note import on_hc3
 from leastwise.inference.row_names import WithoutColumns
 from leastwise.inference.smearing import learn_smearing
 from leastwise.model.absent import Absent, optional, require
@@ -135,6 +134,8 @@ class TrainingRows:
     @cached_property
     def error_notes(self) -> tuple[str, ...]:
         """For a printed fit: whether its classical errors are far too small."""
+        from leastwise.inference.diagnostics.hc3_note import on_hc3
+
         if unevenness.assumes_one_scatter(self.model):
             with suppress(LeastwiseError):
                 return on_hc3(self.model, self.sample.as_scan(), self._own_again)

@@ -33,6 +33,7 @@ MAX_WIDE_COLUMNS = 250_000  # for an estimator that forms no square matrix
 MAX_SMOOTH_COLUMNS, MAX_SMOOTH_PRODUCTS = 4_000, 2**25
 # Up to this many indicators cost less inside the BLAS product than as grouped sums.
 _MAX_DENSE_CELLS = 8
+MOST_LISTED = 30  # coefficients of one kind
 INTERCEPT = "Intercept"
 
 
@@ -54,6 +55,11 @@ class TermLayout:
     @property
     def grouped(self) -> bool:
         return self.cells > _MAX_DENSE_CELLS or self.smooth is not None
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether a factor's coefficients would bury the other terms."""
+        return bool(self.factors) and len(self.columns) > MOST_LISTED
 
     @property
     def group_cells(self) -> list[int]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from leastwise.design.layout import INTERCEPT, subject, variable_labels
-from leastwise.display.summaries import is_crowded
 from leastwise.display.wording import Ingredient, ingredients
 from leastwise.errors import LeastwiseError, did_you_mean, listed, one_of, whole_number
 from leastwise.model.estimate import Estimate
@@ -88,7 +87,7 @@ def entries(estimate: Estimate) -> Iterator[Entry]:
             yield Entry(term.label, term.label, None, (Ingredient(term.variables[0], term.label),))
             continue
         for column, parts in zip(term.columns, ingredients(recipe, term, labels), strict=True):
-            yield Entry(recipe.names[column], term.label, column, parts, is_crowded(term))
+            yield Entry(recipe.names[column], term.label, column, parts, term.is_crowded)
 
 
 def chosen(

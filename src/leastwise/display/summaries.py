@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from leastwise.design.layout import TermLayout
+from leastwise.design.layout import MOST_LISTED
 from leastwise.display.number_formats import figure, p_value
 from leastwise.display.panels import Panel
 from leastwise.errors import counted, printable
@@ -12,8 +12,6 @@ from leastwise.inference.summary import Statistics, overall_test, shown_columns
 from leastwise.model.absent import Absent, optional
 from leastwise.model.estimate import Estimate
 from leastwise.model.model import Model
-
-_MOST_LISTED = 30
 
 
 def fit_panel(model: Model, coefficients: pl.DataFrame, statistics: Statistics) -> Panel:
@@ -31,22 +29,17 @@ def fit_panel(model: Model, coefficients: pl.DataFrame, statistics: Statistics) 
     return Panel(model.text, parts, model.notes)
 
 
-def is_crowded(term: TermLayout) -> bool:
-    """Whether a factor's coefficients would bury the other terms."""
-    return bool(term.factors) and len(term.columns) > _MOST_LISTED
-
-
 def _brief(estimate: Estimate, table: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     """Return the rows worth listing, and a line for each kind that is not."""
     shown, values = shown_columns(estimate), estimate.coefficients.estimates
     known, listed, lines = ~estimate.coefficients.aliased, shown.copy(), []
-    for term in filter(is_crowded, estimate.recipe.layout.terms):
+    for term in (term for term in estimate.recipe.layout.terms if term.is_crowded):
         listed[term.columns] = False
         own = values[term.columns][known[term.columns]]
         span = f", from {figure(own.min())} to {figure(own.max())}" if len(own) else ""
         lines.append(f"{printable(term.label)}: {len(term.columns):,} coefficients{span}")
     zeros = listed & known & (values == 0)
-    if isinstance(estimate.covariance, Absent) and zeros.sum() > _MOST_LISTED:
+    if isinstance(estimate.covariance, Absent) and zeros.sum() > MOST_LISTED:
         listed &= ~zeros
         lines.append(f"{zeros.sum():,} other coefficients are 0")
     return table.filter(listed[shown]), [f"{line} (see .coefficients or --json)" for line in lines]

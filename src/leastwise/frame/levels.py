@@ -12,8 +12,6 @@ from leastwise.frame.coder import Coder
 from leastwise.frame.labels import Level, comparable, distinct, label, without_nan
 
 MISSING_LEVEL = "(missing)"
-FEWEST_IN_LEVEL = 3
-"""A model keeps no label that fewer rows have, unless a formula asks for it."""
 
 
 class UnseenLevel(LeastwiseError):

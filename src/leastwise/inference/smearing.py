@@ -34,8 +34,11 @@ def learn_smearing(
     residuals, fitted = reduce(partial(_residuals_and_fitted, predictor))
     nodes, counts = residuals.quadrature()
     duan = Smearing(nodes + residuals.origin, counts / residuals.count)
+    transform = Transform.of(predictor.recipe.formula.response)
+    if transform is None or transform.is_linear:  # then the means add up already
+        return duan
     knots = np.array(fitted.knots(min(max(fitted.rows // _ROWS_A_KNOT, 2), _MOST_KNOTS)).values)
-    actual, predicted, squares = reduce(partial(_totals, predictor, duan, knots))
+    actual, predicted, squares = reduce(partial(_totals, predictor, transform, duan, knots))
     beyond_chance = abs(predicted.sum() - actual.sum()) > _STANDARD_ERRORS * np.sqrt(squares.sum())
     if beyond_chance and (predicted > 0).all() and (actual >= 0).all():
         return replace(duan, knots=knots, multipliers=actual / predicted)
@@ -48,10 +51,10 @@ def _residuals_and_fitted(predictor: Predictor, rows: Rows) -> tuple[Polynomials
     return Polynomials.of(dd.extended(residuals), _DEGREE), ValueSample.of(fitted)
 
 
-def _totals(predictor: Predictor, smearing: Smearing, knots: Floats, rows: Rows) -> Floats:
+def _totals(
+    predictor: Predictor, transform: Transform, smearing: Smearing, knots: Floats, rows: Rows
+) -> Floats:
     """Sum the response, its predicted means, and their squared differences, about each knot."""
-    transform = Transform.of(predictor.recipe.formula.response)
-    assert transform is not None
     fitted = predictor.predictions(rows)
     actual, fitted = rows.numbers(transform.column)[~np.isnan(fitted)], fitted[~np.isnan(fitted)]
     hats = np.array([np.interp(fitted, knots, unit) for unit in np.eye(len(knots))])

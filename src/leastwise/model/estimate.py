@@ -74,6 +74,11 @@ class Description:
         """Whether a search chose its terms among those of the user's formula."""
         return self.choice is Choice.TERMS
 
+    def ceiling(self, scale: str) -> float:
+        """Return the value on the model's scale above which a prediction rises no more."""
+        ceiling = self.smearing.ceiling if self.smearing and scale == "mean" else None
+        return np.inf if ceiling is None else ceiling
+
     def refuse_other_estimand(self, scale: str | None) -> None:
         if scale == "mean" and not self.predicts_mean:
             raise LeastwiseError(
@@ -164,9 +169,7 @@ class Estimate:
         if description.bounds and transform and scale != "model":
             limits = np.array(description.bounds.predictions)
             low, high = transform.apply(limits if transform.is_linear else limits.clip(0))
-        if scale == "mean" and description.smearing and description.smearing.ceiling is not None:
-            high = min(high, description.smearing.ceiling)
-        return float(low), float(high)
+        return float(low), min(float(high), description.ceiling(scale))
 
     def with_notes(self, *notes: str) -> Self:
         told = (*self.description.notes, *notes)

@@ -15,7 +15,7 @@ from leastwise.frame.coder import Coder
 from leastwise.frame.labels import as_labels
 from leastwise.frame.level_index import LevelCounts
 from leastwise.frame.quantiles import QuantileSearch, QuantileSketch
-from leastwise.frame.rows import RowFilter, as_numbers
+from leastwise.frame.rows import RowFilter, Rows, as_numbers
 from leastwise.passes.fold_rule import LEAVE_ONE_OUT, FoldRule
 from leastwise.passes.runner import Runner
 from leastwise.tables.source import Batch, Kind, Table, nameless
@@ -72,6 +72,10 @@ class Folds:
 
     def __call__(self, batch: Batch) -> Indices:
         return np.arange(batch.start, batch.start + batch.frame.height)
+
+    def places_of(self, rows: Rows) -> Indices:
+        """Return each row's place among the folds that are held out, or -1 if it never is."""
+        return np.asarray(rows.among(self(rows.batch)) - self.held_out.start)
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,8 @@ Found = tuple[BlindSpot, Floats, Floats]
 
 def learn_blind_spots(sample: FittedSample, predictor: Predictor) -> BlindSpots:
     """The predictor must take a new level as the average one."""
-    found = [*_gaps(sample, predictor), *_levels(sample, predictor), *_absorbed(sample, predictor)]
+    parts = _parts(predictor, sample.rows)
+    found = [one for kind in (_gaps, _levels, _absorbed) for one in kind(sample, predictor, parts)]
     found.sort(key=lambda one: (-one[0].size, one[0].column, one[0].cause))
     leading = found[:_IN_DETAIL]
     shapes = np.reshape([shape for _, shape, _ in leading], (len(leading), len(PROBITS)))
@@ -44,7 +45,7 @@ def learn_blind_spots(sample: FittedSample, predictor: Predictor) -> BlindSpots:
     return BlindSpots([spot for spot, _, _ in found], shapes, correlations)
 
 
-def _gaps(sample: FittedSample, predictor: Predictor) -> Iterator[Found]:
+def _gaps(sample: FittedSample, predictor: Predictor, parts: Sequence[Floats]) -> Iterator[Found]:
     """A gap's size is the root mean square of a prediction less the same one with that gap.
 
     Where a gap has an effect of its own, that takes up the mean, and only the spread is left.
@@ -53,7 +54,7 @@ def _gaps(sample: FittedSample, predictor: Predictor) -> Iterator[Found]:
     names = [name for name in recipe.formula.predictors if name in recipe.optional]
     gaps, with_effects = {name: gaps_in(rows, name) for name in names}, _with_gap_effects(recipe)
     complete = ~np.any([*gaps.values()], axis=0)
-    for name, moves in _moves(predictor, rows, names, _with_gaps).items():
+    for name, moves in _moves(predictor, rows, parts, names, _with_gaps).items():
         if (known := ~gaps[name]).any() and name in with_effects:
             moves = (moves - moves[known].mean()) * known
         size = float(np.sqrt(np.sum(moves**2) / max(known.sum(), 1)))
@@ -67,12 +68,12 @@ def _gaps(sample: FittedSample, predictor: Predictor) -> Iterator[Found]:
         yield BlindSpot(name, Cause.GAP, float(size), float(gaps[name].mean())), shape, moves
 
 
-def _levels(sample: FittedSample, predictor: Predictor) -> Iterator[Found]:
+def _levels(sample: FittedSample, predictor: Predictor, parts: Sequence[Floats]) -> Iterator[Found]:
     recipe, rows = predictor.recipe, sample.rows
     factors, marks = recipe.factor_columns, marks_of(recipe, rows)
     # A shrunk effect varies less than the true one, by the error that is left in it.
     shrunk = np.nanmean(sample.standardised**2 * sample.leverages / rows.weights_or_ones)
-    for name, moves in _moves(predictor, rows, list(factors), _WithNewLevels).items():
+    for name, moves in _moves(predictor, rows, parts, list(factors), _WithNewLevels).items():
         codes = np.where(gaps_in(rows, name), -1, rows.codes(factors[name], name))
         variance, levels = _between_levels(codes, moves)
         if name in recipe.formula.only_smoothed and np.isfinite(shrunk):
@@ -88,11 +89,12 @@ def _levels(sample: FittedSample, predictor: Predictor) -> Iterator[Found]:
         yield _new_level(name, Cause.LEVEL, variance, levels, float(share), moves)
 
 
-def _absorbed(sample: FittedSample, predictor: Predictor) -> Iterator[Found]:
+def _absorbed(
+    sample: FittedSample, predictor: Predictor, parts: Sequence[Floats]
+) -> Iterator[Found]:
     """An absorbed factor's part is centred already, on the level that a new one is given."""
     recipe, rows = predictor.recipe, sample.rows
-    parts = _parts(predictor, rows)[len(recipe.layout.terms) :] if recipe.absorbed else []
-    for index, moves in zip(recipe.absorbed, parts, strict=False):
+    for index, moves in zip(recipe.absorbed, parts[len(recipe.layout.terms) :], strict=False):
         variance, levels = _between_levels(codes := index.codes(rows), moves)
         name, share = ":".join(index.names), _share_alone(codes, sample)
         yield _new_level(name, Cause.ABSORBED_LEVEL, variance, levels, share, moves)
@@ -141,12 +143,12 @@ def _excess(sample: FittedSample, some: Mask, others: Mask) -> tuple[float, floa
 def _moves(
     predictor: Predictor,
     rows: Rows,
+    parts: Sequence[Floats],
     hidden: Sequence[str],
     hide: Callable[[Rows, Collection[str]], Rows],
 ) -> dict[str, Floats]:
     """Return how far each row's prediction falls when each of some columns is hidden."""
     terms = [names_in(*term.variables) for term in predictor.recipe.layout.terms]
-    parts = _parts(predictor, rows) if hidden else []
     moves = {name: np.zeros(len(rows)) for name in hidden}
     for names in _sharing_no_term(hidden, terms):
         blind = _parts(predictor, hide(rows, names))

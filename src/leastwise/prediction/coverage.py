@@ -80,7 +80,7 @@ def _classical(validation: CrossValidation) -> Sequence[tuple[int, PredictionTas
 def _within_classical(scorer: Scorer, jobs: Mapping[int, PredictionTask], rows: Rows) -> Coverage:
     assert isinstance(scorer.held_out, ByFold)
     dealt, found = scorer.held_out.folds[0], Coverage(0, 0)
-    folds = rows.among(dealt(rows.batch)) - dealt.held_out.start
+    folds = dealt.places_of(rows)
     for fold, job in jobs.items():
         if len(own := rows.take(np.flatnonzero(folds == fold))):
             ends = job(Batch(own.frame(), 0, own.place))[0]

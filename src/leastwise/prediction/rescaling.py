@@ -32,16 +32,14 @@ class Rescaling:
     ) -> "Rescaling":
         if scale == "model":
             return cls()
-        bounds, smearing = estimate.description.bounds, estimate.description.smearing
+        bounds, ceiling = estimate.description.bounds, estimate.description.ceiling(scale)
         # A mean's ends are means. A row's ends are quantiles, which a transform leaves in order.
         of_ends = way_back(estimate.recipe.formula.response, scale)
         if interval == "confidence":
             of_ends = of_predictions
         elif bounds is not None:
             of_ends = partial(within, bounds.rows, of_ends)
-        ceiling = smearing.ceiling if smearing and scale == "mean" else None
-        limits = estimate.centre_limits(scale)
-        return cls(of_predictions, of_ends, limits, np.inf if ceiling is None else ceiling, bounds)
+        return cls(of_predictions, of_ends, estimate.centre_limits(scale), ceiling, bounds)
 
     def ends(self, means: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
         """The range seen may be wrong to hold a prediction in, so its interval spans both."""

@@ -98,7 +98,7 @@ def _drawn(
     rows = rows.take(by_chance(rows, share)) if share < 1 else rows
     if dealt is None:
         return [rows.frame()], [np.full(len(rows), -1)]
-    return [rows.frame()], [rows.among(dealt(rows.batch)) - dealt.held_out.start]
+    return [rows.frame()], [dealt.places_of(rows)]
 
 
 def _on_offer(model: Model, offered: Scan) -> tuple[str, ...]:

@@ -70,7 +70,7 @@ class SizeModel:
                 logs += self.by_number[name](as_numbers(rows.series(name)), otherwise)
             else:
                 logs += (
-                    as_labels(rows.series(name))
+                    level_names(rows.series(name))
                     .replace_strict(self.by_level[name], default=otherwise, return_dtype=pl.Float64)
                     .to_numpy()
                 )
@@ -142,7 +142,7 @@ def ranks_among(count: int) -> Indices:
     return np.geomspace(1, (count + 1) // 2, RANKS).round().astype(np.intp)
 
 
-def as_labels(column: pl.Series) -> pl.Series:
+def level_names(column: pl.Series) -> pl.Series:
     """Spell a column's values in one way, whatever type holds them."""
     if column.dtype not in TEXT_TYPES:
         column = without_nan(pl.Series(as_numbers(column) + 0.0))

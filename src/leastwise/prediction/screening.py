@@ -10,7 +10,7 @@ from scipy import special
 from leastwise.arrays import Floats, Indices
 from leastwise.frame.rows import Rows
 from leastwise.prediction.sample import FittedSample
-from leastwise.prediction.scatter import as_labels
+from leastwise.prediction.scatter import level_names
 from leastwise.tables.source import Kind
 
 WILD = 6.0
@@ -40,7 +40,7 @@ class Candidate:
     def of(cls, rows: Rows, name: str, as_levels: bool) -> "Candidate":
         if not as_levels:
             return cls.of_numbers(rows.raw_numbers(name))
-        labels = as_labels(rows.series(name))
+        labels = level_names(rows.series(name))
         return cls(labels, labels.rank("dense").to_numpy().astype(np.intp) - 1)
 
     def take(self, rows: Indices) -> "Candidate":

@@ -148,17 +148,18 @@ class PredictionTask:
         unknown = self._unknown(marks, len(rows))
         leverages, variances, degrees = self._uncertainty(columns, unknown is not None)
         values = {"prediction": self.rescaling.of_predictions(means)}
-        centres = means.clip(*self.rescaling.centre_limits)
-        if self.scatter is not None:
-            multipliers = self._variance_multipliers(self.scatter, rows, columns, leverages)
-            ends = self.scatter.ends(rows, centres, multipliers, unknown, self.level)
-        elif self.interval is not None:
-            ends = self._t_ends(rows, centres, variances, degrees, unknown)
+        if self.interval is not None:
+            centres = means.clip(*self.rescaling.centre_limits)
+            if self.scatter is not None:
+                multipliers = self._variance_multipliers(self.scatter, rows, columns, leverages)
+                ends = self.scatter.ends(rows, centres, multipliers, unknown, self.level)
+            else:
+                ends = self._t_ends(rows, centres, variances, degrees, unknown)
+            values["low"], values["high"] = self.rescaling.ends(means, *ends)
+        if self.interval == "confidence":
             errors = np.sqrt(variances + (unknown.variances if unknown else 0.0))
             given = ~np.isnan(means) & (self.rescaling.of_predictions is np.positive)
             values["std_error"] = np.where(given, errors, np.nan)
-        if self.interval is not None:
-            values["low"], values["high"] = self.rescaling.ends(means, *ends)
         outside = self.training_range.excludes(rows, leverages) | recipe.has_new_level(rows)
         outside |= self.rescaling.holds_in(means)
         values["extrapolated"] = np.where(np.isnan(means), 1, outside)

@@ -61,7 +61,7 @@ class ByFold:
     fitted: Mapping[tuple[int, int], ScaledPredictor] = field(default_factory=dict)
 
     def __call__(self, rows: Rows, actual: Floats) -> tuple[Floats, list[tuple[Indices, Floats]]]:
-        folds = [rows.among(dealt(rows.batch)) - dealt.held_out.start for dealt in self.folds]
+        folds = [dealt.places_of(rows) for dealt in self.folds]
         everyone, recipe = [self.whole, *self.fitted.values()], self.whole.predictor.recipe
         columns = None
         if all(one.back is None and one.predictor.recipe is recipe for one in everyone):

@@ -45,6 +45,7 @@ ROWS_FOR_WEIGHTED_LOGS = 5000
 CURVE_FENCE, LINE_FENCE = 2.0, 10.0
 # A curve is flat over its few outermost rows, which would otherwise set its ends alone.
 TAIL_SHARE, MOST_IN_TAIL = 0.005, 5
+FEWEST_IN_LEVEL = 3  # rows. This one is for privacy, and was not tuned.
 REACH = 0.5  # a straight line goes on past the data for this share of their range
 
 # Screening pairs. With fewer rows, those that only simulation can find are not worth their

@@ -20,7 +20,6 @@ from leastwise.estimators.learning.scales import scales_of
 from leastwise.estimators.learning.search import PROGRESS_STEPS, Search
 from leastwise.estimators.learning.variables import Variable, variables_of, without_explained_gaps
 from leastwise.formula.syntax import names_in, spelled
-from leastwise.frame.levels import FEWEST_IN_LEVEL
 from leastwise.frame.rows import Rows
 from leastwise.frame.sample import Sample
 from leastwise.model import notes
@@ -198,8 +197,8 @@ def _notes(form: Form, too_wide: bool) -> Iterator[str]:
     used = dict.fromkeys(variable for term in form.terms for variable in term.variables)
     if rare := [repr(names_in(one.node)[0]) for one in used if one.has_rare_levels]:
         yield (
-            f"Rare levels of {listed(rare)}, such as those with under {FEWEST_IN_LEVEL} rows, "
-            "count as the average level."
+            f"Rare levels of {listed(rare)}, such as those with under "
+            f"{constants.FEWEST_IN_LEVEL} rows, count as the average level."
         )
     if form.wild.any():
         yield (

@@ -16,7 +16,7 @@ from leastwise.design.spellings import is_factor
 from leastwise.estimators.learning import constants
 from leastwise.formula.syntax import Call, Name, Node
 from leastwise.frame.labels import comparable, label, without_nan
-from leastwise.frame.levels import FEWEST_IN_LEVEL, Levels
+from leastwise.frame.levels import Levels
 from leastwise.frame.ranks import explained_by, rank_bins
 from leastwise.moments.columns import Group
 
@@ -190,7 +190,7 @@ def _levels(values: Values, gap: bool = True) -> Levels | None:
     labels = comparable(without_nan(values))
     counts = sorted(labels.drop_nulls().value_counts(name="rows").rows())
     # A rare label may name a person, and its effect would give away that one's target.
-    counts = [(value, rows) for value, rows in counts if rows >= FEWEST_IN_LEVEL]
+    counts = [(value, rows) for value, rows in counts if rows >= constants.FEWEST_IN_LEVEL]
     common = sorted(counts, key=lambda pair: -pair[1])[: constants.MOST_LEVELS]
     order = {}
     if isinstance(labels.dtype, pl.Enum):

@@ -14,7 +14,6 @@ from leastwise.passes.scan import Scan
 
 # HC3's errors are worth a note at the first ratio, and worth finding on all rows at the second.
 _TOO_SMALL, _SUSPECT = 1.5, 1.3
-_MOST_LEVELS = 30
 
 
 def on_hc3(model: Model, sample: Scan, all_rows: Callable[[], Scan]) -> tuple[str, ...]:
@@ -35,16 +34,12 @@ def on_hc3(model: Model, sample: Scan, all_rows: Callable[[], Scan]) -> tuple[st
 def _hc3_over_classical(model: Model, scan: Scan) -> Floats:
     """It is 0 where there is no error, and for a factor of so many levels that some must differ."""
     estimate = model.estimate
-    row_model, loadings = (
-        require(estimate.row_model, "HC3"),
-        require(estimate.basis, "HC3").loadings,
-    )
+    row_model, classical = require(estimate.row_model, "HC3"), require(estimate.covariance, "HC3")
+    loadings = require(estimate.basis, "HC3").loadings
     robust = sandwich(row_model, scan, "HC3" if row_model.has_cheap_leverages else "HC1", None)
     with np.errstate(invalid="ignore", divide="ignore"):
-        ratios = robust.variances(loadings) / require(estimate.covariance, "HC3").variances(
-            loadings
-        )
+        ratios = robust.variances(loadings) / classical.variances(loadings)
     for term in model.recipe.layout.terms:
-        if term.factors and len(term.columns) > _MOST_LEVELS:
+        if term.is_crowded:
             ratios[term.columns] = 0.0
     return np.sqrt(np.where(np.isfinite(ratios), ratios, 0.0))
