@@ -7,6 +7,7 @@ from sklearn.model_selection import KFold
 from support import REFERENCE, needs_reference, noisy_line
 
 import leastwise as lw
+from leastwise.estimators.learning import constants
 
 RNG = np.random.default_rng(0)
 X, U, NOISE = RNG.normal(size=3000), RNG.uniform(size=3000), RNG.normal(size=3000)
@@ -108,3 +109,13 @@ def test_wild_rows_that_are_alike_do_not_make_the_fit_diverge():
     gas = pl.read_csv(REFERENCE / "prediction" / "gas.csv.gz", infer_schema_length=None)
     training, held_out = next(KFold(5, shuffle=True, random_state=0).split(gas["y"]))
     assert lw.learn(gas[training], "y").score(gas[held_out]).r_squared > 0.8
+
+
+@pytest.mark.parametrize("wide", [False, True])
+def test_one_row_with_a_rare_label_does_not_set_the_prediction_for_new_levels(wide, monkeypatch):
+    if wide:
+        monkeypatch.setattr(constants, "MOST_VARIABLES", 1)
+    g, effects = ["one person", *"bc", *"abc" * 299], np.array([3.0, 0, 4, *[-4, 0, 4] * 299])
+    fit = lw.learn({"x": X[:900], "g": g, "y": X[:900] + effects + NOISE[:900] / 2}, "y")
+    found = fit.predict({"x": [0.0] * 4, "g": ["a", "b", "c", "new"]})["prediction"]
+    assert found.to_list() == pytest.approx([-4, 0, 4, 0], abs=0.15)

@@ -11,7 +11,14 @@ from leastwise.caching import cached_property
 from leastwise.design.smooths import Smooth
 from leastwise.estimators.learning import constants
 from leastwise.estimators.learning.variables import Variable
-from leastwise.estimators.smooth.priors import Prior, Shape, from_raw, on_raw, variances
+from leastwise.estimators.smooth.priors import (
+    Prior,
+    Shape,
+    from_raw,
+    margin_prior,
+    on_raw,
+    variances,
+)
 from leastwise.moments.columns import Group
 from leastwise.moments.packed import Packed
 from leastwise.solvers.evidence import Posterior, Products, Variances
@@ -37,9 +44,13 @@ class Block:
         groups: Sequence[Group],
         weights: Floats,
     ) -> "Block":
-        return cls(
-            variables, smooth, groups, Prior.of(smooth, Packed.of_groups(groups).totals(weights))
-        )
+        if smooth.is_factor and groups[0].values is not None:
+            # Rows that have no level get the constant alone. Unless the levels are centred, even
+            # one such row would set it, and every new level would be given that row's target.
+            prior = margin_prior(smooth.margins[0], np.ones(smooth.width))
+        else:
+            prior = Prior.of(smooth, Packed.of_groups(groups).totals(weights))
+        return cls(variables, smooth, groups, prior)
 
     @cached_property
     def dense(self) -> Floats:

@@ -173,8 +173,7 @@ def _bins(variable: Variable, rows: slice) -> Indices:
 def _pattern(variable: Variable) -> object:
     """Return what a variable shares only with itself in other units; None if it is constant."""
     if isinstance(values := variable.values, pl.Series):
-        count = len(variable.levels or ())
-        return variable.node if count > 1 or (count and variable.has_rare_levels) else None
+        return variable.node if len(variable.levels or ()) > 1 else None
     x = variable.present
     if not len(x) or x[0] == x[-1]:
         return variable.node if len(x) and variable.gappy else None

@@ -103,9 +103,10 @@ def _fitted(table: WideTable, slopes: Floats, rows: Mask) -> Floats:
 
 
 def _columns(variable: Variable, margin: Margin) -> Floats:
-    """Return a factor's indicators, or a line as its distance from the middle, and its gaps."""
+    """Return centred indicators, or a line as its distance from the middle, and its gaps."""
     if not isinstance(margin, Knots):
-        return Packed.of_groups(margin_groups(margin, variable.values)).as_dense()
+        indicators = Packed.of_groups(margin_groups(margin, variable.values)).as_dense()
+        return np.asarray(indicators - indicators.mean(axis=0))  # so a new level is their average
     assert isinstance(variable.values, np.ndarray)
     gaps, low, high = np.isnan(variable.values), margin.values[0], margin.values[-1]
     line = np.where(gaps, 0.0, variable.values.clip(low, high) - (low + high) / 2)
@@ -114,5 +115,5 @@ def _columns(variable: Variable, margin: Margin) -> Floats:
 
 def _at_cells(margin: Margin, slopes: Floats) -> Floats:
     if not isinstance(margin, Knots):
-        return slopes
+        return np.asarray(slopes - slopes.mean())
     return np.append(slopes[0] * (np.array(margin.values) - np.mean(margin.values)), slopes[1:])
