@@ -120,7 +120,8 @@ def test_a_row_of_an_unseen_level_is_scored_as_the_average_level(words):
 
 
 def test_a_model_that_fails_on_held_out_rows_is_not_described(said):
-    data = {f"x{place}": column for place, column in enumerate(RANDOM.normal(size=(26, 34)))}
+    columns = np.random.default_rng(0).normal(size=(26, 34))
+    data = {f"x{place}": column for place, column in enumerate(columns)}
     text = said("x0 ~ .", data)
     assert "no better than the average" in text
     assert "By how much" not in text
@@ -167,7 +168,7 @@ def test_intervals_are_seen_to_fail_where_later_rows_scatter_more(said):
     ],
 )
 def test_every_kind_of_fit_has_a_whole_report(formula, options, read, tmp_path):
-    g = RANDOM.integers(0, 6, 300)
+    g = np.random.default_rng(0).integers(0, 6, 300)
     data = {"x": X[:300], "z": Z[:300], "g": [f"g{one}" for one in g], "w": 1.0 + g}
     data["y"] = 20 + 2 * X[:300] + g + Z[300:600]
     text = read(lw.fit(formula, data, **options).report(tmp_path / "report.html")).text

@@ -71,7 +71,8 @@ def test_a_target_out_of_range_is_refused(unit):
 def test_a_gap_gets_no_effect_from_the_few_groups_that_always_have_it():
     country = np.arange(3000) % 150
     spend = np.where(country < 4, np.nan, X)
-    life = np.where(country < 4, -20, RNG.normal(0, 8, 150)[country]) + np.nan_to_num(spend) + NOISE
+    effects = np.random.default_rng(1).normal(0, 8, 150)
+    life = np.where(country < 4, -20, effects[country]) + np.nan_to_num(spend) + NOISE
     data = pl.DataFrame({"country": country.astype(str), "spend": spend, "life": life})
     fit, others = lw.learn(data, "life"), data.filter(country >= 4)
     blank = fit.predict(others.with_columns(spend=np.nan))["prediction"]
