@@ -36,9 +36,21 @@ def three_blas_threads(small_batches, monkeypatch):
     limit(pools)
 
 
-def test_each_of_our_threads_gets_one_blas_thread():
-    assert list(threads.map_in_order(lambda _: blas_threads(), range(9))) == [{1}] * 9
+def test_each_of_our_threads_gets_one_blas_thread_while_the_caller_waits():
+    both_looked = threading.Barrier(2)
+
+    def look(_):
+        seen = blas_threads()
+        both_looked.wait(20)  # The limit is lifted whenever a result is handed over.
+        return seen
+
+    assert list(threads.map_in_order(look, range(2))) == [{1}] * 2
     assert blas_threads() == {3}
+
+
+def test_a_caller_that_holds_the_limit_keeps_it_between_results():
+    with blas.one_thread():
+        assert list(threads.map_in_order(lambda _: blas_threads(), range(9))) == [{1}] * 9
 
 
 def test_a_table_of_one_batch_is_fitted_on_one_blas_thread():
