@@ -13,6 +13,7 @@ from leastwise.api.reporting import python_call
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.learning.bounds import stated_limits
 from leastwise.estimators.learning.learner import Learner, LearningOptions
+from leastwise.estimators.learning.usable_columns import Stated
 from leastwise.passes.progress import watching
 from leastwise.passes.runner import Progress, Runner
 from leastwise.plots.plot_data import PlotData
@@ -24,6 +25,8 @@ from leastwise.tables.opening import open_source
 from leastwise.tables.writing import together
 from leastwise.training_rows import TrainingRows
 
+_ONE_EACH = {"factors": "factor", "numbers": "number"}
+
 
 def report(
     data: Any,
@@ -31,6 +34,8 @@ def report(
     target: str,
     output: str | PathLike[str] = "report.html",
     ignore: Sequence[str] | str = (),
+    factors: Sequence[str] | str = (),
+    numbers: Sequence[str] | str = (),
     bounds: tuple[float | None, float | None] | None = None,
     save: str | PathLike[str] | None = None,
     time: str | None = None,
@@ -41,8 +46,8 @@ def report(
 ) -> Path:
     """Write one HTML file on what predicts a column, and return its path.
 
-    It learns straight lines, curves and pairs, as `learn` does, and describes the simplest that
-    predicts held-out rows as well as any.
+    It learns straight lines, curves, pairs and a surface, as `learn` does, and describes the
+    simplest that predicts held-out rows as well as any.
 
     Args:
         ignore: columns to leave out, such as those known only after the target. None of their
@@ -58,8 +63,11 @@ def report(
         raise LeastwiseError("save and output name the same file. Give each its own.")
     options, limits = LearningOptions(groups=groups, time=time, seed=seed), stated_limits(bounds)
     with watching(progress) as callback, together():
-        columns, options, scan = offered(source, target, ignore, options, Runner(None, callback))
-        learner = Learner(columns.target, columns.predictors, columns.codes, bounds=limits)
+        stated = Stated(ignore, factors, numbers)
+        columns, options, scan = offered(source, target, stated, options, Runner(None, callback))
+        learner = Learner(
+            columns.target, tuple(columns.terms.values()), columns.stated, bounds=limits
+        )
         contenders = compare(learner, options, scan)
         validation, saved = winner(contenders).validation, None if save is None else fspath(save)
         rows = TrainingRows(with_formula(validation.model, columns), source, scan)
@@ -70,6 +78,10 @@ def report(
             ).save(save)
         keywords: dict[str, Any]
         keywords = {"target": target, "output": fspath(output), "ignore": columns.ignored}
+        keywords |= {
+            key: [one] if isinstance(one, str) else list(one or ())
+            for key, one in (("factors", factors), ("numbers", numbers))
+        }
         keywords |= {"bounds": None if bounds is None else tuple(bounds), "save": saved}
         command = command or _command(
             data, keywords | {"time": time, "groups": groups, "seed": seed or None}
@@ -90,5 +102,5 @@ def _command(data: Any, keywords: dict[str, Any]) -> str:
             words.append(f"--{key}={','.join('' if end is None else str(end) for end in given)}")
         elif given is not None:
             for value in given if isinstance(given, list) else [given]:
-                words += [f"--{key}", str(value)]
+                words += [f"--{_ONE_EACH.get(key, key)}", str(value)]
     return shlex.join(words)

@@ -11,7 +11,7 @@ from leastwise.design.request import bind
 from leastwise.errors import check_time_limit, one_of
 from leastwise.estimators.learning.bounds import stated_limits
 from leastwise.estimators.learning.learner import Learner, LearningOptions
-from leastwise.estimators.learning.usable_columns import UsableColumns, usable_columns
+from leastwise.estimators.learning.usable_columns import Stated, UsableColumns, usable_columns
 from leastwise.formula.syntax import quoted
 from leastwise.model.model import Model
 from leastwise.passes.progress import watching
@@ -28,11 +28,14 @@ def learn(
     target: str,
     *,
     ignore: Sequence[str] | str = (),
+    factors: Sequence[str] | str = (),
+    numbers: Sequence[str] | str = (),
     weights: Any = None,
     groups: Any = None,
     time: Any = None,
     bounds: tuple[float | None, float | None] | None = None,
     pairs: bool = True,
+    surface: bool = True,
     time_limit: float | None = None,
     seed: int = 0,
     executor: Any = None,
@@ -46,18 +49,22 @@ def learn(
     Args:
         data: as for `fit`.
         ignore: columns to leave out, such as those that will not be known when predicting.
+        factors: columns to take as levels, whatever they look like.
+        numbers: columns to take as quantities, whatever they look like.
         weights: a column of precisions. Here and in `groups` and `time`, a name or the values.
         groups: a column whose rows stay together in every fold. It is not a predictor.
         time: a column of dates or numbers: in every fold, rows are predicted from earlier ones.
         bounds: the least and the greatest that the target can be, with None for no limit. By
             default, one that never changes sign does not, and one within 0 and 1 stays there.
-        pairs: whether to look for what two variables do together.
+        pairs: whether to look for what two variables do together. Without, there is no surface.
+        surface: whether to look for what three or more do together.
         time_limit: seconds for each search, after which the best found so far stands.
         seed: fixes the folds, the screening of pairs, and the sample of a long table.
         executor: a `dask.distributed.Client`, whose workers then read the rows.
         progress: True shows a bar for work over a second; or a function of (what, done, total).
     """
     one_of("pairs", pairs, (True, False))
+    one_of("surface", surface, (True, False))
     check_time_limit(time_limit)
     limits = stated_limits(bounds)
     source, named = with_values(data, {"weights": weights, "groups": groups, "time": time})
@@ -66,9 +73,11 @@ def learn(
         ignore = [*([ignore] if isinstance(ignore, str) else ignore), named["time"]]
     options = LearningOptions(**named, seed=seed)
     with watching(progress) as callback:
-        found, options, scan = offered(source, target, ignore, options, Runner(executor, callback))
+        stated, runner = Stated(ignore, factors, numbers), Runner(executor, callback)
+        found, options, scan = offered(source, target, stated, options, runner)
+        columns = tuple(found.terms.values())
         learner = Learner(
-            found.target, found.predictors, found.codes, pairs, time_limit, bounds=limits
+            found.target, columns, found.stated, pairs, surface, time_limit, bounds=limits
         )
         rows = TrainingSet.of(scan, options.fold_rule)
         model = fitted(learner, "", rows, source, options, progress)._model
@@ -79,12 +88,12 @@ def learn(
 def offered(
     source: Source,
     target: str,
-    ignore: Sequence[str] | str,
+    stated: Stated,
     options: LearningOptions,
     runner: Runner,
 ) -> tuple[UsableColumns, LearningOptions, Scan]:
     """Return the columns to learn from, the options that those imply, and their rows."""
-    found = usable_columns(source, target, ignore, options, runner)
+    found = usable_columns(source, target, stated, options, runner)
     # A stand-in formula, which reads every column and drops no row for a gap in a predictor.
     request = bind(f"{quoted(found.target)} ~ 1", source, options.weights, options.labels())
     request = replace(request, wanted=dict(found.table.kinds))
@@ -92,5 +101,5 @@ def offered(
 
 
 def with_formula(model: Model, found: UsableColumns) -> Model:
-    told = (*model.data_notes, *found.notes())
+    told = (*model.data_notes, *found.notes(model.recipe.formula.predictors))
     return replace(model, text=str(model.recipe.formula), data_notes=told)

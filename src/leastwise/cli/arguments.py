@@ -61,7 +61,11 @@ def _options(topic: str) -> Flags:
 
 _ROWS, _ESTIMATOR, _ERRORS = _options("rows"), _options("method"), _options("errors")
 _TARGET = _flag("COLUMN", "the column to predict") | {"required": True}
-_IGNORE = _repeated("COLUMN", "a column to leave out")
+_COLUMNS: Flags = {
+    "ignore": _repeated("COLUMN", "a column to leave out"),
+    "factors": _repeated("COLUMN", "a column to take as levels"),
+    "numbers": _repeated("COLUMN", "a column to take as a quantity"),
+}
 _BOUNDS = _flag("LOW,HIGH", "of the target, as 0,100 or 0, or --bounds=-5,5", _limits)
 _SEARCH: Flags = {
     "by": _flag("NAME", "bic, aic, adj_r2 or cv; bic by default, or cv on wide tables"),
@@ -167,9 +171,10 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
         {
             "learning": {
                 "target": _TARGET,
-                "ignore": _IGNORE,
+                **_COLUMNS,
                 "bounds": _BOUNDS,
                 "pairs": _switch("look for pairs; on by default", argparse.BooleanOptionalAction),
+                "surface": _switch("look for one; on by default", argparse.BooleanOptionalAction),
                 "time_limit": _SEARCH["time_limit"],
                 **{key: flag for key, flag in _ROWS.items() if key != "tuning_folds"},
             },
@@ -184,7 +189,7 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
             "reporting": {
                 "target": _TARGET,
                 "output": _flag("FILE", "report.html by default", Path),
-                "ignore": _IGNORE,
+                **_COLUMNS,
                 "bounds": _BOUNDS,
                 "save": _FILES["save"],
                 **{name: _ROWS[name] for name in ("groups", "time", "seed")},
@@ -198,7 +203,7 @@ FLAGS = {
     for _, _, own, families in _COMMANDS.values()
     for flags in (own, _READING, *families.values())
     for key in flags
-}
+} | {"factors": "--factor", "numbers": "--number"}
 """The flag of each keyword."""
 
 

@@ -19,6 +19,7 @@ from leastwise.design.smooths import (
     margin_groups,
     margin_values,
 )
+from leastwise.design.surfaces import Surface
 from leastwise.formula.functions import BASES, MISSING, margins_of
 from leastwise.formula.syntax import Call, Name, Node, names_in, spelled
 from leastwise.frame.labels import without_nan
@@ -47,7 +48,12 @@ class Builder:
             self.dense.append(self.evaluator.column(term.bare))
             return
         if term.smooth is not None:
-            self._add_smooth(term.variables[0], term.smooth)
+            for group in joined(self._sides(term.variables[0], term.smooth)):
+                # No two share their codes, and terms' own families count from 0.
+                self.groups.append(replace(group, family=-2 - len(self.groups)))
+            return
+        if term.surface is not None:
+            self.dense += list(term.surface.columns(self._sides(term.variables[0], term.surface)))
             return
         numeric = [self.numeric(node) for node in term.variables if node not in term.factors]
         values = reduce(self.multiplied, numeric) if numeric else None
@@ -132,13 +138,11 @@ class Builder:
             )
         return np.concatenate(sums)
 
-    def _add_smooth(self, node: Node, smooth: Smooth) -> None:
+    def _sides(self, node: Node, smooth: Smooth | Surface) -> list[list[Group]]:
         sides = list(zip(margins_of(node), smooth.margins, strict=True))
         for side in set(sides) - self._margins.keys():
             self._margins[side] = self._margin_groups(subject(side[0]), side[1])
-        for group in joined([self._margins[side] for side in sides]):
-            # No two share their codes, and terms' own families count from 0.
-            self.groups.append(replace(group, family=-2 - len(self.groups)))
+        return [self._margins[side] for side in sides]
 
     def _margin_groups(self, source: Node, margin: Margin) -> list[Group]:
         if isinstance(margin, Levels) and isinstance(source, Name):

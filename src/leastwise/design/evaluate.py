@@ -193,7 +193,7 @@ class Evaluator:
             centred = self.operand(node.arguments[0]) - state.origin - state.centres[0]
             return centred if node.function == "center" else centred / state.deviation
         if node.function in DATE_PARTS:
-            dates = node.arguments[0]
+            dates = unwrapped(node.arguments[0])
             known = self.conventions.get(dates.name) if isinstance(dates, Name) else None
             return date_part(node.function, spelled(dates), self.labels(dates), known)
         arguments = [self.numbers(argument) for argument in node.arguments]

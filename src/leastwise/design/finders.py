@@ -16,11 +16,19 @@ from leastwise.design.polynomials import Polynomials
 from leastwise.design.smooths import Margin, Smooth, margin_values
 from leastwise.design.spellings import is_factor
 from leastwise.design.splines import Spline
+from leastwise.design.surfaces import KNOTS, Surface
 from leastwise.errors import LeastwiseError
-from leastwise.formula.functions import BASES, STANDARDISERS, is_smooth, settings
+from leastwise.formula.functions import (
+    BASES,
+    STANDARDISERS,
+    is_smooth,
+    is_surface,
+    settings,
+    words_of,
+)
 from leastwise.formula.syntax import Call, Name, Node, spelled, walk
 from leastwise.formula.terms import Formula
-from leastwise.frame.labels import Level, distinct, without_nan
+from leastwise.frame.labels import Level, distinct, first_words, without_nan
 from leastwise.frame.levels import Levels
 from leastwise.frame.quantiles import QuantileSearch, QuantileSketch
 from leastwise.moments import double_double as dd
@@ -39,6 +47,7 @@ class SeenLevels:
     most: int
     remedy: str
     places: int | None
+    words: int
 
     def __post_init__(self) -> None:
         if len(self.values) > self.most:
@@ -55,20 +64,24 @@ class SeenLevels:
     def of(
         cls, factor: Node, labels: pl.Series, builder: Builder, most: int, remedy: str
     ) -> "SeenLevels":
-        source, labels = subject(factor), without_nan(labels)
+        source, labels = (
+            subject(factor),
+            first_words(without_nan(labels), words := words_of(factor)),
+        )
         name = source.name if isinstance(source, Name) else spelled(source)
         values = distinct(labels)
         places = builder.raw.conventions.get(name, PLAIN_COLUMN).places
         return cls(
-            values, labels.dtype, len(labels), name, labels.has_nulls(), most, remedy, places
+            values, labels.dtype, len(labels), name, labels.has_nulls(), most, remedy, places, words
         )
 
     def arranged(self, stated: dict[str, Any]) -> Levels:
-        if not self.gaps:
-            return arrange(self.name, self.values, self.dtype, stated, self.places)
-        if len(self.values) < 2:
-            return Levels(tuple(self.values)).with_missing_level()
-        return arrange(self.name, self.values, self.dtype, stated, self.places).with_missing_level()
+        if self.gaps and len(self.values) < 2:
+            levels = Levels(tuple(self.values))
+        else:
+            levels = arrange(self.name, self.values, self.dtype, stated, self.places)
+        levels = replace(levels, words=self.words) if self.words else levels
+        return levels.with_missing_level() if self.gaps else levels
 
 
 @dataclass(frozen=True)
@@ -156,7 +169,7 @@ class SmoothFinder:
         curves = [one for one in formula.smooths if isinstance(one, Call) and not one.arguments[1:]]
         periods = {curve.arguments[0]: settings(curve)["period"] for curve in curves}
         factors = tuple(is_factor(side, kinds) for side in node.arguments)
-        if node.keywords and all(factors):
+        if node.keywords and all(factors) and not is_surface(node):
             raise LeastwiseError(
                 f"{spelled(node)} shrinks levels, so it has no {node.keywords[0][0]}; leave it out."
             )
@@ -174,7 +187,7 @@ class SmoothFinder:
                 found.append(ValueSample.of(values))
         return tuple(found)
 
-    def advance(self, seen: tuple[SeenLevels | ValueSample, ...]) -> Smooth:
+    def advance(self, seen: tuple[SeenLevels | ValueSample, ...]) -> Smooth | Surface:
         margins: list[Margin] = []
         paired = len(seen) > 1
         for side, one, period in zip(self.node.arguments, seen, self.periods, strict=True):
@@ -185,10 +198,13 @@ class SmoothFinder:
             if isinstance(one, SeenLevels):
                 margins.append(one.arranged({}))
                 continue
+            if is_surface(self.node):
+                margins.append(one.knots(KNOTS))
+                continue
             count = settings(self.node)["k"] or usual_knots(one.rows, paired)
             gap = bool(one.gaps) and not paired
             margins.append(Knots.around(period, count, gap) if period else one.knots(count, gap))
-        return Smooth(tuple(margins))
+        return (Surface.unplaced if is_surface(self.node) else Smooth)(tuple(margins))
 
 
 Finder = LevelFinder | PolynomialFinder | SplineFinder | SmoothFinder

@@ -19,10 +19,11 @@ from leastwise.arrays import Indices, Mask
 from leastwise.caching import cached_property
 from leastwise.design.smooths import Smooth
 from leastwise.design.splines import Spline
+from leastwise.design.surfaces import Surface
 from leastwise.errors import LeastwiseError, did_you_mean, listed
-from leastwise.formula.functions import BASES, FACTORS, settings
+from leastwise.formula.functions import BASES, FACTORS, READERS, settings, words_of
 from leastwise.formula.parser import parse_expression
-from leastwise.formula.syntax import BINDING, Call, Chain, Name, Node, children, spelled
+from leastwise.formula.syntax import BINDING, Call, Chain, Name, Node, children, spelled, unwrapped
 from leastwise.formula.terms import Formula, Term
 from leastwise.frame.levels import Levels
 from leastwise.moments.gram import Coding, Mixture
@@ -51,6 +52,7 @@ class TermLayout:
     smooth: Smooth | None = None
     contrasted: tuple[Node, ...] = ()
     """The factors that have no column for their base level."""
+    surface: Surface | None = None
 
     @property
     def grouped(self) -> bool:
@@ -136,9 +138,9 @@ def lay_out(formula: Formula, states: Mapping[Node, Any], standalone: bool = Fal
                 mixtures.append(Mixture(np.arange(first, len(names)), grid.ravel("F"), matrix))
         own = tuple(node for node in term if node in factors)
         columns = range(first, len(names))
-        terms.append(
-            TermLayout(term, label, own, count, width // count, raw, columns, smooth, tuple(coded))
-        )
+        surface = state if isinstance(state := states.get(term[0]), Surface) else None
+        layout = term, label, own, count, width // count, raw, columns, smooth, tuple(coded)
+        terms.append(TermLayout(*layout, surface))
     coding = Coding(starts[True], np.array([*picks, response], np.intp), mixtures)
     return Layout(terms, names, response, coding, too_wide)
 
@@ -169,6 +171,8 @@ def find_term(layout: Layout, name: str) -> int:
 def ways_with_many_levels(factor: Node) -> str:
     """Return a sentence, with a leading space, for a factor that is too wide for indicators."""
     source = subject(factor)
+    if words_of(factor):
+        return f" To predict, use s({spelled(factor)})."
     shrunk = spelled(factor if factor == source else Call("C", (source,)))
     return f" To control for it, absorb it: y ~ x | {spelled(source)}. To predict, use s({shrunk})."
 
@@ -176,7 +180,8 @@ def ways_with_many_levels(factor: Node) -> str:
 def subject(variable: Node) -> Node:
     """Return what a factor or a basis is made from."""
     if isinstance(variable, Call) and variable.function in (*FACTORS, *BASES):
-        return variable.arguments[0]
+        inner = variable.arguments[0]
+        return unwrapped(inner) if isinstance(inner, Call) and inner.function in READERS else inner
     return variable
 
 
@@ -184,7 +189,8 @@ def variable_labels(variables: Sequence[Node]) -> dict[Node, str]:
     """Name a factor after its column, `g` for `C(g)`, unless that would be ambiguous."""
 
     def short(node: Node) -> str:
-        inner = subject(node) if isinstance(node, Call) and node.function in FACTORS else node
+        whole = isinstance(node, Call) and node.function in FACTORS and not words_of(node)
+        inner = subject(node) if whole else node
         if isinstance(inner, Name) and inner.name != INTERCEPT:
             return inner.name
         return f"`{INTERCEPT}`" if isinstance(inner, Name) else spelled(inner, BINDING[":"] + 1)
@@ -198,7 +204,7 @@ def _size(variable: Node, states: Mapping[Node, Any]) -> int:
     state = states.get(variable)
     if isinstance(state, Levels):
         return len(state)
-    if isinstance(state, Spline | Smooth):
+    if isinstance(state, Spline | Smooth | Surface):
         return state.width
     if isinstance(variable, Call) and variable.function == "poly":
         return int(settings(variable)["degree"])

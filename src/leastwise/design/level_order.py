@@ -20,7 +20,7 @@ def arrange(
     """Order the levels that occur, as the formula or else the column's own type states."""
     coding = settings.get("coding", "treatment")
     own = dtype.categories.to_list() if isinstance(dtype, pl.Enum) else []
-    values = _in_order(
+    values = in_order(
         present, [label(level, places) for level in settings.get("order") or own], places
     )
     labels = [label(value, places) for value in values]
@@ -66,7 +66,7 @@ def look_alikes(levels: Levels) -> list[list[str]]:
     return [alike for alike in by_spelling.values() if len(alike) > 1]
 
 
-def _in_order(present: set[Level], order: Sequence[str], places: int | None) -> list[Level]:
+def in_order(present: set[Level], order: Sequence[str], places: int | None) -> list[Level]:
     rank = {level: index for index, level in enumerate(order)}
     if _are_decimals(present):  # kept as text only for their spelling, as 3.10 is
         rank = rank or {

@@ -1,5 +1,6 @@
 """A frozen, saveable recipe for the columns of any batch."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -19,6 +20,7 @@ from leastwise.design.rounding import builds_up, errors_of
 from leastwise.design.smooths import Smooth
 from leastwise.design.spellings import states_coding
 from leastwise.design.splines import Spline
+from leastwise.design.surfaces import Surface
 from leastwise.errors import LeastwiseError, one_of
 from leastwise.formula.functions import margins_of
 from leastwise.formula.syntax import Chain, Name, Node, names_in, spelled, walk
@@ -33,7 +35,7 @@ from leastwise.moments.gram import Gram, Traits
 from leastwise.moments.sums import Moments
 from leastwise.tables.source import Conventions, Kind, Source, Table
 
-State = Levels | Polynomials | Spline | Smooth
+State = Levels | Polynomials | Spline | Smooth | Surface
 Drift = dict[Term, Floats]
 """For a term or the response, the weighted sums of its raw columns' squared errors."""
 
@@ -101,17 +103,26 @@ class Recipe:
         raise LeastwiseError("this fit absorbs no factor. Name some after '|': y ~ x | firm.")
 
     @cached_property
-    def factor_columns(self) -> dict[str, Levels]:
-        """The columns that the formula takes directly as levels, in a smooth or not."""
+    def column_factors(self) -> dict[str, tuple[str, Levels]]:
+        """Each factor that is a column or its first words, in a smooth or not, with that column.
+
+        The finest come last.
+        """
         states: list[tuple[Node, object]] = []
         for node, state in self.states.items():
-            if isinstance(state, Smooth):
+            if isinstance(state, Smooth | Surface):
                 states += zip(margins_of(node), state.margins, strict=True)
-        return {
-            source.name: state
+        found = {
+            spelled(node) if state.words else source.name: (source.name, state)
             for node, state in (*states, *self.states.items())
             if isinstance(state, Levels) and isinstance(source := subject(node), Name)
         }
+        return dict(sorted(found.items(), key=lambda item: item[1][1].words or math.inf))
+
+    @cached_property
+    def factor_columns(self) -> dict[str, Levels]:
+        """The columns that the formula takes as levels, each with its finest ones."""
+        return dict(self.column_factors.values())
 
     @cached_property
     def ranged_columns(self) -> list[str]:
@@ -121,10 +132,10 @@ class Recipe:
         return [name for name in names if self.kinds[name] in (Kind.NUMBER, Kind.DATE)]
 
     def new_levels(self, rows: Rows) -> dict[str, Mask]:
-        """For each column whose new levels it takes, mark the rows that have one."""
+        """For each of the `column_factors` that takes new levels, mark the rows with one."""
         takes = self.repairs.shares or self.formula.smooths
-        factors = self.factor_columns if takes else {}
-        return {name: rows.codes(levels, name) < 0 for name, levels in factors.items()}
+        factors = self.column_factors if takes else {}
+        return {key: rows.codes(levels, name) < 0 for key, (name, levels) in factors.items()}
 
     def has_new_level(self, rows: Rows) -> Mask:
         """Mark the rows that it takes although it never saw one of their levels."""
@@ -207,7 +218,7 @@ class Recipe:
         """Shift each numeric column by a middle value of a sample: whole numbers stay whole."""
         builder, places = self._builder(sample, precise=False), list[int]()
         for term in self.layout.terms:
-            if not term.factors and not term.smooth:
+            if not (term.factors or term.smooth or term.surface):
                 builder.add(term, 0)
                 places += term.raw
         values = np.sort([*builder.dense, self.target(sample, precise=False)])
@@ -224,6 +235,15 @@ class Recipe:
         layout = lay_out(formula, states)
         shift = self.shift[self.raw_columns_of(terms)[1 : layout.response + 1] - 1]
         return replace(self, formula=formula, states=states, layout=layout, shift=shift)
+
+    def with_surface(self, node: Node, surface: Surface) -> "Recipe":
+        """Return this with another state for a surface, whose columns are never shifted."""
+        states = {**self.states, node: surface}
+        layout, place = lay_out(self.formula, states), self.formula.terms.index((node,))
+        old = self.layout.terms[place].raw
+        before, after = self.shift[: old.start - 1], self.shift[old.stop - 1 :]
+        shift = np.concatenate([before, np.zeros(surface.width), after])
+        return replace(self, states=states, layout=layout, shift=shift)
 
     def raw_columns_of(self, terms: Sequence[int]) -> Indices:
         """Return where the raw columns of `only(terms)` stand among these."""
@@ -293,7 +313,7 @@ class Recipe:
         evaluator, drift = self.evaluator(rows, precise), Drift()
         uses: dict[Node, list[TermLayout]] = {}
         for term in (*self.layout.terms, self._target_term):
-            for node in () if term.bare or term.smooth else term.variables:
+            for node in () if term.bare or term.smooth or term.surface else term.variables:
                 if node not in term.factors:
                     uses.setdefault(node, []).append(term)
         for node, terms in uses.items():

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from leastwise.errors import LeastwiseError
-from leastwise.formula.functions import FACTORS, MISSING, check, is_smooth
+from leastwise.formula.functions import DATE, FACTORS, MISSING, NUMBER, check, is_smooth
 from leastwise.formula.parser import parse_formula
 from leastwise.formula.syntax import (
     Call,
@@ -22,6 +22,8 @@ from leastwise.formula.syntax import (
 from leastwise.formula.terms import Formula, expand
 from leastwise.frame.rows import RowFilter
 from leastwise.tables.source import Kind, Source
+
+_READ_AS = {NUMBER: Kind.MEASURE, DATE: Kind.DATE}
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,8 @@ def _note_kinds(node: Node, kind: Kind, wanted: dict[str, Kind]) -> None:
         case Name(name=name):
             wanted[name] = _serving_both(kind, wanted.get(name, kind))
             return
+        case Call(function=function) if function in _READ_AS:
+            kind = _READ_AS[function]
         case Call(function=function) if function in FACTORS:
             kind = Kind.LABEL
         case Chain(rest=(("==" | "!=", Constant(value=str())),)):
@@ -112,6 +116,8 @@ def _note_kinds(node: Node, kind: Kind, wanted: dict[str, Kind]) -> None:
 
 def _serving_both(one: Kind, other: Kind) -> Kind:
     """A column that is used both as levels and as numbers is read as a plain term would be."""
-    if one is other or other is Kind.NUMBER:
+    if one is other or other is Kind.NUMBER or other in _READ_AS.values():
         return other
+    if one in _READ_AS.values():
+        return one
     return Kind.AMOUNT if {one, other} == {Kind.AMOUNT, Kind.CODE} else Kind.ANY

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypeGuard
+from typing import TypeGuard, cast
 
 from leastwise.design.evaluate import kind_of
 from leastwise.design.layout import subject
 from leastwise.errors import LeastwiseError
-from leastwise.formula.functions import FACTORS, settings
+from leastwise.formula.functions import FACTORS, settings, words_of
 from leastwise.formula.syntax import Call, Node, spelled, unwrapped
 from leastwise.formula.terms import Formula
 from leastwise.tables.source import Kind
@@ -25,7 +25,7 @@ def with_one_spelling(formula: Formula, kinds: Mapping[str, Kind]) -> Formula:
     variables = formula.variables
     spellings: dict[Node, list[Node]] = {}
     for node in variables:
-        if is_factor(node, kinds):
+        if is_factor(node, kinds) and not words_of(node):
             spellings.setdefault(unwrapped(subject(node)), []).append(node)
     same = {node: _fullest(alike) for alike in spellings.values() if alike[1:] for node in alike}
     if not same:
@@ -41,7 +41,8 @@ def with_one_spelling(formula: Formula, kinds: Mapping[str, Kind]) -> Formula:
 
 def states_coding(node: Node) -> TypeGuard[Call]:
     """Tell whether a factor is written with a base, a coding or an order."""
-    return isinstance(node, Call) and node.function in FACTORS and settings(node) != _PLAIN
+    coded = isinstance(node, Call) and node.function in FACTORS and not words_of(node)
+    return coded and settings(cast(Call, node)) != _PLAIN
 
 
 def _fullest(alike: list[Node]) -> Node:

@@ -23,13 +23,17 @@ ROW_WISE = ("I", "log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "
 EXTREMES = ("pmin", "pmax")
 STANDARDISERS = ("center", "scale")
 BASES = ("poly", "bs", "ns")
-FACTORS = ("C", "factor", "ordinal")
+NUMBER, DATE, WORD = "number", "date", "word"
+READERS = (NUMBER, DATE)
+FACTORS = ("C", "factor", "ordinal", WORD)
 DATE_PARTS = ("year", "month", "weekday", "hour", "yearday")
 SMOOTH, MISSING = "s", "missing"
 _WHOLE_TERMS = (*BASES, *FACTORS, SMOOTH, MISSING)
-_KNOWN = (*ROW_WISE, *EXTREMES, *STANDARDISERS, *_WHOLE_TERMS, *DATE_PARTS, "offset", "c")
-MAX_KNOTS = 200
+_KNOWN: tuple[str, ...] = (*ROW_WISE, *EXTREMES, *STANDARDISERS, *_WHOLE_TERMS, *DATE_PARTS)
+_KNOWN += (*READERS, "offset", "c")
+MAX_KNOTS, MAX_CENTRES = 200, 1000
 MAX_DEGREE = 30
+MAX_WORDS = 20
 MAX_SPLINE_COLUMNS = 500
 
 # Each function's settings and their defaults, in the order that they may be given without names.
@@ -38,6 +42,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "bs": {"df": None, "knots": None, "degree": 3},
     "ns": {"df": None, "knots": None},
     SMOOTH: {"period": None, "k": None},
+    WORD: {"words": 1},
     "C": {"base": None, "coding": "treatment"},
     "factor": {"base": None, "coding": "treatment"},
 }
@@ -53,7 +58,9 @@ def _whole(most: int, least: int = 1) -> tuple[str, Callable[[Any], bool]]:
 _DEMANDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "degree": _whole(MAX_DEGREE),
     "df": _whole(MAX_SPLINE_COLUMNS),
+    "words": _whole(MAX_WORDS),
     "k": _whole(MAX_KNOTS, least=2),
+    "k of a surface": _whole(MAX_CENTRES, least=2),
     "period": (
         "a positive number",
         lambda value: isinstance(value, float) and 0 < value < math.inf,
@@ -88,15 +95,25 @@ def settings(call: Call) -> dict[str, Any]:
     found = _SETTINGS.get(call.function, {}) | {k: _literal(node) for k, node in _given(call)}
     if found.get("knots") is not None:
         found["knots"] = sorted(_each(found["knots"]))
-    return {k: int(v) if k in ("df", "degree", "k") and v else v for k, v in found.items()}
+    counts = ("df", "degree", "k", "words")
+    return {k: int(v) if k in counts and v else v for k, v in found.items()}
+
+
+def words_of(factor: Node) -> int:
+    """Return how many of a text's first words make a factor's level; 0 for all of it."""
+    return settings(factor)["words"] if isinstance(factor, Call) and factor.function == WORD else 0
 
 
 def is_smooth(node: Node) -> bool:
     return isinstance(node, Call) and node.function == SMOOTH
 
 
+def is_surface(node: Node) -> bool:
+    return is_smooth(node) and len(margins_of(node)) > 2
+
+
 def margins_of(smooth: Node) -> tuple[Node, ...]:
-    """Return the one or two variables of an `s()`."""
+    """Return the variables of an `s()`."""
     assert isinstance(smooth, Call)
     return smooth.arguments
 
@@ -125,12 +142,12 @@ def _check_call(text: str, call: Call) -> None:
     if len(values) < (2 if name in EXTREMES else 1):
         raise fault(text, call.at, f"{name}() is missing a value to work on.")
     for value in values:
-        factor = name == SMOOTH and isinstance(value, Call) and value.function in ("C", "factor")
-        check(text, value, whole_term=factor)
+        factor = isinstance(value, Call) and value.function in ("C", "factor", WORD)
+        check(text, value, whole_term=factor and name == SMOOTH)
     if name == SMOOTH:
         _check_smooth(text, call)
-    if name == MISSING and not isinstance(values[0], Name):
-        raise fault(text, call.at, "missing() takes the name of a column.")
+    if name in (MISSING, WORD, *READERS) and not isinstance(values[0], Name):
+        raise fault(text, call.at, f"{name}() takes the name of a column.")
     if name not in ROW_WISE + EXTREMES and not names_in(*values):
         raise fault(text, call.at, f"{name}() needs a column. Quotes are for levels, not names.")
     if name == "ordinal" and not call.keywords:
@@ -145,7 +162,7 @@ def _check_call(text: str, call: Call) -> None:
     for key, node in _given(call):
         if key not in allowed or keys.count(key) > 1:
             raise fault(text, node.at, f"{key!r} is out of place: {name}() {takes}.")
-        demand, holds = _DEMANDS[key]
+        demand, holds = _DEMANDS["k of a surface" if key == "k" and is_surface(call) else key]
         if isinstance(node, Name) and node.name in FUNCTIONS:
             raise fault(text, node.at, f"{node.name} is no setting. Use {FUNCTIONS[node.name]}.")
         if not holds(_literal(node)):
@@ -158,16 +175,16 @@ def _check_call(text: str, call: Call) -> None:
 
 
 def _check_smooth(text: str, call: Call) -> None:
-    first, *others = call.arguments
+    others = call.arguments[1:]
     if others and not all(map(names_in, call.arguments)):
         raise fault(text, call.at, "s() takes columns, then settings by name: s(x, period=24).")
-    if len(others) > 1 or first in others:
-        raise fault(text, call.at, "s() takes one variable, or a pair of different ones.")
+    if len(set(call.arguments)) < len(call.arguments):
+        raise fault(text, call.at, "s() takes different variables; leave out the repeat.")
     if others and "period" in dict(call.keywords):
-        message = "a pair takes each period from its curve: s(hour, period=24) + s(hour, g)."
+        message = "only a curve takes a period, and its pairs follow it: s(x, period=24) + s(x, g)."
         raise fault(text, call.at, message)
     for value in call.arguments:
-        if isinstance(value, Call) and value.function in FACTORS and _given(value):
+        if isinstance(value, Call) and value.function in ("C", "factor") and _given(value):
             raise fault(text, value.at, "s() shrinks all levels alike, with no base or coding.")
 
 

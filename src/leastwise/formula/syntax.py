@@ -114,8 +114,8 @@ def with_pi(node: Node) -> Node:
 
 
 def unwrapped(node: Node) -> Node:
-    """Return the expression inside any `I(...)`."""
-    while isinstance(node, Call) and node.function == "I":
+    """Return the expression inside any `I()`, or a call that only says how to read its column."""
+    while isinstance(node, Call) and node.function in ("I", "number", "date"):
         node = node.arguments[0]
     return node
 

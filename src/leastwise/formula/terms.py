@@ -107,13 +107,17 @@ def expand(text: str, response: Node | None, right: Node, others: Sequence[str])
 
 
 def _with_curves(text: str, response: Node, terms: tuple[Term, ...]) -> tuple[Term, ...]:
-    """A pair is what it adds to its variables' own terms, so supply any that are left out."""
+    """A pair or a surface adds to its variables' own terms, so supply any that are left out."""
     smooths = [node for term in terms for node in term if functions.is_smooth(node)]
     if not smooths:
         return terms
     for term in terms:
         if term[1:] and any(map(functions.is_smooth, term)):
             raise fault(text, term[0].at, "s() cannot be crossed; write the pair as s(x, g).")
+    if len(surfaces := list(filter(functions.is_surface, smooths))) > 1:
+        raise fault(
+            text, surfaces[1].at, "a model has one surface; put all its columns in one s()."
+        )
     seen: set[frozenset[Node]] = set()
     for node in smooths:
         if response in (sides := frozenset(functions.margins_of(node))):

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from leastwise.tables.cells.stored_values import widened
+from leastwise.tables.cells.stored_values import as_text, widened
 from leastwise.tables.source import nameless
 
 Level = str | float | int | bool
@@ -53,6 +53,14 @@ def as_labels(series: pl.Series) -> pl.Series:
     if series.dtype.is_float():
         return series.fill_nan(None)
     return series if series.dtype.is_numeric() else series.cast(pl.String)
+
+
+def first_words(column: pl.Series, count: int) -> pl.Series:
+    """Return so many words from the start of each label, with single spaces; all of it for 0."""
+    if not count:
+        return column
+    words = as_text(nameless(column)).str.extract(rf"\S+(?:\s+\S+){{0,{count - 1}}}", 0)
+    return words.str.replace_all(r"\s+", " ") if count > 1 else words
 
 
 def without_nan(column: pl.Series) -> pl.Series:

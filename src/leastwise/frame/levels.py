@@ -1,6 +1,6 @@
 """A factor's levels: their codes and their contrasts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -9,7 +9,7 @@ from leastwise.arrays import Floats, Indices
 from leastwise.caching import cached_property
 from leastwise.errors import LeastwiseError, did_you_mean, listed
 from leastwise.frame.coder import Coder
-from leastwise.frame.labels import Level, comparable, distinct, label, without_nan
+from leastwise.frame.labels import Level, comparable, distinct, first_words, label, without_nan
 
 MISSING_LEVEL = "(missing)"
 
@@ -26,6 +26,8 @@ class Levels:
     """The level that has no column of its own."""
     places: int | None = None
     """The decimals with which numbers are named, if they are serial ones such as 3.10."""
+    words: int = 0
+    """If not 0, a text has the level of so many of its first words."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -52,10 +54,12 @@ class Levels:
             return self
         last_is_base = self.coding == "sum" and self.base == len(self) - 1
         base = len(self) if last_is_base else self.base
-        return Levels((*self.labels, MISSING_LEVEL), self.coding, base, self.places)
+        return replace(self, values=(*self.labels, MISSING_LEVEL), base=base)
 
     def codes_of(self, column: pl.Series, /) -> Indices:
         """Return each row's level, or -1. A gap has the level for gaps, if there is one."""
+        if self.words:
+            column = first_words(column, self.words)
         if self._gap is None:
             return self._coder(column)
         column = without_nan(column)
@@ -67,7 +71,7 @@ class Levels:
 
     def refusal(self, name: str, place: str, column: pl.Series) -> UnseenLevel:
         """Return the error for the first value of a column, which is not among these."""
-        unseen = label(comparable(column)[0])
+        unseen = label(comparable(first_words(column, self.words))[0])
         hint = did_you_mean(unseen, self.labels) or f" Its levels are {listed(self.labels)}."
         return UnseenLevel(
             f"{name!r}, {place}: the level {unseen!r} was not in the training data.{hint}"

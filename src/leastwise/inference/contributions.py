@@ -1,23 +1,21 @@
 """Each term's part in a prediction, and how much each column's part varies."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 
 import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
-from leastwise.formula.syntax import names_in, spelled
 from leastwise.frame.ranges import Range
 from leastwise.frame.rows import Rows
 from leastwise.inference.new_rows import read_predictors, unused_name
 from leastwise.inference.permutation_importance import permutation_importances
+from leastwise.model.parts import term_parts, terms_of
 from leastwise.model.predictor import Predictor
 from leastwise.moments import double_double as dd
-from leastwise.moments.columns import Columns
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
 from leastwise.results import frame
@@ -62,7 +60,7 @@ def _families(predictor: Predictor) -> dict[str, str]:
             name = parents[name]
         return name
 
-    for _, names, _ in _terms(predictor):
+    for _, names, _ in terms_of(predictor):
         for name in names:
             parents[head(name)] = head(names[0])
     return {name: head(name) for name in list(parents)}
@@ -82,7 +80,7 @@ def _summed(
 ) -> tuple[dict[str, float], dict[str, Range], float, int]:
     """Total each term's part, and find the spread of the sum of each family's terms."""
     weights = rows.weights_or_ones
-    waiting = Counter(families[names[0]] for _, names, _ in _terms(predictor) if names)
+    waiting = Counter(families[names[0]] for _, names, _ in terms_of(predictor) if names)
     totals, spreads, sums = {}, {}, dict[str, Floats]()
     for label, names, part in term_parts(predictor, predictor.columns(rows, response=False)):
         totals[label] = float(weights @ part)
@@ -107,32 +105,3 @@ def _contributions(predictor: Predictor, means: Mapping[str, float], batch: Batc
     )
     values[:, np.isnan(predictor.residuals(columns))] = np.nan
     return rows.scattered(values)
-
-
-def _terms(predictor: Predictor) -> Iterator[tuple[str, Sequence[str], tuple[range, int]]]:
-    """Yield each part's label, the columns that it uses, its dense raw columns and its groups."""
-    formula, layout = predictor.recipe.formula, predictor.recipe.layout
-    for term in layout.terms:
-        dense = range(0) if term.grouped else term.raw
-        yield term.label, names_in(*term.variables), (dense, len(term.group_cells))
-    for names in (index.names for index in predictor.recipe.absorbed):
-        label = ":".join(names)
-        taken = any(term.label == label for term in layout.terms)
-        yield label + (" (absorbed)" if taken else ""), names, (range(0), 1)
-    if formula.offsets:
-        label = " + ".join(f"offset({spelled(offset)})" for offset in formula.offsets)
-        yield label, names_in(*formula.offsets), (range(layout.response, layout.response + 1), 0)
-
-
-def term_parts(
-    predictor: Predictor, columns: Columns
-) -> Iterator[tuple[str, Sequence[str], Floats]]:
-    coefficients = -dd.rounded(predictor.residual_weights.coefficients)
-    groups, start = iter(columns.groups), len(columns.dense) + 1
-    for label, names, (dense, count) in _terms(predictor):
-        part = np.zeros(len(columns))
-        for raw in dense:
-            part += coefficients[raw] * dd.rounded(columns.dense[raw - 1] - columns.shift[raw - 1])
-        for group in islice(groups, count):
-            part += group.times(coefficients[start : (start := start + group.cells), 0])
-        yield label, names, part

@@ -4,26 +4,27 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 
 import numpy as np
 import polars as pl
 
 from leastwise.arrays import Indices
-from leastwise.frame.labels import Level, distinct, without_nan
-from leastwise.frame.names import sounds_like_identifier, sounds_like_postcode
+from leastwise.frame.labels import without_nan
+from leastwise.frame.names import sounds_like_code
 from leastwise.frame.rows import RowFilter, as_numbers, count_gaps
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
 from leastwise.tables.source import Batch, Kind, Table
+
+_LABELS = 200
 
 
 @dataclass(frozen=True)
 class Profile:
     rows: int
     present: int = 0
-    levels: frozenset[Level] = frozenset()
-    """Of text and postcodes: enough of them to tell whether they vary."""
+    labels: tuple[str, ...] = ()
+    """The first few different ones, if it is text."""
     low: float = np.inf
     high: float = -np.inf
     whole: bool = True
@@ -31,17 +32,22 @@ class Profile:
     """Whether the values are the rows' own numbers, from 0 or from 1."""
     repeats: int = 0
     """How many labels or whole numbers had come before in their batch."""
+    rises: bool = False
+    falls: bool = False
+    """Whether a number is ever above, or below, the one before it in its batch."""
 
     def __add__(self, other: "Profile") -> "Profile":
         return Profile(
             self.rows + other.rows,
             self.present + other.present,
-            self.levels if len(self.levels) > 1 else self.levels | other.levels,
+            tuple(dict.fromkeys(self.labels + other.labels))[:_LABELS],
             min(self.low, other.low),
             max(self.high, other.high),
             self.whole and other.whole,
             self.counts and other.counts,
             self.repeats + other.repeats,
+            self.rises or other.rises,
+            self.falls or other.falls,
         )
 
     @property
@@ -50,7 +56,15 @@ class Profile:
 
     @property
     def varies(self) -> bool:
-        return self.low < self.high or len(self.levels) > 1
+        return self.low < self.high or len(self.labels) > 1
+
+    @property
+    def is_text(self) -> bool:
+        return bool(self.labels)
+
+    @property
+    def names_rows(self) -> bool:
+        return self.is_text and self.repeats <= 0.1 * self.present
 
 
 def profiles(table: Table, required: Sequence[str], runner: Runner) -> dict[str, Profile]:
@@ -78,13 +92,14 @@ def _profile(name: str, column: pl.Series, kind: Kind, positions: Indices) -> Pr
     rows, present = len(column), column.drop_nulls()
     if present.is_empty():
         return Profile(rows, counts=not rows)
-    if kind is Kind.TEXT or (kind is Kind.NUMBER and sounds_like_postcode(name)):
-        found = distinct(present)
-        levels, repeats = frozenset(islice(found, 2)), len(present) - len(found)
-        return Profile(rows, len(present), levels, whole=False, counts=False, repeats=repeats)
+    if kind is Kind.TEXT:
+        found = present.unique(maintain_order=True)
+        labels, repeats = tuple(found.head(_LABELS).to_list()), len(present) - len(found)
+        return Profile(rows, len(present), labels, whole=False, counts=False, repeats=repeats)
     values = as_numbers(present)
     whole = kind is Kind.NUMBER and bool((values == values.round()).all())
     counts = whole and any(np.array_equal(values, positions + first) for first in (0, 1))
     low, high = float(values.min()), float(values.max())
-    repeats = len(present) - present.n_unique() if whole and sounds_like_identifier(name) else 0
-    return Profile(rows, len(present), frozenset(), low, high, whole, counts, repeats)
+    repeats = len(present) - present.n_unique() if whole and sounds_like_code(name) else 0
+    rises, falls = bool((values[1:] > values[:-1]).any()), bool((values[1:] < values[:-1]).any())
+    return Profile(rows, len(present), (), low, high, whole, counts, repeats, rises, falls)

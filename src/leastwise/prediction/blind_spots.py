@@ -90,8 +90,9 @@ def marks_of(recipe: Recipe, rows: Rows) -> Marks:
     marks: dict[Key, Mask] = {}
     for name in recipe.optional.intersection(recipe.formula.predictors):
         marks[name, Cause.GAP] = gaps_in(rows, name)
-    for name, new in recipe.new_levels(rows).items():
-        marks[name, Cause.LEVEL] = new & ~gaps_in(rows, name) if new.any() else new
+    for factor, new in recipe.new_levels(rows).items():
+        if new.any():
+            marks[factor, Cause.LEVEL] = new & ~gaps_in(rows, recipe.column_factors[factor][0])
     for index in recipe.absorbed if recipe.repairs.unseen == "average" else ():
         marks[":".join(index.names), Cause.ABSORBED_LEVEL] = index.codes(rows) < 0
     return {key: marked for key, marked in marks.items() if marked.any()}

@@ -1,6 +1,7 @@
 """How large each blind spot is: hide a column from the training rows, and see the fit move."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -15,7 +16,7 @@ from leastwise.formula.functions import MISSING, margins_of
 from leastwise.formula.syntax import Call, Name, names_in
 from leastwise.frame.levels import MISSING_LEVEL, Levels
 from leastwise.frame.rows import KnownLabels, Rows
-from leastwise.inference.contributions import term_parts
+from leastwise.model.parts import term_parts
 from leastwise.model.predictor import Predictor
 from leastwise.prediction.blind_spots import PROBITS, BlindSpot, BlindSpots, Cause, marks_of
 from leastwise.prediction.sample import FittedSample
@@ -70,23 +71,36 @@ def _gaps(sample: FittedSample, predictor: Predictor, parts: Sequence[Floats]) -
 
 def _levels(sample: FittedSample, predictor: Predictor, parts: Sequence[Floats]) -> Iterator[Found]:
     recipe, rows = predictor.recipe, sample.rows
-    factors, marks = recipe.factor_columns, marks_of(recipe, rows)
+    marks = marks_of(recipe, rows)
     # A shrunk effect varies less than the true one, by the error that is left in it.
     shrunk = np.nanmean(sample.standardised**2 * sample.leverages / rows.weights_or_ones)
-    for name, moves in _moves(predictor, rows, parts, list(factors), _WithNewLevels).items():
-        codes = np.where(gaps_in(rows, name), -1, rows.codes(factors[name], name))
+    for factor, moves in _moves_by_factor(predictor, rows, parts):
+        name, known = recipe.column_factors[factor]
+        codes = np.where(gaps_in(rows, name), -1, rows.codes(known, name))
         variance, levels = _between_levels(codes, moves)
         if name in recipe.formula.only_smoothed and np.isfinite(shrunk):
             variance += shrunk
         # Rows whose labels were too rare to keep were fitted as new levels, and so show their miss.
-        if (rare := marks.get((name, Cause.LEVEL))) is not None:
+        if (rare := marks.get((factor, Cause.LEVEL))) is not None:
             excess, rares = _excess(sample, rare, ~rare)[0], int(rare.sum())
             variance, levels = (
                 (levels * variance + rares * excess) / (levels + rares),
                 levels + rares,
             )
         share = np.mean(rare) if rare is not None else _share_alone(codes, sample)
-        yield _new_level(name, Cause.LEVEL, variance, levels, float(share), moves)
+        yield _new_level(factor, Cause.LEVEL, variance, levels, float(share), moves)
+
+
+def _moves_by_factor(
+    predictor: Predictor, rows: Rows, parts: Sequence[Floats]
+) -> Iterator[tuple[str, Floats]]:
+    """A text and its first word are hidden apart, since a new car may be of a known make."""
+    by_words: dict[int, dict[str, str]] = {}
+    for factor, (name, levels) in predictor.recipe.column_factors.items():
+        by_words.setdefault(levels.words, {})[name] = factor
+    for words, factors in by_words.items():
+        moves = _moves(predictor, rows, parts, list(factors), partial(_WithNewLevels, words))
+        yield from ((factors[name], own) for name, own in moves.items())
 
 
 def _absorbed(
@@ -185,12 +199,12 @@ def _with_gaps(rows: Rows, names: Collection[str]) -> Rows:
 class _WithNewLevels(Rows):
     """Some columns keep their values, which an expression may need, but match no level."""
 
-    def __init__(self, rows: Rows, names: Collection[str]) -> None:
+    def __init__(self, words: int, rows: Rows, names: Collection[str]) -> None:
         super().__init__(rows.batch, rows.kept)
-        self.hidden = names
+        self.words, self.hidden = words, names
 
     def codes(self, known: KnownLabels, *names: str) -> Indices:
-        if isinstance(known, Levels) and names[0] in self.hidden:
+        if isinstance(known, Levels) and known.words == self.words and names[0] in self.hidden:
             return np.full(len(self), -1)
         return super().codes(known, *names)
 

@@ -11,11 +11,11 @@ from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import names_in
 from leastwise.frame.ranks import explained_by, rank_bins, ranks
 from leastwise.inference import summary
-from leastwise.inference.contributions import term_parts
 from leastwise.inference.hypotheses import joint_test
 from leastwise.model.absent import Absent
 from leastwise.model.coefficients import entangled
 from leastwise.model.model import Model
+from leastwise.model.parts import term_parts
 from leastwise.reports.row_sample import RowSample
 from leastwise.results import ratio
 

@@ -1,4 +1,4 @@
-"""Straight lines, curves and pairs, scored on the same held-out rows."""
+"""Straight lines, curves, pairs and a surface, scored on the same held-out rows."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +11,7 @@ from leastwise.passes.scan import Scan
 from leastwise.passes.training import TrainingSet
 from leastwise.validation.cross_validation import CrossValidation, by_folds
 
-_NAMES = ("Straight lines", "Curves", "Curves and pairs")
+_NAMES = ("Straight lines", "Curves", "Curves and pairs", "Curves, pairs and a surface")
 # Errors within this share of the least are a tie.
 TIE = 0.01
 

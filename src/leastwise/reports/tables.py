@@ -164,7 +164,7 @@ def _columns_left_out(columns: UsableColumns) -> Iterator[PageItem]:
     if rows := [(name, f"{p.missing:,}") for name, p in columns.profiles.items() if p.missing]:
         yield Paragraph("A gap in a predictor costs no row: it has an effect of its own.")
         yield _folded(("Column", "Gaps"), rows, 1, "columns with gaps", 8)
-    if codes := [name for name in columns.predictors if name in columns.codes]:
+    if codes := columns.codes:
         yield Paragraph(f"Taken as levels, since their numbers measure nothing: {joined(codes)}.")
     if columns.left_out:
         yield _folded(("Left out", "Why"), list(columns.left_out.items()), 0, "columns left out")

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.linalg.blas import dgemm
+from scipy.linalg.blas import dgemm, dtrmm, dtrmv
 
 from leastwise.arrays import Floats, Indices, spans_of
 from leastwise.caching import cached_property
@@ -70,12 +70,14 @@ class Posterior:
     rss: float
     variance: float
     strengths: Floats
+    shares: Floats
+    """The active columns' shrunk means in each eliminated level."""
+    pivots: Floats
+    """Each such level's weight, plus its prior precision."""
 
     def mean_at(self, scores: Floats) -> Floats:
-        """Return the mean for another response. No levels may have been eliminated."""
-        mean = np.zeros(len(scores))
-        mean[self.active] = self.root @ (self.root.T @ scores[self.active])
-        return mean
+        """Return the mean for another response, or a column for each of several."""
+        return _mean(scores, self.active, self.root, self.shares, self.pivots)
 
 
 def posterior(
@@ -101,9 +103,7 @@ def posterior(
         if len(pivots):
             system -= shares.T @ products.gram[width:, active]
         root = _inverse_root(system)
-    mean, spread = np.zeros(len(prior)), np.zeros(len(prior))
-    mean[active] = root @ (root.T @ (products.scores[active] - shares.T @ products.scores[width:]))
-    mean[width:] = products.scores[width:] / pivots - shares @ mean[active]
+    mean, spread = _mean(products.scores, active, root, shares, pivots), np.zeros(len(prior))
     spread[active] = np.einsum("ij,ij->i", root, root)
     spread[width:] = 1 / pivots + np.square(shares @ root).sum(axis=1)
 
@@ -113,7 +113,9 @@ def posterior(
     explained = mean @ products.scores + np.sum(mean[used] ** 2 / prior[used])
     rss = max(products.squares - float(explained), floor)
     variance = rss / max(products.rows - effective_df.sum(), 1e-3)
-    return Posterior(mean, prior, active, root, effective_df, rss, variance, strengths)
+    return Posterior(
+        mean, prior, active, root, effective_df, rss, variance, strengths, shares, pivots
+    )
 
 
 def maximise(
@@ -143,9 +145,9 @@ def maximise(
     return found
 
 
-def covariance_root(products: Products, found: Posterior) -> tuple[Floats, Floats]:
+def covariance_root(found: Posterior) -> tuple[Floats, Floats]:
     """Return R and d. The covariance is RR', with d squared added for each eliminated level."""
-    shares, pivots = _eliminated(products, found.prior, found.active)
+    shares, pivots = found.shares, found.pivots
     root = np.zeros((len(found.mean), len(found.active)))
     root[found.active], root[len(root) - len(pivots) :] = found.root, -shares @ found.root
     return root, pivots**-0.5
@@ -202,6 +204,17 @@ def _eliminated(products: Products, prior: Floats, active: Indices) -> tuple[Flo
     width = products.gram.shape[1]
     pivots = products.levels + 1 / prior[width:]
     return products.gram[width:, active] / pivots[:, None], pivots
+
+
+def _mean(scores: Floats, active: Indices, root: Floats, shares: Floats, pivots: Floats) -> Floats:
+    mean, levels = np.zeros(scores.shape), slice(len(scores) - len(pivots), None)
+    own = scores[active] - shares.T @ scores[levels]
+    if own.ndim == 1:  # A triangle is half as much to read.
+        mean[active] = dtrmv(root, dtrmv(root, own, trans=True))
+    else:
+        mean[active] = dtrmm(1.0, root, dtrmm(1.0, root, own, trans_a=True))
+    mean[levels] = (scores[levels].T / pivots).T - shares @ mean[active]
+    return mean
 
 
 def _step(found: Posterior, variances: Variances) -> tuple[Floats, Floats]:

@@ -13,6 +13,7 @@ from leastwise.design.recipe import Recipe
 from leastwise.design.repairs import Repairs
 from leastwise.design.smooths import Smooth
 from leastwise.design.splines import Spline
+from leastwise.design.surfaces import Surface
 from leastwise.formula import functions
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Call, Node, names_in, spelled, with_pi
@@ -21,6 +22,7 @@ from leastwise.frame.levels import Levels
 from leastwise.model.codecs import (
     COUNT,
     FLAG,
+    MATRIX,
     NUMBER,
     SIZE,
     TEXT,
@@ -37,7 +39,11 @@ from leastwise.model.codecs import (
 )
 from leastwise.tables.source import Conventions, Kind
 
-_STATE_OF = {LevelFinder: Levels, SplineFinder: Spline, SmoothFinder: Smooth}
+_STATE_OF: dict[type, Any] = {
+    LevelFinder: Levels,
+    SplineFinder: Spline,
+    SmoothFinder: Smooth | Surface,
+}
 _NO_REPAIRS = Repairs()
 
 
@@ -47,10 +53,12 @@ def _expression(text: str) -> Node:
     return node
 
 
-def _levels(values: tuple[Any, ...], coding: str, base: int, places: int | None) -> Levels:
-    demand(base < len(set(values)) == len(values))
-    demand(len({isinstance(value, str) for value in values}) == 1)
-    return Levels(values, coding, base, places)
+def _levels(**fields: Any) -> Levels:
+    found = Levels(**fields)
+    demand(found.base < len(set(found.values)) == len(found))
+    demand(len({isinstance(value, str) for value in found.values}) == 1)
+    demand(found.words <= functions.MAX_WORDS)
+    return found
 
 
 def _polynomials(**fields: Any) -> Polynomials:
@@ -71,6 +79,15 @@ def _knots(**fields: Any) -> Knots:
     found = Knots(**fields)
     demand(found.values and list(found.values) == sorted(set(found.values)))
     demand(found.period is None or (found.period > 0 and len(found.values) % 2 == 0))
+    return found
+
+
+def _surface(**fields: Any) -> Surface:
+    found = Surface(**fields)
+    count, axes = found.centres.shape
+    demand(count and found.metric.shape == (sum(map(len, found.heights)), axes))
+    demand([one.shape[1] for one in found.heights] == list(map(len, found.margins)))
+    demand(found.weights is None or len(found.weights) == count)
     return found
 
 
@@ -107,6 +124,7 @@ def recipe_of(
         demand(isinstance(state := states[node], _STATE_OF.get(type(finder), Polynomials)))
         if isinstance(finder, SmoothFinder):
             demand(tuple(isinstance(one, Levels) for one in state.margins) == finder.factors)
+            demand(isinstance(state, Surface) == functions.is_surface(node))
         if isinstance(state, Polynomials) and isinstance(node, Call) and node.function != "center":
             demand(len(state.steps) == state.degree == functions.settings(node).get("degree", 1))
     recipe = Recipe.unshifted(formula, kinds, states, single)
@@ -133,6 +151,7 @@ _LEVELS = record(
     coding=word("treatment", "sum", "cumulative"),
     base=COUNT,
     places=_PLACES,
+    words=COUNT.otherwise(0),
 )
 _POLYNOMIALS = record(
     _polynomials,
@@ -146,8 +165,15 @@ _SPLINE = record(
     _spline, low=NUMBER, high=NUMBER, knots=sequence(NUMBER), degree=COUNT, natural=FLAG
 )
 _KNOTS = record(_knots, values=sequence(NUMBER), period=nullable(SIZE), gap=FLAG)
-_SMOOTH = record(
-    Smooth, margins=sequence(tagged({"levels": (Levels, _LEVELS), "knots": (Knots, _KNOTS)}))
+_MARGINS = sequence(tagged({"levels": (Levels, _LEVELS), "knots": (Knots, _KNOTS)}))
+_SMOOTH = record(Smooth, margins=_MARGINS)
+_SURFACE = record(
+    _surface,
+    margins=_MARGINS,
+    heights=sequence(MATRIX),
+    metric=MATRIX,
+    centres=MATRIX,
+    weights=nullable(VECTOR),
 )
 _REPAIRS = record(
     Repairs,
@@ -162,6 +188,7 @@ STATES = mapping(
             "polynomials": (Polynomials, _POLYNOMIALS),
             "spline": (Spline, _SPLINE),
             "smooth": (Smooth, _SMOOTH),
+            "surface": (Surface, _SURFACE),
         }
     ),
     EXPRESSION,
@@ -182,6 +209,7 @@ CONVENTIONS = record(
     order=nullable(word("day-first", "month-first")),
     century=nullable(scalar(int, holds=range(1, 9900).__contains__)),
     zone=nullable(TEXT),
+    unit=nullable(TEXT).otherwise(None),
 )
 RECIPE = record(
     recipe_of,

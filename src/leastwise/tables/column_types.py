@@ -92,6 +92,13 @@ def _revised(earlier: Reading | None, later: Reading, asked: Kind) -> Reading:
         return earlier
     if later.kind is not earlier.kind:
         return replace(earlier, kind=Kind.TEXT if asked is Kind.LABEL else earlier.kind)
+    if later.unit and later.unit != earlier.unit:
+        if earlier.unit:
+            raise LeastwiseError(
+                f"column {earlier.name!r} is in {earlier.unit} at first, and then in {later.unit}. "
+                "Write all the cells in one unit."
+            )
+        earlier = replace(earlier, unit=later.unit)
     earlier = replace(earlier, clues=earlier.clues | later.clues)
     if (earlier.temporal, later.temporal) == (pl.Time, pl.Duration):
         return replace(earlier, temporal=pl.Duration)
@@ -101,6 +108,8 @@ def _revised(earlier: Reading | None, later: Reading, asked: Kind) -> Reading:
 def _is_final(reading: Reading, column: pl.Series) -> bool:
     if column.dtype != pl.String or reading.kind is Kind.TEXT:
         return True
+    if reading.unit is not None:  # any later cell may be in another
+        return False
     # Any later word would make a label text.
     if reading.empty or reading.label or (reading.doubtful and not reading.notation.decimal):
         return False
@@ -221,7 +230,7 @@ def _refuse_disagreement(plans: Sequence[ReadPlan], name: str) -> None:
     holders: dict[str, str] = {}
     for plan in plans:
         reading = plan.readings[name]
-        symbol = reading.notation.symbol
+        symbol = reading.unit or reading.notation.symbol
         sort = reading.temporal if reading.kind is Kind.DATE else reading.kind
         held = f"numbers with {symbol!r}" if symbol else _PLURALS.get(sort, "")
         holders.setdefault(held, plan.part.name)

@@ -38,6 +38,7 @@ class Kind(StrEnum):
     AMOUNT = "amount"  # as ANY, but only to compute with: codes that have value labels stay numbers
     CODE = "code"  # as AMOUNT, but only tested for equality, so its codes need be no quantities
     LABEL = "label"  # as ANY, but words among numbers, or codes such as 007 or 3.10, make it text
+    MEASURE = "measure"  # numbers, which text may give with a unit
     VERBATIM = "verbatim"  # to be copied to an output: cells of a text file stay as written
 
 
@@ -70,6 +71,8 @@ class Conventions:
     century: int | None = None
     """The first of the hundred years that two-digit years stand for."""
     zone: str | None = None
+    unit: str | None = None
+    """What follows its numbers, if it was read by `number()`."""
 
     @property
     def labels(self) -> dict[str, str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.blas import strmm
 
-from leastwise.arrays import Floats, spans_of
+from leastwise.arrays import Floats, Indices, spans_of
 from leastwise.caching import cached_property
 from leastwise.design.smooths import Smooth
 from leastwise.estimators.learning import constants
@@ -15,7 +15,6 @@ from leastwise.estimators.smooth.priors import (
     Prior,
     Shape,
     from_raw,
-    margin_prior,
     on_raw,
     variances,
 )
@@ -35,6 +34,8 @@ class Block:
     prior: Prior
     strengths: tuple[float, ...] = ()
     """A first guess, if there is one."""
+    eliminated: bool = False
+    """Whether it is the one factor whose many levels stay out of every square matrix."""
 
     @classmethod
     def of(
@@ -44,13 +45,11 @@ class Block:
         groups: Sequence[Group],
         weights: Floats,
     ) -> "Block":
-        if smooth.is_factor and groups[0].values is not None:
-            # Rows that have no level get the constant alone. Unless the levels are centred, even
-            # one such row would set it, and every new level would be given that row's target.
-            prior = margin_prior(smooth.margins[0], np.ones(smooth.width))
-        else:
-            prior = Prior.of(smooth, Packed.of_groups(groups).totals(weights))
+        prior = Prior.of(smooth, Packed.of_groups(groups).totals(weights))
         return cls(variables, smooth, groups, prior)
+
+    def part(self, coefficients: Floats) -> Floats:
+        return Packed.of_groups(self.groups).times(self.prior.on_raw(coefficients))
 
     @cached_property
     def dense(self) -> Floats:
@@ -63,7 +62,7 @@ class Additive:
     blocks: Sequence[Block]
     weights: Floats
     gram: Floats
-    """Of the priors' coefficients."""
+    """Of the priors' coefficients. An eliminated block is the last, and has rows but no columns."""
 
     @classmethod
     def constant(cls, weights: Floats) -> "Additive":
@@ -92,48 +91,82 @@ class Additive:
         bent = (Shape.SMOOTH, Shape.ROUGH, Shape.PAIR)
         return not any(shape in bent for prior in self.priors for shape, _ in prior.parts)
 
+    @cached_property
+    def eliminated(self) -> Block | None:
+        return self.blocks[-1] if self.blocks[-1].eliminated else None
+
+    @cached_property
+    def _square(self) -> Sequence[Block]:
+        return self.blocks[:-1] if self.eliminated else self.blocks
+
     def plus(self, blocks: Sequence[Block]) -> "Additive":
+        if last := next((block for block in blocks if block.eliminated), None):
+            model = self.plus([block for block in blocks if block is not last])
+            gram = np.vstack([model.gram, model._across([last])])
+            return Additive([*model.blocks, last], self.weights, gram)
         if not blocks:
             return self
         added, priors = _side_by_side(blocks), [block.prior for block in blocks]
-        weighted = added.scaled(self.weights)
-        across = from_raw(priors, from_raw(self.priors, cross_products(weighted, self.columns).T).T)
-        own = from_raw(priors, from_raw(priors, cross_products(weighted, added, symmetric=True)).T)
-        gram = np.block([[self.gram, across.T], [across, own]])
-        return Additive([*self.blocks, *blocks], self.weights, gram)
+        among = cross_products(added.scaled(self.weights), added, symmetric=True)
+        own, width = from_raw(priors, from_raw(priors, among).T), self.gram.shape[1]
+        square, levels = np.hsplit(self._across(blocks), [width])
+        gram = np.block(
+            [[self.gram[:width], square.T], [square, own], [self.gram[width:], levels.T]]
+        )
+        count = len(self._square)
+        return Additive([*self._square, *blocks, *self.blocks[count:]], self.weights, gram)
+
+    def _across(self, blocks: Sequence[Block]) -> Floats:
+        products = cross_products(_side_by_side(blocks).scaled(self.weights), self.columns)
+        return from_raw([block.prior for block in blocks], from_raw(self.priors, products.T).T)
 
     def without(self, gone: Collection[Block]) -> "Additive":
         stays = [block not in gone for block in self.blocks]
         kept = np.flatnonzero(np.repeat(stays, [prior.size for prior in self.priors]))
         blocks = [block for block, stay in zip(self.blocks, stays, strict=True) if stay]
-        return Additive(blocks, self.weights, self.gram.take(kept, 0).take(kept, 1))
+        gram = self.gram.take(kept, 0).take(kept[kept < self.gram.shape[1]], 1)
+        return Additive(blocks, self.weights, gram)
 
     def scores(self, response: Floats) -> Floats:
         return from_raw(self.priors, self.columns.totals(self.weights * response))
 
     def products(self, response: Floats) -> Products:
         squares = float(self.weights @ response**2)
-        return Products(self.gram, self.scores(response), squares, len(response), self.gram[0, 0])
+        scores, levels = self.scores(response), self.gram[self.gram.shape[1] :, 0]
+        return Products(self.gram, scores, squares, len(response), self.gram[0, 0], levels)
 
     def fitted(self, coefficients: Floats) -> Floats:
         return self.columns.times(on_raw(self.priors, coefficients))
 
-    def leverages(self, found: Posterior) -> Floats:
-        """Among many rows each matters little, and they all get the average."""
-        rows = len(self.weights)
-        if (
-            rows * len(found.active) ** 2 > constants.EXACT_LEVERAGE_PRODUCTS
-            or rows > constants.EXACT_LEVERAGE_ROWS
-        ):
-            return np.full(rows, found.effective_df.sum() / rows)
-        columns = self._dense.take(found.active, 0).T
-        whitened = strmm(1.0, found.root.astype(np.float32), columns, side=1, overwrite_b=True)
-        leverages: Floats = self.weights * np.einsum("ij,ij->i", whitened, whitened)
+    def leverages(self, found: Posterior, exact: Indices | None = None) -> Floats:
+        """Among many rows each matters little, and all but the `exact` ones get the average."""
+        rows, width = len(self.weights), self.gram.shape[1]
+        few = rows * len(found.active) ** 2 <= constants.EXACT_LEVERAGE_PRODUCTS
+        if few and rows <= constants.EXACT_LEVERAGE_ROWS:
+            leverages = self._of_square(found, self._dense, slice(None))
+        else:
+            leverages = np.full(rows, found.effective_df[:width].sum() / rows)
+            if exact is not None and len(exact):
+                raw = _side_by_side(self._square).take(exact).as_dense()
+                dense = from_raw(self.priors[: len(self._square)], raw)
+                leverages[exact] = self._of_square(found, dense, exact)
+        if self.eliminated:
+            leverages += self.weights * self.eliminated.groups[0].times(1 / found.pivots)
         return leverages.clip(max=0.999)
+
+    def _of_square(self, found: Posterior, dense: Floats, rows: Indices | slice) -> Floats:
+        """Return some rows' leverages, but for the part that their own eliminated level has."""
+        columns = dense.take(found.active, 0).astype(np.float32, copy=False).T
+        if self.eliminated:
+            levels = self.eliminated.groups[0].take(rows)
+            known = 1.0 if levels.values is None else np.asarray(levels.values)[:, None]
+            columns -= found.shares[levels.codes] * known
+        whitened = strmm(1.0, found.root.astype(np.float32), columns, side=1, overwrite_b=True)
+        return np.asarray(self.weights[rows] * np.einsum("ij,ij->i", whitened, whitened))
 
     @cached_property
     def _dense(self) -> Floats:
-        return np.concatenate([block.dense for block in self.blocks])
+        return np.concatenate([block.dense for block in self._square])
 
 
 def _side_by_side(blocks: Sequence[Block]) -> Packed:

@@ -56,6 +56,14 @@ def bounds_for(seen: Limits, stated: Limits | None, rows: int, extrapolates: boo
     return Bounds(predictions=widened(room), rows=widened(room + 1))
 
 
+def within_limits(bounds: Bounds, limits: Limits) -> Bounds:
+    def narrowed(ends: Limits) -> Limits:
+        low, high = (min(max(limit, ends[0]), ends[1]) for limit in limits)
+        return low, high
+
+    return Bounds(narrowed(bounds.predictions), narrowed(bounds.rows))
+
+
 def _natural(least: float, greatest: float) -> Limits:
     """A target that never changes sign will not, and one within 0 and 1 is a share."""
     if least >= 0:

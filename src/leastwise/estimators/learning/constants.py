@@ -34,6 +34,9 @@ POOLING |= dict.fromkeys((Shape.SMOOTH, Shape.ROUGH, Shape.LEVELS), 4.0)
 CUT, WILD = 4.0, 8.0
 # The deviation is read from this quantile, and the normal's, so up to 6% of the rows may be wild.
 QUANTILE, NORMAL_QUANTILE = 0.94, 1.881
+# So many rows that are held back may be signal, unless they lie so many times farther than their
+# like. They are trusted if that lowers the held-out squared error of all the rows by this share.
+FEWEST_ALIKE, FARTHER, TRUST_GAIN = 5, 3.0, 0.1
 # The power of 1 - h on a held-out residual. At 0.5, a wild row could hide behind its leverage.
 LEVERAGE_POWER = 0.25
 # A mean's ceiling lies above the highest fitted value by their range times this over the rows.
@@ -46,6 +49,8 @@ CURVE_FENCE, LINE_FENCE = 2.0, 10.0
 # A curve is flat over its few outermost rows, which would otherwise set its ends alone.
 TAIL_SHARE, MOST_IN_TAIL = 0.005, 5
 FEWEST_IN_LEVEL = 3  # rows. This one is for privacy, and was not tuned.
+# Whole numbers may be codes if so many repeat, and this share of their effects is no curve.
+FEWEST_CODES, JAGGED_SHARE = 5, 0.5
 REACH = 0.5  # a straight line goes on past the data for this share of their range
 
 # Screening pairs. With fewer rows, those that only simulation can find are not worth their
@@ -55,13 +60,22 @@ SIMULATED_ROWS, SIMULATIONS = range(500, 5000), 8
 CALIBRATIONS, RARE_EVIDENCE = 4, 4.0
 OWN_VARIANCE_SHARE = 0.7  # of a score's variance, what follows the rows' own squared residuals
 
-# Effort. These bound the time. Past the most variables or columns, a table counts as wide.
+# A surface must lower the held-out deviance by so much, and by so much for each row.
+SURFACE_COST, SURFACE_COST_A_ROW = 15.0, 0.04
+PILOT_GAIN = 0.025  # by this share, a small one must lower the squared error first
+LEAST_STRETCH = 0.1  # beside the largest, for a variable to stay in it
+# An end of the target's range is a limit if this share of the rows, and so many, lie on it.
+SHARE_AT_LIMIT, ROWS_AT_LIMIT = 0.05, 10
+
+# Effort. These bound the time. Past the most variables, a table counts as wide.
 MOST_ROWS, FEWEST_ROWS, MOST_SAMPLED_CELLS = 50_000, 2_000, 2**23
-MOST_VARIABLES, MOST_COLUMNS, MOST_LEVELS = 400, 3000, 800
+MOST_VARIABLES = 400
+# The levels of the widest factor, and those of all the others together.
+MOST_LEVELS, MOST_OTHER_LEVELS = 50_000, 2500
 KNOTS_IN_ALL, MOST_KNOTS = 600, 40
 CROSSED, CROSSED_ON_FEW_ROWS, FEW_ROWS = 20, 40, 2000  # variables from which pairs are made
 PAIR_SHAPES, MOST_PAIR_LEVELS, MOST_PAIR_CELLS = 6, 100, 600
-ROUNDS, PAIRS_A_ROUND, MOST_COEFFICIENTS = 4, 8, 1700
+ROUNDS, PAIRS_A_ROUND, MOST_COEFFICIENTS, MOST_PRODUCTS_WITH_LEVELS = 4, 8, 1700, 2**23
 # Updates of the strengths: from nothing, from a like fit's, and where each is costly.
 STEPS, FEW_STEPS, COSTLY_STEPS = 8, 3, 2
 DF_TOLERANCE, NEGLIGIBLE_DF, MOST_CLEANINGS = 0.05, 0.1, 12

@@ -38,17 +38,17 @@ def deviance(scale: Scale, held_out: Floats, weights: Floats) -> float:
     noisy, so its logarithm is blended with that of the error on the model's scale, which the
     transform's Jacobian brings to the same units.
     """
-    target, rows = scale.original, np.count_nonzero(weights)
+    target, rows = scale.original, int(np.count_nonzero(weights))
     spread = weights @ (target - np.average(target, weights=weights)) ** 2
     floor = constants.EXACT_SHARE * spread + 1e-300
     with np.errstate(over="ignore", invalid="ignore"):
         means = scale.smearing(held_out, weights).mean(scale.transform, held_out + scale.centre)
-        in_units = np.log(_winsorised_sum(weights * (target - means) ** 2) + floor)
+        in_units = np.log(_winsorised_sum(weights * (target - means) ** 2, rows) + floor)
     smallest = target[target > 0].min(initial=np.inf) / 4  # keeps the Jacobian finite at 0
     jacobian = np.exp(
         -2 * scale.transform.log_slopes(np.maximum(target, smallest))[weights > 0].mean()
     )
-    on_scale = np.log(jacobian * _winsorised_sum(weights * (scale.values - held_out) ** 2) + floor)
+    on_scale = np.log(jacobian * _winsorised_sum(weights * (scale.values - held_out) ** 2, rows) + floor)
     share = constants.LIKELIHOOD_ROWS / (constants.LIKELIHOOD_ROWS + rows)
     found = float(np.nan_to_num(rows * ((1 - share) * in_units + share * on_scale), nan=np.inf))
     return found if scale.transform.is_linear else found + constants.TRANSFORM_COST
@@ -92,7 +92,7 @@ def _prior_cost(model: Additive, variables: int) -> float:
     return cost + each_pair * sum(len(term.variables) > 1 for term in terms)
 
 
-def _winsorised_sum(squares: Floats) -> float:
+def _winsorised_sum(squares: Floats, rows: int) -> float:
     """Among hundreds of rows, let no few odd ones decide between two fits."""
-    place = len(squares) - 1 - int(len(squares) * constants.WINSORISED_SHARE)
+    place = len(squares) - 1 - int(rows * constants.WINSORISED_SHARE)
     return float(np.minimum(squares, np.partition(squares, place)[place]).sum())

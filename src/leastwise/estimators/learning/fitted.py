@@ -1,15 +1,17 @@
 """An additive model fitted to a response on one scale, with wild rows held back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.arrays import Floats, spans_of
+from leastwise.arrays import Floats, Indices, Mask, spans_of
 from leastwise.caching import cached_property
 from leastwise.estimators.learning import constants, scales
 from leastwise.estimators.learning.additive import Additive, Block
 from leastwise.estimators.learning.scales import Scale
+from leastwise.estimators.learning.variables import Variable
+from leastwise.formula.functions import words_of
 from leastwise.estimators.smooth.priors import Shape
 from leastwise.solvers import evidence
 from leastwise.solvers.evidence import Posterior, Products
@@ -30,6 +32,8 @@ class AdditiveFit:
     """Each row's distance from that, in units of a usual one."""
     reweighted: bool = False
     """Whether the model's weights hold `count_weights`, as well as the user's."""
+    trusted: Mask | bool = False
+    """The rows that looked wild until other rows were found to predict them."""
 
     @classmethod
     def of(cls, model: Additive, scale: Scale, like: "AdditiveFit | None" = None) -> "AdditiveFit":
@@ -44,6 +48,27 @@ class AdditiveFit:
         return {
             b: self.posterior.strengths[s] for b, s in zip(self.model.blocks, spans, strict=True)
         }
+
+    @cached_property
+    def sizes(self) -> dict[Variable, float]:
+        """The sum of squares of each variable's own term."""
+        mean, gram = self.posterior.mean, self.model.gram
+        return {
+            block.variables[0]: float(
+                mean[span] ** 2 @ gram[span, 0]
+                if block.eliminated
+                else mean[span] @ gram[span, span] @ mean[span]
+            )
+            for block, span in zip(self.model.blocks, self.model.spans, strict=True)
+            if len(block.variables) == 1
+        }
+
+    def one_way_each(self, variables: Iterable[Variable]) -> list[Variable]:
+        """Rank some variables. Of a number and the same as a factor, keep the larger."""
+        found: dict[object, Variable] = {}
+        for variable in sorted(variables, key=lambda one: -self.sizes.get(one, 0.0)):
+            found.setdefault((variable.source, words_of(variable.node)), variable)
+        return list(found.values())
 
     def tuned(
         self, steps: int, stop: Callable[[], bool], model: Additive | None = None
@@ -77,7 +102,7 @@ class AdditiveFit:
             held_out = response - (response - model.fitted(mean)) / (1 - leverages)
             residuals = values - held_out
             size = scales.deviation(residuals * units, self.scale)
-            deviations = residuals * units / size
+            deviations = np.where(self.trusted, 0.0, residuals * units / size)
             kept = scales.kept_share(deviations, fading)
             change = np.where(kept < 1, held_out + kept * residuals, values) - response
             # A change moves other rows' predictions by about its leverage.
@@ -91,6 +116,47 @@ class AdditiveFit:
         return replace(
             self, response=response, posterior=posterior, held_out=held_out, deviations=deviations
         )
+
+    @cached_property
+    def doubted(self) -> Mask:
+        """The rows that it holds back, if they may be signal: they are several, and they matter.
+
+        Any that lie far beyond the others have none like them, and stay wild.
+        """
+        misses, odd = np.abs(self.scale.values - self.held_out), ~scales.is_usual(self.deviations)
+        if odd.sum() >= constants.FEWEST_ALIKE:
+            alike = misses <= constants.FARTHER * np.sort(misses[odd])[-constants.FEWEST_ALIKE]
+            squares = self.model.weights * misses**2
+            wild = scales.is_wild(self.deviations)
+            if squares[wild & alike].sum() > 2 * constants.TRUST_GAIN * squares[alike].sum():
+                return np.asarray(odd & alike)
+        return np.zeros(len(odd), np.bool_)
+
+    @cached_property
+    def trusting(self) -> Floats:
+        """The response with the doubted rows as they are."""
+        return np.where(self.doubted, self.scale.values, self.response)
+
+    def is_bettered_by(self, held_out: Floats) -> bool:
+        """Tell whether a fit to the `trusting` response predicts clearly better, in all the rows.
+
+        Errors that strike at random cannot be predicted, so trusting them never does.
+        """
+        theirs, own = self.model.weights * (self.trusting - [held_out, self.held_out]) ** 2
+        halved = np.count_nonzero(self.doubted & (theirs < own / 4))
+        clear = theirs.sum() < (1 - constants.TRUST_GAIN) * own.sum()
+        return bool(clear and halved > constants.FEWEST_ALIKE / 2)
+
+    def with_trust(self, stop: Callable[[], bool]) -> "AdditiveFit":
+        """Trust the doubted rows if they predict each other, once the terms may grow to fit them."""
+        if not self.doubted.any():
+            return self
+        trial = replace(self, response=self.trusting).tuned(constants.FEW_STEPS, stop)
+        leverages = self.model.leverages(trial.posterior, np.flatnonzero(self.doubted))
+        residuals = trial.response - self.model.fitted(trial.posterior.mean)
+        if not self.is_bettered_by(trial.response - residuals / (1 - leverages)):
+            return self
+        return replace(trial, trusted=self.doubted | self.trusted).cleaned()
 
     def log_evidence(self, blocks: Sequence[Block]) -> evidence.LogEvidence:
         spans = dict(zip(self.model.blocks, self.model.spans, strict=True))

@@ -10,6 +10,7 @@ from leastwise.design.knots import Knots
 from leastwise.design.recipe import Recipe, State
 from leastwise.design.repairs import Repairs
 from leastwise.design.smooths import Smooth
+from leastwise.design.surfaces import Surface
 from leastwise.estimators.learning.scales import Scale
 from leastwise.estimators.learning.variables import Variable
 from leastwise.formula.functions import MISSING, SMOOTH
@@ -35,6 +36,19 @@ class LearntTerm:
 
 
 @dataclass(frozen=True)
+class LearntSurface:
+    variables: tuple[Variable, ...]
+    surface: Surface
+    effective_df: float
+    limits: tuple[float, float]
+    """In the target's units. The fit counts on predictions being held within them."""
+
+    @property
+    def node(self) -> Call:
+        return Call(SMOOTH, tuple(variable.node for variable in self.variables))
+
+
+@dataclass(frozen=True)
 class Form:
     scale: Scale
     constant: float
@@ -43,6 +57,12 @@ class Form:
     wild: Mask
     usual: Mask
     """The rows that it fits without holding them back."""
+    surface: LearntSurface | None = None
+
+    @property
+    def effective_df(self) -> dict[Node, float]:
+        found: dict[Node, float] = {term.node: float(term.effective_df) for term in self.terms}
+        return found | ({self.surface.node: self.surface.effective_df} if self.surface else {})
 
 
 def coefficients_of(
@@ -72,6 +92,10 @@ def coefficients_of(
         for variable, estimate in _straight(node, term, slope, fill):
             terms.append((variable,))
             estimates.append(estimate)
+    if form.surface is not None:
+        terms.append((form.surface.node,))
+        states[form.surface.node] = form.surface.surface
+        estimates.append(1.0)
     formula = Formula(form.scale.node, tuple(terms), intercept=True)
     names = {*formula.predictors, *names_in(formula.response), *kept}
     kinds = {name: kind for name, kind in offered.kinds.items() if name in names}

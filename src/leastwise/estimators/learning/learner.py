@@ -3,23 +3,30 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
+import polars as pl
 
 from leastwise.arrays import Floats, Indices
 from leastwise.design.evaluate import Evaluator
 from leastwise.design.response import Bounds
 from leastwise.errors import counted, listed
 from leastwise.estimators.learning import constants, wide
-from leastwise.estimators.learning.bounds import Limits, bounds_for, on_rows_outside
+from leastwise.estimators.learning.bounds import Limits, bounds_for, on_rows_outside, within_limits
 from leastwise.estimators.learning.calibration import Calibration, calibrated
+from leastwise.estimators.learning.codes import likely_codes
 from leastwise.estimators.learning.form import Form, coefficients_of
+from leastwise.estimators.learning.gaps import without_explained_gaps
+from leastwise.estimators.learning.offers import Offers, strongest_first, with_room
 from leastwise.estimators.learning.refit import form_of, on_all_rows
 from leastwise.estimators.learning.scales import scales_of
 from leastwise.estimators.learning.search import PROGRESS_STEPS, Search
-from leastwise.estimators.learning.variables import Variable, variables_of, without_explained_gaps
-from leastwise.formula.syntax import names_in, spelled
+from leastwise.estimators.learning.surface import with_surface
+from leastwise.estimators.learning.table_order import in_table_order
+from leastwise.estimators.learning.variables import Variable
+from leastwise.estimators.smooth.geometry import on_share
+from leastwise.formula.syntax import Call, Name, Node, names_in, spelled
 from leastwise.frame.rows import Rows
 from leastwise.frame.sample import Sample
 from leastwise.model import notes
@@ -34,7 +41,9 @@ from leastwise.passes.training import TrainingSet
 from leastwise.results import number, ratio
 from leastwise.solvers.compiled import clock
 from leastwise.tables.frames import FrameTable
+from leastwise.tables.source import Kind
 
+_FEW_COPIES = 0.01
 _NO_ERRORS = "A learnt model has no standard errors or p-values. Find its error by assess()."
 _NO_LIKELIHOOD = Absent(
     "belongs to least squares, and has no meaning for a learnt model. See its parts by effects() "
@@ -55,13 +64,15 @@ class LearningOptions(Options):
 @dataclass(frozen=True)
 class Learner:
     target: str
-    predictors: tuple[str, ...]
-    codes: frozenset[str] = frozenset()
-    """Columns of numbers that are taken as levels."""
+    columns: tuple[Node, ...]
+    """Each as a formula would name it."""
+    stated: frozenset[str] = frozenset()
+    """The columns that are taken only in that way."""
     pairs: bool = True
+    surface: bool = True
     time_limit: float | None = None
     curves: bool = True
-    """Without them there are no pairs either."""
+    """Without them there are no pairs either, and without pairs no surface."""
     bounds: Limits | None = None
 
     def fit(self, rows: TrainingSet) -> Estimate:
@@ -70,27 +81,31 @@ class Learner:
 
     def stages(self, rows: TrainingSet) -> dict["Learner", Estimate]:
         """Return, from one search, what this and each simpler learner would fit; simplest first."""
-        simpler = [replace(self, curves=False, pairs=False), replace(self, pairs=False)]
+        simpler = [replace(self, curves=False), replace(self, pairs=False)]
+        simpler.append(replace(self, surface=False))
         learners = [*simpler[: self._stage], self]
         with blas.one_thread():
             return dict(zip(learners, self._estimates(rows, learners), strict=True))
 
     @property
     def _stage(self) -> int:
-        """How far its search goes: 0 for lines, 1 for curves and 2 for pairs."""
-        return 0 if not self.curves else 2 if self.pairs else 1
+        """How far its search goes: 0 for lines, 1 for curves, 2 for pairs and 3 for a surface."""
+        return (self.curves, self.pairs, self.surface, False).index(False)
 
     def _estimates(self, rows: TrainingSet, learners: Sequence["Learner"]) -> list[Estimate]:
         """Choose each one's form on a sample, and then fit that to all the rows."""
         stop, (drawn, total, seen) = _Deadline(self.time_limit), _sample(rows, self.target)
         outside = [] if rows.is_fold else on_rows_outside(self.bounds, seen, self.target)
-        evaluator = Evaluator(drawn, rows.whole.recipe.kinds, {}, {}, precise=False)
-        variables = variables_of(evaluator, self.predictors, self.codes)
+        recipe, target = rows.whole.recipe, drawn.numbers(self.target)
+        evaluator = Evaluator(drawn, recipe.kinds, recipe.conventions, {}, precise=False)
+        offers = Offers(evaluator, target, rows.scan.reduce if len(drawn) < total else None)
+        variables = strongest_first(offers.of_columns(self.columns, self.stated), target)
         weights = drawn.weights_or_ones / drawn.weights_or_ones.mean()
-        scales = scales_of(self.target, drawn.numbers(self.target), seen[0])
+        scales = scales_of(self.target, target, seen[0])
         too_wide = _too_wide(variables, len(drawn))
 
         def estimate(form: Form, of_all_rows: bool = False) -> Estimate:
+            form = in_table_order(form)
             told = [*outside, *_notes(form, too_wide)]
             sample = f"a random {len(drawn):,} of the {total:,} rows"
             if of_all_rows:
@@ -101,25 +116,52 @@ class Learner:
                 told.append(f"The search was cut short at its time limit of {self.time_limit:g} s.")
             extrapolates = form.straight or rows.rule.time is not None
             bounds = bounds_for(seen, self.bounds, total, extrapolates)
+            if form.surface is not None:
+                bounds = within_limits(bounds, form.surface.limits)
             return _estimate_of(form, bounds, rows, drawn, of_all_rows).with_notes(
                 *told, _NO_ERRORS
             )
 
         if too_wide:
-            form = wide.shrunk_lines(
-                variables, scales, weights, _inner_folds(drawn, rows.rule), stop
-            )
+            variables, folds = with_room(variables, widest=0), _inner_folds(drawn, rows.rule)
+            form = wide.shrunk_lines(variables, scales, weights, folds, stop)
             return [estimate(form)] * len(learners)
+        variables = with_room(self._with_codes(variables, offers, weights), constants.MOST_LEVELS)
         variables = without_explained_gaps(variables)
         search = Search(variables, scales, weights, rows.rule.seed, stop, _reporter(rows))
-        stages, estimates = search.stages(self._stage + 1), []
+        stages = search.stages(min(self._stage + 1, 3))
+        pruned, estimates = cache(lambda place: search.pruned(stages[place])), []
         for learner in learners:
-            stage = search.pruned(stages[learner._stage])
+            stage, surface = pruned(min(learner._stage, 2)), None
+            if learner._stage == 3 and not stop():
+                # A surface in time itself could only recite the past.
+                timeless = [one for one in variables if one.source != Name(rows.rule.time or "")]
+                folds_if_tied = partial(_folds_if_tied, drawn, rows.rule)
+                stage, surface = with_surface(
+                    stage, timeless, weights, folds_if_tied, rows.rule.seed
+                )
             if len(drawn) < total and not stop():
-                estimates.append(estimate(on_all_rows(stage, rows, drawn, stop), of_all_rows=True))
+                form = on_all_rows(stage, surface, rows, drawn, stop)
+                estimates.append(estimate(form, of_all_rows=True))
             else:
-                estimates.append(estimate(form_of(stage)))
+                estimates.append(estimate(form_of(stage, surface)))
         return estimates
+
+    def _with_codes(
+        self, variables: list[Variable], offers: Offers, weights: Floats
+    ) -> list[Variable]:
+        """Offer as factors, too, the whole numbers that may be codes."""
+        doubtful = [
+            one
+            for one in variables
+            if one.levels is None
+            and isinstance(one.source, Name)
+            and one.source.name not in self.stated
+            and offers.evaluator.kinds[one.source.name] is Kind.NUMBER
+        ]
+        among = with_room(variables, constants.MOST_LEVELS)
+        codes = likely_codes(among, doubtful, offers.target, weights)
+        return variables + offers.variables({Call("C", (one.node,)): one.place for one in codes})
 
 
 class _Deadline:
@@ -134,8 +176,7 @@ class _Deadline:
 
 
 def _too_wide(variables: list[Variable], rows: int) -> bool:
-    columns = sum(len(variable.levels or "x") for variable in variables)
-    return len(variables) >= min(rows, constants.MOST_VARIABLES) or columns > constants.MOST_COLUMNS
+    return len(variables) >= min(rows, constants.MOST_VARIABLES)
 
 
 def _reporter(rows: TrainingSet) -> Callable[[int], None]:
@@ -149,6 +190,17 @@ def _inner_folds(rows: Rows, rule: FoldRule) -> Indices:
     return maker.deal(min(constants.WIDE_FOLDS, maker.usual_count()), Stream.INNER)(rows.batch)
 
 
+def _folds_if_tied(rows: Rows, rule: FoldRule) -> Indices | None:
+    """Return None if each row stands alone, so that leaving out one at a time is a fair test."""
+    if rule.groups is None and rule.time is None:
+        if not rule.copies:
+            return None
+        kinds = pl.DataFrame({str(n): rows.series(name) for n, name in enumerate(rule.copies)})
+        if kinds.n_unique() >= (1 - _FEW_COPIES) * len(rows):
+            return None
+    return _inner_folds(rows, rule)
+
+
 def _estimate_of(
     form: Form, bounds: Bounds, rows: TrainingSet, drawn: Rows, of_all_rows: bool
 ) -> Estimate:
@@ -156,26 +208,34 @@ def _estimate_of(
     coefficients = coefficients_of(
         form, constant, rows.whole.recipe, rows.whole.row_filter.required
     )
-    fitted = coefficients.predictor.predictions(drawn)
+    columns = coefficients.predictor.columns(drawn, response=False)
+    fitted = 0.0 - coefficients.predictor.residuals(columns)
     ceiling = None if scale.transform.is_linear else scale.ceiling(fitted[form.usual])
     calibration = Calibration(scale.transform, bounds.predictions, ceiling)
     over_all_rows = rows.scan.reduce if of_all_rows else None
     shift, smearing = calibrated(
         calibration, scale, coefficients.predictor, drawn, fitted, over_all_rows
     )
-    smooths = (term for term in form.terms if term.node in coefficients.recipe.states)
     means = smearing.mean(scale.transform, fitted + shift).clip(*bounds.predictions)
     description = Description(
         "Learnt",
         {"r_squared": _r_squared(scale.original, means, drawn.weights_or_ones * ~form.wild)},
-        effective_df={spelled(term.node): float(term.effective_df) for term in smooths},
+        effective_df={
+            spelled(node): df
+            for node, df in form.effective_df.items()
+            if node in coefficients.recipe.states
+        },
         choice=Choice.FORMULA,
         scale="mean",
         smearing=smearing,
         bounds=bounds,
     )
     coefficients = coefficients.moved_by(shift)
-    return Estimate(coefficients, description, notes.spoilt_by("learnt"), _NO_LIKELIHOOD)
+    estimate = Estimate(coefficients, description, notes.spoilt_by("learnt"), _NO_LIKELIHOOD)
+    if form.surface is None:
+        return estimate
+    part, used = np.asarray(columns.dense[0]), names_in(form.surface.node)
+    return estimate.with_notes(on_share(used, part, fitted, drawn.weights_or_ones))
 
 
 def _r_squared(target: Floats, means: Floats, weights: Floats) -> float | None:
@@ -185,7 +245,7 @@ def _r_squared(target: Floats, means: Floats, weights: Floats) -> float | None:
 
 
 def _notes(form: Form, too_wide: bool) -> Iterator[str]:
-    if not form.terms:
+    if not form.terms and not form.surface:
         yield "No column predicts the target, so the model is its mean."
     elif too_wide:
         yield "There are too many columns for curves, so the model is straight lines, shrunk."
@@ -195,7 +255,7 @@ def _notes(form: Form, too_wide: bool) -> Iterator[str]:
         target = form.scale.transform.column
         yield f"It models {spelled(form.scale.node)}, and predicts the mean of {target} itself."
     used = dict.fromkeys(variable for term in form.terms for variable in term.variables)
-    if rare := [repr(names_in(one.node)[0]) for one in used if one.has_rare_levels]:
+    if rare := list({repr(names_in(one.node)[0]): 0 for one in used if one.has_rare_levels}):
         yield (
             f"Rare levels of {listed(rare)}, such as those with under "
             f"{constants.FEWEST_IN_LEVEL} rows, count as the average level."

@@ -37,6 +37,7 @@ class PairSearch:
             for (i, a), (j, b) in combinations(enumerate(leading), 2)
             if len(a.side) * len(b.side) <= constants.MOST_PAIR_CELLS
             and frozenset((a, b)) not in self.tried
+            and a.source != b.source
         ]
         if not places:
             return
@@ -126,13 +127,7 @@ class PairSearch:
 
 def _leading(fit: AdditiveFit) -> list[Variable]:
     """Return the variables whose own terms vary most."""
-    mean, gram = fit.posterior.mean, fit.model.gram
-    sizes = {
-        block.variables[0]: mean[span] @ gram[span, span] @ mean[span]
-        for block, span in zip(fit.model.blocks, fit.model.spans, strict=True)
-        if len(block.variables) == 1
-    }
-    ranked = sorted(sizes, key=lambda variable: -sizes[variable])
+    ranked = fit.one_way_each(fit.sizes)
     count = (
         constants.CROSSED
         if len(fit.response) > constants.FEW_ROWS

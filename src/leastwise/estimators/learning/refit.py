@@ -1,16 +1,15 @@
 """From a fit to the sample, to the model of all the rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.arrays import Floats, Mask
+from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import Transform
 from leastwise.estimators.learning import constants, scales
-from leastwise.estimators.learning.additive import Block
-from leastwise.estimators.learning.form import Form, LearntTerm, coefficients_of
+from leastwise.estimators.learning.form import Form, LearntSurface, LearntTerm, coefficients_of
 from leastwise.estimators.learning.search import Stage
 from leastwise.estimators.smooth.priors import from_raw, on_raw
 from leastwise.frame.rows import Rows
@@ -22,32 +21,42 @@ from leastwise.solvers.evidence import Products
 from leastwise.solvers.sparse_products import cross_products
 
 
-def form_of(stage: Stage) -> Form:
+def form_of(stage: Stage, surface: LearntSurface | None, rows_for_each: float = 1.0) -> Form:
+    """Each row of the stage stands for so many that were fitted."""
     fit, wild = stage
     model, found = fit.model, fit.posterior
-    terms = [
-        LearntTerm(
-            block.variables,
-            block.smooth,
-            block.prior.on_raw(found.mean[span])[block.smooth.raw_order],
-            found.effective_df[span].sum(),
+    constant, terms = found.mean[0], []
+    for block, span in zip(model.blocks[1:], model.spans[1:], strict=True):
+        values = block.prior.on_raw(found.mean[span])[block.smooth.raw_order]
+        if block.smooth.is_factor and block.groups[0].values is not None:
+            # Rows with no level have set the constant, which every new level will get. So that one
+            # such row cannot decide it, make it the mean of them and of all the levels.
+            unplaced = rows_for_each * np.count_nonzero(block.groups[0].values == 0)
+            shift = values.sum() / (len(values) + unplaced)
+            constant, values = constant + shift, values - shift
+        terms.append(
+            LearntTerm(block.variables, block.smooth, values, found.effective_df[span].sum())
         )
-        for block, span in zip(model.blocks[1:], model.spans[1:], strict=True)
-    ]
-    usual = scales.is_usual(fit.deviations)
-    return Form(fit.scale, found.mean[0], terms, model.is_straight, wild, usual)
+    straight, usual = model.is_straight and not surface, scales.is_usual(fit.deviations)
+    return Form(fit.scale, constant, terms, straight, wild, usual, surface)
 
 
-def on_all_rows(stage: Stage, rows: TrainingSet, drawn: Rows, stop: Callable[[], bool]) -> Form:
+def on_all_rows(
+    stage: Stage,
+    surface: LearntSurface | None,
+    rows: TrainingSet,
+    drawn: Rows,
+    stop: Callable[[], bool],
+) -> Form:
     """Estimate the chosen terms afresh, in one pass.
 
-    The scale, knots and levels stay the sample's, and its fit says how far from its prediction a
-    row must lie to be wild.
+    The scale, the knots and any surface stay the sample's, and its fit says how far from its
+    prediction a row must lie to be wild.
     """
     fit, wild = stage
     model, scale = fit.model, fit.scale
     # Lines are kept as smooths, so that the recipe's columns are the blocks' own.
-    sampled = replace(form_of(stage), straight=False)
+    sampled = replace(form_of(stage, surface), straight=False)
     job = _Refit(
         coefficients_of(sampled, 0.0, rows.whole.recipe, ()).recipe,
         scale.transform,
@@ -55,22 +64,20 @@ def on_all_rows(stage: Stage, rows: TrainingSet, drawn: Rows, stop: Callable[[],
         on_raw(model.priors, fit.posterior.mean),
         scales.deviation((scale.values - fit.held_out) * np.sqrt(model.weights), scale),
         scale.bulk if fit.reweighted else None,
-        [_is_whole_factor(block) for block in model.blocks[1:]],
+        scale.ends_at(surface.limits) if surface else (-np.inf, np.inf),
+        model.eliminated is not None,
     )
     job = replace(job, unit=float(job.weights(drawn, fit.held_out).mean()))
     among, scores, squares, count = rows.scan.reduce(job.products, len(model.columns.codes))
-    gram = from_raw(model.priors, from_raw(model.priors, among).T)
-    products = Products(gram, from_raw(model.priors, scores), squares, count, gram[0, 0])
+    square = model.priors[:-1] if model.eliminated else model.priors
+    gram = from_raw(square, from_raw(model.priors, among).T).T
+    levels = among[among.shape[1] :, 0]
+    products = Products(gram, from_raw(model.priors, scores), squares, count, gram[0, 0], levels)
     found = evidence.posterior(products, model.variances, fit.posterior.strengths)
     found = evidence.maximise(
         products, model.variances, found, constants.FEW_STEPS, constants.DF_TOLERANCE, 0.0, stop
     )
-    return form_of(Stage(replace(fit, posterior=found), wild))
-
-
-def _is_whole_factor(block: Block) -> bool:
-    """Tell whether it is a factor that has a coefficient for every row of the sample."""
-    return block.smooth.is_factor and block.groups[0].values is None
+    return form_of(Stage(replace(fit, posterior=found), wild), surface, count / len(drawn))
 
 
 @dataclass(frozen=True)
@@ -84,8 +91,9 @@ class _Refit:
     deviation: float
     bulk: tuple[float, float] | None
     """For `count_weights`, if the fit has them."""
-    whole_factors: Sequence[bool]
-    """For each term."""
+    limits: tuple[float, float]
+    eliminates: bool
+    """Whether the last term's levels stay out of the square matrix."""
     unit: float = 1.0
     """The sample's mean weight."""
 
@@ -94,25 +102,16 @@ class _Refit:
         return weights if self.bulk is None else weights * scales.count_weights(fitted, self.bulk)
 
     def products(self, rows: Rows) -> tuple[Floats, Floats, float, int]:
-        fitted = (columns := self._columns(rows)).times(self.coefficients)
-        known, residuals = self._has_known_levels(columns), self._residuals(rows, fitted)
-        weights = self.weights(rows, fitted) * known
+        raw = self.recipe.columns(rows, precise=False, response=False)
+        groups = [Group(np.zeros(len(rows), np.intp), 1, None, 0), *raw.groups]
+        columns = Packed.of_groups(groups)
+        of_terms = columns.times(self.coefficients)
+        fitted = of_terms + sum(map(np.asarray, raw.dense))  # a surface is the only dense column
+        values = self.transform.apply(rows.numbers(self.transform.column)) - self.centre
+        at_limit = values == fitted.clip(*self.limits)
+        residuals, weights = np.where(at_limit, 0.0, values - fitted), self.weights(rows, fitted)
         kept = scales.kept_share(residuals * np.sqrt(weights) / self.deviation, fading=True)
-        response = fitted + kept * residuals
-        among = cross_products(columns.scaled(weights), columns, symmetric=True)
-        scores, squares = columns.totals(weights * response), float(weights @ response**2)
-        return among, scores, squares, int(known.sum())
-
-    def _has_known_levels(self, columns: Packed) -> Mask:
-        """A level that the sample missed has no coefficient, so its rows would pull the constant,
-        which is what every new level gets."""
-        terms, whole = self.recipe.layout.terms, self.whole_factors
-        marks = np.append(0.0, np.repeat(whole, [len(term.raw) for term in terms]))
-        return np.asarray(columns.times(marks) == sum(whole))
-
-    def _columns(self, rows: Rows) -> Packed:
-        groups = self.recipe.columns(rows, precise=False, response=False).groups
-        return Packed.of_groups([Group(np.zeros(len(rows), np.intp), 1, None, 0), *groups])
-
-    def _residuals(self, rows: Rows, fitted: Floats) -> Floats:
-        return self.transform.apply(rows.numbers(self.transform.column)) - self.centre - fitted
+        response = of_terms + kept * residuals
+        square = Packed.of_groups(groups[:-1]) if self.eliminates else columns
+        among = cross_products(columns.scaled(weights), square, symmetric=True)
+        return among, columns.totals(weights * response), float(weights @ response**2), len(rows)

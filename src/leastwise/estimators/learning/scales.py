@@ -7,7 +7,7 @@ import numpy as np
 from leastwise.arrays import Floats, Mask
 from leastwise.design.response import Smearing, Transform
 from leastwise.estimators.learning import constants
-from leastwise.formula.syntax import Call, Name, Node
+from leastwise.formula.syntax import Call, Chain, Constant, Name, Node
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,11 @@ class Scale:
         """The range of the middle 98% of the values."""
         low, high = np.quantile(self.values, [0.01, 0.99])
         return float(low), float(high)
+
+    def ends_at(self, limits: tuple[float, float]) -> tuple[float, float]:
+        """Return the least and greatest value, where the target has a finite limit on that side."""
+        low, high = np.where(np.isfinite(limits), [self.values.min(), self.values.max()], limits)
+        return low, high
 
     def smearing(self, fitted: Floats, weights: Floats) -> Smearing:
         """Return the way back by which unbounded means add up to the rows' own total."""
@@ -66,11 +71,20 @@ def count_weights(logs: Floats, bulk: tuple[float, float]) -> Floats:
 
 def scales_of(target: str, values: Floats, least: float) -> list[Scale]:
     """The values may be a sample's, but a transform must suit the `least` of all the rows."""
-    functions = []
+    nodes: list[Node] = [Name(target)]
     if least >= 0 and len(np.unique(values)) > 2:
-        functions = ["sqrt", "log" if least > 0 else "log1p"]
-    nodes = [Name(target), *(Call(function, (Name(target),)) for function in functions)]
+        nodes += [Call("sqrt", (Name(target),)), _logarithm(Name(target), values, least)]
     return [Scale.of(node, values) for node in nodes]
+
+
+def _logarithm(target: Name, values: Floats, least: float) -> Node:
+    """Beside zeros it adds a small value of the target's own, so that its units do not matter."""
+    if least > 0:
+        return Call("log", (target,))
+    added = float(f"{np.quantile(values[values > 0], 0.05, method='lower'):.6g}")
+    if added == 1:
+        return Call("log1p", (target,))
+    return Call("log", (Chain(target, (("+", Constant(added)),)),))
 
 
 def deviation(residuals: Floats, scale: Scale) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Mask
 from leastwise.design.knots import knots_for_rows
-from leastwise.design.smooths import Margin, Smooth, margin_groups
+from leastwise.design.smooths import Margin, Smooth
 from leastwise.estimators.learning import constants
 from leastwise.estimators.learning.additive import Additive, Block
 from leastwise.estimators.learning.criterion import criterion, log_odds, strengths_for
@@ -17,6 +17,7 @@ from leastwise.estimators.learning.fitted import AdditiveFit
 from leastwise.estimators.learning.pairs import PairSearch
 from leastwise.estimators.learning.scales import Scale, count_weights, is_wild
 from leastwise.estimators.learning.variables import Variable
+from leastwise.estimators.smooth.products import MANY_LEVELS
 
 PROGRESS_STEPS = constants.ROUNDS + 3
 
@@ -24,7 +25,7 @@ PROGRESS_STEPS = constants.ROUNDS + 3
 class Stage(NamedTuple):
     fit: AdditiveFit
     wild: Mask
-    """The rows that are wild on every scale, and so count in no comparison."""
+    """The rows that no scale and no term explains, and so count in no comparison."""
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,11 @@ class Search:
             self.report(1)
             curves = lines if self.stop() else self._on_each_scale(self._curves())
             wild = _wild_in_all(curves)
-            stages.append(self._best([*lines, *curves], wild))
+            curved = self._best(curves, wild).fit.with_trust(self.stop)
+            stages.append(self._best([*lines, curved], wild))
         if count > 2:
             self.report(2)
-            curved = self._best(curves, wild).fit.tuned(constants.FEW_STEPS, self.stop).cleaned()
+            curved = curved.tuned(constants.FEW_STEPS, self.stop).cleaned()
             stages.append(self._best([*lines, self._with_pairs(curved, wild)], wild))
         return stages
 
@@ -62,12 +64,16 @@ class Search:
 
         cost = partial(self._criterion, wild, pruning=True)
         best = fit.cleaned(fading=True)
-        unpaired = [block for block in fit.model.blocks[1:] if block.variables[0] not in paired]
+        terms = (block for block in fit.model.blocks[1:] if not block.eliminated)
+        unpaired = [block for block in terms if block.variables[0] not in paired]
         for thresholds in _variable_thresholds(fit, unpaired):
             fewer = fit.without_idle(unpaired, thresholds)
             if fewer is not fit and cost(fewer := fewer.cleaned(fading=True)) < cost(best):
                 best = fewer
                 break
+        if (widest := best.model.eliminated) is not None:  # which has no log evidence
+            fewer = best.tuned(1, self.stop, best.model.without([widest])).cleaned(fading=True)
+            best = min(fewer, best, key=cost)
         mean = AdditiveFit.of(Additive.constant(self.weights), self.scales[0]).cleaned(fading=True)
         best = min(mean, best, key=cost)
         self.report(PROGRESS_STEPS)
@@ -77,6 +83,8 @@ class Search:
         return criterion(fit, self.weights * ~wild, len(self.variables), pruning)
 
     def _best(self, fits: Sequence[AdditiveFit], wild: Mask) -> Stage:
+        """The last is the richest. A row that it explains is wild no longer."""
+        wild = wild & is_wild(fits[-1].deviations)
         return Stage(min(fits, key=partial(self._criterion, wild)), wild)
 
     def _curves(self) -> list[Margin]:
@@ -86,10 +94,7 @@ class Search:
         return [variable.curve(knots) for variable in self.variables]
 
     def _on_each_scale(self, margins: Sequence[Margin]) -> list[AdditiveFit]:
-        blocks = [
-            Block.of((one,), Smooth((margin,)), margin_groups(margin, one.values), self.weights)
-            for one, margin in zip(self.variables, margins, strict=True)
-        ]
+        blocks = main_effects(self.variables, margins, self.weights)
         model = Additive.constant(self.weights).plus(blocks)
         many_rows = len(self.weights) >= constants.ROWS_FOR_WEIGHTED_LOGS
         fits: list[AdditiveFit] = []
@@ -109,7 +114,8 @@ class Search:
         """Add the likeliest few pairs, and drop any that are idle, while the criterion falls."""
         search, thresholds = PairSearch(self.seed), dict[Block, float]()
         for done in range(constants.ROUNDS):
-            room, added = constants.MOST_COEFFICIENTS - len(fit.posterior.active), []
+            most = constants.MOST_PRODUCTS_WITH_LEVELS // (len(fit.posterior.pivots) + 1)
+            room, added = min(most, constants.MOST_COEFFICIENTS) - len(fit.posterior.active), []
             if room <= 0 or self.stop():
                 break
             for block, threshold in search.candidates(fit):
@@ -122,11 +128,26 @@ class Search:
             richer = fit.tuned(constants.COSTLY_STEPS, self.stop, fit.model.plus(added))
             pairs = [block for block in richer.model.blocks if block in thresholds]
             richer = richer.without_idle(pairs, np.array([thresholds[p] for p in pairs])).cleaned()
+            richer = richer.with_trust(self.stop)
             self.report(3 + done)
-            if self._criterion(wild, richer) >= self._criterion(wild, fit):
+            if self._best([fit, richer], wild).fit is fit:
                 break
             fit = richer
         return fit
+
+
+def main_effects(
+    variables: Sequence[Variable], margins: Sequence[Margin], weights: Floats
+) -> list[Block]:
+    blocks = [
+        Block.of((one,), Smooth((margin,)), one.groups(margin), weights)
+        for one, margin in zip(variables, margins, strict=True)
+    ]
+    factors = (block for block in blocks if block.smooth.is_factor)
+    widest = max(factors, key=lambda block: block.smooth.width, default=None)
+    if widest is None or widest.smooth.width < MANY_LEVELS:
+        return blocks
+    return [replace(block, eliminated=True) if block is widest else block for block in blocks]
 
 
 def _variable_thresholds(fit: AdditiveFit, blocks: Sequence[Block]) -> list[Floats]:

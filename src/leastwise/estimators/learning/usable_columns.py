@@ -1,27 +1,32 @@
 """From a table and a target to the columns that can be fitted, with a reason for each that cannot.
 
-No column is judged by the target's values, so the choice does not flatter a later validation.
+No column is judged by how well it predicts, so the choice does not flatter a later validation.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import polars as pl
 
 from leastwise.errors import LeastwiseError, counted, listed
-from leastwise.frame.names import sounds_like_identifier
+from leastwise.estimators.learning.readable_columns import ReadableColumns
+from leastwise.formula.functions import DATE, NUMBER
+from leastwise.formula.syntax import Call, Name, Node
+from leastwise.frame.labels import first_words
+from leastwise.frame.names import sounds_like_code, sounds_like_identifier, sounds_like_row_number
 from leastwise.model.options import Options
 from leastwise.passes.profiles import Profile, profiles
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import LARGEST, SMALLEST
-from leastwise.tables.cells.guessing import DigitsAsText
 from leastwise.tables.source import Kind, Source, Table
 from leastwise.tables.spool import spool
 
 _FEWEST_ROWS = 5
 _COUNTS_ROWS = "It only numbers the rows."
+_RANKS_ROWS = "It numbers the rows, which are sorted by the target."
 _IGNORED, _HAS_ROLE = "You asked to ignore it.", "It gives the weights or the groups."
+_EMPTY, _UNNAMED = "It is empty.", "It is the table's index, which names the rows."
 _CONSTANT = "It is the same in every row that has a value."
 _NAMED_IDENTIFIER = "Its name marks it as an identifier, whose numbers measure nothing."
 # Among fewer kinds of row than this, rows may be alike by chance. They are copies only if they
@@ -39,23 +44,35 @@ class UsableColumns:
     """The reason for each other column."""
     table: Table
     """Of the target, these, and any columns of weights, groups or time."""
-    digits: tuple[str, ...] = ()
-    """The text columns of digits, such as postcodes."""
-    unreadable: Mapping[str, LeastwiseError] = field(default_factory=dict)
+    terms: Mapping[str, Node]
+    """How a formula would name each: x, C(x), number(x) or date(x)."""
+    stated: frozenset[str]
+    """Those that the user called factors or numbers, or gave as the time."""
+    unreadable: Mapping[str, LeastwiseError]
 
     @property
     def predictors(self) -> tuple[str, ...]:
         return tuple(self.profiles)
 
     @property
-    def codes(self) -> frozenset[str]:
-        """The columns of numbers that are taken as levels."""
-        return frozenset(
-            name
-            for name, profile in self.profiles.items()
-            if name in self.digits
-            or (self.table.kinds[name] is Kind.NUMBER and (profile.levels or profile.repeats))
+    def codes(self) -> list[str]:
+        """The columns of numbers or digits that are taken as levels, though nobody said so."""
+        terms = self.terms.items()
+        return [n for n, term in terms if term == _as_factor(n) and n not in self.stated]
+
+    @property
+    def lost(self) -> dict[str, str]:
+        """The columns that vary and that nobody asked to leave out, with the reasons."""
+        harmless = (
+            _IGNORED,
+            _HAS_ROLE,
+            _CONSTANT,
+            _EMPTY,
+            _COUNTS_ROWS,
+            _NAMED_IDENTIFIER,
+            _UNNAMED,
         )
+        return {name: why for name, why in self.left_out.items() if why not in harmless}
 
     @property
     def copies(self) -> tuple[str, ...]:
@@ -72,7 +89,7 @@ class UsableColumns:
     def ignored(self) -> list[str]:
         return [name for name, reason in self.left_out.items() if reason == _IGNORED]
 
-    def notes(self) -> Iterator[str]:
+    def notes(self, used: Collection[str]) -> Iterator[str]:
         by_reason: dict[str, list[str]] = {}
         for name, reason in self.left_out.items():
             if name in self.unreadable:
@@ -81,9 +98,11 @@ class UsableColumns:
                 by_reason.setdefault(reason, []).append(repr(name))
         for reason, names in by_reason.items():
             yield f"Left out {listed(names, 12)}. {reason}"
-        if self.digits:
-            names = [repr(name) for name in self.digits]
-            yield f"Digits stored as text are taken as levels, not amounts: {listed(names)}."
+        if digits := [repr(name) for name in self.codes if self.profiles[name].is_text]:
+            yield f"Digits stored as text are taken as levels, not amounts: {listed(digits)}."
+        for name in used:
+            if self.profiles[name].counts and name not in self.stated:
+                yield f"{name!r} runs 1, 2, 3. If it only numbers the rows, ignore it."
 
 
 def _agreement(table: pl.DataFrame) -> float:
@@ -92,48 +111,100 @@ def _agreement(table: pl.DataFrame) -> float:
     return float(counts @ (counts - 1)) / max(table.height * (table.height - 1), 1)
 
 
+@dataclass(frozen=True)
+class Stated:
+    """What the user says of some columns."""
+
+    ignore: Sequence[str] | str = ()
+    factors: Sequence[str] | str = ()
+    numbers: Sequence[str] | str = ()
+
+    def found_in(self, source: Source, target: str) -> dict[str, str]:
+        """Return the keyword that names each column."""
+        found: dict[str, str] = {}
+        for keyword, given in vars(self).items():
+            names = [given] if isinstance(given, str) else given or ()
+            if not isinstance(names, Iterable) or not all(isinstance(name, str) for name in names):
+                raise LeastwiseError(f'{keyword} takes the names of columns, as ["id", "notes"].')
+            for name in map(source.find, names):
+                if name == target:
+                    what = "ignored" if keyword == "ignore" else f"among the {keyword}"
+                    raise LeastwiseError(f"{target!r} is the target, so it cannot be {what}.")
+                if found.setdefault(name, keyword) != keyword:
+                    raise LeastwiseError(
+                        f"{name!r} is in both {found[name]} and {keyword}. Take it out of one."
+                    )
+        return found
+
+
 def usable_columns(
-    source: Source, target: str, ignore: Sequence[str] | str, options: Options, runner: Runner
+    source: Source, target: str, stated: Stated, options: Options, runner: Runner
 ) -> UsableColumns:
     if not isinstance(target, str):
         raise LeastwiseError(f"target takes the name of one column, not {type(target).__name__}.")
     target = source.find(target)
-    names = [ignore] if isinstance(ignore, str) else ignore or ()
-    if not isinstance(names, Iterable) or not all(isinstance(name, str) for name in names):
-        raise LeastwiseError('ignore takes the names of columns, as ["id", "notes"].')
-    left_out = {source.find(name): _IGNORED for name in names}
-    if target in left_out:
-        raise LeastwiseError(f"{target!r} is the target, so it cannot be ignored.")
+    said, roles = stated.found_in(source, target), _roles(source, target, options)
+    left_out = {name: _IGNORED for name, keyword in said.items() if keyword == "ignore"}
+    left_out |= {source.find(name): _HAS_ROLE for name in roles if name != options.time}
+    of_target = _require_target(source, target, runner)
+    is_sorted = not (of_target.rises and of_target.falls)
+
+    read, said = (
+        ReadableColumns(source, target, runner),
+        {n: said[n] for n in said if n not in left_out},
+    )
+    read.add(source.columns_besides([target, *left_out, *said]))
+    for name, keyword in said.items():
+        if keyword == "factors":
+            read.add_as({name: Kind.LABEL})
+        else:
+            read.add_number(name)
+    left_out |= {name: _in_full(failure) for name, failure in read.unreadable.items()}
+    time = options.time and source.find(options.time)
+    for name, profile in read.profiles.items():
+        fault = _fault(profile)
+        if not fault and name not in said and (name != time or profile.is_text):
+            fault = _UNNAMED if name in source.index_columns else _doubt(name, profile, is_sorted)
+        if fault:
+            left_out[name] = fault
+    if left_out.keys() >= read.profiles.keys():
+        # With nothing else to go on, 1, 2, 3... is more likely a dose or a time than a label.
+        left_out = {n: why for n, why in left_out.items() if why not in (_COUNTS_ROWS, _RANKS_ROWS)}
+
+    usable = {
+        n: read.profiles[n] for n in source.columns if n in read.profiles and n not in left_out
+    }
+    wanted = {**roles, target: Kind.AMOUNT} | {name: read.kinds[name] for name in usable}
+    table = _read(source, target, list(usable), left_out, wanted)
+    terms = {name: _term(name, read.kinds[name], usable[name], name in said) for name in usable}
+    left_out = {name: left_out[name] for name in source.columns if name in left_out}
+    decided = frozenset([*said, *([time] if time else [])])
+    return UsableColumns(target, usable, left_out, table, terms, decided, read.unreadable)
+
+
+def _roles(source: Source, target: str, options: Options) -> dict[str, Kind]:
     roles = dict.fromkeys(options.labels(), Kind.LABEL)
     roles |= {} if options.weights is None else {options.weights: Kind.NUMBER}
     if target in map(source.find, roles):
         raise LeastwiseError(
             f"{target!r} is the target, so it cannot give weights, groups or time."
         )
-    left_out |= {source.find(name): _HAS_ROLE for name in roles if name != options.time}
-    _require_target(source, target, runner)
-    others = [name for name in source.columns if name != target and name not in left_out]
-    digits: list[str] = []
-    unreadable: dict[str, LeastwiseError] = {}
-    known = _readable(source, target, others, runner, unreadable, digits)
-    left_out |= {name: _in_full(failure) for name, failure in unreadable.items()}
-    for name, profile in known.items():
-        fault = _fault(name, profile, name in source.index_columns)
-        if fault and (name, fault) != (options.time, _COUNTS_ROWS):
-            left_out[name] = fault
-    if left_out.keys() >= known.keys():
-        # With nothing else to go on, 1, 2, 3... is more likely a dose or a time than a label.
-        left_out = {name: why for name, why in left_out.items() if why != _COUNTS_ROWS}
-    usable = {name: profile for name, profile in known.items() if name not in left_out}
-    codes = {name: Kind.LABEL for name in digits if name in usable}
-    table = _read(
-        source, target, list(usable), left_out, {**roles, **_wanted(target, usable), **codes}
-    )
-    left_out = {name: left_out[name] for name in source.columns if name in left_out}
-    return UsableColumns(target, usable, left_out, table, tuple(codes), unreadable)
+    return roles
 
 
-def _require_target(source: Source, target: str, runner: Runner) -> None:
+def _term(name: str, asked: Kind, profile: Profile, is_stated: bool) -> Node:
+    if asked in (Kind.MEASURE, Kind.DATE):
+        return Call(NUMBER if asked is Kind.MEASURE else DATE, (Name(name),))
+    # An identifier that comes again and again, as of a shop, is a factor.
+    named_code = profile.repeats and not profile.is_text and not is_stated
+    return _as_factor(name) if asked is Kind.LABEL or named_code else Name(name)
+
+
+def _as_factor(name: str) -> Node:
+    return Call("C", (Name(name),))
+
+
+def _require_target(source: Source, target: str, runner: Runner) -> Profile:
     table = source.read({target: Kind.AMOUNT})
     if table.kinds[target] not in (Kind.NUMBER, Kind.BOOLEAN):
         what = "text" if table.kinds[target] is Kind.TEXT else "dates"
@@ -152,33 +223,7 @@ def _require_target(source: Source, target: str, runner: Runner) -> None:
     if math.isfinite(size) and not SMALLEST <= size <= LARGEST:
         how = f"beyond {LARGEST:g}" if size > 1 else f"below {SMALLEST:g}"
         raise LeastwiseError(f"the values of {target!r} are {how} in size. Change the units.")
-
-
-def _readable(
-    source: Source,
-    target: str,
-    names: Sequence[str],
-    runner: Runner,
-    unreadable: dict[str, LeastwiseError],
-    digits: list[str],
-) -> dict[str, Profile]:
-    """Profile the columns, halving any set that cannot be read until the culprits stand alone."""
-    try:
-        found = profiles(source.read(_wanted(target, names)), [target], runner)
-    except LeastwiseError as failure:
-        if len(names) == 1 and isinstance(failure, DigitsAsText):
-            table = source.read({target: Kind.AMOUNT, names[0]: Kind.LABEL})
-            profile = profiles(table, [target], runner)[names[0]]
-            if profile.repeats >= profile.present / 2:
-                digits.append(names[0])
-                return {names[0]: profile}
-        if len(names) == 1:
-            unreadable[names[0]] = failure
-            return {}
-        early, late = names[: len(names) // 2], names[len(names) // 2 :]
-        found = _readable(source, target, early, runner, unreadable, digits)
-        return found | _readable(source, target, late, runner, unreadable, digits)
-    return {name: found[name] for name in names}
+    return profile
 
 
 def _in_full(failure: LeastwiseError) -> str:
@@ -193,23 +238,32 @@ def _without_cells(failure: LeastwiseError) -> str:
     return "It cannot be read. To be told why, name it in a formula."
 
 
-def _wanted(target: str, names: Iterable[str]) -> dict[str, Kind]:
-    return {target: Kind.AMOUNT} | dict.fromkeys(names, Kind.ANY)
-
-
-def _fault(name: str, profile: Profile, unnamed: bool) -> str | None:
+def _fault(profile: Profile) -> str | None:
     if not profile.present:
-        return "It is empty."
+        return _EMPTY
     if not profile.varies and min(profile.missing, profile.present) < _FEWEST_ROWS:
         return _CONSTANT
     if max(-profile.low, profile.high) > LARGEST:
         return "It holds infinite or enormous values."
-    if unnamed or (profile.levels and profile.repeats <= 0.1 * profile.present):
+    return None
+
+
+def _doubt(name: str, profile: Profile, is_sorted: bool) -> str | None:
+    """Return a guess at why it measures nothing, which the user may overrule."""
+    if profile.names_rows and not _share_first_words(profile.labels):
         return "It names the rows, like an identifier."
-    # An identifier that comes again and again, as of a shop, is a factor.
     if profile.whole and sounds_like_identifier(name) and profile.repeats < profile.present / 2:
         return _NAMED_IDENTIFIER
-    return _COUNTS_ROWS if profile.counts else None
+    if profile.whole and sounds_like_code(name) and profile.repeats <= 0.1 * profile.present:
+        return _NAMED_IDENTIFIER
+    if profile.counts and sounds_like_row_number(name):
+        return _COUNTS_ROWS
+    return _RANKS_ROWS if profile.counts and is_sorted else None
+
+
+def _share_first_words(labels: Sequence[str]) -> bool:
+    """As cars' names do, which start with their makes."""
+    return 1 < first_words(pl.Series(labels), 1).n_unique() <= len(labels) / 2
 
 
 def _read(

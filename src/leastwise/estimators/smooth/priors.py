@@ -55,6 +55,12 @@ class Prior:
         assert prior.basis is not None
         return cls(prior.basis[smooth.raw_order.argsort()], prior.parts)
 
+    @classmethod
+    def of_surface(cls, whitening: Floats, totals: Floats) -> "Prior":
+        """It sums to 0 over the rows, so that the intercept keeps its meaning."""
+        basis = whitening @ _complement(totals @ whitening)
+        return cls(basis, [(Shape.PAIR, np.ones(basis.shape[1]))])
+
     def merged(self) -> "Prior":
         """Return this with one strength for all its parts."""
         loads = np.mean([loads for _, loads in self.parts], axis=0)
@@ -167,7 +173,8 @@ def _cyclic(count: int) -> tuple[Floats, list[tuple[Shape, Floats]]]:
 
 
 def _complement(direction: Floats) -> Floats:
-    """Return orthonormal columns that span what is orthogonal to a direction with no negatives."""
+    """Return orthonormal columns that span what is orthogonal to a direction."""
     mirror = direction / np.linalg.norm(direction)
+    mirror *= np.copysign(1.0, mirror[0])
     mirror[0] += 1.0
     return np.asarray(np.eye(len(mirror))[:, 1:] - np.outer(mirror, mirror[1:]) / mirror[0])

@@ -1,6 +1,7 @@
 """One pass: the cross-products of a model's smooths with all of its raw columns."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +16,13 @@ from leastwise.moments.columns import Columns, Group
 from leastwise.moments.packed import Packed
 from leastwise.moments.sums import PLAIN, Moments, sum_moments
 from leastwise.passes.fingerprint import Fingerprint
+from leastwise.passes.merging import merge
 from leastwise.passes.scan import in_range
 from leastwise.solvers.sparse_products import cross_products
 
 # With fewer levels, a factor costs less inside the square matrix than eliminated from it.
-_MANY_LEVELS = 100
+MANY_LEVELS = 100
+_ROWS_OF_SURFACE = 4096  # at once, as its columns are dense
 
 
 class SmoothSums(NamedTuple):
@@ -38,7 +41,8 @@ class Division:
 
     @cached_property
     def ordinary_terms(self) -> list[int]:
-        return [index for index, term in enumerate(self.recipe.layout.terms) if not term.smooth]
+        terms = enumerate(self.recipe.layout.terms)
+        return [index for index, term in terms if not (term.smooth or term.surface)]
 
     @cached_property
     def ordinary(self) -> Recipe:
@@ -48,13 +52,13 @@ class Division:
     def eliminated(self) -> TermLayout | None:
         factors = [t for t in self.recipe.layout.terms if t.smooth and t.smooth.is_factor]
         widest = max(factors, key=lambda term: len(term.raw), default=None)
-        return widest if widest and len(widest.raw) >= _MANY_LEVELS else None
+        return widest if widest and len(widest.raw) >= MANY_LEVELS else None
 
     @cached_property
     def smooths(self) -> list[TermLayout]:
-        """With the eliminated one last."""
-        terms = (term for term in self.recipe.layout.terms if term.smooth)
-        return sorted(terms, key=lambda term: term is self.eliminated)
+        """With a surface first, and the eliminated one last."""
+        terms = (term for term in self.recipe.layout.terms if term.smooth or term.surface)
+        return sorted(terms, key=lambda term: (term is self.eliminated, not term.surface))
 
     @cached_property
     def coded_order(self) -> Indices:
@@ -62,15 +66,15 @@ class Division:
         order = np.full(len(self.recipe.names) + 1, -1)
         start = count = len(self.ordinary.names) + 1
         for term in self.smooths:
-            assert term.smooth is not None
-            order[term.columns.start : term.columns.stop] = start + term.smooth.raw_order
+            own = term.smooth.raw_order if term.smooth else np.arange(len(term.raw))
+            order[term.columns.start : term.columns.stop] = start + own
             start += len(term.raw)
         order[order < 0] = np.arange(count)
         return order
 
     def fingerprint(self, sums: SmoothSums) -> Fingerprint | None:
         """Where the raw columns' products make a square matrix, they spare a pass."""
-        if self.eliminated:
+        if self.eliminated or self.smooths[0].surface:
             return None
         own = dd.rounded(sums.ordinary.matrix())
         whole = np.block([[own, sums.across.T], [sums.across, sums.among]])
@@ -80,22 +84,36 @@ class Division:
         return Fingerprint.of_moments(self.recipe, moments)
 
     def sums(self, precision: int, rows: Rows) -> SmoothSums:
+        if not self.smooths[0].surface:
+            return self._sums(precision, rows)
+        runs = np.array_split(np.arange(len(rows)), len(rows) // _ROWS_OF_SURFACE + 1)
+        total: SmoothSums = reduce(merge, (self._sums(precision, rows.take(run)) for run in runs))
+        return total
+
+    def _sums(self, precision: int, rows: Rows) -> SmoothSums:
         columns = self.recipe.columns(rows, precision > PLAIN)
-        groups = iter(columns.groups)
+        groups, dense, shift = iter(columns.groups), list(columns.dense), columns.shift
         owned = {t.label: [next(groups) for _ in t.group_cells] for t in self.recipe.layout.terms}
         factors = [group for term in self.ordinary.layout.terms for group in owned[term.label]]
-        moments = sum_moments(
-            Columns(columns.dense, columns.shift, factors, rows.weights), precision
-        )
+        basis = None
+        if (surface := self.smooths[0]).surface:
+            own = slice(surface.raw.start - 1, surface.raw.stop - 1)
+            basis, shift = np.array(dense[own]), self.ordinary.shift
+            del dense[own]
+        moments = sum_moments(Columns(dense, shift, factors, rows.weights), precision)
         in_range(self.ordinary, moments)
 
         first = np.zeros(len(rows), np.intp)
-        shifted = (dd.rounded(x - by) for x, by in zip(columns.dense, columns.shift, strict=True))
+        shifted = (dd.rounded(x - by) for x, by in zip(dense, shift, strict=True))
         ordinary = Packed.of_groups([*(Group(first, 1, x, 0) for x in (None, *shifted)), *factors])
         smooth = [group for term in self.smooths for group in owned[term.label]]
-        left = Packed.of_groups(smooth)
+        left = Packed.of_groups(smooth, np.empty((0, len(rows))))
         left = left if rows.weights is None else left.scaled(rows.weights)
         across, square = cross_products(left, ordinary), smooth[: -1 if self.eliminated else None]
-        if not square:
-            return SmoothSums(moments, across, across[:, :0])
-        return SmoothSums(moments, across, cross_products(left, Packed.of_groups(square), True))
+        among = cross_products(left, Packed.of_groups(square), True) if square else across[:, :0]
+        if basis is None:
+            return SmoothSums(moments, across, among)
+        weighted = basis * rows.weights_or_ones
+        beside = left.as_sparse().T @ basis.T if smooth else np.empty((0, len(basis)))
+        among = np.block([[weighted @ basis.T, beside[: among.shape[1]].T], [beside, among]])
+        return SmoothSums(moments, np.vstack([weighted @ ordinary.as_sparse(), across]), among)

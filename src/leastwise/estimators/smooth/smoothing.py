@@ -8,8 +8,12 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats, spans_of
+from leastwise.design.layout import TermLayout
+from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.least_squares import TOO_FEW_ROWS, solve
+from leastwise.estimators.smooth.geometry import whitener
+from leastwise.estimators.smooth.pilot import Pilot
 from leastwise.estimators.smooth.priors import Prior, Shape, from_raw, on_raw, variances
 from leastwise.estimators.smooth.products import Division, SmoothSums
 from leastwise.formula.functions import margins_of
@@ -56,16 +60,19 @@ class Smoothing:
         return cls()
 
     def fit(self, rows: TrainingSet) -> Estimate:
-        division = Division(rows.whole.recipe)
+        recipe = rows.whole.recipe
+        if not any(term.surface for term in recipe.layout.terms):
+            return self._fit(rows, recipe)
+        pilot = Pilot.of(rows)
+        return pilot.described(self._fit(rows, pilot.placed(self._fit(rows, recipe))))
+
+    def _fit(self, rows: TrainingSet, recipe: Recipe) -> Estimate:
+        division = Division(recipe)
         sums: SmoothSums = rows.first_pass(partial(division.sums, rows.precision))
         gram = division.ordinary.gram(sums.ordinary, rows.whole.row_filter.weights is not None)
         solution = solve(rows, division.ordinary, sums.ordinary, gram)
         totals = np.split(sums.across[:, 0], np.cumsum([len(t.raw) for t in division.smooths])[:-1])
-        priors = [
-            Prior.of(t.smooth, own)
-            for t, own in zip(division.smooths, totals, strict=True)
-            if t.smooth
-        ]
+        priors = list(map(_prior_of, division.smooths, totals))
         products = _products(division, sums, solution, priors)
         priors.insert(0, Prior.free(dd.rounded(solution.whitener)))
         with blas.threads_for(products.gram.shape[1]):
@@ -93,7 +100,11 @@ class Smoothing:
             "Smooths (REML)",
             figures(found, gram.centred()[-1, -1], gram.n, gram.intercept),
             tuple(notes.on_aliasing(division.ordinary, solution.aliased, 1)),
-            {t.label: effective_df[t.label] for t in division.recipe.layout.terms if t.smooth},
+            {
+                t.label: effective_df[t.label]
+                for t in recipe.layout.terms
+                if t.label in effective_df
+            },
         )
         fingerprint = None if rows.is_fold else division.fingerprint(sums)
         estimate = Estimate(
@@ -102,6 +113,13 @@ class Smoothing:
         return (
             estimate if rows.is_fold else _with_errors(estimate, division, products, priors, found)
         )
+
+
+def _prior_of(term: TermLayout, totals: Floats) -> Prior:
+    if term.smooth is not None:
+        return Prior.of(term.smooth, totals)
+    assert term.surface is not None
+    return Prior.of_surface(whitener(term.surface.centres), totals)
 
 
 def figures(found: Posterior, total: float, rows: int, intercept: bool) -> dict[str, float | None]:
@@ -161,7 +179,7 @@ def _with_errors(
     df = round(products.rows - found.effective_df.sum())
     if df < 1:
         return replace(estimate, covariance=TOO_FEW_ROWS)
-    root, own = evidence.covariance_root(products, found)
+    root, own = evidence.covariance_root(found)
     inestimable = None
     if division.eliminated and len(root) > _MOST_WITH_ERRORS:
         # One coordinate stands for all the levels' own errors, and marks them as unknown.
@@ -172,8 +190,9 @@ def _with_errors(
     else:
         apart = np.diag(own)
     root = np.hstack([root, np.pad(apart, ((len(root) - len(own), 0), (0, 0)))])
-    whitener = on_raw(priors, root)[division.coded_order]
-    basis = Basis.of(division.recipe, whitener, products.scores @ root)
+    basis = Basis.of(
+        division.recipe, on_raw(priors, root)[division.coded_order], products.scores @ root
+    )
     errors = Covariance(name="posterior", df=df, variance=found.variance, inestimable=inestimable)
     return replace(
         estimate, coefficients=replace(estimate.coefficients, basis=basis), covariance=errors

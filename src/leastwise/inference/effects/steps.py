@@ -15,6 +15,7 @@ from leastwise.design.knots import Knots
 from leastwise.design.recipe import Recipe
 from leastwise.design.smooths import Smooth, margin_values
 from leastwise.design.splines import Spline
+from leastwise.design.surfaces import Surface
 from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Call, Chain, Constant, Node, Power, children, names_in
 from leastwise.frame.ranges import Range
@@ -86,7 +87,7 @@ def _bends(recipe: Recipe, node: Node, rows: Rows) -> Iterator[Bend]:
             yield from ((divisor, _POLE) for sign, divisor in rest if sign == "/")
         case Call(arguments=(inner, *_)), Spline() as spline:
             yield inner, _least_gap((spline.low, *spline.knots, spline.high))
-        case Call(arguments=sides), Smooth(margins=margins):
+        case Call(arguments=sides), Smooth(margins=margins) | Surface(margins=margins):
             for inner, margin in zip(sides, margins, strict=True):
                 if isinstance(margin, Knots):
                     yield inner, _least_gap(margin.values)

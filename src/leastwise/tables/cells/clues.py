@@ -22,6 +22,8 @@ class Clues:
     """Whether such a label is followed by the next in its last place, as 3.10 is by 3.11."""
     long: bool = False
     """Whether a label is an integer with more digits than float64."""
+    strays: bool = False
+    """Whether a cell lacks the unit that the column's numbers have."""
 
     def __or__(self, other: "Clues") -> "Clues":
         return Clues(

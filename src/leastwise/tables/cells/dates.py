@@ -24,6 +24,17 @@ _ELAPSED = r"^(?:(-?\d+) days?,? )?([+-])?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?)
 _ISO_ELAPSED = r"^(-)?P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?$"
 DURATION_LIKE = rf"{_ELAPSED}|^-?P(?:\d+D|(?:\d+D)?T(?:[\d.]+[HMS])+)$"
 DATE_LIKE = rf"{_MOMENT}|{_ISO_BASIC}|^{_CLOCK}$"
+_YEAR_MONTH, _MONTH_YEAR = r"^(\d{4})[-/](0[1-9]|1[0-2])$", r"^(0[1-9]|1[0-2])[-/](\d{4})$"
+_NAMED_MONTH = rf"(?i)^({_MONTH}[a-z]*)\.?[- ](\d{{4}})$"
+MONTH_LIKE = f"{_YEAR_MONTH}|{_MONTH_YEAR}|{_NAMED_MONTH}"
+
+
+def with_first_days(cells: pl.Series) -> pl.Series:
+    """Write a month, such as 2024-01 or Jan 2024, as its first day."""
+    if not cells.str.contains(MONTH_LIKE).any():
+        return cells
+    cells = cells.str.replace(_YEAR_MONTH, "${1}-${2}-01")
+    return cells.str.replace(_MONTH_YEAR, "${2}-${1}-01").str.replace(_NAMED_MONTH, "1 ${1} ${2}")
 
 
 def punctuated(cells: pl.Series) -> pl.Series:

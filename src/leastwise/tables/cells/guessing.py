@@ -19,6 +19,7 @@ from leastwise.tables.cells.dates import (
     punctuated,
     temporal_type,
     two_way_dates,
+    with_first_days,
     written_years,
 )
 from leastwise.tables.cells.numerals import (
@@ -30,6 +31,7 @@ from leastwise.tables.cells.numerals import (
 )
 from leastwise.tables.cells.readings import TEMPORALS, Reading
 from leastwise.tables.cells.stored_values import as_factor, stored_kind
+from leastwise.tables.cells.units import MOST_STRAYS, UNIT, common_unit, in_unit
 from leastwise.tables.cells.value_labels import (
     as_levels,
     for_model,
@@ -43,7 +45,7 @@ from leastwise.tables.source import Conventions, Kind, Place, nameless
 _UNDECIDED, _COMPUTED = (Kind.ANY, Kind.LABEL), (Kind.AMOUNT, Kind.CODE)
 # As numbers, 007 would lose its zeros, a long identifier its last digits, and 1E3 be 1000.
 _CODE = r"^[+-]?(?:0\d+(?:\.\d+)?|\d{16,}(?:\.0)?|\d+[eE]\d+)$"
-_WITH_UNIT = r"^[+\-−]?\d[\d.,]* ?(?<unit>[\pL°][\pL°/²³ ]{0,11})$"
+_WITH_UNIT = rf"^[+\-−]?\d[\d.,]* ?(?<unit>{UNIT})$"
 _SPREADSHEET_ERROR = r"^#(?:N/A|[A-Z/0]+[!?]|#+)$"
 _SAMPLE = 2_000
 
@@ -59,6 +61,7 @@ def asked_as(reading: Reading, known: Conventions | None) -> Reading:
         reading,
         known=known,
         label=known.label,
+        unit=known.unit,
         missing=missing,
         missing_ranges=(*known.missing_ranges, *reading.missing_ranges),
         notation=replace(reading.notation, hundredths=known.percent != 1),
@@ -71,6 +74,8 @@ def guess(column: pl.Series, asked: Reading, place: Place) -> Reading:
     if asked.kind is Kind.VERBATIM:
         return asked
     column, stored = nameless(column), stored_kind(asked.name, column)
+    if asked.kind is Kind.MEASURE or asked.unit is not None:
+        return _guess_measures(column, asked, place)
     if asked.value_labels or (asked.known and asked.known.codes):
         asked = _with_value_labels(asked, column, place)
     if asked.kind is Kind.TEXT:
@@ -118,6 +123,26 @@ def conclude(readings: Sequence[Reading]) -> list[Reading]:
     if known is None and (clues.spelt or (clues.long and first.dtype == pl.Float64)):
         return [replace(reading, kind=Kind.TEXT, dtype=pl.String()) for reading in readings]
     return list(readings)
+
+
+def _guess_measures(column: pl.Series, asked: Reading, place: Place) -> Reading:
+    """Find the unit, unless a model knows it, and how the numbers before it are written."""
+    unit, asked = asked.unit, replace(asked, kind=Kind.NUMBER, unit=None)
+    if stored_kind(asked.name, column) is not Kind.TEXT:
+        return replace(guess(column, asked, place), unit=unit or "")
+    cells = asked.present(column.cast(pl.String))
+    unit = common_unit(cells) if unit is None else unit
+    numbers = in_unit(cells, unit)
+    strays = numbers.is_null() & cells.is_not_null()
+    if asked.known is None and strays.sum() > MOST_STRAYS * cells.count():
+        what = f"a number of {unit}, as others are" if unit else "a number"
+        asked.refuse(cells, strays, place, f"is not {what}. Write all the cells in one unit.")
+    reading = _guess_from_cells(numbers, asked, place)
+    if reading.doubtful and not asked.notation.decimal:
+        usual = None if reading.doubts_point else "."
+        decimal = (asked.known and asked.known.decimal) or usual
+        reading = replace(reading, notation=replace(reading.notation, decimal=decimal))
+    return replace(reading, unit=unit, clues=Clues(strays=bool(strays.any())))
 
 
 def _with_value_labels(asked: Reading, column: pl.Series, place: Place) -> Reading:
@@ -245,7 +270,7 @@ def _with_written_dates(reading: Reading, cells: pl.Series) -> Reading:
         reading = replace(reading, temporal=temporal_type(cells))
     if reading.temporal is not pl.Datetime:
         return reading
-    cells = punctuated(cells)
+    cells = punctuated(with_first_days(cells))
     order = reading.order or date_order(cells)
     # Even 01/01/2024 leaves the order open for the rows to come.
     doubtful = not order and two_way_dates(cells).count() > 0
@@ -274,7 +299,8 @@ def _refuse_units(column: pl.Series, cells: pl.Series, asked: Reading, place: Pl
     distinct = cells.unique()
     units = distinct.str.extract(_WITH_UNIT).drop_nulls()
     if len(units) > max(12, len(distinct) / 2) and units.n_unique() <= 3:
-        reason = f"has a unit. Remove the units, or write {as_factor(asked.name)} for levels."
+        levels = as_factor(asked.name)
+        reason = f"has a unit. Write number{levels[1:]} for its number, or {levels} for levels."
         asked.refuse(column, column.str.strip_chars().str.contains(_WITH_UNIT), place, reason)
 
 

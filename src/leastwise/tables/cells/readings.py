@@ -15,6 +15,7 @@ from leastwise.tables.cells.dates import (
     parse_durations,
     parse_times,
     two_way_dates,
+    with_first_days,
 )
 from leastwise.tables.cells.numerals import NUMBER_LIKE, TWO_WAYS, Notation, decimal_mark
 from leastwise.tables.cells.stored_values import (
@@ -25,6 +26,7 @@ from leastwise.tables.cells.stored_values import (
     tidy,
     widened,
 )
+from leastwise.tables.cells.units import in_unit
 from leastwise.tables.options import override
 from leastwise.tables.source import Conventions, Kind, Place, nameless
 
@@ -84,6 +86,8 @@ class Reading:
     """Whether cells such as 1,200 or 03/04/2024 were seen, and nothing to settle them."""
     dtype: pl.DataType | None = None
     """The type to end in, where parts store the column in different ones."""
+    unit: str | None = None
+    """What may follow its numbers. A cell in any other unit is then a gap."""
 
     @property
     def doubts_point(self) -> bool:
@@ -99,9 +103,8 @@ class Reading:
     def plain(self) -> bool:
         """Whether any cell that an ordinary parser takes for a number is that number."""
         decimal = self.notation.decimal or ("," if self.doubts_point else ".")
-        return (
-            self.kind is Kind.NUMBER and decimal == "." and not (self.notation.symbol or self.exact)
-        )
+        adorned = self.notation.symbol or self.unit is not None
+        return self.kind is Kind.NUMBER and decimal == "." and not (adorned or self.exact)
 
     def apply(self, column: pl.Series, place: Place) -> pl.Series:
         """Return the column as this kind, and nameless."""
@@ -137,11 +140,12 @@ class Reading:
                 self.missing,
                 self.missing_ranges,
                 self.separator if decimal else None,
-                decimal if self.separator else None,
+                decimal if self.separator or self.unit is not None else None,
                 percent=(0.01 if self.notation.hundredths else 1.0) if percent else None,
                 label=self.label,
                 periods=self.periods,
                 places=max(self.clues.places) if self.clues.serial else None,
+                unit=self.unit,
             )
         if self.kind is Kind.DATE:
             temporal = next(name for name, dtype in TEMPORALS.items() if dtype is self.temporal)
@@ -163,6 +167,9 @@ class Reading:
     def notes(self) -> list[str]:
         """Return what the user must know about reading the column this way."""
         name, symbol = self.name, self.notation.symbol.strip()
+        if self.clues.strays:
+            numbers = f"numbers of {self.unit}" if self.unit else "numbers"
+            return [f"Some cells of {name!r} are not {numbers}, and were read as gaps."]
         if symbol == "%":
             value = 0.05 if self.notation.hundredths else 5
             return [f"Column {name!r} is in percent: 5% was read as {value}."]
@@ -210,7 +217,10 @@ class Reading:
         if kind is Kind.DATE:
             self.refuse(column, column.is_not_null(), place, "is not a number.")
         if kind is Kind.TEXT:
-            column = self._parse_numbers(column.cast(pl.String), place)
+            column = column.cast(pl.String)
+            if self.unit is not None:
+                column = in_unit(self.present(column), self.unit)
+            column = self._parse_numbers(column, place)
         elif kind is Kind.BOOLEAN or column.dtype.is_decimal() or column.dtype == pl.Null:
             column = column.cast(pl.Float64)
         if self.missing:
@@ -310,6 +320,7 @@ class Reading:
     def _parse_dates(self, cells: pl.Series, place: Place) -> pl.Series:
         offsets, what = None, _EXAMPLES[self.temporal]
         if self.temporal is pl.Datetime:
+            cells = with_first_days(cells)
             order = self.order or self._prove_order(cells, place)
             century = self.century or _USUAL_CENTURY
             values, offsets = parse_dates(cells, order or "day-first", century)
