@@ -1,26 +1,36 @@
-"""The same engine as a scikit-learn estimator. It needs the extra `sklearn`."""
+"""The same engine as scikit-learn estimators. They need the extra `sklearn`."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import polars as pl
 from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import assert_all_finite
-from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
 
 from leastwise.api.fitting import fit
+from leastwise.api.learning import learn
 from leastwise.api.supervised import attached, attached_to_matrix, response_column
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.learning.usable_columns import NothingToLearn
+from leastwise.inference.new_rows import unused_name
 from leastwise.prediction.task import point_predictions
 from leastwise.tables.forks import refuse_if_forked
 from leastwise.tables.opening import open_source
 from leastwise.tables.sparse import SparseSource
 
-__all__ = ["Regressor"]
+__all__ = ["Learner", "Regressor"]
 
 _WEIGHTS, _GROUPS = "sample weight", "sample group"
 # A ridge this weak picks the least-squares solution of smallest norm.
@@ -164,6 +174,81 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return attached(dict(zip(names, X.T, strict=True)), others)
 
 
+class Learner(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """`leastwise.learn` as an estimator. `X` may be a raw frame, with text, dates and gaps.
+
+    The parameters are those of `learn`. An array's columns are called x0, x1 and so on. After
+    fitting, `fit_` is the `Fit`, and `formula_` its formula. Where `learn` would refuse for want of
+    rows, of usable columns or of a target that varies, the model is the mean.
+    """
+
+    def __init__(
+        self,
+        *,
+        ignore: Sequence[str] | str = (),
+        factors: Sequence[str] | str = (),
+        numbers: Sequence[str] | str = (),
+        time: str | None = None,
+        bounds: tuple[float | None, float | None] | None = None,
+        pairs: bool = True,
+        surface: bool = True,
+        time_limit: float | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.ignore = ignore
+        self.factors = factors
+        self.numbers = numbers
+        self.time = time
+        self.bounds = bounds
+        self.pairs = pairs
+        self.surface = surface
+        self.time_limit = time_limit
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any, weights: Any = None, groups: Any = None) -> "Learner":
+        """`weights` are precisions. They are no `sample_weight`, which stands for repeated rows."""
+        X, y = self._checked(X, reset=True), _checked_target(y)
+        check_consistent_length(X, y)
+        target = unused_name("y", list(getattr(self, "feature_names_in_", ())))
+        with _as_value_errors():
+            refuse_if_forked()
+            source = attached(X, {target: y})
+            try:
+                self.fit_ = learn(
+                    source, target, weights=weights, groups=groups, **self.get_params()
+                )
+            except NothingToLearn as failure:
+                warnings.warn(f"The model is the mean, since {failure}", stacklevel=2)
+                self.fit_ = fit(f"{target} ~ 1", source, weights=weights)
+        self.formula_ = self.fit_.formula
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        check_is_fitted(self, "fit_")
+        X = self._checked(X, reset=False)
+        with _as_value_errors():
+            return np.array(self.fit_.predict(X)["prediction"].to_numpy())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        named = hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns)
+        if named and (reset or hasattr(self, "feature_names_in_")):
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        X = validate_data(
+            self,
+            _with_gaps(X),
+            reset=reset,
+            ensure_all_finite="allow-nan",
+            ensure_min_samples=1 + reset,
+        )
+        usual = [f"x{index}" for index in range(X.shape[1])]
+        return pl.DataFrame(dict(zip(getattr(self, "feature_names_in_", usual), X.T, strict=True)))
+
+
 def _is_matrix(X: Any) -> bool:
     return sparse.issparse(X) or (isinstance(X, np.ndarray) and X.ndim == 2)
 
@@ -175,6 +260,13 @@ def _with_gaps(values: Any) -> Any:
     if not np.ma.is_masked(values):
         return values.data
     return np.ma.filled(values.astype(float if values.dtype.kind in "biuf" else object), np.nan)
+
+
+def _checked_target(y: Any) -> Floats:
+    if y is None:
+        raise _InvalidInput("Learner requires y to be passed, but the target y is None.")
+    column = column_or_1d(_with_gaps(y), warn=True)
+    return np.asarray(check_array(column, ensure_2d=False, dtype=np.float64, input_name="y"))
 
 
 def _checked_weights(sample_weight: Any, rows: int) -> Floats:

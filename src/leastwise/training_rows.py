@@ -36,6 +36,9 @@ from leastwise.tables.source import Source
 
 if TYPE_CHECKING:
     from leastwise.estimators.learning.usable_columns import UsableColumns
+    from leastwise.inference.effects.background import Background
+    from leastwise.inference.effects.reference_grid import OverRows, ReferenceGrid
+    from leastwise.inference.effects.row_averages import Curves
 
 # Where the rows have gone, a leverage must be so many times a sample's largest to be marked.
 _MARGIN = 2.0
@@ -180,6 +183,33 @@ class TrainingRows:
     @cached_property
     def parts(self) -> PartSummaries | Absent:
         return learn_parts(self.model.estimate.predictor, self._own_again())
+
+    @cached_property
+    def background(self) -> "Background":
+        from leastwise.inference.effects.background import Background
+
+        return Background.of(self.model.estimate.predictor, self._own_again())
+
+    @cached_property
+    def averages(self) -> "Curves":
+        """What a learnt model saves of its averages over the rows."""
+        from leastwise.inference.effects.row_averages import curves_to_save
+
+        if not self.model.description.is_learnt:
+            return {}
+        return curves_to_save(self.model.estimate, self.background, self.training_range)
+
+    def over_rows(self, grid: "ReferenceGrid", scale: str, data: Any = None) -> "OverRows":
+        from leastwise.inference.effects.background import Background
+        from leastwise.inference.effects.row_averages import RowAverages, SavedAverages
+
+        estimate = self.model.estimate
+        if data is None and self.offered is None:
+            return SavedAverages(self.averages, grid, scale)
+        rows = (
+            self.background if data is None else Background.of(estimate.predictor, self.used(data))
+        )
+        return RowAverages(estimate, rows, self.way_back(scale))
 
     def way_back(self, scale: str) -> Callable[[Floats], Floats]:
         return self.model.estimate.way_back(scale, lambda: self.smearing)

@@ -6,6 +6,7 @@ Validation, plots and reports are imported where they are used, so that a plain 
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -21,7 +22,7 @@ from leastwise.display.frames import readable
 from leastwise.display.panels import Panel
 from leastwise.display.summaries import fit_panel
 from leastwise.display.tabular import Tabular
-from leastwise.errors import LeastwiseError, fraction
+from leastwise.errors import LeastwiseError, fraction, one_of
 from leastwise.habits import ATTRIBUTES, NoAttribute, our_way
 from leastwise.inference import anova, hypotheses, summary
 from leastwise.inference.contributions import contributions
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
 
     from leastwise.api.validation import Validation
     from leastwise.inference.effects.adjusted_means import By
+    from leastwise.inference.effects.reference_grid import OverRows, ReferenceGrid
     from leastwise.plots.plot_data import PlotData
     from leastwise.storage.schema import SavedModel
     from leastwise.validation.scores import Scores
@@ -240,16 +242,23 @@ class Fit(Result):
         scale: str | None = None,
         *,
         by: "By" = None,
+        over: str | None = None,
+        data: Any = None,
     ) -> pl.DataFrame:
-        """Return adjusted means along a column: its values, `estimate, std_error, low, high`.
+        """Return mean predictions along a column: its values, `estimate, std_error, low, high`.
 
-        Other numeric columns stand at their means, and other factors' levels count equally, nested
-        ones within their parents. The values are a factor's levels, a number's few values or else
-        50 across its range, or those in `at`. `by` repeats them within each level, or at typical
-        values, of other columns.
+        The values are a factor's levels, a number's few values or else 50 across its range, or
+        those in `at`. `by` repeats them within each level, or at typical values, of other columns.
+
+        Args:
+            over: "grid" gives adjusted means: other numbers stand at their means, and other
+                factors' levels count equally, nested ones within their parents. "rows" gives the
+                average over the training rows, and is the default for a learnt model.
+            data: the training rows, which a loaded model may need for `over="rows"`.
         """
         from leastwise.inference.effects.adjusted_means import adjusted_means
 
+        one_of("over", over, (None, "grid", "rows"))
         if by is None and isinstance(at, str) and at in self._model.recipe.formula.predictors:
             at, by = None, at
         scale = scale or self._model.description.scale
@@ -263,6 +272,7 @@ class Fit(Result):
                 scale,
                 by,
                 lambda: self._rows.smearing,
+                partial(self._over_rows, over, scale, data),
             )
         )
 
@@ -478,6 +488,19 @@ class Fit(Result):
         return fitted_and_residuals(
             self._model, self._rows.used(data), scale, self._rows.way_back(scale)
         )
+
+    def _over_rows(
+        self, over: str | None, scale: str, data: Any, grid: "ReferenceGrid", focus: pl.DataFrame
+    ) -> "OverRows | None":
+        if over == "grid" or (over is None and not self._model.description.is_learnt):
+            return None
+        averages = self._rows.over_rows(grid, scale, data)
+        if not averages.covers(focus):
+            lack = "loaded model holds no rows to average over. Pass its training data as data="
+            if over == "rows":
+                raise LeastwiseError(f"a {lack}.")
+            warnings.warn(f'A {lack}. These are the means of over="grid".', stacklevel=5)
+        return averages
 
     def _plot_data(self, data: Any = None, label: str | None = None) -> "PlotData":
         from leastwise.plots.plot_data import PlotData

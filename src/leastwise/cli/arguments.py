@@ -82,6 +82,7 @@ _COMPARISONS: Flags = {
     "contrasts": _repeated("COLUMN", "add the differences of its adjusted means"),
     "slopes": _repeated("COLUMN", "add the prediction's average slope along it"),
     "within": _repeated("COLUMN", "give those for each level of this column"),
+    "over": _flag("NAME", "average effects over a grid, or over the training rows"),
     "versus": _flag("LEVEL", "contrast each level with this one; all pairs by default"),
     "adjust": _flag("NAME", "of contrasts: tukey or dunnett (the defaults), holm or none"),
     **_SCALE,

@@ -199,9 +199,9 @@ def _comparisons(
     comparing: Keywords, level: float | None
 ) -> dict[tuple[str, str], Callable[[lw.Fit], pl.DataFrame]]:
     """Return a way to make each table that was asked for, under its key in JSON and its title."""
-    takes = {"effects": ("scale",), "contrasts": ("versus", "adjust", "scale"), "slopes": ()}
+    takes = {"effects": ("scale", "over"), "contrasts": ("versus", "adjust", "scale"), "slopes": ()}
     titles = {
-        "effects": "Adjusted means along",
+        "effects": "Averages along" if comparing.get("over") == "rows" else "Adjusted means along",
         "contrasts": "Contrasts of",
         "slopes": "Slope along",
     }

@@ -87,6 +87,13 @@ class Layout:
     too_wide: str = ""
     """Why its columns are too many for all their cross-products, if they are."""
 
+    @cached_property
+    def work_for_row(self) -> int:
+        """About how many products of one column a row's prediction costs."""
+        groups = sum(len(term.group_cells) for term in self.terms)
+        centres = sum(len(term.surface.centres) for term in self.terms if term.surface)
+        return 8 + self.response + groups + centres // 4
+
 
 def lay_out(formula: Formula, states: Mapping[Node, Any], standalone: bool = False) -> Layout:
     """With `standalone`, a term leans only on its own margins, so that others can be dropped."""

@@ -8,6 +8,7 @@ _ROW_NUMBER = re.compile(
     r"(?i)^(row|index|idx|obs|observation|case|record|entry|line|serial|seq|sr|sl|s(?=.*no)|#|level_0|"
     r"(?=n[oru]))[\W_]*(no|nr|num|number|names?|index)?\.?$"
 )
+_MONTH = re.compile(r"(?i)(^|[\W_])(month|mnth|mo)($|[\W_])")
 _TIME = re.compile(r"(?i)^(year|date|day|week|time|timestamp|period)$")
 _UNIT = re.compile(
     r"(?i)^(patient|subject|participant|person|customer|user|household|firm|company|school|site|"
@@ -26,6 +27,10 @@ def sounds_like_code(name: str) -> bool:
 def sounds_like_row_number(name: str) -> bool:
     """R reads a column of row names that has no heading as X."""
     return name == "X" or _ROW_NUMBER.search(name) is not None
+
+
+def sounds_like_month(name: str) -> bool:
+    return _MONTH.search(name) is not None
 
 
 def sounds_like_time(name: str) -> bool:

@@ -29,6 +29,7 @@ from leastwise.moments.double_double import Real
 from leastwise.passes.scan import Scan
 
 _PAIRS, _MOST_ENTRIES = 2**16, 2**24
+_PAIRS_IN_SURFACE = 2**17  # for all its columns together, as each takes hundreds of distances
 
 
 def permutation_importances(
@@ -36,6 +37,8 @@ def permutation_importances(
 ) -> dict[str, float]:
     """`count` is the number of rows. A column that cannot change on its own is left out."""
     pairs = min(_PAIRS, _MOST_ENTRIES // len(scan.table.kinds))
+    if surface := next((term for term in predictor.recipe.layout.terms if term.surface), None):
+        pairs = min(pairs, _PAIRS_IN_SURFACE // len(names_in(*surface.variables)))
     task = partial(_draw, names, set(predictor.recipe.ranged_columns), pairs / count)
     frames, *parts = scan.reduce(task, placed=True)
     rows = Rows.of_frame(pl.concat(frames, how="vertical_relaxed", rechunk=True))
@@ -48,7 +51,7 @@ def permutation_importances(
     weights = (stands_for / copies)[own] * (stands_for / copies)[others]
     found = {}
     for name in names:
-        changes = _changes(_using(predictor, name), rows, name, own, others)
+        changes = _changes(predictor.using([name]).taking_unseen("null"), rows, name, own, others)
         known, column = ~np.isnan(changes), rows.series(name)
         if column.gather(own[known]).ne_missing(column.gather(others[known])).any():
             mean_square = np.average(changes[known] ** 2, weights=weights[known])
@@ -79,14 +82,6 @@ def _oddness(column: pl.Series, ranged: bool) -> Floats:
         return squares.fill_nan(0).fill_null(1).to_numpy()
     counts = column.to_frame("level").select(pl.len().over("level")).to_series().to_numpy()
     return np.asarray(len(column) / counts / column.n_unique())
-
-
-def _using(predictor: Predictor, name: str) -> Predictor:
-    """Return a predictor without the terms that would cancel, where it can do without them."""
-    if predictor.always_determined and not predictor.recipe.formula.absorbed:
-        terms = enumerate(predictor.recipe.layout.terms)
-        predictor = predictor.only([i for i, term in terms if name in names_in(*term.variables)])
-    return predictor.taking_unseen("null")
 
 
 def _changes(predictor: Predictor, rows: Rows, name: str, own: Indices, others: Indices) -> Floats:

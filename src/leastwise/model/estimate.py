@@ -64,6 +64,8 @@ class Description:
     """They hold on every scale but the model's own, where a prediction is the sum of its parts."""
     robust_weights: Callable[[Floats], Floats] | None = None
     """The weight that a robust loss gives a row, from its weighted residual."""
+    surface_share: float | None = None
+    """Of the predictions' variance, what a surface carries."""
 
     @property
     def predicts_mean(self) -> bool:
@@ -73,6 +75,10 @@ class Description:
     def selected(self) -> bool:
         """Whether a search chose its terms among those of the user's formula."""
         return self.choice is Choice.TERMS
+
+    @property
+    def is_learnt(self) -> bool:
+        return self.choice is Choice.FORMULA
 
     def ceiling(self, scale: str) -> float:
         """Return the value on the model's scale above which a prediction rises no more."""

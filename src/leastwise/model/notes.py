@@ -74,3 +74,7 @@ def spoilt_by(choice: str) -> Absent:
         f"would be wrong for a {choice} model. Fit the formula by least squares to rows that took "
         "no part in the choice (lw.split), and ask that fit."
     )
+
+
+def as_share(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.005 else "under 1%"

@@ -1,6 +1,6 @@
 """The coefficients' value on any rows, and whether the training data determine it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Indices, Mask
 from leastwise.design.recipe import Recipe
+from leastwise.formula.syntax import names_in
 from leastwise.frame.rows import Rows
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Combinations
@@ -67,6 +68,13 @@ class Predictor:
 
     def taking_unseen(self, how: str, counts: Callable[[], Mapping[str, Floats]] = dict) -> Self:
         return replace(self, recipe=self.recipe.taking_unseen(how, counts))
+
+    def using(self, names: Collection[str]) -> "Predictor":
+        """Leave out, where it can, the terms that stay the same as some columns change."""
+        if not self.always_determined or self.recipe.formula.absorbed:
+            return self
+        terms, changed = enumerate(self.recipe.formula.terms), set(names)
+        return self.only([place for place, term in terms if changed.intersection(names_in(*term))])
 
     def only(self, kept: Sequence[int]) -> "Predictor":
         """Return the predictor of some terms, with their coefficients as they are."""

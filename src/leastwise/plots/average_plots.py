@@ -47,7 +47,7 @@ def across(
 
 
 def sizes(ax: Axes, names: Sequence[str], values: Sequence[float], measure: str) -> None:
-    dress(ax, "What matters to most rows", measure)
+    dress(ax, "What matters most", measure)
     ax.barh(np.arange(len(names)), values, 0.6, color=BLUE)
     name_rows(ax, names)
 

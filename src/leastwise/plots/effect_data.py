@@ -17,7 +17,7 @@ from leastwise.inference.effects import effect_curves
 from leastwise.inference.effects.date_parts import date_parts, grid_of_parts
 from leastwise.inference.effects.effect_axes import EffectAxis, partners_of
 from leastwise.inference.effects.effect_curves import Effect, Rescale, Surface
-from leastwise.inference.effects.reference_grid import ReferenceGrid
+from leastwise.inference.effects.reference_grid import OverRows, ReferenceGrid
 from leastwise.inference.plot_sample import PlotSample, training_sample
 from leastwise.model.absent import Absent, optional
 from leastwise.model.coefficients import entangled
@@ -78,13 +78,14 @@ class EffectData:
             self.plot_data.rows.way_back(scale),
             way_back(self._grid.recipe.formula.response, scale),
         )
+        over = self._over(scale)
         axes = [(self.axis(name), None if by is None else self.axis(by)) for name, by in pairs]
         rows, found = self._sample([axis for pair in axes for axis in pair if axis]), []
         for axis, partner in axes:
             self._grid.refuse_absorbed(axis.name)
             if partner is not None and partner.name == axis.name:
                 raise LeastwiseError(f"by must name another column than {axis.name!r}.")
-            if (effect := self._effect(axis, partner, rows, rescale)) is None:
+            if (effect := self._effect(axis, partner, rows, rescale, over)) is None:
                 raise LeastwiseError(
                     f"the data do not determine an effect of {axis.name!r} on its own, because "
                     "some terms are aliased. Leave those out of the formula."
@@ -95,7 +96,9 @@ class EffectData:
 
     def surface(self, x: str, y: str, scale: str) -> Surface:
         axes, rescale = (self.axis(x), self.axis(y)), self.plot_data.rows.way_back(scale)
-        found = effect_curves.surface(self._grid, axes, self._sample(axes), rescale)
+        found = effect_curves.surface(
+            self._grid, axes, self._sample(axes), rescale, self._over(scale)
+        )
         if not np.isfinite(found.means).all(axis=1).any():
             raise LeastwiseError(
                 f"the data do not determine the means over {x!r} and {y!r}, because some terms "
@@ -118,6 +121,10 @@ class EffectData:
         terms = self._grid.estimate.recipe.layout.terms
         return [term for term in terms if estimates[term.columns].any()]
 
+    def _over(self, scale: str) -> OverRows | None:
+        rows = self.plot_data.rows
+        return rows.over_rows(self._grid, scale) if rows.model.description.is_learnt else None
+
     def _spread(self, variable: str) -> float:
         """Stands in for a variable's importance, which is known only for a date as a whole."""
         effect = self._effect(self.axis(variable))
@@ -135,8 +142,9 @@ class EffectData:
         partner: EffectAxis | None = None,
         rows: PlotSample | None = None,
         rescale: tuple[Rescale, Rescale] = (np.positive, np.positive),
+        over: OverRows | None = None,
     ) -> Effect | None:
-        effect = effect_curves.effect(self._grid, axis, partner, rows, rescale)
+        effect = effect_curves.effect(self._grid, axis, partner, rows, rescale, over)
         if not effect.is_determined and (grid := self._unentangled(axis.name)) is not None:
             effect = effect_curves.effect(grid, axis, partner, rows, rescale)
             effect = replace(effect, anchored=False)

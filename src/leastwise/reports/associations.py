@@ -1,9 +1,10 @@
-"""Which columns matter to most rows, which of them overlap, and which the data show clearly."""
+"""Which columns matter most, which of them overlap, and which the data show clearly."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from leastwise.arrays import Floats, Indices
 from leastwise.design.layout import TermLayout
@@ -19,12 +20,11 @@ from leastwise.model.parts import term_parts
 from leastwise.reports.row_sample import RowSample
 from leastwise.results import ratio
 
-MEASURED = 12
-_MOST_COMPARED = 500
+LEADING = 12
+_SWAPS = 8  # for each row
+_MOST_COMPARED, _MOST_IN_CYCLE = 500, 24
 # Columns overlap from this rank correlation, or if levels explain this share of a column's ranks.
 _OVERLAP, _NESTED = 0.75, 0.8
-# The largest moves count for no more than this quantile, so that a few rows rank nothing.
-_MOST_ROWS = 0.95
 _FALSE_DISCOVERIES, _TOGETHER = 0.05, 0.005
 
 
@@ -35,17 +35,15 @@ class Association:
     columns: tuple[str, ...]
     """The first stands for them all."""
     terms: Sequence[TermLayout]
-    size: float
-    """How far a prediction typically moves if they take another row's values.
+    importance: float
+    """As `importance()` gives it; for several columns, as they take another row's values together.
 
-    For the first `MEASURED` it is in the response's own units.
+    It is 0 if no prediction depends on them.
     """
-    idle: bool
-    """Whether no prediction depends on them."""
     clear: bool | None = None
     """Whether they stand out from chance; None where no valid test can tell."""
     part: str | None = None
-    """The part of the first column's dates along which they are described."""
+    """The part of the first column along which they are described."""
 
     @property
     def name(self) -> str:
@@ -64,34 +62,39 @@ class Association:
         return [name for name in names if name not in self.columns]
 
 
-def associations(sample: RowSample) -> list[Association]:
+def associations(sample: RowSample, importances: Mapping[str, float]) -> list[Association]:
     """Return them from the largest down."""
     model, using = sample.model, dict[str, list[TermLayout]]()
     for term in model.recipe.layout.terms:
         for name in names_in(*term.variables):
             using.setdefault(name, []).append(term)
-    predictor, parts = model.estimate.predictor, dict[str, Floats]()
-    by_name: dict[str, list[str]] = {name: [] for name in using}
-    for label, names, part in term_parts(predictor, predictor.columns(sample.rows, False)):
-        parts[label] = np.nan_to_num(part)
-        for name in names:
-            by_name.setdefault(name, []).append(label)
-
-    def part_of(names: Sequence[str]) -> Floats:
-        labels = dict.fromkeys(label for name in names for label in by_name[name])
-        return sum((parts[label] for label in labels), np.zeros(len(sample)))
-
-    others, found = np.random.default_rng(0).permutation(len(sample)), []
-    for names in _overlapping(sample, {name: part_of([name]) for name in by_name}):
-        part = part_of(names)
+    predictor, parts = model.estimate.predictor, dict[frozenset[str], Floats]()
+    for _, names, part in term_parts(predictor, predictor.columns(sample.rows, False)):
+        parts[frozenset(names)] = parts.get(frozenset(names), 0.0) + np.nan_to_num(part)
+    ranked = dict.fromkeys([*using, *(name for names in parts for name in sorted(names))])
+    nothing, found = np.zeros(len(sample)), []
+    own = {
+        name: parts.get(frozenset([name]), nothing)
+        for name in sorted(ranked, key=lambda name: -importances.get(name, 0.0))
+    }
+    for names in _overlapping(sample, own):
         terms = {term.label: term for name in names for term in using.get(name, ())}
-        columns = _led(sample, names, part) if len(names) > 1 else tuple(names)
-        size, idle = _typical(part - part[others]), bool(np.ptp(part) <= sample.rounding)
-        found.append(Association(columns, list(terms.values()), 0.0 if idle else size, idle))
-    found.sort(key=lambda one: -one.size)
-    # A pair's part holds some of each side's, so the leaders are measured by their predictions.
-    leaders = [replace(one, size=_measured(sample, one)) for one in found[:MEASURED]]
-    return _tested(model, [*sorted(leaders, key=lambda one: -one.size), *found[MEASURED:]])
+        columns, importance = tuple(names), importances.get(names[0], 0.0)
+        if len(names) > 1:
+            part = sum((one for used, one in parts.items() if used <= set(names)), nothing)
+            columns = _led(sample, names, part)
+            # Such columns cannot move alone, so their terms' spread must do where swaps fail.
+            moves = _moves(sample, columns, np.positive)
+            importance = float(np.sqrt(np.mean(moves**2) / 2) if len(moves) else part.std())
+        importance = importance if importance > sample.rounding else 0.0
+        found.append(Association(columns, list(terms.values()), importance))
+    return _tested(model, sorted(found, key=lambda one: -one.importance))
+
+
+def typical_move(sample: RowSample, one: Association) -> float:
+    """Return how far a prediction moves, in the response's units, with another row's values."""
+    moves = _moves(sample, one.columns, sample.in_own_units)
+    return float(np.abs(moves).mean()) if len(moves) else 0.0
 
 
 def clear_together(model: Model, found: Sequence[Association]) -> bool:
@@ -109,8 +112,8 @@ def _bins_of(sample: RowSample, name: str) -> Indices:
 
 
 def _overlapping(sample: RowSample, parts: Mapping[str, Floats]) -> Iterator[list[str]]:
-    """Gather round each column, from the largest part down, those that nearly repeat it."""
-    ranked = sorted(parts, key=lambda name: -float(parts[name].std()))
+    """Gather round each column, in order, those that nearly repeat it. `parts` are their own."""
+    ranked = list(parts)
     names = ranked[:_MOST_COMPARED]
     # A factor's levels have no order but that of their effects.
     scores = [ranks(sample.numbers(n) if n in sample.ranged else parts[n]) for n in names]
@@ -122,6 +125,8 @@ def _overlapping(sample: RowSample, parts: Mapping[str, Floats]) -> Iterator[lis
     for place, name in enumerate(names):
         if name not in sample.ranged:
             nested[place] |= explained_by(sample.levels(name)[0], table) >= _NESTED
+        elif sample.series(name).dtype in (pl.Date, pl.Datetime):
+            nested[place] |= [_is_part_of(sample, name, other) for other in names]
     for related in _exactly_related(sample.model):
         marks = np.isin(names, related)
         nested[np.ix_(marks, marks)] = True
@@ -139,6 +144,22 @@ def _overlapping(sample: RowSample, parts: Mapping[str, Floats]) -> Iterator[lis
     yield from ([name] for name in ranked[_MOST_COMPARED:])
 
 
+def _is_part_of(sample: RowSample, date: str, other: str) -> bool:
+    """Tell whether a column follows from a date's month, weekday or hour, as a season does."""
+    codes, names = sample.levels(other)
+    if not 2 < len(names) <= _MOST_IN_CYCLE + 1:
+        return False
+    for part in ("month", "weekday", "hour"):
+        cycle = np.nan_to_num(sample.date_part(date, part)).astype(np.intp)
+        table = np.zeros((cycle.max() + 1, len(names)))
+        np.add.at(table, (cycle, codes), 1)
+        # The misses in guessing it from the part, and in guessing its commonest value.
+        misses, blind = len(codes) - table.max(axis=1).sum(), len(codes) - table.sum(axis=0).max()
+        if len(codes) > 2 * len(table) and misses <= (1 - _NESTED) * blind:
+            return True
+    return False
+
+
 def _exactly_related(model: Model) -> Iterator[list[str]]:
     """Yield sets of numbers of which none can move alone, such as a total and its parts."""
     coefficients = model.estimate.coefficients
@@ -151,27 +172,22 @@ def _exactly_related(model: Model) -> Iterator[list[str]]:
 
 
 def _led(sample: RowSample, names: list[str], part: Floats) -> tuple[str, ...]:
-    """Put first the one that tells their joint part best; in a near tie, the table's first."""
+    """Put first a date with cycles, or what tells their joint part best, or else the first."""
+    if dates := [name for name in names if name in sample.parts and name in sample.ranged]:
+        return dates[0], *(name for name in names if name != dates[0])
     shares = {name: float(explained_by(_bins_of(sample, name), part)) for name in names}
     best = max(shares.values())
     leader = next(name for name in sample.columns if shares.get(name, -1) >= best - 0.02)
     return leader, *(name for name in names if name != leader)
 
 
-def _measured(sample: RowSample, one: Association) -> float:
-    if one.idle:
-        return 0.0
-    count = min(len(sample) ** 2, sample.most_made_up)
-    background = np.arange(count) % len(sample)
-    donors = np.random.default_rng(0).permutation(background)
-    after = sample.in_own_units(sample.swapped(background, one.columns, donors)[0])
-    moves = after - sample.in_own_units(sample.fitted)[background]
-    return _typical(moves[known]) if (known := np.isfinite(moves)).any() else one.size
-
-
-def _typical(moves: Floats) -> float:
-    sizes = np.abs(moves)
-    return float(sizes.clip(max=np.quantile(sizes, _MOST_ROWS)).mean())
+def _moves(sample: RowSample, names: Sequence[str], rescale: Callable[[Floats], Floats]) -> Floats:
+    """Return the changes in those predictions that can be made with other rows' values."""
+    rows = sample.background.standing_for(np.arange(len(sample)), names, _SWAPS)
+    generator = np.random.default_rng(0)
+    donors = np.concatenate([generator.permutation(rows) for _ in range(_SWAPS)])
+    moves = rescale(sample.swapped(rows, names, donors)) - rescale(sample.fitted[rows])
+    return np.asarray(moves[np.isfinite(moves)])
 
 
 def _tested(model: Model, found: list[Association]) -> list[Association]:

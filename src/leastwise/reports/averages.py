@@ -7,12 +7,14 @@ from itertools import combinations, pairwise
 import numpy as np
 
 from leastwise.arrays import Floats, Indices, Mask
+from leastwise.inference.effects.background import evenly
 from leastwise.reports.associations import Association
 from leastwise.reports.row_sample import RowSample
 
 _POINTS, _MOST_VALUES, _FEWEST_IN_RUN = 21, 32, 6
 _TAIL = 0.025
-_MOST_LEVELS, _MOST_SIDES = 80, 4
+_MOST_LEVELS, _MOST_SIDES = 2000, 4
+_FEWEST_IN_LEVEL = 3  # rows. A rarer label may name a person.
 # A partner is named once its sides' curves differ by this share of the average curve: in the
 # response's units, and on the model's scale.
 _DIFFERENT, _RESHAPED = 0.75, 0.5
@@ -63,15 +65,13 @@ def averages(sample: RowSample, one: Association, side: Side | None = None) -> A
     if len(donors) < 2:
         return None
     sources = [*donors, gaps] if len(gaps) >= sample.many else donors
-    # Rows at even steps through the predictions have nearly the mean of them all.
-    ordered = among[np.argsort(sample.fitted[among])]
-    background = _evenly(ordered, max(1, min(len(among), sample.most_made_up // len(sources))))
+    background = sample.background.standing_for(among, one.columns, len(sources))
     generator = np.random.default_rng(0)
     alone = _stands_alone(sample, one) and at is not None
     taken = [
         np.full(len(background), rows[0])
         if alone
-        else generator.permutation(_evenly(rows, len(background)))
+        else generator.permutation(evenly(rows, len(background)))
         for rows in sources
     ]
     table = sample.swapped(background, one.columns, np.concatenate(taken))
@@ -134,8 +134,8 @@ def _values(
 ) -> tuple[Floats | None, list[str], list[Indices], Indices]:
     """Return numbers or levels, the rows at or near each, and the rows with no number."""
     codes, names = sample.levels(one.name)
-    if one.name not in sample.ranged or len(names) <= 3:
-        common = _commonest(codes[among], _MOST_LEVELS, sample.many)
+    if one.name not in sample.ranged or len(names) <= 3 or sample.holds_months(one.name):
+        common = _commonest(codes[among], _MOST_LEVELS, _usual_count(codes[among], sample.many))
         donors = [among[codes[among] == code] for code in common]
         return None, [names[code] for code in common], donors, among[:0]
     values = sample.numbers(one.name)
@@ -164,6 +164,13 @@ def _values(
     return middles if (x % 1).any() else middles.round(), [], runs, gaps
 
 
+def _usual_count(codes: Indices, many: float) -> float:
+    """Return the rows that make a level common: fewer, unless two levels and half the rows are."""
+    counts = np.bincount(codes)
+    second = np.sort(np.append(counts, 0))[-2]
+    return min(many, max(min(float(np.median(counts[codes])), second), _FEWEST_IN_LEVEL))
+
+
 def _commonest(codes: Indices, most: int, fewest_rows: float) -> Indices:
     counts = np.bincount(codes)
     common = np.sort(np.argsort(-counts, kind="stable")[:most])
@@ -172,8 +179,4 @@ def _commonest(codes: Indices, most: int, fewest_rows: float) -> Indices:
 
 def _stands_alone(sample: RowSample, one: Association) -> bool:
     """Tell whether one row can lend its value to all. Not so with overlaps, or a date's hour."""
-    return len(one.columns) == 1 and one.columns[0] not in sample.date_parts
-
-
-def _evenly(rows: Indices, count: int) -> Indices:
-    return rows[((np.arange(count) + 0.5) * len(rows) / count).astype(np.intp)]
+    return len(one.columns) == 1 and one.columns[0] not in sample.parts

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from leastwise.display.wording import percent
+from leastwise.display.wording import percent, response_name
 from leastwise.errors import LeastwiseError, counted
 from leastwise.model.absent import Absent, optional
 from leastwise.plots import average_plots, sketches
@@ -13,7 +13,7 @@ from leastwise.plots.plot_data import PlotData
 from leastwise.plots.sketches import Sketch
 from leastwise.prediction.coverage import LEVEL, Coverage
 from leastwise.reports import doubts, sentences, tables
-from leastwise.reports.associations import MEASURED, Association
+from leastwise.reports.associations import LEADING, Association
 from leastwise.reports.effect_sentences import EffectDescription, subject_of
 from leastwise.reports.page import Gallery, Page, PageItem, Paragraph, Picture, picture
 from leastwise.reports.report_data import ReportData
@@ -84,7 +84,7 @@ def _subtitle(report_data: ReportData) -> str:
 
 def _figures(report_data: ReportData) -> Iterator[tuple[str, str]]:
     if (scores := report_data.scores) is not None:
-        yield sentences.typical_miss(scores)[0], "typical miss on held-out rows"
+        yield sentences.typical_miss(report_data), "median miss on held-out rows"
         yield tables.explained(scores), "of their variance explained"
         if not sentences.is_exact(scores) and isinstance(report_data.coverage, Coverage):
             yield percent(report_data.coverage.share), f"inside their {LEVEL:.0%} intervals"
@@ -113,8 +113,10 @@ def _effects(report_data: ReportData) -> Iterator[PageItem]:
     if report_data.has_failed or not report_data.effects:
         return
     shown = [_effect(report_data, one) for one in report_data.effects if one.curves]
-    if len(leaders := [one for one in report_data.associations[:MEASURED] if one.size]) > 2:
-        shown.insert(0, _sizes(leaders, f"Typical move in {report_data.target}"))
+    if len(leaders := [one for one in report_data.associations[:LEADING] if one.importance]) > 2:
+        shown.insert(
+            0, _sizes(leaders, f"Importance, in {response_name(report_data.model.recipe)}")
+        )
     if shown:
         yield Gallery(shown)
 
@@ -124,7 +126,7 @@ def _sizes(leaders: Sequence[Association], measure: str) -> Picture:
         f"{one.name} +{len(one.columns) - 1}" if len(one.columns) > 1 else one.name
         for one in leaders
     ]
-    sizes, height = [one.size for one in leaders], tall_enough(len(leaders))
+    sizes, height = [one.importance for one in leaders], tall_enough(len(leaders))
     return picture(
         Sketch(lambda ax: average_plots.sizes(ax, names, sizes, measure), height),
         "How far a prediction moves if a column, with any that overlap it (+), takes another "

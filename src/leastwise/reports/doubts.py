@@ -18,7 +18,7 @@ from leastwise.reports.novel_rows import on_latest_rows, on_rare_levels
 from leastwise.reports.report_data import ReportData
 from leastwise.reports.sentences import is_exact
 
-_MOST_CODES = 3
+_MOST_CODES, _MOST_LOST = 3, 3
 _WORRIES = {
     "curvature": "The model misses a curve in the data",
     "non-constant variance": "Some kinds of row are predicted less closely than others",
@@ -34,6 +34,11 @@ _WORRIES = {
 def alerts(report_data: ReportData) -> Iterator[str]:
     if (leak := find_leak(report_data.sample)) is not None:
         yield _leak(leak, by_formula=report_data.columns is None)
+    lost = list(report_data.columns.lost.items()) if report_data.columns else []
+    for name, why in lost[:_MOST_LOST]:
+        yield f"The column {name} was left out. {why}"
+    if others := [name for name, _ in lost[_MOST_LOST:]]:
+        yield f"Also left out, for reasons given under The data: {joined(others)}."
     by_value: dict[float, list[MissingCode]] = {}
     for code in find_missing_codes(report_data.sample, report_data.plot_data.scan):
         by_value.setdefault(code.value, []).append(code)

@@ -15,7 +15,7 @@ from leastwise.design.response import Transform
 from leastwise.display.wording import amount, digits_apart, joined, percent, response_name
 from leastwise.formula.syntax import quoted
 from leastwise.model.model import Model
-from leastwise.reports.associations import Association
+from leastwise.reports.associations import Association, typical_move
 from leastwise.reports.averages import Averages, Side, averages, by_partner
 from leastwise.reports.misfits import bent_means, unequal_slopes
 from leastwise.reports.row_sample import RowSample
@@ -71,11 +71,11 @@ class EffectDescription:
             text = stated
         elif whole is None:
             text = "No two of its values that many rows have can be compared."
-        elif len(one.columns) > 1 and whole.spread(whole.means) < _SUMS_UP * one.size / 2:
+        elif len(one.columns) > 1 and whole.spread(whole.means) < _SUMS_UP * self._move / 2:
             text = "They act through their differences, which no one of them sums up."
         else:
             text = " ".join(map(self._by_averages, self.curves))
-            if whole.at_gap is not None and abs(whole.at_gap - whole.means.mean()) > one.size:
+            if whole.at_gap is not None and abs(whole.at_gap - whole.means.mean()) > self._move:
                 text += f" Where it is missing, {self._subject} is {self._say(whole.at_gap)}."
         return f"{text} That could be chance." if one.clear is False else text
 
@@ -88,6 +88,10 @@ class EffectDescription:
             return bound
         more = ("earlier", "later") if self._is_date(side.column) else ("less", "more")
         return f"{bound} or {more[side.upper]}"
+
+    @cached_property
+    def _move(self) -> float:
+        return typical_move(self.sample, self.association)
 
     @property
     def _model(self) -> Model:
@@ -121,7 +125,7 @@ class EffectDescription:
                 f"{self._say(means[low])} if it is {one.levels[low]}"
             )
             if len(means) > 2:
-                course += f", the extremes of {len(means)} common values"
+                course += f", the extremes of {len(means):,} common values"
         if one.side is None:
             return f"On average, {self._subject} {course}."
         return f"Where {one.side.column} is {self.side_words(one.side)}, {self._subject} {course}."
@@ -229,13 +233,15 @@ def descriptions_of(
     sample: RowSample, one: Association, coefficients: pl.DataFrame, leaders: Sequence[str]
 ) -> list[EffectDescription]:
     """Return one effect; or for a date, those of its trend and its cycles that are large."""
-    parts = [None, *sample.date_parts.get(one.columns[0], ())]
+    parts = [None, *sample.parts.get(one.columns[0], ())]
     found = [
         EffectDescription(sample, replace(one, part=part), coefficients, leaders) for part in parts
     ]
     if len(found) == 1:
         return found
     sizes = [each.whole.spread(each.whole.means) if each.whole else 0.0 for each in found]
+    if one.columns[0] not in sample.ranged:  # a text is told by its first word, if that tells much
+        return [found[sizes[1] >= _LARGE_PART * sizes[0]]]
     largest = np.argsort(sizes)[::-1][:_MOST_PARTS]
     return [found[place] for place in largest if sizes[place] >= _LARGE_PART * max(sizes)]
 

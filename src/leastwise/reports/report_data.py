@@ -1,27 +1,36 @@
 """All that a report is about, each part computed when first needed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import TypeVar, cast
 
+import numpy as np
+
 from leastwise.caching import cached_property
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.learning.usable_columns import UsableColumns
+from leastwise.formula.functions import is_surface
+from leastwise.formula.syntax import names_in
+from leastwise.inference.contributions import learn_parts
 from leastwise.inference.diagnostics.checks import Finding, check
+from leastwise.inference.effects.background import Background
+from leastwise.inference.plot_sample import PlotSample
 from leastwise.model.absent import Absent
 from leastwise.model.model import Model
+from leastwise.model.notes import as_share
 from leastwise.passes.profiles import gap_counts
 from leastwise.plots.plot_data import PlotData
 from leastwise.prediction.coverage import Coverage, coverage
-from leastwise.reports.associations import MEASURED, Association, associations, clear_together
+from leastwise.reports.associations import LEADING, Association, associations, clear_together
 from leastwise.reports.comparison import Contender
 from leastwise.reports.effect_sentences import EffectDescription, descriptions_of, target_name
 from leastwise.reports.row_sample import RowSample
 from leastwise.tables.source import Source
 from leastwise.validation.candidates import Candidates
 from leastwise.validation.cross_validation import CrossValidation
+from leastwise.validation.held_out_summary import held_out_sample
 from leastwise.validation.scores import Scores
 
 T = TypeVar("T")
@@ -62,17 +71,26 @@ class ReportData:
 
     @cached_property
     def sample(self) -> RowSample:
-        return RowSample.of(self.model, self.plot_data.scan)
+        return RowSample(
+            self.model, Background.of(self.model.estimate.predictor, self.plot_data.scan)
+        )
 
     @cached_property
     def associations(self) -> list[Association]:
-        return associations(self.sample)
+        return associations(self.sample, self._importances)
+
+    @property
+    def _importances(self) -> Mapping[str, float]:
+        parts = self.plot_data.rows.parts
+        if isinstance(parts, Absent):
+            parts = learn_parts(self.model.estimate.predictor, self.plot_data.scan)
+        return parts.deviations
 
     @cached_property
     def effects(self) -> list[EffectDescription]:
         """Of the leading associations, the clear ones first."""
-        least = _SLIGHT * max((one.size for one in self.associations[:1]), default=0.0)
-        leading = [one for one in self.associations[:MEASURED] if one.size > least]
+        least = _SLIGHT * max((one.importance for one in self.associations[:1]), default=0.0)
+        leading = [one for one in self.associations[:LEADING] if one.importance > least]
         leading = sorted(leading, key=lambda one: one.clear is False)[:_MOST_EFFECTS]
         names = [one.name for one in leading]
         coefficients = self.plot_data.coefficients
@@ -80,6 +98,14 @@ class ReportData:
             e for one in leading for e in descriptions_of(self.sample, one, coefficients, names)
         )
         return list(islice(found, _MOST_EFFECTS))
+
+    @cached_property
+    def surface(self) -> tuple[list[str], str] | None:
+        """Any surface's columns, the most important first, and its share of the variance."""
+        if (share := self.model.description.surface_share) is None:
+            return None
+        names = names_in(*filter(is_surface, self.model.recipe.formula.smooths))
+        return sorted(names, key=lambda name: -self._importances[name]), as_share(share)
 
     @cached_property
     def blurred(self) -> bool:
@@ -90,6 +116,15 @@ class ReportData:
     def scores(self) -> Scores | None:
         """Of the held-out rows."""
         return None if isinstance(self.validation, LeastwiseError) else self.validation.scores
+
+    @cached_property
+    def held_out(self) -> PlotSample:
+        assert isinstance(self.validation, CrossValidation)
+        return held_out_sample(self.validation)
+
+    @cached_property
+    def median_miss(self) -> float:
+        return float(np.median(np.abs(self.held_out["residual"][self.held_out.random])))
 
     @property
     def explained(self) -> float | None:

@@ -1,8 +1,7 @@
 """Random training rows in memory, on which a report tries the model."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -10,95 +9,124 @@ import polars as pl
 from leastwise.arrays import Floats, Indices
 from leastwise.caching import cached_property
 from leastwise.design.dates import date_part
-from leastwise.display.wording import spoken
-from leastwise.formula.functions import DATE_PARTS
-from leastwise.formula.syntax import Call, Name, walk
-from leastwise.frame.labels import label
+from leastwise.formula.functions import DATE_PARTS, words_of
+from leastwise.formula.syntax import Call, Name, names_in, walk
+from leastwise.frame.labels import first_words, label, without_nan
 from leastwise.frame.level_index import coded
 from leastwise.frame.levels import MISSING_LEVEL
+from leastwise.frame.names import sounds_like_month
 from leastwise.frame.rows import Rows, as_numbers
-from leastwise.frame.sample import Sample
-from leastwise.inference.effects.partial_dependence import PartialDependence
-from leastwise.inference.plot_sample import RANDOM_ROWS
+from leastwise.inference.effects.background import Background
 from leastwise.model.model import Model
 from leastwise.model.predictor import Predictor
-from leastwise.passes.scan import Scan
 from leastwise.tables.source import nameless
 from leastwise.validation.held_out_summary import own_scale
 
-_MOST_ROWS, _MOST_ENTRIES = 4000, 2**22
 # A value is common if so many rows have it, or this share of a small table.
 _MANY, _SHARE_OF_FEW = 20, 0.05
 # Beside the spread of the response, a smaller move is rounding.
 _ROUNDING = 1e-6
+# The page is in English, whatever the locale that `calendar` follows.
+MONTHS: tuple[str, ...] = (
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+)
+MONTHS += ("October", "November", "December")
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_NAMES = {"month": MONTHS, "weekday": _WEEKDAYS}
 
 
 @dataclass(frozen=True)
 class RowSample:
     model: Model
-    columns: Mapping[str, pl.Series]
+    background: Background
     _levels: dict[str, tuple[Indices, list[str]]] = field(default_factory=dict, init=False)
 
-    @classmethod
-    def of(cls, model: Model, scan: Scan) -> "RowSample":
-        drawn: Sample = scan.reduce(partial(Sample.of, RANDOM_ROWS, 0), placed=True)
-        return cls(model, {name: nameless(drawn.frame[name]) for name in scan.table.kinds})
+    @cached_property
+    def columns(self) -> dict[str, pl.Series]:
+        return {name: nameless(one) for name, one in self.rows.frame().to_dict().items()}
 
     def __len__(self) -> int:
-        return len(next(iter(self.columns.values())))
+        return len(self.rows)
 
     @property
     def many(self) -> float:
         return max(2, min(_MANY, _SHARE_OF_FEW * len(self)))
 
     @cached_property
-    def most_made_up(self) -> int:
-        """How many made-up rows to predict at once."""
-        return min(_MOST_ROWS, _MOST_ENTRIES // max(1, len(self._needed)))
-
-    @cached_property
     def ranged(self) -> frozenset[str]:
-        parts = (part for some in self.date_parts.values() for part in some)
+        parts = (
+            name
+            for some in self.parts.values()
+            for name, one in some.items()
+            if one.dtype.is_float()
+        )
         return frozenset([*self.model.recipe.ranged_columns, *parts])
 
     @cached_property
-    def date_parts(self) -> dict[str, dict[str, pl.Series]]:
-        """For a column of dates, the parts that the model uses, such as its hour."""
+    def parts(self) -> dict[str, dict[str, pl.Series]]:
+        """What the model uses of a column: a date's month or hour, or a text's first words."""
         found: dict[str, dict[str, pl.Series]] = {}
         for node in (n for root in self.model.recipe.formula.variables for n in walk(root)):
             match node:
-                case Call(function=part, arguments=(Name(name=name),)) if part in DATE_PARTS:
-                    known = self.model.recipe.conventions.get(name)
-                    values = date_part(part, name, nameless(self.columns[name]), known)
-                    found.setdefault(name, {})[spoken(node)] = pl.Series(values)
+                case Call(function=part, arguments=(inner,)) if part in DATE_PARTS:
+                    # A yearly cycle is told by the month, whichever part holds it.
+                    name, part = names_in(inner)[0], "month" if part == "yearday" else part
+                    found.setdefault(name, {})[f"{part} of {name}"] = self._named(name, part)
+                case Call(arguments=(Name(name=name), *_)) if words_of(node) == 1:
+                    words = first_words(self.columns[name], 1)
+                    found.setdefault(name, {})[f"first word of {name}"] = words
         return found
 
+    def date_part(self, name: str, part: str) -> Floats:
+        known = self.model.recipe.conventions.get(name)
+        return date_part(part, name, self.columns[name], known)
+
+    def _named(self, name: str, part: str) -> pl.Series:
+        values = pl.Series(self.date_part(name, part), nan_to_null=True)
+        return _by_name(values, _NAMES[part]) if part in _NAMES else values
+
     def series(self, name: str) -> pl.Series:
-        """Return a column, or a part of a date."""
-        owners = (self.columns, *self.date_parts.values())
+        """Return a column, or a part of one."""
+        owners = (self.columns, *self.parts.values())
         return next(owner[name] for owner in owners if name in owner)
 
     def numbers(self, name: str) -> Floats:
         return as_numbers(self.series(name))
+
+    def holds_months(self, name: str) -> bool:
+        """Tell whether it is called a month, and runs from 1 to 12."""
+        column = self.series(name)
+        named = sounds_like_month(name) and column.dtype.is_numeric()
+        return named and set(without_nan(column).drop_nulls().unique()) == set(range(1, 13))
 
     def levels(self, name: str) -> tuple[Indices, list[str]]:
         """Return each row's place among the column's sorted values, and their names."""
         if name not in self._levels:
             labels, codes = coded(self.series(name))
             names = [label(value) for value in labels]
+            if self.holds_months(name):
+                names = [MONTHS[int(value) - 1] for value in labels]
             if self.series(name).dtype == pl.Boolean:
                 names = [one.capitalize() for one in names]
             self._levels[name] = np.where(codes < 0, len(names), codes), [*names, MISSING_LEVEL]
         return self._levels[name]
 
-    @cached_property
+    @property
     def rows(self) -> Rows:
-        return Rows.of_frame(pl.DataFrame(dict(self.columns)))
+        return self.background.rows
 
-    @cached_property
+    @property
     def fitted(self) -> Floats:
         """On the model's scale."""
-        return self._predictor.predictions(self.rows)
+        return self.background.fitted
 
     @cached_property
     def residuals(self) -> Floats:
@@ -111,17 +139,16 @@ class RowSample:
 
     def swapped(self, background: Indices, names: Collection[str], donors: Indices) -> Floats:
         """Predict some rows again for each run of donors, with their values in some columns."""
-        needed = pl.DataFrame({name: self.columns[name] for name in self._needed})
         settings = pl.DataFrame({name: self.columns[name][donors] for name in names})
-        return PartialDependence.of(needed[background], settings).predictions(self._predictor)
+        return self.background.predictions(background, settings)
 
     def in_own_units(self, values: Floats) -> Floats:
         return self.model.estimate.way_back(own_scale(self.model))(values)
 
-    @cached_property
-    def _needed(self) -> list[str]:
-        return self._predictor.recipe.formula.predictors
-
     @property
     def _predictor(self) -> Predictor:
         return self.model.estimate.predictor
+
+
+def _by_name(numbers: pl.Series, names: Sequence[str]) -> pl.Series:
+    return pl.Series(names, dtype=pl.Enum(names)).gather(numbers.cast(pl.Int64) - 1)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from leastwise.display.wording import joined, percent, with_margin
+from leastwise.display.wording import amount, joined, percent, with_margin
 from leastwise.errors import LeastwiseError, counted
 from leastwise.prediction.coverage import LEVEL, Coverage
 from leastwise.reports.effect_sentences import EffectDescription, subject_of, target_name
@@ -43,13 +43,21 @@ def statements(report_data: ReportData) -> Iterator[tuple[str, str]]:
     stated = [one.association.columns for one in _stated(report_data)]
     for effect in _stated(report_data):
         yield subject_of(effect.association), effect.sentence
+    if surface := report_data.surface:
+        names, share = surface
+        yield (
+            "Together",
+            (
+                f"{joined(names, 12)} also act together, in a surface that carries {share} of the "
+                "predictions' variance. So each one's effect depends on the others."
+            ),
+        )
     rest = [one for one in report_data.associations if one.columns not in stated]
     unclear = "Clear together, not one by one" if report_data.blurred else "Adding nothing clear"
     groups = {
-        "Weaker": [one for one in rest if one.size and one.clear is not False],
-        unclear: [one for one in rest if one.size and one.clear is False],
-        "Mattering to few rows": [one for one in rest if not one.size and not one.idle],
-        "No part in the predictions": [one for one in rest if one.idle],
+        "Weaker": [one for one in rest if one.importance and one.clear is not False],
+        unclear: [one for one in rest if one.importance and one.clear is False],
+        "No part in the predictions": [one for one in rest if not one.importance],
     }
     for title, members in groups.items():
         if members:
@@ -58,6 +66,8 @@ def statements(report_data: ReportData) -> Iterator[tuple[str, str]]:
     offered = () if report_data.columns is None else report_data.columns.predictors
     if used and (spare := [name for name in offered if name not in used]):
         yield "Adding nothing to those", f"{joined(spare)}."
+    if report_data.columns is not None and (labels := report_data.columns.identifiers):
+        yield "Not tried, as they seem to name the rows", f"{joined(labels)}."
 
 
 def caveats(report_data: ReportData) -> Iterator[str]:
@@ -72,7 +82,13 @@ def is_exact(scores: Scores) -> bool:
     return scores.rmse == 0 or (scores.r_squared or 0) >= 1 - _ROUNDING
 
 
-def typical_miss(scores: Scores) -> tuple[str, str]:
+def typical_miss(report_data: ReportData) -> str:
+    """Return the held-out miss that half of the rows stay under."""
+    exact = report_data.scores is None or is_exact(report_data.scores)
+    return "0" if exact else amount(report_data.median_miss, 2)
+
+
+def rmse_of(scores: Scores) -> tuple[str, str]:
     """Return the root mean squared error and its standard error, to the digits that they merit."""
     return ("0", "") if is_exact(scores) else with_margin(scores.rmse, scores.rmse_std_error)
 
@@ -87,23 +103,24 @@ def expected_error(report_data: ReportData) -> Iterator[str]:
         yield f"The model predicts {units} all but exactly, even on rows that it never saw."
         return
     kind = "root mean square" if options.weights is None else "weighted root mean square"
-    miss, margin = typical_miss(scores)
+    miss, margin = rmse_of(scores)
     if margin:
-        kind += f"; standard error {margin}"
+        miss += f" (standard error {margin})"
     rows = "On new rows like these"
     if rule.time is not None:
         rows = f"On rows of a later {rule.time}"
     elif rule.groups is not None:
         rows = f"On rows of a new {rule.groups}"
-    text = f"{rows}, expect to miss {units} by about {miss} ({kind})."
+    text = f"{rows}, half the predictions of {units} miss by under {typical_miss(report_data)}. "
+    text += f"The {kind} error, in which large misses count for more, is {miss}."
     if scores.rmse and scores.r_squared is not None and scores.r_squared < 0.999:
         offset = report_data.model.recipe.formula.offsets and validation.scale == "model"
         guess = "the offset plus a constant" if offset else "the average"
         baseline = scores.rmse / math.sqrt(1 - scores.r_squared)
         rounded = with_margin(baseline, scores.rmse_std_error)[0]
-        text += f" Always guessing {guess} would miss by {rounded}."
+        text += f" Always guessing {guess} would make that {rounded}."
     if report_data.contenders and (lines := report_data.contenders[0].validation) is not validation:
-        text += f" Straight lines alone would miss by {typical_miss(lines.scores)[0]}."
+        text += f" Straight lines alone would make it {rmse_of(lines.scores)[0]}."
     if options.quantile not in (None, 0.5):
         text += (
             f" The model aims at the {options.quantile:g} quantile, so it is off-centre by design."

@@ -30,7 +30,7 @@ from leastwise.passes.scan import RowCounts
 from leastwise.reports.comparison import TIE, Contender, winner
 from leastwise.reports.page import PageItem, PageTable, Paragraph
 from leastwise.reports.report_data import ReportData
-from leastwise.reports.sentences import typical_miss
+from leastwise.reports.sentences import rmse_of
 from leastwise.tables.source import Kind
 from leastwise.validation.candidates import Candidates
 from leastwise.validation.cross_validation import CrossValidation
@@ -40,9 +40,9 @@ from leastwise.validation.scores import Scores
 _LONGEST_OPEN_TABLE, _LONGEST_OPEN_FORMULA = 30, 400
 _SMOOTHS = (
     "s(x) is a curve in x, or a factor with its levels shrunk towards their average; s(a, b) is "
-    "what a pair adds. A straight line has one degree of freedom."
+    "what a pair adds, and s(a, b, c) a surface in more. A straight line has one degree of freedom."
 )
-_SCORES = ("Typical miss (RMSE)", "Average miss (MAE)", "Explained (R²)")
+_SCORES = ("Root mean square error", "Average miss (MAE)", "Explained (R²)")
 
 
 def audit(report_data: ReportData) -> Iterator[PageItem]:
@@ -232,7 +232,7 @@ def _remarks(model: Model, statistics: summary.Statistics) -> Iterator[str]:
 
 
 def _cells(scores: Scores, margin: bool = True) -> tuple[str, str, str]:
-    rmse, slack = typical_miss(scores)
+    rmse, slack = rmse_of(scores)
     mae = "0" if rmse == "0" else with_margin(scores.mae, scores.rmse_std_error)[0]
     return f"{rmse} ± {slack}" if margin and slack else rmse, mae, explained(scores)
 

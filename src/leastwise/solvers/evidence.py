@@ -7,6 +7,7 @@ direction.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ _WEAKEST, _STRONGEST = 1e-7, 1e11
 VAGUE = 1e9
 """A variance, times the rows' weight, that shrinks nothing yet keeps collinear columns apart."""
 _LONGEST_STEP, _MOST_ACCELERATION = 3.0, 16.0
+_RUN = 64  # rows
 
 
 @dataclass(frozen=True)
@@ -98,11 +100,7 @@ def posterior(
     active = np.flatnonzero(used[:width])
     shares, pivots = _eliminated(products, prior, active)
     if root is None:
-        system = products.gram.take(active, 0).take(active, 1)
-        system[np.diag_indices_from(system)] += 1 / prior[active]
-        if len(pivots):
-            system -= shares.T @ products.gram[width:, active]
-        root = _inverse_root(system)
+        root = _inverse_root(partial(_system, products, prior, active, shares))
     mean, spread = _mean(products.scores, active, root, shares, pivots), np.zeros(len(prior))
     spread[active] = np.einsum("ij,ij->i", root, root)
     spread[width:] = 1 / pivots + np.square(shares @ root).sum(axis=1)
@@ -194,7 +192,7 @@ class LogEvidence:
     def _of(self, place: slice) -> tuple[float, Floats]:
         if place.start == place.stop:
             return 0.0, np.zeros((0, 0))
-        inverse = _inverse_root(self._covariance[place, place].copy())
+        inverse = _inverse_root(self._covariance[place, place].copy)
         size = np.square(inverse.T @ self._mean[place]).sum()
         return size / 2 - np.log(inverse.diagonal()).sum(), inverse
 
@@ -204,6 +202,18 @@ def _eliminated(products: Products, prior: Floats, active: Indices) -> tuple[Flo
     width = products.gram.shape[1]
     pivots = products.levels + 1 / prior[width:]
     return products.gram[width:, active] / pivots[:, None], pivots
+
+
+def _system(products: Products, prior: Floats, active: Indices, shares: Floats) -> Floats:
+    width = products.gram.shape[1]
+    system = np.empty((len(active), len(active)))
+    for start in range(0, len(active), _RUN):  # so that no second large matrix is made
+        rows = slice(start, start + _RUN)
+        products.gram.take(active[rows], 0).take(active, 1, out=system[rows], mode="clip")
+    system[np.diag_indices_from(system)] += 1 / prior[active]
+    if len(shares):
+        system -= shares.T @ products.gram[width:, active]
+    return system
 
 
 def _mean(scores: Floats, active: Indices, root: Floats, shares: Floats, pivots: Floats) -> Floats:
@@ -240,12 +250,12 @@ def _step(found: Posterior, variances: Variances) -> tuple[Floats, Floats]:
     return step + together[pools] * (pooling > 0), expected
 
 
-def _inverse_root(system: Floats) -> Floats:
-    """Return the inverse of the upper Cholesky factor. The system is overwritten."""
-    diagonal = system.diagonal().copy()
+def _inverse_root(system: Callable[[], Floats]) -> Floats:
+    """Return the inverse of the upper Cholesky factor. Each try overwrites a fresh system."""
     for jitter in (0.0, 1e-12, 1e-9, 1e-6):
-        np.fill_diagonal(system, diagonal * (1 + jitter))
-        factor, failed = lapack.dpotrf(system.T, clean=True)
+        matrix = system()
+        np.fill_diagonal(matrix, matrix.diagonal() * (1 + jitter))
+        factor, failed = lapack.dpotrf(matrix.T, clean=True, overwrite_a=True)
         if not failed:
             break
     return np.asarray(lapack.dtrtri(factor, overwrite_c=True)[0])

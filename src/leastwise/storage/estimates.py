@@ -194,6 +194,7 @@ _DESCRIPTION = {
     "scale": word(*SCALES),
     "smearing": nullable(SMEARING),
     "bounds": nullable(record(Bounds, predictions=LIMITS, rows=LIMITS)),
+    "surface_share": nullable(SIZE),
 }
 
 

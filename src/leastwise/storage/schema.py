@@ -1,7 +1,7 @@
 """The schema of a saved model, in the current format."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from leastwise.arrays import Floats
@@ -20,6 +20,7 @@ from leastwise.model.codecs import (
     TEXT,
     VECTOR,
     Codec,
+    array,
     converted,
     demand,
     equally_long,
@@ -63,6 +64,7 @@ class SavedModel:
     blind_spots: BlindSpots | Absent = _NO_BLIND_SPOTS
     uneven_with: str | None = None
     error_notes: tuple[str, ...] = ()
+    averages: Mapping[str, Floats] = field(default_factory=dict)
 
 
 def model_of(
@@ -168,4 +170,5 @@ SAVED_MODEL = record(
     blind_spots=or_absent(_BLIND_SPOTS).otherwise(_NO_BLIND_SPOTS),
     uneven_with=nullable(TEXT),
     error_notes=sequence(TEXT).otherwise(()),
+    averages=mapping(array("<f8", 2, gaps=True)).otherwise({}),
 )

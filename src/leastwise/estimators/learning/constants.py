@@ -63,6 +63,7 @@ OWN_VARIANCE_SHARE = 0.7  # of a score's variance, what follows the rows' own sq
 # A surface must lower the held-out deviance by so much, and by so much for each row.
 SURFACE_COST, SURFACE_COST_A_ROW = 15.0, 0.04
 PILOT_GAIN = 0.025  # by this share, a small one must lower the squared error first
+ROWS_TO_ORDER_LEVELS = 15  # for each level, on average
 LEAST_STRETCH = 0.1  # beside the largest, for a variable to stay in it
 # An end of the target's range is a limit if this share of the rows, and so many, lie on it.
 SHARE_AT_LIMIT, ROWS_AT_LIMIT = 0.05, 10
@@ -78,6 +79,6 @@ PAIR_SHAPES, MOST_PAIR_LEVELS, MOST_PAIR_CELLS = 6, 100, 600
 ROUNDS, PAIRS_A_ROUND, MOST_COEFFICIENTS, MOST_PRODUCTS_WITH_LEVELS = 4, 8, 1700, 2**23
 # Updates of the strengths: from nothing, from a like fit's, and where each is costly.
 STEPS, FEW_STEPS, COSTLY_STEPS = 8, 3, 2
-DF_TOLERANCE, NEGLIGIBLE_DF, MOST_CLEANINGS = 0.05, 0.1, 12
+DF_TOLERANCE, NEGLIGIBLE_DF, MOST_CLEANINGS = 0.05, 0.2, 12
 EXACT_LEVERAGE_ROWS, EXACT_LEVERAGE_PRODUCTS = 4000, 3e9
 WIDE_FOLDS, WIDE_STRENGTHS = 5, 40

@@ -48,7 +48,9 @@ def deviance(scale: Scale, held_out: Floats, weights: Floats) -> float:
     jacobian = np.exp(
         -2 * scale.transform.log_slopes(np.maximum(target, smallest))[weights > 0].mean()
     )
-    on_scale = np.log(jacobian * _winsorised_sum(weights * (scale.values - held_out) ** 2, rows) + floor)
+    on_scale = np.log(
+        jacobian * _winsorised_sum(weights * (scale.values - held_out) ** 2, rows) + floor
+    )
     share = constants.LIKELIHOOD_ROWS / (constants.LIKELIHOOD_ROWS + rows)
     found = float(np.nan_to_num(rows * ((1 - share) * in_units + share * on_scale), nan=np.inf))
     return found if scale.transform.is_linear else found + constants.TRANSFORM_COST

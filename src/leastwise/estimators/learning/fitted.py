@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.arrays import Floats, Indices, Mask, spans_of
+from leastwise.arrays import Floats, Mask, spans_of
 from leastwise.caching import cached_property
 from leastwise.estimators.learning import constants, scales
 from leastwise.estimators.learning.additive import Additive, Block
 from leastwise.estimators.learning.scales import Scale
 from leastwise.estimators.learning.variables import Variable
-from leastwise.formula.functions import words_of
 from leastwise.estimators.smooth.priors import Shape
+from leastwise.formula.functions import words_of
 from leastwise.solvers import evidence
 from leastwise.solvers.evidence import Posterior, Products
 
@@ -148,7 +148,7 @@ class AdditiveFit:
         return bool(clear and halved > constants.FEWEST_ALIKE / 2)
 
     def with_trust(self, stop: Callable[[], bool]) -> "AdditiveFit":
-        """Trust the doubted rows if they predict each other, once the terms may grow to fit them."""
+        """Trust the doubted rows if they predict each other, once the terms may grow for them."""
         if not self.doubted.any():
             return self
         trial = replace(self, response=self.trusting).tuned(constants.FEW_STEPS, stop)

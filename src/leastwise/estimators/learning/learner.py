@@ -25,10 +25,10 @@ from leastwise.estimators.learning.search import PROGRESS_STEPS, Search
 from leastwise.estimators.learning.surface import with_surface
 from leastwise.estimators.learning.table_order import in_table_order
 from leastwise.estimators.learning.variables import Variable
-from leastwise.estimators.smooth.geometry import on_share
+from leastwise.estimators.smooth.share import with_surface_share
 from leastwise.formula.syntax import Call, Name, Node, names_in, spelled
 from leastwise.frame.rows import Rows
-from leastwise.frame.sample import Sample
+from leastwise.frame.sample import Sample, by_chance
 from leastwise.model import notes
 from leastwise.model.absent import Absent
 from leastwise.model.estimate import Choice, Description, Estimate
@@ -43,7 +43,7 @@ from leastwise.solvers.compiled import clock
 from leastwise.tables.frames import FrameTable
 from leastwise.tables.source import Kind
 
-_FEW_COPIES = 0.01
+_FEW_COPIES, _ROWS_FOR_SHARE = 0.01, 2000
 _NO_ERRORS = "A learnt model has no standard errors or p-values. Find its error by assess()."
 _NO_LIKELIHOOD = Absent(
     "belongs to least squares, and has no meaning for a learnt model. See its parts by effects() "
@@ -208,8 +208,7 @@ def _estimate_of(
     coefficients = coefficients_of(
         form, constant, rows.whole.recipe, rows.whole.row_filter.required
     )
-    columns = coefficients.predictor.columns(drawn, response=False)
-    fitted = 0.0 - coefficients.predictor.residuals(columns)
+    fitted = coefficients.predictor.predictions(drawn)
     ceiling = None if scale.transform.is_linear else scale.ceiling(fitted[form.usual])
     calibration = Calibration(scale.transform, bounds.predictions, ceiling)
     over_all_rows = rows.scan.reduce if of_all_rows else None
@@ -232,10 +231,11 @@ def _estimate_of(
     )
     coefficients = coefficients.moved_by(shift)
     estimate = Estimate(coefficients, description, notes.spoilt_by("learnt"), _NO_LIKELIHOOD)
-    if form.surface is None:
-        return estimate
-    part, used = np.asarray(columns.dense[0]), names_in(form.surface.node)
-    return estimate.with_notes(on_share(used, part, fitted, drawn.weights_or_ones))
+    return (
+        with_surface_share(estimate, drawn.take(by_chance(drawn, _ROWS_FOR_SHARE / len(drawn))))
+        if form.surface
+        else estimate
+    )
 
 
 def _r_squared(target: Floats, means: Floats, weights: Floats) -> float | None:

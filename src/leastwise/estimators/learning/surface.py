@@ -30,8 +30,6 @@ from leastwise.estimators.smooth.geometry import (
 )
 from leastwise.estimators.smooth.priors import from_raw, on_raw
 
-import os
-dbg = print if os.environ.get('V') else lambda *a: None
 _RIDGES = 10.0 ** np.arange(-4, 3.1, 0.5)
 _MOST_LEVERAGE = 0.85  # on average. Nearer to 1, leaving a row out is no guide.
 _STEPS_AT_LIMITS = 12
@@ -72,8 +70,6 @@ def with_surface(
         deviance(fit.scale, one.clip(low, high), weights * judged)
         for one in (fit.held_out, held_out)
     )
-    mm=lambda h:np.sum(fit.model.weights*judged*(np.where(trusted,fit.scale.values,fit.response)-h.clip(low,high))**2)
-    dbg("   gain", round(before-after), round((before-after)/judged.sum(),3), "model", round(np.log(mm(fit.held_out)/mm(held_out)),3), "ridge", ridge, len(variables), trusted.sum(), dealt is not None)
     if before - after < max(constants.SURFACE_COST, constants.SURFACE_COST_A_ROW * judged.sum()):
         return stage, None
     mean, surface, effective_df = joint.solution(response, ridge)
@@ -94,7 +90,9 @@ def _placed(
     effects = {
         block.variables[0]: block.part(fit.posterior.mean[span])
         for block, span in zip(fit.model.blocks, fit.model.spans, strict=True)
+        # A small level's effect holds much of each of its own rows, which would flatter a surface.
         if block.smooth.is_factor
+        and len(fit.response) >= constants.ROWS_TO_ORDER_LEVELS * block.smooth.width
     }
     variables = [
         one
@@ -197,7 +195,6 @@ class _Joint:
         before = self._left(response)[0] / (1 - self._own_leverages)
         after = self._roots * (response - self.best(response)[1])
         gain = np.log((before[rows] @ before[rows] + 1e-300) / (after[rows] @ after[rows] + 1e-300))
-        dbg("  pilot", round(gain,4))
         return bool(gain > constants.PILOT_GAIN)
 
     def best(self, response: Floats) -> tuple[float, Floats]:

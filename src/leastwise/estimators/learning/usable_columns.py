@@ -26,12 +26,17 @@ _FEWEST_ROWS = 5
 _COUNTS_ROWS = "It only numbers the rows."
 _RANKS_ROWS = "It numbers the rows, which are sorted by the target."
 _IGNORED, _HAS_ROLE = "You asked to ignore it.", "It gives the weights or the groups."
-_EMPTY, _UNNAMED = "It is empty.", "It is the table's index, which names the rows."
+_NAMES_ROWS = "It names the rows, like an identifier."
+_ENORMOUS = "It holds infinite or enormous values."
 _CONSTANT = "It is the same in every row that has a value."
 _NAMED_IDENTIFIER = "Its name marks it as an identifier, whose numbers measure nothing."
 # Among fewer kinds of row than this, rows may be alike by chance. They are copies only if they
 # agree so many times as often as independent columns would make them.
 _FEWEST_KINDS, _BEYOND_CHANCE, _HEAD_ROWS = 50, 10, 2000
+
+
+class NothingToLearn(LeastwiseError):
+    """The table is readable, but has too few rows, no usable column, or a constant target."""
 
 
 @dataclass(frozen=True)
@@ -62,17 +67,15 @@ class UsableColumns:
 
     @property
     def lost(self) -> dict[str, str]:
-        """The columns that vary and that nobody asked to leave out, with the reasons."""
-        harmless = (
-            _IGNORED,
-            _HAS_ROLE,
-            _CONSTANT,
-            _EMPTY,
-            _COUNTS_ROWS,
-            _NAMED_IDENTIFIER,
-            _UNNAMED,
-        )
-        return {name: why for name, why in self.left_out.items() if why not in harmless}
+        """The columns that may hold a predictor, but could not be used, with the reasons."""
+        return {
+            n: why for n, why in self.left_out.items() if n in self.unreadable or why == _ENORMOUS
+        }
+
+    @property
+    def identifiers(self) -> list[str]:
+        reasons = (_NAMES_ROWS, _NAMED_IDENTIFIER, _COUNTS_ROWS, _RANKS_ROWS)
+        return [name for name, why in self.left_out.items() if why in reasons]
 
     @property
     def copies(self) -> tuple[str, ...]:
@@ -164,7 +167,9 @@ def usable_columns(
     for name, profile in read.profiles.items():
         fault = _fault(profile)
         if not fault and name not in said and (name != time or profile.is_text):
-            fault = _UNNAMED if name in source.index_columns else _doubt(name, profile, is_sorted)
+            fault = (
+                _NAMES_ROWS if name in source.index_columns else _doubt(name, profile, is_sorted)
+            )
         if fault:
             left_out[name] = fault
     if left_out.keys() >= read.profiles.keys():
@@ -211,12 +216,12 @@ def _require_target(source: Source, target: str, runner: Runner) -> Profile:
         raise LeastwiseError(f"the target {target!r} holds {what}. Name a column of numbers.")
     profile = profiles(table, [target], runner)[target]
     if profile.present < _FEWEST_ROWS:
-        raise LeastwiseError(
+        raise NothingToLearn(
             f"the target {target!r} has {counted(profile.present, 'value')}, and a model needs "
             f"at least {_FEWEST_ROWS}. Name another column, or get more rows."
         )
     if not profile.varies:
-        raise LeastwiseError(
+        raise NothingToLearn(
             f"the target {target!r} is the same in every row. Name a column that varies."
         )
     size = max(-profile.low, profile.high)
@@ -240,18 +245,18 @@ def _without_cells(failure: LeastwiseError) -> str:
 
 def _fault(profile: Profile) -> str | None:
     if not profile.present:
-        return _EMPTY
+        return "It is empty."
     if not profile.varies and min(profile.missing, profile.present) < _FEWEST_ROWS:
         return _CONSTANT
     if max(-profile.low, profile.high) > LARGEST:
-        return "It holds infinite or enormous values."
+        return _ENORMOUS
     return None
 
 
 def _doubt(name: str, profile: Profile, is_sorted: bool) -> str | None:
     """Return a guess at why it measures nothing, which the user may overrule."""
     if profile.names_rows and not _share_first_words(profile.labels):
-        return "It names the rows, like an identifier."
+        return _NAMES_ROWS
     if profile.whole and sounds_like_identifier(name) and profile.repeats < profile.present / 2:
         return _NAMED_IDENTIFIER
     if profile.whole and sounds_like_code(name) and profile.repeats <= 0.1 * profile.present:
@@ -275,7 +280,7 @@ def _read(
 ) -> Table:
     if not names:
         reasons = [f"{name!r} ({why.rstrip('.')})" for name, why in left_out.items()]
-        raise LeastwiseError(
+        raise NothingToLearn(
             f"no column of {source.name} can predict {target!r}. "
             f"Left out: {listed(reasons or ['none, as there is no other'], 3)}. Add or mend one."
         )

@@ -120,17 +120,6 @@ def whitener(centres: Floats) -> Floats:
     return np.asarray(lapack.dtrtri(lapack.dpotrf(among, clean=True)[0])[0])
 
 
-def on_share(columns: Sequence[str], part: Floats, fitted: Floats, weights: Floats) -> str:
-    """The parts' covariances with their sum add up to its variance, so this share is fair."""
-    covariances = np.cov(part, fitted, aweights=weights)[1]
-    share = np.clip(covariances[0] / (covariances[1] or 1.0), 0, 1)
-    amount = f"{share:.0%}" if share >= 0.005 else "under 1%"
-    return (
-        f"A surface in {', '.join(columns[:-1])} and {columns[-1]} carries {amount} of the "
-        "predictions' variance. See those columns by effects(), not by their own terms."
-    )
-
-
 def _whitened(basis: Floats, whitening: Floats) -> Floats:
     triangle = whitening.astype(np.float32)
     return np.asarray(strmm(1.0, triangle, basis.T, trans_a=True, overwrite_b=True).T)

@@ -10,7 +10,7 @@ from leastwise.design.layout import subject
 from leastwise.design.recipe import Recipe
 from leastwise.design.smooths import margin_values
 from leastwise.design.surfaces import Surface
-from leastwise.estimators.smooth.geometry import CENTRES, Geometry, on_share
+from leastwise.estimators.smooth.geometry import CENTRES, Geometry
 from leastwise.formula.functions import is_surface, margins_of, settings
 from leastwise.formula.syntax import Call, names_in
 from leastwise.frame.levels import Levels
@@ -66,14 +66,6 @@ class Pilot:
             geometry = geometry.fitted_to(response, weights / weights.mean())
         surface = geometry.surface(settings(self.node)["k"] or CENTRES)
         return self.recipe.with_surface(self.node, surface)
-
-    def described(self, estimate: Estimate) -> Estimate:
-        predictor = estimate.coefficients.predictor
-        place = self.recipe.formula.terms.index((self.node,))
-        parts = term_parts(predictor, predictor.columns(self.drawn, response=False))
-        part = list(parts)[place][2]
-        fitted, weights = predictor.predictions(self.drawn), self.drawn.weights_or_ones
-        return estimate.with_notes(on_share(names_in(self.node), part, fitted, weights))
 
     def _parts(self, estimate: Estimate) -> dict[frozenset[str], Floats]:
         """Sum the terms that use the same columns. Offsets are left out."""

@@ -16,6 +16,7 @@ from leastwise.estimators.smooth.geometry import whitener
 from leastwise.estimators.smooth.pilot import Pilot
 from leastwise.estimators.smooth.priors import Prior, Shape, from_raw, on_raw, variances
 from leastwise.estimators.smooth.products import Division, SmoothSums
+from leastwise.estimators.smooth.share import with_surface_share
 from leastwise.formula.functions import margins_of
 from leastwise.formula.terms import Formula
 from leastwise.model import notes
@@ -64,7 +65,9 @@ class Smoothing:
         if not any(term.surface for term in recipe.layout.terms):
             return self._fit(rows, recipe)
         pilot = Pilot.of(rows)
-        return pilot.described(self._fit(rows, pilot.placed(self._fit(rows, recipe))))
+        return with_surface_share(
+            self._fit(rows, pilot.placed(self._fit(rows, recipe))), pilot.drawn
+        )
 
     def _fit(self, rows: TrainingSet, recipe: Recipe) -> Estimate:
         division = Division(recipe)

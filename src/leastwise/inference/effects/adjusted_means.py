@@ -1,6 +1,6 @@
 """Adjusted means, and their differences."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -14,7 +14,7 @@ from leastwise.frame.labels import comparable, label
 from leastwise.inference.combinations import LinearEstimates
 from leastwise.inference.effects.date_parts import date_parts, grid_of_parts
 from leastwise.inference.effects.multiplicity import ADJUSTMENTS, adjusted
-from leastwise.inference.effects.reference_grid import ReferenceGrid
+from leastwise.inference.effects.reference_grid import OverRows, ReferenceGrid
 from leastwise.model.estimate import LearnSmearing
 from leastwise.model.model import Model
 from leastwise.model.training_range import TrainingRange
@@ -36,15 +36,19 @@ def adjusted_means(
     scale: str,
     by: By = None,
     smearing: LearnSmearing | None = None,
+    over: Callable[[ReferenceGrid, pl.DataFrame], OverRows | None] | None = None,
 ) -> pl.DataFrame:
-    """Return the columns of `by`, the variable, and `estimate, std_error, low, high`."""
+    """Return the columns of `by`, the variable, and `estimate, std_error, low, high`.
+
+    `over` may give averages over the training rows, in place of the grid's.
+    """
     fraction("level", level)
     model.description.refuse_other_estimand(scale)
     back = model.estimate.way_back(scale, smearing)
     grid = _grid(model, training_range, variable, by)
     grid.refuse_absorbed(*by_columns(grid, variable, by))
-    focus, raw = grid.averages(_focus(grid, variable, at, by))
-    found = LinearEstimates.of_raw(model.estimate, raw).table(level)
+    focus = _focus(grid, variable, at, by)
+    kept, found = grid.means(focus, level, over(grid, focus) if over else None)
     ends = back(found["low"]), back(found["high"])
     table = {
         "estimate": back(found["estimate"]),
@@ -52,7 +56,7 @@ def adjusted_means(
         "low": np.minimum(*ends),
         "high": np.maximum(*ends),
     }
-    return led_by(focus, table)
+    return led_by(focus[kept], table)
 
 
 def contrasts(

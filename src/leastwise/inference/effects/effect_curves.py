@@ -7,16 +7,14 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Indices
-from leastwise.inference.combinations import LinearEstimates
 from leastwise.inference.effects.effect_axes import EffectAxis
-from leastwise.inference.effects.reference_grid import ReferenceGrid
+from leastwise.inference.effects.reference_grid import OverRows, ReferenceGrid
 from leastwise.inference.plot_sample import PlotSample
 
 MOST_CURVES, MOST_LEVELS = 12, 20
 # Each level's mean takes a value for every level, so past this many not all are ranked.
 _MOST_RANKED = 1000
 _CURVE_POINTS, _SURFACE_POINTS = 60, 25
-_PLACE = "\0place"
 
 Rescale = Callable[[Floats], Floats]
 
@@ -73,6 +71,7 @@ def effect(
     partner: EffectAxis | None,
     rows: PlotSample | None,
     rescale: tuple[Rescale, Rescale],
+    over: OverRows | None = None,
 ) -> Effect:
     """`rescale` holds the ways from the model's scale: for a mean, and for one row."""
     seen = np.empty(0) if rows is None else axis.values_in(rows)
@@ -93,7 +92,9 @@ def effect(
     settings = [(axis, np.concatenate(places))]
     if partner is not None:
         settings.append((partner, np.repeat(stands, [len(x) for x in places])))
-    found = np.split(means_at(grid, settings), np.cumsum([len(x) for x in places])[:-1], axis=1)
+    found = np.split(
+        means_at(grid, settings, over), np.cumsum([len(x) for x in places])[:-1], axis=1
+    )
     curves, heights = [], np.full(len(seen), np.nan)
     for index, (at, x, values) in enumerate(zip(stands, places, found, strict=True)):
         mean, one_end, other_end = map(rescale[0], values)
@@ -115,20 +116,24 @@ def surface(
     axes: tuple[EffectAxis, EffectAxis],
     rows: PlotSample | None,
     rescale: Rescale,
+    over: OverRows | None = None,
 ) -> Surface:
     seen = [np.empty(0) if rows is None else axis.values_in(rows) for axis in axes]
     x, y = (axis.across(own, _SURFACE_POINTS) for axis, own in zip(axes, seen, strict=True))
-    means = means_at(grid, [(axes[0], np.tile(x, len(y))), (axes[1], np.repeat(y, len(x)))])[0]
+    means = means_at(grid, [(axes[0], np.tile(x, len(y))), (axes[1], np.repeat(y, len(x)))], over)[
+        0
+    ]
     return Surface(axes, x, y, rescale(means).reshape(len(y), len(x)), rows)
 
 
-def means_at(grid: ReferenceGrid, settings: Sequence[tuple[EffectAxis, Floats]]) -> Floats:
+def means_at(
+    grid: ReferenceGrid, settings: Sequence[tuple[EffectAxis, Floats]], over: OverRows | None = None
+) -> Floats:
     """Return rows of means and their 95% limits; NaN where a combination cannot occur."""
     focus = pl.DataFrame([axis.column(values) for axis, values in settings])
-    kept, raw = grid.averages(focus.with_row_index(_PLACE))
-    table = LinearEstimates.of_raw(grid.estimate, raw).table(0.95)
+    kept, table = grid.means(focus, 0.95, over)
     found = np.full((3, len(focus)), np.nan)
-    found[:, kept[_PLACE].to_numpy()] = table["estimate"], table["low"], table["high"]
+    found[:, kept] = table["estimate"], table["low"], table["high"]
     return found
 
 

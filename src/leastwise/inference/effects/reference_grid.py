@@ -3,13 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
-from leastwise.arrays import Floats, Mask
+from leastwise.arrays import Floats, Indices, Mask
 from leastwise.design.dates import from_days, to_days
 from leastwise.design.evaluate import with_code_as_level
 from leastwise.design.layout import subject
@@ -19,6 +19,7 @@ from leastwise.formula.syntax import Chain, Constant, Name, Node, names_in, quot
 from leastwise.frame.coder import Coder
 from leastwise.frame.labels import label, without_nan
 from leastwise.frame.levels import Levels
+from leastwise.inference.combinations import LinearEstimates
 from leastwise.inference.effects.partial_dependence import PartialDependence
 from leastwise.model.absent import Absent
 from leastwise.model.estimate import Estimate
@@ -27,7 +28,9 @@ from leastwise.moments import double_double as dd
 from leastwise.tables.source import Kind, nameless
 
 _POINTS = 50
+_PLACE = "\0place"
 _MOST_ENTRIES = 2**26
+_MOST_SAMPLED = 360  # combinations of the factors in a surface, which may have dozens
 SEVERAL = "Give one column, and others as by=; or give rows to predict, with interval='confidence'."
 
 
@@ -36,6 +39,14 @@ class _Nesting:
     parents: tuple[str, ...]
     occurs: Mask
     """With an axis for each parent's levels, and a last for the nested factor's."""
+
+
+class OverRows(Protocol):
+    """Averages over the training rows, which take the place of a grid's wherever they can."""
+
+    def covers(self, focus: pl.DataFrame, /) -> bool: ...
+
+    def __call__(self, focus: pl.DataFrame, level: float) -> dict[str, Floats]: ...
 
 
 class ReferenceGrid:
@@ -98,6 +109,15 @@ class ReferenceGrid:
         spread = known.mean + known.deviation * np.array([-1.0, 0.0, 1.0])
         return self._typed(name, spread.clip(known.low, known.high))
 
+    def means(
+        self, focus: pl.DataFrame, level: float, over: OverRows | None = None
+    ) -> tuple[Indices, dict[str, Floats]]:
+        """Return the places of those rows of `focus` that can occur, and their means' table."""
+        if over is not None and over.covers(focus):
+            return np.arange(len(focus)), over(focus, level)
+        kept, raw = self.averages(focus.with_row_index(_PLACE))
+        return kept[_PLACE].to_numpy(), LinearEstimates.of_raw(self.estimate, raw).table(level)
+
     def averages(self, focus: pl.DataFrame) -> tuple[pl.DataFrame, Any]:
         """Return those rows of `focus` that nesting allows, and their mean raw columns.
 
@@ -124,8 +144,10 @@ class ReferenceGrid:
         stated = {unwrapped(subject(node)): key for node, key in made.items()}
         ones = np.ones((1, len(focus)))
         parts, places = [dd.extended(ones) if precise else sparse.csr_array(ones)], [0]
+        in_surface = {term.raw.start for term in layout.terms if term.surface}
         for varied, owned in sharing.items():
-            grid, weights = _over_grid(focus, varied, settings, nesting, stated)
+            sampled = not in_surface.isdisjoint(owned)
+            grid, weights = _over_grid(focus, varied, settings, nesting, stated, sampled)
             parts.append(grid.mean_columns(self.recipe, weights, precise)[owned])
             places += owned
         whole = dd.joined(*(part.T for part in parts)).T if precise else sparse.vstack(parts, "csr")
@@ -156,17 +178,19 @@ def _over_grid(
     settings: Mapping[str, pl.Series],
     nesting: Mapping[str, _Nesting],
     stated: Mapping[Node, str],
+    sampled: bool = False,
 ) -> tuple[PartialDependence, Floats]:
     """Cross the focus with the `varied` settings. Also return the weights that nesting gives."""
     involved = [*focus.columns, *sorted(varied - set(focus.columns))]
     for key in involved:  # which grows, to reach the parents of parents
         involved += [p for p in nesting[key].parents if p not in involved] if key in nesting else []
     sizes = [len(settings[key]) for key in involved[focus.width :]]
-    if len(focus) * (size := math.prod(sizes)) * len(settings) > _MOST_ENTRIES:
+    size = min(math.prod(sizes), _MOST_SAMPLED) if sampled else math.prod(sizes)
+    if len(focus) * size * len(settings) > _MOST_ENTRIES:
         raise LeastwiseError(
             f"adjusted means over {listed(involved)} need too many rows. State fewer in at."
         )
-    picks = dict(zip(involved[focus.width :], np.indices(sizes).reshape(-1, size), strict=True))
+    picks = dict(zip(involved[focus.width :], _combinations(sizes, size), strict=True))
     first = np.zeros(size, np.intp)
     background = {key: nameless(one).gather(picks.get(key, first)) for key, one in settings.items()}
     points = focus[np.arange(len(focus)).repeat(size)]
@@ -178,6 +202,14 @@ def _over_grid(
         shares = occurs / np.maximum(occurs.sum(axis=-1, keepdims=True), 1)
         weights *= np.where(np.min(codes, axis=0) < 0, 1.0, shares[tuple(codes)])
     return grid, weights.reshape(len(focus), size)
+
+
+def _combinations(sizes: Sequence[int], count: int) -> Indices:
+    """Return them all, or so many in which each factor's levels come equally often."""
+    if count == math.prod(sizes):
+        return np.indices(sizes).reshape(-1, count)
+    generator = np.random.default_rng(0)
+    return np.array([generator.permutation(count) % size for size in sizes])
 
 
 def _typed(recipe: Recipe, name: str, numbers: Floats) -> pl.Series:
