@@ -27,7 +27,9 @@ def test_each_column_left_out_has_its_reason(automatic, tmp_path):
         customer_id=ROW * 11 % 91,
         line=ROW + 1,
         country=pl.lit("NZ"),
-        fee=pl.when(ROW == 50).then(pl.lit("about 40")).otherwise((ROW % 9).cast(pl.String)),
+        fee=pl.when((ROW >= 50) & (ROW % 2 == 0))
+        .then(pl.lit("about 40"))
+        .otherwise((ROW % 9).cast(pl.String)),
     ).write_csv(tmp_path / "messy.csv")
     document = automatic(tmp_path / "messy.csv", ignore="c")
     reasons = {
@@ -40,6 +42,7 @@ def test_each_column_left_out_has_its_reason(automatic, tmp_path):
     }
     for name, reason in reasons.items():
         assert reason in document.row(name)[0]
+    assert "The column fee was left out" in document.text.partition("By how much")[0]
 
 
 def test_a_gap_in_a_predictor_costs_no_row(automatic):

@@ -23,7 +23,7 @@ from leastwise.design.splines import Spline
 from leastwise.design.surfaces import Surface
 from leastwise.errors import LeastwiseError, one_of
 from leastwise.formula.functions import margins_of
-from leastwise.formula.syntax import Chain, Name, Node, names_in, spelled, walk
+from leastwise.formula.syntax import Chain, Name, Node, names_in, spelled, unwrapped, walk
 from leastwise.formula.terms import Formula, Term, margins
 from leastwise.frame.level_index import LevelIndex
 from leastwise.frame.levels import Levels
@@ -123,6 +123,13 @@ class Recipe:
     def factor_columns(self) -> dict[str, Levels]:
         """The columns that the formula takes as levels, each with its finest ones."""
         return dict(self.column_factors.values())
+
+    @cached_property
+    def curved_factors(self) -> frozenset[str]:
+        """The `factor_columns` that some `s()` takes as numbers too."""
+        sides = (unwrapped(side) for node in self.formula.smooths for side in margins_of(node))
+        names = {side.name for side in sides if isinstance(side, Name)} & self.factor_columns.keys()
+        return frozenset(name for name in names if self.kinds[name] is Kind.NUMBER)
 
     @cached_property
     def ranged_columns(self) -> list[str]:

@@ -25,6 +25,7 @@ _SWAPS = 8  # for each row
 _MOST_COMPARED, _MOST_IN_CYCLE = 500, 24
 # Columns overlap from this rank correlation, or if levels explain this share of a column's ranks.
 _OVERLAP, _NESTED = 0.75, 0.8
+_ALIKE = 0.99  # From this rank correlation, each determines the other.
 _FALSE_DISCOVERIES, _TOGETHER = 0.05, 0.005
 
 
@@ -120,13 +121,16 @@ def _overlapping(sample: RowSample, parts: Mapping[str, Floats]) -> Iterator[lis
     table = np.reshape(scores, (len(names), len(sample)))
     table -= table.mean(axis=1, keepdims=True)
     table = np.nan_to_num(ratio(table, np.linalg.norm(table, axis=1, keepdims=True)))
-    overlap = np.abs(table @ table.T) >= _OVERLAP
-    nested = np.eye(len(names), dtype=np.bool_)
+    correlations = np.abs(table @ table.T)
+    overlap, nested = correlations >= _OVERLAP, correlations >= _ALIKE
+    np.fill_diagonal(nested, True)
     for place, name in enumerate(names):
         if name not in sample.ranged:
-            nested[place] |= explained_by(sample.levels(name)[0], table) >= _NESTED
+            # A car's full name fixes nearly all else, so such a text counts by its first word.
+            coarse = next(iter(sample.parts.get(name, ())), name)
+            nested[place] |= explained_by(sample.levels(coarse)[0], table) >= _NESTED
         elif sample.series(name).dtype in (pl.Date, pl.Datetime):
-            nested[place] |= [_is_part_of(sample, name, other) for other in names]
+            nested[place] |= overlap[place] | [_is_part_of(sample, name, other) for other in names]
     for related in _exactly_related(sample.model):
         marks = np.isin(names, related)
         nested[np.ix_(marks, marks)] = True

@@ -17,6 +17,7 @@ from leastwise.reports.missing_codes import MissingCode, find_missing_codes
 from leastwise.reports.novel_rows import on_latest_rows, on_rare_levels
 from leastwise.reports.report_data import ReportData
 from leastwise.reports.sentences import is_exact
+from leastwise.tables.cells.units import READ_AS_GAPS
 
 _MOST_CODES, _MOST_LOST = 3, 3
 _WORRIES = {
@@ -53,6 +54,7 @@ def alerts(report_data: ReportData) -> Iterator[str]:
 def doubts(report_data: ReportData) -> Iterator[str]:
     yield from _doubtful_folds(report_data)
     yield from _doubtful_predictions(report_data)
+    yield from (note for note in report_data.model.data_notes if note.endswith(READ_AS_GAPS))
     model, estimate = report_data.model, report_data.model.estimate
     if model.options.time is not None:
         yield from on_latest_rows(report_data.sample, model.options.time)

@@ -18,6 +18,7 @@ from leastwise.frame.names import sounds_like_month
 from leastwise.frame.rows import Rows, as_numbers
 from leastwise.inference.effects.background import Background
 from leastwise.model.model import Model
+from leastwise.model.parts import term_parts
 from leastwise.model.predictor import Predictor
 from leastwise.tables.source import nameless
 from leastwise.validation.held_out_summary import own_scale
@@ -68,7 +69,20 @@ class RowSample:
             for name, one in some.items()
             if one.dtype.is_float()
         )
-        return frozenset([*self.model.recipe.ranged_columns, *parts])
+        curved = filter(self._is_mostly_curve, self.model.recipe.curved_factors)
+        return frozenset([*self.model.recipe.ranged_columns, *parts, *curved])
+
+    def _is_mostly_curve(self, name: str) -> bool:
+        """Tell whether a column's curve varies more than its levels' effects do."""
+        own = self._predictor.using([name])
+        each, sizes = (
+            term_parts(own, own.columns(self.rows, response=False)),
+            {True: 0.0, False: 0.0},
+        )
+        for term, (_, names, part) in zip(own.recipe.layout.terms, each, strict=False):
+            if term.smooth and list(names) == [name]:
+                sizes[term.smooth.is_factor] += float(part.var())
+        return sizes[False] > sizes[True]
 
     @cached_property
     def parts(self) -> dict[str, dict[str, pl.Series]]:
@@ -79,7 +93,7 @@ class RowSample:
                 case Call(function=part, arguments=(inner,)) if part in DATE_PARTS:
                     # A yearly cycle is told by the month, whichever part holds it.
                     name, part = names_in(inner)[0], "month" if part == "yearday" else part
-                    found.setdefault(name, {})[f"{part} of {name}"] = self._named(name, part)
+                    found.setdefault(name, {})[f"{part}({name})"] = self._named(name, part)
                 case Call(arguments=(Name(name=name), *_)) if words_of(node) == 1:
                     words = first_words(self.columns[name], 1)
                     found.setdefault(name, {})[f"first word of {name}"] = words

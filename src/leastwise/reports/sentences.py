@@ -84,8 +84,9 @@ def is_exact(scores: Scores) -> bool:
 
 def typical_miss(report_data: ReportData) -> str:
     """Return the held-out miss that half of the rows stay under."""
-    exact = report_data.scores is None or is_exact(report_data.scores)
-    return "0" if exact else amount(report_data.median_miss, 2)
+    scores, median = report_data.scores, report_data.median_miss
+    exact = scores is None or is_exact(scores) or median <= _ROUNDING * (scores.rmse or 0)
+    return "0" if exact else amount(median, 2)
 
 
 def rmse_of(scores: Scores) -> tuple[str, str]:
@@ -105,22 +106,24 @@ def expected_error(report_data: ReportData) -> Iterator[str]:
     kind = "root mean square" if options.weights is None else "weighted root mean square"
     miss, margin = rmse_of(scores)
     if margin:
-        miss += f" (standard error {margin})"
+        kind += f"; standard error {margin}"
     rows = "On new rows like these"
     if rule.time is not None:
         rows = f"On rows of a later {rule.time}"
     elif rule.groups is not None:
         rows = f"On rows of a new {rule.groups}"
-    text = f"{rows}, half the predictions of {units} miss by under {typical_miss(report_data)}. "
-    text += f"The {kind} error, in which large misses count for more, is {miss}."
+    median = typical_miss(report_data)
+    how = "are exact" if median == "0" else f"miss by under {median}"
+    text = f"{rows}, half the predictions of {units} {how}. "
+    text += f"With large misses counting for more, they miss by about {miss} ({kind})."
     if scores.rmse and scores.r_squared is not None and scores.r_squared < 0.999:
         offset = report_data.model.recipe.formula.offsets and validation.scale == "model"
         guess = "the offset plus a constant" if offset else "the average"
         baseline = scores.rmse / math.sqrt(1 - scores.r_squared)
         rounded = with_margin(baseline, scores.rmse_std_error)[0]
-        text += f" Always guessing {guess} would make that {rounded}."
+        text += f" Always guessing {guess} would miss by {rounded}."
     if report_data.contenders and (lines := report_data.contenders[0].validation) is not validation:
-        text += f" Straight lines alone would make it {rmse_of(lines.scores)[0]}."
+        text += f" Straight lines alone would miss by {rmse_of(lines.scores)[0]}."
     if options.quantile not in (None, 0.5):
         text += (
             f" The model aims at the {options.quantile:g} quantile, so it is off-centre by design."

@@ -272,13 +272,13 @@ def short_samples(monkeypatch):
 
 
 @pytest.mark.usefixtures("short_samples")
-@pytest.mark.parametrize(("least", "response"), [(1e-3, "log(y)"), (0, "log1p(y)"), (-5, "y")])
+@pytest.mark.parametrize(("least", "response"), [(1e-3, "log(y) ~"), (0, "log(y + "), (-5, "y ~")])
 def test_a_transform_suits_the_rows_outside_the_sample_too(least, response):
     rng = np.random.default_rng(0)
     x = rng.normal(size=20_000)
     y = np.exp(5 + x + 0.3 * rng.normal(size=20_000))
     y[0] = least
-    assert lw.learn({"x": x, "y": y}, "y").formula.startswith(f"{response} ~")
+    assert lw.learn({"x": x, "y": y}, "y").formula.startswith(response)
 
 
 @pytest.mark.usefixtures("short_samples")

@@ -89,7 +89,7 @@ def test_a_saved_model_holds_no_rare_label_and_no_cell_of_a_column_left_out(tmp_
     who = np.r_[:300, :100, np.repeat([900, 901, 902], 30)]
     x, effects = X[: len(who)], np.random.default_rng(1).normal(0, 3, 1000)
     marker = [f"{value:.2f}" for value in U[: len(who)]]
-    marker[7] = "ring about the biopsy"
+    marker[7::4] = ["ring about the biopsy"] * len(marker[7::4])
     table = {"who": [f"person{k}@example.org" for k in who], "x": x, "marker": marker}
     pl.DataFrame({**table, "y": x + effects[who]}).write_csv(tmp_path / "rows.csv")
     lw.learn(tmp_path / "rows.csv", "y").save(tmp_path / "model.json")

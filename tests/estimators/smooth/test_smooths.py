@@ -173,10 +173,11 @@ def test_the_compiled_products_are_those_of_the_expanded_columns(monkeypatch, sy
     [
         ("curved ~ s(x):g", {}, "cannot be crossed"),
         ("curved ~ log(s(x))", {}, "term of its own"),
-        ("curved ~ s(x, z, u)", {}, "one variable, or a pair"),
+        ("curved ~ s(x, z, x)", {}, "different variables"),
+        ("curved ~ s(x, z, u) + s(x, z, t)", {}, "one surface"),
         ("curved ~ s(t, 24)", {}, "settings by name"),
         ("curved ~ s(t, period=0)", {}, "positive number"),
-        ("curved ~ s(t, g, period=24)", {}, "period from its curve"),
+        ("curved ~ s(t, g, period=24)", {}, "only a curve takes a period"),
         ("curved ~ s(g, k=5)", {}, "has no k"),
         ("curved ~ s(x, z) + s(z, x)", {}, "twice"),
         ("curved ~ s(curved)", {}, "cannot also be a predictor"),

@@ -41,6 +41,8 @@ FEWEST_ALIKE, FARTHER, TRUST_GAIN = 5, 3.0, 0.1
 LEVERAGE_POWER = 0.25
 # A mean's ceiling lies above the highest fitted value by their range times this over the rows.
 HEADROOM, MOST_HEADROOM = 20.0, 0.15
+# What a logarithm adds lies above as many of the other values as are 0, up to this share.
+MOST_BELOW_ADDED = 0.05
 # From so many rows a logarithm's fit takes `count_weights`.
 ROWS_FOR_WEIGHTED_LOGS = 5000
 
@@ -48,7 +50,7 @@ ROWS_FOR_WEIGHTED_LOGS = 5000
 CURVE_FENCE, LINE_FENCE = 2.0, 10.0
 # A curve is flat over its few outermost rows, which would otherwise set its ends alone.
 TAIL_SHARE, MOST_IN_TAIL = 0.005, 5
-FEWEST_IN_LEVEL = 3  # rows. This one is for privacy, and was not tuned.
+FEWEST_IN_LEVEL, FEWEST_UNPLACED = 3, 10  # rows. These are for privacy, and were not tuned.
 # Whole numbers may be codes if so many repeat, and this share of their effects is no curve.
 FEWEST_CODES, JAGGED_SHARE = 5, 0.5
 REACH = 0.5  # a straight line goes on past the data for this share of their range

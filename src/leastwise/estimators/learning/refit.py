@@ -28,11 +28,12 @@ def form_of(stage: Stage, surface: LearntSurface | None, rows_for_each: float = 
     constant, terms = found.mean[0], []
     for block, span in zip(model.blocks[1:], model.spans[1:], strict=True):
         values = block.prior.on_raw(found.mean[span])[block.smooth.raw_order]
-        if block.smooth.is_factor and block.groups[0].values is not None:
-            # Rows with no level have set the constant, which every new level will get. So that one
-            # such row cannot decide it, make it the mean of them and of all the levels.
-            unplaced = rows_for_each * np.count_nonzero(block.groups[0].values == 0)
-            shift = values.sum() / (len(values) + unplaced)
+        if block.smooth.is_factor:
+            # Rows with no level set the constant, which every new level gets. So that a few cannot
+            # decide it, or be read from it, make it the mean of the levels and of any many such.
+            unplaced = int(np.count_nonzero(block.variables[0].codes < 0))
+            unplaced = unplaced if unplaced >= constants.FEWEST_UNPLACED else 0
+            shift = values.sum() / (len(values) + rows_for_each * unplaced)
             constant, values = constant + shift, values - shift
         terms.append(
             LearntTerm(block.variables, block.smooth, values, found.effective_df[span].sum())

@@ -81,7 +81,8 @@ def _logarithm(target: Name, values: Floats, least: float) -> Node:
     """Beside zeros it adds a small value of the target's own, so that its units do not matter."""
     if least > 0:
         return Call("log", (target,))
-    added = float(f"{np.quantile(values[values > 0], 0.05, method='lower'):.6g}")
+    share = min(np.mean(values == 0), constants.MOST_BELOW_ADDED)
+    added = float(f"{np.quantile(values[values > 0], share, method='lower'):.6g}")
     if added == 1:
         return Call("log1p", (target,))
     return Call("log", (Chain(target, (("+", Constant(added)),)),))

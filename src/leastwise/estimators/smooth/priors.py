@@ -174,7 +174,7 @@ def _cyclic(count: int) -> tuple[Floats, list[tuple[Shape, Floats]]]:
 
 def _complement(direction: Floats) -> Floats:
     """Return orthonormal columns that span what is orthogonal to a direction."""
-    mirror = direction / np.linalg.norm(direction)
+    mirror = direction / (np.linalg.norm(direction) or 1.0)
     mirror *= np.copysign(1.0, mirror[0])
     mirror[0] += 1.0
     return np.asarray(np.eye(len(mirror))[:, 1:] - np.outer(mirror, mirror[1:]) / mirror[0])

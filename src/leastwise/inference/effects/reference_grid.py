@@ -18,7 +18,7 @@ from leastwise.errors import LeastwiseError, did_you_mean, listed
 from leastwise.formula.syntax import Chain, Constant, Name, Node, names_in, quoted, unwrapped, walk
 from leastwise.frame.coder import Coder
 from leastwise.frame.labels import label, without_nan
-from leastwise.frame.levels import Levels
+from leastwise.frame.levels import MISSING_LEVEL, Levels
 from leastwise.inference.combinations import LinearEstimates
 from leastwise.inference.effects.partial_dependence import PartialDependence
 from leastwise.model.absent import Absent
@@ -164,6 +164,9 @@ def reference_values(recipe: Recipe, training_range: TrainingRange) -> dict[str,
     for name in names_in(*recipe.formula.variables, *recipe.formula.offsets):
         if name in training_range.ranges:
             values[name] = _typed(recipe, name, np.array([training_range.ranges[name].mean]))
+        elif name in recipe.curved_factors and MISSING_LEVEL in factors[name].values:
+            # Beside a level for gaps the others are text, which a curve cannot take.
+            values[name] = [float(one) for one in factors[name].values if one != MISSING_LEVEL]
         elif name in factors:
             values[name] = factors[name].values
         else:

@@ -26,7 +26,7 @@ from leastwise.tables.cells.stored_values import (
     tidy,
     widened,
 )
-from leastwise.tables.cells.units import in_unit
+from leastwise.tables.cells.units import READ_AS_GAPS, in_unit
 from leastwise.tables.options import override
 from leastwise.tables.source import Conventions, Kind, Place, nameless
 
@@ -169,7 +169,7 @@ class Reading:
         name, symbol = self.name, self.notation.symbol.strip()
         if self.clues.strays:
             numbers = f"numbers of {self.unit}" if self.unit else "numbers"
-            return [f"Some cells of {name!r} are not {numbers}, and were read as gaps."]
+            return [f"Some cells of {name!r} are not {numbers}, {READ_AS_GAPS}"]
         if symbol == "%":
             value = 0.05 if self.notation.hundredths else 5
             return [f"Column {name!r} is in percent: 5% was read as {value}."]

@@ -8,6 +8,7 @@ UNIT = r"[\pL°][\pL°/²³ ]{0,11}"
 _MEASURE = rf"^(?<number>.*?\d) ?(?<unit>{UNIT})\.?$"
 # Cells in another unit, or with no number, are gaps. Past this share, the column has no one unit.
 MOST_STRAYS = 0.1
+READ_AS_GAPS = "and were read as gaps."
 
 
 def numbers_and_units(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
