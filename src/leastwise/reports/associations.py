@@ -26,6 +26,7 @@ _MOST_COMPARED, _MOST_IN_CYCLE = 500, 24
 # Columns overlap from this rank correlation, or if levels explain this share of a column's ranks.
 _OVERLAP, _NESTED = 0.75, 0.8
 _ALIKE = 0.99  # From this rank correlation, each determines the other.
+_TELLS = 0.75  # of what the best of them tells
 _FALSE_DISCOVERIES, _TOGETHER = 0.05, 0.005
 
 
@@ -176,12 +177,11 @@ def _exactly_related(model: Model) -> Iterator[list[str]]:
 
 
 def _led(sample: RowSample, names: list[str], part: Floats) -> tuple[str, ...]:
-    """Put first a date with cycles, or what tells their joint part best, or else the first."""
+    """Put first a date with cycles, or else the most important that tells their joint part."""
     if dates := [name for name in names if name in sample.parts and name in sample.ranged]:
         return dates[0], *(name for name in names if name != dates[0])
     shares = {name: float(explained_by(_bins_of(sample, name), part)) for name in names}
-    best = max(shares.values())
-    leader = next(name for name in sample.columns if shares.get(name, -1) >= best - 0.02)
+    leader = next(name for name in names if shares[name] >= _TELLS * max(shares.values()))
     return leader, *(name for name in names if name != leader)
 
 
