@@ -1,11 +1,12 @@
-"""Set `learn` beside gradient boosting: uv run benchmarks/learning.py [FOLDER]
+"""Set `learn` beside gradient boosting: uv run --group benchmarks benchmarks/learning.py [FOLDER]
 
 The folder holds NAME.csv.gz for each table in its jobs.json, which gives the target and the columns
-to ignore. Both see the same 5 folds, or 2 of the 5 where there are over 5,000 rows.
+to ignore. All see the same 5 folds, or 2 of the 5 where there are over 5,000 rows.
 """
 
 import json
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -73,27 +74,68 @@ def smooths():
 WORKLOADS = {"learn": learn, "smooths": smooths}
 
 
+def by_boosting(X, y):
+    model = HistGradientBoostingRegressor(random_state=0).fit(X, y)
+    return model.predict
+
+
+def by_catboost(X, y):
+    from catboost import CatBoostRegressor
+
+    text = [name for name in X if X[name].dtype == "category"]
+
+    def labelled(rows):
+        return rows.assign(**{name: rows[name].cat.codes for name in text})
+
+    model = CatBoostRegressor(verbose=False, allow_writing_files=False, cat_features=text)
+    model.fit(labelled(X), y)
+    return lambda rows: model.predict(labelled(rows))
+
+
+def timed(function, *arguments):
+    start = time.perf_counter()
+    return function(*arguments), time.perf_counter() - start
+
+
+def scored(frame, target, X, all_labels):
+    """Return each contender's RMSE and seconds for a fit; and our bias and coverage."""
+    y, errors, seconds, covered = frame[target].to_numpy(), [[], [], []], np.zeros(3), []
+    for train, test in (dealt := folds(len(y))):
+        ours, taken = timed(lw.learn, frame[train], target)
+        found = ours.predict(frame[test], "prediction", level=0.9)
+        errors[0].extend(found["prediction"].to_numpy() - y[test])
+        covered.extend(pl.Series(y[test]).is_between(found["low"], found["high"]))
+        seconds[0] += taken
+        for place, (peer, rows) in enumerate([(by_boosting, X), (by_catboost, all_labels)], 1):
+            predict, taken = timed(peer, rows.iloc[train], y[train])
+            errors[place].extend(predict(rows.iloc[test]) - y[test])
+            seconds[place] += taken
+    rmses = np.sqrt(np.mean(np.square(errors), axis=1))
+    return rmses, seconds / len(dealt), np.mean(errors[0]) / y.std(), np.mean(covered)
+
+
 def main(folder):
-    print("| Table | Rows | RMSE | Boosting's | Ratio | Bias | 90% intervals cover |")
+    print(
+        "| Table | Rows | RMSE | Over boosting's | Over CatBoost's | Bias | 90% intervals cover |"
+    )
     print("|---|" + "--:|" * 6)
-    ratios = []
+    errors, times = [], []
     for name, frame, target, X in tables(folder):
-        y, ours, theirs, covered = frame[target].to_numpy(), [], [], []
-        for train, test in folds(len(y)):
-            found = lw.learn(frame[train], target).predict(frame[test], "prediction", level=0.9)
-            boosting = HistGradientBoostingRegressor(random_state=0).fit(X.iloc[train], y[train])
-            ours.extend(found["prediction"].to_numpy() - y[test])
-            theirs.extend(boosting.predict(X.iloc[test]) - y[test])
-            covered.extend(
-                (found["low"].to_numpy() <= y[test]) & (y[test] <= found["high"].to_numpy())
-            )
-        a, b = (np.sqrt(np.mean(np.square(errors))) for errors in (ours, theirs))
-        ratios += [a / b] * (frame.width < frame.height)
-        a_shown, b_shown = (f"{float(f'{rmse:.3g}'):,g}" for rmse in (a, b))
-        shares = f"{np.mean(ours) / y.std():+.1%}", f"{np.mean(covered):.0%}"
-        cells = name, f"{len(y):,}", a_shown, b_shown, f"{a / b:.2f}", *shares
-        print("|", " | ".join(cells), "|", flush=True)
-    print(f"\nGeometric mean where rows outnumber columns: {geometric_mean(ratios):.3f}")
+        if not errors:
+            lw.learn(frame, target)  # for its imports
+        all_labels = frame.drop(target).cast({pl.String: pl.Categorical}).to_pandas()
+        rmses, seconds, bias, covered = scored(frame, target, X, all_labels)
+        if frame.width < frame.height:
+            errors.append(rmses[0] / rmses[1:])
+            times.append(seconds)
+        ratios = (f"{ratio:.2f}" for ratio in rmses[0] / rmses[1:])
+        shown = f"{float(f'{rmses[0]:.3g}'):,g}", *ratios, f"{bias:+.1%}", f"{covered:.0%}"
+        print("|", " | ".join([name, f"{frame.height:,}", *shown]), "|", flush=True)
+    print("\nWhere rows outnumber columns, over boosting's and over CatBoost's:")
+    errors, times = np.array(errors), np.array(times)
+    for title, ratios in {"error": errors, "time": times[:, :1] / times[:, 1:]}.items():
+        print(title, *(f"{geometric_mean(one):.3f}" for one in ratios.T), "(geometric means)")
+    print("time", *(f"{one:.3f}" for one in times[:, 0].sum() / times[:, 1:].sum(0)), "(in all)")
 
 
 if __name__ == "__main__":

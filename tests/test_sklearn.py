@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from support import SURVEY, R, assert_close
 
 import leastwise as lw
-from leastwise.sklearn import Regressor
+from leastwise.sklearn import Learner, Regressor
 
 X, Y, W = SURVEY["x", "z", "u"].to_numpy(), SURVEY["y"].to_numpy(), SURVEY["w"].to_numpy()
 
@@ -136,3 +136,22 @@ def test_a_formula_refuses_a_matrix_of_another_width(form, width, named):
     training = pl.DataFrame(X[:, :3], ["x0", "x1", "x2"]) if named else X[:, :3]
     with pytest.raises(ValueError, match=f"X has {width} features, but Regressor is expecting 3"):
         Regressor("~ x1").fit(training, X[:, 3]).predict(form(X[:, :width]))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_learner_passes_the_checks_of_scikit_learn():
+    check_estimator(Learner())
+
+
+def test_the_learner_takes_a_raw_frame_and_is_learn():
+    rng = np.random.default_rng(0)
+    power, g = rng.uniform(40, 250, 200), rng.choice(["a", "b", None], 200)
+    frame = pd.DataFrame({"power": [f"{value:.1f} bhp" for value in power], "y": g})
+    target = power / 20 + 3 * (g == "a") + rng.normal(size=200)
+    found = pickle.loads(pickle.dumps(Learner().fit(frame, target))).predict(frame)
+    assert_close(found, lw.learn(frame.assign(t=target), "t").predict(frame)["prediction"])
+
+
+def test_the_learner_predicts_the_mean_where_there_is_nothing_to_learn():
+    with pytest.warns(UserWarning, match="The model is the mean"):
+        assert_close(Learner().fit(X[:3], [1, 2, 6]).predict(X[:2]), [3, 3])

@@ -1,7 +1,9 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from support import ELEMENTS, SURVEY, TESTS, R, assert_close
@@ -223,6 +225,16 @@ def test_a_learnt_model_is_saved_and_predicts(leastwise):
         leastwise("predict", "model.json", DATA, "--interval", "prediction").encode()
     )
     assert_close(table["prediction"], lw.learn(DATA, "y", ignore="w").predict(DATA)["prediction"])
+
+
+def test_learn_and_report_take_factors_and_numbers(leastwise):
+    shop, size = np.arange(120) % 4, np.arange(120) % 7
+    y = 3 * shop + size + np.random.default_rng(0).normal(size=120)
+    pl.DataFrame({"shop": shop, "size_id": size, "y": y}).write_csv("shops.csv")
+    flags = ["shops.csv", "--target", "y", "--factor", "shop", "--number", "size_id"]
+    assert "y ~ s(C(shop)) + size_id" in leastwise("learn", *flags, "--no-surface", "--no-assess")
+    leastwise("report", *flags)
+    assert "--factor shop --number size_id" in Path("report.html").read_text("utf-8")
 
 
 def test_predict_says_what_it_left_out_and_fails_if_that_is_everything(leastwise, capsys, tmp_path):

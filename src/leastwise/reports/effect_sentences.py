@@ -242,6 +242,10 @@ def descriptions_of(
     sizes = [each.whole.spread(each.whole.means) if each.whole else 0.0 for each in found]
     if one.columns[0] not in sample.ranged:  # a text is told by its first word, if that tells much
         return [found[sizes[1] >= _LARGE_PART * sizes[0]]]
+    if f"month({one.columns[0]})" in parts and (trend := found[0].whole) and trend.at is not None:
+        # Its ups and downs may be those of the seasons, which the month tells.
+        along = (trend.at - trend.at[0]) / np.ptp(trend.at)
+        sizes[0] = trend.spread(np.polyfit(along, trend.means, 1)[0] * along)
     largest = np.argsort(sizes)[::-1][:_MOST_PARTS]
     return [found[place] for place in largest if sizes[place] >= _LARGE_PART * max(sizes)]
 

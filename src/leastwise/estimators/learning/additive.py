@@ -143,30 +143,46 @@ class Additive:
         rows, width = len(self.weights), self.gram.shape[1]
         few = rows * len(found.active) ** 2 <= constants.EXACT_LEVERAGE_PRODUCTS
         if few and rows <= constants.EXACT_LEVERAGE_ROWS:
-            leverages = self._of_square(found, self._dense, slice(None))
+            leverages = _squares(self._whitened(found, self._dense, slice(None)))
         else:
             leverages = np.full(rows, found.effective_df[:width].sum() / rows)
             if exact is not None and len(exact):
-                raw = _side_by_side(self._square).take(exact).as_dense()
-                dense = from_raw(self.priors[: len(self._square)], raw)
-                leverages[exact] = self._of_square(found, dense, exact)
+                leverages[exact] = _squares(self._whitened(found, self._dense_in(exact), exact))
         if self.eliminated:
             leverages += self.weights * self.eliminated.groups[0].times(1 / found.pivots)
         return leverages.clip(max=0.999)
 
-    def _of_square(self, found: Posterior, dense: Floats, rows: Indices | slice) -> Floats:
-        """Return some rows' leverages, but for the part that their own eliminated level has."""
+    def hat_root(self, found: Posterior, rows: Indices) -> Floats:
+        """Return A, such that AA' is the hat matrix among some rows."""
+        root = self._whitened(found, self._dense_in(rows), rows)
+        if self.eliminated is None:
+            return root
+        levels = self.eliminated.groups[0].take(rows)
+        own = np.sqrt(self.weights[rows] * levels.times(1 / found.pivots))
+        return np.hstack([root, own[:, None] * (levels.codes[:, None] == np.unique(levels.codes))])
+
+    def _whitened(self, found: Posterior, dense: Floats, rows: Indices | slice) -> Floats:
+        """The same, without the part that each row's own eliminated level has."""
         columns = dense.take(found.active, 0).astype(np.float32, copy=False).T
         if self.eliminated:
             levels = self.eliminated.groups[0].take(rows)
             known = 1.0 if levels.values is None else np.asarray(levels.values)[:, None]
             columns -= found.shares[levels.codes] * known
         whitened = strmm(1.0, found.root.astype(np.float32), columns, side=1, overwrite_b=True)
-        return np.asarray(self.weights[rows] * np.einsum("ij,ij->i", whitened, whitened))
+        whitened *= np.sqrt(self.weights[rows]).astype(np.float32)[:, None]
+        return np.asarray(whitened)
+
+    def _dense_in(self, rows: Indices) -> Floats:
+        raw = _side_by_side(self._square).take(rows).as_dense()
+        return from_raw(self.priors[: len(self._square)], raw)
 
     @cached_property
     def _dense(self) -> Floats:
         return np.concatenate([block.dense for block in self._square])
+
+
+def _squares(rows: Floats) -> Floats:
+    return np.asarray(np.einsum("ij,ij->i", rows, rows), np.float64)
 
 
 def _side_by_side(blocks: Sequence[Block]) -> Packed:

@@ -33,15 +33,20 @@ def counts_of(labels: pl.Series) -> Counts:
 
 
 def levels_of(factor: Node, labels: pl.Series, counts: Counts, target: Floats) -> Levels:
-    """Return them commonest first, and then by the target, so that their names decide nothing."""
+    """Order them by their counts, targets and places, so that their names decide nothing."""
     # A rare label may name a person, and its effect would give away that one's target.
     common = sorted(value for value, rows in counts.items() if rows >= constants.FEWEST_IN_LEVEL)
     levels, rows = Levels(tuple(common), words=words_of(factor)), [counts[v] for v in common]
     if labels.has_nulls():
         levels = levels.with_missing_level()
         rows = [*rows, labels.null_count()][: len(levels)]
-    totals = np.bincount(levels.codes_of(labels) + 1, target, len(levels) + 1)[1:]
-    return taken(levels, np.lexsort([totals, np.negative(rows)]))
+    codes = levels.codes_of(labels) + 1
+    totals, places = (
+        np.bincount(codes, one, len(levels) + 1)[1:] for one in (target, np.arange(len(codes)))
+    )
+    return taken(
+        levels, np.lexsort(np.array([places, totals.astype(np.float32), np.negative(rows)]))
+    )
 
 
 def taken(levels: Levels, places: Indices | range) -> Levels:

@@ -35,7 +35,7 @@ from leastwise.model.estimate import Choice, Description, Estimate
 from leastwise.model.options import Options
 from leastwise.moments import blas
 from leastwise.passes.fold_rule import FoldRule
-from leastwise.passes.folds import FoldMaker, Stream
+from leastwise.passes.folds import USUAL_FOLDS, FoldMaker, Stream
 from leastwise.passes.runner import Runner
 from leastwise.passes.training import TrainingSet
 from leastwise.results import number, ratio
@@ -123,7 +123,10 @@ class Learner:
             )
 
         if too_wide:
-            variables, folds = with_room(variables, widest=0), _inner_folds(drawn, rows.rule)
+            variables, folds = (
+                with_room(variables, widest=0),
+                _inner_folds(drawn, rows.rule, constants.WIDE_FOLDS),
+            )
             form = wide.shrunk_lines(variables, scales, weights, folds, stop)
             return [estimate(form)] * len(learners)
         variables = with_room(self._with_codes(variables, offers, weights), constants.MOST_LEVELS)
@@ -184,10 +187,10 @@ def _reporter(rows: TrainingSet) -> Callable[[int], None]:
     return lambda done: progress("Learning", done, PROGRESS_STEPS) if progress else None
 
 
-def _inner_folds(rows: Rows, rule: FoldRule) -> Indices:
+def _inner_folds(rows: Rows, rule: FoldRule, most: int) -> Indices:
     """Keep each group, or each period of time, in one fold."""
     maker = FoldMaker(FrameTable(rows.batch.frame), Runner(), rule)
-    return maker.deal(min(constants.WIDE_FOLDS, maker.usual_count()), Stream.INNER)(rows.batch)
+    return maker.deal(min(most, maker.usual_count()), Stream.INNER)(rows.batch)
 
 
 def _folds_if_tied(rows: Rows, rule: FoldRule) -> Indices | None:
@@ -198,7 +201,7 @@ def _folds_if_tied(rows: Rows, rule: FoldRule) -> Indices | None:
         kinds = pl.DataFrame({str(n): rows.series(name) for n, name in enumerate(rule.copies)})
         if kinds.n_unique() >= (1 - _FEW_COPIES) * len(rows):
             return None
-    return _inner_folds(rows, rule)
+    return _inner_folds(rows, rule, USUAL_FOLDS)
 
 
 def _estimate_of(

@@ -91,6 +91,8 @@ def _held_in_text(name: str, profile: Profile) -> Kind | None:
     labels = pl.Series(profile.labels).str.strip_chars()
     if labels.str.contains(f"(?:{DATE_LIKE})|{MONTH_LIKE}").sum() > (1 - MOST_STRAYS) * len(labels):
         return Kind.DATE
+    if labels.str.contains(r"^\d+\pL$").all() and not profile.names_rows:
+        return None  # 12A and 14A are as likely flats as amperes, and do well as levels
     unit = common_unit(labels)
     strays = in_unit(labels, unit).null_count()
     allowed = len(labels) / 2 if len(labels) > _FEW_LABELS else 0

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg import lapack
 
 from leastwise.arrays import Floats, Indices, Mask
 from leastwise.caching import cached_property
@@ -32,7 +31,8 @@ from leastwise.estimators.smooth.priors import from_raw, on_raw
 
 _RIDGES = 10.0 ** np.arange(-4, 3.1, 0.5)
 _MOST_LEVERAGE = 0.85  # on average. Nearer to 1, leaving a row out is no guide.
-_STEPS_AT_LIMITS = 12
+_STEPS_AT_LIMITS, _JUDGED_IN_FOLDS = 12, 4000
+_ABOVE_ONE = 1 + 1e-5  # as single precision may take a leverage past 1
 
 
 def with_surface(
@@ -61,15 +61,12 @@ def with_surface(
     if np.isfinite([low, high]).any():
         response = joint.beyond(low, high, response, ridge)
         ridge, held_out = joint.best(response)
-    if (dealt := folds()) is not None:
-        ridge, held_out = joint.best_by_folds(response, ridge, dealt)
-
     wild = wild & ~trusted
-    judged = ~wild & geometry.untaught | trusted
-    before, after = (
-        deviance(fit.scale, one.clip(low, high), weights * judged)
-        for one in (fit.held_out, held_out)
-    )
+    rivals, judged = [fit.held_out, held_out], ~wild & geometry.untaught | trusted
+    if (dealt := folds()) is not None:
+        judged &= _first_folds(dealt)
+        ridge, rivals = joint.best_by_folds(response, ridge, dealt, judged)
+    before, after = (deviance(fit.scale, one.clip(low, high), weights * judged) for one in rivals)
     if before - after < max(constants.SURFACE_COST, constants.SURFACE_COST_A_ROW * judged.sum()):
         return stage, None
     mean, surface, effective_df = joint.solution(response, ridge)
@@ -108,6 +105,21 @@ def _placed(
     least = min(constants.LEAST_STRETCH * stretches.max(), np.sort(stretches)[-3])
     kept = np.flatnonzero(stretches >= least)
     return tuple(variables[place] for place in kept), geometry.only(kept)
+
+
+def _first_folds(folds: Indices) -> Mask:
+    """Mark enough rows to judge by."""
+    return folds <= np.searchsorted(np.bincount(folds).cumsum(), _JUDGED_IN_FOLDS)
+
+
+def _left_out(root: Floats, residuals: Floats) -> Floats:
+    """Return (I - AA')⁻¹ r: some rows' misses when they are all left out, if AA' is their hat."""
+    if len(root) <= root.shape[1]:
+        return np.asarray(
+            np.linalg.solve(_ABOVE_ONE * np.eye(len(root)) - root @ root.T, residuals)
+        )
+    system = _ABOVE_ONE * np.eye(root.shape[1]) - root.T @ root
+    return np.asarray(residuals + root @ np.linalg.solve(system, residuals @ root))
 
 
 def _limits(target: Floats) -> tuple[float, float]:
@@ -181,13 +193,13 @@ class _Joint:
         penalties = (mean / np.maximum(found.prior, 1e-300)) @ self.displaced
         return residuals, self._scores(residuals) + penalties
 
-    def _scores(self, residuals: Floats, rows: Mask | slice = slice(None)) -> Floats:
+    def _scores(self, residuals: Floats) -> Floats:
         unit = np.abs(residuals).max() or 1.0  # which keeps single precision in range
-        return np.asarray((residuals[rows] / unit).astype(np.float32) @ self.columns[rows] * unit)
+        return np.asarray((residuals / unit).astype(np.float32) @ self.columns * unit)
 
-    def _times(self, coefficients: Floats, rows: Mask | slice = slice(None)) -> Floats:
+    def _times(self, coefficients: Floats) -> Floats:
         unit = np.abs(coefficients).max() or 1.0
-        return np.asarray(self.columns[rows] @ (coefficients / unit).astype(np.float32) * unit)
+        return np.asarray(self.columns @ (coefficients / unit).astype(np.float32) * unit)
 
     def is_promising(self) -> bool:
         """Tell whether it lowers the leave-one-out error at all clearly."""
@@ -207,20 +219,24 @@ class _Joint:
         best = errors.argmin()
         return _RIDGES[best], response - misses[:, best] / self._roots
 
-    def best_by_folds(self, response: Floats, least: float, folds: Indices) -> tuple[float, Floats]:
-        """The same, with the surface fitted without each fold. That may call for more ridge."""
+    def best_by_folds(
+        self, response: Floats, least: float, folds: Indices, judged: Mask
+    ) -> tuple[float, list[Floats]]:
+        """Return the best ridge, and the held-out predictions without and with the surface."""
         residuals, scores = self._left(response)
-        ridges = least * np.array([1.0, 10.0])
-        misses = np.tile(residuals[:, None], len(ridges))
-        for fold in np.unique(folds):
-            own = self.columns[rows := folds == fold]
-            system = np.diag(self.eigenvalues.astype(np.float64)) - own.T @ own
-            others, unit = scores - self._scores(residuals, rows), np.eye(len(system))
-            each = [lapack.dposv(system + ridge * unit, others)[1] for ridge in ridges]
-            misses[rows] -= self._times(np.transpose(each), rows)
-        misses /= (1 - self._own_leverages)[:, None]
-        best = np.square(misses[self.untaught]).sum(axis=0).argmin()
-        return ridges[best], response - misses[:, best] / self._roots
+        ridges = least * np.array([1, 10, 1000])
+        inverses = 1 / (self.eigenvalues[:, None] + ridges)
+        misses = np.vstack([residuals, residuals - self._times(scores[:, None] * inverses).T])
+        for fold in np.unique(folds[judged]):
+            rows = np.flatnonzero(folds == fold)
+            terms = self.fit.model.hat_root(self.fit.posterior, rows)
+            roots = (
+                np.hstack([terms, self.columns[rows] * np.sqrt(one, dtype=np.float32)])
+                for one in inverses.T
+            )
+            misses[:, rows] = list(map(_left_out, [terms, *roots], misses[:, rows]))
+        best = np.square(misses[1:, judged]).sum(axis=1).argmin()
+        return ridges[best], list(response - misses[[0, 1 + best]] / self._roots)
 
     def beyond(self, low: float, high: float, response: Floats, ridge: float) -> Floats:
         """A prediction past a limit is no error in a row that lies on it, so move those rows out.

@@ -169,7 +169,8 @@ class Reading:
         name, symbol = self.name, self.notation.symbol.strip()
         if self.clues.strays:
             numbers = f"numbers of {self.unit}" if self.unit else "numbers"
-            return [f"Some cells of {name!r} are not {numbers}, {READ_AS_GAPS}"]
+            which = "cells" if self.known is None else "new cells"
+            return [f"Some {which} of {name!r} are not {numbers}, {READ_AS_GAPS}"]
         if symbol == "%":
             value = 0.05 if self.notation.hundredths else 5
             return [f"Column {name!r} is in percent: 5% was read as {value}."]
