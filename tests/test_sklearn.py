@@ -155,3 +155,15 @@ def test_the_learner_takes_a_raw_frame_and_is_learn():
 def test_the_learner_predicts_the_mean_where_there_is_nothing_to_learn():
     with pytest.warns(UserWarning, match="The model is the mean"):
         assert_close(Learner().fit(X[:3], [1, 2, 6]).predict(X[:2]), [3, 3])
+
+
+def test_the_learner_takes_an_array_of_objects_and_weights_with_any_index():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=90), "g": rng.choice(["a", "b"], 90)})
+    frame = frame.assign(w=rng.uniform(1, 2, 90)).sample(frac=1, random_state=0)
+    target = frame["x"] + 3 * (frame["g"] == "a") + rng.normal(size=90)
+    found, expected = (
+        Learner().fit(one, target, weights=frame["w"]).predict(one)
+        for one in (frame[["x", "g"]].to_numpy(), frame[["x", "g"]])
+    )
+    assert_close(found, expected)

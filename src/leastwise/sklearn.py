@@ -6,13 +6,11 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import polars as pl
 from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import (
     check_array,
-    check_consistent_length,
     check_is_fitted,
     column_or_1d,
     validate_data,
@@ -208,7 +206,8 @@ class Learner(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, weights: Any = None, groups: Any = None) -> "Learner":
         """`weights` are precisions. They are no `sample_weight`, which stands for repeated rows."""
         X, y = self._checked(X, reset=True), _checked_target(y)
-        check_consistent_length(X, y)
+        # As in any estimator, rows are matched by their places, and not by an index.
+        weights, groups = (None if one is None else column_or_1d(one) for one in (weights, groups))
         target = unused_name("y", list(getattr(self, "feature_names_in_", ())))
         with _as_value_errors():
             refuse_if_forked()
@@ -231,7 +230,7 @@ class Learner(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
     def _checked(self, X: Any, reset: bool) -> Any:
@@ -242,11 +241,12 @@ class Learner(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             self,
             _with_gaps(X),
             reset=reset,
+            dtype=None,
             ensure_all_finite="allow-nan",
             ensure_min_samples=1 + reset,
         )
         usual = [f"x{index}" for index in range(X.shape[1])]
-        return pl.DataFrame(dict(zip(getattr(self, "feature_names_in_", usual), X.T, strict=True)))
+        return dict(zip(getattr(self, "feature_names_in_", usual), X.T, strict=True))
 
 
 def _is_matrix(X: Any) -> bool:

@@ -1,5 +1,6 @@
 """effects(over="rows") is the mean prediction when every training row is given a value."""
 
+import re
 from datetime import date, timedelta
 
 import numpy as np
@@ -96,3 +97,15 @@ def test_a_month_takes_along_the_other_parts_of_its_dates():
     assert fit.effects("month(d)", over="rows")["estimate"].to_list() == pytest.approx(
         expected, abs=0.01
     )
+
+
+def test_a_month_leaves_each_row_its_own_place_in_the_trend(words):
+    days = pl.Series([date(2020, 1, 1) + timedelta(k) for k in range(730)])
+    noise = np.random.default_rng(0).normal(0, 0.01, 730)
+    y = np.arange(730) / 30 + 20 * (days.dt.month() == 7).to_numpy() + noise
+    fit = lw.fit("y ~ d + C(month(d))", {"d": days, "y": y})
+    expected = [729 / 60 + 20 * (month == 7) for month in range(1, 13)]
+    assert fit.effects("month(d)", over="rows")["estimate"].to_list() == pytest.approx(
+        expected, abs=0.01
+    )
+    assert re.search(r"is 32.[12] if month.d. is July, against 12.[12]", words(fit.report).text)

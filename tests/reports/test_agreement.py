@@ -68,6 +68,4 @@ def test_it_names_a_surfaces_columns_and_its_share(words):
     a, b, c, noise = np.random.default_rng(0).uniform(-1, 1, (4, 500))
     fit, text = opening(words, {"a": a, "b": b, "c": c, "y": 6 * a * b * c + noise / 5}, "y")
     share = re.search(r"carries (\d+%)", " ".join(fit.notes))[1]
-    assert re.search(
-        f"[abc], [abc] and [abc] also act together, in a surface that carries {share}", text
-    )
+    assert re.search(f"[abc], [abc] and [abc] are also in a surface that carries {share}", text)

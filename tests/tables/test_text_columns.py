@@ -111,3 +111,50 @@ def test_a_new_make_has_a_wider_interval_than_a_new_model_of_a_known_make():
     found = fit.predict({"name": ["m1 v1", "m1 v9", "m99 v9"]}, "prediction")
     spreads = ((found["high"] - found["low"]) / 3.92).to_list()
     assert spreads == pytest.approx([1, np.hypot(1, 2), np.sqrt(105)], rel=0.35)
+
+
+def test_a_few_suffixes_among_bare_numbers_set_no_unit(table):
+    cells = ["1.2k", "412 Jane Doe", *map(str, AMOUNTS[2:])]
+    fit = lw.fit("y ~ number(x)", table(x=cells, y=Y))
+    assert fit.coefficients["estimate"][1] == pytest.approx(np.polyfit(AMOUNTS[2:], Y[2:], 1)[0])
+
+
+def test_a_bare_number_among_thousands_is_not_taken_for_thousands(table):
+    cells = ["850", *(f"{value}k" for value in AMOUNTS[1:])]
+    fit = lw.fit("y ~ number(x)", table(x=cells, y=Y))
+    assert fit.coefficients["estimate"][1] == pytest.approx(np.polyfit(AMOUNTS[1:], Y[1:], 1)[0])
+
+
+@pytest.mark.filterwarnings("ignore:Some new cells")
+@pytest.mark.parametrize(("unit", "other", "same"), [("km", "KM", True), ("MW", "mW", False)])
+def test_a_units_case_counts_only_where_it_may_be_a_prefix(unit, other, same):
+    fit = lw.fit("y ~ number(x)", {"x": [f"{value} {unit}" for value in AMOUNTS], "y": Y})
+    assert (fit.predict({"x": [f"900 {other}"]})[0, 0] is not None) == same
+
+
+@pytest.mark.parametrize("mark", [",", "."])
+def test_marks_that_always_have_three_digits_after_them_are_thousands(table, mark):
+    whole = AMOUNTS.round()
+    cells = [f"{value:,.0f} km".replace(",", mark) for value in whole]
+    fit = lw.fit("y ~ number(x)", table(x=cells, y=Y))
+    assert fit.coefficients["estimate"][1] == pytest.approx(np.polyfit(whole, Y, 1)[0])
+
+
+def test_one_typo_does_not_turn_thousands_into_decimals(table):
+    cells = [f"{value:,.0f} km" for value in AMOUNTS]
+    fit = lw.fit("y ~ number(x)", table(x=cells, y=Y))
+    with pytest.raises(lw.LeastwiseError, match="'1,20' is not a number like the others"):
+        fit.predict(table(x=["5,200 km", "1,20 km"]))
+    with pytest.raises(lw.LeastwiseError, match="'1,20' is not a number like the others"):
+        lw.fit("y ~ number(x)", table(x=["1,20 km", *cells[1:]], y=Y))
+
+
+def test_a_doubtful_date_is_read_as_the_training_rows_had_it(table):
+    fit = lw.fit("y ~ date(d)", table(d=["13/01/2024", "14/01/2024", "17/01/2024"], y=[13, 14, 17]))
+    assert fit.predict(table(d=["01/02/2024"]))[0, 0] == pytest.approx(32)
+
+
+def test_slopes_are_given_for_each_first_word():
+    x, names = np.arange(60.0), [f"{'AB'[row % 2]} no. {row}" for row in range(60)]
+    fit = lw.fit("y ~ word(name, 1) * x", {"name": names, "x": x, "y": x * (1 + x % 2)})
+    assert fit.slopes("x", by="name")["estimate"].to_list() == pytest.approx([1, 2])

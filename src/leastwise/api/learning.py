@@ -10,7 +10,7 @@ from leastwise.api.fitting import fitted
 from leastwise.design.request import bind
 from leastwise.errors import check_time_limit, one_of
 from leastwise.estimators.learning.bounds import stated_limits
-from leastwise.estimators.learning.learner import Learner, LearningOptions
+from leastwise.estimators.learning.learner import Depth, Learner, LearningOptions
 from leastwise.estimators.learning.usable_columns import Stated, UsableColumns, usable_columns
 from leastwise.formula.syntax import quoted
 from leastwise.model.model import Model
@@ -76,9 +76,8 @@ def learn(
         stated, runner = Stated(ignore, factors, numbers), Runner(executor, callback)
         found, options, scan = offered(source, target, stated, options, runner)
         columns = tuple(found.terms.values())
-        learner = Learner(
-            found.target, columns, found.stated, pairs, surface, time_limit, bounds=limits
-        )
+        depth = (Depth.SURFACE if surface else Depth.PAIRS) if pairs else Depth.CURVES
+        learner = Learner(found.target, columns, found.stated, depth, time_limit, limits)
         rows = TrainingSet.of(scan, options.fold_rule)
         model = fitted(learner, "", rows, source, options, progress)._model
     # Only now is there a formula, and a fit of it must also know the columns that were left out.

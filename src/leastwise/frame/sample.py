@@ -13,7 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from leastwise.arrays import Floats, Indices, Mask, scrambled
-from leastwise.frame.rows import Rows
+from leastwise.frame.rows import RowFilter, Rows
 
 
 def lots(positions: Indices, seed: int = 0) -> Floats:
@@ -55,6 +55,9 @@ class Sample:
         frame = pl.concat([self.frame, other.frame], how="vertical_relaxed")
         both = np.append(self.lots, other.lots)
         return replace(self, frame=frame, lots=both, total=self.total + other.total).thinned()
+
+    def rows(self, row_filter: RowFilter) -> Rows:
+        return row_filter(Rows.of_frame(self.frame.rechunk()).batch)
 
     @property
     def random(self) -> Mask:

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Indices
+from leastwise.arrays import Floats, Indices
 from leastwise.frame.labels import without_nan
 from leastwise.frame.names import sounds_like_code
 from leastwise.frame.rows import RowFilter, as_numbers, count_gaps
@@ -16,7 +16,7 @@ from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
 from leastwise.tables.source import Batch, Kind, Table
 
-_LABELS = 200
+_LABELS, _STANDARD_ERRORS = 200, 2.5
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,8 @@ class Profile:
     """Whether the values are the rows' own numbers, from 0 or from 1."""
     repeats: int = 0
     """How many labels or whole numbers had come before in their batch."""
-    rises: bool = False
-    falls: bool = False
-    """Whether a number is ever above, or below, the one before it in its batch."""
+    is_sorted: bool = True
+    """Whether, in every batch, its numbers look like a sample that was put in order."""
 
     def __add__(self, other: "Profile") -> "Profile":
         return Profile(
@@ -46,8 +45,7 @@ class Profile:
             self.whole and other.whole,
             self.counts and other.counts,
             self.repeats + other.repeats,
-            self.rises or other.rises,
-            self.falls or other.falls,
+            self.is_sorted and other.is_sorted,
         )
 
     @property
@@ -101,5 +99,19 @@ def _profile(name: str, column: pl.Series, kind: Kind, positions: Indices) -> Pr
     counts = whole and any(np.array_equal(values, positions + first) for first in (0, 1))
     low, high = float(values.min()), float(values.max())
     repeats = len(present) - present.n_unique() if whole and sounds_like_code(name) else 0
-    rises, falls = bool((values[1:] > values[:-1]).any()), bool((values[1:] < values[:-1]).any())
-    return Profile(rows, len(present), (), low, high, whole, counts, repeats, rises, falls)
+    return Profile(rows, len(present), (), low, high, whole, counts, repeats, _is_sorted(values))
+
+
+def _is_sorted(values: Floats) -> bool:
+    """A response to a dose may rise at every row too, but by like steps.
+
+    The steps of a sorted sample are exponential, so |a - b|/(a + b) of two neighbours is uniform.
+    """
+    if len(values) < 3 or not np.isfinite(values).all():
+        return len(values) < 3
+    steps = np.diff(values)
+    if steps.min() < 0 < steps.max():
+        return False
+    sums = np.abs(steps[1:] + steps[:-1])
+    unlike = np.divide(np.abs(np.diff(steps)), sums, out=np.ones(len(sums)), where=sums > 0)
+    return bool(unlike.mean() > 0.5 - _STANDARD_ERRORS * np.sqrt(1 / 12 / len(unlike)))

@@ -16,7 +16,7 @@ from leastwise.formula.syntax import Call, names_in
 from leastwise.inference.effects import effect_curves
 from leastwise.inference.effects.date_parts import date_parts, grid_of_parts
 from leastwise.inference.effects.effect_axes import EffectAxis, partners_of
-from leastwise.inference.effects.effect_curves import Effect, Rescale, Surface
+from leastwise.inference.effects.effect_curves import Effect, PairGrid, Rescale
 from leastwise.inference.effects.reference_grid import OverRows, ReferenceGrid
 from leastwise.inference.plot_sample import PlotSample, training_sample
 from leastwise.model.absent import Absent, optional
@@ -94,7 +94,7 @@ class EffectData:
             found.append(replace(effect, others=others, predictions=self._limits(effect, scale)))
         return found
 
-    def surface(self, x: str, y: str, scale: str) -> Surface:
+    def surface(self, x: str, y: str, scale: str) -> PairGrid:
         axes, rescale = (self.axis(x), self.axis(y)), self.plot_data.rows.way_back(scale)
         found = effect_curves.surface(
             self._grid, axes, self._sample(axes), rescale, self._over(scale)

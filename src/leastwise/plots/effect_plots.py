@@ -14,7 +14,7 @@ from leastwise.arrays import Floats, Mask
 from leastwise.display.wording import joined
 from leastwise.frame.labels import comparable
 from leastwise.inference.effects.effect_axes import EffectAxis
-from leastwise.inference.effects.effect_curves import Effect, Surface
+from leastwise.inference.effects.effect_curves import Effect, PairGrid
 from leastwise.plots.canvas import (
     BLUE,
     GREY,
@@ -62,7 +62,7 @@ def effect(ax: Axes, effect: Effect, response: str) -> None:
         _with_predictions(ax, effect.curves[0].x, *effect.predictions, *handles)
 
 
-def surface(ax: Axes, surface: Surface, response: str) -> None:
+def surface(ax: Axes, surface: PairGrid, response: str) -> None:
     across, up = surface.axes
     dress(ax, response, across.name, up.name)
     means = np.ma.masked_invalid(surface.means)
@@ -77,7 +77,7 @@ def surface(ax: Axes, surface: Surface, response: str) -> None:
     _as_times(ax.yaxis, up)
 
 
-def _supported(surface: Surface, x: Floats, y: Floats) -> Mask:
+def _supported(surface: PairGrid, x: Floats, y: Floats) -> Mask:
     """Mark the grid's points that lie among the rows, or near one."""
     from scipy.spatial import ConvexHull, KDTree, QhullError
 

@@ -46,6 +46,10 @@ class Association:
     """Whether they stand out from chance; None where no valid test can tell."""
     part: str | None = None
     """The part of the first column along which they are described."""
+    moved: tuple[str, ...] = ()
+    """What takes other values in describing them, if that is not just the columns."""
+    held: tuple[str, ...] = ()
+    """The cycles of a date that stay as they are while its trend is described."""
 
     @property
     def name(self) -> str:
@@ -131,7 +135,9 @@ def _overlapping(sample: RowSample, parts: Mapping[str, Floats]) -> Iterator[lis
             coarse = next(iter(sample.parts.get(name, ())), name)
             nested[place] |= explained_by(sample.levels(coarse)[0], table) >= _NESTED
         elif sample.series(name).dtype in (pl.Date, pl.Datetime):
-            nested[place] |= overlap[place] | [_is_part_of(sample, name, other) for other in names]
+            nested[place] |= overlap[place] | [
+                cycle_of(sample, name, other) is not None for other in names
+            ]
     for related in _exactly_related(sample.model):
         marks = np.isin(names, related)
         nested[np.ix_(marks, marks)] = True
@@ -149,11 +155,11 @@ def _overlapping(sample: RowSample, parts: Mapping[str, Floats]) -> Iterator[lis
     yield from ([name] for name in ranked[_MOST_COMPARED:])
 
 
-def _is_part_of(sample: RowSample, date: str, other: str) -> bool:
-    """Tell whether a column follows from a date's month, weekday or hour, as a season does."""
+def cycle_of(sample: RowSample, date: str, other: str) -> str | None:
+    """Return the part of a date from which a column follows, as a season does from the month."""
     codes, names = sample.levels(other)
     if not 2 < len(names) <= _MOST_IN_CYCLE + 1:
-        return False
+        return None
     for part in ("month", "weekday", "hour"):
         cycle = np.nan_to_num(sample.date_part(date, part)).astype(np.intp)
         table = np.zeros((cycle.max() + 1, len(names)))
@@ -161,8 +167,8 @@ def _is_part_of(sample: RowSample, date: str, other: str) -> bool:
         # The misses in guessing it from the part, and in guessing its commonest value.
         misses, blind = len(codes) - table.max(axis=1).sum(), len(codes) - table.sum(axis=0).max()
         if len(codes) > 2 * len(table) and misses <= (1 - _NESTED) * blind:
-            return True
-    return False
+            return part
+    return None
 
 
 def _exactly_related(model: Model) -> Iterator[list[str]]:

@@ -7,6 +7,7 @@ from itertools import combinations, pairwise
 import numpy as np
 
 from leastwise.arrays import Floats, Indices, Mask
+from leastwise.estimators.learning.constants import FEWEST_IN_LEVEL
 from leastwise.inference.effects.background import evenly
 from leastwise.reports.associations import Association
 from leastwise.reports.row_sample import RowSample
@@ -14,7 +15,6 @@ from leastwise.reports.row_sample import RowSample
 _POINTS, _MOST_VALUES, _FEWEST_IN_RUN = 21, 32, 6
 _TAIL = 0.025
 _MOST_LEVELS, _MOST_SIDES = 2000, 4
-_FEWEST_IN_LEVEL = 3  # rows. A rarer label may name a person.
 # A partner is named once its sides' curves differ by this share of the average curve: in the
 # response's units, and on the model's scale.
 _DIFFERENT, _RESHAPED = 0.75, 0.5
@@ -65,16 +65,16 @@ def averages(sample: RowSample, one: Association, side: Side | None = None) -> A
     if len(donors) < 2:
         return None
     sources = [*donors, gaps] if len(gaps) >= sample.many else donors
-    background = sample.background.standing_for(among, one.columns, len(sources))
+    background = sample.background.standing_for(among, one.moved or one.columns, len(sources))
     generator = np.random.default_rng(0)
-    alone = _stands_alone(sample, one) and at is not None
+    alone = _stands_alone(one) and at is not None
     taken = [
         np.full(len(background), rows[0])
         if alone
         else generator.permutation(evenly(rows, len(background)))
         for rows in sources
     ]
-    table = sample.swapped(background, one.columns, np.concatenate(taken))
+    table = sample.swapped(background, one.moved or one.columns, np.concatenate(taken), one.held)
     finite = np.isfinite(sample.in_own_units(table))
     if at is None:
         # A level may occur only with one of another factor, as "no garage" does.
@@ -135,7 +135,8 @@ def _values(
     """Return numbers or levels, the rows at or near each, and the rows with no number."""
     codes, names = sample.levels(one.name)
     if one.name not in sample.ranged or len(names) <= 3 or sample.holds_months(one.name):
-        common = _commonest(codes[among], _MOST_LEVELS, _usual_count(codes[among], sample.many))
+        fewest = FEWEST_IN_LEVEL if sample.rare_levels else _usual_count(codes[among], sample.many)
+        common = _commonest(codes[among], _MOST_LEVELS, fewest)
         donors = [among[codes[among] == code] for code in common]
         return None, [names[code] for code in common], donors, among[:0]
     values = sample.numbers(one.name)
@@ -146,7 +147,7 @@ def _values(
     distinct = np.unique(x[tail : len(x) - tail])
     if len(distinct) < 2:
         return None, [], [], gaps
-    alone = _stands_alone(sample, one)
+    alone = _stands_alone(one)
     if len(distinct) > _MOST_VALUES or (not alone and len(x) < _FEWEST_IN_RUN * len(distinct)):
         count = _POINTS if alone else np.clip(len(x) // _FEWEST_IN_RUN, 2, _POINTS // 2)
         distinct = np.unique(x[np.linspace(tail, len(x) - 1 - tail, count).round().astype(np.intp)])
@@ -168,7 +169,7 @@ def _usual_count(codes: Indices, many: float) -> float:
     """Return the rows that make a level common: fewer, unless two levels and half the rows are."""
     counts = np.bincount(codes)
     second = np.sort(np.append(counts, 0))[-2]
-    return min(many, max(min(float(np.median(counts[codes])), second), _FEWEST_IN_LEVEL))
+    return min(many, max(min(float(np.median(counts[codes])), second), FEWEST_IN_LEVEL))
 
 
 def _commonest(codes: Indices, most: int, fewest_rows: float) -> Indices:
@@ -177,6 +178,6 @@ def _commonest(codes: Indices, most: int, fewest_rows: float) -> Indices:
     return np.asarray(common[counts[common] >= fewest_rows])
 
 
-def _stands_alone(sample: RowSample, one: Association) -> bool:
-    """Tell whether one row can lend its value to all. Not so with overlaps, or a date's hour."""
-    return len(one.columns) == 1 and one.columns[0] not in sample.parts
+def _stands_alone(one: Association) -> bool:
+    """Tell whether one row can lend its value to all, which it cannot if others move with it."""
+    return len(one.moved or one.columns) == 1

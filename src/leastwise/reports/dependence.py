@@ -16,6 +16,7 @@ from leastwise.frame.ranks import explained_by, ranks
 from leastwise.frame.rows import as_numbers
 from leastwise.model.model import Model
 from leastwise.tables.cells.stored_values import TEXT_TYPES
+from leastwise.tables.cells.units import common_unit
 from leastwise.tables.source import Kind, Source, Table, nameless
 
 _MOST_UNUSED = 30
@@ -60,6 +61,8 @@ def _groups_alike(name: str, column: pl.Series, target: pl.Series) -> bool:
     named, text = sounds_like_unit(name), column.dtype in TEXT_TYPES
     if not (text or (named and column.dtype.is_numeric())) or not target.dtype.is_numeric():
         return False
+    if text and not named and common_unit(nameless(column).cast(pl.String)):
+        return False  # a measurement, such as 74 bhp
     known = without_nan(column).is_not_null().to_numpy() & np.isfinite(as_numbers(target))
     labels, codes = coded(nameless(column).filter(known))
     many_small = len(labels) >= max(_MANY_GROUPS, len(codes) / _FEW_ROWS)

@@ -15,7 +15,7 @@ from leastwise.design.response import Transform
 from leastwise.display.wording import amount, digits_apart, joined, percent, response_name
 from leastwise.formula.syntax import quoted
 from leastwise.model.model import Model
-from leastwise.reports.associations import Association, typical_move
+from leastwise.reports.associations import Association, cycle_of, typical_move
 from leastwise.reports.averages import Averages, Side, averages, by_partner
 from leastwise.reports.misfits import bent_means, unequal_slopes
 from leastwise.reports.row_sample import RowSample
@@ -55,7 +55,15 @@ class EffectDescription:
 
     @cached_property
     def whole(self) -> Averages | None:
-        return averages(self.sample, self.association)
+        """Of its common values; or of rare levels too, if those make most of its importance."""
+        one, found = self.association, averages(self.sample, self.association)
+        if (
+            found
+            and found.levels
+            and found.spread(found.predictions.mean(axis=1)) < one.importance / 2
+        ):
+            return averages(replace(self.sample, rare_levels=True), one) or found
+        return found
 
     @cached_property
     def curves(self) -> list[Averages]:
@@ -73,6 +81,12 @@ class EffectDescription:
             text = "No two of its values that many rows have can be compared."
         elif len(one.columns) > 1 and whole.spread(whole.means) < _SUMS_UP * self._move / 2:
             text = "They act through their differences, which no one of them sums up."
+        elif (
+            one.partners
+            and len(self.curves) == 1
+            and whole.spread(whole.means) < _SLIGHT * self._move
+        ):
+            text = "Its effect depends on other columns, and averages out over the rows."
         else:
             text = " ".join(map(self._by_averages, self.curves))
             if whole.at_gap is not None and abs(whole.at_gap - whole.means.mean()) > self._move:
@@ -233,21 +247,33 @@ def descriptions_of(
     sample: RowSample, one: Association, coefficients: pl.DataFrame, leaders: Sequence[str]
 ) -> list[EffectDescription]:
     """Return one effect; or for a date, those of its trend and its cycles that are large."""
-    parts = [None, *sample.parts.get(one.columns[0], ())]
-    found = [
-        EffectDescription(sample, replace(one, part=part), coefficients, leaders) for part in parts
-    ]
+    found = [EffectDescription(sample, each, coefficients, leaders) for each in _views(sample, one)]
     if len(found) == 1:
         return found
     sizes = [each.whole.spread(each.whole.means) if each.whole else 0.0 for each in found]
     if one.columns[0] not in sample.ranged:  # a text is told by its first word, if that tells much
         return [found[sizes[1] >= _LARGE_PART * sizes[0]]]
-    if f"month({one.columns[0]})" in parts and (trend := found[0].whole) and trend.at is not None:
-        # Its ups and downs may be those of the seasons, which the month tells.
-        along = (trend.at - trend.at[0]) / np.ptp(trend.at)
-        sizes[0] = trend.spread(np.polyfit(along, trend.means, 1)[0] * along)
     largest = np.argsort(sizes)[::-1][:_MOST_PARTS]
     return [found[place] for place in largest if sizes[place] >= _LARGE_PART * max(sizes)]
+
+
+def _views(sample: RowSample, one: Association) -> list[Association]:
+    """Return it whole, and then along each part. A date's trend and cycles each move alone."""
+    first, *others = one.columns
+    parts = sample.parts.get(first, {})
+    if not parts or first not in sample.ranged:
+        return [one, *(replace(one, part=name) for name in parts)]
+    cycles = {name: cycle_of(sample, first, name) for name in others}
+    views, held = [], []
+    for name in parts:
+        part = name.partition("(")[0]
+        own = sample.background.in_cycle(first, part)
+        followers = [other for other in others if cycles[other] == part]
+        views.append(replace(one, columns=(first, *followers), part=name, moved=(*own, *followers)))
+        held += own
+    in_views = {name for view in views for name in view.columns}
+    trend = first, *(name for name in others if name not in in_views)
+    return [replace(one, columns=trend, held=tuple(held)), *views]
 
 
 def subject_of(one: Association) -> str:

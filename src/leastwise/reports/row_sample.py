@@ -9,8 +9,9 @@ import polars as pl
 from leastwise.arrays import Floats, Indices
 from leastwise.caching import cached_property
 from leastwise.design.dates import date_part
-from leastwise.formula.functions import DATE_PARTS, words_of
-from leastwise.formula.syntax import Call, Name, names_in, walk
+from leastwise.design.layout import subject
+from leastwise.formula.functions import DATE_PARTS, margins_of, words_of
+from leastwise.formula.syntax import Call, Name, names_in, unwrapped, walk
 from leastwise.frame.labels import first_words, label, without_nan
 from leastwise.frame.level_index import coded
 from leastwise.frame.levels import MISSING_LEVEL
@@ -48,6 +49,8 @@ _NAMES = {"month": MONTHS, "weekday": _WEEKDAYS}
 class RowSample:
     model: Model
     background: Background
+    rare_levels: bool = False
+    """Whether to describe every level that may be named."""
     _levels: dict[str, tuple[Indices, list[str]]] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -73,16 +76,16 @@ class RowSample:
         return frozenset([*self.model.recipe.ranged_columns, *parts, *curved])
 
     def _is_mostly_curve(self, name: str) -> bool:
-        """Tell whether a column's curve varies more than its levels' effects do."""
-        own = self._predictor.using([name])
-        each, sizes = (
-            term_parts(own, own.columns(self.rows, response=False)),
-            {True: 0.0, False: 0.0},
-        )
-        for term, (_, names, part) in zip(own.recipe.layout.terms, each, strict=False):
-            if term.smooth and list(names) == [name]:
-                sizes[term.smooth.is_factor] += float(part.var())
-        return sizes[False] > sizes[True]
+        """Tell whether a column's curve varies at least twice as much as its levels' terms do."""
+        own, curve, levels = self._predictor.using([name]), 0.0, 0.0
+        each = term_parts(own, own.columns(self.rows, response=False))
+        for term, (_, _, part) in zip(own.recipe.layout.terms, each, strict=False):
+            sides = margins_of(term.variables[0]) if term.smooth else ()
+            if Name(name) in map(unwrapped, sides):
+                curve += float(part.var())
+            elif Name(name) in map(subject, sides):
+                levels += float(part.var())
+        return curve > 2**2 * levels
 
     @cached_property
     def parts(self) -> dict[str, dict[str, pl.Series]]:
@@ -151,10 +154,21 @@ class RowSample:
         """The largest move of a prediction that is only rounding."""
         return _ROUNDING * float(np.nanstd(self.fitted + self.residuals))
 
-    def swapped(self, background: Indices, names: Collection[str], donors: Indices) -> Floats:
-        """Predict some rows again for each run of donors, with their values in some columns."""
-        settings = pl.DataFrame({name: self.columns[name][donors] for name in names})
-        return self.background.predictions(background, settings)
+    def swapped(
+        self,
+        background: Indices,
+        names: Collection[str],
+        donors: Indices,
+        held: Collection[str] = (),
+    ) -> Floats:
+        """Predict some rows again for each run of donors, with their values in some columns.
+
+        The `held` parts of a date stay each row's own, although the date changes.
+        """
+        own, series = np.resize(background, len(donors)), self.background.series
+        settings = {name: series(name).gather(donors) for name in names}
+        settings |= {name: series(name).gather(own) for name in held}
+        return self.background.predictions(background, pl.DataFrame(settings))
 
     def in_own_units(self, values: Floats) -> Floats:
         return self.model.estimate.way_back(own_scale(self.model))(values)

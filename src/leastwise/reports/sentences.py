@@ -40,7 +40,7 @@ def statements(report_data: ReportData) -> Iterator[tuple[str, str]]:
     """Yield a subject, and what is said of it."""
     if report_data.has_failed:
         return
-    stated = [one.association.columns for one in _stated(report_data)]
+    stated = [one.association.columns[0] for one in _stated(report_data)]
     for effect in _stated(report_data):
         yield subject_of(effect.association), effect.sentence
     if surface := report_data.surface:
@@ -48,11 +48,11 @@ def statements(report_data: ReportData) -> Iterator[tuple[str, str]]:
         yield (
             "Together",
             (
-                f"{joined(names, 12)} also act together, in a surface that carries {share} of the "
-                "predictions' variance. So each one's effect depends on the others."
+                f"{joined(names, 12)} are also in a surface that carries {share} of the "
+                "predictions' variance. So each one's effect may depend on the others."
             ),
         )
-    rest = [one for one in report_data.associations if one.columns not in stated]
+    rest = [one for one in report_data.associations if one.columns[0] not in stated]
     unclear = "Clear together, not one by one" if report_data.blurred else "Adding nothing clear"
     groups = {
         "Weaker": [one for one in rest if one.importance and one.clear is not False],

@@ -8,7 +8,7 @@ import polars as pl
 from leastwise.errors import LeastwiseError
 from leastwise.tables.arrow import merged_order
 from leastwise.tables.cells.dates import date_order
-from leastwise.tables.cells.guessing import asked_as, conclude, guess
+from leastwise.tables.cells.guessing import asked_as, conclude, guess, informed
 from leastwise.tables.cells.numerals import sole_decimal_mark
 from leastwise.tables.cells.readings import Reading
 from leastwise.tables.cells.stored_values import as_factor
@@ -102,7 +102,7 @@ def _revised(earlier: Reading | None, later: Reading, asked: Kind) -> Reading:
     earlier = replace(earlier, clues=earlier.clues | later.clues)
     if (earlier.temporal, later.temporal) == (pl.Time, pl.Duration):
         return replace(earlier, temporal=pl.Duration)
-    return earlier if later.doubtful else _informed(earlier, later.notation.decimal, later.order)
+    return earlier if later.doubtful else informed(earlier, later.notation.decimal, later.order)
 
 
 def _is_final(reading: Reading, column: pl.Series) -> bool:
@@ -125,18 +125,9 @@ def reconcile(plans: Sequence[ReadPlan], wanted: Mapping[str, Kind], *, sampled:
     for name, asked in wanted.items():
         if len(plans) > 1:
             _agree(plans, name, asked)
-        readings = conclude([_remembering(plan.readings[name]) for plan in plans])
+        readings = conclude([plan.readings[name] for plan in plans])
         for plan, reading in zip(plans, readings, strict=True):
             plan.readings[name] = reading
-
-
-def _remembering(reading: Reading) -> Reading:
-    """Let a model's training file settle what new files leave open."""
-    known = reading.known
-    if known is None or not reading.doubtful:
-        return reading
-    decimal = known.decimal if known.separator == reading.separator else None
-    return _informed(reading, decimal, known.order)
 
 
 def _consult_other_columns(plan: ReadPlan, sampled: bool) -> None:
@@ -171,17 +162,7 @@ def _consult_other_columns(plan: ReadPlan, sampled: bool) -> None:
         if not kinds:
             break
     for name, how in unsettled.items():
-        plan.readings[name] = _informed(how, decimal, order)
-
-
-def _informed(reading: Reading, decimal: str | None, order: str | None) -> Reading:
-    """Fill in what a column's own cells did not prove."""
-    if reading.kind is Kind.DATE and order and not reading.order:
-        return replace(reading, order=order, doubtful=False)
-    unproven = reading.doubtful or not reading.notation.decimal
-    if reading.kind is Kind.NUMBER and decimal and unproven:
-        return replace(reading, notation=replace(reading.notation, decimal=decimal), doubtful=False)
-    return reading
+        plan.readings[name] = informed(how, decimal, order)
 
 
 def _agree(plans: Sequence[ReadPlan], name: str, asked: Kind) -> None:
@@ -198,7 +179,7 @@ def _agree(plans: Sequence[ReadPlan], name: str, asked: Kind) -> None:
     decimal = _sole(reading.notation.decimal for reading in readings if not reading.doubtful)
     order = _sole(reading.order for reading in readings)
     for plan in plans:
-        reading = _informed(plan.readings[name], decimal, order)
+        reading = informed(plan.readings[name], decimal, order)
         plan.readings[name] = replace(reading, kind=kind, temporal=temporal)
     levels = _common_order(plans, name) if kind is Kind.TEXT else None
     dtype = levels or _common_type(plans, name)

@@ -161,3 +161,19 @@ def test_eliminating_a_wide_factor_gives_the_fit_of_the_whole_matrix(monkeypatch
     assert [fit.model.eliminated is None for fit in found] == [False, True]
     assert any(len(block.variables) == 2 for block in found[0].model.blocks)
     assert found[0].held_out == pytest.approx(found[1].held_out, abs=1e-4)
+
+
+def test_a_dose_whose_response_rises_at_every_row_is_still_used():
+    z, noise = np.random.default_rng(0).normal(size=(2, 30))
+    data = {"dose": np.arange(30), "z": z, "y": 3 * np.arange(30) + noise / 2}
+    assert (np.diff(data["y"]) > 0).all()
+    assert lw.learn(data, "y").predict({"dose": 20, "z": 0.0})[0, 0] == pytest.approx(60, abs=0.5)
+
+
+def test_levels_that_find_no_room_are_not_chosen_by_their_targets(monkeypatch):
+    monkeypatch.setattr(constants, "MOST_OTHER_LEVELS", 250)
+    rng = np.random.default_rng(0)
+    g, h = np.arange(1500) % 500, rng.permutation(1500) % 500
+    y = rng.normal(size=500)[g] + rng.normal(size=500)[h] + 0.1 * rng.normal(size=1500)
+    fit = lw.learn({"g": [f"g{k}" for k in g], "h": [f"h{k}" for k in h], "y": y}, "y")
+    assert fit.predict({"g": "new", "h": "new"})[0, 0] == pytest.approx(y.mean(), abs=0.1)

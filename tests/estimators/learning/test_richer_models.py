@@ -6,7 +6,8 @@ import pytest
 
 import leastwise as lw
 from leastwise.design.surfaces import matern
-from leastwise.estimators.learning import constants, surface
+from leastwise.estimators.learning import constants
+from leastwise.estimators.learning.joint import Joint
 
 
 def table(function, count, seed=0, noise=0.3):
@@ -56,22 +57,6 @@ def test_noise_and_sums_of_curves_get_no_surface(function, count):
     assert not has_surface(lw.learn(table(function, count)[0], "y"))
 
 
-@pytest.mark.parametrize("how", ["copies", "groups"])
-def test_a_surface_gains_nothing_by_reciting_rows(how):
-    def line(a, **_):
-        return a
-
-    data, keywords = (
-        pl.concat([table(line, 120, noise=1)[0].with_row_index("unit")] * 4),
-        {"ignore": "unit"},
-    )
-    if how == "groups":
-        wobble = 0.1 * np.random.default_rng(1).normal(size=480)
-        data, keywords = data.with_columns(y=data["y"] + wobble), {"groups": "unit"}
-    fits = (lw.learn(data, "y", surface=surface, **keywords) for surface in (True, False))
-    assert miss(next(fits), line) <= miss(next(fits), line)
-
-
 def test_a_share_that_is_often_at_its_ends_never_passes_them():
     def share(**columns):
         return np.clip(50 + 60 * product(**columns), 0, 100)
@@ -83,8 +68,8 @@ def test_a_share_that_is_often_at_its_ends_never_passes_them():
 
 
 def test_the_joint_fit_and_its_held_out_predictions_are_those_of_one_large_ridge(monkeypatch):
-    made, usual = [], surface._Joint.of
-    monkeypatch.setattr(surface._Joint, "of", lambda *given: made.append(given) or usual(*given))
+    made, usual = [], Joint.of
+    monkeypatch.setattr(Joint, "of", lambda *given: made.append(given) or usual(*given))
     data = table(lambda a, b, c, d, **_: 3 * a * b * c + d, 150)[0]
     lw.learn(data, "y", weights=np.random.default_rng(0).uniform(1, 3, 150))
     fit, geometry, _ = made[0]
@@ -105,7 +90,6 @@ def test_the_joint_fit_and_its_held_out_predictions_are_those_of_one_large_ridge
         [x @ solved(1 - own) for x, own in zip(columns, np.eye(150), strict=True)], abs=2e-3
     )
     folds, everyone = np.arange(150) % 3, np.ones(150, bool)
-    monkeypatch.setattr(surface, "_ABOVE_ONE", 1.0)
     chosen, (_, by_folds) = joint.best_by_folds(y, ridge, folds, everyone)
     expected = np.choose(folds, [columns @ solved(folds != fold) for fold in range(3)])
     assert (chosen, by_folds) == (ridge, pytest.approx(expected, abs=5e-3))
@@ -135,3 +119,55 @@ def test_mistyped_targets_stay_wild(count):
     fit = lw.learn(data.with_columns(y=pl.col("y") + 500 * (pl.int_range(count) % 35 == 0)), "y")
     new, truth = table(function, 500, seed=1)
     assert np.std(fit.predict(new, scale="original")["prediction"].to_numpy() - truth) < 0.12
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_copies_of_a_mistyped_row_do_not_vouch_for_each_other(seed):
+    def line(a, **_):
+        return 2 * a
+
+    data = table(line, 400, seed)[0].with_row_index("unit")
+    data = pl.concat([data.with_columns(y=pl.col("y") + 30 * (pl.col("unit") % 100 == 0))] * 3)
+    new, truth = table(line, 500, seed=9)
+    found = lw.learn(data, "y", groups="unit").predict(new, scale="original")["prediction"]
+    assert np.std(found.to_numpy() - truth) < 0.2
+
+
+def test_stated_bounds_overrule_an_end_that_many_rows_share():
+    data = table(lambda **columns: np.maximum(5 + product(**columns), 4), 1500, noise=0)[0]
+    assert lw.learn(data, "y", bounds=(0, None)).predict(data, "prediction")["low"].min() < 4
+
+
+def test_the_order_of_the_rows_does_not_move_a_surface():
+    data = table(product, 450)[0]
+    found, expected = (
+        lw.learn(one, "y").predict(data)["prediction"] for one in (data.reverse(), data)
+    )
+    assert found.to_list() == pytest.approx(expected.to_list(), abs=1e-3)
+
+
+@pytest.mark.parametrize("beyond", [0.6, 0.98, 0.993])
+def test_a_threshold_is_a_step_in_a_curve_even_near_the_end(beyond):
+    def function(a, b, **_):
+        return a + 50 * (b > beyond)
+
+    fit = lw.learn(table(function, 2000)[0], "y")
+    found = fit.predict(
+        {"a": [0, 0], "b": [beyond - 0.006, beyond + 0.006], "c": 0, "d": 0, "e": 0}
+    )
+    assert found["prediction"].to_list() == pytest.approx([0, 50], abs=1)
+    assert not has_surface(fit)
+
+
+@pytest.mark.parametrize("how", ["copies", "groups"])
+def test_no_term_gains_by_reciting_groups(how):
+    def line(a, **_):
+        return a
+
+    data = pl.concat([table(line, 150, noise=1)[0].with_row_index("unit")] * 10)
+    keywords = {"ignore": "unit"}
+    if how == "groups":
+        wobble = 0.1 * np.random.default_rng(1).normal(size=1500)
+        data, keywords = data.with_columns(y=data["y"] + wobble), {"groups": "unit"}
+    plain = lw.fit("y ~ a + b + c + d + e", data)
+    assert miss(lw.learn(data, "y", **keywords), line) < 1.05 * miss(plain, line)

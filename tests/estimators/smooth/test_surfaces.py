@@ -6,7 +6,7 @@ import pytest
 
 import leastwise as lw
 from leastwise.design.surfaces import matern
-from leastwise.estimators.smooth import geometry
+from leastwise.estimators.smooth import metric
 
 
 def rows(count, seed):
@@ -49,7 +49,7 @@ def test_the_metric_moves_down_the_gradient_of_the_penalised_error():
 
     steps = 1e-5 * np.eye(120).reshape(120, 40, 3)
     downhill = [(error(positions - step) - error(positions + step)) / 4e-5 for step in steps]
-    found = geometry._slopes(positions.astype(np.float32), 10, y, weights, 0.5)[0]
+    found = metric._slopes(positions.astype(np.float32), 10, y, weights, 0.5)[0]
     assert found.ravel() == pytest.approx(downhill, abs=2e-3)
 
 
@@ -97,5 +97,12 @@ def test_a_row_of_little_weight_has_little_say():
 
 def test_it_needs_no_curves_beside_it_and_takes_a_count_of_centres():
     fit = lw.fit("y ~ x + a + b + c + s(a, b, c, k=60)", TRAIN)
-    assert miss(fit) < 0.5
+    assert miss(fit) < miss(lw.fit("y ~ x + a + b + c", TRAIN)) / 2
     assert 20 < fit._model.description.effective_df["s(a, b, c, k=60)"] < 60
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_many_small_levels_do_not_make_signal_of_noise(seed):
+    a, b, y = np.random.default_rng(seed).normal(size=(3, 600))
+    data = {"a": a, "b": b, "g": [f"g{k % 200}" for k in range(600)], "y": y}
+    assert lw.fit("y ~ s(a, b, g)", data).statistics.sigma == pytest.approx(y.std(), rel=0.04)

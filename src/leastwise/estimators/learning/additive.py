@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.blas import strmm
+from scipy.linalg.blas import dtrmm, strmm
 
 from leastwise.arrays import Floats, Indices, spans_of
 from leastwise.caching import cached_property
@@ -163,13 +163,14 @@ class Additive:
 
     def _whitened(self, found: Posterior, dense: Floats, rows: Indices | slice) -> Floats:
         """The same, without the part that each row's own eliminated level has."""
-        columns = dense.take(found.active, 0).astype(np.float32, copy=False).T
+        columns = dense.take(found.active, 0).T
         if self.eliminated:
             levels = self.eliminated.groups[0].take(rows)
             known = 1.0 if levels.values is None else np.asarray(levels.values)[:, None]
             columns -= found.shares[levels.codes] * known
-        whitened = strmm(1.0, found.root.astype(np.float32), columns, side=1, overwrite_b=True)
-        whitened *= np.sqrt(self.weights[rows]).astype(np.float32)[:, None]
+        times = strmm if dense.dtype == np.float32 else dtrmm
+        whitened = times(1.0, found.root, columns, side=1, overwrite_b=True)
+        whitened *= np.sqrt(self.weights[rows])[:, None]
         return np.asarray(whitened)
 
     def _dense_in(self, rows: Indices) -> Floats:
@@ -179,6 +180,19 @@ class Additive:
     @cached_property
     def _dense(self) -> Floats:
         return np.concatenate([block.dense for block in self._square])
+
+
+def left_out(root: Floats, residuals: Floats, rounding: float = 1e-13) -> Floats:
+    """Return (I - AA')⁻¹ r: some rows' misses when they are all left out, if AA' is their hat.
+
+    `rounding` is how far a leverage may pass 1 for want of digits.
+    """
+    by_rows = len(root) <= root.shape[1]
+    system = -(root @ root.T if by_rows else root.T @ root)
+    system[np.diag_indices_from(system)] += 1 + rounding
+    if by_rows:
+        return np.asarray(np.linalg.solve(system, residuals))
+    return np.asarray(residuals + root @ np.linalg.solve(system, residuals @ root))
 
 
 def _squares(rows: Floats) -> Floats:

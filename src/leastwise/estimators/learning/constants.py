@@ -53,6 +53,7 @@ TAIL_SHARE, MOST_IN_TAIL = 0.005, 5
 FEWEST_IN_LEVEL, FEWEST_UNPLACED = 3, 10  # rows. These are for privacy, and were not tuned.
 # Whole numbers may be codes if so many repeat, and this share of their effects is no curve.
 FEWEST_CODES, JAGGED_SHARE = 5, 0.5
+STEP_EVIDENCE = 40.0  # the F statistic at which a jump between two knots gets knots of its own
 REACH = 0.5  # a straight line goes on past the data for this share of their range
 
 # Screening pairs. With fewer rows, those that only simulation can find are not worth their
@@ -63,7 +64,7 @@ CALIBRATIONS, RARE_EVIDENCE = 4, 4.0
 OWN_VARIANCE_SHARE = 0.7  # of a score's variance, what follows the rows' own squared residuals
 
 # A surface must lower the held-out deviance by so much, and by so much for each row.
-SURFACE_COST, SURFACE_COST_A_ROW = 15.0, 0.04
+SURFACE_COST, SURFACE_COST_A_ROW = 15.0, 0.03
 PILOT_GAIN = 0.025  # by this share, a small one must lower the squared error first
 ROWS_TO_ORDER_LEVELS = 15  # for each level, on average
 LEAST_STRETCH = 0.1  # beside the largest, for a variable to stay in it

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Floats, Mask, spans_of
+from leastwise.arrays import Floats, Indices, Mask, spans_of
 from leastwise.caching import cached_property
 from leastwise.estimators.learning import constants, scales
-from leastwise.estimators.learning.additive import Additive, Block
+from leastwise.estimators.learning.additive import Additive, Block, left_out
 from leastwise.estimators.learning.scales import Scale
 from leastwise.estimators.learning.variables import Variable
 from leastwise.estimators.smooth.priors import Shape
@@ -117,8 +118,17 @@ class AdditiveFit:
             self, response=response, posterior=posterior, held_out=held_out, deviations=deviations
         )
 
+    def held_out_by(self, folds: Indices, judged: Mask) -> "AdditiveFit":
+        """Predict each `judged` row without its whole fold."""
+        roots = np.sqrt(self.model.weights)
+        misses = roots * (self.response - self.model.fitted(self.posterior.mean))
+        for fold in np.unique(folds[judged]):
+            rows = np.flatnonzero(folds == fold)
+            misses[rows] = left_out(self.model.hat_root(self.posterior, rows), misses[rows])
+        return replace(self, held_out=self.response - misses / roots)
+
     @cached_property
-    def doubted(self) -> Mask:
+    def outliers(self) -> Mask:
         """The rows that it holds back, if they may be signal: they are several, and they matter.
 
         Any that lie far beyond the others have none like them, and stay wild.
@@ -133,30 +143,46 @@ class AdditiveFit:
         return np.zeros(len(odd), np.bool_)
 
     @cached_property
-    def trusting(self) -> Floats:
-        """The response with the doubted rows as they are."""
-        return np.where(self.doubted, self.scale.values, self.response)
+    def trusting_response(self) -> Floats:
+        """The response with the outliers as they are."""
+        return np.where(self.outliers, self.scale.values, self.response)
 
-    def is_bettered_by(self, held_out: Floats) -> bool:
-        """Tell whether a fit to the `trusting` response predicts clearly better, in all the rows.
+    def is_worth_trusting(
+        self,
+        held_out: Floats,
+        fitted: Floats,
+        hat_root: Callable[[Indices], Floats],
+        folds: Indices | None,
+    ) -> bool:
+        """Tell whether a fit to the `trusting_response` predicts clearly better, in all the rows.
 
-        Errors that strike at random cannot be predicted, so trusting them never does.
+        Errors that strike at random cannot be predicted, so trusting them never does. A row's own
+        copies or group could recite it, so the outliers in one of the `folds` leave together.
         """
-        theirs, own = self.model.weights * (self.trusting - [held_out, self.held_out]) ** 2
-        halved = np.count_nonzero(self.doubted & (theirs < own / 4))
+        response, weights, held_out = self.trusting_response, self.model.weights, held_out.copy()
+        for fold in () if folds is None else np.unique(folds[self.outliers]):
+            rows = np.flatnonzero(self.outliers & (folds == fold))
+            roots = np.sqrt(weights[rows])
+            misses = left_out(hat_root(rows), roots * (response - fitted)[rows]) / roots
+            held_out[rows] = response[rows] - misses
+        theirs, own = weights * (response - [held_out, self.held_out]) ** 2
+        halved = np.count_nonzero(self.outliers & (theirs < own / 4))
         clear = theirs.sum() < (1 - constants.TRUST_GAIN) * own.sum()
         return bool(clear and halved > constants.FEWEST_ALIKE / 2)
 
-    def with_trust(self, stop: Callable[[], bool]) -> "AdditiveFit":
-        """Trust the doubted rows if they predict each other, once the terms may grow for them."""
-        if not self.doubted.any():
+    def with_trust(self, stop: Callable[[], bool], folds: Indices | None) -> "AdditiveFit":
+        """Trust the outliers if they predict each other, once the terms may grow to fit them."""
+        if not self.outliers.any():
             return self
-        trial = replace(self, response=self.trusting).tuned(constants.FEW_STEPS, stop)
-        leverages = self.model.leverages(trial.posterior, np.flatnonzero(self.doubted))
-        residuals = trial.response - self.model.fitted(trial.posterior.mean)
-        if not self.is_bettered_by(trial.response - residuals / (1 - leverages)):
+        trial = replace(self, response=self.trusting_response).tuned(constants.FEW_STEPS, stop)
+        leverages = self.model.leverages(trial.posterior, np.flatnonzero(self.outliers))
+        fitted = self.model.fitted(trial.posterior.mean)
+        held_out = trial.response - (trial.response - fitted) / (1 - leverages)
+        if not self.is_worth_trusting(
+            held_out, fitted, partial(self.model.hat_root, trial.posterior), folds
+        ):
             return self
-        return replace(trial, trusted=self.doubted | self.trusted).cleaned()
+        return replace(trial, trusted=self.outliers | self.trusted).cleaned()
 
     def log_evidence(self, blocks: Sequence[Block]) -> evidence.LogEvidence:
         spans = dict(zip(self.model.blocks, self.model.spans, strict=True))

@@ -58,6 +58,8 @@ class Form:
     usual: Mask
     """The rows that it fits without holding them back."""
     surface: LearntSurface | None = None
+    wide: bool = False
+    """Whether the table had too many columns for anything but straight lines."""
 
     @property
     def effective_df(self) -> dict[Node, float]:

@@ -33,7 +33,7 @@ def counts_of(labels: pl.Series) -> Counts:
 
 
 def levels_of(factor: Node, labels: pl.Series, counts: Counts, target: Floats) -> Levels:
-    """Order them by their counts, targets and places, so that their names decide nothing."""
+    """Return them commonest first, in an order that their names do not affect."""
     # A rare label may name a person, and its effect would give away that one's target.
     common = sorted(value for value, rows in counts.items() if rows >= constants.FEWEST_IN_LEVEL)
     levels, rows = Levels(tuple(common), words=words_of(factor)), [counts[v] for v in common]
@@ -44,9 +44,9 @@ def levels_of(factor: Node, labels: pl.Series, counts: Counts, target: Floats) -
     totals, places = (
         np.bincount(codes, one, len(levels) + 1)[1:] for one in (target, np.arange(len(codes)))
     )
-    return taken(
-        levels, np.lexsort(np.array([places, totals.astype(np.float32), np.negative(rows)]))
-    )
+    # Shuffled, so that any levels that find no room are not those of the highest targets.
+    shuffled = np.random.default_rng(0).permutation(np.lexsort((places, totals.astype(np.float32))))
+    return taken(levels, shuffled[np.argsort(np.negative(rows)[shuffled], kind="stable")])
 
 
 def taken(levels: Levels, places: Indices | range) -> Levels:

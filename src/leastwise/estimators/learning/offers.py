@@ -1,18 +1,19 @@
 """The variables on offer: each column, the parts of a date, and the first words of a text."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
+from leastwise.caching import cached_property
 from leastwise.design.evaluate import Evaluator
 from leastwise.design.smooths import margin_values
 from leastwise.design.spellings import is_factor
 from leastwise.estimators.learning import constants
+from leastwise.estimators.learning.drawn_rows import DrawnRows
 from leastwise.estimators.learning.labels import (
     Counts,
     counts_of,
@@ -21,6 +22,7 @@ from leastwise.estimators.learning.labels import (
     room_for,
     taken,
 )
+from leastwise.estimators.learning.numeric_labels import likely_labels
 from leastwise.estimators.learning.variables import Variable
 from leastwise.formula.functions import WORD
 from leastwise.formula.syntax import Call, Constant, Name, Node, names_in
@@ -34,10 +36,12 @@ _MANY_LABELS, _MOST_WORDS, _FEWER = 12, 2, 2 / 3
 
 @dataclass(frozen=True)
 class Offers:
-    evaluator: Evaluator
-    target: Floats
-    over_all_rows: Callable[[Callable[[Rows], Any]], Any] | None
-    """A pass, if the evaluator's rows are only a sample."""
+    drawn: DrawnRows
+
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        recipe = self.drawn.training.whole.recipe
+        return Evaluator(self.drawn.rows, recipe.kinds, recipe.conventions, {}, precise=False)
 
     def of_columns(self, columns: Sequence[Node], whole: frozenset[str]) -> list[Variable]:
         """Return those that vary, and are not an earlier one in other units.
@@ -51,11 +55,22 @@ class Offers:
             if isinstance(column, Name) and column.name not in whole:
                 nodes |= dict.fromkeys(self._words(column), place)
         found: dict[object, Variable] = {}
-        for variable in self.variables(nodes):
+        for variable in self._variables(nodes):
             found.setdefault(_pattern(variable), variable)
         return list(found.values())
 
-    def variables(self, places: Mapping[Node, int]) -> list[Variable]:
+    def of_numeric_labels(
+        self, variables: Sequence[Variable], stated: frozenset[str]
+    ) -> list[Variable]:
+        """Return, as factors, the whole numbers among some variables that may only name things."""
+        kinds = self.evaluator.kinds
+        unstated = {Name(name) for name in kinds.keys() - stated if kinds[name] is Kind.NUMBER}
+        doubtful = [one for one in variables if one.levels is None and one.source in unstated]
+        among = with_room(variables, constants.MOST_LEVELS)
+        found = likely_labels(among, doubtful, self.drawn.target, self.drawn.weights)
+        return self._variables({Call("C", (one.node,)): one.place for one in found})
+
+    def _variables(self, places: Mapping[Node, int]) -> list[Variable]:
         kinds = self.evaluator.kinds
         labels = {n: labels_of(self.evaluator, n) for n in places if is_factor(n, kinds)}
         counts = {node: counts_of(own) for node, own in labels.items()}
@@ -63,12 +78,15 @@ class Offers:
         unsure = [
             n for n in counts if min(counts[n].values(), default=0) < constants.FEWEST_IN_LEVEL
         ]
-        if unsure and self.over_all_rows:
+        if unsure and self.drawn.is_sample:
             task = partial(_counts, dict(kinds), dict(self.evaluator.conventions), unsure)
-            counts |= zip(unsure, self.over_all_rows(task), strict=True)
+            counts |= zip(unsure, self.drawn.training.scan.reduce(task), strict=True)
         found = [
             Variable(
-                node, labels[node], place, levels_of(node, labels[node], counts[node], self.target)
+                node,
+                labels[node],
+                place,
+                levels_of(node, labels[node], counts[node], self.drawn.target),
             )
             if node in labels
             else Variable(node, margin_values(self.evaluator, node, as_levels=False), place)

@@ -73,10 +73,11 @@ class ReadableColumns:
             if self.profiles[name].repeats >= self.profiles[name].present / 2:
                 return
         self._give_up(name, failure)
-        if not sounds_like_code(name):
+        for kind in () if sounds_like_code(name) else (Kind.DATE, Kind.MEASURE):
             with suppress(LeastwiseError):
-                self.add_as({name: Kind.MEASURE})
+                self.add_as({name: kind})
                 del self.unreadable[name]
+                return
 
     def _give_up(self, name: str, failure: LeastwiseError) -> None:
         self.profiles.pop(name, None)

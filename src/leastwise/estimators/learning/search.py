@@ -13,9 +13,11 @@ from leastwise.design.smooths import Margin, Smooth
 from leastwise.estimators.learning import constants
 from leastwise.estimators.learning.additive import Additive, Block
 from leastwise.estimators.learning.criterion import criterion, log_odds, strengths_for
+from leastwise.estimators.learning.drawn_rows import DrawnRows
 from leastwise.estimators.learning.fitted import AdditiveFit
 from leastwise.estimators.learning.pairs import PairSearch
 from leastwise.estimators.learning.scales import Scale, count_weights, is_wild
+from leastwise.estimators.learning.steps import with_steps
 from leastwise.estimators.learning.variables import Variable
 from leastwise.estimators.smooth.products import MANY_LEVELS
 
@@ -32,8 +34,7 @@ class Stage(NamedTuple):
 class Search:
     variables: Sequence[Variable]
     scales: Sequence[Scale]
-    weights: Floats
-    seed: int
+    drawn: DrawnRows
     stop: Callable[[], bool]
     """Whether time has run out."""
     report: Callable[[int], None]
@@ -48,7 +49,8 @@ class Search:
             self.report(1)
             curves = lines if self.stop() else self._on_each_scale(self._curves())
             wild = _wild_in_all(curves)
-            curved = self._best(curves, wild).fit.with_trust(self.stop)
+            curved = self._with_steps(self._best(curves, wild).fit, wild)
+            curved = curved.with_trust(self.stop, self.drawn.ties)
             stages.append(self._best([*lines, curved], wild))
         if count > 2:
             self.report(2)
@@ -74,45 +76,59 @@ class Search:
         if (widest := best.model.eliminated) is not None:  # which has no log evidence
             fewer = best.tuned(1, self.stop, best.model.without([widest])).cleaned(fading=True)
             best = min(fewer, best, key=cost)
-        mean = AdditiveFit.of(Additive.constant(self.weights), self.scales[0]).cleaned(fading=True)
+        mean = AdditiveFit.of(Additive.constant(self.drawn.weights), self.scales[0]).cleaned(
+            fading=True
+        )
         best = min(mean, best, key=cost)
         self.report(PROGRESS_STEPS)
         return Stage(best, wild & is_wild(best.deviations))
 
     def _criterion(self, wild: Mask, fit: AdditiveFit, pruning: bool = False) -> float:
-        return criterion(fit, self.weights * ~wild, len(self.variables), pruning)
+        drawn, weights = self.drawn, self.drawn.weights * ~wild
+        if drawn.is_clustered and drawn.ties is not None:
+            fit, weights = fit.held_out_by(drawn.ties, drawn.judged), weights * drawn.judged
+        return criterion(fit, weights, len(self.variables), pruning)
 
     def _best(self, fits: Sequence[AdditiveFit], wild: Mask) -> Stage:
         """The last is the richest. A row that it explains is wild no longer."""
-        wild = wild & is_wild(fits[-1].deviations)
+        if not self.drawn.is_clustered:  # where its own copies could explain it
+            wild = wild & is_wild(fits[-1].deviations)
+        wild = wild & ~np.asarray(fits[-1].trusted)
         return Stage(min(fits, key=partial(self._criterion, wild)), wild)
 
     def _curves(self) -> list[Margin]:
         numbers = sum(variable.levels is None for variable in self.variables)
         most = min(constants.KNOTS_IN_ALL / max(numbers, 1), constants.MOST_KNOTS)
-        knots = max(3, int(min(knots_for_rows(len(self.weights)), most)))
+        knots = max(3, int(min(knots_for_rows(len(self.drawn.weights)), most)))
         return [variable.curve(knots) for variable in self.variables]
 
     def _on_each_scale(self, margins: Sequence[Margin]) -> list[AdditiveFit]:
-        blocks = main_effects(self.variables, margins, self.weights)
-        model = Additive.constant(self.weights).plus(blocks)
-        many_rows = len(self.weights) >= constants.ROWS_FOR_WEIGHTED_LOGS
+        blocks = main_effects(self.variables, margins, self.drawn.weights)
+        model = Additive.constant(self.drawn.weights).plus(blocks)
+        many_rows = len(self.drawn.weights) >= constants.ROWS_FOR_WEIGHTED_LOGS
         fits: list[AdditiveFit] = []
         for scale in self.scales:
             if fits and self.stop():
                 break
             fit = AdditiveFit.of(model, scale, fits[-1] if fits else None)
             if scale.is_log and many_rows and not model.is_straight:
-                weights = self.weights * count_weights(fit.held_out, scale.bulk)
+                weights = self.drawn.weights * count_weights(fit.held_out, scale.bulk)
                 weighted = Additive.constant(weights / weights.mean()).plus(blocks)
                 fit = replace(AdditiveFit.of(weighted, scale, fit), reweighted=True)
             steps = constants.FEW_STEPS if fits else constants.STEPS
             fits.append(fit.tuned(steps, self.stop).cleaned())
         return fits
 
+    def _with_steps(self, fit: AdditiveFit, wild: Mask) -> AdditiveFit:
+        if self.stop() or (variables := with_steps(self.variables, fit)) is self.variables:
+            return fit
+        stepped = replace(self, variables=variables, scales=[fit.scale])
+        [richer] = stepped._on_each_scale(stepped._curves())
+        return self._best([fit, richer.with_trust(self.stop, self.drawn.ties)], wild).fit
+
     def _with_pairs(self, fit: AdditiveFit, wild: Mask) -> AdditiveFit:
         """Add the likeliest few pairs, and drop any that are idle, while the criterion falls."""
-        search, thresholds = PairSearch(self.seed), dict[Block, float]()
+        search, thresholds = PairSearch(self.drawn.seed), dict[Block, float]()
         for done in range(constants.ROUNDS):
             most = constants.MOST_PRODUCTS_WITH_LEVELS // (len(fit.posterior.pivots) + 1)
             room, added = min(most, constants.MOST_COEFFICIENTS) - len(fit.posterior.active), []
@@ -128,7 +144,7 @@ class Search:
             richer = fit.tuned(constants.COSTLY_STEPS, self.stop, fit.model.plus(added))
             pairs = [block for block in richer.model.blocks if block in thresholds]
             richer = richer.without_idle(pairs, np.array([thresholds[p] for p in pairs])).cleaned()
-            richer = richer.with_trust(self.stop)
+            richer = richer.with_trust(self.stop, self.drawn.ties)
             self.report(3 + done)
             if self._best([fit, richer], wild).fit is fit:
                 break

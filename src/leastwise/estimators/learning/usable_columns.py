@@ -149,8 +149,7 @@ def usable_columns(
     said, roles = stated.found_in(source, target), _roles(source, target, options)
     left_out = {name: _IGNORED for name, keyword in said.items() if keyword == "ignore"}
     left_out |= {source.find(name): _HAS_ROLE for name in roles if name != options.time}
-    of_target = _require_target(source, target, runner)
-    is_sorted = not (of_target.rises and of_target.falls)
+    is_sorted = _require_target(source, target, runner).is_sorted
 
     read, said = (
         ReadableColumns(source, target, runner),

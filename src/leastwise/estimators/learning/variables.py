@@ -29,6 +29,8 @@ class Variable:
     levels: Levels | None = None
     gaps_explained: bool = False
     """Whether another variable tells which rows have a gap in this one."""
+    steps: tuple[float, ...] = ()
+    """Further knots, on both sides of any jump."""
 
     @property
     def period(self) -> float | None:
@@ -52,10 +54,15 @@ class Variable:
         return margin_groups(margin, self.values)
 
     @cached_property
+    def order(self) -> Indices:
+        """The rows that have a number, from the least."""
+        assert isinstance(self.values, np.ndarray)
+        return np.argsort(self.values)[: np.count_nonzero(~self.gaps)]
+
+    @cached_property
     def present(self) -> Floats:
         """Its numbers, sorted."""
-        assert isinstance(self.values, np.ndarray)
-        return np.sort(self.values[~np.isnan(self.values)])
+        return np.asarray(self.values)[self.order]
 
     @property
     def gappy(self) -> bool:
@@ -130,6 +137,7 @@ class Variable:
         if self.period is not None:
             return Knots.around(self.period, count, gap)
         knots = self._sample.knots(count, gap)
+        knots = Knots(tuple(sorted({*knots.values, *self.steps})), gap=gap)
         if self._tail or len(knots.values) < 3:
             return knots
         # New rows often lie past so few, so the curve goes on for a while.

@@ -95,7 +95,7 @@ def shrunk_lines(
         if slopes[span].any()
     ]
     constant = table.means[-1] - slopes @ table.means[:-1]
-    return Form(best.scale, constant, terms, True, wild, ~wild)
+    return Form(best.scale, constant, terms, True, wild, ~wild, wide=True)
 
 
 def _fitted(table: WideTable, slopes: Floats, rows: Mask) -> Floats:

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
-
 from leastwise.arrays import Floats
 from leastwise.design.layout import subject
 from leastwise.design.recipe import Recipe
@@ -34,8 +32,7 @@ class Pilot:
     @classmethod
     def of(cls, rows: TrainingSet) -> "Pilot":
         sample: Sample = rows.first_pass(partial(Sample.of, _MOST_ROWS, rows.rule.seed))
-        drawn = rows.whole.row_filter(Rows.of_frame(sample.frame.rechunk()).batch)
-        return cls(rows.whole.recipe, drawn, rows.rule.seed)
+        return cls(rows.whole.recipe, sample.rows(rows.whole.row_filter), rows.rule.seed)
 
     @property
     def node(self) -> Call:
@@ -56,13 +53,13 @@ class Pilot:
             margin_values(evaluator, subject(side), isinstance(margin, Levels))
             for side, margin in zip(sides, unplaced.margins, strict=True)
         ]
-        nothing, used = np.zeros(len(self.drawn)), set(names_in(self.node))
-        effects = [parts.get(frozenset(names_in(side)), nothing) for side in sides]
+        used = set(names_in(self.node))
+        effects = [parts.get(frozenset(names_in(side))) for side in sides]
         response = dd.rounded(self.recipe.target(self.drawn, precise=False))
         response = response - sum(part for names, part in parts.items() if not names <= used)
         weights = self.drawn.weights_or_ones
         with blas.one_thread():
-            geometry = Geometry.of(unplaced.margins, values, effects, self.seed)
+            geometry = Geometry.of(unplaced.margins, values, effects, response, self.seed)
             geometry = geometry.fitted_to(response, weights / weights.mean())
         surface = geometry.surface(settings(self.node)["k"] or CENTRES)
         return self.recipe.with_surface(self.node, surface)

@@ -111,9 +111,22 @@ class Division:
         left = left if rows.weights is None else left.scaled(rows.weights)
         across, square = cross_products(left, ordinary), smooth[: -1 if self.eliminated else None]
         among = cross_products(left, Packed.of_groups(square), True) if square else across[:, :0]
-        if basis is None:
-            return SmoothSums(moments, across, among)
-        weighted = basis * rows.weights_or_ones
-        beside = left.as_sparse().T @ basis.T if smooth else np.empty((0, len(basis)))
-        among = np.block([[weighted @ basis.T, beside[: among.shape[1]].T], [beside, among]])
-        return SmoothSums(moments, np.vstack([weighted @ ordinary.as_sparse(), across]), among)
+        sums = SmoothSums(moments, across, among)
+        return (
+            sums
+            if basis is None
+            else _with_surface(sums, basis, rows.weights_or_ones, ordinary, left)
+        )
+
+
+def _with_surface(
+    sums: SmoothSums, basis: Floats, weights: Floats, ordinary: Packed, weighted_smooths: Packed
+) -> SmoothSums:
+    """Put a surface's products before those of the other smooths."""
+    weighted, beside = basis * weights, np.empty((0, len(basis)))
+    if weighted_smooths.width:
+        beside = weighted_smooths.as_sparse().T @ basis.T
+    among = np.block([[weighted @ basis.T, beside[: sums.among.shape[1]].T], [beside, sums.among]])
+    return SmoothSums(
+        sums.ordinary, np.vstack([weighted @ ordinary.as_sparse(), sums.across]), among
+    )

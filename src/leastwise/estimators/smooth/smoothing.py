@@ -12,7 +12,7 @@ from leastwise.design.layout import TermLayout
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.least_squares import TOO_FEW_ROWS, solve
-from leastwise.estimators.smooth.geometry import whitener
+from leastwise.estimators.smooth.metric import whitener
 from leastwise.estimators.smooth.pilot import Pilot
 from leastwise.estimators.smooth.priors import Prior, Shape, from_raw, on_raw, variances
 from leastwise.estimators.smooth.products import Division, SmoothSums

@@ -56,7 +56,7 @@ class Effect:
 
 
 @dataclass(frozen=True)
-class Surface:
+class PairGrid:
     axes: tuple[EffectAxis, EffectAxis]
     x: Floats
     y: Floats
@@ -117,13 +117,13 @@ def surface(
     rows: PlotSample | None,
     rescale: Rescale,
     over: OverRows | None = None,
-) -> Surface:
+) -> PairGrid:
     seen = [np.empty(0) if rows is None else axis.values_in(rows) for axis in axes]
     x, y = (axis.across(own, _SURFACE_POINTS) for axis, own in zip(axes, seen, strict=True))
     means = means_at(grid, [(axes[0], np.tile(x, len(y))), (axes[1], np.repeat(y, len(x)))], over)[
         0
     ]
-    return Surface(axes, x, y, rescale(means).reshape(len(y), len(x)), rows)
+    return PairGrid(axes, x, y, rescale(means).reshape(len(y), len(x)), rows)
 
 
 def means_at(

@@ -3,17 +3,16 @@
 Each is given on the model's scale, as the value whose way back is the mean of the rows' own.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats, Indices, Mask
+from leastwise.arrays import Floats, Indices
 from leastwise.design.knots import Knots
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import SCALES
-from leastwise.design.smooths import margin_values
 from leastwise.formula.functions import margins_of
 from leastwise.formula.syntax import Name, names_in, unwrapped
 from leastwise.frame.coder import Coder
@@ -21,7 +20,7 @@ from leastwise.frame.rows import as_numbers
 from leastwise.inference.combinations import LinearEstimates
 from leastwise.inference.effects.background import Background, evenly
 from leastwise.inference.effects.date_parts import date_parts, grid_of_parts
-from leastwise.inference.effects.partial_dependence import PartialDependence
+from leastwise.inference.effects.effect_curves import Rescale
 from leastwise.inference.effects.reference_grid import ReferenceGrid
 from leastwise.model.absent import Absent
 from leastwise.model.estimate import Estimate
@@ -29,7 +28,6 @@ from leastwise.model.training_range import TrainingRange
 from leastwise.results import t_table
 from leastwise.tables.source import nameless
 
-Rescale = Callable[[Floats], Floats]
 Curves = Mapping[str, Floats]
 """For each column and each part of a date: a row of places along it, then one for each of `SCALES`.
 
@@ -49,50 +47,37 @@ class RowAverages:
         return True
 
     def __call__(self, focus: pl.DataFrame, level: float) -> dict[str, Floats]:
-        rows, settings, known = self._made_up(focus)
-        predictions = self.background.predictions(rows, settings)
-        values = np.where(known, equivalents(predictions, self.back), np.nan)
+        rows, settings = self._settings(focus)
+        values = on_model_scale(self.background.predictions(rows, settings), self.back)
         if isinstance(self.estimate.covariance, Absent):
             return t_table(values, values * np.nan, values * np.nan, level)
         return t_table(values, *self._errors(rows, settings), level)
 
     def on_each_scale(self, focus: pl.DataFrame) -> Floats:
-        rows, settings, known = self._made_up(focus)
-        predictions = self.background.predictions(rows, settings)
-        each = [equivalents(predictions, self.estimate.way_back(scale)) for scale in SCALES]
-        return np.where(known, each, np.nan)
-
-    def _made_up(self, focus: pl.DataFrame) -> tuple[Indices, pl.DataFrame, Mask]:
-        """Return the rows, a run of settings for each point, and which points can be set.
-
-        A part of a date is set by giving the rows whole dates that have it.
-        """
-        parts, table = date_parts(self.estimate.recipe), self.background.rows
-        by_date: dict[str, list[str]] = {}
-        for name in filter(parts.__contains__, focus.columns):
-            by_date.setdefault(names_in(parts[name])[0], []).append(name)
-        plain = focus.drop(name for names in by_date.values() for name in names)
-        everyone, known = np.arange(len(table)), np.ones(len(focus), np.bool_)
-        rows = self.background.standing_for(everyone, [*plain.columns, *by_date], len(focus))
-        again = np.arange(len(focus)).repeat(len(rows))
-        settings = {one.name: nameless(one).gather(again) for one in plain.get_columns()}
-        evaluator, generator = (
-            replace(self.estimate.recipe.evaluator(table), rows=table),
-            np.random.default_rng(0),
+        predictions = self.background.predictions(*self._settings(focus))
+        return np.array(
+            [on_model_scale(predictions, self.estimate.way_back(one)) for one in SCALES]
         )
-        for date, names in by_date.items():
-            alike = np.ones((len(focus), len(table)), np.bool_)
-            for name in names:
-                own = np.asarray(margin_values(evaluator, parts[name], as_levels=False))
-                distances = np.abs(
-                    as_numbers(focus[name].cast(pl.Float64, strict=False))[:, None] - own
-                )
-                alike &= distances == np.fmin.reduce(distances, axis=1, keepdims=True)
-            known &= alike.any(axis=1)
-            donors = [everyone[marks] if marks.any() else everyone for marks in alike]
-            taken = [generator.permutation(evenly(some, len(rows))) for some in donors]
-            settings[date] = nameless(table.series(date)).gather(np.concatenate(taken))
-        return rows, pl.DataFrame(settings), known
+
+    def _settings(self, focus: pl.DataFrame) -> tuple[Indices, pl.DataFrame]:
+        """Return the rows, and a run of settings for each point."""
+        background, everyone = self.background, np.arange(len(self.background.rows))
+        rows = background.standing_for(everyone, focus.columns, len(focus))
+        again = np.arange(len(focus)).repeat(len(rows))
+        settings = {one.name: nameless(one).gather(again) for one in focus.get_columns()}
+        for name, part in background.parts.items():
+            others = set(background.in_cycle(names_in(part)[0], part.function)) - {*focus.columns}
+            if name in focus.columns and others:
+                donors = self._donors(name, focus[name].cast(pl.Float64, strict=False), len(rows))
+                settings |= {other: background.series(other).gather(donors) for other in others}
+        return rows, pl.DataFrame(settings)
+
+    def _donors(self, part: str, values: pl.Series, count: int) -> Indices:
+        """Return, for each value of a part of a date, so many rows that come nearest to it."""
+        distances = np.abs(values.to_numpy()[:, None] - self.background.series(part).to_numpy())
+        distances, generator = np.nan_to_num(distances, nan=np.inf), np.random.default_rng(0)
+        nearest = (np.flatnonzero(own == own.min()) for own in distances)
+        return np.concatenate([generator.permutation(evenly(rows, count)) for rows in nearest])
 
     def _errors(self, rows: Indices, settings: pl.DataFrame) -> tuple[Floats, Floats]:
         """They are those of the average on the model's scale."""
@@ -100,7 +85,9 @@ class RowAverages:
         most = max(_MOST_ENTRIES // (points * recipe.layout.work_for_row), 1)
         some = evenly(np.arange(len(rows)), min(most, len(rows)))
         runs = (np.arange(points)[:, None] * len(rows) + some).ravel()
-        made_up = PartialDependence.of(self.background.rows.frame()[rows[some]], settings[runs])
+        made_up = self.background.made_up(
+            rows[some], settings[runs], self.estimate.coefficients.predictor
+        )
         raw = made_up.mean_columns(
             recipe, np.ones((points, len(some))), self.estimate.coefficients.precise
         )
@@ -117,7 +104,7 @@ class SavedAverages:
 
     def covers(self, focus: pl.DataFrame) -> bool:
         name, *others = focus.columns
-        return not others and name in self.curves and not np.isnan(self._values(focus)).all()
+        return not others and name in self.curves and not np.isnan(self._values(focus)).any()
 
     def __call__(self, focus: pl.DataFrame, level: float) -> dict[str, Floats]:
         values = self._values(focus)
@@ -158,7 +145,7 @@ def _knots(recipe: Recipe, name: str) -> Sequence[float]:
     return recipe.repairs.limits.get(name, ())
 
 
-def equivalents(predictions: Floats, back: Rescale) -> Floats:
+def on_model_scale(predictions: Floats, back: Rescale) -> Floats:
     """For each run, find by halving the value whose way back is the mean of the run's own."""
     if back is np.positive:
         return np.asarray(predictions.mean(axis=1))

@@ -15,6 +15,7 @@ from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError, fraction, listed
 from leastwise.formula.functions import DATE_PARTS, SMOOTH
 from leastwise.formula.syntax import Call, Name, Node, children, names_in, unwrapped, walk
+from leastwise.frame.labels import first_words
 from leastwise.frame.levels import Levels
 from leastwise.frame.ranges import Range
 from leastwise.frame.rows import Rows, as_numbers
@@ -56,7 +57,10 @@ class _Derivative:
         values = as_numbers(rows.series(self.variable))
         cells, known = np.zeros(len(rows), np.intp), ~np.isnan(values)
         for column in self.within:
-            own = _places(rows.series(column.name), column)
+            levels = self.recipe.factor_columns.get(column.name)
+            own = _places(
+                first_words(rows.series(column.name), levels.words if levels else 0), column
+            )
             cells, known = cells * len(column) + own, known & (own >= 0)
         if not known.any():
             return None
@@ -108,8 +112,9 @@ def slopes(
     names, held = by_columns(grid, variable, by), _held(recipe, variable)
     if variable not in training_range.ranges or not _has_slope(recipe, variable, held):
         parts = [name for name, node in date_parts(recipe).items() if variable in names_in(node)]
+        how = "also" if variable in recipe.curved_factors else "only"
         raise LeastwiseError(
-            f"{variable!r} enters only as levels, so it has no slope. Use contrasts()"
+            f"{variable!r} enters {how} as levels, so it has no slope. Use contrasts()"
             f"{f' of {listed(parts)}' if parts else ''}."
         )
     within = [grid.typical(name) for name in names if not grid.is_continuous(name)]

@@ -30,7 +30,7 @@ from leastwise.tables.cells.numerals import (
     decimal_mark,
 )
 from leastwise.tables.cells.readings import TEMPORALS, Reading
-from leastwise.tables.cells.stored_values import as_factor, stored_kind
+from leastwise.tables.cells.stored_values import as_call, as_factor, stored_kind
 from leastwise.tables.cells.units import MOST_STRAYS, UNIT, common_unit, in_unit
 from leastwise.tables.cells.value_labels import (
     as_levels,
@@ -47,7 +47,7 @@ _UNDECIDED, _COMPUTED = (Kind.ANY, Kind.LABEL), (Kind.AMOUNT, Kind.CODE)
 _CODE = r"^[+-]?(?:0\d+(?:\.\d+)?|\d{16,}(?:\.0)?|\d+[eE]\d+)$"
 _WITH_UNIT = rf"^[+\-−]?\d[\d.,]* ?(?<unit>{UNIT})$"
 _SPREADSHEET_ERROR = r"^#(?:N/A|[A-Z/0]+[!?]|#+)$"
-_SAMPLE = 2_000
+_SAMPLE, _MANY_IN_THREES = 2_000, 20
 
 
 def asked_as(reading: Reading, known: Conventions | None) -> Reading:
@@ -100,6 +100,7 @@ def guess(column: pl.Series, asked: Reading, place: Place) -> Reading:
 
 def conclude(readings: Sequence[Reading]) -> list[Reading]:
     """Settle what takes a whole column, for its readings in all the parts of a table."""
+    readings = list(map(_remembering, readings))
     first = readings[0]
     clues = reduce(or_, (reading.clues for reading in readings))
     known = first.known
@@ -125,6 +126,25 @@ def conclude(readings: Sequence[Reading]) -> list[Reading]:
     return list(readings)
 
 
+def _remembering(reading: Reading) -> Reading:
+    """Let a model's training data settle what new cells leave open."""
+    known = reading.known
+    if known is None or not reading.doubtful:
+        return reading
+    decimal = known.decimal if known.separator == reading.separator else None
+    return informed(reading, decimal, known.order)
+
+
+def informed(reading: Reading, decimal: str | None, order: str | None) -> Reading:
+    """Fill in what a column's own cells did not prove."""
+    if reading.kind is Kind.DATE and order and not reading.order:
+        return replace(reading, order=order, doubtful=False)
+    unproven = reading.doubtful or not reading.notation.decimal
+    if reading.kind is Kind.NUMBER and decimal and unproven:
+        return replace(reading, notation=replace(reading.notation, decimal=decimal), doubtful=False)
+    return reading
+
+
 def _guess_measures(column: pl.Series, asked: Reading, place: Place) -> Reading:
     """Find the unit, unless a model knows it, and how the numbers before it are written."""
     unit, asked = asked.unit, replace(asked, kind=Kind.NUMBER, unit=None)
@@ -137,12 +157,29 @@ def _guess_measures(column: pl.Series, asked: Reading, place: Place) -> Reading:
     if asked.known is None and strays.sum() > MOST_STRAYS * cells.count():
         what = f"a number of {unit}, as others are" if unit else "a number"
         asked.refuse(cells, strays, place, f"is not {what}. Write all the cells in one unit.")
+    if not asked.notation.decimal and (decimal := _decimal_of_measures(numbers, asked)):
+        asked = replace(asked, notation=replace(asked.notation, decimal=decimal))
     reading = _guess_from_cells(numbers, asked, place)
-    if reading.doubtful and not asked.notation.decimal:
-        usual = None if reading.doubts_point else "."
-        decimal = (asked.known and asked.known.decimal) or usual
-        reading = replace(reading, notation=replace(reading.notation, decimal=decimal))
     return replace(reading, unit=unit, clues=Clues(strays=bool(strays.any())))
+
+
+def _decimal_of_measures(numbers: pl.Series, asked: Reading) -> str | None:
+    """Return the model's mark, or the one that the cells prove, or the one that is not in 1,200.
+
+    Decimals that have lost no zeros are all of one length. So if nearly all marks have three digits
+    after them, and other numbers have no mark, those are thousands, whatever one typo may prove.
+    """
+    known, proven = asked.known, decimal_mark(numbers)
+    if known and known.decimal and len({known.separator, asked.separator} - {None}) < 2:
+        return known.decimal
+    for mark, other in (",.", ".,"):
+        marked = numbers.filter(numbers.str.contains(mark, literal=True))
+        in_threes = marked.str.contains(TWO_WAYS).sum()
+        clear = in_threes >= _MANY_IN_THREES and in_threes >= 0.98 * len(marked)
+        if clear and (proven == mark or (len(marked) < numbers.count() and proven is None)):
+            return other
+    doubtful = proven is None and not asked.doubts_point and numbers.str.contains("[.,]").any()
+    return "." if doubtful else proven
 
 
 def _with_value_labels(asked: Reading, column: pl.Series, place: Place) -> Reading:
@@ -299,8 +336,8 @@ def _refuse_units(column: pl.Series, cells: pl.Series, asked: Reading, place: Pl
     distinct = cells.unique()
     units = distinct.str.extract(_WITH_UNIT).drop_nulls()
     if len(units) > max(12, len(distinct) / 2) and units.n_unique() <= 3:
-        levels = as_factor(asked.name)
-        reason = f"has a unit. Write number{levels[1:]} for its number, or {levels} for levels."
+        number, levels = as_call("number", asked.name), as_factor(asked.name)
+        reason = f"has a unit. Write {number} for its number, or {levels} for levels."
         asked.refuse(column, column.str.strip_chars().str.contains(_WITH_UNIT), place, reason)
 
 

@@ -39,7 +39,11 @@ def widened(column: pl.Series) -> pl.Series:
 
 def as_factor(name: str) -> str:
     """Show how a formula asks for a column's levels."""
-    return f"C({name})" if name.isidentifier() else f"C(`{name}`)"
+    return as_call("C", name)
+
+
+def as_call(function: str, name: str) -> str:
+    return f"{function}({name})" if name.isidentifier() else f"{function}(`{name}`)"
 
 
 def tidy(cells: pl.Series) -> pl.Series:

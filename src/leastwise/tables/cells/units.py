@@ -8,6 +8,7 @@ UNIT = r"[\pL°][\pL°/²³ ]{0,11}"
 _MEASURE = rf"^(?<number>.*?\d) ?(?<unit>{UNIT})\.?$"
 # Cells in another unit, or with no number, are gaps. Past this share, the column has no one unit.
 MOST_STRAYS = 0.1
+_MULTIPLES = ("k", "K", "M", "B", "bn", "mn", "million", "thousand", "lakh", "crore")
 READ_AS_GAPS = "and were read as gaps."
 
 
@@ -16,17 +17,26 @@ def numbers_and_units(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
     bare = cells.str.contains(NUMBER_LIKE)
     numbers, units = cells.str.extract_groups(_MEASURE).struct.unnest()
     units = units.str.replace(r"^(\pL{3,})s$", "${1}").set(bare, "")  # 1 year, 2 years
+    # KM is km, but MW is not mW, and K or M alone may multiply.
+    units = units.str.to_lowercase().zip_with(
+        units.str.contains(r"^[^Mm].").fill_null(False), units
+    )
     numbers = cells.zip_with(bare, numbers)
     unread = ~numbers.str.contains(NUMBER_LIKE).fill_null(False)
     return numbers.set(unread, None), units.set(unread, None)
 
 
 def common_unit(cells: pl.Series) -> str:
-    units = numbers_and_units(cells)[1]
-    return str(units.filter(units != "").mode().min() or "")
+    """Bare numbers have a say too, so that a few cells such as 1.2k set no unit."""
+    numbers, units = numbers_and_units(cells)
+    return str(units.filter(numbers != "0").mode().min() or "")  # 0 needs no unit
 
 
 def in_unit(cells: pl.Series, unit: str) -> pl.Series:
-    """Return the numbers that have this unit or none, as text. All else becomes null."""
+    """Return the numbers that are in this unit, as text. All else becomes null.
+
+    A bare number is taken to be in it, unless the unit only multiplies, as k does.
+    """
     numbers, units = numbers_and_units(cells)
-    return numbers.set(~units.is_in(["", unit]).fill_null(False), None)
+    taken = units.is_in([unit] if unit in _MULTIPLES else ["", unit])
+    return numbers.set(~taken.fill_null(False), None)

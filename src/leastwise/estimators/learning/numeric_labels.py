@@ -17,7 +17,7 @@ from leastwise.frame.ranks import ranks
 _STANDARD_ERRORS = 4.0
 
 
-def likely_codes(
+def likely_labels(
     variables: Sequence[Variable], doubtful: Sequence[Variable], target: Floats, weights: Floats
 ) -> list[Variable]:
     """Return the `doubtful` numbers that are worth offering as factors too.
