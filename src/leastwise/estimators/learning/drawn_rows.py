@@ -70,6 +70,11 @@ class DrawnRows:
         alone = self.training.rule.groups is None and self._copies < _FEW_COPIES
         return None if alone else self.folds(USUAL_FOLDS)
 
+    @property
+    def clusters(self) -> Indices | None:
+        """The `ties`, if they are of groups or copies."""
+        return self.ties if self.training.rule.time is None else None
+
     @cached_property
     def judged(self) -> Mask:
         """Enough whole folds of the `ties` to judge by."""

@@ -166,9 +166,10 @@ class AdditiveFit:
             misses = left_out(hat_root(rows), roots * (response - fitted)[rows]) / roots
             held_out[rows] = response[rows] - misses
         theirs, own = weights * (response - [held_out, self.held_out]) ** 2
-        halved = np.count_nonzero(self.outliers & (theirs < own / 4))
+        halved = self.outliers & (theirs < own / 4)
+        witnesses = halved.sum() if folds is None else len(np.unique(folds[halved]))
         clear = theirs.sum() < (1 - constants.TRUST_GAIN) * own.sum()
-        return bool(clear and halved > constants.FEWEST_ALIKE / 2)
+        return bool(clear and witnesses > constants.FEWEST_ALIKE / 2)
 
     def with_trust(self, stop: Callable[[], bool], folds: Indices | None) -> "AdditiveFit":
         """Trust the outliers if they predict each other, once the terms may grow to fit them."""
@@ -212,4 +213,7 @@ def _solved(model: Additive, products: Products, like: AdditiveFit | None) -> Po
 
 def _negligible(model: Additive) -> float:
     # Many slight lines can add up to much, and they cost little.
-    return 0.0 if model.is_straight else constants.NEGLIGIBLE_DF
+    if model.is_straight:
+        return 0.0
+    costly = model.gram.shape[1] > constants.COSTLY_COEFFICIENTS
+    return constants.NEGLIGIBLE_DF * (2 if costly else 1)

@@ -25,6 +25,7 @@ from leastwise.estimators.smooth.priors import from_raw, on_raw
 _RIDGES = 10.0 ** np.arange(-4, 3.1, 0.5)
 _MOST_LEVERAGE = 0.85  # on average. Nearer to 1, leaving a row out is no guide.
 _STEPS_AT_LIMITS = 12
+LEAST_RIDGE_IN_FOLDS = 0.01  # Below it, single precision cannot tell a group's leverage from 1.
 _ROUNDING = 1e-5  # of a leverage, in single precision
 
 
@@ -120,7 +121,7 @@ class Joint:
     ) -> tuple[float, list[Floats]]:
         """Return the best ridge, and the held-out predictions without and with the surface."""
         residuals, scores = self._residuals_and_scores(response)
-        ridges = least * np.array([1, 10, 1000])
+        ridges = max(least, LEAST_RIDGE_IN_FOLDS) * np.array([1, 10, 1000])
         inverses = 1 / (self.eigenvalues[:, None] + ridges)
         misses = np.vstack([residuals, residuals - self._times(scores[:, None] * inverses).T])
         for fold in np.unique(folds[judged]):

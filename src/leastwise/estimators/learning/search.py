@@ -50,7 +50,7 @@ class Search:
             curves = lines if self.stop() else self._on_each_scale(self._curves())
             wild = _wild_in_all(curves)
             curved = self._with_steps(self._best(curves, wild).fit, wild)
-            curved = curved.with_trust(self.stop, self.drawn.ties)
+            curved = curved.with_trust(self.stop, self.drawn.clusters)
             stages.append(self._best([*lines, curved], wild))
         if count > 2:
             self.report(2)
@@ -124,7 +124,7 @@ class Search:
             return fit
         stepped = replace(self, variables=variables, scales=[fit.scale])
         [richer] = stepped._on_each_scale(stepped._curves())
-        return self._best([fit, richer.with_trust(self.stop, self.drawn.ties)], wild).fit
+        return self._best([fit, richer.with_trust(self.stop, self.drawn.clusters)], wild).fit
 
     def _with_pairs(self, fit: AdditiveFit, wild: Mask) -> AdditiveFit:
         """Add the likeliest few pairs, and drop any that are idle, while the criterion falls."""
@@ -144,7 +144,7 @@ class Search:
             richer = fit.tuned(constants.COSTLY_STEPS, self.stop, fit.model.plus(added))
             pairs = [block for block in richer.model.blocks if block in thresholds]
             richer = richer.without_idle(pairs, np.array([thresholds[p] for p in pairs])).cleaned()
-            richer = richer.with_trust(self.stop, self.drawn.ties)
+            richer = richer.with_trust(self.stop, self.drawn.clusters)
             self.report(3 + done)
             if self._best([fit, richer], wild).fit is fit:
                 break

@@ -13,7 +13,7 @@ from leastwise.estimators.learning.criterion import deviance
 from leastwise.estimators.learning.drawn_rows import DrawnRows
 from leastwise.estimators.learning.fitted import AdditiveFit
 from leastwise.estimators.learning.form import LearntSurface
-from leastwise.estimators.learning.joint import Joint
+from leastwise.estimators.learning.joint import LEAST_RIDGE_IN_FOLDS, Joint
 from leastwise.estimators.learning.search import Stage
 from leastwise.estimators.learning.variables import Variable
 from leastwise.estimators.smooth.geometry import (
@@ -36,7 +36,7 @@ def with_surface(
     if len(wild) >= ROWS_FOR_METRIC and not Joint.of(fit, geometry, PILOT_CENTRES).is_promising():
         return stage, None
     joint, limits = Joint.of(fit, geometry, CENTRES), _limits(drawn, stated)
-    trusted = fit.outliers & _is_worth_trusting(joint, drawn.ties)
+    trusted = fit.outliers & _is_worth_trusting(joint, drawn.clusters)
     low, high = fit.scale.ends_at(limits)
     response = joint.uncensored(np.where(trusted, fit.scale.values, fit.response), low, high)
 
@@ -68,6 +68,7 @@ def _is_worth_trusting(joint: Joint, folds: Indices | None) -> bool:
         return False
     response = joint.fit.trusting_response
     ridge, held_out = joint.best(response)
+    ridge = max(ridge, LEAST_RIDGE_IN_FOLDS)
     fitted, hat_root = joint.fitted(response, ridge), partial(joint.hat_root, ridge)
     return joint.fit.is_worth_trusting(held_out, fitted, hat_root, folds)
 
