@@ -1,7 +1,7 @@
 """The columns of `s(a, b, c, ...)`: radial basis functions, centred at some training rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -38,6 +38,10 @@ class Surface:
     @property
     def width(self) -> int:
         return len(self.centres) if self.weights is None else 1
+
+    def times(self, multiplier: float) -> "Surface":
+        assert self.weights is not None
+        return replace(self, weights=self.weights * multiplier)
 
     def columns(self, groups: Sequence[Sequence[Group]]) -> Floats:
         """Return a row for each column, from each margin's groups."""

@@ -11,7 +11,7 @@ from leastwise.design.response import Transform
 from leastwise.estimators.learning import constants, scales
 from leastwise.estimators.learning.form import Form, LearntSurface, LearntTerm, coefficients_of
 from leastwise.estimators.learning.search import Stage
-from leastwise.estimators.smooth.priors import from_raw, on_raw
+from leastwise.estimators.smooth.priors import Prior, from_raw, on_raw, variances
 from leastwise.frame.rows import Rows
 from leastwise.moments.columns import Group
 from leastwise.moments.packed import Packed
@@ -51,18 +51,20 @@ def on_all_rows(
 ) -> Form:
     """Estimate the chosen terms afresh, in one pass.
 
-    The scale, the knots and any surface stay the sample's, and its fit says how far from its
-    prediction a row must lie to be wild.
+    The scale and the knots stay the sample's, and its fit says how far from its prediction a row
+    must lie to be wild. A surface keeps its shape, and gets a free multiplier, which stands first.
     """
     fit, wild = stage
     model, scale = fit.model, fit.scale
     # Lines are kept as smooths, so that the recipe's columns are the blocks' own.
     sampled = replace(form_of(stage, surface), straight=False)
+    first = 0 if surface is None else 1
+    priors = [Prior.free(np.ones((1, 1)))] * first + model.priors
     job = _Refit(
         coefficients_of(sampled, 0.0, rows.whole.recipe, ()).recipe,
         scale.transform,
         scale.centre,
-        on_raw(model.priors, fit.posterior.mean),
+        on_raw(priors, np.append(np.ones(first), fit.posterior.mean)),
         scales.deviation((scale.values - fit.held_out) * np.sqrt(model.weights), scale),
         scale.bulk if fit.reweighted else None,
         scale.ends_at(surface.limits) if surface else (-np.inf, np.inf),
@@ -70,14 +72,17 @@ def on_all_rows(
     )
     job = replace(job, unit=float(job.weights(drawn, fit.held_out).mean()))
     among, scores, squares, count = rows.scan.reduce(job.products, len(model.columns.codes))
-    square = model.priors[:-1] if model.eliminated else model.priors
-    gram = from_raw(square, from_raw(model.priors, among).T).T
-    levels = among[among.shape[1] :, 0]
-    products = Products(gram, from_raw(model.priors, scores), squares, count, gram[0, 0], levels)
-    found = evidence.posterior(products, model.variances, fit.posterior.strengths)
+    gram = from_raw(priors[:-1] if model.eliminated else priors, from_raw(priors, among).T).T
+    weight, levels = gram[first, first], among[among.shape[1] :, first]
+    products = Products(gram, from_raw(priors, scores), squares, count, weight, levels)
+    stated = variances(priors, constants.POOLING)
+    found = evidence.posterior(products, stated, np.append(np.ones(first), fit.posterior.strengths))
     found = evidence.maximise(
-        products, model.variances, found, constants.FEW_STEPS, constants.DF_TOLERANCE, 0.0, stop
+        products, stated, found, constants.FEW_STEPS, constants.DF_TOLERANCE, 0.0, stop
     )
+    if surface is not None:
+        surface = replace(surface, surface=surface.surface.times(found.mean[0]))
+        found = replace(found, mean=found.mean[1:], effective_df=found.effective_df[1:])
     return form_of(Stage(replace(fit, posterior=found), wild), surface, count / len(drawn))
 
 
@@ -104,15 +109,16 @@ class _Refit:
 
     def products(self, rows: Rows) -> tuple[Floats, Floats, float, int]:
         raw = self.recipe.columns(rows, precise=False, response=False)
-        groups = [Group(np.zeros(len(rows), np.intp), 1, None, 0), *raw.groups]
+        # The dense columns are any surface, and then the response's.
+        own = [Group(np.zeros(len(rows), np.intp), 1, one, 0) for one in (*raw.dense[:-1], None)]
+        groups = [*own, *raw.groups]
         columns = Packed.of_groups(groups)
-        of_terms = columns.times(self.coefficients)
-        fitted = of_terms + sum(map(np.asarray, raw.dense))  # a surface is the only dense column
+        fitted = columns.times(self.coefficients)
         values = self.transform.apply(rows.numbers(self.transform.column)) - self.centre
         at_limit = values == fitted.clip(*self.limits)
         residuals, weights = np.where(at_limit, 0.0, values - fitted), self.weights(rows, fitted)
         kept = scales.kept_share(residuals * np.sqrt(weights) / self.deviation, fading=True)
-        response = of_terms + kept * residuals
+        response = fitted + kept * residuals
         square = Packed.of_groups(groups[:-1]) if self.eliminates else columns
         among = cross_products(columns.scaled(weights), square, symmetric=True)
         return among, columns.totals(weights * response), float(weights @ response**2), len(rows)

@@ -284,7 +284,8 @@ class Reading:
                 return "may be negative. If so, write it with a minus in front.", levels
             mark = "comma" if notation.decimal == "," else "point"
             sign = f"the sign {notation.symbol!r}" if notation.symbol else "no unit"
-            return f"is not a number like the others, with a decimal {mark} and {sign}.", levels
+            how = f"a decimal {mark}" if self.unit else f"a decimal {mark} and {sign}"
+            return f"is not a number like the others, with {how}.", levels
         if not self.written:
             return "is not a number.", ""
         way_out = override("missing", cell.item()[:40])
