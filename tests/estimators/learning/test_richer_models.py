@@ -171,3 +171,15 @@ def test_no_term_gains_by_reciting_groups(how):
         data, keywords = data.with_columns(y=data["y"] + wobble), {"groups": "unit"}
     plain = lw.fit("y ~ a + b + c + d + e", data)
     assert miss(lw.learn(data, "y", **keywords), line) < 1.05 * miss(plain, line)
+
+
+def test_idle_columns_do_not_hide_a_surface_among_few_rows():
+    def with_idle(data):
+        idle = np.random.default_rng(len(data)).uniform(-1, 1, (5, len(data)))
+        return data.hstack(pl.DataFrame(dict(zip("fghij", idle, strict=True))))
+
+    fit, (new, truth) = (
+        lw.learn(with_idle(table(product, 700)[0]), "y"),
+        table(product, 900, seed=9),
+    )
+    assert np.std(fit.predict(with_idle(new))["prediction"].to_numpy() - truth) < 0.45

@@ -67,6 +67,7 @@ OWN_VARIANCE_SHARE = 0.7  # of a score's variance, what follows the rows' own sq
 SURFACE_COST, SURFACE_COST_A_ROW = 15.0, 0.03
 PILOT_GAIN = 0.025  # by this share, a small one must lower the squared error first
 ROWS_TO_ORDER_LEVELS = 15  # for each level, on average
+FEWEST_FOR_METRIC = 300  # rows
 LEAST_STRETCH = 0.1  # beside the largest, for a variable to stay in it
 # An end of the target's range is a limit if this share of the rows, and so many, lie on it.
 SHARE_AT_LIMIT, ROWS_AT_LIMIT = 0.05, 10

@@ -99,12 +99,14 @@ class Joint:
         return np.asarray(self.columns @ (coefficients / unit).astype(np.float32) * unit)
 
     def is_promising(self) -> bool:
-        """Tell whether it lowers the leave-one-out error at all clearly."""
-        response, rows = self.fit.trusting_response, self.unseen_rows
-        before = self._residuals_and_scores(response)[0] / (1 - self._own_leverages)
-        after = self._roots * (response - self.best(response)[1])
-        gain = np.log((before[rows] @ before[rows] + 1e-300) / (after[rows] @ after[rows] + 1e-300))
-        return bool(gain > constants.PILOT_GAIN)
+        return self.gain(self.unseen_rows) > constants.PILOT_GAIN
+
+    def gain(self, rows: Mask) -> float:
+        """Return the log ratio of some rows' leave-one-out errors, without and with the surface."""
+        response = self.fit.trusting_response
+        before = (self._residuals_and_scores(response)[0] / (1 - self._own_leverages))[rows]
+        after = (self._roots * (response - self.best(response)[1]))[rows]
+        return float(np.log((before @ before + 1e-300) / (after @ after + 1e-300)))
 
     def best(self, response: Floats) -> tuple[float, Floats]:
         """Return the ridge with the least leave-one-out error, and those predictions."""

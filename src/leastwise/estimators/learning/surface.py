@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Indices
+from leastwise.arrays import Floats, Indices
 from leastwise.estimators.learning import constants
 from leastwise.estimators.learning.bounds import Limits
 from leastwise.estimators.learning.criterion import deviance
@@ -24,6 +24,8 @@ from leastwise.estimators.smooth.geometry import (
     Geometry,
 )
 
+_Placed = tuple[tuple[Variable, ...], Joint]
+
 
 def with_surface(
     stage: Stage, offered: Sequence[Variable], drawn: DrawnRows, stated: Limits | None
@@ -32,16 +34,13 @@ def with_surface(
     fit, wild = stage
     if (placed := _placed(fit, offered, drawn.seed)) is None:
         return stage, None
-    variables, geometry = placed
-    if len(wild) >= ROWS_FOR_METRIC and not Joint.of(fit, geometry, PILOT_CENTRES).is_promising():
-        return stage, None
-    joint, limits = Joint.of(fit, geometry, CENTRES), _limits(drawn, stated)
+    (variables, joint), limits = placed, _limits(drawn, stated)
     trusted = fit.outliers & _is_worth_trusting(joint, drawn.clusters)
     low, high = fit.scale.ends_at(limits)
     response = joint.uncensored(np.where(trusted, fit.scale.values, fit.response), low, high)
 
     ridge, held_out = joint.best(response)
-    rivals, judged = [fit.held_out, held_out], ~wild & geometry.unseen_rows | trusted
+    rivals, judged = [fit.held_out, held_out], ~wild & joint.unseen_rows | trusted
     if drawn.ties is not None:
         judged &= drawn.judged
         ridge, rivals = joint.best_by_folds(response, ridge, drawn.ties, judged)
@@ -73,9 +72,44 @@ def _is_worth_trusting(joint: Joint, folds: Indices | None) -> bool:
     return joint.fit.is_worth_trusting(held_out, fitted, hat_root, folds)
 
 
-def _placed(
-    fit: AdditiveFit, offered: Sequence[Variable], seed: int
-) -> tuple[tuple[Variable, ...], Geometry] | None:
+def _placed(fit: AdditiveFit, offered: Sequence[Variable], seed: int) -> _Placed | None:
+    """Among few rows, a learnt metric must clearly beat the plain one."""
+    variables, effects = _usable(fit, offered)
+    if len({one.source for one in variables}) < 3:
+        return None
+    margins, values = [one.axis for one in variables], [one.values for one in variables]
+    plain, rows = (
+        Geometry.of(margins, values, effects, fit.trusting_response, seed),
+        len(fit.response),
+    )
+    if rows >= ROWS_FOR_METRIC:
+        return _with_learnt_metric(fit, variables, plain)
+    joint = Joint.of(fit, plain, CENTRES)
+    worth_trying = rows >= constants.FEWEST_FOR_METRIC and joint.is_promising()
+    if worth_trying and (learnt := _with_learnt_metric(fit, variables, plain)):
+        unseen = learnt[1].unseen_rows
+        if unseen.sum() * (learnt[1].gain(unseen) - joint.gain(unseen)) > constants.SURFACE_COST:
+            return learnt
+    return variables, joint
+
+
+def _with_learnt_metric(
+    fit: AdditiveFit, variables: Sequence[Variable], plain: Geometry
+) -> _Placed | None:
+    geometry = plain.fitted_to(fit.trusting_response, fit.model.weights)
+    stretches = geometry.stretches
+    kept = np.flatnonzero(stretches >= constants.LEAST_STRETCH * stretches.max())
+    if (
+        len(kept) < 3
+        or not Joint.of(fit, geometry := geometry.only(kept), PILOT_CENTRES).is_promising()
+    ):
+        return None
+    return tuple(variables[place] for place in kept.tolist()), Joint.of(fit, geometry, CENTRES)
+
+
+def _usable(
+    fit: AdditiveFit, offered: Sequence[Variable]
+) -> tuple[tuple[Variable, ...], list[Floats | None]]:
     """A variable needs no term of its own, unless its many levels have no other order."""
     effects = {
         block.variables[0]: block.part(fit.posterior.mean[span])
@@ -89,17 +123,7 @@ def _placed(
         for one in fit.one_way_each(offered)
         if len(one.axis) > 1 and (len(one.levels or ()) <= FEW_LEVELS or one in effects)
     ]
-    if len({one.source for one in variables}) < 3:
-        return None
-    margins, values = [one.axis for one in variables], [one.values for one in variables]
-    own, response = list(map(effects.get, variables)), fit.trusting_response
-    geometry = Geometry.of(margins, values, own, response, seed)
-    geometry = geometry.fitted_to(response, fit.model.weights)
-    stretches = geometry.stretches
-    kept = np.flatnonzero(stretches >= constants.LEAST_STRETCH * stretches.max())
-    if len(kept) < 3:
-        return None
-    return tuple(variables[place] for place in kept), geometry.only(kept)
+    return tuple(variables), list(map(effects.get, variables))
 
 
 def _limits(drawn: DrawnRows, stated: Limits | None) -> Limits:

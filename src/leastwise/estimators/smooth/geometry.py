@@ -17,7 +17,7 @@ CENTRES = 500
 # With a centre at every row, each weight would be that row's residual, and give away its target.
 _ROWS_FOR_CENTRE = 2
 PILOT_ROWS, PILOT_CENTRES = 2000, 128
-ROWS_FOR_METRIC = 1000  # On fewer, a learnt metric fits the noise.
+ROWS_FOR_METRIC = 1000  # On fewer, a learnt metric often fits the noise.
 # The root mean square distance of a row from the middle. More centres can bear narrower functions.
 _RADIUS, _NARROWING = 3**0.5, 1.4
 _TAIL = 0.002  # of the rows at each end of a number, which all get the same coordinate
@@ -79,8 +79,6 @@ class Geometry:
         return spans_of(list(map(len, self.heights)))
 
     def fitted_to(self, response: Floats, weights: Floats) -> "Geometry":
-        if len(response) < ROWS_FOR_METRIC:
-            return self
         rows = self.order[: min(PILOT_ROWS, len(response) * 2 // 3)]
         centres = min(PILOT_CENTRES, self.distinct)
         metric = learnt_metric(

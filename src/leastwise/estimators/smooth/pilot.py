@@ -8,7 +8,7 @@ from leastwise.design.layout import subject
 from leastwise.design.recipe import Recipe
 from leastwise.design.smooths import margin_values
 from leastwise.design.surfaces import Surface
-from leastwise.estimators.smooth.geometry import CENTRES, Geometry
+from leastwise.estimators.smooth.geometry import CENTRES, ROWS_FOR_METRIC, Geometry
 from leastwise.formula.functions import is_surface, margins_of, settings
 from leastwise.formula.syntax import Call, names_in
 from leastwise.frame.levels import Levels
@@ -60,7 +60,8 @@ class Pilot:
         weights = self.drawn.weights_or_ones
         with blas.one_thread():
             geometry = Geometry.of(unplaced.margins, values, effects, response, self.seed)
-            geometry = geometry.fitted_to(response, weights / weights.mean())
+            if len(weights) >= ROWS_FOR_METRIC:
+                geometry = geometry.fitted_to(response, weights / weights.mean())
         surface = geometry.surface(settings(self.node)["k"] or CENTRES)
         return self.recipe.with_surface(self.node, surface)
 
