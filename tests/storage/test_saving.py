@@ -118,6 +118,15 @@ def test_a_file_of_format_version_3_keeps_its_scatter_and_blind_spots():
     assert_close(found["high"], [55.171003, 58.2509, 58.915733, 60.400693], 1e-7)
 
 
+def test_a_file_of_format_version_3_keeps_its_surface_units_words_and_averages():
+    old = lw.load(TESTS / "saved" / "version-3-surface.json")
+    rows = {"a": ["0.8 kg", "-0.8 kg"], "b": 0.7, "c": 0.6, "name": ["make1 x", "make3 y"]}
+    assert_close(old.predict(rows)["prediction"], [5.079528419, 7.068226541], 1e-8)
+    assert_close(
+        old.effects("name")["estimate"], [0.10587393, 2.900276, 5.9100012, 8.8457199], 1e-7
+    )
+
+
 def test_a_saved_model_does_not_grow_with_its_rows(tmp_path):
     for name, count in [("few", 2000), ("many", 50_000)]:
         lw.fit("y ~ x + b", SURVEY.sample(count, with_replacement=True, seed=0)).save(

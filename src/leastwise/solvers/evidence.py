@@ -100,10 +100,12 @@ def posterior(
     active = np.flatnonzero(used[:width])
     shares, pivots = _eliminated(products, prior, active)
     if root is None:
-        root = _inverse_root(partial(_system, products, prior, active, shares))
+        root = _inverse_root(partial(_system, products, prior, active, shares, pivots))
     mean, spread = _mean(products.scores, active, root, shares, pivots), np.zeros(len(prior))
     spread[active] = np.einsum("ij,ij->i", root, root)
-    spread[width:] = 1 / pivots + np.square(shares @ root).sum(axis=1)
+    if len(pivots):
+        whitened = dtrmm(1.0, root, shares.T, trans_a=True)
+        spread[width:] = 1 / pivots + np.einsum("ij,ij->j", whitened, whitened)
 
     effective_df = np.zeros(len(prior))
     effective_df[used] = np.maximum(1 - spread[used] / prior[used], 0.0)
@@ -201,18 +203,20 @@ def _eliminated(products: Products, prior: Floats, active: Indices) -> tuple[Flo
     """Return the active columns' shrunk means in each level, and the levels' pivots."""
     width = products.gram.shape[1]
     pivots = products.levels + 1 / prior[width:]
-    return products.gram[width:, active] / pivots[:, None], pivots
+    return products.gram[width:].take(active, 1) / pivots[:, None], pivots
 
 
-def _system(products: Products, prior: Floats, active: Indices, shares: Floats) -> Floats:
-    width = products.gram.shape[1]
+def _system(
+    products: Products, prior: Floats, active: Indices, shares: Floats, pivots: Floats
+) -> Floats:
     system = np.empty((len(active), len(active)))
     for start in range(0, len(active), _RUN):  # so that no second large matrix is made
         rows = slice(start, start + _RUN)
         products.gram.take(active[rows], 0).take(active, 1, out=system[rows], mode="clip")
     system[np.diag_indices_from(system)] += 1 / prior[active]
     if len(shares):
-        system -= shares.T @ products.gram[width:, active]
+        weighted = shares * np.sqrt(pivots)[:, None]
+        system -= weighted.T @ weighted
     return system
 
 

@@ -55,6 +55,7 @@ class Search:
         if count > 2:
             self.report(2)
             curved = curved.tuned(constants.FEW_STEPS, self.stop).cleaned()
+            curved = self._without_idle_levels(curved, wild)  # which would slow every pair
             stages.append(self._best([*lines, self._with_pairs(curved, wild)], wild))
         return stages
 
@@ -73,9 +74,7 @@ class Search:
             if fewer is not fit and cost(fewer := fewer.cleaned(fading=True)) < cost(best):
                 best = fewer
                 break
-        if (widest := best.model.eliminated) is not None:  # which has no log evidence
-            fewer = best.tuned(1, self.stop, best.model.without([widest])).cleaned(fading=True)
-            best = min(fewer, best, key=cost)
+        best = self._without_idle_levels(best, wild, fading=True)
         mean = AdditiveFit.of(Additive.constant(self.drawn.weights), self.scales[0]).cleaned(
             fading=True
         )
@@ -119,6 +118,15 @@ class Search:
             fits.append(fit.tuned(steps, self.stop).cleaned())
         return fits
 
+    def _without_idle_levels(
+        self, fit: AdditiveFit, wild: Mask, fading: bool = False
+    ) -> AdditiveFit:
+        """An eliminated factor has no log evidence, so the criterion alone judges it."""
+        if (widest := fit.model.eliminated) is None:
+            return fit
+        fewer = fit.tuned(1, self.stop, fit.model.without([widest])).cleaned(fading)
+        return min(fewer, fit, key=partial(self._criterion, wild, pruning=True))
+
     def _with_steps(self, fit: AdditiveFit, wild: Mask) -> AdditiveFit:
         if self.stop() or (variables := with_steps(self.variables, fit)) is self.variables:
             return fit
@@ -144,7 +152,8 @@ class Search:
             richer = fit.tuned(constants.COSTLY_STEPS, self.stop, fit.model.plus(added))
             pairs = [block for block in richer.model.blocks if block in thresholds]
             richer = richer.without_idle(pairs, np.array([thresholds[p] for p in pairs])).cleaned()
-            richer = richer.with_trust(self.stop, self.drawn.clusters)
+            if not done:  # The strongest pairs come first, and each trial costs as much as a round.
+                richer = richer.with_trust(self.stop, self.drawn.clusters)
             self.report(3 + done)
             if self._best([fit, richer], wild).fit is fit:
                 break
