@@ -75,10 +75,8 @@ class Search:
                 best = fewer
                 break
         best = self._without_idle_levels(best, wild, fading=True)
-        mean = AdditiveFit.of(Additive.constant(self.drawn.weights), self.scales[0]).cleaned(
-            fading=True
-        )
-        best = min(mean, best, key=cost)
+        mean = AdditiveFit.of(Additive.constant(self.drawn.weights), self.scales[0])
+        best = min(mean.cleaned(fading=True), best, key=cost)
         self.report(PROGRESS_STEPS)
         return Stage(best, wild & is_wild(best.deviations))
 

@@ -46,9 +46,8 @@ def with_surface(
         ridge, rivals = joint.best_by_folds(response, ridge, drawn.ties, judged)
     weights = drawn.weights * judged
     before, after = (deviance(fit.scale, one.clip(low, high), weights) for one in rivals)
-    if not before - after > max(
-        constants.SURFACE_COST, constants.SURFACE_COST_A_ROW * judged.sum()
-    ):
+    cost = max(constants.SURFACE_COST, constants.SURFACE_COST_A_ROW * judged.sum())
+    if not after + cost < before:
         return stage, None
 
     mean, surface, effective_df = joint.solution(response, ridge)

@@ -151,10 +151,8 @@ def usable_columns(
     left_out |= {source.find(name): _HAS_ROLE for name in roles if name != options.time}
     is_sorted = _require_target(source, target, runner).is_sorted
 
-    read, said = (
-        ReadableColumns(source, target, runner),
-        {n: said[n] for n in said if n not in left_out},
-    )
+    said = {name: keyword for name, keyword in said.items() if name not in left_out}
+    read = ReadableColumns(source, target, runner)
     read.add(source.columns_besides([target, *left_out, *said]))
     for name, keyword in said.items():
         if keyword == "factors":
@@ -167,7 +165,9 @@ def usable_columns(
         fault = _fault(profile)
         if not fault and name not in said and (name != time or profile.is_text):
             fault = (
-                _NAMES_ROWS if name in source.index_columns else _doubt(name, profile, is_sorted)
+                _NAMES_ROWS
+                if name in source.index_columns
+                else _why_no_measure(name, profile, is_sorted)
             )
         if fault:
             left_out[name] = fault
@@ -252,7 +252,7 @@ def _fault(profile: Profile) -> str | None:
     return None
 
 
-def _doubt(name: str, profile: Profile, is_sorted: bool) -> str | None:
+def _why_no_measure(name: str, profile: Profile, is_sorted: bool) -> str | None:
     """Return a guess at why it measures nothing, which the user may overrule."""
     if profile.names_rows and not _share_first_words(profile.labels):
         return _NAMES_ROWS
