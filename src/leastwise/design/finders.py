@@ -64,10 +64,8 @@ class SeenLevels:
     def of(
         cls, factor: Node, labels: pl.Series, builder: Builder, most: int, remedy: str
     ) -> "SeenLevels":
-        source, labels = (
-            subject(factor),
-            first_words(without_nan(labels), words := words_of(factor)),
-        )
+        source, words = subject(factor), words_of(factor)
+        labels = first_words(without_nan(labels), words)
         name = source.name if isinstance(source, Name) else spelled(source)
         values = distinct(labels)
         places = builder.raw.conventions.get(name, PLAIN_COLUMN).places

@@ -11,7 +11,7 @@ from leastwise.caching import cached_property
 from leastwise.frame.rows import Rows
 from leastwise.frame.sample import by_chance
 from leastwise.model.absent import Absent, optional
-from leastwise.model.estimate import Choice, Estimate
+from leastwise.model.estimate import Estimate
 from leastwise.model.model import Model
 from leastwise.model.whitening import Whitening
 from leastwise.passes.folds import Folds
@@ -102,7 +102,7 @@ def _drawn(
 
 
 def _on_offer(model: Model, offered: Scan) -> tuple[str, ...]:
-    if model.description.choice is not Choice.FORMULA:
+    if not model.description.is_learnt:
         return tuple(offered.recipe.formula.predictors)
     # No formula named them. The filter requires the target, and any weights, groups and time.
     others = (name for name in offered.table.kinds if name not in offered.row_filter.required)

@@ -144,7 +144,7 @@ class _Curves:
             values = np.zeros(1)
             if len(knots) > 1:
                 block, span = next(terms)
-                values = block.prior.on_raw(mean[span])[block.smooth.raw_order]
+                values = block.values(mean[span])
             lines.append(BrokenLine(np.array(knots.values), values))
         return [BrokenLine(lines[0].knots, lines[0].values + mean[0] + added), *lines[1:]]
 

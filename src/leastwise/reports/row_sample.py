@@ -39,8 +39,10 @@ MONTHS: tuple[str, ...] = (
     "July",
     "August",
     "September",
+    "October",
+    "November",
+    "December",
 )
-MONTHS += ("October", "November", "December")
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _NAMES = {"month": MONTHS, "weekday": _WEEKDAYS}
 

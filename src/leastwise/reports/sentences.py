@@ -40,8 +40,9 @@ def statements(report_data: ReportData) -> Iterator[tuple[str, str]]:
     """Yield a subject, and what is said of it."""
     if report_data.has_failed:
         return
-    stated = [one.association.columns[0] for one in _stated(report_data)]
-    for effect in _stated(report_data):
+    effects = _stated(report_data)
+    stated = [one.association.columns[0] for one in effects]
+    for effect in effects:
         yield subject_of(effect.association), effect.sentence
     if surface := report_data.surface:
         names, share = surface

@@ -48,6 +48,10 @@ class Block:
         prior = Prior.of(smooth, Packed.of_groups(groups).totals(weights))
         return cls(variables, smooth, groups, prior)
 
+    def values(self, coefficients: Floats) -> Floats:
+        """Return the term's value at each of its knots or levels."""
+        return np.asarray(self.prior.on_raw(coefficients)[self.smooth.raw_order])
+
     def part(self, coefficients: Floats) -> Floats:
         return Packed.of_groups(self.groups).times(self.prior.on_raw(coefficients))
 

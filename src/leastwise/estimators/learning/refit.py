@@ -27,7 +27,7 @@ def form_of(stage: Stage, surface: LearntSurface | None, rows_for_each: float = 
     model, found = fit.model, fit.posterior
     constant, terms = found.mean[0], []
     for block, span in zip(model.blocks[1:], model.spans[1:], strict=True):
-        values = block.prior.on_raw(found.mean[span])[block.smooth.raw_order]
+        values = block.values(found.mean[span])
         if block.smooth.is_factor:
             # Rows with no level set the constant, which every new level gets. So that a few cannot
             # decide it, or be read from it, make it the mean of the levels and of any many such.

@@ -77,10 +77,8 @@ def _placed(fit: AdditiveFit, offered: Sequence[Variable], seed: int) -> _Placed
     if len({one.source for one in variables}) < 3:
         return None
     margins, values = [one.axis for one in variables], [one.values for one in variables]
-    plain, rows = (
-        Geometry.of(margins, values, effects, fit.trusting_response, seed),
-        len(fit.response),
-    )
+    plain = Geometry.of(margins, values, effects, fit.trusting_response, seed)
+    rows = len(fit.response)
     if rows >= ROWS_FOR_METRIC:
         return _with_learnt_metric(fit, variables, plain)
     joint = Joint.of(fit, plain, CENTRES)
@@ -98,10 +96,10 @@ def _with_learnt_metric(
     geometry = plain.fitted_to(fit.trusting_response, fit.model.weights)
     stretches = geometry.stretches
     kept = np.flatnonzero(stretches >= constants.LEAST_STRETCH * stretches.max())
-    if (
-        len(kept) < 3
-        or not Joint.of(fit, geometry := geometry.only(kept), PILOT_CENTRES).is_promising()
-    ):
+    if len(kept) < 3:
+        return None
+    geometry = geometry.only(kept)
+    if not Joint.of(fit, geometry, PILOT_CENTRES).is_promising():
         return None
     return tuple(variables[place] for place in kept.tolist()), Joint.of(fit, geometry, CENTRES)
 

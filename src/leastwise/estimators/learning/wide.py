@@ -7,7 +7,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Indices, Mask, spans_of
 from leastwise.design.knots import Knots
-from leastwise.design.smooths import Margin, Smooth, margin_groups
+from leastwise.design.smooths import Margin, Smooth
 from leastwise.estimators.learning import constants, scales
 from leastwise.estimators.learning.criterion import deviance
 from leastwise.estimators.learning.form import Form, LearntTerm
@@ -105,7 +105,7 @@ def _fitted(table: WideTable, slopes: Floats, rows: Mask) -> Floats:
 def _columns(variable: Variable, margin: Margin) -> Floats:
     """Return centred indicators, or a line as its distance from the middle, and its gaps."""
     if not isinstance(margin, Knots):
-        indicators = Packed.of_groups(margin_groups(margin, variable.values)).as_dense()
+        indicators = Packed.of_groups(variable.groups(margin)).as_dense()
         return np.asarray(indicators - indicators.mean(axis=0))  # so a new level is their average
     assert isinstance(variable.values, np.ndarray)
     gaps, low, high = np.isnan(variable.values), margin.values[0], margin.values[-1]
