@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from leastwise.api.fits import Fits
     from leastwise.api.fitting import compare, fit
     from leastwise.api.learning import learn
-    from leastwise.api.many import fit_by, fit_each
+    from leastwise.api.many import fit_by, fit_each, fit_rolling
     from leastwise.api.selection import Assessment, Selection, select
     from leastwise.api.tabulating import tabulate
     from leastwise.api.validation import Validation, cross_validate, split
@@ -31,6 +31,7 @@ __all__ = [
     "fit",
     "fit_by",
     "fit_each",
+    "fit_rolling",
     "learn",
     "load",
     "report",
@@ -49,7 +50,7 @@ _HOMES = {
     "api.fit": ("Fit", "load"),
     "api.fitting": ("compare", "fit"),
     "api.fits": ("Fits",),
-    "api.many": ("fit_by", "fit_each"),
+    "api.many": ("fit_by", "fit_each", "fit_rolling"),
     "api.learning": ("learn",),
     "api.selection": ("Assessment", "Selection", "select"),
     "api.tabulating": ("tabulate",),

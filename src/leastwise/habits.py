@@ -54,13 +54,14 @@ KEYWORDS = {
     "by": "lw.fit_by",
     **dict.fromkeys(("na_action", "missing"), 'gaps="drop" or gaps="fill"'),
 }
-_SHIFTED = 'a column made beforehand: data["x"].shift(1) in pandas or Polars, within any groups'
+_LEAD = 'a column made beforehand: data["x"].shift(-1) in pandas or Polars, within any groups'
 FUNCTIONS = {
     **dict.fromkeys(("relevel", "Treatment"), 'C(g, base="oak")'),
     **dict.fromkeys(("Sum", "contr.sum"), 'C(g, coding="sum")'),
     **dict.fromkeys(("as.factor", "i"), "C(g)"),
     "ordered": 'ordinal(g, "low", "high")',
-    **dict.fromkeys(("lag", "lead", "L", "shift", "diff"), _SHIFTED),
+    **dict.fromkeys(("L", "shift"), "lag(x), with time="),
+    "lead": _LEAD,
     "Q": "backticks, as `unit price`",
     "ln": "log(x)",
     "logit": "log(p/(1 - p))",
@@ -76,9 +77,9 @@ _STATA = {
     "i": "C({})",
     "c": "{}",
     "ib": 'C({}, base="oak")',
-    "L": _SHIFTED,
-    "D": _SHIFTED,
-    "F": _SHIFTED,
+    "L": "lag({}), with time=",
+    "D": "diff({}), with time=",
+    "F": _LEAD,
 }
 
 

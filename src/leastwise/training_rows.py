@@ -14,6 +14,7 @@ from leastwise.caching import cached_property
 from leastwise.design.response import Smearing
 from leastwise.errors import LeastwiseError, fraction, one_of
 from leastwise.frame.ranges import Range
+from leastwise.frame.time.timeline import Timeline
 from leastwise.inference.contributions import PartSummaries, learn_parts
 from leastwise.inference.row_names import WithoutColumns
 from leastwise.inference.smearing import learn_smearing
@@ -23,6 +24,7 @@ from leastwise.model.training_range import TrainingRange, learn_training_range
 from leastwise.passes.progress import watching
 from leastwise.passes.runner import Progress, Runner
 from leastwise.passes.scan import Scan
+from leastwise.passes.time_order import gathered_columns
 from leastwise.prediction import unevenness
 from leastwise.prediction.blind_spots import NO_BLIND_SPOTS, BlindSpots, Cause
 from leastwise.prediction.novelty import Novelty
@@ -43,6 +45,7 @@ if TYPE_CHECKING:
 # Where the rows have gone, a leverage must be so many times a sample's largest to be marked.
 _MARGIN = 2.0
 _ENOUGH_KEPT = 2000
+NO_TIME = Absent("needs a model that was given time=, the column of times.")
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,19 @@ class TrainingRows:
         ranges = {name: Range(*ends[name], np.nan, np.nan) for name in model.recipe.ranged_columns}
         largest = cache(partial(self._largest_leverage, sampled, outline.level_counts))
         return TrainingRange(ranges, sampled, outline.level_counts, largest)
+
+    @cached_property
+    def timeline(self) -> Timeline | Absent:
+        options, estimate = self.model.options, self.model.estimate
+        if options.time is None:
+            return NO_TIME
+        if (known := estimate.outlook or estimate.recipe.lags) is not None:
+            return known.timeline
+        rows = gathered_columns(self._own_again(), [*options.series_columns, options.time])
+        try:
+            return Timeline.of(rows, options.time, options.series_columns)
+        except LeastwiseError as failure:
+            return Absent(f"is not possible: {failure}")
 
     @cached_property
     def smearing(self) -> Smearing | Absent:

@@ -26,9 +26,9 @@ def with_values(data: Any, options: Mapping[str, Any]) -> tuple[Source, dict[str
         columns[name] = values
         return name
 
-    for option in filter(named.__contains__, ("weights", "cluster", "groups", "time")):
+    for option in filter(named.__contains__, ("weights", "cluster", "groups", "time", "series")):
         value = named[option]
-        if option == "cluster" and _are_several(value, source):
+        if option in ("cluster", "series") and _are_several(value, source):
             named[option] = [name_of(option, one) for one in value]
         else:
             named[option] = name_of(option, value)
@@ -36,7 +36,7 @@ def with_values(data: Any, options: Mapping[str, Any]) -> tuple[Source, dict[str
 
 
 def _are_several(cluster: Any, source: Source) -> bool:
-    """Tell a list of ways to cluster from one label for each row."""
+    """Tell a list of columns from one label for each row."""
     if not isinstance(cluster, list | tuple) or not all(isinstance(one, Sized) for one in cluster):
         return False
     return len(cluster) <= 3 or all(not isinstance(c, str) or source.match(c) for c in cluster)
@@ -49,8 +49,10 @@ def request_for(
     labels: Sequence[str],
     unswept: Sequence[str] = (),
 ) -> Request:
-    wide = options.penalty is not None
-    return bind(formula, source, options.weights, labels, unswept, options.gaps, wide)
+    wide, series = options.penalty is not None, options.series_columns
+    return bind(
+        formula, source, options.weights, labels, unswept, options.gaps, wide, options.time, series
+    )
 
 
 def output_path(path: str | PathLike[str], *sources: Source | None) -> Path:

@@ -36,6 +36,7 @@ from leastwise.model.covariance import FTest
 from leastwise.model.model import Model
 from leastwise.passes.progress import watching
 from leastwise.passes.runner import Runner
+from leastwise.prediction.recursion import looking_ahead
 from leastwise.prediction.task import Tally
 from leastwise.tables.opening import open_source
 from leastwise.tables.writing import write_table
@@ -151,6 +152,19 @@ class Fit(Result):
                 warnings.warn(note, stacklevel=3)
         return readable(pl.concat(job.stream(table, Runner(), Tally())))
 
+    def forecast(self, steps: int, level: float = 0.95, scale: str | None = None) -> pl.DataFrame:
+        """Return the next steps of each series: its labels, the time, `prediction, low, high`.
+
+        The model must have been given `time`, and need no other column. Otherwise give `predict`
+        the future rows. `scale` is that of `predict`.
+        """
+        from leastwise.prediction.forecasts import forecast, future_rows
+
+        timeline = require(self._rows.timeline, "a forecast")
+        future = future_rows(self._model, timeline, steps)
+        task = self._rows.prediction_task("prediction", level, scale)
+        return readable(forecast(task, future, timeline))
+
     def write_predictions(
         self,
         data: Any,
@@ -202,7 +216,8 @@ class Fit(Result):
         predictor = self._model.estimate.predictor.taking_unseen(
             unseen, self._rows.kept_range.require_counts
         )
-        return readable(contributions(predictor, parts, open_source(data)))
+        source, outlook = looking_ahead(predictor, open_source(data)), self._model.estimate.outlook
+        return readable(contributions(predictor, parts, source, outlook))
 
     def score(self, data: Any, scale: str | None = None) -> "Scores":
         """Return `mse, rmse, mae, r_squared` on other rows, each with a `_std_error`."""
@@ -362,7 +377,7 @@ class Fit(Result):
         """
         from leastwise.inference.diagnostics.assumptions import assumptions
 
-        return readable(assumptions(self._model.estimate, self._rows.used(data)))
+        return readable(assumptions(self._model, self._rows.used(data)))
 
     def assess(
         self,
@@ -371,6 +386,8 @@ class Fit(Result):
         seed: int | None = None,
         time: str | None = None,
         *,
+        series: str | Sequence[str] | None = None,
+        horizon: int | None = None,
         scale: str | None = None,
         data: Any = None,
     ) -> "Validation":
@@ -382,7 +399,8 @@ class Fit(Result):
         from leastwise.api.validation import Validation, assessed
 
         source, scan = self._rows.on_offer(data)
-        found = assessed(self._rows, source, scan, folds, repeats, seed, scale, time)
+        in_time = {"time": time, "series": series, "horizon": horizon}
+        found = assessed(self._rows, source, scan, folds, repeats, seed, scale, **in_time)
         return Validation(formula=self.formula, _validation=found, _source=self._rows.shown(source))
 
     def absorbed(self) -> pl.DataFrame:

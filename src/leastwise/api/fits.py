@@ -28,7 +28,7 @@ _STATISTICS = {
 
 
 class Fits(Result, Sequence[Fit]):
-    """A fit for each group or response, in order. Get one from `fit_by` or `fit_each`.
+    """A fit for each group, window or response: from `fit_by`, `fit_rolling` or `fit_each`.
 
     Index it by a key, or by position unless the keys are numbers. A `Fit` is built only then. A
     group that could not be fitted raises its reason, and is None in a loop.

@@ -84,7 +84,7 @@ def fit_with(
 ) -> Fit:
     """Fit by any estimator."""
     with watching(progress) as callback:
-        scan = learn_recipe(request, source.read(request.wanted), Runner(executor, callback))
+        scan = learn_recipe(request, request.read(source), Runner(executor, callback))
         rows = TrainingSet.of(scan, options.fold_rule)
         return fitted(estimator, formula, rows, source, options, progress)
 

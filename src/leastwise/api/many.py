@@ -1,4 +1,4 @@
-"""One model, fitted to many groups of rows or to many responses."""
+"""One model, fitted to many groups of rows, to rolling windows or to many responses."""
 
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, replace
@@ -13,19 +13,22 @@ from leastwise.api.fit import Fit
 from leastwise.api.fits import Fits
 from leastwise.api.fitting import fitted
 from leastwise.caching import cached_property
+from leastwise.design.lags import inputs_of
 from leastwise.design.request import Request
-from leastwise.errors import LeastwiseError, counted, listed
+from leastwise.errors import LeastwiseError, counted, listed, whole_number
 from leastwise.estimators.choice import estimator_for
 from leastwise.estimators.many.responses import training_sets
+from leastwise.estimators.many.rolling import stack_windows
 from leastwise.estimators.many.stacked import FEWEST_FITS, stack_groups, stack_responses
 from leastwise.formula.parser import parse_expression, parse_formula
-from leastwise.formula.syntax import names_in, quoted
+from leastwise.formula.syntax import quoted
 from leastwise.model.options import Options
 from leastwise.passes.groups import Groups
 from leastwise.passes.progress import watching
 from leastwise.passes.recipes import learn_recipe
 from leastwise.passes.runner import Progress, Runner
 from leastwise.passes.training import TrainingSet
+from leastwise.passes.windows import Windows
 from leastwise.tables.source import Kind, Source, Table
 from leastwise.training_rows import TrainingRows
 
@@ -49,9 +52,12 @@ def fit_by(
         raise LeastwiseError('by takes a column, or a list of different ones, as ["site", "year"].')
     source, options = with_values(data, options)
     settled = Options.of(**options)
-    request = request_for(settled, formula, source, [*settled.labels(), *names])
+    labels, series = [*settled.labels(), *names], (*names, *settled.series_columns)
+    # A lag stays within its group, as it would in a separate fit.
+    within = replace(settled, series=tuple(dict.fromkeys(series))) if settled.time else settled
+    request = request_for(within, formula, source, labels)
     estimator_for(settled, request.formula)  # refuses what no group could be fitted with
-    table, fits, failures = source.read(request.wanted), {}, {}
+    table, fits, failures = request.read(source), {}, {}
     with watching(progress) as callback:
         runner = Runner(executor, callback)
         groups = Groups.of(source, table, list(names), runner)
@@ -106,6 +112,61 @@ def _in_order(places: Sequence[int], groups: Groups, fit_group: Any) -> list[Fit
     return [fits[place] for place in places]
 
 
+def fit_rolling(
+    formula: str,
+    data: Any,
+    window: int,
+    *,
+    progress: bool | Progress | None = None,
+    **options: Any,
+) -> Fits:
+    """Fit a formula to each full window of so many steps of `time`, within each `series`.
+
+    Each fit is led by its last time, equals its own separate `fit`, and takes the same options. A
+    missing step leaves a window a row short. With no `time`, each row is a step.
+    """
+    whole_number("window", window, 1)
+    source, options = with_values(data, options)
+    settled = Options.of(**options)
+    request = request_for(settled, formula, source, settled.labels())
+    estimator_for(settled, request.formula)
+    table = request.read(source)
+    windows = Windows.of(source, table, int(window), settled.time, settled.series_columns)
+    stacks, fits, failures = stack_windows(request, settled, windows), {}, {}
+    left = _unstacked(len(windows), (stack.places for stack in stacks))
+    fit_window = partial(_fit_window, formula, request, settled, windows)
+    with watching(progress) as callback:
+        for done, place in enumerate(left):
+            if callback is not None:
+                callback("Fitting windows", done, len(left))
+            try:
+                fits[place] = fit_window(place)
+            except LeastwiseError as failure:
+                failures[place] = str(failure)
+    if len(failures) == len(windows):
+        raise LeastwiseError(f"no window can be fitted. In the first, {failures[0]}")
+    return Fits(
+        _formula=formula,
+        _keys=windows.keys,
+        _stacks=stacks,
+        _fits=fits,
+        _failures=failures,
+        _build=partial(map, fit_window),
+        _data_notes=(*table.notes, *windows.notes),
+    )
+
+
+def _fit_window(
+    formula: str, request: Request, options: Options, windows: Windows, window: int
+) -> Fit:
+    scan = learn_recipe(request, windows.rows_of(window), Runner())
+    estimator, rows = (
+        estimator_for(options, request.formula),
+        TrainingSet.of(scan, options.fold_rule),
+    )
+    return fitted(estimator, formula, rows, windows.part(window), options, None)
+
+
 def fit_each(
     responses: Sequence[str],
     formula: str,
@@ -157,7 +218,7 @@ class _Responses:
     def alike(self) -> list[int]:
         """The responses that are columns with no other role, whose requests differ only in name."""
         taken = {
-            *names_in(parse_formula(self.right)[1]),
+            *inputs_of(parse_formula(self.right)[1]),
             self.options.weights,
             *self.options.labels(),
         }
@@ -166,11 +227,12 @@ class _Responses:
 
     @cached_property
     def table(self) -> Table:
-        wanted: dict[str, Kind] = {}
-        for place in [*self.alike[:1], *_unstacked(len(self.names), [self.alike])]:
-            wanted |= self.request(place).wanted
-        alike = {self.names[place]: wanted[self.names[self.alike[0]]] for place in self.alike}
-        return self.source.read(wanted | alike)
+        places = [*self.alike[:1], *_unstacked(len(self.names), [self.alike])]
+        requests = [self.request(place) for place in places]
+        wanted = {name: kind for one in requests for name, kind in one.wanted.items()}
+        wanted |= {self.names[place]: wanted[self.names[self.alike[0]]] for place in self.alike}
+        lagged = {name: values for one in requests for name, values in one.lagged.items()}
+        return replace(requests[0], wanted=wanted, lagged=lagged).read(self.source)
 
     def request(self, place: int) -> Request:
         options = self.options
@@ -191,7 +253,7 @@ class _Responses:
     def _unswept(self) -> list[str]:
         columns = [name for name in self.names if self.source.match(name)]
         expressions = (parse_expression(name) for name in self.names if not self.source.match(name))
-        return [*columns, *names_in(*expressions)]
+        return [*columns, *inputs_of(*expressions)]
 
 
 def _are_names(given: Any) -> bool:

@@ -93,9 +93,7 @@ def _usual_validation(
 ) -> CrossValidation | LeastwiseError:
     model = rows.model
     folds, scale = folds_for(model, scan), own_scale(model)
-    found = attempt(
-        lambda: on_every_row(assessed(rows, source, scan, folds, None, None, scale, None))
-    )
+    found = attempt(lambda: on_every_row(assessed(rows, source, scan, folds, None, None, scale)))
     if isinstance(found, LeastwiseError) and model.options.clusters and not model.options.groups:
         # With a term for each cluster, the model is for further rows of the same clusters.
         model = replace(model, options=model.options.unclustered())

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any, Never, cast
 
 import polars as pl
 
-from leastwise.api.arguments import with_values
+from leastwise.api.arguments import request_for, with_values
 from leastwise.api.fit import Fit
 from leastwise.api.result import Result
 from leastwise.api.validation import Validation, assessed
-from leastwise.design.request import bind
 from leastwise.display import validations
 from leastwise.display.frames import readable
 from leastwise.display.panels import Panel
@@ -127,7 +126,7 @@ class Selection(Result):
         the rows or groups allow, and a tall table of up to 1,000 rows has 20 repeats.
         """
         model, (source, scan) = self.best._model, self.best._rows.checked()
-        honest = assessed(self.best._rows, source, scan, folds, repeats, seed, scale, time)
+        honest = assessed(self.best._rows, source, scan, folds, repeats, seed, scale, time=time)
         winner = FixedTerms(self._candidates.search, self._candidates.selected.winner.terms)
         scan = replace(honest.scan, runner=scan.runner)
         fixed = by_folds(model.text, honest.model.options, winner, scan, honest.outers, scale)
@@ -190,6 +189,7 @@ def select(
     max_size: int | None = None,
     groups: Any = None,
     time: str | None = None,
+    series: str | Sequence[str] | None = None,
     seed: int = 0,
     executor: Any = None,
     progress: bool | Progress | None = None,
@@ -209,7 +209,8 @@ def select(
 
     The other keywords are those of `fit`.
     """
-    source, columns = with_values(data, {"weights": weights, "groups": groups, "time": time})
+    roles = {"weights": weights, "groups": groups, "time": time, "series": series}
+    source, columns = with_values(data, roles)
     options = Options.of(**columns, seed=seed)
     if refused := list(Options.given(**unknown)):
         raise LeastwiseError(f"select takes no {refused[0]}: it searches by plain least squares.")
@@ -222,14 +223,12 @@ def select(
         time_limit,
         max_size,
     )
-    request = replace(
-        bind(formula, source, options.weights, options.labels(tuning_folds), wide=True),
-        standalone=True,
-    )
+    request = request_for(options, formula, source, options.labels(tuning_folds))
+    request = replace(request, wide=True, standalone=True)
     if request.formula.smooths:
         raise LeastwiseError("select chooses among ordinary terms. To choose smooths, use learn.")
     with watching(progress) as callback:
-        scan = learn_recipe(request, source.read(request.wanted), Runner(executor, callback))
+        scan = learn_recipe(request, request.read(source), Runner(executor, callback))
         selected, rows = driver.run(search, TrainingSet.of(scan, options.fold_rule))
     model = Model.of(str(selected.recipe.formula), options, search, selected, rows)
     return Selection(

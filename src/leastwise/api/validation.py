@@ -28,6 +28,7 @@ from leastwise.tables.source import Kind, Source
 from leastwise.training_rows import TrainingRows
 from leastwise.validation import cross_validation, outcomes
 from leastwise.validation.cross_validation import CrossValidation
+from leastwise.validation.horizons import Horizons
 from leastwise.validation.scores import Scores
 
 if TYPE_CHECKING:
@@ -58,6 +59,16 @@ class Validation(Result):
     def by_fold(self) -> pl.DataFrame:
         """Each fold's scores, beside the error on its training rows."""
         return readable(outcomes.fold_table(self._validation))
+
+    @property
+    def by_horizon(self) -> pl.DataFrame:
+        """With `time`: `horizon, n, mse, rmse, mae, naive_rmse, naive_mae` at each step ahead."""
+        return readable(self._horizons.table())
+
+    @property
+    def naive(self) -> Scores:
+        """With `time`: the scores of repeating the last season that each fold's fit had seen."""
+        return self._horizons.naive
 
     @property
     def by_repeat(self) -> pl.DataFrame:
@@ -109,10 +120,18 @@ class Validation(Result):
     def _repeats(self) -> list[Scores]:
         return [self._validation.pooled(repeat) for repeat in range(self._validation.repeats)]
 
+    @cached_property
+    def _horizons(self) -> Horizons:
+        return Horizons.of(self._validation)
+
     def _panel(self) -> Panel:
+        others, in_time = {"training": self.training}, self._validation.rule.time is not None
         shown: list[str | pl.DataFrame] = [
             validations.scheme(self._validation),
-            validations.score_table(self.scores, {"training": self.training}),
+            validations.score_table(
+                self.scores, others | {"naive": self.naive} if in_time else others
+            ),
+            *([validations.against_naive(self._horizons)] if in_time else []),
             *validations.spread_over(self._repeats),
             *validations.worst_rows(self.worst),
         ]
@@ -123,7 +142,7 @@ def cross_validate(
     formula: str,
     data: Any,
     *,
-    folds: int | str = USUAL_FOLDS,
+    folds: int | str | None = None,
     repeats: int = 1,
     scale: str = "model",
     executor: Any = None,
@@ -133,7 +152,8 @@ def cross_validate(
     """Score a way of fitting on held-out rows. Any tuning is done again inside each fold.
 
     Args:
-        folds: how many; "loo" to leave out each row (or each group); or a column of fold labels.
+        folds: how many (10, or with `horizon` up to 5); "loo" to leave out each row (or each
+            group); or a column of fold labels.
         repeats: how many times to shuffle the folds, up to 1,000.
         scale: "original" or "mean" scores a transformed response in its own units.
         options: those of `fit`, such as `weights`, `groups`, `time`, `loss`, `penalty` and `seed`.
@@ -142,10 +162,11 @@ def cross_validate(
     settled = Options.of(**options)
     if settled.errors is not None:
         raise LeastwiseError("errors changes no prediction, so it does not apply; leave it out.")
+    folds = USUAL_FOLDS if folds is None and settled.horizon is None else folds
     request = request_for(settled, formula, source, settled.labels(folds))
     estimator = estimator_for(settled, request.formula)
     with watching(progress) as callback:
-        scan = learn_recipe(request, source.read(request.wanted), Runner(executor, callback))
+        scan = learn_recipe(request, request.read(source), Runner(executor, callback))
         found = cross_validation.cross_validate(
             formula, settled, estimator, scan, folds, repeats, scale
         )
@@ -160,12 +181,12 @@ def assessed(
     repeats: int | None,
     seed: int | None,
     scale: str | None,
-    time: str | None,
+    **in_time: Any,
 ) -> CrossValidation:
     """Validate the way in which a model was made, on its rows as they were on offer."""
     model = rows.model
     estimator, options = require(model.estimator, "an assessment"), model.options
-    options = replace(options, **Options.given(seed=seed, time=time))
+    options = replace(options, **Options.given(seed=seed, **in_time))
     if repeats is None:
         repeats = cross_validation.usual_repeats(model, scan, options, folds)
     with watching(rows.progress) as callback:
@@ -186,7 +207,7 @@ def _with_labels(source: Source, scan: Scan, options: Options, folds: object) ->
         return scan
     kinds = {**scan.table.kinds, **dict.fromkeys(new, Kind.LABEL)}
     row_filter = replace(scan.row_filter, required=(*scan.row_filter.required, *new))
-    table = source.read(kinds, scan.recipe.conventions)
+    table = scan.recipe.with_lags(source).read(kinds, scan.recipe.conventions)
     return replace(scan, table=table, row_filter=row_filter)
 
 

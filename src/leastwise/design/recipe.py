@@ -13,6 +13,7 @@ from leastwise.arrays import Floats, Indices, Mask
 from leastwise.caching import cached_property
 from leastwise.design.builder import Builder
 from leastwise.design.evaluate import Evaluator, is_rounded
+from leastwise.design.lags import Lags
 from leastwise.design.layout import Layout, TermLayout, columns_at, lay_out, subject
 from leastwise.design.polynomials import Polynomials
 from leastwise.design.repairs import UNSEEN, Repairs
@@ -56,6 +57,7 @@ class Recipe:
     """For each dense raw column after the constant."""
     conventions: Mapping[str, Conventions] = field(default_factory=dict)
     repairs: Repairs = field(default_factory=Repairs)
+    lags: Lags | None = None
 
     @classmethod
     def unshifted(
@@ -184,7 +186,11 @@ class Recipe:
 
     def read(self, source: Source, names: Iterable[str]) -> Table:
         """Read some of the model's columns from any data, as it knows them."""
-        return source.read({name: self.kinds[name] for name in names}, self.conventions)
+        wanted = {name: self.kinds[name] for name in names}
+        return self.with_lags(source).read(wanted, self.conventions)
+
+    def with_lags(self, source: Source) -> Source:
+        return source if self.lags is None else self.lags.added_to(source)
 
     def row_filter(self, names: Iterable[str], weights: str | None = None) -> RowFilter:
         """Return the filter for rows that have as many of some columns as this recipe needs."""

@@ -1,10 +1,13 @@
 """A formula bound to a source: which columns to read, and how."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
+import polars as pl
+
+from leastwise.design.lags import Lags, inputs_of, lags_in
 from leastwise.errors import LeastwiseError
-from leastwise.formula.functions import DATE, FACTORS, MISSING, NUMBER, check, is_smooth
+from leastwise.formula.functions import DATE, FACTORS, LAG, MISSING, NUMBER, check, is_smooth
 from leastwise.formula.parser import parse_formula
 from leastwise.formula.syntax import (
     Call,
@@ -21,7 +24,9 @@ from leastwise.formula.syntax import (
 )
 from leastwise.formula.terms import Formula, expand
 from leastwise.frame.rows import RowFilter
-from leastwise.tables.source import Kind, Source
+from leastwise.frame.time.timeline import not_times
+from leastwise.tables.attached import Attached
+from leastwise.tables.source import Kind, Source, Table
 
 _READ_AS = {NUMBER: Kind.MEASURE, DATE: Kind.DATE}
 
@@ -39,6 +44,15 @@ class Request:
     """The columns whose gaps are to be filled."""
     wide: bool = False
     """Whether its estimator can do without a square matrix."""
+    time: str | None = None
+    lags: Lags | None = None
+    lagged: Mapping[str, pl.Series] = field(default_factory=dict)
+    """The lags' values in the source."""
+
+    def read(self, source: Source) -> Table:
+        source = Attached(source, self.lagged) if self.lagged else source
+        unused = self.time not in self.formula.predictors
+        return _with_dates(source, self.wanted, self.time if unused else None)
 
 
 def bind(
@@ -49,6 +63,8 @@ def bind(
     unswept: Sequence[str] = (),
     gaps: str | None = None,
     wide: bool = False,
+    time: str | None = None,
+    series: Sequence[str] = (),
 ) -> Request:
     """`labels` are further columns to read, such as folds. `.` also leaves out the `unswept`."""
     response, right = parse_formula(text)
@@ -57,11 +73,11 @@ def bind(
     for node in walk(right):
         if isinstance(node, Call) and node.function in FACTORS:
             check(text, node, whole_term=True)  # before a setting is taken for a column
-    left = [] if response is None else names_in(response)
+    left = [] if response is None else inputs_of(response)
     weighting = [] if weights is None else [weights]
     mentioned = names_in(right)
     spelling: dict[str, str] = {}
-    for name in (*left, *mentioned):
+    for name in (*left, *inputs_of(right)):
         if spelling.setdefault(column := source.find(name), name) != name:
             raise LeastwiseError(f"the formula spells column {column!r} in two ways; use one.")
     others: list[str] = []
@@ -79,6 +95,8 @@ def bind(
     for root in formula.offsets:
         _note_kinds(root, Kind.AMOUNT, wanted)
     absorbed = (name for factor in formula.absorbed for name in factor)
+    if time is not None:
+        wanted.setdefault(time, Kind.AMOUNT)
     wanted |= {
         name: Kind.LABEL for name in (*names_in(*marks), *absorbed, *labels) if name not in wanted
     }
@@ -91,7 +109,40 @@ def bind(
     optional.update(filled)
     row_filter = RowFilter(tuple(name for name in wanted if name not in optional), weights)
     swept = frozenset(others) - set(mentioned)
-    return Request(formula, wanted, row_filter, swept, filled=tuple(filled), wide=wide)
+    request = Request(formula, wanted, row_filter, swept, False, tuple(filled), wide, time)
+    if "lag" in text or "diff" in text:
+        return _with_lags(request, source, series)
+    return request
+
+
+def _with_lags(request: Request, source: Source, series: Sequence[str]) -> Request:
+    formula, time = request.formula, request.time
+    if not (nodes := lags_in([formula.response, *formula.variables, *formula.offsets])):
+        return request
+    if time is None:
+        raise LeastwiseError(
+            f"{nodes[0].name} needs to know which row comes before which. Name the column of times "
+            "as time=, and for several series, the column that tells them apart as series=."
+        )
+    wanted = dict(request.wanted)
+    for node in reversed(nodes):
+        as_it_is = wanted[node.name] if node.call.function == LAG else Kind.AMOUNT
+        _note_kinds(node.call.arguments[0], as_it_is, wanted)
+    inputs = dict.fromkeys([*series, time, *inputs_of(formula.response, *nodes)])
+    table = _with_dates(source, {name: wanted[name] for name in inputs}, time)
+    lags, values = Lags.of(nodes, table, time, series, formula.response)
+    return replace(request, lags=lags, lagged=values)
+
+
+def _with_dates(source: Source, wanted: Mapping[str, Kind], time: str | None) -> Table:
+    """A frame may hold its times as text."""
+    table = source.read(wanted)
+    if time is None or table.kinds[time] is not Kind.TEXT:
+        return table
+    try:
+        return source.read({**wanted, time: Kind.DATE})
+    except LeastwiseError:
+        raise not_times(time) from None
 
 
 def _note_kinds(node: Node, kind: Kind, wanted: dict[str, Kind]) -> None:

@@ -63,6 +63,10 @@ def _figures(model: Model, s: Statistics) -> Iterator[str]:
     if s.df_residual is not None:
         degrees = f"{round(s.df_residual, 1):,} degrees of freedom"
         yield f"Residual standard error {figure(s.sigma)} on {degrees}"
+    if s.autocorrelation is not None:
+        restricted = f"restricted log likelihood {figure(s.log_likelihood, 6)}"
+        yield f"Autocorrelation {figure(s.autocorrelation, 4)}   {restricted}"
+        return
     yield "   ".join(_explained(model, s))
     if optional(model.estimate.likelihood):
         criteria = f"AIC {figure(s.aic, 6)}   BIC {figure(s.bic, 6)}"

@@ -6,9 +6,11 @@ import polars as pl
 
 from leastwise.display.number_formats import figure
 from leastwise.display.panels import Panel
+from leastwise.display.wording import percent
 from leastwise.errors import counted, printable
 from leastwise.validation.candidates import Candidates
 from leastwise.validation.cross_validation import CrossValidation
+from leastwise.validation.horizons import Horizons
 from leastwise.validation.scores import Scores
 
 _SHOWN_SIZES, _SHOWN_TIES, _SHOWN_ROWS = 25, 6, 5
@@ -33,11 +35,26 @@ def scheme(validation: CrossValidation) -> str:
         parts.append(f"keeping each {printable(rule.groups)} together")
     if rule.time is not None:
         parts.append(f"each predicted from an earlier {printable(rule.time)}")
+    if rule.horizon is not None:
+        parts.append(f"up to {counted(rule.horizon, 'step')} ahead")
     if len(outers) > 1:
         parts.append(f"repeated {len(outers)} times")
     if choice := validation.model.description.choice:
         parts.append(f"{choice} again inside each fold")
     return ", ".join(parts)
+
+
+def against_naive(horizons: Horizons) -> str:
+    clock, ratio = horizons.clock, horizons.ratio
+    last = "value" if clock.season == 1 else clock.spelled(clock.season)
+    rule = f"the naive rule, which repeats the last {last}"
+    if ratio is None:
+        return f"It cannot be compared with {rule}."
+    if abs(ratio - 1) < 0.005:
+        return f"It does no better than {rule}."
+    if ratio < 1:
+        return f"It beats {rule}: its misses are {percent(1 - ratio)} smaller."
+    return f"It does not beat {rule}: its misses are {percent(ratio - 1)} larger."
 
 
 def spread_over(repeats: Sequence[Scores]) -> list[str]:

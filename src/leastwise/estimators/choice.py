@@ -7,6 +7,10 @@ from leastwise.model.options import Options
 
 
 def estimator_for(options: Options, formula: Formula) -> Estimator:
+    if options.ar is not None:
+        from leastwise.estimators.autoregressive import Autoregressive
+
+        return Autoregressive.of(options, formula)
     if formula.smooths:
         from leastwise.estimators.smooth.smoothing import Smoothing
 

@@ -10,12 +10,15 @@ from leastwise.formula.syntax import (
     Chain,
     Constant,
     Dot,
+    Lagged,
     Name,
     Node,
     Prefix,
     children,
     fault,
     names_in,
+    spelled,
+    walk,
 )
 from leastwise.habits import FUNCTIONS, our_way
 
@@ -28,12 +31,14 @@ READERS = (NUMBER, DATE)
 FACTORS = ("C", "factor", "ordinal", WORD)
 DATE_PARTS = ("year", "month", "weekday", "hour", "yearday")
 SMOOTH, MISSING = "s", "missing"
+LAG, DIFF = LAGS = "lag", "diff"
 _WHOLE_TERMS = (*BASES, *FACTORS, SMOOTH, MISSING)
 _KNOWN: tuple[str, ...] = (*ROW_WISE, *EXTREMES, *STANDARDISERS, *_WHOLE_TERMS, *DATE_PARTS)
-_KNOWN += (*READERS, "offset", "c")
+_KNOWN += (*READERS, *LAGS, "offset", "c")
 MAX_KNOTS, MAX_CENTRES = 200, 1000
 MAX_DEGREE = 30
 MAX_WORDS = 20
+MAX_STEPS = 1_000_000
 MAX_SPLINE_COLUMNS = 500
 
 # Each function's settings and their defaults, in the order that they may be given without names.
@@ -43,6 +48,8 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "ns": {"df": None, "knots": None},
     SMOOTH: {"period": None, "k": None},
     WORD: {"words": 1},
+    LAG: {"steps": 1},
+    DIFF: {"steps": 1},
     "C": {"base": None, "coding": "treatment"},
     "factor": {"base": None, "coding": "treatment"},
 }
@@ -59,6 +66,7 @@ _DEMANDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "degree": _whole(MAX_DEGREE),
     "df": _whole(MAX_SPLINE_COLUMNS),
     "words": _whole(MAX_WORDS),
+    "steps": _whole(MAX_STEPS),
     "k": _whole(MAX_KNOTS, least=2),
     "k of a surface": _whole(MAX_CENTRES, least=2),
     "period": (
@@ -95,8 +103,18 @@ def settings(call: Call) -> dict[str, Any]:
     found = _SETTINGS.get(call.function, {}) | {k: _literal(node) for k, node in _given(call)}
     if found.get("knots") is not None:
         found["knots"] = sorted(_each(found["knots"]))
-    counts = ("df", "degree", "k", "words")
+    counts = ("df", "degree", "k", "words", "steps")
     return {k: int(v) if k in counts and v else v for k, v in found.items()}
+
+
+def lagged(text: str, call: Call) -> Lagged:
+    """Return the column that a call of `lag` or `diff` stands for."""
+    for node in (node for value in call.arguments[:1] for node in walk(value)):
+        if isinstance(node, Call) and node.function in (*STANDARDISERS, *_WHOLE_TERMS):
+            inside = f"{node.function}({call.function}(x))"
+            raise fault(text, node.at, f"put {call.function}() on the inside, as {inside}.")
+    _check_call(text, call)
+    return Lagged(spelled(call), call, at=call.at)
 
 
 def words_of(factor: Node) -> int:

@@ -159,7 +159,8 @@ class _Parser:
             case "name" if text == ".":
                 return Dot(at=at)
             case "name" if self.accept("("):
-                return self.call(text, ")", at)
+                call = self.call(text, ")", at)
+                return functions.lagged(self.text, call) if text in functions.LAGS else call
             case "name" if text in TRUTHS:
                 return Constant(TRUTHS[text], at=at)
             case "name" | "column":

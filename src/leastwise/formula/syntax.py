@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 from leastwise.errors import LeastwiseError
 
@@ -47,6 +48,13 @@ class Call(Node):
     function: str
     arguments: tuple[Node, ...]
     keywords: tuple[tuple[str, Node], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Lagged(Name):
+    """`lag(x)` or `diff(x)`. It is made beforehand, so to all other code it is a column."""
+
+    call: Call
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +108,8 @@ def with_pi(node: Node) -> Node:
     match node:
         case Name(name="pi"):
             return Pi(at=node.at)
+        case Lagged():
+            return replace(node, call=cast(Call, with_pi(node.call)))
         case Call():
             keywords = tuple((key, with_pi(value)) for key, value in node.keywords)
             return replace(node, arguments=tuple(map(with_pi, node.arguments)), keywords=keywords)
@@ -139,6 +149,8 @@ def quoted(name: str) -> str:
 def spelled(node: Node, within: int = 0) -> str:
     """Return text that parses back to `node`, in brackets if it binds less than `within`."""
     match node:
+        case Lagged():
+            return node.name
         case Name():
             return quoted(node.name)
         case Pi():

@@ -38,12 +38,13 @@ _NOTHING = Contribution(math.nan, FTest(math.nan, 0, math.nan, math.nan))
 def anova(estimate: Estimate, stated: int | str) -> pl.DataFrame:
     kind = _NUMERALS.get(stated.upper(), stated) if isinstance(stated, str) else stated
     one_of("type", kind, (1, 2, 3))
-    if isinstance(estimate.likelihood, Absent) and not isinstance(estimate.covariance, Absent):
-        raise LeastwiseError(
-            f"{_WHAT} belongs to least squares, and has no meaning for this fit "
-            f"({estimate.description.title}). Use test(terms=[...])."
-        )
-    likelihood = require(estimate.likelihood, _WHAT)
+    if estimate.normal_errors is None or estimate.recipe.formula.smooths:
+        if isinstance(estimate.likelihood, Absent) and not isinstance(estimate.covariance, Absent):
+            raise LeastwiseError(
+                f"{_WHAT} belongs to least squares, and has no meaning for this fit "
+                f"({estimate.description.title}). Use test(terms=[...])."
+            )
+        require(estimate.likelihood, _WHAT)
     covariance = require(estimate.covariance, _WHAT)
     aliased, terms = estimate.coefficients.aliased, estimate.recipe.layout.terms
     if kind == 1 and not covariance.spherical:
@@ -55,8 +56,9 @@ def anova(estimate: Estimate, stated: int | str) -> pl.DataFrame:
         )
     with blas.threads_for(len(aliased)):
         rows = _sequential(estimate) if kind == 1 else _marginal(estimate, kind == 3)
-    squares = np.array([*(row.sum_sq for row in rows), likelihood.rss])
-    squares *= 1.0 if covariance.spherical else np.nan
+    squares = np.full(len(rows) + 1, np.nan)
+    if covariance.spherical:
+        squares[:] = *(row.sum_sq for row in rows), require(estimate.likelihood, _WHAT).rss
     return frame(
         {
             "term": [*(term.label for term in terms), "Residuals"],

@@ -13,6 +13,7 @@ from leastwise.frame.ranges import Range
 from leastwise.frame.rows import Rows
 from leastwise.inference.new_rows import read_predictors, unused_name
 from leastwise.inference.permutation_importance import permutation_importances
+from leastwise.model.outlook import LastResiduals, Outlook
 from leastwise.model.parts import term_parts, terms_of
 from leastwise.model.predictor import Predictor
 from leastwise.moments import double_double as dd
@@ -66,11 +67,16 @@ def _families(predictor: Predictor) -> dict[str, str]:
     return {name: head(name) for name in list(parents)}
 
 
-def contributions(predictor: Predictor, parts: PartSummaries, source: Source) -> pl.DataFrame:
+def contributions(
+    predictor: Predictor, parts: PartSummaries, source: Source, outlook: Outlook | None = None
+) -> pl.DataFrame:
     """The baseline is the training rows' mean prediction, and each part is less its own mean."""
-    task = partial(_contributions, predictor, parts.means)
-    tables = Runner().stream(read_predictors(source, predictor.recipe), task, len(parts.means))
-    names = [unused_name("baseline", list(parts.means)), *parts.means]
+    names, further = [unused_name("baseline", list(parts.means)), *parts.means], {}
+    if isinstance(outlook, LastResiduals) and outlook.timeline.is_in(source):
+        names, further = [*names, unused_name("last residual", names)], outlook.columns_in(source)
+    task = partial(_contributions, predictor, parts.means, outlook if further else None)
+    table = read_predictors(source, predictor.recipe, further)
+    tables = Runner().stream(table, task, len(parts.means))
     values = np.hstack([np.empty((len(names), 0)), *tables])
     return frame(dict(zip(names, values, strict=True)))
 
@@ -93,7 +99,9 @@ def _summed(
     return totals, spreads, float(weights.sum()), len(rows)
 
 
-def _contributions(predictor: Predictor, means: Mapping[str, float], batch: Batch) -> Floats:
+def _contributions(
+    predictor: Predictor, means: Mapping[str, float], outlook: Outlook | None, batch: Batch
+) -> Floats:
     rows = predictor.recipe.row_filter(predictor.recipe.formula.predictors)(batch)
     columns = predictor.columns(rows, response=False)
     constant = -dd.rounded(predictor.residual_weights.coefficients)[0, 0]
@@ -103,5 +111,7 @@ def _contributions(predictor: Predictor, means: Mapping[str, float], batch: Batc
     values = np.array(
         [baseline, *(x - means[label] for label, _, x in term_parts(predictor, columns))]
     )
+    if outlook is not None:
+        values = np.vstack([values, outlook.carried(rows)[0]])
     values[:, np.isnan(predictor.residuals(columns))] = np.nan
     return rows.scattered(values)

@@ -17,7 +17,7 @@ def read_predictors(
     """Read new data's columns as the model knows them, and any further ones."""
     wanted = {name: recipe.kinds[name] for name in recipe.formula.predictors} | dict(further or {})
     known = {**(conventions or {}), **recipe.conventions}
-    return source.read(wanted or {source.columns[0]: Kind.VERBATIM}, known)
+    return recipe.with_lags(source).read(wanted or {source.columns[0]: Kind.VERBATIM}, known)
 
 
 def with_inputs(source: Source, predictions: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:

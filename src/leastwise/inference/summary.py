@@ -42,6 +42,8 @@ class Statistics:
     """The summed loss of a Huber or quantile fit."""
     within_r_squared: float | None = None
     """Of what the absorbed factors leave."""
+    autocorrelation: float | None = None
+    """Of errors one step apart, under `ar=1`."""
 
 
 @dataclass(frozen=True)

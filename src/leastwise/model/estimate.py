@@ -19,6 +19,7 @@ from leastwise.model.coefficients import Basis, Coefficients
 from leastwise.model.covariance import Covariance
 from leastwise.model.cross_products import CrossProducts
 from leastwise.model.likelihood import Likelihood
+from leastwise.model.outlook import Outlook
 from leastwise.model.predictor import Predictor
 from leastwise.model.row_model import RowModel
 from leastwise.moments.gram import Gram
@@ -112,6 +113,8 @@ class Estimate:
     cross_products: CrossProducts | Absent = NOT_GIVEN
     row_model: RowModel | Absent = NOT_GIVEN
     path: Path | Absent = NO_PATH
+    outlook: Outlook | None = None
+    """If the end of each series bears on the rows after it."""
     fingerprint: Fingerprint | None = None
     """The training rows' fingerprint. Left out, it comes from their moments, or takes a pass."""
 

@@ -19,7 +19,7 @@ PENALTIES = ("lasso", "ridge", "elastic-net")
 
 
 def _keyword(topic: str, placeholder: str, meaning: str, default: Any = None) -> Any:
-    """A command takes the flags of some topics: "rows", "method" or "errors"."""
+    """A command takes the flags of some topics: "rows", "horizon", "method" or "errors"."""
     return field(
         default=default, metadata={"topic": topic, "placeholder": placeholder, "meaning": meaning}
     )
@@ -44,7 +44,12 @@ class Options:
         '"classical" (the default); "HC0" to "HC3" for non-constant variance; "HAC" for serial '
         'correlation too; for clusters, "jackknife" (the default) or "CR1".',
     )
-    lags: int | None = _keyword("errors", "N", 'how far apart rows may correlate under "HAC".')
+    lags: int | None = _keyword(
+        "errors", "N", """gives Newey and West's "HAC" errors, over rows so many times apart."""
+    )
+    ar: int | None = _keyword(
+        "method", "1", "1 for errors that are autoregressive within each series."
+    )
     cluster: str | tuple[str, ...] | None = _keyword(
         "method", "COLUMN", "labels within which errors may correlate. Several may be given."
     )
@@ -54,7 +59,13 @@ class Options:
         "labels of rows that stay together in every fold, as any clusters do.",
     )
     time: str | None = _keyword(
-        "rows", "COLUMN", "dates or numbers: folds predict rows from earlier ones."
+        "rows", "COLUMN", "dates or numbers: they order the rows, and folds follow that order."
+    )
+    series: str | tuple[str, ...] | None = _keyword(
+        "rows", "COLUMN", "labels that tell one series in time from another. Several may be given."
+    )
+    horizon: int | None = _keyword(
+        "horizon", "N", "how many steps of time ahead the last rows are held out and scored."
     )
     loss: str = _keyword(
         "method", "NAME", '"squared" (the default), "huber", "absolute" or "quantile".', "squared"
@@ -109,6 +120,8 @@ class Options:
                 "folds cannot both keep groups together and follow the order of time. Give time "
                 "to score forecasts, or groups to score new groups."
             )
+        if (self.series, self.horizon, self.ar) != (None, None, None):
+            self._check_time()
         self._check_errors()
         self._check_loss()
         self._check_penalty()
@@ -118,6 +131,10 @@ class Options:
         return (self.cluster,) if isinstance(self.cluster, str) else self.cluster or ()
 
     @property
+    def series_columns(self) -> tuple[str, ...]:
+        return (self.series,) if isinstance(self.series, str) else self.series or ()
+
+    @property
     def has_robust_errors(self) -> bool:
         return self.errors not in (None, "classical") or self.cluster is not None
 
@@ -125,7 +142,11 @@ class Options:
     def fold_rule(self) -> FoldRule:
         """Unless they follow time, folds keep the groups together, or else the first clusters."""
         groups = self.groups or next(iter(self.clusters), None)
-        return FoldRule(self.seed, groups if self.time is None else None, self.time)
+        if self.time is None:
+            return FoldRule(self.seed, groups)
+        return FoldRule(
+            self.seed, None, self.time, series=self.series_columns, horizon=self.horizon
+        )
 
     def unclustered(self) -> "Options":
         """For folds that share their clusters, as a model with a term for each cluster needs."""
@@ -134,11 +155,31 @@ class Options:
     def labels(self, *folds: object) -> list[str]:
         """Return the columns of labels that these options name, and any among some `folds`."""
         roles = (*self.clusters, self.groups, self.time, self.tuning_folds, *folds)
+        roles += self.series_columns
         return [name for name in roles if isinstance(name, str) and name != LEAVE_ONE_OUT]
 
     @property
     def tuned(self) -> bool:
         return self.penalty is not None and isinstance(self.strength, str | None)
+
+    def _check_time(self) -> None:
+        self._only_with(self.time is not None, "time, the column of times", "series", "horizon")
+        if self.series is not None:
+            names = self.series_columns if isinstance(self.series, str | tuple) else ()
+            if not names or not all(isinstance(name, str) for name in names):
+                raise LeastwiseError("series takes the name of a column, or a list of them.")
+            if len({*names, self.time}) <= len(names):
+                raise LeastwiseError("series takes different columns, and not the time.")
+        if self.horizon is not None:
+            whole_number("horizon", self.horizon, 1)
+        if self.ar is None:
+            return
+        if isinstance(self.ar, bool) or self.ar != 1:
+            raise LeastwiseError(f"ar can only be 1, not {self.ar!r}. For more, use lag(y, 2).")
+        given = {"errors": self.errors, "cluster": self.cluster, "penalty": self.penalty}
+        given["loss"] = None if self.loss == "squared" else self.loss
+        if clash := next((name for name, value in given.items() if value is not None), None):
+            raise LeastwiseError(f"ar=1 is a model of the errors, so {clash} does not apply.")
 
     def _check_errors(self) -> None:
         named = isinstance(self.cluster, str | tuple) and all(

@@ -14,3 +14,6 @@ class FoldRule:
     """A column by which rows are predicted only from earlier ones."""
     copies: tuple[str, ...] = ()
     """Rows that agree in all these columns stay together."""
+    series: tuple[str, ...] = ()
+    horizon: int | None = None
+    """The steps of time in each fold that is held out. Those folds are then the last ones."""

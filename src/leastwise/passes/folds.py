@@ -16,6 +16,7 @@ from leastwise.frame.labels import as_labels
 from leastwise.frame.level_index import LevelCounts
 from leastwise.frame.quantiles import QuantileSearch, QuantileSketch
 from leastwise.frame.rows import RowFilter, Rows, as_numbers
+from leastwise.frame.time.timeline import not_times
 from leastwise.passes.fold_rule import LEAVE_ONE_OUT, FoldRule
 from leastwise.passes.runner import Runner
 from leastwise.tables.source import Batch, Kind, Table, nameless
@@ -291,7 +292,7 @@ class FoldMaker:
 
 def require_times(table: Table, column: str) -> None:
     if table.kinds[column] not in (Kind.NUMBER, Kind.DATE):
-        raise LeastwiseError(f"time needs dates or numbers, which {column!r} does not hold.")
+        raise not_times(column)
 
 
 def _within_limit(count: int) -> int:

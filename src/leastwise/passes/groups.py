@@ -17,7 +17,7 @@ from leastwise.passes.runner import Runner
 from leastwise.passes.splits import Part
 from leastwise.tables.filtered import Filtered
 from leastwise.tables.frames import FrameTable
-from leastwise.tables.source import Batch, Place, Source, Table
+from leastwise.tables.source import Batch, Place, Source, Table, place_in
 
 # One pass gathers the rows of as many groups as have this many cells together.
 _GATHERED_ENTRIES = 2**25
@@ -83,7 +83,7 @@ class Groups:
         return table
 
     def _place(self, positions: Indices, row: int) -> str:
-        return _place_among(list(self.table.batches()), int(positions[row]))
+        return place_in(self.table, int(positions[row]))
 
 
 class _GroupOfRows(Part):

@@ -83,7 +83,17 @@ def _scans(
         layout = lay_out(request.formula, states, request.standalone)
         conventions = dict(table.conventions)
         shift = np.zeros(layout.response)
-        recipe = Recipe(request.formula, kinds, states, single, layout, shift, conventions, repairs)
+        recipe = Recipe(
+            request.formula,
+            kinds,
+            states,
+            single,
+            layout,
+            shift,
+            conventions,
+            repairs,
+            request.lags,
+        )
         if recipe.layout.too_wide:
             scan, width = Scan(table, recipe, request.row_filter, runner), len(recipe.names)
             if not request.wide or rows_up_to(scan, width) >= width:

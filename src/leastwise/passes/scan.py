@@ -1,6 +1,6 @@
 """A table seen through a recipe: passes over a model's own rows and columns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -74,13 +74,19 @@ class Scan:
     """Whether a pass that counts the rows also outlines them, as they may not be there later."""
 
     @classmethod
-    def of_other_rows(cls, source: Source, recipe: Recipe, weights: str | None) -> "Scan":
-        """Read other rows than the training rows, with their response, as a recipe knows them."""
+    def of_other_rows(
+        cls, source: Source, recipe: Recipe, weights: str | None, further: Iterable[str] = ()
+    ) -> "Scan":
+        """Read other rows than the training rows, with their response, as a recipe knows them.
+
+        `further` columns may have gaps.
+        """
         formula = recipe.formula
         names = dict.fromkeys(
             [*names_in(formula.response), *formula.predictors, *filter(None, [weights])]
         )
-        return cls(recipe.read(source, names), recipe, recipe.row_filter(names, weights), Runner())
+        table = recipe.read(source, [*names, *further])
+        return cls(table, recipe, recipe.row_filter(names, weights), Runner())
 
     def watched_by(self, progress: Progress | None) -> "Scan":
         return replace(self, runner=replace(self.runner, progress=progress))

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Mask
+from leastwise.arrays import Indices, Mask
 from leastwise.caching import cached_property
 from leastwise.errors import LeastwiseError, counted, is_number
-from leastwise.frame.rows import RowFilter
+from leastwise.frame.rows import RowFilter, Rows
 from leastwise.passes.fold_rule import FoldRule
 from leastwise.passes.folds import PAGE_ROWS, ByShare, FoldMaker, Folds
 from leastwise.passes.runner import Runner
@@ -49,6 +49,17 @@ class Part(Source):
             table = self._whole.read(kinds | dict.fromkeys(measured, Kind.NUMBER))
         batches = Filtered(table, self._choose).batches()
         return pl.concat([batch.frame for batch in batches], how="vertical_relaxed")
+
+
+class RowsAt(Part):
+    """The rows at some positions, in the table's order."""
+
+    def __init__(self, whole: Source, positions: Indices) -> None:
+        super().__init__(whole, self._holds, len(positions))
+        self.positions = positions
+
+    def _holds(self, batch: Batch) -> Mask:
+        return np.isin(Rows(batch).positions, np.asarray(self.positions))
 
 
 def _only_padded(source: Source, table: Table, name: str) -> bool:

@@ -148,7 +148,8 @@ def _validated(model: Model, offered: Scan) -> CrossValidation:
     options, estimator = model.options, require(model.estimator, "that")
 
     def under(rule: FoldRule) -> CrossValidation:
-        folds = FoldMaker(offered.table, offered.runner, rule).economical_count(model.n)
+        maker = FoldMaker(offered.table, offered.runner, rule)
+        folds = None if rule.horizon else maker.economical_count(model.n)
         stated = options if rule.groups else replace(options.unclustered(), groups=None)
         return cross_validate(model.text, stated, estimator, offered, folds, 1, "model")
 

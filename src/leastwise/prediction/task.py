@@ -17,6 +17,7 @@ from leastwise.model.absent import NOT_GIVEN, Absent, optional, require
 from leastwise.model.covariance import Covariance
 from leastwise.model.estimate import Estimate
 from leastwise.model.model import Model
+from leastwise.model.outlook import Outlook
 from leastwise.model.predictor import Predictor
 from leastwise.model.row_model import RowModel
 from leastwise.model.training_range import TrainingRange
@@ -25,6 +26,7 @@ from leastwise.moments.columns import Columns, Combinations
 from leastwise.passes.runner import Runner
 from leastwise.prediction.blind_spots import PROBITS, BlindSpots, Cause, Marks, Unknown, marks_of
 from leastwise.prediction.novelty import Novelty
+from leastwise.prediction.recursion import GROWTHS, MEAN_GROWTH, SCATTER_GROWTH, looking_ahead
 from leastwise.prediction.rescaling import Rescaling
 from leastwise.prediction.scatter import Scatter
 from leastwise.prediction.widening import widened
@@ -78,6 +80,7 @@ class PredictionTask:
     """It is called only once a row has one."""
     rescaling: Rescaling = field(default_factory=Rescaling)
     counts_novelty: bool = False
+    outlook: Outlook | None = None
 
     @classmethod
     def of(
@@ -105,6 +108,7 @@ class PredictionTask:
             model.options.weights if interval == "prediction" else None,
             optional(estimate.row_model),
             None if covariance is None else _variances_of_levels(estimate, covariance),
+            outlook=estimate.outlook,
         )
 
     def read(self, source: Source) -> Table:
@@ -120,6 +124,11 @@ class PredictionTask:
                     f"column {self.weights!r} to {source.name}."
                 )
             further[self.weights] = Kind.NUMBER
+        if self.outlook is not None:
+            further |= self.outlook.columns_in(source)
+        if self.predictor.recipe.lags is not None:
+            source = looking_ahead(self.predictor, source, self.interval is not None)
+            further |= {name: Kind.NUMBER for name in GROWTHS if name in source.columns}
         return read_predictors(source, self.predictor.recipe, further, conventions)
 
     def stream(self, table: Table, runner: Runner, tally: Tally) -> Iterator[pl.DataFrame]:
@@ -143,18 +152,24 @@ class PredictionTask:
         except UnseenLevel as failure:
             advice = 'To go on, give unseen="null" or unseen="average".'
             raise UnseenLevel(f"{failure} {advice}") from None
-        means = 0.0 - self.predictor.residuals(columns)
+        carried, explained = self.outlook.carried(rows) if self.outlook else (0.0, None)
+        means = carried - self.predictor.residuals(columns)
         marks = marks_of(recipe, rows) if self.interval or self.counts_novelty else {}
         unknown = self._unknown(marks, len(rows))
-        leverages, variances, degrees = self._uncertainty(columns, unknown is not None)
+        leverages, variances, degrees = self._uncertainty(columns, explained, unknown is not None)
+        growth = self.outlook.variance_factors(rows) if self.outlook and self.interval else 1.0
+        if SCATTER_GROWTH in batch.frame.columns:
+            growth = growth * rows.numbers(SCATTER_GROWTH)
+            variances = variances * rows.numbers(MEAN_GROWTH)
         values = {"prediction": self.rescaling.of_predictions(means)}
         if self.interval is not None:
             centres = means.clip(*self.rescaling.centre_limits)
             if self.scatter is not None:
                 multipliers = self._variance_multipliers(self.scatter, rows, columns, leverages)
-                ends = self.scatter.ends(rows, centres, multipliers, unknown, self.level)
+                ends = self.scatter.ends(rows, centres, multipliers * growth, unknown, self.level)
             else:
-                ends = self._t_ends(rows, centres, variances, degrees, unknown)
+                own = self._scatter_variances(rows) * growth
+                ends = self._t_ends(centres, variances + own, degrees, unknown)
             values["low"], values["high"] = self.rescaling.ends(means, *ends)
         if self.interval == "confidence":
             errors = np.sqrt(variances + (unknown.variances if unknown else 0.0))
@@ -194,12 +209,17 @@ class PredictionTask:
         blind_spots = optional(self.blind_spots()) if marks and self.interval else None
         return None if blind_spots is None else blind_spots.unknown(marks, count)
 
-    def _uncertainty(self, columns: Columns, new_levels: bool) -> Floats:
-        """Return each row's leverage, and its mean's variance and degrees of freedom."""
+    def _uncertainty(self, columns: Columns, explained: Floats | None, new_levels: bool) -> Floats:
+        """Return each row's leverage, and its mean's variance and degrees of freedom.
+
+        `explained` are the coordinates whose error a residual that is carried forward undoes.
+        """
         leverages, variances, degrees = found = np.zeros((3, len(columns)))
         lent = np.zeros(len(columns))
         for rows, coordinates in columns.products(self.whitener) if self.whitener else ():
             leverages[rows] = np.einsum("ij,ij->j", coordinates, coordinates)
+            if explained is not None:
+                coordinates -= explained[:, rows]
             if self.covariance is not None:
                 variances[rows] = self.covariance.variances(coordinates.T)
                 degrees[rows] = self.covariance.degrees(coordinates.T)
@@ -211,11 +231,14 @@ class PredictionTask:
             variances += self.covariance.variance * lent
         return found
 
+    def _scatter_variances(self, rows: Rows) -> Floats | float:
+        if self.interval != "prediction" or self.covariance is None:
+            return 0.0
+        return np.asarray(ratio(self.covariance.scatter, self._weights(rows)))
+
     def _t_ends(
-        self, rows: Rows, means: Floats, variances: Floats, degrees: Floats, unknown: Unknown | None
+        self, means: Floats, variances: Floats, degrees: Floats, unknown: Unknown | None
     ) -> tuple[Floats, Floats]:
-        if self.interval == "prediction" and self.covariance is not None:
-            variances = variances + ratio(self.covariance.scatter, self._weights(rows))
         above = t_quantile(self.level, degrees) * np.sqrt(variances)
         below = -above
         if unknown is not None:

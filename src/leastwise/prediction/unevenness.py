@@ -15,7 +15,8 @@ _FEWEST_ROWS = 39
 def assumes_one_scatter(model: Model) -> bool:
     """Tell whether it does so by default, and not because the user asked."""
     covariance = model.estimate.normal_errors
-    return covariance is not None and bool(covariance.scatter) and model.options.errors is None
+    stated = model.options.errors is not None or model.options.ar is not None
+    return covariance is not None and bool(covariance.scatter) and not stated
 
 
 def uneven_with(sample: FittedSample) -> str | None:

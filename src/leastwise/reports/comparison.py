@@ -9,7 +9,7 @@ from leastwise.model.options import Options
 from leastwise.passes.folds import FoldMaker
 from leastwise.passes.scan import Scan
 from leastwise.passes.training import TrainingSet
-from leastwise.validation.cross_validation import CrossValidation, by_folds
+from leastwise.validation.cross_validation import CrossValidation, by_folds, outer_folds
 
 _NAMES = ("Straight lines", "Curves", "Curves and pairs", "Curves, pairs and a surface")
 # Errors within this share of the least are a tie.
@@ -37,7 +37,8 @@ def compare(staged: Staged, options: Options, scan: Scan) -> list[Contender]:
     """Return the simplest first, without any that only repeats the one before."""
     maker = FoldMaker(scan.table, scan.runner, options.fold_rule)
     count = min(maker.economical_count(maker.rows), maker.rows)
-    outers, found = maker.repeated(count, 1), list[Contender]()
+    outers = outer_folds(scan, maker.rule, None if options.horizon else count, 1)
+    found: list[Contender] = []
     stage = _Stage(staged, 0)
     for place, name in enumerate(_NAMES):
         if place and place == len(stage.searches[None]):

@@ -14,6 +14,7 @@ from leastwise.estimators.absorbed.saved import WITHIN, Within, absorbed_recipe
 from leastwise.estimators.penalised.saved import PATH, check_path
 from leastwise.estimators.robust.huber import with_weights
 from leastwise.estimators.robust.quantile_errors import QuantileErrors
+from leastwise.inference.covariances.cosines import Cosines
 from leastwise.inference.covariances.jackknife import Jackknife
 from leastwise.inference.covariances.multiway import Multiway
 from leastwise.inference.summary import Statistics
@@ -46,10 +47,12 @@ from leastwise.model.covariance import Covariance
 from leastwise.model.cross_products import PlainProducts
 from leastwise.model.estimate import Choice, Description, Estimate
 from leastwise.model.likelihood import Likelihood
+from leastwise.model.outlook import LastResiduals
 from leastwise.model.row_model import RowModel
 from leastwise.moments.double_double import DoubleDouble
 from leastwise.moments.sums import FULL, Moments
 from leastwise.storage.recipes import RECIPE
+from leastwise.storage.times import OUTLOOK
 
 
 def checked(estimate: Estimate) -> Estimate:
@@ -71,6 +74,8 @@ def checked(estimate: Estimate) -> Estimate:
     else:
         demand(basis.whitener.shape == (size, basis.rank) and len(basis.loadings) == size - 1)
         demand(basis.loadings.shape[1] == basis.rank)
+        if isinstance(estimate.outlook, LastResiduals):
+            demand(len(estimate.outlook.last) == basis.rank + 1)
         if not isinstance(estimate.covariance, Absent):
             _check_covariance(estimate.covariance, basis.rank)
     check_path(estimate.path, size - 1 - estimate.recipe.formula.intercept)
@@ -97,6 +102,8 @@ def _check_covariance(covariance: Covariance, rank: int) -> None:
         demand(len(covariance.parts) == len(covariance.signs) >= len(covariance.clusters) > 0)
         for part in covariance.parts:
             _check_covariance(part, rank)
+    if isinstance(covariance, Cosines):
+        demand(covariance.root is not None and covariance.further.shape[1] == rank)
     if isinstance(covariance, QuantileErrors):
         demand(covariance.leverages.shape[1] == rank)
     if isinstance(covariance, Jackknife):
@@ -173,6 +180,7 @@ _ONE_WAY = {
         QuantileErrors,
         record(QuantileErrors, **_COVARIANCE_FIELDS, leverages=MATRIX, tail=SIZE, band=SIZE),
     ),
+    "cosines": (Cosines, record(Cosines, **_COVARIANCE_FIELDS, further=MATRIX)),
     "fixed_df": (Covariance, record(Covariance, **_COVARIANCE_FIELDS)),
 }
 _MULTIWAY = record(
@@ -229,6 +237,7 @@ def _assembled(saved: SimpleNamespace) -> Estimate:
         products,
         row_model,
         saved.path,
+        saved.outlook,
     )
     demand(
         (saved.within is not None)
@@ -251,5 +260,6 @@ _PARTS = record(
     path=or_absent(PATH),
     projects=FLAG,
     within=nullable(WITHIN),
+    outlook=nullable(OUTLOOK),
 )
 ESTIMATE = converted(_PARTS, _flattened, _assembled)

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 from leastwise.arrays import Floats
 from leastwise.design.finders import LevelFinder, SmoothFinder, SplineFinder, finders_for
 from leastwise.design.knots import Knots
+from leastwise.design.lags import Lags, inputs_of, lags_in
 from leastwise.design.polynomials import Polynomials
 from leastwise.design.recipe import Recipe
 from leastwise.design.repairs import Repairs
@@ -37,6 +38,7 @@ from leastwise.model.codecs import (
     tagged,
     word,
 )
+from leastwise.storage.times import COLUMNS, TIMELINE
 from leastwise.tables.source import Conventions, Kind
 
 _STATE_OF: dict[type, Any] = {
@@ -108,6 +110,7 @@ def recipe_of(
     shift: Floats,
     conventions: Mapping[str, Conventions],
     repairs: Repairs = _NO_REPAIRS,
+    lags: Lags | None = None,
 ) -> Recipe:
     if "pi" not in kinds:
         terms = tuple(tuple(map(with_pi, term)) for term in formula.terms)
@@ -132,7 +135,16 @@ def recipe_of(
     demand(all(len(one) == 2 and one[0] <= one[1] for one in repairs.limits.values()))
     factors = {node: len(state) for node, state in states.items() if isinstance(state, Levels)}
     demand({node: len(one) for node, one in repairs.shares.items()} in ({}, factors))
-    return replace(recipe, shift=shift, conventions=conventions, repairs=repairs)
+    return replace(recipe, shift=shift, conventions=conventions, repairs=repairs, lags=lags)
+
+
+def _lags(nodes: tuple[Node, ...], **fields: Any) -> Lags:
+    if "pi" not in fields["kinds"]:
+        nodes = tuple(map(with_pi, nodes))
+    found = Lags(tuple(lags_in(nodes)), **fields)
+    demand(found.nodes and found.latest.keys() == found.kinds.keys())
+    demand(found.kinds.keys() >= {*inputs_of(*nodes), *found.timeline.names})
+    return found
 
 
 EXPRESSION = converted(TEXT, spelled, _expression)
@@ -211,6 +223,14 @@ CONVENTIONS = record(
     zone=nullable(TEXT),
     unit=nullable(TEXT).otherwise(None),
 )
+_LAGS = record(
+    _lags,
+    lags=sequence(EXPRESSION).named("nodes"),
+    timeline=TIMELINE,
+    kinds=KINDS,
+    conventions=mapping(CONVENTIONS),
+    latest=COLUMNS,
+)
 RECIPE = record(
     recipe_of,
     formula=record(Formula, **FORMULA_FIELDS, absorbed=sequence(sequence(TEXT))),
@@ -220,4 +240,5 @@ RECIPE = record(
     states=STATES,
     repairs=_REPAIRS.otherwise(_NO_REPAIRS),
     shift=VECTOR,
+    lags=nullable(_LAGS),
 )

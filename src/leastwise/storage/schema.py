@@ -9,6 +9,7 @@ from leastwise.design.response import Smearing
 from leastwise.estimators.choice import estimator_for
 from leastwise.frame.ranges import Range
 from leastwise.frame.rows import RowFilter
+from leastwise.frame.time.timeline import Timeline
 from leastwise.inference.contributions import PartSummaries
 from leastwise.model.absent import Absent
 from leastwise.model.codecs import (
@@ -41,11 +42,16 @@ from leastwise.prediction.blind_spots import PROBITS, BlindSpot, BlindSpots, Cau
 from leastwise.prediction.scatter import RANKS, UNSTRETCHED, Atom, BrokenLine, Scatter
 from leastwise.storage.estimates import ESTIMATE, LIMITS, SMEARING
 from leastwise.storage.recipes import CONVENTIONS, KINDS
+from leastwise.storage.times import TIMELINE
 
 _NO_PARTS = Absent(
     "needs sums that a model saved by Leastwise 0.1 does not hold. Fit and save it again."
 )
 _NO_BLIND_SPOTS = Absent("are not held by a model that Leastwise 0.2 or earlier saved.")
+_NO_TIMELINE = Absent(
+    "needs the last times, which a model saved by Leastwise 0.2 or earlier does not hold. Give "
+    "predict the future rows."
+)
 _NO_SEARCH = Absent(
     "must repeat the search that made this model, which a saved file does not hold. Make the "
     "model again, and ask that one."
@@ -65,6 +71,7 @@ class SavedModel:
     uneven_with: str | None = None
     error_notes: tuple[str, ...] = ()
     averages: Mapping[str, Floats] = field(default_factory=dict)
+    timeline: Timeline | Absent = _NO_TIMELINE
 
 
 def model_of(
@@ -171,4 +178,5 @@ SAVED_MODEL = record(
     uneven_with=nullable(TEXT),
     error_notes=sequence(TEXT).otherwise(()),
     averages=mapping(array("<f8", 2, gaps=True)).otherwise({}),
+    timeline=or_absent(TIMELINE).otherwise(_NO_TIMELINE),
 )

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -28,6 +29,7 @@ from leastwise.tables.source import (
     batch_rows,
     even_cuts,
     index_columns,
+    place_in,
     row_place,
     shifted,
 )
@@ -172,6 +174,15 @@ class FrameSource(MemorySource):
 
     def _titles(self) -> Any:
         return self.frame.to_series()
+
+
+def gathered(table: Table) -> Batch:
+    """Return all of a table's rows as one batch in memory."""
+    frame = table.held
+    if frame is None:
+        frames = [batch.frame for batch in table.batches()]
+        frame = pl.concat(frames, how="vertical_relaxed", rechunk=True)
+    return Batch(frame, 0, partial(place_in, table))
 
 
 def copied(frame: pl.DataFrame) -> pl.DataFrame:

@@ -267,6 +267,12 @@ def place_among(place: Place, kept: Indices, row: int) -> str:
     return place(int(kept[row]))
 
 
+def place_in(table: Table, row: int) -> str:
+    """Name a row by its position in a table, which is read as far as that."""
+    batch = next(one for one in table.batches() if row < one.start + one.frame.height)
+    return batch.place(row - batch.start)
+
+
 def even_cuts(rows: int, most: int) -> Iterator[tuple[int, int]]:
     """Yield the start and length of the fewest equal runs of at most `most` rows."""
     count = -(-rows // most)

@@ -25,6 +25,7 @@ from leastwise.passes.folds import FoldMaker, Folds
 from leastwise.passes.merging import in_tree
 from leastwise.passes.scan import Scan
 from leastwise.passes.training import TrainingSet
+from leastwise.validation.origins import last_periods
 from leastwise.validation.scores import ErrorSums, Scores
 from leastwise.validation.scoring import ByFold, ByLeverage, HeldOut, ScaledPredictor, Scorer
 
@@ -107,11 +108,17 @@ def cross_validate(
         if row_model and row_model.projects and estimate.description.choice is Choice.NOTHING:
             model = Model.of(text, options, estimator, estimate, rows)
             return _by_leverage(model, row_model, rows, scale)
-    outers = FoldMaker(scan.table, scan.runner, rule).repeated(folds, repeats)
+    outers = outer_folds(scan, rule, folds, repeats)
     validation = by_folds(text, options, estimator, scan, outers, scale)
     if not any(one.n for one in validation.by_fold.values()):
         raise _nothing_predicted()
     return validation
+
+
+def outer_folds(scan: Scan, rule: FoldRule, folds: int | str | None, repeats: int) -> list[Folds]:
+    if rule.horizon is None or repeats != 1:  # which the order of time refuses
+        return FoldMaker(scan.table, scan.runner, rule).repeated(folds, repeats)
+    return [last_periods(scan, rule, folds)]
 
 
 def usual_repeats(model: Model, scan: Scan, options: Options, folds: int | str | None) -> int:
@@ -184,9 +191,9 @@ def _scored(
 def _scaled(estimate: Estimate, rows: TrainingSet, whole: Estimate, scale: str) -> ScaledPredictor:
     predictor = estimate.coefficients.predictor
     if scale == "model":
-        return ScaledPredictor.on_scale_of(whole.recipe, predictor)
+        return ScaledPredictor.on_scale_of(whole.recipe, predictor, estimate.outlook)
     smearing = partial(learn_smearing, predictor, rows.reduce)
-    return ScaledPredictor(predictor, estimate.way_back(scale, smearing))
+    return ScaledPredictor(predictor, estimate.way_back(scale, smearing), estimate.outlook)
 
 
 def _fold_fit(estimate: Estimate, rows: TrainingSet, scorer: Scorer) -> FoldFit:

@@ -54,12 +54,14 @@ def on_model_scale(validation: CrossValidation) -> CrossValidation:
     if validation.scale == "model" or not isinstance(by_fold, ByFold):
         return validation
     rescaled = partial(ScaledPredictor.on_scale_of, recipe)
-    fitted = {key: rescaled(one.predictor) for key, one in by_fold.fitted.items()}
+    fitted = {key: rescaled(one.predictor, one.outlook) for key, one in by_fold.fitted.items()}
     held_out = ByFold(rescaled(by_fold.whole.predictor), by_fold.folds, fitted)
     return replace(validation, scorer=replace(validation.scorer, held_out=held_out, scale="model"))
 
 
-def folds_for(model: Model, scan: Scan) -> int:
+def folds_for(model: Model, scan: Scan) -> int | None:
+    if model.options.horizon is not None:
+        return None
     usual = FoldMaker(scan.table, scan.runner, model.options.fold_rule).usual_count()
     return max(2, min(usual, _LARGE_TABLE_FOLDS if model.n > _LARGE_TABLE else model.n))
 

@@ -14,6 +14,7 @@ from leastwise.design.response import Transform, way_back
 from leastwise.errors import LeastwiseError
 from leastwise.frame.rows import RowFilter, Rows
 from leastwise.model.model import Model
+from leastwise.model.outlook import Outlook
 from leastwise.model.predictor import Predictor
 from leastwise.model.whitening import Whitening
 from leastwise.moments import double_double as dd
@@ -40,17 +41,22 @@ class ScaledPredictor:
     predictor: Predictor
     back: Callable[[Floats], Floats] | None
     """None if that is its own."""
+    outlook: Outlook | None = None
 
     @classmethod
-    def on_scale_of(cls, whole: Recipe, predictor: Predictor) -> "ScaledPredictor":
+    def on_scale_of(
+        cls, whole: Recipe, predictor: Predictor, outlook: Outlook | None = None
+    ) -> "ScaledPredictor":
         """A fold may have chosen another transform of the response than the `whole` fit did."""
         own, wanted = predictor.recipe.formula.response, whole.formula.response
         if own == wanted or (transform := Transform.of(wanted)) is None:
-            return cls(predictor, None)
-        return cls(predictor, partial(_onto, transform, way_back(own, "original")))
+            return cls(predictor, None, outlook)
+        return cls(predictor, partial(_onto, transform, way_back(own, "original")), outlook)
 
     def residuals(self, rows: Rows, actual: Floats) -> Floats:
         found = self.predictor.residuals(self.predictor.columns(rows, self.back is None))
+        if self.outlook is not None:
+            found -= self.outlook.carried(rows)[0]
         return found if self.back is None else actual - self.back(0.0 - found)
 
 
@@ -64,7 +70,8 @@ class ByFold:
         folds = [dealt.places_of(rows) for dealt in self.folds]
         everyone, recipe = [self.whole, *self.fitted.values()], self.whole.predictor.recipe
         columns = None
-        if all(one.back is None and one.predictor.recipe is recipe for one in everyone):
+        plain = all(one.back is None and one.outlook is None for one in everyone)
+        if plain and all(one.predictor.recipe is recipe for one in everyone):
             columns = recipe.columns(
                 rows, any(one.predictor.residual_weights.precise for one in everyone)
             )
@@ -168,13 +175,14 @@ class Scorer:
 
 
 def score(model: Model, source: Source, scale: str, back: Callable[[Floats], Floats]) -> Scores:
-    predictor = model.estimate.predictor
-    scaled = ScaledPredictor(predictor, None if scale == "model" else back)
+    predictor, outlook = model.estimate.predictor, model.estimate.outlook
+    scaled = ScaledPredictor(predictor, None if scale == "model" else back, outlook)
     if (weights := model.options.weights) is not None and source.match(weights) is None:
         raise LeastwiseError(
             f"a weighted fit's score is weighted too: add the column {weights!r} to {source.name}."
         )
-    scan = Scan.of_other_rows(source, predictor.recipe, weights)
+    further = outlook.columns_in(source) if outlook else {}
+    scan = Scan.of_other_rows(source, predictor.recipe, weights, further)
     task = partial(_own_errors, scan.row_filter, Scorer(scan.recipe, ByFold(scaled), scale))
     errors, dropped = scan.runner.reduce(scan.table, task, scan.recipe.layout.response) or (None, 0)
     if errors is None:

@@ -91,19 +91,26 @@ def _sum_groups(
 def _products_by_group(
     recipe: Recipe, rows: Rows, codes: Indices, groups: int, centres: Floats | None
 ) -> tuple[LevelSums, list[float], Drift]:
-    columns = recipe.columns(rows, precise=False)
-    if centres is not None:
-        columns = replace(columns, shift=np.zeros_like(columns.shift))
-    values = np.empty((len(recipe.names) + 1, len(rows)))
+    values = coded_columns(recipe, rows, shifted=centres is None)
     with np.errstate(over="ignore", invalid="ignore"):
-        for run, block in dense_runs(columns, precise=False):
-            values[:, run] = dd.rounded(recipe.layout.coding.encode(block))
         if centres is not None:
             values -= centres.take(codes, axis=1)
         if rows.weights is not None:
             values *= np.sqrt(rows.weights)
         sums = LevelSums.of_products(codes, groups, values)
     return sums, [plain_rounding(values)], recipe.drift(rows, precise=False)
+
+
+def coded_columns(recipe: Recipe, rows: Rows, shifted: bool) -> Floats:
+    """Return a row for each of the model's columns, and lastly for the response."""
+    columns = recipe.columns(rows, precise=False)
+    if not shifted:
+        columns = replace(columns, shift=np.zeros_like(columns.shift))
+    values = np.empty((len(recipe.names) + 1, len(rows)))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for run, block in dense_runs(columns, precise=False):
+            values[:, run] = dd.rounded(recipe.layout.coding.encode(block))
+    return values
 
 
 def sum_responses(scan: Scan, responses: Sequence[str]) -> StackedSums:

@@ -82,7 +82,7 @@ class Stack:
 
 def stack_groups(request: Request, options: Options, groups: Groups, runner: Runner) -> list[Stack]:
     """Groups that lie far apart cancel under one shift, so they get a pass about their means."""
-    scan = _shared_scan(request, options, groups.table, runner, len(groups))
+    scan = shared_scan(request, options, groups.table, runner, len(groups))
     if scan is None:
         return []
     products = (len(scan.recipe.names) + 1) ** 2 * groups.sizes.mean()
@@ -91,7 +91,7 @@ def stack_groups(request: Request, options: Options, groups: Groups, runner: Run
     ):
         return []
     sums, traits = sum_groups(scan, groups), scan.recipe.traits
-    first = _solved(scan, sums, traits, np.full(len(groups), True))
+    first = solved(scan, sums, traits, np.full(len(groups), True))
     gram, wanted = sums.gram, sums.gram.n > len(scan.recipe.names)
     wanted[first.places] = False
     if not scan.recipe.formula.intercept or wanted.sum() < (
@@ -102,7 +102,7 @@ def stack_groups(request: Request, options: Options, groups: Groups, runner: Run
         means = np.vstack([gram.design[0], gram.response[:1]]) / gram.design[0, 0]
     centres = np.nan_to_num(gram.shift + means, posinf=0.0, neginf=0.0)
     centres[0] = 0.0
-    return [first, _solved(scan, sum_groups(scan, groups, centres, wanted), traits, wanted)]
+    return [first, solved(scan, sum_groups(scan, groups, centres, wanted), traits, wanted)]
 
 
 def stack_responses(
@@ -116,15 +116,15 @@ def stack_responses(
         formula=replace(request.formula, response=Constant(0.0)),
         row_filter=replace(request.row_filter, required=required),
     )
-    scan = _shared_scan(shared, options, table, runner, len(responses))
+    scan = shared_scan(shared, options, table, runner, len(responses))
     if scan is None or request.formula.offsets:
         return []
     traits = scan.recipe.traits
     traits = replace(traits, computed=np.append(traits.computed[:-1], False))
-    return [_solved(scan, sum_responses(scan, responses), traits, np.full(len(responses), True))]
+    return [solved(scan, sum_responses(scan, responses), traits, np.full(len(responses), True))]
 
 
-def _shared_scan(
+def shared_scan(
     request: Request, options: Options, table: Table, runner: Runner, fits: int
 ) -> Scan | None:
     """Return a scan whose columns are each fit's own, if there is one.
@@ -144,7 +144,7 @@ def _shared_scan(
     return scan if fits * (len(scan.recipe.names) + 1) ** 2 <= _MOST_ENTRIES else None
 
 
-def _solved(scan: Scan, sums: StackedSums, traits: Traits, wanted: Mask) -> Stack:
+def solved(scan: Scan, sums: StackedSums, traits: Traits, wanted: Mask) -> Stack:
     gram, intercept = sums.gram, scan.recipe.formula.intercept
     solution = solve_stacked(gram, replace(traits, drift=sums.drift), intercept)
     # Whatever a single fit refuses, or would not round to float64, is left to it.

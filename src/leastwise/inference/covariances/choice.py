@@ -39,6 +39,8 @@ def with_stated_errors(model: Model, offered: Scan) -> Model:
         undefined = np.isnan(covariance.variances(loadings))
     if undefined.any():
         cause = "one cluster alone" if options.clusters else "a row of leverage 1"
+        if options.errors == "HAC":
+            cause = "one time alone"
         if len(options.clusters) > 1:
             cause += ", or whose two-way variance is negative"
         names = listed(estimate.recipe.names_of(undefined))
@@ -54,8 +56,10 @@ def _covariance(row_model: RowModel, scan: Scan, options: Options) -> tuple[Cova
         from leastwise.inference.covariances.clustered import clustered
 
         return clustered(row_model, scan, options.clusters, options.errors)
-    from leastwise.inference.covariances.sandwiches import require_in_order, sandwich
+    if options.errors == "HAC":
+        from leastwise.inference.covariances.hac import hac
 
-    if options.errors == "HAC" and options.time is not None:
-        require_in_order(scan, options.time)
-    return sandwich(row_model, scan, str(options.errors), options.lags), []
+        return hac(row_model, scan, options.time, options.lags), []
+    from leastwise.inference.covariances.sandwiches import heteroskedastic
+
+    return heteroskedastic(row_model, scan, str(options.errors)), []

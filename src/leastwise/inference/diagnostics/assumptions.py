@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from leastwise.arrays import Floats, Indices
+from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
 from leastwise.frame.rows import Rows
 from leastwise.inference.diagnostics.influence import DOMINANT, Standardizer, studentize_outlier
@@ -15,9 +15,11 @@ from leastwise.model.absent import require
 from leastwise.model.covariance import root_of
 from leastwise.model.estimate import Estimate
 from leastwise.model.likelihood import Likelihood
+from leastwise.model.model import Model
 from leastwise.model.whitening import Whitening
 from leastwise.moments.blas import products_of_rows
 from leastwise.passes.scan import Scan
+from leastwise.passes.time_order import in_order, ranks_in_time
 from leastwise.results import f_tail, frame, t_tail
 
 _WHAT = "a test of the assumptions"
@@ -43,7 +45,7 @@ class _TestSums:
     first_rows: list[Floats] = field(default_factory=list)
     last: Floats | None = None
 
-    def add(self, values: Floats, roots: Floats, fitted: Floats, positions: Indices) -> None:
+    def add(self, values: Floats, roots: Floats, fitted: Floats, positions: Floats) -> None:
         e, z = values[0], values[1:]
         self.variance += _products(np.vstack([np.ones(len(e)), z / roots, e**2 - 1]))
         self.powers += _products(np.vstack([z, fitted**2 * roots, fitted**3 * roots, e]))
@@ -64,7 +66,8 @@ class _TestSums:
         )
 
 
-def assumptions(estimate: Estimate, scan: Scan) -> pl.DataFrame:
+def assumptions(model: Model, scan: Scan) -> pl.DataFrame:
+    estimate, options = model.estimate, model.options
     likelihood = require(estimate.likelihood, _WHAT)
     basis = require(estimate.basis, _WHAT)
     if likelihood.rank != basis.rank:
@@ -76,14 +79,15 @@ def assumptions(estimate: Estimate, scan: Scan) -> pl.DataFrame:
     coordinates = coordinates / (np.linalg.norm(coordinates) or 1.0)
     whitening, sums = Whitening.of(estimate.coefficients), _TestSums()
 
-    def measured(rows: Rows) -> tuple[Floats, Floats, Floats, Indices]:
+    def measured(rows: Rows) -> Floats:
         values = whitening.values(rows)
         values[0] /= math.sqrt(likelihood.variance)
         roots = rows.root_weights
-        return values, roots, coordinates @ values[1:] / roots, rows.positions
+        return np.vstack([values, roots, coordinates @ values[1:] / roots, rows.positions])
 
-    for batch in scan.stream(measured, basis.rank):
-        sums.add(*batch)
+    ranks = ranks_in_time(scan, options.time, options.series_columns)
+    for run in in_order(scan, ranks, measured, basis.rank + 4):
+        sums.add(run[:-3], *run[-3:])
     tests = {
         "Breusch-Pagan": _breusch_pagan(np.asarray(sums.variance), likelihood.n),
         "Durbin-Watson": _durbin_watson(sums, likelihood),

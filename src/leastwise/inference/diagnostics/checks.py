@@ -17,6 +17,7 @@ from leastwise.design.layout import TermLayout
 from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.formula.syntax import names_in
 from leastwise.frame.rows import Rows
+from leastwise.inference.diagnostics.autocorrelation import autocorrelations
 from leastwise.inference.diagnostics.collinearity import overlap_of_variables
 from leastwise.inference.diagnostics.influence import Standardizer
 from leastwise.inference.diagnostics.remedies import Remedies
@@ -106,7 +107,7 @@ def check(model: Model, scan: Scan) -> tuple[Finding, ...]:
         *_curvature(remedies, probes, numeric),
         *_variance(remedies, probes),
         *_tails(remedies, probes),
-        *_serial(model, probes),
+        *_serial(model, scan, probes),
         *_unusual_rows(remedies, probes),
         *_collinearity(remedies),
     )
@@ -218,18 +219,20 @@ def _tails(remedies: Remedies, probes: _Probes) -> Iterator[Finding]:
         yield Finding("heavy tails", float(excess), sentence, remedies.for_tails)
 
 
-def _serial(model: Model, probes: _Probes) -> Iterator[Finding]:
+def _serial(model: Model, scan: Scan, probes: _Probes) -> Iterator[Finding]:
     n, squares, *_, neighbours = probes.powers
-    correlation = neighbours / squares
+    time = model.options.time
+    correlation = neighbours / squares if time is None else float(autocorrelations(model, scan)[0])
     # Fitting alone makes neighbours correlate negatively, by up to about rank / n.
     departure = max(correlation, -correlation - _likelihood(model).rank / n)
     allowed_for = model.options.clusters or model.options.errors == "HAC"
     if departure > max(0.15, 3.3 / math.sqrt(n)) and not allowed_for:
+        order = "row order" if time is None else f"the order of {time}"
         sentence = (
-            f"The residuals show serial correlation in row order ({correlation:.2f} between "
+            f"The residuals show serial correlation in {order} ({correlation:.2f} between "
             "neighbours), so the standard errors are wrong."
         )
-        remedy = 'Add the missing trend or group; or use errors="HAC", or else cluster=.'
+        remedy = 'Add the missing trend or group; or use errors="HAC" or ar=1, or else cluster=.'
         yield Finding("serial correlation", correlation, sentence, remedy)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError, listed
-from leastwise.inference.covariances.sandwiches import sandwich
+from leastwise.inference.covariances.sandwiches import heteroskedastic
 from leastwise.model.absent import require
 from leastwise.model.model import Model
 from leastwise.passes.scan import Scan
@@ -36,7 +36,7 @@ def _hc3_over_classical(model: Model, scan: Scan) -> Floats:
     estimate = model.estimate
     row_model, classical = require(estimate.row_model, "HC3"), require(estimate.covariance, "HC3")
     loadings = require(estimate.basis, "HC3").loadings
-    robust = sandwich(row_model, scan, "HC3" if row_model.has_cheap_leverages else "HC1", None)
+    robust = heteroskedastic(row_model, scan, "HC3" if row_model.has_cheap_leverages else "HC1")
     with np.errstate(invalid="ignore", divide="ignore"):
         ratios = robust.variances(loadings) / classical.variances(loadings)
     for term in model.recipe.layout.terms:

@@ -1,0 +1,1 @@
+"""The one notion of time: a step, a series, and a row's neighbours."""

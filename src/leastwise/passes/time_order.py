@@ -1,0 +1,85 @@
+"""Passes that meet the rows in the order of time, whatever their order in the table."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Floats, Indices
+from leastwise.frame.rows import Rows
+from leastwise.frame.time.timeline import Timeline
+from leastwise.passes.scan import Scan
+from leastwise.tables.source import Batch, place_among, place_in
+
+# Rows that are out of order are sorted in memory, so many numbers to a pass.
+_SORTED_AT_ONCE = 2**25
+
+
+def gathered_columns(scan: Scan, names: Sequence[str]) -> Rows:
+    """Return a few columns of all the usable rows, in the table's order."""
+    frames, positions = scan.reduce(partial(_columns, names), placed=True)
+    frame = pl.concat(frames, how="vertical_relaxed", rechunk=True)
+    place = partial(place_among, partial(place_in, scan.table), np.concatenate(positions))
+    return Rows(Batch(frame, 0, place))
+
+
+def ranks_in_time(scan: Scan, time: str | None, series: Sequence[str] = ()) -> Indices | None:
+    """Return each usable row's rank, series by series and then in time. None keeps their order."""
+    if time is None:
+        return None
+    rows = gathered_columns(scan, [*series, time])
+    return inverse_of(Timeline.of(rows, time, series).places(rows).order)
+
+
+def inverse_of(order: Indices) -> Indices:
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order))
+    return ranks
+
+
+def in_order(
+    scan: Scan, ranks: Indices | None, function: Callable[[Rows], Floats], width: int
+) -> Iterator[Floats]:
+    """Yield runs of a function's values, in the order of the usable rows' ranks.
+
+    The function gives `width` values for each row, in a column. Rows of one rank are summed.
+    """
+    if ranks is None:
+        yield from scan.stream(function, width)
+    elif (np.diff(ranks) >= 0).all():
+        yield from _already_in_order(scan.stream(function, width), ranks)
+    else:
+        count, most = int(ranks.max()) + 1, _SORTED_AT_ONCE // width
+        for first in range(0, count, most):
+            yield _sorted(scan.stream(function, width), ranks - first, min(most, count - first))
+
+
+def _already_in_order(batches: Iterator[Floats], ranks: Indices) -> Iterator[Floats]:
+    done, unfinished = 0, None
+    for values in batches:
+        own = ranks[done : (done := done + values.shape[1])]
+        if own[-1] - own[0] < len(own) - 1:
+            values = np.add.reduceat(values, np.flatnonzero(np.diff(own, prepend=-1)), axis=1)
+        if unfinished is not None:
+            values[:, 0] += unfinished
+        unfinished = values[:, -1] if done < len(ranks) and ranks[done] == own[-1] else None
+        if (finished := values if unfinished is None else values[:, :-1]).shape[1]:
+            yield finished
+
+
+def _sorted(batches: Iterator[Floats], ranks: Indices, count: int) -> Floats:
+    """Sum the values at each rank from 0 to `count`."""
+    done, sums = 0, None
+    for values in batches:
+        sums = np.zeros((len(values), count)) if sums is None else sums
+        own = ranks[done : (done := done + values.shape[1])]
+        wanted = np.flatnonzero((own >= 0) & (own < count))
+        for total, row in zip(sums, values, strict=True):
+            np.add.at(total, own[wanted], row[wanted])
+    assert sums is not None
+    return sums
+
+
+def _columns(names: Sequence[str], rows: Rows) -> tuple[list[pl.DataFrame], list[Indices]]:
+    return [pl.DataFrame({name: rows.series(name) for name in names})], [rows.positions]

@@ -1,0 +1,90 @@
+"""Validation of forecasts: folds at the end of the data, each step ahead, and the naive rule."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.arrays import Floats, Indices
+from leastwise.design.lags import inputs_of, own_lag
+from leastwise.errors import LeastwiseError, counted, whole_number
+from leastwise.formula.syntax import quoted
+from leastwise.frame.rows import Rows
+from leastwise.frame.time.timeline import Timeline
+from leastwise.passes.fold_rule import FoldRule
+from leastwise.passes.folds import ByTime
+from leastwise.passes.scan import Scan
+from leastwise.passes.time_order import gathered_columns
+
+_MOST_ORIGINS = 5
+
+
+@dataclass(frozen=True)
+class DatedRows:
+    """The usable rows of a table, with their places in time."""
+
+    rows: Rows
+    timeline: Timeline
+    series: Indices
+    steps: Floats
+    """Counted from the latest time of all, so that none is positive."""
+
+    @classmethod
+    def of(cls, scan: Scan, rule: FoldRule) -> "DatedRows":
+        assert rule.time is not None
+        rows = gathered_columns(scan, [*rule.series, rule.time])
+        timeline = Timeline.of(rows, rule.time, rule.series)
+        places = timeline.places(rows)
+        return cls(rows, timeline, places.series, places.steps - timeline.staleness[places.series])
+
+    def latest_by(self, cuts: Floats) -> Floats:
+        """Return the last step that has come by each of some times."""
+        times = self.rows.numbers(self.timeline.time)
+        return np.array([self.steps[times <= cut].max() for cut in cuts])
+
+
+def last_periods(scan: Scan, rule: FoldRule, folds: int | str | None) -> ByTime:
+    """Return folds of one horizon each, which end with the data.
+
+    By default they take up a third of the time, so that every fit has seen most of the past.
+    """
+    assert rule.horizon is not None
+    formula = scan.recipe.formula
+    for name in inputs_of(formula.response):
+        if 0 < (reach := own_lag(formula, name)) < rule.horizon:
+            raise LeastwiseError(
+                f"the formula uses {name!r} from {counted(int(reach), 'step')} before, which is "
+                f"not known {rule.horizon} steps ahead. Use lag({quoted(name)}, {rule.horizon}), "
+                "or a shorter horizon."
+            )
+    dated, horizon = DatedRows.of(scan, rule), rule.horizon
+    span, clock = 1 - int(dated.steps.min()), dated.timeline.clock
+    if isinstance(folds, str):
+        raise LeastwiseError(f"with time, folds must be a number, not {folds!r}.")
+    count = int(np.clip(span // 3 // horizon, 1, _MOST_ORIGINS)) if folds is None else folds
+    whole_number("folds", count, 1)
+    if count * horizon > span - 2:
+        raise LeastwiseError(
+            f"holding out {counted(count, 'horizon')} of {clock.spelled(horizon)} leaves too "
+            f"little of the {clock.spelled(span)}. Use a shorter horizon, or fewer folds."
+        )
+    times = dated.rows.numbers(dated.timeline.time)
+    ends = np.unique([times[dated.steps <= -horizon * back].max() for back in range(1, count + 1)])
+    return ByTime(len(ends) + 1, dated.timeline.time, ends)
+
+
+def naive_forecasts(
+    dated: DatedRows, actual: Floats, weights: Floats, held_out: Indices, origins: Floats
+) -> Floats:
+    """Repeat the last season that each row's series had by its origin, or else its last value.
+
+    Where several rows share a time, their mean is repeated.
+    """
+    found = np.full(len(held_out), np.nan)
+    for season in dict.fromkeys([dated.timeline.clock.season, 1]):
+        alike = dated.series * season + (dated.steps % season).astype(np.intp)
+        cells, own = np.unique(alike + 1j * dated.steps, return_inverse=True)
+        means = np.bincount(own, weights * actual) / np.bincount(own, weights)
+        last = np.searchsorted(cells, alike[held_out] + 1j * origins, "right") - 1
+        known = (last >= 0) & (cells[last].real == alike[held_out])
+        found = np.where(np.isnan(found) & known, means[last], found)
+    return found
