@@ -8,22 +8,24 @@ from typing import Any
 
 from leastwise.api.arguments import output_path
 from leastwise.api.fit import Fit
-from leastwise.api.learning import offered, with_formula
+from leastwise.api.learning import offered, with_formula, with_time
 from leastwise.api.reporting import python_call
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.learning.bounds import stated_limits
 from leastwise.estimators.learning.learner import Learner, LearningOptions
 from leastwise.estimators.learning.usable_columns import Stated
+from leastwise.model.options import Options
 from leastwise.passes.progress import watching
 from leastwise.passes.runner import Progress, Runner
 from leastwise.plots.plot_data import PlotData
 from leastwise.prediction.held_out import scatter_of
 from leastwise.reports import document
-from leastwise.reports.comparison import compare, winner
+from leastwise.reports.comparison import Staged, compare, winner
 from leastwise.reports.report_data import ReportData, attempt
 from leastwise.tables.opening import open_source
 from leastwise.tables.writing import together
 from leastwise.training_rows import TrainingRows
+from leastwise.validation.cross_validation import cross_validate
 
 _ONE_EACH = {"factors": "factor", "numbers": "number"}
 
@@ -39,6 +41,8 @@ def report(
     bounds: tuple[float | None, float | None] | None = None,
     save: str | PathLike[str] | None = None,
     time: str | None = None,
+    series: str | Sequence[str] | None = None,
+    horizon: int | None = None,
     groups: str | None = None,
     seed: int = 0,
     progress: bool | Progress | None = None,
@@ -61,31 +65,43 @@ def report(
     path = output_path(output, source)
     if save is not None and output_path(save, source).resolve() == path.resolve():
         raise LeastwiseError("save and output name the same file. Give each its own.")
-    options, limits = LearningOptions(groups=groups, time=time, seed=seed), stated_limits(bounds)
+    rows_are: dict[str, Any] = {
+        "time": time,
+        "series": series,
+        "horizon": horizon,
+        "groups": groups,
+    }
+    options, limits = LearningOptions(**Options.given(**rows_are), seed=seed), stated_limits(bounds)
     with watching(progress) as callback, together():
         stated = Stated(ignore, factors, numbers)
         columns, options, scan = offered(source, target, stated, options, Runner(None, callback))
         learner = Learner(
             columns.target, tuple(columns.terms.values()), columns.stated, bounds=limits
         )
-        contenders = compare(learner, options, scan)
-        validation, saved = winner(contenders).validation, None if save is None else fspath(save)
+        estimator, options, scan = with_time(learner, columns, options, scan)
+        if isinstance(estimator, Staged):
+            contenders = compare(estimator, options, scan)
+            validation = winner(contenders).validation
+        else:
+            contenders, validation = [], cross_validate("", options, estimator, scan, None)
+        saved = None if save is None else fspath(save)
         rows = TrainingRows(with_formula(validation.model, columns), source, scan)
         if save is not None:
-            scatter = attempt(lambda: scatter_of(rows.model, validation, rows.known_blind_spots()))
-            Fit(
-                rows if isinstance(scatter, LeastwiseError) else rows.knowing(scatter=scatter)
-            ).save(save)
+            if rows.own_scatter is None:
+                found = attempt(
+                    lambda: scatter_of(rows.model, validation, rows.known_blind_spots())
+                )
+                rows = rows if isinstance(found, LeastwiseError) else rows.knowing(scatter=found)
+            Fit(rows).save(save)
         keywords: dict[str, Any]
         keywords = {"target": target, "output": fspath(output), "ignore": columns.ignored}
         keywords |= {
             key: [one] if isinstance(one, str) else list(one or ())
             for key, one in (("factors", factors), ("numbers", numbers))
         }
+        rows_are["series"] = list(series) if isinstance(series, tuple) else series
         keywords |= {"bounds": None if bounds is None else tuple(bounds), "save": saved}
-        command = command or _command(
-            data, keywords | {"time": time, "groups": groups, "seed": seed or None}
-        )
+        command = command or _command(data, keywords | rows_are | {"seed": seed or None})
         plot_data = PlotData(rows, hidden=columns.ignored)
         contents = ReportData(plot_data, validation, command, columns, contenders, saved=saved)
         document.write(contents, path)

@@ -436,6 +436,8 @@ class Fit(Result):
         scale: str | None = None,
         terms: Sequence[str] | str | None = None,
         standardize: bool = False,
+        steps: int | None = None,
+        series: Any = None,
         label: str | None = None,
         data: Any = None,
     ) -> "Figure":
@@ -444,22 +446,35 @@ class Fit(Result):
         Args:
             kind: "predicted"; "diagnostics", or one of its panels "residuals", "qq",
                 "scale-location" and "leverage"; "autocorrelation"; "added-variable";
-                "coefficients"; "effects"; "surface"; "correlations"; and for a penalised fit,
-                "path" and "curve". By default "predicted", or with one predictor, "effects".
+                "coefficients"; "effects"; "surface"; "correlations"; "forecast"; "event"; and for
+                a penalised fit, "path" and "curve". By default "predicted", or with one predictor,
+                "effects".
             ax: axes to draw on, one for each panel.
-            variable: the column of "effects"; by default, the leading four.
+            variable: the column of "effects"; by default, the leading four. For "event", the
+                treatment or the period.
             by: a column with a curve for each level, or False for none; by default, the leading
                 one that the variable interacts with. For "surface", the second number.
             scale: that of `effects`.
             terms: the terms or coefficients of "coefficients" and "added-variable", in order.
             standardize: whether "coefficients" are for a standard deviation of each number.
+            steps: how far "forecast" goes; by default, the model's horizon.
+            series: the label of the series that "forecast" shows, or a list; by default, the
+                largest four.
             label: the column that names notable rows; by default, the table's identifier.
         """
         from leastwise.plots import sketches
 
         plot_data = self._plot_data(data, label)
         found = sketches.of_fit(
-            plot_data, kind, variable, standardize, by=by, scale=scale, terms=terms
+            plot_data,
+            kind,
+            variable,
+            standardize,
+            by=by,
+            scale=scale,
+            terms=terms,
+            steps=steps,
+            series=series,
         )
         return sketches.drawn(found, ax)
 

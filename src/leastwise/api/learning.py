@@ -8,12 +8,14 @@ from leastwise.api.arguments import with_values
 from leastwise.api.fit import Fit
 from leastwise.api.fitting import fitted
 from leastwise.design.request import bind
-from leastwise.errors import check_time_limit, one_of
+from leastwise.errors import LeastwiseError, check_time_limit, one_of
 from leastwise.estimators.learning.bounds import stated_limits
 from leastwise.estimators.learning.learner import Depth, Learner, LearningOptions
 from leastwise.estimators.learning.usable_columns import Stated, UsableColumns, usable_columns
 from leastwise.formula.syntax import quoted
+from leastwise.model.estimate import Estimator
 from leastwise.model.model import Model
+from leastwise.model.options import Options
 from leastwise.passes.progress import watching
 from leastwise.passes.recipes import learn_recipe
 from leastwise.passes.runner import Progress, Runner
@@ -33,6 +35,8 @@ def learn(
     weights: Any = None,
     groups: Any = None,
     time: Any = None,
+    series: Any = None,
+    horizon: int | None = None,
     bounds: tuple[float | None, float | None] | None = None,
     pairs: bool = True,
     surface: bool = True,
@@ -53,7 +57,10 @@ def learn(
         numbers: columns to take as quantities, whatever they look like.
         weights: a column of precisions. Here and in `groups` and `time`, a name or the values.
         groups: a column whose rows stay together in every fold. It is not a predictor.
-        time: a column of dates or numbers: in every fold, rows are predicted from earlier ones.
+        time: a column of dates or numbers, which makes the model a forecaster: its trend goes on,
+            each series starts from its recent level, and it is scored on the last rows.
+        series: the column or columns that tell one series from another. By default they are found.
+        horizon: the steps ahead at which it is scored; by default a tenth of the rows' span.
         bounds: the least and the greatest that the target can be, with None for no limit. By
             default, one that never changes sign does not, and one within 0 and 1 stays there.
         pairs: whether to look for what two variables do together. Without, there is no surface.
@@ -67,19 +74,27 @@ def learn(
     one_of("surface", surface, (True, False))
     check_time_limit(time_limit)
     limits = stated_limits(bounds)
-    source, named = with_values(data, {"weights": weights, "groups": groups, "time": time})
+    roles = {"weights": weights, "groups": groups, "time": time, "series": series}
+    source, named = with_values(data, roles)
+    if (
+        named["series"] is not None
+        and named["series"] is not series
+        and not isinstance(series, list | tuple)
+    ):
+        raise LeastwiseError("series takes the name of a column, which new rows must have too.")
     if time is not None and not isinstance(time, str):
         # New rows will not have a column that was given apart.
         ignore = [*([ignore] if isinstance(ignore, str) else ignore), named["time"]]
-    options = LearningOptions(**named, seed=seed)
+    options = LearningOptions(**Options.given(**named, horizon=horizon), seed=seed)
     with watching(progress) as callback:
         stated, runner = Stated(ignore, factors, numbers), Runner(executor, callback)
         found, options, scan = offered(source, target, stated, options, runner)
         columns = tuple(found.terms.values())
         depth = (Depth.SURFACE if surface else Depth.PAIRS) if pairs else Depth.CURVES
         learner = Learner(found.target, columns, found.stated, depth, time_limit, limits)
+        estimator, options, scan = with_time(learner, found, options, scan)
         rows = TrainingSet.of(scan, options.fold_rule)
-        model = fitted(learner, "", rows, source, options, progress)._model
+        model = fitted(estimator, "", rows, source, options, progress)._model
     # Only now is there a formula, and a fit of it must also know the columns that were left out.
     return Fit(TrainingRows(with_formula(model, found), source, scan, progress, found))
 
@@ -92,11 +107,31 @@ def offered(
     runner: Runner,
 ) -> tuple[UsableColumns, LearningOptions, Scan]:
     """Return the columns to learn from, the options that those imply, and their rows."""
-    found = usable_columns(source, target, stated, options, runner)
+    if options.time is not None:
+        series = tuple(map(source.find, options.series_columns))
+        options = replace(options, time=source.find(options.time), series=series or None)
+        stated = replace(stated, series=series)
+    found = usable_columns(source, target, stated, replace(options, series=None), runner)
     # A stand-in formula, which reads every column and drops no row for a gap in a predictor.
-    request = bind(f"{quoted(found.target)} ~ 1", source, options.weights, options.labels())
+    request = bind(
+        f"{quoted(found.target)} ~ 1",
+        source,
+        options.weights,
+        replace(options, series=None).labels(),
+    )
     request = replace(request, wanted=dict(found.table.kinds))
     return found, replace(options, copies=found.copies), learn_recipe(request, found.table, runner)
+
+
+def with_time(
+    learner: Learner, found: UsableColumns, options: LearningOptions, scan: Scan
+) -> tuple[Estimator, LearningOptions, Scan]:
+    """Return a forecaster in the learner's place, if the rows have a time that it may use."""
+    if options.time is None:
+        return learner, options, scan
+    from leastwise.estimators.forecasting.series import forecaster_for
+
+    return forecaster_for(learner, found, options, scan)
 
 
 def with_formula(model: Model, found: UsableColumns) -> Model:

@@ -29,11 +29,12 @@ def report_fit(plot_data: PlotData, path: str | PathLike[str], command: str | No
     source, scan = rows.on_offer(plot_data.given)
     output, stated = output_path(path, source), _stated(model.options)
     contenders, validation = list[Contender](), None
-    if columns is not None and isinstance(model.estimator, Staged):
+    if columns is not None:
         hidden: Collection[str] = columns.ignored
         call = python_call("learn", ["data", repr(columns.target)], {"ignore": hidden, **stated})
-        contenders = compare(model.estimator, model.options, scan)
-        validation = contenders[-1].validation
+        if isinstance(model.estimator, Staged):
+            contenders = compare(model.estimator, model.options, scan)
+            validation = contenders[-1].validation
     else:
         call = python_call("fit", [repr(model.text), "data"], stated)
         call = "selection.best" if model.description.selected else call

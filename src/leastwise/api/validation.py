@@ -43,7 +43,7 @@ class Validation(Result):
     formula: str
     _validation: CrossValidation
     _source: Source
-    _PLOTS: tuple[str, ...] = ("predicted", "curve")
+    _PLOTS: tuple[str, ...] = ("predicted", "curve", "horizons")
 
     @property
     def scores(self) -> Scores:
@@ -99,7 +99,8 @@ class Validation(Result):
     ) -> "Figure":
         """Return a Matplotlib figure: held-out rows "predicted", or the learning "curve".
 
-        An assessment also has "frequencies". `ax` and `label` are those of `Fit.plot`.
+        With `time` there is "horizons", and an assessment has "frequencies". `ax` and `label`
+        are those of `Fit.plot`.
         """
         from leastwise.plots import sketches
 
@@ -110,6 +111,8 @@ class Validation(Result):
         from leastwise.inference.row_names import RowNamer
         from leastwise.plots import sketches
 
+        if kind == "horizons":
+            return sketches.by_horizon(self.by_horizon)
         if kind == "curve":
             return sketches.by_rows(self.learning_curve())
         return sketches.held_out(

@@ -60,6 +60,7 @@ def _options(topic: str) -> Flags:
 
 
 _ROWS, _ESTIMATOR, _ERRORS = _options("rows"), _options("method"), _options("errors")
+_HORIZON = _options("horizon")
 _TARGET = _flag("COLUMN", "the column to predict") | {"required": True}
 _COLUMNS: Flags = {
     "ignore": _repeated("COLUMN", "a column to leave out"),
@@ -129,16 +130,20 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
             "check": _switch("check the assumptions"),
             "assumptions": _switch("add the tests that are asked for by name"),
             "by": _repeated("COLUMN", "fit each value of this column apart, in one long table"),
-            "output": _flag("FILE", "with --by: write that table as CSV, TSV or Parquet", Path),
+            "window": _flag("N", "fit each rolling window of N steps, in one long table", int),
+            "output": _flag("FILE", "write that long table as CSV, TSV or Parquet", Path),
             **_FILES,
             **_RESULT,
         },
-        {"fitting": {**_ERRORS, **_ESTIMATOR, **_ROWS}, "comparing": _COMPARISONS},
+        {"fitting": {**_ERRORS, **_ESTIMATOR, **_ROWS, **_HORIZON}, "comparing": _COMPARISONS},
     ),
     "predict": (
-        "Add a saved model's predictions to each row.",
+        "Add a saved model's predictions to each row, or forecast.",
         "model",
-        {"output": _flag("FILE", "CSV, TSV or Parquet; by default, standard output", Path)},
+        {
+            "steps": _flag("N", "with no FILE: forecast the next N steps of each series", int),
+            "output": _flag("FILE", "CSV, TSV or Parquet; by default, standard output", Path),
+        },
         {
             "predicting": {
                 "interval": _flag("NAME", "confidence or prediction"),
@@ -152,7 +157,7 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
         "Score a way of fitting on held-out rows.",
         "formula",
         _RESULT,
-        {"validating": _FOLDS, "fitting": {**_ESTIMATOR, **_ROWS}},
+        {"validating": _FOLDS, "fitting": {**_ESTIMATOR, **_ROWS, **_HORIZON}},
     ),
     "select": (
         "Choose among a formula's terms, and score the choice honestly.",
@@ -178,6 +183,7 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
                 "surface": _switch("look for one; on by default", argparse.BooleanOptionalAction),
                 "time_limit": _SEARCH["time_limit"],
                 **{key: flag for key, flag in _ROWS.items() if key != "tuning_folds"},
+                **_HORIZON,
             },
             "assessing": {"folds": _FOLDS["folds"]},
         },
@@ -193,7 +199,8 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
                 **_COLUMNS,
                 "bounds": _BOUNDS,
                 "save": _FILES["save"],
-                **{name: _ROWS[name] for name in ("groups", "time", "seed")},
+                **{name: _ROWS[name] for name in ("groups", "time", "series", "seed")},
+                **_HORIZON,
             }
         },
     ),
@@ -228,7 +235,8 @@ def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
     if first is not None:
         parser.add_argument(first, metavar=first.upper(), help=_FIRST_ARGUMENTS[first])
     about_files = "a table in any usual format, or a folder of them; - is standard input"
-    parser.add_argument("files", metavar="FILE", nargs="+", help=about_files)
+    how_many = "*" if "steps" in own else "+"
+    parser.add_argument("files", metavar="FILE", nargs=how_many, help=about_files)
     spellings = []
     for title, flags in {"": own, **families}.items():
         group = parser.add_argument_group(title) if title else parser

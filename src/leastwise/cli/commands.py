@@ -15,6 +15,7 @@ import polars as pl
 import leastwise as lw
 from leastwise.api.arguments import output_path
 from leastwise.cli.advice import as_flags
+from leastwise.cli.arguments import FLAGS
 from leastwise.design.response import Transform
 from leastwise.display.panels import Panel
 from leastwise.errors import printable
@@ -42,6 +43,7 @@ def fit(
     check: bool = False,
     assumptions: bool = False,
     by: list[str] | None = None,
+    window: int | None = None,
     output: Path | None = None,
     save: Path | None = None,
     report: Path | None = None,
@@ -56,16 +58,25 @@ def fit(
         tables["assumptions", "Tests of the assumptions"] = methodcaller("assumptions")
     if level is not None:
         tables["intervals", f"{100 * level:g}% intervals"] = partial(_intervals, level)
-    if by is not None:
+    if by is not None or window is not None:
+        flag, one = ("--by", "group") if window is None else ("--window", "window")
         if tables or check or save or report:
             raise lw.LeastwiseError(
-                "--by gives one long table of estimates. For more, fit one group."
+                f"{flag} gives one long table of estimates. For more, fit one {one}."
             )
+        if window is not None and (by is not None or scheduler is not None):
+            raise lw.LeastwiseError("--window takes neither --by nor --scheduler. Use --series.")
         with _running(scheduler) as running:
-            _print_many(lw.fit_by(formula, data, by, **fitting, **running), output, as_json)
+            if window is not None:
+                many = lw.fit_rolling(formula, data, window, **fitting, **running)
+            else:
+                many = lw.fit_by(formula, data, by or (), **fitting, **running)
+            _print_many(many, output, as_json)
         return
     if output is not None:
-        raise lw.LeastwiseError("--output writes the table of --by. For one fit, use --json.")
+        raise lw.LeastwiseError(
+            "--output writes the table of --by or --window. For one fit, use --json."
+        )
     with _running(scheduler) as running:
         result = lw.fit(formula, data, **fitting, **running)
         shown, record = [_in_flags(result)], _record(result, *_FIT)
@@ -114,14 +125,23 @@ def learn(
 def predict(
     command: str,
     model: str,
-    files: list[str],
     predicting: Keywords,
     reading: Keywords,
+    files: list[str] | None = None,
+    steps: int | None = None,
     output: Path | None = None,
 ) -> None:
-    loaded, data = lw.load(model), _opened(files, reading, output)
+    if bool(files) == (steps is not None):
+        raise lw.LeastwiseError(
+            "give either a FILE of rows to predict, or --steps N for a forecast."
+        )
+    loaded = lw.load(model)
     if output is not None and _same_file(output, Path(model)):
         raise lw.LeastwiseError(f"{output} is the model, and would be lost. Write to another file.")
+    if steps is not None:
+        _forecast(loaded, steps, predicting | reading, output)
+        return
+    data = _opened(files or [], reading, output)
     to_screen = output is None and sys.stdout.isatty()
     notes = loaded.write_predictions(
         data,
@@ -193,6 +213,15 @@ def report(command: str, files: list[str], reporting: Keywords, reading: Keyword
     written = lw.report(data, **reporting, progress=sys.stderr.isatty(), command=command)
     paths = filter(None, [written, reporting.get("save")])
     print(f"Wrote {' and '.join(printable(str(path)) for path in paths)}")
+
+
+def _forecast(loaded: lw.Fit, steps: int, keywords: Keywords, output: Path | None) -> None:
+    if keywords.get("interval") == "prediction":
+        del keywords["interval"]
+    if idle := keywords.keys() - {"level", "scale"}:
+        raise lw.LeastwiseError(f"{FLAGS[min(idle)]} does not apply with --steps; leave it out.")
+    path = None if output is None else output_path(output)
+    write_table(iter([loaded.forecast(steps, **keywords)]), path)
 
 
 def _comparisons(

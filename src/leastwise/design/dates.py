@@ -16,15 +16,28 @@ _POLARS_NAMES = {"yearday": "ordinal_day"}
 
 
 def date_part(part: str, column: str, dates: pl.Series, known: Conventions | None) -> Floats:
-    """Return the year, month, weekday (Monday is 1), hour or day of the year of each date."""
+    """Return one of the `DATE_PARTS` of each date. Monday is 1, and weeks are ISO's."""
     if known and known.periods and dates.dtype.is_numeric():
         dates = _first_days(dates, known.periods)
     if dates.dtype == pl.Date:
         dates = dates.cast(pl.Datetime("ms"))
     if not (dates.dtype == pl.Datetime or (dates.dtype == pl.Time and part == "hour")):
         raise LeastwiseError(f"{part}() needs a column of dates, which {column!r} is not.")
+    if part in ("monthday", "nthday", "lastday"):
+        return _day_in_year(part, dates)
     values: pl.Series = getattr(dates.dt, _POLARS_NAMES.get(part, part))()
     return values.cast(pl.Float64).to_numpy()
+
+
+def _day_in_year(part: str, dates: pl.Series) -> Floats:
+    """25 December is monthday 1225. November's 4th Thursday is nthday 1144, and May's last Monday
+    is lastday 501; a day that is not its month's last of that weekday has lastday 0."""
+    month, day, weekday = map(as_numbers, (dates.dt.month(), dates.dt.day(), dates.dt.weekday()))
+    if part == "monthday":
+        return 100 * month + day
+    if part == "nthday":
+        return 100 * month + 10 * ((day + 6) // 7) + weekday
+    return (100 * month + weekday) * (day + 7 > as_numbers(dates.dt.month_end().dt.day()))
 
 
 def _first_days(counts: pl.Series, per_year: int) -> pl.Series:

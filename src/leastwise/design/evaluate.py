@@ -14,7 +14,7 @@ from leastwise.arrays import Floats
 from leastwise.design.dates import date_part, stated_days
 from leastwise.design.polynomials import Polynomials
 from leastwise.errors import LeastwiseError
-from leastwise.formula.functions import BASES, DATE_PARTS, STANDARDISERS, settings
+from leastwise.formula.functions import BASES, DATE_PARTS, INTERACTION, STANDARDISERS, settings
 from leastwise.formula.syntax import (
     COMPARISONS,
     Call,
@@ -29,6 +29,7 @@ from leastwise.formula.syntax import (
     unwrapped,
     walk,
 )
+from leastwise.frame.level_index import joined_labels
 from leastwise.frame.rows import Rows
 from leastwise.moments import double_double as dd
 from leastwise.moments.double_double import Real
@@ -77,7 +78,7 @@ def kind_of(node: Node, kinds: Mapping[str, Kind]) -> Kind:
     match unwrapped(node):
         case Name(name=name):
             return kinds[name]
-        case Constant(value=str()):
+        case Constant(value=str()) | Call(function="interaction"):
             return Kind.TEXT
         case Prefix(operator="!"):
             return Kind.BOOLEAN
@@ -125,6 +126,8 @@ class Evaluator:
         node = unwrapped(node)
         if (name := self._column_of(node)) is not None:
             return self.rows.series(name)
+        if isinstance(node, Call) and node.function == INTERACTION:
+            return joined_labels([self.labels(part) for part in node.arguments])
         values = dd.rounded(self.numbers(node))
         return pl.Series(values != 0 if kind_of(node, self.kinds) is Kind.BOOLEAN else values)
 

@@ -32,6 +32,7 @@ MAX_COLUMNS = 12_000
 MAX_RAW_COLUMNS = 20_000
 MAX_WIDE_COLUMNS = 250_000  # for an estimator that forms no square matrix
 MAX_SMOOTH_COLUMNS, MAX_SMOOTH_PRODUCTS = 4_000, 2**25
+MAX_SMOOTH_CELLS = 2**22  # that are only looked up
 # Up to this many indicators cost less inside the BLAS product than as grouped sums.
 _MAX_DENSE_CELLS = 8
 MOST_LISTED = 30  # coefficients of one kind
@@ -105,8 +106,9 @@ def lay_out(formula: Formula, states: Mapping[Node, Any], standalone: bool = Fal
     cells = [math.prod(sizes[v] for v in term if v in factors) for term in formula.terms]
     smooths = {node: state for node in labels if isinstance(state := states.get(node), Smooth)}
     if smooths:
-        _check_size_of_smooths(formula, labels, sizes, smooths)
-    too_wide = "" if smooths else _check_size(formula, labels, sizes, contrasted, factors)
+        too_wide = _check_size_of_smooths(formula, labels, sizes, smooths)
+    else:
+        too_wide = _check_size(formula, labels, sizes, contrasted, factors)
 
     widths = [math.prod(shape) for shape in shapes]
     response = 1 + sum(w for w, c in zip(widths, cells, strict=True) if c <= _MAX_DENSE_CELLS)
@@ -129,7 +131,7 @@ def lay_out(formula: Formula, states: Mapping[Node, Any], standalone: bool = Fal
             names.append(label)
             picks.append(raw.start)
         else:
-            grid = raw.start + _raw_grid(shape, [node in factors for node in term])
+            grid = raw.start + raw_grid(shape, [node in factors for node in term])
             axes = [factors[v].contrasted if v in coded else np.arange(sizes[v]) for v in term]
             picks += grid[np.ix_(*axes)].ravel("F").tolist()
             parts = [
@@ -282,23 +284,30 @@ def _check_size_of_smooths(
     labels: Mapping[Node, str],
     sizes: Mapping[Node, int],
     smooths: Mapping[Node, Smooth],
-) -> None:
-    """The levels of the widest shrunk factor are eliminated, and never enter a square matrix."""
+) -> str:
+    """Return why it is too wide to fit, if it is. It may still be a forecaster's table of paths.
+
+    The levels of the widest shrunk factor are eliminated, and never enter a square matrix.
+    """
     widths = {term: math.prod(sizes[node] for node in term) for term in formula.terms}
     shrunk = [(node,) for node, smooth in smooths.items() if smooth.is_factor]
     levels = widths.pop(max(shrunk, key=widths.__getitem__)) if shrunk else 0
     most = min(MAX_SMOOTH_COLUMNS, MAX_SMOOTH_PRODUCTS // max(levels, 1))
     width = sum(widths.values())
-    if width > most:
-        widest = ":".join(labels[node] for node in max(widths, key=widths.__getitem__))
-        raise LeastwiseError(
-            f"the model has {width:,} columns{f' beside {levels:,} levels' if levels else ''}; "
-            f"with s() the limit is {most:,}. Its widest term is {widest!r}: leave it out, merge "
-            "levels, or give it fewer knots, as s(x, k=5)."
-        )
+    if width <= most:
+        return ""
+    widest = ":".join(labels[node] for node in max(widths, key=widths.__getitem__))
+    reason = (
+        f"the model has {width:,} columns{f' beside {levels:,} levels' if levels else ''}; "
+        f"with s() the limit is {most:,}. Its widest term is {widest!r}: leave it out, merge "
+        "levels, or give it fewer knots, as s(x, k=5)."
+    )
+    if width > MAX_SMOOTH_CELLS:
+        raise LeastwiseError(reason)
+    return reason
 
 
-def _raw_grid(shape: Sequence[int], is_factor: Sequence[bool]) -> Indices:
+def raw_grid(shape: Sequence[int], is_factor: Sequence[bool]) -> Indices:
     """Number a term's raw columns, with an axis for each variable and the factors fastest."""
     order = sorted(range(len(shape)), key=lambda axis: not is_factor[axis])
     grid = np.arange(math.prod(shape)).reshape([shape[axis] for axis in order], order="F")

@@ -7,7 +7,16 @@ import polars as pl
 
 from leastwise.design.lags import Lags, inputs_of, lags_in
 from leastwise.errors import LeastwiseError
-from leastwise.formula.functions import DATE, FACTORS, LAG, MISSING, NUMBER, check, is_smooth
+from leastwise.formula.functions import (
+    DATE,
+    FACTORS,
+    INTERACTION,
+    LAG,
+    MISSING,
+    NUMBER,
+    check,
+    is_smooth,
+)
 from leastwise.formula.parser import parse_formula
 from leastwise.formula.syntax import (
     Call,
@@ -153,7 +162,7 @@ def _note_kinds(node: Node, kind: Kind, wanted: dict[str, Kind]) -> None:
             return
         case Call(function=function) if function in _READ_AS:
             kind = _READ_AS[function]
-        case Call(function=function) if function in FACTORS:
+        case Call(function=function) if function in (*FACTORS, INTERACTION):
             kind = Kind.LABEL
         case Chain(rest=(("==" | "!=", Constant(value=str())),)):
             kind = Kind.LABEL

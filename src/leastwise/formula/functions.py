@@ -29,12 +29,23 @@ BASES = ("poly", "bs", "ns")
 NUMBER, DATE, WORD = "number", "date", "word"
 READERS = (NUMBER, DATE)
 FACTORS = ("C", "factor", "ordinal", WORD)
-DATE_PARTS = ("year", "month", "weekday", "hour", "yearday")
+DATE_PARTS = (
+    "year",
+    "month",
+    "week",
+    "weekday",
+    "hour",
+    "yearday",
+    "monthday",
+    "nthday",
+    "lastday",
+)
+INTERACTION = "interaction"
 SMOOTH, MISSING = "s", "missing"
 LAG, DIFF = LAGS = "lag", "diff"
 _WHOLE_TERMS = (*BASES, *FACTORS, SMOOTH, MISSING)
 _KNOWN: tuple[str, ...] = (*ROW_WISE, *EXTREMES, *STANDARDISERS, *_WHOLE_TERMS, *DATE_PARTS)
-_KNOWN += (*READERS, *LAGS, "offset", "c")
+_KNOWN += (*READERS, *LAGS, INTERACTION, "offset", "c")
 MAX_KNOTS, MAX_CENTRES = 200, 1000
 MAX_DEGREE = 30
 MAX_WORDS = 20
@@ -156,15 +167,16 @@ def check(text: str, node: Node, whole_term: bool = False) -> None:
 
 def _check_call(text: str, call: Call) -> None:
     name = call.function
-    values = call.arguments if name in (*EXTREMES, SMOOTH) else call.arguments[:1]
-    if len(values) < (2 if name in EXTREMES else 1):
+    values = call.arguments if name in (*EXTREMES, SMOOTH, INTERACTION) else call.arguments[:1]
+    if len(values) < (2 if name in (*EXTREMES, INTERACTION) else 1):
         raise fault(text, call.at, f"{name}() is missing a value to work on.")
     for value in values:
         factor = isinstance(value, Call) and value.function in ("C", "factor", WORD)
         check(text, value, whole_term=factor and name == SMOOTH)
     if name == SMOOTH:
         _check_smooth(text, call)
-    if name in (MISSING, WORD, *READERS) and not isinstance(values[0], Name):
+    of_columns = name in (MISSING, WORD, INTERACTION, *READERS)
+    if of_columns and not all(isinstance(value, Name) for value in values):
         raise fault(text, call.at, f"{name}() takes the name of a column.")
     if name not in ROW_WISE + EXTREMES and not names_in(*values):
         raise fault(text, call.at, f"{name}() needs a column. Quotes are for levels, not names.")

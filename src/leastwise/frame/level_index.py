@@ -79,8 +79,7 @@ class LevelIndex:
 
     def labels(self) -> pl.Series:
         """Return each level as text."""
-        parts = {str(place): _texts(column) for place, column in enumerate(self.columns)}
-        return pl.DataFrame(parts).select(pl.concat_str(pl.all(), separator=":")).to_series()
+        return joined_labels(self.columns)
 
     def label_of(self, rows: Rows, row: int) -> str:
         return ":".join(_texts(rows.series(name)[row : row + 1])[0] for name in self.names)
@@ -129,6 +128,12 @@ def _counted(columns: Sequence[pl.Series], rows: pl.Series | None = None) -> pl.
 
 def _are_integers(column: pl.Series) -> bool:
     return isinstance(column.dtype, pl.Int64 | pl.Int32 | pl.Int16 | pl.Int8)
+
+
+def joined_labels(columns: Sequence[pl.Series]) -> pl.Series:
+    """Return each row's labels as one text, such as "north:7"."""
+    parts = {str(place): _texts(column) for place, column in enumerate(columns)}
+    return pl.DataFrame(parts).select(pl.concat_str(pl.all(), separator=":")).to_series()
 
 
 def _texts(column: pl.Series) -> pl.Series:

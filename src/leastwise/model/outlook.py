@@ -67,3 +67,41 @@ class LastResiduals(Outlook):
     def _shares(self, rows: Rows) -> tuple[Any, Floats]:
         series, steps = self._ahead(rows)
         return series, np.where(steps > 0, self.autocorrelation ** np.fmax(steps, 1), 0.0)
+
+
+@dataclass(frozen=True)
+class GrowingMisses(Outlook):
+    """How far a forecaster misses, on the model's scale: its series' size times a growth."""
+
+    horizons: Floats
+    growth: Floats
+    """At each of those steps ahead."""
+    sizes: Floats
+    """Of each series."""
+    shape: Floats | None
+    """Evenly spaced quantiles of a miss's absolute value, over its size and growth.
+
+    Without them, the rows' scatter is learnt from held-out rows, and the growth multiplies that.
+    """
+
+    def variance_factors(self, rows: Rows) -> Floats:
+        """A new series has the usual size. The past is as sure as the next step."""
+        places, usual = self.timeline.places(rows), np.median(self.sizes)
+        sizes = np.append(self.sizes, usual)[places.series.clip(-1, len(self.sizes))]
+        steps = np.log(np.fmax(places.steps, 1))
+        return np.asarray(
+            (np.exp(np.interp(steps, np.log(self.horizons), np.log(self.growth))) * sizes) ** 2
+        )
+
+    def columns_in(self, source: Source) -> dict[str, Kind]:
+        return self.timeline.kinds
+
+    def beside_scatter(self, variance: float, horizon: int, period: int) -> "GrowingMisses":
+        """Turn the misses of periods' means into a factor on the scatter of single rows.
+
+        That scatter is learnt from rows up to the horizon, so it holds their growth already.
+        """
+        squares = (self.growth * self.sizes[0]) ** 2
+        variances = variance + squares - squares[0] + 1e-300
+        growth = np.sqrt(variances / np.interp((1 + horizon) / 2, self.horizons, variances))
+        return GrowingMisses(self.timeline, self.horizons * period, growth, np.ones(1), None)

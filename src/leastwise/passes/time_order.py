@@ -1,6 +1,7 @@
 """Passes that meet the rows in the order of time, whatever their order in the table."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -16,6 +17,34 @@ from leastwise.tables.source import Batch, place_among, place_in
 _SORTED_AT_ONCE = 2**25
 
 
+@dataclass(frozen=True)
+class DatedRows:
+    """Rows in memory, with their places in time."""
+
+    rows: Rows
+    timeline: Timeline
+    series: Indices
+    steps: Floats
+    """Counted from the latest time of all, so that none is positive."""
+    order: Indices
+
+    @classmethod
+    def of(cls, rows: Rows, time: str, series: Sequence[str]) -> "DatedRows":
+        timeline = Timeline.of(rows, time, series)
+        places = timeline.places(rows)
+        steps = places.steps - timeline.staleness[places.series]
+        return cls(rows, timeline, places.series, steps, places.order)
+
+    @property
+    def times(self) -> Floats:
+        return self.rows.numbers(self.timeline.time)
+
+    @property
+    def span(self) -> int:
+        """The steps from the first time to the last."""
+        return 1 - int(self.steps.min())
+
+
 def gathered_columns(scan: Scan, names: Sequence[str]) -> Rows:
     """Return a few columns of all the usable rows, in the table's order."""
     frames, positions = scan.reduce(partial(_columns, names), placed=True)
@@ -28,8 +57,7 @@ def ranks_in_time(scan: Scan, time: str | None, series: Sequence[str] = ()) -> I
     """Return each usable row's rank, series by series and then in time. None keeps their order."""
     if time is None:
         return None
-    rows = gathered_columns(scan, [*series, time])
-    return inverse_of(Timeline.of(rows, time, series).places(rows).order)
+    return inverse_of(DatedRows.of(gathered_columns(scan, [*series, time]), time, series).order)
 
 
 def inverse_of(order: Indices) -> Indices:

@@ -16,13 +16,15 @@ from leastwise.display.paper_terms import names_given
 from leastwise.display.wording import column_names, joined, response_name
 from leastwise.errors import LeastwiseError, one_of
 from leastwise.inference.diagnostics.influence import remainder_of
+from leastwise.inference.effects.event_study import event_study
 from leastwise.inference.plot_sample import training_sample
 from leastwise.inference.row_names import RowNamer
 from leastwise.model.absent import optional, require
 from leastwise.model.model import Model
-from leastwise.plots import curve_plots, effect_plots, row_plots, term_plots
+from leastwise.plots import curve_plots, effect_plots, forecast_plots, row_plots, term_plots
 from leastwise.plots.canvas import Plot, tall_enough
 from leastwise.plots.effect_data import EffectData
+from leastwise.plots.forecast_data import ForecastData, SeriesForecast
 from leastwise.plots.house_style import DRAWING
 from leastwise.plots.plot_data import PlotData
 from leastwise.plots.term_plots import MOST_TERMS
@@ -38,10 +40,12 @@ DIAGNOSTICS = {
 }
 FIT_KINDS = (
     *("predicted", "diagnostics", *DIAGNOSTICS, "autocorrelation", "added-variable"),
-    *("coefficients", "effects", "surface", "correlations", "path", "curve"),
+    *("coefficients", "effects", "surface", "correlations", "path", "curve", "forecast", "event"),
 )
 _APPLIES = {
-    "variable": ("effects", "surface", "added-variable"),
+    "variable": ("effects", "surface", "added-variable", "event"),
+    "steps": ("forecast",),
+    "series": ("forecast",),
     "by": ("effects", "surface"),
     "scale": ("effects", "surface"),
     "terms": ("coefficients", "added-variable"),
@@ -67,6 +71,8 @@ def of_fit(
     by: str | bool | None = None,
     scale: str | None = None,
     terms: Sequence[str] | str | None = None,
+    steps: int | None = None,
+    series: Any = None,
 ) -> list[Sketch]:
     if kind is None:
         kind = "effects" if EffectData(plot_data).sole_predictor else "predicted"
@@ -74,6 +80,7 @@ def of_fit(
     _check(
         kind, variable=variable, by=by, scale=scale, terms=terms, standardize=standardize or None
     )
+    _check(kind, steps=steps, series=series)
     model, scale = plot_data.model, plot_data.model.description.scale if scale is None else scale
     names = None if terms is None else names_given("terms", terms)
     match kind:
@@ -99,6 +106,13 @@ def of_fit(
             columns = min(len(model.recipe.names) - model.recipe.formula.intercept, MOST_TERMS)
             height = min(1.6 + 0.3 * columns, 3 + columns / 16)
             return [Sketch(partial(term_plots.correlations, model=model), height)]
+        case "forecast":
+            data = ForecastData(plot_data, steps)
+            shown = data.leading(_USUAL_PANELS) if series is None else data.named(series)
+            return [forecast(data, data.of_series(one)) for one in shown]
+        case "event":
+            study, response = event_study(model.estimate, variable), response_name(model.recipe)
+            return [Sketch(partial(forecast_plots.event_study, study=study, response=response))]
         case "path":
             return [Sketch(partial(curve_plots.path, model=model))]
         case "curve":
@@ -141,6 +155,15 @@ def held_out(validation: CrossValidation, namer: RowNamer) -> Sketch:
     rows = held_out_sample(validation)
     response = response_name(validation.model.recipe, validation.scale)
     return Sketch(lambda ax: row_plots.predicted(ax, rows, namer, response, True))
+
+
+def forecast(data: ForecastData, one: SeriesForecast) -> Sketch:
+    time, response = data.timeline.time, response_name(data.plot_data.model.recipe, data.scale)
+    return Sketch(partial(forecast_plots.forecast, one=one, time=time, response=response))
+
+
+def by_horizon(table: pl.DataFrame) -> Sketch:
+    return Sketch(partial(forecast_plots.by_horizon, table=table))
 
 
 def by_size(curve: pl.DataFrame, chosen: Model) -> Sketch:

@@ -18,6 +18,7 @@ from leastwise.passes.training import TrainingSet
 from leastwise.prediction.blind_spots import BlindSpots, marks_of
 from leastwise.prediction.held_out import FoldFits, HeldOutResiduals, fold_fits
 from leastwise.prediction.sample import FittedSample
+from leastwise.prediction.scatter import Scatter
 from leastwise.prediction.task import PredictionTask
 from leastwise.tables.source import Batch
 from leastwise.validation.cross_validation import CrossValidation
@@ -55,6 +56,8 @@ def coverage(
     if classical:
         task = partial(_within_classical, validation.scorer, dict(_classical(validation)))
         found: Coverage = validation.scan.reduce(task, placed=True)
+    elif Scatter.of_outlook(validation.model.estimate.outlook) is not None:
+        found = _within_outlooks(validation)
     else:
         found = _within_scatter(validation, blind_spots())
     if not found.rows:
@@ -87,6 +90,19 @@ def _within_classical(scorer: Scorer, jobs: Mapping[int, PredictionTask], rows: 
             found += Coverage.of(
                 scorer.actual(own), ends["low"].to_numpy(), ends["high"].to_numpy()
             )
+    return found
+
+
+def _within_outlooks(validation: CrossValidation) -> Coverage:
+    """Each fold's forecaster has intervals of its own, on the scale that it chose."""
+    sample = FittedSample.of(validation.model, validation.scan, validation.outers[0])
+    found = Coverage(0, 0)
+    for places, scaled in fold_fits(validation):
+        rows = sample.rows.take(np.flatnonzero(np.isin(sample.folds, places)))
+        if len(rows) and scaled.outlook and (scatter := Scatter.of_outlook(scaled.outlook)):
+            multipliers = scaled.outlook.variance_factors(rows) / rows.weights_or_ones
+            ends = scatter.ends(rows, scaled.predictor.predictions(rows), multipliers, None, LEVEL)
+            found += Coverage.of(scaled.predictor.recipe.response(rows), *ends)
     return found
 
 

@@ -1,5 +1,7 @@
 """The next steps of each series."""
 
+from collections.abc import Collection
+
 import polars as pl
 
 from leastwise.design.lags import inputs_of, own_lag
@@ -15,15 +17,17 @@ from leastwise.tables.frames import FrameSource
 _MOST_ROWS = 10**7
 
 
-def future_rows(model: Model, timeline: Timeline, steps: int) -> pl.DataFrame:
-    """Return the times and the series of the next steps, if those are all that a model needs."""
+def future_rows(
+    model: Model, timeline: Timeline, steps: int, given: Collection[str] = ()
+) -> pl.DataFrame:
+    """Return the next steps' series and times, if a model needs only those and the `given`."""
     whole_number("steps", steps, 1)
     if steps * len(timeline) > _MOST_ROWS:
         raise LeastwiseError(
             f"{counted(steps, 'step')} of {len(timeline):,} series are past the limit of "
             f"{_MOST_ROWS:,} rows. Ask for fewer."
         )
-    if others := other_columns(model, timeline, steps):
+    if others := [name for name in other_columns(model, timeline, steps) if name not in given]:
         raise LeastwiseError(
             f"this model also needs {listed([repr(name) for name in others])} at each step. Give "
             "predict the future rows, with those columns; or make a model without them."

@@ -17,6 +17,7 @@ from leastwise.errors import LeastwiseError, counted
 from leastwise.frame.labels import without_nan
 from leastwise.frame.levels import MISSING_LEVEL
 from leastwise.frame.rows import Rows, as_numbers
+from leastwise.model.outlook import GrowingMisses, Outlook
 from leastwise.prediction.blind_spots import PROBITS, Unknown
 from leastwise.prediction.widening import widened
 from leastwise.tables.cells.stored_values import TEXT_TYPES
@@ -92,6 +93,15 @@ class Scatter(SizeModel):
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     """How to read those of its columns that the prediction itself does not need."""
     conventions: Mapping[str, Conventions] = field(default_factory=dict)
+
+    @classmethod
+    def of_outlook(cls, outlook: Outlook | None) -> "Scatter | None":
+        """Return one of size 1, if the outlook tells the shape of the misses."""
+        if not isinstance(outlook, GrowingMisses) or (shape := outlook.shape) is None:
+            return None
+        ends = shape[-ranks_among(2 * len(shape))]
+        flat = BrokenLine(np.zeros(1), np.zeros(1))
+        return cls(by_prediction=flat, count=2 * len(shape), lowest=-ends, highest=ends)
 
     def require(self, level: float) -> None:
         """Refuse a level that so few residuals cannot show."""

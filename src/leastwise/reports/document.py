@@ -15,6 +15,7 @@ from leastwise.prediction.coverage import LEVEL, Coverage
 from leastwise.reports import doubts, sentences, tables
 from leastwise.reports.associations import LEADING, Association
 from leastwise.reports.effect_sentences import EffectDescription, subject_of
+from leastwise.reports.forecasts import ForecastSection
 from leastwise.reports.page import Gallery, Page, PageItem, Paragraph, Picture, picture
 from leastwise.reports.report_data import ReportData
 from leastwise.tables.writing import atomic
@@ -42,7 +43,9 @@ def write(report_data: ReportData, path: Path) -> None:
 def _page(report_data: ReportData) -> Page:
     compared = bool(report_data.contenders)
     scored = tables.comparison if compared else tables.validation
+    forecast = ForecastSection.of(report_data)
     sections = {
+        "The forecast": forecast.tables() if forecast else iter(()),
         "Effects": _effects(report_data),
         "What curves and pairs gain" if compared else "Validation": scored(report_data),
         "To get predictions": tables.predicting(report_data),
@@ -53,11 +56,12 @@ def _page(report_data: ReportData) -> Page:
         "To reproduce": iter([Paragraph(report_data.command, "code")]),
     }
     return Page(
-        title=f"What predicts {report_data.target}",
+        title=f"{'A forecast of' if forecast else 'What predicts'} {report_data.target}",
         subtitle=_subtitle(report_data),
-        lead=sentences.lead(report_data),
+        lead=forecast.lead if forecast else sentences.lead(report_data),
+        opening=forecast.gallery if forecast else None,
         alerts=list(doubts.alerts(report_data)),
-        figures=list(_figures(report_data)),
+        figures=[*(forecast.figures if forecast else ()), *_figures(report_data, forecast is None)],
         associations=list(sentences.statements(report_data)),
         caveat=" ".join(sentences.caveats(report_data)),
         error=list(sentences.expected_error(report_data)),
@@ -82,10 +86,11 @@ def _subtitle(report_data: ReportData) -> str:
     return f"{source.name} · {method}" if source.paths else method
 
 
-def _figures(report_data: ReportData) -> Iterator[tuple[str, str]]:
+def _figures(report_data: ReportData, with_variance: bool) -> Iterator[tuple[str, str]]:
     if (scores := report_data.scores) is not None:
         yield sentences.typical_miss(report_data), "median miss on held-out rows"
-        yield tables.explained(scores), "of their variance explained"
+        if with_variance:
+            yield tables.explained(scores), "of their variance explained"
         if not sentences.is_exact(scores) and isinstance(report_data.coverage, Coverage):
             yield percent(report_data.coverage.share), f"inside their {LEVEL:.0%} intervals"
     used, read = report_data.model.n, report_data.model.rows_read

@@ -65,6 +65,7 @@ class Page:
     title: str
     subtitle: str
     lead: str
+    opening: Gallery | None
     alerts: Sequence[str]
     """What should be settled before the rest is believed."""
     figures: Sequence[tuple[str, str]]

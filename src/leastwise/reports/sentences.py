@@ -111,6 +111,8 @@ def expected_error(report_data: ReportData) -> Iterator[str]:
     rows = "On new rows like these"
     if rule.time is not None:
         rows = f"On rows of a later {rule.time}"
+        if rule.horizon is not None:
+            rows += f", up to {counted(rule.horizon, 'step')} ahead"
     elif rule.groups is not None:
         rows = f"On rows of a new {rule.groups}"
     median = typical_miss(report_data)

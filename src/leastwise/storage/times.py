@@ -24,7 +24,7 @@ from leastwise.model.codecs import (
     tagged,
     word,
 )
-from leastwise.model.outlook import LastResiduals
+from leastwise.model.outlook import GrowingMisses, LastResiduals
 from leastwise.tables.cells.stored_values import TEXT_TYPES
 
 _TYPES: dict[str, Any] = {
@@ -86,6 +86,15 @@ def _last_residuals(**fields: Any) -> LastResiduals:
     return found
 
 
+def _growing_misses(**fields: Any) -> GrowingMisses:
+    found = GrowingMisses(**fields)
+    demand(len(found.horizons) == len(found.growth) and len(found.sizes) == len(found.timeline))
+    demand(
+        found.horizons.min() > 0 < found.growth.min() and (found.shape is None or len(found.shape))
+    )
+    return found
+
+
 _CELLS = sequence(nullable(scalar(str, int, float, bool)))
 _COLUMN = Codec(
     _write_column, record(_column, type=word(*_TYPES), zone=nullable(TEXT), values=_CELLS).read
@@ -103,4 +112,17 @@ _LAST_RESIDUALS = record(
     weights=nullable(TEXT),
     last_weights=nullable(VECTOR),
 )
-OUTLOOK = tagged({"last_residuals": (LastResiduals, _LAST_RESIDUALS)})
+_GROWING_MISSES = record(
+    _growing_misses,
+    timeline=TIMELINE,
+    horizons=VECTOR,
+    growth=VECTOR,
+    sizes=VECTOR,
+    shape=nullable(VECTOR),
+)
+OUTLOOK = tagged(
+    {
+        "last_residuals": (LastResiduals, _LAST_RESIDUALS),
+        "growing_misses": (GrowingMisses, _GROWING_MISSES),
+    }
+)

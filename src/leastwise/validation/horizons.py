@@ -16,7 +16,7 @@ from leastwise.passes.fold_moments import by_key
 from leastwise.passes.folds import ByTime
 from leastwise.validation import outcomes
 from leastwise.validation.cross_validation import CrossValidation
-from leastwise.validation.origins import DatedRows, naive_forecasts
+from leastwise.validation.origins import dated_rows, naive_forecasts
 from leastwise.validation.scores import ErrorSums, Scores
 from leastwise.validation.scoring import Scorer
 
@@ -45,7 +45,7 @@ class Horizons:
         )
         assert isinstance(periods, ByTime)
         dated, parts = (
-            DatedRows.of(scan, validation.rule),
+            dated_rows(scan, validation.rule),
             scan.reduce(partial(_rows, validation.scorer), placed=True),
         )
         positions, actual, weights = np.hstack(parts)
@@ -53,7 +53,8 @@ class Horizons:
         formula = validation.model.recipe.formula
         # A model that looks back at its response is given the real one, also within a fold.
         reach = min(own_lag(formula, name) for name in inputs_of(formula.response))
-        steps = dated.steps[held_out] - dated.latest_by(periods.ends)[folds]
+        origins = np.array([dated.steps[dated.times <= end].max() for end in periods.ends])
+        steps = dated.steps[held_out] - origins[folds]
         steps = steps.clip(1, max(reach, 1))
         naive = naive_forecasts(dated, actual, weights, held_out, dated.steps[held_out] - steps)
         residuals, actual = table["residual"].to_numpy(), actual[held_out]

@@ -1,45 +1,22 @@
 """Validation of forecasts: folds at the end of the data, each step ahead, and the naive rule."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from leastwise.arrays import Floats, Indices
 from leastwise.design.lags import inputs_of, own_lag
 from leastwise.errors import LeastwiseError, counted, whole_number
 from leastwise.formula.syntax import quoted
-from leastwise.frame.rows import Rows
-from leastwise.frame.time.timeline import Timeline
 from leastwise.passes.fold_rule import FoldRule
 from leastwise.passes.folds import ByTime
 from leastwise.passes.scan import Scan
-from leastwise.passes.time_order import gathered_columns
+from leastwise.passes.time_order import DatedRows, gathered_columns
 
 _MOST_ORIGINS = 5
 
 
-@dataclass(frozen=True)
-class DatedRows:
-    """The usable rows of a table, with their places in time."""
-
-    rows: Rows
-    timeline: Timeline
-    series: Indices
-    steps: Floats
-    """Counted from the latest time of all, so that none is positive."""
-
-    @classmethod
-    def of(cls, scan: Scan, rule: FoldRule) -> "DatedRows":
-        assert rule.time is not None
-        rows = gathered_columns(scan, [*rule.series, rule.time])
-        timeline = Timeline.of(rows, rule.time, rule.series)
-        places = timeline.places(rows)
-        return cls(rows, timeline, places.series, places.steps - timeline.staleness[places.series])
-
-    def latest_by(self, cuts: Floats) -> Floats:
-        """Return the last step that has come by each of some times."""
-        times = self.rows.numbers(self.timeline.time)
-        return np.array([self.steps[times <= cut].max() for cut in cuts])
+def dated_rows(scan: Scan, rule: FoldRule) -> DatedRows:
+    assert rule.time is not None
+    return DatedRows.of(gathered_columns(scan, [*rule.series, rule.time]), rule.time, rule.series)
 
 
 def last_periods(scan: Scan, rule: FoldRule, folds: int | str | None) -> ByTime:
@@ -56,8 +33,8 @@ def last_periods(scan: Scan, rule: FoldRule, folds: int | str | None) -> ByTime:
                 f"not known {rule.horizon} steps ahead. Use lag({quoted(name)}, {rule.horizon}), "
                 "or a shorter horizon."
             )
-    dated, horizon = DatedRows.of(scan, rule), rule.horizon
-    span, clock = 1 - int(dated.steps.min()), dated.timeline.clock
+    dated, horizon = dated_rows(scan, rule), rule.horizon
+    span, clock = dated.span, dated.timeline.clock
     if isinstance(folds, str):
         raise LeastwiseError(f"with time, folds must be a number, not {folds!r}.")
     count = int(np.clip(span // 3 // horizon, 1, _MOST_ORIGINS)) if folds is None else folds
@@ -67,7 +44,7 @@ def last_periods(scan: Scan, rule: FoldRule, folds: int | str | None) -> ByTime:
             f"holding out {counted(count, 'horizon')} of {clock.spelled(horizon)} leaves too "
             f"little of the {clock.spelled(span)}. Use a shorter horizon, or fewer folds."
         )
-    times = dated.rows.numbers(dated.timeline.time)
+    times = dated.times
     ends = np.unique([times[dated.steps <= -horizon * back].max() for back in range(1, count + 1)])
     return ByTime(len(ends) + 1, dated.timeline.time, ends)
 

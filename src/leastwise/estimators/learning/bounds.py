@@ -41,9 +41,9 @@ def on_rows_outside(stated: Limits | None, seen: Limits, target: str) -> list[st
     return [f"Some values of {target!r} lie outside its bounds, where no prediction will."]
 
 
-def bounds_for(seen: Limits, stated: Limits | None, rows: int, extrapolates: bool) -> Bounds:
+def bounds_for(seen: Limits, limits: Limits, rows: int, extrapolates: bool) -> Bounds:
     """`seen` is the target's range. A model `extrapolates` if it is lines, or a forecast."""
-    low, high = stated or _natural(*seen)
+    low, high = limits
     least, greatest = (min(max(end, low), high) for end in seen)
 
     def widened(share: float) -> Limits:
@@ -64,7 +64,7 @@ def within_limits(bounds: Bounds, limits: Limits) -> Bounds:
     return Bounds(narrowed(bounds.predictions), narrowed(bounds.rows))
 
 
-def _natural(least: float, greatest: float) -> Limits:
+def natural_limits(least: float, greatest: float) -> Limits:
     """A target that never changes sign will not, and one within 0 and 1 is a share."""
     if least >= 0:
         return 0.0, 1.0 if greatest <= 1 else math.inf

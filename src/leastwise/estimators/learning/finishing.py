@@ -5,22 +5,21 @@ from collections.abc import Iterator
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.design.response import Bounds
+from leastwise.design.response import Bounds, Smearing
 from leastwise.errors import counted, listed
 from leastwise.estimators.learning import constants
-from leastwise.estimators.learning.bounds import Limits, bounds_for, within_limits
+from leastwise.estimators.learning.bounds import Limits, bounds_for, natural_limits, within_limits
 from leastwise.estimators.learning.calibration import Calibration, calibrated
 from leastwise.estimators.learning.drawn_rows import DrawnRows
 from leastwise.estimators.learning.form import Form, coefficients_of
 from leastwise.estimators.learning.table_order import in_table_order
 from leastwise.estimators.smooth.share import with_surface_share
 from leastwise.formula.syntax import names_in, spelled
-from leastwise.frame.rows import Rows
 from leastwise.frame.sample import by_chance
 from leastwise.model import notes
 from leastwise.model.absent import Absent
 from leastwise.model.estimate import Choice, Description, Estimate
-from leastwise.passes.training import TrainingSet
+from leastwise.passes.scan import LARGEST
 from leastwise.results import number, ratio
 
 _ROWS_FOR_SHARE = 2000
@@ -30,13 +29,26 @@ _NO_LIKELIHOOD = Absent(
 )
 
 
-def finished(form: Form, drawn: DrawnRows, stated: Limits | None, of_all_rows: bool) -> Estimate:
-    """`stated` are the user's bounds."""
+def finished(
+    form: Form,
+    drawn: DrawnRows,
+    stated: Limits | None,
+    of_all_rows: bool,
+    reach: Limits = (0.0, 0.0),
+    smearing: Smearing | None = None,
+) -> Estimate:
+    """`stated` are the user's bounds.
+
+    A forecaster tells how far down and up its trend reaches, and may know its own way to the mean.
+    """
     form, extrapolates = in_table_order(form), form.straight or drawn.training.rule.time is not None
-    bounds = bounds_for(drawn.seen, stated, drawn.total, extrapolates)
+    transform, within = form.scale.transform, stated or natural_limits(*drawn.seen)
+    reached = transform.undo(transform.apply(np.array(drawn.seen)) + reach).clip(-LARGEST, LARGEST)
+    seen = (float(reached[0]), float(reached[1])) if any(reach) else drawn.seen
+    bounds = bounds_for(seen, within, drawn.total, extrapolates)
     if form.surface is not None:
         bounds = within_limits(bounds, form.surface.limits)
-    estimate = _estimate_of(form, bounds, drawn.training, drawn.rows, of_all_rows)
+    estimate = _estimate_of(form, bounds, drawn, of_all_rows, reach[1], smearing)
     if form.surface is not None:
         some = by_chance(drawn.rows, _ROWS_FOR_SHARE / len(drawn.rows))
         estimate = with_surface_share(estimate, drawn.rows.take(some))
@@ -44,19 +56,26 @@ def finished(form: Form, drawn: DrawnRows, stated: Limits | None, of_all_rows: b
 
 
 def _estimate_of(
-    form: Form, bounds: Bounds, rows: TrainingSet, drawn: Rows, of_all_rows: bool
+    form: Form,
+    bounds: Bounds,
+    drawn_rows: DrawnRows,
+    of_all_rows: bool,
+    rise: float,
+    smearing: Smearing | None,
 ) -> Estimate:
-    scale, constant = form.scale, form.constant + form.scale.centre
+    rows, drawn = drawn_rows.training, drawn_rows.rows
+    scale, constant, shift = form.scale, form.constant + form.scale.centre, 0.0
     coefficients = coefficients_of(
         form, constant, rows.whole.recipe, rows.whole.row_filter.required
     )
     fitted = coefficients.predictor.predictions(drawn)
-    ceiling = None if scale.transform.is_linear else scale.ceiling(fitted[form.usual])
-    calibration = Calibration(scale.transform, bounds.predictions, ceiling)
-    over_all_rows = rows.scan.reduce if of_all_rows else None
-    shift, smearing = calibrated(
-        calibration, scale, coefficients.predictor, drawn, fitted, over_all_rows
-    )
+    if smearing is None:
+        ceiling = None if scale.transform.is_linear else scale.ceiling(fitted[form.usual]) + rise
+        calibration = Calibration(scale.transform, bounds.predictions, ceiling)
+        over_all_rows = rows.scan.reduce if of_all_rows else None
+        shift, smearing = calibrated(
+            calibration, scale, coefficients.predictor, drawn, fitted, over_all_rows
+        )
     means = smearing.mean(scale.transform, fitted + shift).clip(*bounds.predictions)
     description = Description(
         "Learnt",

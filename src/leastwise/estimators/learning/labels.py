@@ -53,9 +53,9 @@ def taken(levels: Levels, places: Indices | range) -> Levels:
     return replace(levels, values=tuple(levels.values[place] for place in places))
 
 
-def room_for(sizes: Sequence[int], widest: int) -> list[int]:
+def room_for(sizes: Sequence[int], widest: int, room: int) -> list[int]:
     """Return how many levels each factor may keep. The smallest take their room first."""
-    kept, room = list(sizes), constants.MOST_OTHER_LEVELS
+    kept = list(sizes)
     order = np.argsort(sizes, kind="stable").tolist()
     if order and widest:
         last = order.pop()

@@ -69,16 +69,19 @@ class Learner:
             return {replace(self, depth=depth): estimate for depth, estimate in each}
 
     def _estimates(self, rows: TrainingSet, depths: Sequence[Depth]) -> Iterator[Estimate]:
-        stop, drawn = _Deadline(self.time_limit), DrawnRows.of(rows, self.target)
-        outside = [] if rows.is_fold else on_rows_outside(self.bounds, drawn.seen, self.target)
-        for form, of_all_rows in self._forms(drawn, depths, stop):
-            estimate = finished(form, drawn, self.bounds, of_all_rows).with_notes(*outside)
-            if stop.passed:
-                limit = f"its time limit of {self.time_limit:g} s"
-                estimate = estimate.with_notes(f"The search was cut short at {limit}.")
-            yield estimate.with_notes(_NO_ERRORS)
+        stop, drawn = Deadline(self.time_limit), DrawnRows.of(rows, self.target)
+        for form, of_all_rows in self.forms(drawn, depths, stop):
+            yield self.with_notes(finished(form, drawn, self.bounds, of_all_rows), drawn, stop)
 
-    def _forms(
+    def with_notes(self, estimate: Estimate, drawn: DrawnRows, stop: "Deadline") -> Estimate:
+        told = (
+            [] if drawn.training.is_fold else on_rows_outside(self.bounds, drawn.seen, self.target)
+        )
+        if stop.passed:
+            told.append(f"The search was cut short at its time limit of {self.time_limit:g} s.")
+        return estimate.with_notes(*told, _NO_ERRORS)
+
+    def forms(
         self, drawn: DrawnRows, depths: Sequence[Depth], stop: Callable[[], bool]
     ) -> Iterator[tuple[Form, bool]]:
         """Choose a form at each depth. Also tell whether it was then refitted to all the rows."""
@@ -107,7 +110,7 @@ class Learner:
                 yield form_of(stage, surface), False
 
 
-class _Deadline:
+class Deadline:
     """Called, it tells whether time has run out."""
 
     def __init__(self, seconds: float | None) -> None:

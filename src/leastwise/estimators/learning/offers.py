@@ -140,10 +140,12 @@ def strongest_first(variables: Sequence[Variable], target: Floats) -> list[Varia
     return sorted(variables, key=lambda variable: -np.float32(strength(variable)))
 
 
-def with_room(variables: Sequence[Variable], widest: int) -> list[Variable]:
+def with_room(
+    variables: Sequence[Variable], widest: int, others: int = constants.MOST_OTHER_LEVELS
+) -> list[Variable]:
     """Keep the commonest levels. One factor may have `widest`, and the others share their room."""
     sizes = {variable: len(variable.levels) for variable in variables if variable.levels}
-    room = dict(zip(sizes, room_for(list(sizes.values()), widest), strict=True))
+    room = dict(zip(sizes, room_for(list(sizes.values()), widest, others), strict=True))
     return [
         replace(one, levels=taken(one.levels, range(room[one])))
         if one.levels and room[one] < sizes[one]

@@ -56,7 +56,7 @@ class Search:
             self.report(2)
             curved = curved.tuned(constants.FEW_STEPS, self.stop).cleaned()
             curved = self._without_idle_levels(curved, wild)  # which would slow every pair
-            stages.append(self._best([*lines, self._with_pairs(curved, wild)], wild))
+            stages.append(self._best([*lines, self.with_pairs(curved, wild)], wild))
         return stages
 
     def pruned(self, stage: Stage) -> Stage:
@@ -132,7 +132,7 @@ class Search:
         [richer] = stepped._on_each_scale(stepped._curves())
         return self._best([fit, richer.with_trust(self.stop, self.drawn.clusters)], wild).fit
 
-    def _with_pairs(self, fit: AdditiveFit, wild: Mask) -> AdditiveFit:
+    def with_pairs(self, fit: AdditiveFit, wild: Mask) -> AdditiveFit:
         """Add the likeliest few pairs, and drop any that are idle, while the criterion falls."""
         search, thresholds = PairSearch(self.drawn.seed), dict[Block, float]()
         for done in range(constants.ROUNDS):

@@ -121,6 +121,7 @@ class Stated:
     ignore: Sequence[str] | str = ()
     factors: Sequence[str] | str = ()
     numbers: Sequence[str] | str = ()
+    series: Sequence[str] = ()
 
     def found_in(self, source: Source, target: str) -> dict[str, str]:
         """Return the keyword that names each column."""
@@ -133,7 +134,9 @@ class Stated:
                 if name == target:
                     what = "ignored" if keyword == "ignore" else f"among the {keyword}"
                     raise LeastwiseError(f"{target!r} is the target, so it cannot be {what}.")
-                if found.setdefault(name, keyword) != keyword:
+                if (found.setdefault(name, keyword), keyword) == ("factors", "series"):
+                    continue
+                if found[name] != keyword:
                     raise LeastwiseError(
                         f"{name!r} is in both {found[name]} and {keyword}. Take it out of one."
                     )
@@ -155,7 +158,7 @@ def usable_columns(
     read = ReadableColumns(source, target, runner)
     read.add(source.columns_besides([target, *left_out, *said]))
     for name, keyword in said.items():
-        if keyword == "factors":
+        if keyword in ("factors", "series"):
             read.add_as({name: Kind.LABEL})
         else:
             read.add_number(name)

@@ -12,7 +12,7 @@ from leastwise.design.layout import subject
 from leastwise.design.smooths import Margin, Values, level_groups, margin_groups
 from leastwise.design.surfaces import KNOTS
 from leastwise.estimators.learning import constants
-from leastwise.formula.syntax import Call, Node, unwrapped
+from leastwise.formula.syntax import Call, Name, Node, unwrapped
 from leastwise.frame.labels import without_nan
 from leastwise.frame.levels import Levels
 from leastwise.moments.columns import Group
@@ -31,10 +31,13 @@ class Variable:
     """Whether another variable tells which rows have a gap in this one."""
     steps: tuple[float, ...] = ()
     """Further knots, on both sides of any jump."""
+    cycle: float | None = None
+    """Its period, if its function does not tell."""
 
     @property
     def period(self) -> float | None:
-        return _PERIODS.get(self.node.function) if isinstance(self.node, Call) else None
+        usual = _PERIODS.get(self.node.function) if isinstance(self.node, Call) else None
+        return self.cycle or usual
 
     @property
     def source(self) -> Node:
@@ -84,7 +87,8 @@ class Variable:
     @cached_property
     def has_rare_levels(self) -> bool:
         """Whether some of its labels are not among its levels."""
-        return self.levels is not None and bool(((self.codes < 0) & ~self.gaps).any())
+        of_column = self.levels is not None and isinstance(self.source, Name)
+        return of_column and bool(((self.codes < 0) & ~self.gaps).any())
 
     def tame(self, fence: float) -> tuple[float, float]:
         """The least and the greatest value that is not wild."""

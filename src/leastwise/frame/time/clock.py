@@ -117,6 +117,14 @@ class Clock:
         return {name: count for name, count in steps.items() if count > 2 - _EXACT}
 
     @property
+    def whole_cycles(self) -> dict[str, int]:
+        """The same in whole steps. A year is then 52 weeks, so that weekdays stay in place."""
+        cycles = self.cycles
+        if "week" in cycles:
+            cycles["year"] = 52 * cycles["week"]
+        return {name: round(steps) for name, steps in cycles.items()}
+
+    @property
     def season(self) -> int:
         """The steps in the shortest cycle, which the naive rule repeats."""
         return round(min(self.cycles.values(), default=1))

@@ -11,7 +11,7 @@ from leastwise.caching import cached_property
 from leastwise.errors import LeastwiseError, listed
 from leastwise.frame.labels import as_labels, comparable, label, without_nan
 from leastwise.frame.level_index import LevelIndex, coded_together
-from leastwise.frame.rows import Rows
+from leastwise.frame.rows import Rows, as_numbers
 from leastwise.frame.time.clock import EVERY_DAY, Clock
 from leastwise.tables.source import Kind, Source
 
@@ -44,7 +44,7 @@ class Places:
         series, steps = self.series[self.order], self.steps[self.order]
         return self.order[1:].compress((series[1:] == series[:-1]) & (steps[1:] == steps[:-1]))
 
-    def find(self, others: "Places", back: Floats | float = 0) -> Indices:
+    def find(self, others: "Places", back: Indices | int = 0) -> Indices:
         """Return the row that lies so many steps before each of some others, or -1."""
         if not len(self.order):
             return np.full(len(others), -1)
@@ -135,6 +135,19 @@ class Timeline:
         columns = {name: column.gather(series) for name, column in self.last.items()}
         columns[self.time] = self.clock.later(columns[self.time], ahead + 1)
         return pl.DataFrame(columns)
+
+    def days_at(self, steps: Indices) -> Floats:
+        """Return, as numbers, the times so many steps after the latest one."""
+        latest = self.last[self.time].gather(np.full(len(steps), self.ends.argmax()))
+        if isinstance(latest.dtype, pl.Datetime):  # nanoseconds end in 2262
+            latest = latest.cast(pl.Datetime("us", latest.dtype.time_zone))
+        return as_numbers(self.clock.later(latest, steps))
+
+    def usual_horizon(self, span: int) -> int:
+        """Return a tenth of the rows' span, but at most a year; or for hours, a week."""
+        cycles = self.clock.whole_cycles
+        most = cycles["week"] if "day" in cycles else cycles.get("year", span)
+        return max(min(span // 10, most), 1)
 
     def notes(self) -> list[str]:
         if self.clock.workdays == EVERY_DAY:
