@@ -168,8 +168,8 @@ class TrainingRows:
     def scatter(self) -> Scatter | Absent:
         if self.model.estimate.normal_errors is not None and self.uneven_with is None:
             return Absent("follows from the classical errors.")
-        if self.own_scatter is not None:
-            return self.own_scatter
+        if (own := Scatter.of_outlook(self.model.estimate.outlook)) is not None:
+            return own
         from leastwise.prediction.held_out import learn_scatter
 
         with watching(self.progress) as callback:
@@ -179,11 +179,6 @@ class TrainingRows:
                 lambda: self._again().watched_by(callback),
                 self.known_blind_spots,
             )
-
-    @property
-    def own_scatter(self) -> Scatter | None:
-        """A forecaster of series knows its misses already."""
-        return Scatter.of_outlook(self.model.estimate.outlook)
 
     @property
     def is_classical(self) -> bool:

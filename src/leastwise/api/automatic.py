@@ -87,7 +87,7 @@ def report(
         saved = None if save is None else fspath(save)
         rows = TrainingRows(with_formula(validation.model, columns), source, scan)
         if save is not None:
-            if rows.own_scatter is None:
+            if options.horizon is None:  # a forecaster finds its intervals in its own way
                 found = attempt(
                     lambda: scatter_of(rows.model, validation, rows.known_blind_spots())
                 )

@@ -7,6 +7,7 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
+from leastwise.formula.functions import DAYS_OF_YEAR
 from leastwise.frame.rows import as_numbers
 from leastwise.tables.cells.dates import parse_durations
 from leastwise.tables.frames import FrameSource
@@ -23,7 +24,7 @@ def date_part(part: str, column: str, dates: pl.Series, known: Conventions | Non
         dates = dates.cast(pl.Datetime("ms"))
     if not (dates.dtype == pl.Datetime or (dates.dtype == pl.Time and part == "hour")):
         raise LeastwiseError(f"{part}() needs a column of dates, which {column!r} is not.")
-    if part in ("monthday", "nthday", "lastday"):
+    if part in DAYS_OF_YEAR:
         return _day_in_year(part, dates)
     values: pl.Series = getattr(dates.dt, _POLARS_NAMES.get(part, part))()
     return values.cast(pl.Float64).to_numpy()

@@ -14,6 +14,7 @@ from leastwise.validation.horizons import Horizons
 from leastwise.validation.scores import Scores
 
 _SHOWN_SIZES, _SHOWN_TIES, _SHOWN_ROWS = 25, 6, 5
+_TIE = 0.02
 _MEASURES = ("rmse", "mse", "mae", "r_squared")
 
 
@@ -50,8 +51,8 @@ def against_naive(horizons: Horizons) -> str:
     rule = f"the naive rule, which repeats the last {last}"
     if ratio is None:
         return f"It cannot be compared with {rule}."
-    if abs(ratio - 1) < 0.005:
-        return f"It does no better than {rule}."
+    if abs(ratio - 1) < _TIE:
+        return f"It does about as well as {rule}."
     if ratio < 1:
         return f"It beats {rule}: its misses are {percent(1 - ratio)} smaller."
     return f"It does not beat {rule}: its misses are {percent(ratio - 1)} larger."

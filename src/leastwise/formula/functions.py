@@ -29,17 +29,9 @@ BASES = ("poly", "bs", "ns")
 NUMBER, DATE, WORD = "number", "date", "word"
 READERS = (NUMBER, DATE)
 FACTORS = ("C", "factor", "ordinal", WORD)
-DATE_PARTS = (
-    "year",
-    "month",
-    "week",
-    "weekday",
-    "hour",
-    "yearday",
-    "monthday",
-    "nthday",
-    "lastday",
-)
+DAYS_OF_YEAR = ("monthday", "nthday", "lastday")
+YEARLY_PARTS = ("month", "week", "yearday", *DAYS_OF_YEAR)
+DATE_PARTS = ("year", "weekday", "hour", *YEARLY_PARTS)
 INTERACTION = "interaction"
 SMOOTH, MISSING = "s", "missing"
 LAG, DIFF = LAGS = "lag", "diff"

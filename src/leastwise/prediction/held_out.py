@@ -27,6 +27,8 @@ from leastwise.validation.held_out_summary import on_model_scale
 from leastwise.validation.scoring import ByFold, ScaledPredictor
 
 _FOLDS = 5
+# With fewer rows, the last few periods hold too few to show the tails.
+_ROWS_FOR_LAST_PERIODS = 1000
 
 FoldFits = Sequence[tuple[Sequence[int], ScaledPredictor]]
 """Some folds' places, each with a fit that never saw their rows."""
@@ -148,9 +150,11 @@ def _validated(model: Model, offered: Scan) -> CrossValidation:
     options, estimator = model.options, require(model.estimator, "that")
 
     def under(rule: FoldRule) -> CrossValidation:
-        maker = FoldMaker(offered.table, offered.runner, rule)
-        folds = None if rule.horizon else maker.economical_count(model.n)
         stated = options if rule.groups else replace(options.unclustered(), groups=None)
+        if stated.horizon is not None and model.n >= _ROWS_FOR_LAST_PERIODS:
+            return cross_validate(model.text, stated, estimator, offered, None, 1, "model")
+        folds = FoldMaker(offered.table, offered.runner, rule).economical_count(model.n)
+        stated = replace(stated, horizon=None)
         return cross_validate(model.text, stated, estimator, offered, folds, 1, "model")
 
     rule = options.fold_rule

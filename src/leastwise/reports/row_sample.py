@@ -10,7 +10,7 @@ from leastwise.arrays import Floats, Indices
 from leastwise.caching import cached_property
 from leastwise.design.dates import date_part
 from leastwise.design.layout import subject
-from leastwise.formula.functions import DATE_PARTS, margins_of, words_of
+from leastwise.formula.functions import DATE_PARTS, YEARLY_PARTS, margins_of, words_of
 from leastwise.formula.syntax import Call, Name, names_in, unwrapped, walk
 from leastwise.frame.labels import first_words, label, without_nan
 from leastwise.frame.level_index import coded
@@ -97,7 +97,7 @@ class RowSample:
             match node:
                 case Call(function=part, arguments=(inner,)) if part in DATE_PARTS:
                     # A yearly cycle is told by the month, whichever part holds it.
-                    name, part = names_in(inner)[0], "month" if part == "yearday" else part
+                    name, part = names_in(inner)[0], "month" if part in YEARLY_PARTS else part
                     found.setdefault(name, {})[f"{part}({name})"] = self._named(name, part)
                 case Call(arguments=(Name(name=name), *_)) if words_of(node) == 1:
                     words = first_words(self.columns[name], 1)

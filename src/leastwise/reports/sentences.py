@@ -118,7 +118,7 @@ def expected_error(report_data: ReportData) -> Iterator[str]:
     median = typical_miss(report_data)
     how = "are exact" if median == "0" else f"miss by under {median}"
     text = f"{rows}, half the predictions of {units} {how}. "
-    text += f"With large misses counting for more, they miss by about {miss} ({kind})."
+    text += f"With large misses counting for more, expect to miss by about {miss} ({kind})."
     if scores.rmse and scores.r_squared is not None and scores.r_squared < 0.999:
         offset = report_data.model.recipe.formula.offsets and validation.scale == "model"
         guess = "the offset plus a constant" if offset else "the average"

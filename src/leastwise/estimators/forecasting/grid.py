@@ -62,7 +62,7 @@ def pooled(sizes: Floats, counts: Floats | Indices) -> Floats:
     if not known.any():
         return np.full(len(sizes), 1e-100)
     usual = np.median(sizes[known])
-    logs = np.log(np.where(known, sizes / usual, constants.LEAST_SIZE))
+    logs = np.log(np.maximum(sizes / usual, constants.LEAST_SIZE))
     noise = 1 / np.maximum(counts, 1e-9)  # about the variance of a size's logarithm
     spread = max(logs[known].var() - np.median(noise[known]), constants.LEAST_VARIANCE_OF_SIZES)
     return np.asarray(usual * np.exp(logs * spread / (spread + noise)))

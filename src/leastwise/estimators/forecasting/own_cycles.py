@@ -28,7 +28,7 @@ class OwnCycle:
         """Find the shares that would have foretold the swings best."""
         swings = _swings(length, values, weights)
         seen = np.cumsum(weights > 0, axis=0)
-        say = weights * (seen > length) * (seen / seen.max()) ** constants.RECENCY
+        say = weights * (seen > length) * (seen / seen.max())
         if not say.any():
             return cls(length, np.zeros(len(constants.CYCLE_MEMORIES) * len(_widths(length))))
         roots = np.sqrt(say) / sizes

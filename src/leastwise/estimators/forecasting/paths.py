@@ -43,16 +43,17 @@ def paths_of(
     blends = np.array(list(first.rules.blends(horizons, sizes[shares[0]])))
     growth = first.growth(blends, horizons, sizes[shares[0]])
     values, one_step = np.empty_like(ahead), np.zeros_like(grid.values)
-    squares, counts = np.zeros((2, len(sizes)))
+    usual, counts = np.zeros((2, len(sizes)))
     for share in reversed(shares):
         past = first if share is shares[0] else _Past.of(grid.take(share), cycles, units[share])
         values[:, share] = past.path(blends, horizons, ahead[:, share])
         misses, say = past.misses(blends[0], 1)
         one_step[1:, share] = misses * (say > 0)
         scaled, say = past.scaled_misses(blends, horizons, growth, horizon)
-        squares[share], counts[share] = (say * scaled**2).sum(axis=(0, 1)), say.sum(axis=(0, 1))
-    sizes *= pooled(np.sqrt(squares / counts.clip(1e-300)) / sizes, counts / len(say) ** 0.5)
-    shape = _shape(scaled / sizes[shares[0]], say)
+        usual[share], counts[share] = _size_now(scaled, say)
+    sizes *= pooled(usual / sizes, counts)
+    over_all = np.sqrt((say * scaled**2).sum(axis=(0, 1)) / say.sum(axis=(0, 1)).clip(1e-300))
+    shape = _shape(scaled / np.maximum(over_all, sizes[shares[0]] / 3), say)
     return Paths(values, one_step, horizons.astype(np.float64), growth, sizes, shape)
 
 
@@ -119,8 +120,22 @@ class _Past:
         found = np.zeros((2, len(places), *self.grid.values.shape))
         for row, place in enumerate(places):
             misses, say = self.misses(blends[place], int(horizons[place]))
-            found[:, row, : len(misses)] = misses / growth[place], say
+            found[:, row, height - len(misses) :] = misses / growth[place], say
         return found[0], found[1] / len(places) ** 0.5
+
+
+def _size_now(scaled: Floats, say: Floats) -> tuple[Floats, Floats]:
+    """Return each series' root mean square miss, and about how many misses it rests on.
+
+    If the latest misses were larger than the others, the next may be too.
+    """
+    height = scaled.shape[1]
+    recency = np.exp((np.arange(height) - height) / max(constants.RECENT_SHARE * height, 2))
+    always, lately = (
+        (one * scaled**2).sum(axis=(0, 1)) / one.sum(axis=(0, 1)).clip(1e-300)
+        for one in (say, say * recency[:, None])
+    )
+    return np.sqrt(np.maximum(always, lately)), say.sum(axis=(0, 1)) / len(say)
 
 
 def _horizons(wanted: int, height: int) -> Indices:

@@ -47,7 +47,7 @@ class Rules:
 
     @cached_property
     def slopes(self) -> tuple[Floats, Floats]:
-        """No slope; each series' own, by weighted least squares; and any that they share.
+        """No slope; each series' own; any that they share; and the longest again, hardly damped.
 
         Also return the steps over which each dies away.
         """
@@ -59,9 +59,11 @@ class Rules:
         if self.values.shape[1] > 2:
             seen = self._seen > 2
             for place in (-2, -1):
-                total = np.sum(own[place] / self.units, axis=1, where=seen, keepdims=True)
-                own.append(self.units * total / seen.sum(axis=1, keepdims=True).clip(1))
+                total = np.sum(own[place] * seen, axis=1, keepdims=True)
+                own.append(self.units * total / (seen @ self.units)[:, None].clip(1e-300))
                 memories.append(self.slope_memories[place])
+        own.append(own[len(self.slope_memories) - 1])
+        memories.append(constants.STEADY * len(self.values))
         return np.array([0 * self.values, *own]), constants.DAMPING * np.array([1.0, *memories])
 
     def forecasts(self, blend: Floats, ahead: Floats | float, origins: slice | int) -> Floats:
@@ -84,17 +86,15 @@ class Rules:
         """Yield the weights for each horizon. Misses are measured in each series' own size.
 
         Far ahead, few of the past's misses are independent. So each blend is drawn towards the one
-        before, and the first towards equal weights.
+        before, and the first towards the rules that do best alone.
         """
         blend = np.ones((len(self.level_memories), len(self.slopes[0])))
         blend /= blend.sum()
         for ahead in horizons.tolist():
             if ahead < len(self.values) - 1 and (say := self._say(ahead)).any():
                 products, count = self._products(blend, ahead, say, sizes), independent(say, ahead)
-                if ahead == 1 and constants.TEMPER:
-                    logs = np.log(products.diagonal() + 1e-300).reshape(blend.shape)
-                    blend = np.exp(-constants.TEMPER * count**0.5 * (logs - logs.min())) + 1e-4
-                    blend /= blend.sum()
+                if ahead == 1:
+                    blend = _by_merit(products.diagonal(), count).reshape(blend.shape)
                 blend = _blend(products, blend, count)
             yield blend
 
@@ -103,11 +103,8 @@ class Rules:
         (means, ages), (slopes, dampings) = self.levels, self.slopes
         usual = np.abs(self.misses(before, ahead)[0] / sizes)
         limit = constants.WILD_MISS * np.quantile(usual[say > 0], 0.75) + 1e-300
-        say = (
-            say
-            * (sizes / sizes.max()) ** constants.SCALE_POWER
-            * (limit / np.maximum(usual, limit))
-        )
+        # A series with larger misses matters more to the error, but may not decide alone.
+        say = say * (sizes / sizes.max()) * (limit / np.maximum(usual, limit))
         cells = np.flatnonzero(say)
         cells = cells[:: len(cells) // constants.MOST_MISSES + 1]
 
@@ -124,12 +121,7 @@ class Rules:
         """An origin counts for more, the more of its series it had seen."""
         seen = self._seen[: len(self.values) - ahead]
         fresh = self.weights[: len(seen)] > 0
-        return np.asarray(
-            self.weights[ahead:]
-            * fresh
-            * (seen / self._seen.max()) ** constants.RECENCY
-            * (seen > 1)
-        )
+        return np.asarray(self.weights[ahead:] * fresh * (seen / self._seen.max()) * (seen > 1))
 
     def _means(self, memory: float, *arrays: Floats) -> Floats:
         # A trace of memory carries a level over a gap.
@@ -161,6 +153,14 @@ def independent(say: Floats, ahead: int) -> float:
 
 def _damped(ahead: Floats | float, damping: Floats | float) -> Floats:
     return np.asarray(-np.expm1(-ahead / damping) * damping)
+
+
+def _by_merit(squares: Floats, count: float) -> Floats:
+    """Weight rules by their own misses: less sharply than their likelihood would, as it is no
+    guide far ahead."""
+    logs = np.log(squares + 1e-300)
+    merits = np.exp(-constants.SHARPNESS * count**0.5 * (logs - logs.min())) + 1e-4
+    return np.asarray(merits / merits.sum())
 
 
 def _blend(products: Floats, before: Floats, count: float) -> Floats:

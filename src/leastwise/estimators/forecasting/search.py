@@ -12,7 +12,7 @@ from leastwise.errors import listed
 from leastwise.estimators.forecasting import constants
 from leastwise.estimators.forecasting.cycles import Cycles
 from leastwise.estimators.forecasting.levels import WanderingLevel
-from leastwise.estimators.forecasting.recurring_days import in_words, recurring_days
+from leastwise.estimators.forecasting.recurring_days import Day, recurring_days
 from leastwise.estimators.forecasting.terms import TermsFit, blocks_of
 from leastwise.estimators.learning.additive import Additive
 from leastwise.estimators.learning.drawn_rows import DrawnRows
@@ -46,14 +46,17 @@ class SeriesSearch:
                 fits.append(TermsFit.of(model, scale, scale.values, self.level).again())
         fit = min(fits, key=lambda one: one.deviance)
         days = self._recurring_days(fit)
-        marks = [self.cycles.factor(part, values) for part, values in days.items()]
+        parts = dict.fromkeys(day.part for day in days)
+        marks = [
+            self.cycles.factor(p, [float(d.value) for d in days if d.part == p]) for p in parts
+        ]
         if marks:
             fit = fit.again(model.plus(blocks_of(marks, drawn.weights)))
         on_such_days = np.any([variable.codes >= 0 for variable, _ in marks], axis=0)
         fit = self._finished(fit.without_idle(fit.model.blocks), on_such_days, pairs)
         used = {block.variables[0] for block in fit.model.blocks[1:]}
-        kept = {part: days[part] for part, (one, _) in zip(days, marks, strict=True) if one in used}
-        named = listed(list(in_words(kept)), 12)
+        kept = [part for part, (one, _) in zip(parts, marks, strict=True) if one in used]
+        named = listed([day for day in days if day.part in kept], 10)
         return fit, [f"These days stand out in year after year: {named}."] if kept else []
 
     def _curves(
@@ -73,10 +76,10 @@ class SeriesSearch:
         most = min(knots_for_rows(len(swings)), constants.KNOTS_IN_ALL / max(len(variables), 1))
         return [(one, one.curve(int(np.clip(most, 3, constants.MOST_KNOTS)))) for one in variables]
 
-    def _recurring_days(self, fit: TermsFit) -> dict[str, list[float]]:
+    def _recurring_days(self, fit: TermsFit) -> list[Day]:
         clock, (time,) = self.cycles.clock, names_in(self.cycles.time)
         if "year" not in self.cycles.lengths or "week" not in clock.cycles:
-            return {}
+            return []
         # A level that follows each day would take up part of a holiday.
         fortnight = 2 * clock.cycles["week"]
         slow = replace(fit.level, stiffness=max(fit.level.stiffness, fortnight**2))

@@ -50,7 +50,8 @@ def forecaster_for(
     if stated and timeline.clock.even:
         timeline.neighbours(dated.rows, "a forecast of each series")
     in_series = timeline.clock.even and (bool(stated) or _are_series(dated.rows, timeline))
-    horizon = options.horizon or timeline.usual_horizon(dated.span)
+    usual = timeline.usual_horizon(dated.span) if in_series else max(dated.span // 10, 1)
+    horizon = options.horizon or usual
     options = replace(options, series=series or None, horizon=horizon)
     return Forecaster(learner, found.terms[time], _factor(found, series), in_series), options, scan
 

@@ -20,6 +20,7 @@ from leastwise.solvers import evidence
 from leastwise.solvers.evidence import Posterior, Products
 
 _ENTRIES_AT_ONCE = 2**21
+_EXACT = 1e-14  # of the squares: a smaller remainder is rounding
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,7 @@ def _products(model: Additive, response: Floats, level: WanderingLevel) -> Produ
         level.whitened(response),
     )
     scores, weight = from_raw(model.priors, raw.T @ whitened), level.weights.sum()
+    squares = max(float(response @ whitened), _EXACT * float(level.weights @ response**2))
     # The levels hold the constant, so its coefficient is kept at 0.
     gram[0], gram[:, 0], gram[0, 0], scores[0] = 0.0, 0.0, weight, 0.0
-    return Products((gram + gram.T) / 2, scores, float(response @ whitened), level.df + 1, weight)
+    return Products((gram + gram.T) / 2, scores, squares, level.df + 1, weight)

@@ -1,6 +1,7 @@
 """From what a search has learnt to an estimate, with its bounds, its level and its notes."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -41,7 +42,8 @@ def finished(
 
     A forecaster tells how far down and up its trend reaches, and may know its own way to the mean.
     """
-    form, extrapolates = in_table_order(form), form.straight or drawn.training.rule.time is not None
+    extrapolates = form.straight or drawn.training.rule.time is not None
+    form = in_table_order(_without_empty_terms(form))
     transform, within = form.scale.transform, stated or natural_limits(*drawn.seen)
     reached = transform.undo(transform.apply(np.array(drawn.seen)) + reach).clip(-LARGEST, LARGEST)
     seen = (float(reached[0]), float(reached[1])) if any(reach) else drawn.seen
@@ -53,6 +55,16 @@ def finished(
         some = by_chance(drawn.rows, _ROWS_FOR_SHARE / len(drawn.rows))
         estimate = with_surface_share(estimate, drawn.rows.take(some))
     return estimate.with_notes(*_on_form(form), *_on_sample(drawn, of_all_rows))
+
+
+def _without_empty_terms(form: Form) -> Form:
+    """Drop the terms that were shrunk to nothing, unless a pair or the surface builds on them."""
+    joint = [term for term in form.terms if len(term.variables) > 1 and term.values.any()]
+    needed = {
+        one.node for term in (*joint, *filter(None, [form.surface])) for one in term.variables
+    }
+    terms = [t for t in form.terms if t.values.any() or t.node.arguments in ((n,) for n in needed)]
+    return replace(form, terms=terms)
 
 
 def _estimate_of(

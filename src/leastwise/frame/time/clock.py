@@ -15,6 +15,7 @@ EVERY_DAY = "1111111"
 _MICROSECONDS = 86_400 * 10**6  # in a day
 _YEAR = 365.25  # days
 _LEEWAY = 0.25  # of a step: how far a time may lie from its place, as after a holiday
+_FINEST = 12  # the most steps in the usual gap
 _EXACT = 1e-6
 # Over so many days, it is no chance that none is a Sunday.
 _DAYS_TO_SHOW_A_WEEKEND = 15
@@ -54,14 +55,15 @@ class Clock:
         for clock in _clocks_for(times):
             ticks = clock.ticks(times)
             gaps, back = np.diff(ticks)[follows], ticks[own_last] - ticks
-            for step in _steps_for(gaps, clock.unit):
+            usual = float(np.quantile(gaps, 0.5, method="lower"))
+            for step in _steps_for(gaps, usual, clock.unit):
                 misfit = np.abs(back / step - np.rint(back / step)).max()
-                if gaps.min() > step / 2 and misfit <= _LEEWAY:
+                if usual / _FINEST <= step < 2 * gaps.min() and misfit <= _LEEWAY:
                     adjacent = np.mean(np.rint(gaps / step) == 1)
                     fitting.append((adjacent - misfit, replace(clock, step=step)))
                     break
         if not fitting:
-            return replace(clock, step=float(np.quantile(gaps, 0.5, method="lower")), even=False)
+            return replace(clock, step=usual, even=False)
         return max(fitting, key=lambda pair: round(pair[0], 6))[1]
 
     def ticks(self, times: pl.Series) -> Floats:
@@ -167,11 +169,11 @@ def _workdays(days: Floats, dates: pl.Series) -> str:
     return EVERY_DAY
 
 
-def _steps_for(gaps: Floats, unit: Unit) -> Iterator[float]:
+def _steps_for(gaps: Floats, usual: float, unit: Unit) -> Iterator[float]:
     """Yield the usual gap, and then finer ones, for times that lie between its steps."""
     if gaps.min() <= 0:  # as for two days at the end of a month, or an hour that the clocks repeat
         return
-    for gap in (float(np.quantile(gaps, 0.5, method="lower")), float(gaps.min())):
+    for gap in (usual, float(gaps.min())):
         if unit in (Unit.MONTH, Unit.DAY):
             yield float(max(round(gap), 1))
         else:

@@ -10,6 +10,7 @@ import polars as pl
 from leastwise.arrays import Floats, Indices
 from leastwise.caching import cached_property
 from leastwise.design.smooths import margin_values
+from leastwise.formula.functions import YEARLY_PARTS
 from leastwise.formula.syntax import Call, Node, names_in
 from leastwise.frame.rows import Rows
 from leastwise.frame.sample import Sample
@@ -23,7 +24,6 @@ _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 10_000, 2000, 2**20
 # The work of averaging along every column, in a group's products with a row. There are at least
 # so many columns to share it, and so many rows in any average.
 _WORK, _FEWEST_COLUMNS, _FEWEST_AVERAGED = 2**26, 8, 64
-_YEARLY = ("month", "yearday")
 _COPIES = 20  # of a row on average, where copies stand for weights
 
 
@@ -56,7 +56,7 @@ class Background:
 
     def in_cycle(self, date: str, part: str) -> list[str]:
         """Return the parts that must move together, as a month and a day of the year must."""
-        cycle = _YEARLY if part in _YEARLY else (part,)
+        cycle = YEARLY_PARTS if part in YEARLY_PARTS else (part,)
         return [
             n for n, one in self.parts.items() if one.function in cycle and names_in(one) == [date]
         ]
