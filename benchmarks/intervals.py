@@ -55,8 +55,9 @@ KINDS = {
     "median": (heavy, {"loss": "absolute"}),
     "quantile 0.9": (normal, {"loss": "quantile", "quantile": 0.9}),
     "quantile 0.99": (normal, {"loss": "quantile", "quantile": 0.99}),
+    "HAC (the default)": (serial, {"errors": "HAC"}),
     **{name: (uneven, {"errors": name}) for name in ("HC2", "HC1", "HC0")},
-    "HAC": (serial, {"errors": "HAC"}),
+    "HAC, 5 lags": (serial, {"errors": "HAC", "lags": 5}),
     "CR1": (clustered, {"cluster": "c", "errors": "CR1"}),
 }
 

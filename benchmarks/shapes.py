@@ -1,4 +1,4 @@
-"""Workloads of many levels, many groups and many responses.
+"""Workloads of many levels, many groups, windows, series and responses.
 
 fixest is run by the Rscript that FIXEST_RSCRIPT names, or else by the one on the path.
 """
@@ -72,6 +72,38 @@ def groups():
     )
 
 
+def rolling():
+    from statsmodels.regression.rolling import RollingOLS
+
+    frame = table(100_000, 4)
+    X, y = np.column_stack([np.ones(len(frame)), frame.drop("y")]), frame["y"].to_numpy()
+    dated = frame.with_row_index("t")
+    yield (
+        "rolling: 100,000 × 4, windows of 250",
+        best(lambda: lw.fit_rolling("y ~ .", dated, 250, time="t").coefficients),
+        {"statsmodels": best(lambda: RollingOLS(y, X, 250).fit().bse)},
+    )
+
+
+def series():
+    rng, shape = np.random.default_rng(0), (1000, 200)
+    week = np.arange(shape[1])
+    logs = rng.normal(3, 1, (shape[0], 1)) + rng.normal(0, 0.02, shape).cumsum(axis=1)
+    logs = logs + 0.2 * np.sin(2 * np.pi * week / 52.18) + rng.normal(0, 0.1, shape)
+    frame = pl.DataFrame(
+        {
+            "shop": np.repeat([f"s{index}" for index in range(shape[0])], shape[1]),
+            "week": np.tile(np.datetime64("2018-01-01") + 7 * week, shape[0]),
+            "y": np.exp(logs).ravel(),
+        }
+    )
+    yield (
+        "series: learning 1,000 of 200 weeks",
+        best(lambda: lw.learn(frame, "y", time="week")),
+        {"our undated learning": best(lambda: lw.learn(frame, "y"))},
+    )
+
+
 def responses():
     frame, noise = table(200, 5), np.random.default_rng(2).normal(size=(2000, 200))
     names = [f"y{index}" for index in range(len(noise))]
@@ -106,6 +138,8 @@ WORKLOADS = {
     "crossed": partial(absorbed, "crossed: units, and 5,000 firms at random", crossed),
     "movers": partial(absorbed, "movers: units, and 5,000 firms on a ring", movers),
     "groups": groups,
+    "rolling": rolling,
+    "series": series,
     "responses": responses,
     "large-panel": large_panel,
 }

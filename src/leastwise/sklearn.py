@@ -187,6 +187,8 @@ class Learner(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         factors: Sequence[str] | str = (),
         numbers: Sequence[str] | str = (),
         time: str | None = None,
+        series: Sequence[str] | str | None = None,
+        horizon: int | None = None,
         bounds: tuple[float | None, float | None] | None = None,
         pairs: bool = True,
         surface: bool = True,
@@ -197,6 +199,8 @@ class Learner(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.factors = factors
         self.numbers = numbers
         self.time = time
+        self.series = series
+        self.horizon = horizon
         self.bounds = bounds
         self.pairs = pairs
         self.surface = surface

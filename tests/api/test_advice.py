@@ -29,7 +29,8 @@ DATA = SURVEY.rename({"u": "melting_point"})
         (lambda: lw.fit('y ~ relevel(b, "v")', DATA), "base="),
         (lambda: lw.fit("y ~ C(b, Sum)", DATA), 'coding="sum"'),
         (lambda: lw.fit("y ~ i.b", DATA), r"C\(b\)"),
-        (lambda: lw.fit("y ~ lag(x)", DATA), "shift"),
+        (lambda: lw.fit("y ~ lead(x)", DATA), "shift"),
+        (lambda: lw.fit("y ~ lag(x)", DATA), "time="),
         (lambda: lw.fit("y ~ x", DATA).anova(lw.fit("y ~ 1", DATA)), "lw.compare"),
     ],
 )

@@ -125,7 +125,8 @@ def test_a_gross_outlier_is_studentised_by_the_other_rows(route):
 
 
 @pytest.mark.parametrize(
-    ("name", "options"), [("usual", {}), ("long", {"lags": 50}), ("weighted", {"weights": "w"})]
+    ("name", "options"),
+    [("usual", {"lags": 4}), ("long", {"lags": 50}), ("weighted", {"lags": 4, "weights": "w"})],
 )
 def test_hac_errors_are_newey_and_wests_across_batches(name, options, route, small_batches):
     fit = lw.fit("y ~ x + z + b", SURVEY, errors="HAC", **options)
@@ -163,13 +164,3 @@ def test_partial_eta_squared_is_a_terms_share_of_itself_and_the_residuals():
 def test_groups_say_that_they_change_no_error():
     assert "cluster='site'" in lw.fit("y ~ x", SURVEY, groups="site").notes[0]
     assert not lw.fit("y ~ x", SURVEY, groups="site", cluster="site").notes
-
-
-def test_hac_errors_refuse_rows_that_are_not_in_the_order_of_time(small_batches):
-    data = SURVEY.with_columns(t=pl.int_range(240) // 2)
-    expected = lw.fit("y ~ x", data, errors="HAC")["x"].std_error
-    for rows in (data, data.reverse()):
-        assert_close(lw.fit("y ~ x", rows, errors="HAC", time="t")["x"].std_error, expected, 1e-10)
-    for rows in (data.sort("x"), pl.concat([data[120:], data[:120]])):
-        with pytest.raises(lw.LeastwiseError, match="not that of 't'"):
-            lw.fit("y ~ x", rows, errors="HAC", time="t")

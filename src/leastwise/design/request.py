@@ -9,6 +9,7 @@ from leastwise.design.lags import Lags, inputs_of, lags_in
 from leastwise.errors import LeastwiseError
 from leastwise.formula.functions import (
     DATE,
+    DIFF,
     FACTORS,
     INTERACTION,
     LAG,
@@ -60,7 +61,7 @@ class Request:
 
     def read(self, source: Source) -> Table:
         source = Attached(source, self.lagged) if self.lagged else source
-        unused = self.time not in self.formula.predictors
+        unused = self.time is not None and self.time not in self.formula.predictors
         return _with_dates(source, self.wanted, self.time if unused else None)
 
 
@@ -82,11 +83,12 @@ def bind(
     for node in walk(right):
         if isinstance(node, Call) and node.function in FACTORS:
             check(text, node, whole_term=True)  # before a setting is taken for a column
-    left = [] if response is None else inputs_of(response)
+    may_lag = LAG in text or DIFF in text
+    left = [] if response is None else inputs_of(response) if may_lag else names_in(response)
     weighting = [] if weights is None else [weights]
     mentioned = names_in(right)
     spelling: dict[str, str] = {}
-    for name in (*left, *inputs_of(right)):
+    for name in (*left, *(inputs_of(right) if may_lag else mentioned)):
         if spelling.setdefault(column := source.find(name), name) != name:
             raise LeastwiseError(f"the formula spells column {column!r} in two ways; use one.")
     others: list[str] = []
@@ -119,9 +121,7 @@ def bind(
     row_filter = RowFilter(tuple(name for name in wanted if name not in optional), weights)
     swept = frozenset(others) - set(mentioned)
     request = Request(formula, wanted, row_filter, swept, False, tuple(filled), wide, time)
-    if "lag" in text or "diff" in text:
-        return _with_lags(request, source, series)
-    return request
+    return _with_lags(request, source, series) if may_lag else request
 
 
 def _with_lags(request: Request, source: Source, series: Sequence[str]) -> Request:

@@ -80,7 +80,8 @@ def test_terms_with_many_levels_are_those_of_indicators(panel, terms, n):
 @pytest.mark.parametrize("errors", ["HC0", "HC1", "HC2", "HC3", "HAC"])
 @pytest.mark.parametrize("factors", [["worker"], ["worker", "firm", "year"]], ids="+".join)
 def test_robust_errors_are_those_of_indicators(panel, factors, errors):
-    assert_same_terms(*both("x + z", factors, panel(2, islands=2), errors=errors, weights="w"))
+    options = {"errors": errors, "lags": 5 if errors == "HAC" else None, "weights": "w"}
+    assert_same_terms(*both("x + z", factors, panel(2, islands=2), **options))
 
 
 @pytest.mark.parametrize("errors", ["HC1", "HC3"])

@@ -19,6 +19,8 @@ from leastwise.frame.levels import Levels
 from leastwise.frame.time.clock import Clock
 from leastwise.frame.time.timeline import Timeline
 
+YEAR = 366.0  # the period of a curve in the day of the year
+
 
 @dataclass(frozen=True)
 class Cycles:
@@ -40,7 +42,7 @@ class Cycles:
             elif steps <= 12:
                 yield self._curve(Call("month", (self.time,)), 12.0, 12)
             else:
-                yield self._curve(Call("yearday", (self.time,)), 366.0, constants.YEAR_KNOTS)
+                yield self._curve(Call("yearday", (self.time,)), YEAR, constants.YEAR_KNOTS)
                 if round(steps) == 52:
                     yield self.factor("week")
 

@@ -13,7 +13,7 @@ from leastwise.formula.functions import DAYS_OF_YEAR
 from leastwise.frame.rows import as_numbers
 
 _NTH = ("last", "1st", "2nd", "3rd", "4th", "5th")
-_NORMAL_MEDIAN = 0.6745  # of |z|
+_QUANTILE, _NORMAL_QUANTILE = 0.8, 1.28  # of |z|
 
 
 class Day(NamedTuple):
@@ -38,10 +38,6 @@ def recurring_days(dates: pl.Series, residuals: Floats, weights: Floats) -> list
     distinct = pl.Series(days).cast(pl.Int32).cast(pl.Date)
     weekdays = date_part("weekday", "", distinct, None)
     swings = _swings(np.bincount(own, weights * residuals) / np.bincount(own, weights), weekdays)
-    size = np.median(np.abs(swings)) / _NORMAL_MEDIAN or swings.std()
-    if not size:
-        return []
-    swings = swings / size
     labels = {part: date_part(part, "", distinct, None).astype(np.intp) for part in DAYS_OF_YEAR}
     # A holiday may change nothing on a weekend.
     working = weekdays < 6
@@ -62,11 +58,17 @@ def recurring_days(dates: pl.Series, residuals: Floats, weights: Floats) -> list
 
 
 def _swings(means: Floats, weekdays: Floats) -> Floats:
-    """Return each day's mean less that of the days around it, and then of its own weekdays."""
+    """Return each day's mean less that of the days around it, and then of its own weekdays.
+
+    The unit is the usual size of that for its weekday.
+    """
     table, swing = pl.DataFrame({"swing": means, "weekday": weekdays}), pl.col("swing")
     table = table.with_columns(swing - swing.rolling_median(15, center=True, min_samples=1))
     alike = swing.rolling_median(11, center=True, min_samples=1).over("weekday")
-    return table.select(swing - alike).to_series().to_numpy()
+    size = swing.abs().quantile(_QUANTILE).over("weekday") / _NORMAL_QUANTILE
+    least = 1e-3 * swing.abs().max() + 1e-300  # where most days are exactly alike
+    scaled = table.with_columns(swing - alike).select(swing / pl.max_horizontal(size, least))
+    return scaled.to_series().to_numpy()
 
 
 def _clearest(labels: Indices, swings: Floats) -> tuple[float, int]:
@@ -78,5 +80,7 @@ def _clearest(labels: Indices, swings: Floats) -> tuple[float, int]:
     counts, totals, squares = (np.bincount(labels, one, 1) for one in (None, swings, swings**2))
     means, imagined = totals / counts.clip(1), constants.IMAGINED_YEARS
     variances = (squares - totals * means + imagined) / (counts - 1 + imagined)
-    clearness = np.abs(means) * np.sqrt(counts / variances) * (counts > 1) * (np.abs(means) > 1)
+    clearness = (
+        np.abs(means) * np.sqrt(counts / variances.clip(1)) * (counts > 1) * (np.abs(means) > 1)
+    )
     return float(clearness.max()), int(clearness.argmax())

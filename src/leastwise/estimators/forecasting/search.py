@@ -10,7 +10,7 @@ from leastwise.design.knots import knots_for_rows
 from leastwise.design.smooths import Margin
 from leastwise.errors import listed
 from leastwise.estimators.forecasting import constants
-from leastwise.estimators.forecasting.cycles import Cycles
+from leastwise.estimators.forecasting.cycles import YEAR, Cycles
 from leastwise.estimators.forecasting.levels import WanderingLevel
 from leastwise.estimators.forecasting.recurring_days import Day, recurring_days
 from leastwise.estimators.forecasting.terms import TermsFit, blocks_of
@@ -80,12 +80,11 @@ class SeriesSearch:
         clock, (time,) = self.cycles.clock, names_in(self.cycles.time)
         if "year" not in self.cycles.lengths or "week" not in clock.cycles:
             return []
-        # A level that follows each day would take up part of a holiday.
-        fortnight = 2 * clock.cycles["week"]
-        slow = replace(fit.level, stiffness=max(fit.level.stiffness, fortnight**2))
-        return recurring_days(
-            self.drawn.rows.series(time), fit.rest - slow.of(fit.rest), slow.weights
-        )
+        # The yearly curve, and a level that follows each day, would take up part of a holiday.
+        rest = fit.rest + sum(fit.parts(lambda variable: variable.period == YEAR))
+        stiffness = max(fit.level.stiffness, (2 * clock.cycles["week"]) ** 2)
+        swings = rest - replace(fit.level, stiffness=stiffness).of(rest)
+        return recurring_days(self.drawn.rows.series(time), swings, fit.level.weights)
 
     def _finished(self, fit: TermsFit, trusted: Mask, pairs: bool) -> TermsFit:
         """Let the usual search find wild rows and pairs: about the level, rows are independent."""

@@ -72,8 +72,12 @@ def _found_series(found: UsableColumns, time: str, scan: Scan) -> tuple[str, ...
     needed = len(times) * (1 - constants.MOST_REPEATS) / times.series(time).n_unique()
     if needed <= 1 and _are_series(times, Timeline.of(times, time, ())):
         return ()
-    profiles = found.profiles.items()
-    candidates = [n for n, p in profiles if n != time and not p.missing and (p.is_text or p.whole)]
+    candidates = [
+        name
+        for name, profile in found.profiles.items()
+        if name != time and not profile.missing
+        if profile.whole or scan.table.kinds[name] in (Kind.TEXT, Kind.BOOLEAN)
+    ]
     ordered = np.sort(times.numbers(time))
     since = min(ordered[-constants.ROWS_TO_FIND_SERIES :][0], np.unique(ordered)[-10:][0])
     latest = replace(scan, table=Filtered(scan.table, partial(_since, time, since)))

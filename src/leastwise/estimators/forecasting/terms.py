@@ -1,6 +1,6 @@
 """The cycles and the other columns of some series, fitted beside each one's wandering level."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -52,6 +52,12 @@ class TermsFit:
     @cached_property
     def noise(self) -> Floats:
         return self.rest - self.level.of(self.rest)
+
+    def parts(self, wanted: Callable[[Variable], bool]) -> Iterator[Floats]:
+        """Yield the part of each term that starts with a wanted variable."""
+        for block, span in zip(self.model.blocks[1:], self.model.spans[1:], strict=True):
+            if wanted(block.variables[0]):
+                yield block.part(self.posterior.mean[span])
 
     def again(self, model: Additive | None = None, response: Floats | None = None) -> "TermsFit":
         """Refit, with the level as stiff, and each series as noisy, as this fit shows them."""

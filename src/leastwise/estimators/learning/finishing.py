@@ -59,11 +59,10 @@ def finished(
 
 def _without_empty_terms(form: Form) -> Form:
     """Drop the terms that were shrunk to nothing, unless a pair or the surface builds on them."""
-    joint = [term for term in form.terms if len(term.variables) > 1 and term.values.any()]
-    needed = {
-        one.node for term in (*joint, *filter(None, [form.surface])) for one in term.variables
-    }
-    terms = [t for t in form.terms if t.values.any() or t.node.arguments in ((n,) for n in needed)]
+    joint = [term.node for term in form.terms if len(term.variables) > 1 and term.values.any()]
+    joint += [] if form.surface is None else [form.surface.node]
+    needed = {(side,) for node in joint for side in node.arguments}
+    terms = [term for term in form.terms if term.values.any() or term.node.arguments in needed]
     return replace(form, terms=terms)
 
 

@@ -44,7 +44,9 @@ def event_study(estimate: Estimate, variable: str | None) -> EventStudy:
         raw = np.zeros((recipe.plain.layout.coding.raw_width, len(levels)))
         raw[cells, np.arange(len(levels))[:, None]] = weights
         raw[cells[levels.base]] -= weights[:, None]
-        lines[name] = LinearEstimates.of_raw(estimate, raw).table(0.95)
+        sizes = np.abs(raw)
+        sizes[0] = sizes.sum(axis=0)  # each cell stands for a row, whose constants cancel
+        lines[name] = LinearEstimates.of_raw(estimate, raw, sizes).table(0.95)
     return EventStudy(f"{term.label}, 95% intervals", labels[period], levels, levels.base, lines)
 
 
