@@ -24,7 +24,7 @@ from leastwise.model.training_range import TrainingRange, learn_training_range
 from leastwise.passes.progress import watching
 from leastwise.passes.runner import Progress, Runner
 from leastwise.passes.scan import Scan
-from leastwise.passes.time_order import gathered_columns
+from leastwise.passes.time_order import DatedRows
 from leastwise.prediction import unevenness
 from leastwise.prediction.blind_spots import NO_BLIND_SPOTS, BlindSpots, Cause
 from leastwise.prediction.novelty import Novelty
@@ -114,9 +114,9 @@ class TrainingRows:
             return NO_TIME
         if (known := estimate.outlook or estimate.recipe.lags) is not None:
             return known.timeline
-        rows = gathered_columns(self._own_again(), [*options.series_columns, options.time])
+        scan = self._own_again()
         try:
-            return Timeline.of(rows, options.time, options.series_columns)
+            return DatedRows.of_scan(scan, options.time, options.series_columns).timeline
         except LeastwiseError as failure:
             return Absent(f"is not possible: {failure}")
 
@@ -152,9 +152,12 @@ class TrainingRows:
 
     @cached_property
     def error_notes(self) -> tuple[str, ...]:
-        """For a printed fit: whether its classical errors are far too small."""
+        """For a printed fit: whether its errors are far too small, or needlessly wide."""
+        from leastwise.inference.covariances.cosines import Cosines
         from leastwise.inference.diagnostics.hc3_note import on_hc3
 
+        if isinstance(covariance := self.model.estimate.covariance, Cosines):
+            return covariance.notes()
         if unevenness.assumes_one_scatter(self.model):
             with suppress(LeastwiseError):
                 return on_hc3(self.model, self.sample.as_scan(), self._own_again)

@@ -243,3 +243,23 @@ def test_each_response_equals_its_own_fit_also_with_its_own_gaps(options, small_
 def test_the_dot_leaves_out_every_response():
     fits = lw.fit_each(["y", "z"], "~ .", SURVEY["y", "z", "x"])
     assert [fit.coefficients["term"].to_list() for fit in fits] == [["Intercept", "x"]] * 2
+
+
+def test_rows_in_time_find_their_neighbours_in_other_files_on_a_cluster(tmp_path, client):
+    rng, firm, year = np.random.default_rng(0), *np.divmod(np.arange(1200), 60)
+    x = rng.normal(size=1200)
+    y = x + rng.normal(size=(20, 60)).cumsum(axis=1).ravel() / 3 + rng.normal(size=1200)
+    panel = pl.DataFrame({"firm": firm, "year": year, "x": x, "y": y})
+    files = [tmp_path / f"{part}.parquet" for part in range(3)]
+    for file, rows in zip(files, panel[rng.permutation(1200)].iter_slices(400), strict=True):
+        rows.write_parquet(file)
+    in_time = {"time": "year", "series": "firm"}
+    for formula, options in [("y ~ lag(x)", {"errors": "HAC"}), ("y ~ x", {"ar": 1})]:
+        spread = lw.fit(formula, files, executor=client, **in_time, **options)
+        alone = lw.fit(formula, panel, **in_time, **options)
+        assert_close(
+            *(one.coefficients[["estimate", "std_error"]] for one in (spread, alone)), 1e-6
+        )
+    spread = lw.learn(files, "y", executor=client, **in_time)
+    alone = lw.learn(panel, "y", **in_time)
+    assert_close(*(one.predict(panel[-5:])["prediction"] for one in (spread, alone)), 1e-6)

@@ -196,3 +196,9 @@ def test_scores_and_contributions_carry_the_last_residual_as_predictions_do(pane
 def test_what_autoregressive_errors_cannot_join_is_refused(panel, formula, options):
     with pytest.raises(lw.LeastwiseError, match=r"^ar"):
         lw.fit(formula, panel, **{"ar": 1} | options, **BY_FIRM)
+
+
+def test_errors_from_few_times_say_why_they_are_wide(panel):
+    short = panel.filter(pl.col("year") < panel["year"].min() + 10)
+    assert "only 1 cosine" in str(lw.fit("y ~ x", short, time="year", errors="HAC"))
+    assert "only" not in str(lw.fit("y ~ x", panel, time="year", errors="HAC"))

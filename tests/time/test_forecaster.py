@@ -82,7 +82,7 @@ def test_days_that_recur_are_forecast_and_named():
     assert rmse(model, table[closed & (table.day >= "2020")], "mean") < 1.5
     assert rmse(model, table[~closed & (table.day >= "2020")], "mean") < 0.2
     [note] = [note for note in model.notes if "stand out" in note]
-    named = note.partition(": ")[2].removesuffix(".").split(" and ")
+    named = note.partition(": ")[2].removesuffix(".").split(", ")
     assert sorted(named) == ["25 December", "the 4th Thursday of November"]
 
 
@@ -197,3 +197,39 @@ def test_real_series_beat_the_naive_rule_clearly(name):
     table = pl.read_csv(folder / f"{name}.csv.gz", try_parse_dates=True)
     validation = lw.learn(table, "y", time="date", horizon=horizon).assess(folds=3)
     assert validation.scores.rmse < 0.66 * validation.naive.rmse
+
+
+@pytest.mark.parametrize(("period", "form"), [("M", "%Y%m"), ("D", "%Y%m%d"), ("Q", "%YQ%q")])
+def test_times_may_be_written_as_digits_or_quarters(period, form):
+    periods, t = pd.period_range("2001-01-01", periods=90, freq=period), np.arange(90)
+    y = t / 10 + np.sin(t * np.pi / 2) + np.random.default_rng(0).normal(0, 0.1, 90)
+    written = periods.strftime(form) if period == "Q" else periods.strftime(form).astype(int)
+    dated, coded = (
+        lw.learn(pd.DataFrame({"t": times, "y": y}), "y", time="t").forecast(15)
+        for times in (periods.to_timestamp(), written)
+    )
+    assert coded["t"].to_list() == dated["t"].dt.date().to_list()
+    assert_close(coded["prediction"], dated["prediction"])
+
+
+def test_each_series_keeps_its_own_season_far_ahead_even_if_it_ended_early():
+    months, t = pd.date_range("2005-01-01", periods=240, freq="MS"), np.arange(240)
+    truth = 50 + 10 * np.sin(np.pi * (t + 2 * np.arange(6)[:, None]) / 6).ravel()
+    table = pd.DataFrame({"g": np.repeat(list("abcdef"), 240), "t": np.tile(months, 6)})
+    table["y"] = truth + np.random.default_rng(0).normal(0, 0.5, len(table))
+    past = table["t"] < np.where(table["g"] == "a", months[101], months[120])
+    model = lw.learn(table[past], "y", time="t")
+    assert rmse(model, table[~past]) < 1.5
+    assert any("end between 2013-05-01 and 2014-12-01" in note for note in model.notes)
+
+
+def test_white_noise_has_no_trend_to_describe():
+    tables = (
+        {"t": np.arange(300), "y": np.random.default_rng(s).normal(size=300)} for s in range(5)
+    )
+    assert np.mean([lw.learn(one, "y", time="t").statistics.r_squared for one in tables]) < 0.04
+
+
+def test_a_short_horizon_is_scored_from_more_origins():
+    table = {"t": np.arange(90), "y": np.random.default_rng(0).normal(size=90).cumsum()}
+    assert lw.cross_validate("y ~ t", table, time="t", horizon=2).by_horizon["n"].sum() == 30

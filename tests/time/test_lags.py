@@ -194,3 +194,67 @@ def test_the_parts_of_a_date_name_the_days_that_recur():
     for part, values in expected.items():
         fit = lw.fit(f"y ~ 0 + {part}(d)", {"d": days, "y": values})
         assert_close(fit.fitted(), values)
+
+
+@pytest.mark.parametrize(("row", "date"), [(10, "2020-09-15"), (39, "2023-01-15")])
+def test_one_odd_time_is_named_and_does_not_change_the_step(row, date):
+    table = pd.DataFrame({"t": CALENDARS["month starts"][:40], "y": np.arange(40.0)})
+    table.loc[row, "t"] = pd.Timestamp(date)
+    with pytest.raises(lw.LeastwiseError, match=f"usual gap is 1 month, but t {date}"):
+        lw.fit("y ~ lag(y)", table, time="t")
+    model = lw.learn(table, "y", time="t")
+    assert model.forecast(3)["t"].dt.month().diff()[1:].to_list() == [1, 1]
+    assert any("between the steps of 1 month" in note for note in model.notes)
+
+
+@pytest.mark.parametrize(
+    ("period", "form"), [("M", "%Y%m"), ("M", "%Y%m%d"), ("D", "%Y%m%d"), ("Q", "%Y%q")]
+)
+@pytest.mark.parametrize("kind", [int, float])
+def test_dates_written_as_numbers_follow_the_calendar(period, form, kind):
+    times = pd.period_range(end="2024-12-31", periods=41, freq=period).shift(1)
+    numbers, y = times.strftime(form).astype(kind), np.random.default_rng(0).normal(size=40)
+    fit = lw.fit("y ~ lag(y)", pd.DataFrame({"t": numbers[:40], "y": y}), time="t")
+    assert_same_numbers(fit, lw.fit("y ~ before", {"y": y[1:], "before": y[:-1]}))
+    assert pickle.loads(pickle.dumps(fit)).forecast(1)["t"][0] == numbers[40]
+    with pytest.raises(lw.LeastwiseError, match="202413 is none"):
+        fit.predict({"t": [202413]})
+
+
+def test_a_seasonal_lag_adds_one_more_error_each_season():
+    y = np.random.default_rng(0).normal(size=(1000, 4)).cumsum(axis=0).ravel()
+    fit = lw.fit("y ~ offset(lag(y, 4))", {"t": np.arange(4000), "y": y}, time="t")
+    forecast = fit.forecast(9)
+    widths = (forecast["high"] - forecast["low"]).to_numpy()
+    assert_close(widths / widths[0], np.sqrt([1, 1, 1, 1, 2, 2, 2, 2, 3]), 0.002)
+
+
+def test_the_fit_of_a_window_or_a_group_forecasts_from_its_own_end(panel):
+    table = pl.DataFrame({"t": np.arange(60), "y": np.random.default_rng(0).normal(size=60)})
+    window = lw.fit_rolling("y ~ lag(y)", table, 20, time="t")[40]
+    assert_close(window.forecast(2), lw.fit("y ~ lag(y)", table[20:41], time="t").forecast(2))
+    group = lw.fit_by("y ~ lag(y)", panel, "firm", time="year")["b"]
+    alone = lw.fit("y ~ lag(y)", panel.filter(firm="b"), time="year")
+    assert_close(group.forecast(2), alone.forecast(2))
+
+
+def test_forecasts_that_cannot_be_right_are_refused_with_a_way_out(panel):
+    with pytest.raises(lw.LeastwiseError, match="also needs 'y'"):
+        lw.fit("y ~ lag(y)", panel, ar=1, **BY_FIRM).forecast(2)
+    with pytest.raises(lw.LeastwiseError, match=r"y ~ offset\(lag\(y\)\)"):
+        lw.fit("diff(y) ~ 1", panel, **BY_FIRM).forecast(2, scale="original")
+    weighted = lw.fit("y ~ lag(y)", panel.with_columns(w=2.0), weights="w", **BY_FIRM)
+    with pytest.raises(lw.LeastwiseError, match="level=None"):
+        weighted.forecast(2)
+    plain = lw.fit("y ~ lag(y)", panel, **BY_FIRM).forecast(2)
+    assert_close(weighted.forecast(2, level=None)["prediction"], plain["prediction"])
+
+
+def test_lag_orders_compare_on_the_rows_of_the_longest(panel):
+    formulas = ["y ~ lag(y)", "y ~ lag(y) + lag(y, 2)"]
+    short, longest = (lw.fit(formula, panel, **BY_FIRM) for formula in formulas)
+    with pytest.raises(lw.LeastwiseError, match=r"weights=longest\.fitted"):
+        lw.compare(short, longest)
+    weights = longest.fitted().is_not_null().cast(int)
+    table = lw.compare(*(lw.fit(one, panel, weights=weights, **BY_FIRM) for one in formulas))
+    assert_close(table["p_value"][1], longest.coefficients["p_value"][2])

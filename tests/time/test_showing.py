@@ -102,3 +102,23 @@ def test_the_command_line_forecasts_and_rolls(sales, tmp_path, capsys):
     rolling = ["fit", "y ~ lag(y)", data, "--time", "month", "--series", "shop", "--window", "90"]
     assert run([*rolling, "--output", out]) == 0
     assert len(pl.read_csv(out)) == 2 * 7 * 2
+
+
+def test_the_picture_of_a_forecast_takes_other_columns_from_rows_with_no_target(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=105)
+    y = np.append(5 * x[:100] + rng.normal(0, 0.1, 100), [np.nan] * 5)
+    table = pl.DataFrame({"t": np.arange(105), "x": x, "y": y})
+    model = lw.learn(table, "y", time="t", horizon=5)
+    assert_close(model.plot("forecast").axes[0].lines[1].get_ydata(), 5 * x[100:], 0, 0.2)
+    assert "from the rows whose target is blank" in model.report(tmp_path / "a.html").read_text()
+    guessing = lw.learn(table[:100], "y", time="t").report(tmp_path / "b.html")
+    assert "leave out the error of that guess" in guessing.read_text()
+
+
+def test_a_lag_is_no_leak_and_the_naive_rule_is_its_rival(tmp_path):
+    y = np.random.default_rng(0).normal(1, 1, 300).cumsum()
+    fit = lw.fit("y ~ lag(y) + lag(y, 2)", {"t": np.arange(300), "y": y}, time="t")
+    page = fit.report(tmp_path / "r.html").read_text()
+    assert "nearly gives" not in page
+    assert "The naive rule would miss by" in page

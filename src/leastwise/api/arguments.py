@@ -49,9 +49,10 @@ def request_for(
     labels: Sequence[str],
     unswept: Sequence[str] = (),
 ) -> Request:
-    wide, series = options.penalty is not None, options.series_columns
+    wide, time, series = options.penalty is not None, options.time, options.series_columns
+    weights, gaps = options.weights, options.gaps
     return bind(
-        formula, source, options.weights, labels, unswept, options.gaps, wide, options.time, series
+        formula, source, weights, labels, unswept, gaps, wide=wide, time=time, series=series
     )
 
 

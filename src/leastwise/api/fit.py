@@ -152,17 +152,23 @@ class Fit(Result):
                 warnings.warn(note, stacklevel=3)
         return readable(pl.concat(job.stream(table, Runner(), Tally())))
 
-    def forecast(self, steps: int, level: float = 0.95, scale: str | None = None) -> pl.DataFrame:
+    def forecast(
+        self, steps: int, level: float | None = 0.95, scale: str | None = None
+    ) -> pl.DataFrame:
         """Return the next steps of each series: its labels, the time, `prediction, low, high`.
 
         The model must have been given `time`, and need no other column. Otherwise give `predict`
-        the future rows. `scale` is that of `predict`.
+        the future rows. `scale` is that of `predict`, and with no `level` there is no interval.
         """
         from leastwise.prediction.forecasts import forecast, future_rows
 
         timeline = require(self._rows.timeline, "a forecast")
-        future = future_rows(self._model, timeline, steps)
-        task = self._rows.prediction_task("prediction", level, scale)
+        if level is None:
+            future = future_rows(self._model, timeline, steps, [self._model.options.weights])
+            task = self._rows.prediction_task(None, 0.95, scale)
+        else:
+            future = future_rows(self._model, timeline, steps)
+            task = self._rows.prediction_task("prediction", level, scale)
         return readable(forecast(task, future, timeline))
 
     def write_predictions(
@@ -216,7 +222,8 @@ class Fit(Result):
         predictor = self._model.estimate.predictor.taking_unseen(
             unseen, self._rows.kept_range.require_counts
         )
-        source, outlook = looking_ahead(predictor, open_source(data)), self._model.estimate.outlook
+        outlook = self._model.estimate.outlook
+        source = looking_ahead(predictor, outlook, open_source(data))
         return readable(contributions(predictor, parts, source, outlook))
 
     def score(self, data: Any, scale: str | None = None) -> "Scores":

@@ -129,7 +129,7 @@ def with_time(
     """Return a forecaster in the learner's place, if the rows have a time that it may use."""
     if options.time is None:
         return learner, options, scan
-    from leastwise.estimators.forecasting.series import forecaster_for
+    from leastwise.estimators.forecasting.choice import forecaster_for
 
     return forecaster_for(learner, found, options, scan)
 

@@ -96,6 +96,8 @@ def _fit_group(
 ) -> Fit:
     # A cluster repays its cost only on a group too large to have been gathered.
     runner = Runner(executor if table.held is None else None).still_open()
+    if request.lags is not None:
+        request = request.ending_with(groups.positions_of(group), options.series_columns)
     scan = replace(learn_recipe(request, table, runner), outlined=groups.table.held is None)
     source = groups.part(group)
     estimator = estimator_for(options, request.formula)
@@ -159,6 +161,7 @@ def fit_rolling(
 def _fit_window(
     formula: str, request: Request, options: Options, windows: Windows, window: int
 ) -> Fit:
+    request = request.ending_with(windows.positions_of(window), options.series_columns)
     scan = learn_recipe(request, windows.rows_of(window), Runner())
     estimator, rows = (
         estimator_for(options, request.formula),

@@ -20,6 +20,7 @@ from leastwise.formula.syntax import Lagged, Name, Node, names_in, unwrapped, wa
 from leastwise.formula.terms import Formula
 from leastwise.frame.labels import without_nan
 from leastwise.frame.rows import RowFilter, Rows
+from leastwise.frame.time.clock import Clock
 from leastwise.frame.time.timeline import Places, Timeline
 from leastwise.tables.attached import Attached
 from leastwise.tables.frames import gathered
@@ -44,19 +45,30 @@ class Lags:
 
     @classmethod
     def of(
-        cls, nodes: Sequence[Lagged], table: Table, time: str, series: Sequence[str], response: Node
-    ) -> tuple["Lags", Frame]:
-        """Also return their values in the table. A series ends where its response does."""
+        cls,
+        nodes: Sequence[Lagged],
+        table: Table,
+        time: str,
+        series: Sequence[str],
+        response: Node,
+        clock: Clock | None = None,
+    ) -> "Lags":
+        """A series ends where its response does."""
         batch = gathered(table)
         rows = RowFilter((*series, time, *inputs_of(response)))(batch)
         if not len(rows):
             raise LeastwiseError(f"no row has both a {time!r} and a response.")
-        timeline, rows = Timeline.of(rows, time, series), Rows(batch)
-        places, columns = timeline.neighbours(rows, _PURPOSE), _columns_of(batch)
-        lags = cls(tuple(nodes), timeline, dict(table.kinds), dict(table.conventions), {})
-        latest = np.flatnonzero(places.steps > -lags.depth)
-        lags = replace(lags, latest={name: one.gather(latest) for name, one in columns.items()})
-        return lags, lags.values(batch, places)
+        timeline = Timeline.of(rows, time, series)
+        timeline = timeline if clock is None else replace(timeline, clock=clock)
+        depth = max(map(reach_of, nodes))
+        late = np.flatnonzero(timeline.places(Rows(batch)).steps > -depth)
+        latest = {name: column.gather(late) for name, column in _columns_of(batch).items()}
+        return cls(tuple(nodes), timeline, dict(table.kinds), dict(table.conventions), latest)
+
+    def values_in(self, table: Table) -> Frame:
+        """Return each lag in the table that these were made from."""
+        batch = gathered(table)
+        return self.values(batch, self.timeline.neighbours(Rows(batch), _PURPOSE))
 
     @cached_property
     def depth(self) -> int:
@@ -141,6 +153,12 @@ def own_lag(formula: Formula, column: str) -> float:
     """Return the fewest steps back at which the terms use a column; infinity if they never do."""
     uses = (_nearest_use(node, column) for node in (*formula.variables, *formula.offsets))
     return min(uses, default=np.inf)
+
+
+def response_lag(formula: Formula) -> float:
+    """Return the fewest steps back at which the terms look at the response, if they look back."""
+    lags = (own_lag(formula, name) for name in inputs_of(formula.response))
+    return min((steps for steps in lags if steps > 0), default=np.inf)
 
 
 def _nearest_use(node: Node, column: str) -> float:

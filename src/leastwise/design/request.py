@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
+from leastwise.arrays import Indices
 from leastwise.design.lags import Lags, inputs_of, lags_in
 from leastwise.errors import LeastwiseError
 from leastwise.formula.functions import (
@@ -36,6 +37,7 @@ from leastwise.formula.terms import Formula, expand
 from leastwise.frame.rows import RowFilter
 from leastwise.frame.time.timeline import not_times
 from leastwise.tables.attached import Attached
+from leastwise.tables.frames import FrameTable, gathered
 from leastwise.tables.source import Kind, Source, Table
 
 _READ_AS = {NUMBER: Kind.MEASURE, DATE: Kind.DATE}
@@ -58,6 +60,17 @@ class Request:
     lags: Lags | None = None
     lagged: Mapping[str, pl.Series] = field(default_factory=dict)
     """The lags' values in the source."""
+    looked_at: FrameTable | None = None
+    """The columns that they were made from."""
+
+    def ending_with(self, rows: Indices, series: Sequence[str]) -> "Request":
+        """Return this for a fit of only some rows, whose forecasts start where those end."""
+        if self.lags is None or self.looked_at is None:
+            return self
+        own = replace(self.looked_at, frame=self.looked_at.frame[rows])
+        clock, time = self.lags.timeline.clock, self.lags.timeline.time
+        lags = Lags.of(self.lags.nodes, own, time, series, self.formula.response, clock)
+        return replace(self, lags=lags)
 
     def read(self, source: Source) -> Table:
         source = Attached(source, self.lagged) if self.lagged else source
@@ -72,6 +85,7 @@ def bind(
     labels: Sequence[str] = (),
     unswept: Sequence[str] = (),
     gaps: str | None = None,
+    *,
     wide: bool = False,
     time: str | None = None,
     series: Sequence[str] = (),
@@ -139,8 +153,10 @@ def _with_lags(request: Request, source: Source, series: Sequence[str]) -> Reque
         _note_kinds(node.call.arguments[0], as_it_is, wanted)
     inputs = dict.fromkeys([*series, time, *inputs_of(formula.response, *nodes)])
     table = _with_dates(source, {name: wanted[name] for name in inputs}, time)
-    lags, values = Lags.of(nodes, table, time, series, formula.response)
-    return replace(request, lags=lags, lagged=values)
+    whole = gathered(table)
+    held = FrameTable(whole.frame, table.kinds, place=whole.place, conventions=table.conventions)
+    lags = Lags.of(nodes, held, time, series, formula.response)
+    return replace(request, lags=lags, lagged=lags.values_in(held), looked_at=held)
 
 
 def _with_dates(source: Source, wanted: Mapping[str, Kind], time: str | None) -> Table:

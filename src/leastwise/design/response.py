@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError, one_of
+from leastwise.formula.functions import DIFF, LAG
 from leastwise.formula.syntax import (
     Call,
     Chain,
     Constant,
+    Lagged,
     Name,
     Node,
     Power,
@@ -129,6 +131,13 @@ def way_back(response: Node, scale: str) -> Callable[[Floats], Floats]:
     one_of("scale", scale, SCALES)
     if scale == "model":
         return np.positive
+    if isinstance(lagged := unwrapped(response), Lagged) and lagged.call.function == DIFF:
+        level = spelled(lagged.call.arguments[0])
+        earlier = spelled(replace(lagged.call, function=LAG))
+        raise LeastwiseError(
+            f"scale={scale!r} does not undo a difference. For the same model in levels, write "
+            f"{level} ~ offset({earlier}) + the other terms."
+        )
     transform = Transform.of(response)
     if transform is None:
         raise LeastwiseError(

@@ -10,11 +10,10 @@ from leastwise.display.wording import percent
 from leastwise.errors import counted, printable
 from leastwise.validation.candidates import Candidates
 from leastwise.validation.cross_validation import CrossValidation
-from leastwise.validation.horizons import Horizons
+from leastwise.validation.horizons import TIE, Horizons
 from leastwise.validation.scores import Scores
 
 _SHOWN_SIZES, _SHOWN_TIES, _SHOWN_ROWS = 25, 6, 5
-_TIE = 0.02
 _MEASURES = ("rmse", "mse", "mae", "r_squared")
 
 
@@ -51,7 +50,7 @@ def against_naive(horizons: Horizons) -> str:
     rule = f"the naive rule, which repeats the last {last}"
     if ratio is None:
         return f"It cannot be compared with {rule}."
-    if abs(ratio - 1) < _TIE:
+    if abs(ratio - 1) < TIE:
         return f"It does about as well as {rule}."
     if ratio < 1:
         return f"It beats {rule}: its misses are {percent(1 - ratio)} smaller."

@@ -17,7 +17,6 @@ from leastwise.arrays import Floats, Indices
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.least_squares import LeastSquares
 from leastwise.formula.terms import Formula
-from leastwise.frame.rows import Rows
 from leastwise.frame.time.timeline import Places, Timeline
 from leastwise.model import notes
 from leastwise.model.absent import Absent, require
@@ -30,7 +29,7 @@ from leastwise.model.whitening import Whitening
 from leastwise.moments import double_double as dd
 from leastwise.moments.blas import products_of_rows
 from leastwise.passes.fold_moments import by_key
-from leastwise.passes.time_order import gathered_columns, in_order, inverse_of
+from leastwise.passes.time_order import DatedRows, in_order, inverse_of, positions_of, with_spans
 from leastwise.passes.training import TrainingSet
 from leastwise.results import number
 
@@ -81,16 +80,10 @@ class Autoregressive:
 
     def _placed(self, rows: TrainingSet) -> tuple[Timeline | None, Places, Floats | None]:
         if self.time is None:
-            positions = np.concatenate(rows.reduce(_positions))
+            positions = np.concatenate(rows.reduce(positions_of))
             return None, Places(np.zeros(len(positions), np.intp), positions * 1.0), None
-        weights = rows.whole.row_filter.weights
-        known = gathered_columns(rows.scan, [*self.series, self.time, *filter(None, [weights])])
-        timeline = Timeline.of(known, self.time, self.series)
-        return (
-            timeline,
-            timeline.neighbours(known, _WHAT),
-            known.numbers(weights) if weights else None,
-        )
+        dated = DatedRows.of_scan(rows.scan, self.time, self.series)
+        return dated.timeline, dated.timeline.neighbours(dated.rows, _WHAT), dated.rows.weights
 
 
 @dataclass(frozen=True)
@@ -110,12 +103,11 @@ class _PairSums:
     @classmethod
     def of(cls, runs: Iterator[Floats], gaps: Indices) -> "_PairSums":
         distinct, kinds, counts = np.unique(gaps, return_inverse=True, return_counts=True)
-        is_last, lasts, done = np.append(gaps[1:] == 0, True), [], 0
+        is_last, lasts = np.append(gaps[1:] == 0, True), []
         products: Any = None
-        for run in runs:
+        for run, own in with_spans(runs):
             if products is None:
                 products, before = np.zeros((len(distinct), 3, len(run), len(run))), run[:, :1]
-            own = slice(done, done := done + run.shape[1])
             earlier = np.hstack([before, run[:, :-1]]) * (gaps[own] > 0)
             both, width = np.vstack([run - earlier, earlier]), len(run)
             order, spans = by_key(kinds[own])
@@ -215,7 +207,3 @@ def _on_unit_root(rho: float) -> Iterator[str]:
             "The errors wander like a random walk, so the intercept means little. Consider "
             "modelling the changes, with diff()."
         )
-
-
-def _positions(rows: Rows) -> list[Indices]:
-    return [rows.positions]

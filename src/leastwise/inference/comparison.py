@@ -103,6 +103,12 @@ def _require_same_rows(models: Sequence[Model], signatures: Sequence[_Signature]
                     "them), as absorbed factors drop a row that is alone in a level. Refit all "
                     "without such rows: those whose fitted() is null."
                 )
+            if any(one.recipe.lags for one in models):
+                raise LeastwiseError(
+                    f"the models were fitted on different rows ({first.n:,} and {model.n:,} of "
+                    "them), as a lag drops the rows that have no earlier step. Refit all on those "
+                    "of the longest lag's fit: weights=longest.fitted().is_not_null().cast(int)."
+                )
             columns = sorted({name for one in models for name in one.row_filter.required})
             raise LeastwiseError(
                 f"the models were fitted on different rows ({first.n:,} and "

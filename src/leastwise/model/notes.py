@@ -26,7 +26,10 @@ ROUNDED = (
 def on_data(table: Table, recipe: Recipe, counts: RowCounts) -> Iterator[str]:
     yield from table.notes
     if counts.incomplete:
-        yield f"{counted(counts.incomplete, 'row')} dropped for missing values."
+        why = (
+            "missing values" if recipe.lags is None else "missing values or a missing earlier step"
+        )
+        yield f"{counted(counts.incomplete, 'row')} dropped for {why}."
     if counts.weightless:
         yield f"{counted(counts.weightless, 'row')} of weight 0 not counted."
     if counts.singletons:

@@ -155,7 +155,7 @@ class Options:
     def labels(self, *folds: object) -> list[str]:
         """Return the columns of labels that these options name, and any among some `folds`."""
         roles = (*self.clusters, self.groups, self.time, self.tuning_folds, *folds)
-        roles += self.series_columns
+        roles += () if self.series is None else self.series_columns
         return [name for name in roles if isinstance(name, str) and name != LEAVE_ONE_OUT]
 
     @property

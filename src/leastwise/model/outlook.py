@@ -95,13 +95,3 @@ class GrowingMisses(Outlook):
 
     def columns_in(self, source: Source) -> dict[str, Kind]:
         return self.timeline.kinds
-
-    def beside_scatter(self, variance: float, horizon: int, period: int) -> "GrowingMisses":
-        """Turn the misses of periods' means into a factor on the scatter of single rows.
-
-        That scatter is learnt from rows up to the horizon, so it holds their growth already.
-        """
-        squares = (self.growth * self.sizes[0]) ** 2
-        variances = variance + squares - squares[0] + 1e-300
-        growth = np.sqrt(variances / np.interp((1 + horizon) / 2, self.horizons, variances))
-        return GrowingMisses(self.timeline, self.horizons * period, growth, np.ones(1), None)

@@ -48,11 +48,14 @@ class Groups:
     def part(self, group: int) -> Source:
         return _GroupOfRows(self, group)
 
+    def positions_of(self, group: int) -> Indices:
+        order, edges = self._sorted
+        return order[edges[group] : edges[group + 1]]
+
     def rows_of(self, group: int) -> Table:
         if self.table.held is None:
             return Filtered(self.table, partial(_among, self.index, np.array([group])))
-        order, edges = self._sorted
-        positions = order[edges[group] : edges[group + 1]]
+        positions = self.positions_of(group)
         return self._framed(self.table.held[positions], partial(self._place, positions))
 
     def gathered(self, groups: Indices) -> Iterator[tuple[int, Table]]:
@@ -67,7 +70,7 @@ class Groups:
             frame = pl.concat(
                 [batch.frame for batch in batches], how="vertical_relaxed", rechunk=True
             )
-            held = replace(self, table=self._framed(frame, partial(_place_among, batches)))
+            held = replace(self, table=self._framed(frame, partial(_place_in_batches, batches)))
             yield from ((group, held.rows_of(group)) for group in some.tolist())
 
     @cached_property
@@ -110,6 +113,6 @@ def _among(index: LevelIndex, groups: Indices, batch: Batch) -> Mask:
     return np.isin(index.codes(Rows(batch)), groups)
 
 
-def _place_among(batches: Sequence[Batch], row: int) -> str:
+def _place_in_batches(batches: Sequence[Batch], row: int) -> str:
     batch = next(batch for batch in reversed(batches) if batch.start <= row)
     return batch.place(row - batch.start)

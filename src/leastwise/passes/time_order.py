@@ -1,6 +1,6 @@
 """Passes that meet the rows in the order of time, whatever their order in the table."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -35,6 +35,25 @@ class DatedRows:
         steps = places.steps - timeline.staleness[places.series]
         return cls(rows, timeline, places.series, steps, places.order)
 
+    @classmethod
+    def of_scan(
+        cls, scan: Scan, time: str, series: Sequence[str] = (), further: Sequence[str] = ()
+    ) -> "DatedRows":
+        """Gather the usable rows' times, series and weights, and any further columns."""
+        weights = scan.row_filter.weights
+        rows = gathered_columns(scan, [*series, time, *further, *filter(None, [weights])])
+        rows.weights = None if weights is None else rows.numbers(weights)
+        return cls.of(rows, time, series)
+
+    @property
+    def own_steps(self) -> Floats:
+        """Counted from the last time of each row's own series."""
+        return self.steps + self.timeline.staleness[self.series]
+
+    @property
+    def weights(self) -> Floats:
+        return self.rows.weights_or_ones
+
     @property
     def times(self) -> Floats:
         return self.rows.numbers(self.timeline.time)
@@ -54,10 +73,27 @@ def gathered_columns(scan: Scan, names: Sequence[str]) -> Rows:
 
 
 def ranks_in_time(scan: Scan, time: str | None, series: Sequence[str] = ()) -> Indices | None:
-    """Return each usable row's rank, series by series and then in time. None keeps their order."""
+    """Return each usable row's rank, series by series and then in time.
+
+    None keeps their order: with no time, or where rows share one and no series tells them apart.
+    """
     if time is None:
         return None
-    return inverse_of(DatedRows.of(gathered_columns(scan, [*series, time]), time, series).order)
+    dated = DatedRows.of_scan(scan, time, series)
+    shared = not series and (np.diff(dated.times[dated.order]) == 0).any()
+    return None if shared else inverse_of(dated.order)
+
+
+def positions_of(rows: Rows) -> list[Indices]:
+    return [rows.positions]
+
+
+def with_spans(runs: Iterable[Floats]) -> Iterator[tuple[Floats, slice]]:
+    """Yield each run of columns with its place among them all."""
+    start = 0
+    for run in runs:
+        yield run, slice(start, start + run.shape[1])
+        start += run.shape[1]
 
 
 def inverse_of(order: Indices) -> Indices:
@@ -84,9 +120,9 @@ def in_order(
 
 
 def _already_in_order(batches: Iterator[Floats], ranks: Indices) -> Iterator[Floats]:
-    done, unfinished = 0, None
-    for values in batches:
-        own = ranks[done : (done := done + values.shape[1])]
+    unfinished = None
+    for values, span in with_spans(batches):
+        own, done = ranks[span], span.stop
         if own[-1] - own[0] < len(own) - 1:
             values = np.add.reduceat(values, np.flatnonzero(np.diff(own, prepend=-1)), axis=1)
         if unfinished is not None:
@@ -98,10 +134,10 @@ def _already_in_order(batches: Iterator[Floats], ranks: Indices) -> Iterator[Flo
 
 def _sorted(batches: Iterator[Floats], ranks: Indices, count: int) -> Floats:
     """Sum the values at each rank from 0 to `count`."""
-    done, sums = 0, None
-    for values in batches:
+    sums = None
+    for values, span in with_spans(batches):
         sums = np.zeros((len(values), count)) if sums is None else sums
-        own = ranks[done : (done := done + values.shape[1])]
+        own = ranks[span]
         wanted = np.flatnonzero((own >= 0) & (own < count))
         for total, row in zip(sums, values, strict=True):
             np.add.at(total, own[wanted], row[wanted])

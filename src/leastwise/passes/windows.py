@@ -75,13 +75,13 @@ class Windows:
         return len(self.stops)
 
     def part(self, window: int) -> Source:
-        return RowsAt(self.source, self._positions(window))
+        return RowsAt(self.source, self.positions_of(window))
 
     def rows_of(self, window: int) -> Table:
-        positions, table = self._positions(window), self.table
+        positions, table = self.positions_of(window), self.table
         place = partial(place_among, self.whole.place, positions)
         frame = self.whole.frame[positions]
         return FrameTable(frame, table.kinds, None, place, table.notes, (), table.conventions)
 
-    def _positions(self, window: int) -> Indices:
+    def positions_of(self, window: int) -> Indices:
         return np.sort(self.order[self.starts[window] : self.stops[window]])

@@ -21,7 +21,14 @@ from leastwise.inference.plot_sample import training_sample
 from leastwise.inference.row_names import RowNamer
 from leastwise.model.absent import optional, require
 from leastwise.model.model import Model
-from leastwise.plots import curve_plots, effect_plots, forecast_plots, row_plots, term_plots
+from leastwise.plots import (
+    curve_plots,
+    effect_plots,
+    event_plots,
+    forecast_plots,
+    row_plots,
+    term_plots,
+)
 from leastwise.plots.canvas import Plot, tall_enough
 from leastwise.plots.effect_data import EffectData
 from leastwise.plots.forecast_data import ForecastData, SeriesForecast
@@ -112,7 +119,7 @@ def of_fit(
             return [forecast(data, data.of_series(one)) for one in shown]
         case "event":
             study, response = event_study(model.estimate, variable), response_name(model.recipe)
-            return [Sketch(partial(forecast_plots.event_study, study=study, response=response))]
+            return [Sketch(partial(event_plots.event_study, study=study, response=response))]
         case "path":
             return [Sketch(partial(curve_plots.path, model=model))]
         case "curve":

@@ -18,20 +18,28 @@ _MOST_ROWS = 10**7
 
 
 def future_rows(
-    model: Model, timeline: Timeline, steps: int, given: Collection[str] = ()
+    model: Model,
+    timeline: Timeline,
+    steps: int,
+    given: Collection[str | None] = (),
+    series: int | None = None,
 ) -> pl.DataFrame:
     """Return the next steps' series and times, if a model needs only those and the `given`."""
     whole_number("steps", steps, 1)
+    timeline = timeline if series is None else timeline.only(series)
     if steps * len(timeline) > _MOST_ROWS:
         raise LeastwiseError(
             f"{counted(steps, 'step')} of {len(timeline):,} series are past the limit of "
             f"{_MOST_ROWS:,} rows. Ask for fewer."
         )
     if others := [name for name in other_columns(model, timeline, steps) if name not in given]:
-        raise LeastwiseError(
-            f"this model also needs {listed([repr(name) for name in others])} at each step. Give "
-            "predict the future rows, with those columns; or make a model without them."
-        )
+        advice = "Give predict the future rows, with those columns; or make a model without them."
+        if others == [model.options.weights]:
+            advice = "Only the interval needs it: give level=None, or give predict the future rows."
+        elif not timeline.series:
+            advice += " If one tells several series apart, name it as series."
+        names = listed([repr(name) for name in others])
+        raise LeastwiseError(f"this model also needs {names} at each step. {advice}")
     return timeline.future(steps)
 
 
@@ -39,8 +47,9 @@ def other_columns(model: Model, timeline: Timeline, steps: int) -> list[str]:
     """Return the columns whose future values a forecast of so many steps would need."""
     formula = model.estimate.predictor.recipe.formula
     absorbed = [name for factor in formula.absorbed for name in factor]
-    feedback = Feedback.of(formula)
-    known = {*timeline.names, feedback and feedback.transform.column}
+    known = set(timeline.names)
+    if (feedback := Feedback.of(formula, model.estimate.outlook)) is not None:
+        known.add(feedback.transform.column)
     names = [
         n for n in inputs_of(*formula.variables, *formula.offsets) if own_lag(formula, n) < steps
     ]
@@ -49,7 +58,7 @@ def other_columns(model: Model, timeline: Timeline, steps: int) -> list[str]:
 
 
 def forecast(task: PredictionTask, future: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:
-    """Return the series, the time, `prediction`, `low` and `high`."""
+    """Return the series, the time, `prediction`, and any `low` and `high`."""
     table = pl.concat(task.stream(task.read(FrameSource(future)), Runner(), Tally()))
     named = {unused_name(one.name, timeline.names): one for one in table.drop("extrapolated")}
     return pl.DataFrame({name: future[name] for name in timeline.names} | named)

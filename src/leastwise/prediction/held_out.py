@@ -151,7 +151,8 @@ def _validated(model: Model, offered: Scan) -> CrossValidation:
 
     def under(rule: FoldRule) -> CrossValidation:
         stated = options if rule.groups else replace(options.unclustered(), groups=None)
-        if stated.horizon is not None and model.n >= _ROWS_FOR_LAST_PERIODS:
+        plain = model.recipe.lags is None  # or the intervals of further steps follow from the first
+        if stated.horizon is not None and model.n >= _ROWS_FOR_LAST_PERIODS and plain:
             return cross_validate(model.text, stated, estimator, offered, None, 1, "model")
         folds = FoldMaker(offered.table, offered.runner, rule).economical_count(model.n)
         stated = replace(stated, horizon=None)

@@ -3,7 +3,6 @@
 Past a series' last known response, each prediction stands in for it in the rows that follow.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +16,7 @@ from leastwise.formula.syntax import Lagged, unwrapped
 from leastwise.formula.terms import Formula
 from leastwise.frame.rows import Rows, as_numbers
 from leastwise.frame.time.timeline import Places
+from leastwise.model.outlook import Outlook
 from leastwise.model.predictor import Predictor
 from leastwise.tables.attached import Attached
 from leastwise.tables.frames import gathered
@@ -35,25 +35,28 @@ class Feedback:
     """Over so many steps, if the response is a `diff`."""
 
     @classmethod
-    def of(cls, formula: Formula) -> "Feedback | None":
+    def of(cls, formula: Formula, outlook: Outlook | None) -> "Feedback | None":
+        """There is none under `ar=1`, whose errors would feed back too."""
         response, steps = unwrapped(formula.response), 0
         if isinstance(response, Lagged) and response.call.function == DIFF:
             steps, response = settings(response.call)["steps"], response.call.arguments[0]
         transform = Transform.of(response)
-        return None if transform is None else cls(transform, steps)
+        return None if transform is None or outlook is not None else cls(transform, steps)
 
 
-def looking_ahead(predictor: Predictor, source: Source, with_growth: bool = False) -> Source:
+def looking_ahead(
+    predictor: Predictor, outlook: Outlook | None, source: Source, with_growth: bool = False
+) -> Source:
     """Return the data with their lags, those of an unknown response included."""
     lags, formula = predictor.recipe.lags, predictor.recipe.formula
-    feedback = None if lags is None else Feedback.of(formula)
+    feedback = None if lags is None else Feedback.of(formula, outlook)
     if lags is None or feedback is None or lags.are_in(source):
         return source
     column = feedback.transform.column
     if column not in lags.kinds or own_lag(formula, column) == np.inf:
         return source
     recursion = _Recursion.of(predictor, lags, feedback, source)
-    filled, predictions = recursion.run(lambda first: first)
+    filled, predictions = recursion.run()
     values = lags.values(recursion.with_response(filled), recursion.places)
     if with_growth:
         values |= recursion.growth(predictions)
@@ -94,21 +97,24 @@ class _Recursion:
         columns = frame.to_dict() | {self.feedback.transform.column: column}
         return replace(self.batch, frame=pl.DataFrame(columns))
 
-    def run(self, moved: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
+    def run(self, nudge: float = 0.0) -> tuple[Floats, Floats]:
         """Return the response with its end filled in, and the predictions that filled it.
 
-        Each series' first prediction is `moved`, to show how far an error in it would carry.
+        Each series' first prediction is moved by the `nudge`, to show how far an error carries.
         """
         transform, steps = self.feedback.transform, self.feedback.differenced
         response = as_numbers(self.batch.frame[transform.column]).copy()
         predictions, new = np.full(len(response), np.nan), self.ahead[: self.count]
         order = np.argsort(self.ahead)
+        nudges = np.full(self.places.series.max(initial=0) + 1, nudge)
         for step in np.unique(new[new > 0]):
             first, last = np.searchsorted(self.ahead[order], [step - self.lags.depth, step + 1])
             near = order[first:last]
             now = (self.ahead[near] == step) & (near < self.count)
             found = self._predicted(self.with_response(response, near), near, now)
-            values = predictions[near[now]] = moved(found) if step == 1 else found
+            series = self.places.series[near[now]]
+            values = predictions[near[now]] = found + nudges[series]
+            nudges[series[~np.isnan(found)]] = 0.0
             if steps:
                 earlier = self.places.find(self.places.take(near[now]), steps)
                 values = values + transform.apply(np.append(response, np.nan)[earlier])
@@ -116,10 +122,12 @@ class _Recursion:
         return response, predictions
 
     def growth(self, predictions: Floats) -> dict[str, pl.Series]:
-        """With ψ the effect of an error on later steps: new errors add as Σψ², and one that is
-        the same at every step, as that of the estimates nearly is, as (Σψ)²."""
+        """Return the factors on the variances, from ψ, the effect of an error on later steps.
+
+        New errors add as Σψ². That of the estimates is nearly the same at every step: (Σψ)².
+        """
         nudge = 1e-6 * (float(np.nanmax(np.abs(predictions), initial=0.0)) or 1.0)
-        effects = (self.run(lambda first: first + nudge)[1] - predictions) / nudge
+        effects = (self.run(nudge)[1] - predictions) / nudge
         table = pl.DataFrame({"series": self.places.series, "step": self.places.steps})
         psi = pl.lit(pl.Series(np.nan_to_num(effects)))
         squares, total = table.with_columns(psi=psi).select(

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats, Mask
-from leastwise.design.response import Bounds, way_back, within
+from leastwise.design.response import Bounds, Transform, way_back, within
 from leastwise.model.estimate import Estimate
 
 
@@ -21,6 +21,8 @@ class Rescaling:
     """On the model's scale. Where a prediction is held in, its interval follows it."""
     ceiling: float = np.inf
     bounds: Bounds | None = None
+    transform: Transform | None = None
+    """Given where the mean comes from the fit's own residuals, so that it grows with theirs."""
 
     @classmethod
     def of(
@@ -39,7 +41,23 @@ class Rescaling:
             of_ends = of_predictions
         elif bounds is not None:
             of_ends = partial(within, bounds.rows, of_ends)
-        return cls(of_predictions, of_ends, estimate.centre_limits(scale), ceiling, bounds)
+        smeared = scale == "mean" and estimate.description.smearing is None
+        transform = Transform.of(estimate.recipe.formula.response) if smeared else None
+        limits = estimate.centre_limits(scale)
+        return cls(of_predictions, of_ends, limits, ceiling, bounds, transform)
+
+    def predictions(self, means: Floats, growth: Floats | float) -> Floats:
+        """A mean exceeds the median by more, as a row has so many times the usual variance."""
+        usual, transform = self.of_predictions(means), self.transform
+        if transform is None or transform.is_linear or isinstance(growth, float):
+            return usual
+        medians, added = transform.undo(means), transform.constant
+        if transform.power:
+            return np.asarray(medians + growth * (usual - medians))
+        with np.errstate(all="ignore"):
+            return np.asarray(
+                (medians + added) * ((usual + added) / (medians + added)) ** growth - added
+            )
 
     def ends(self, means: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
         """The range seen may be wrong to hold a prediction in, so its interval spans both."""

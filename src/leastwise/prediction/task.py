@@ -127,7 +127,7 @@ class PredictionTask:
         if self.outlook is not None:
             further |= self.outlook.columns_in(source)
         if self.predictor.recipe.lags is not None:
-            source = looking_ahead(self.predictor, source, self.interval is not None)
+            source = looking_ahead(self.predictor, self.outlook, source, with_growth=True)
             further |= {name: Kind.NUMBER for name in GROWTHS if name in source.columns}
         return read_predictors(source, self.predictor.recipe, further, conventions)
 
@@ -157,11 +157,11 @@ class PredictionTask:
         marks = marks_of(recipe, rows) if self.interval or self.counts_novelty else {}
         unknown = self._unknown(marks, len(rows))
         leverages, variances, degrees = self._uncertainty(columns, explained, unknown is not None)
-        growth = self.outlook.variance_factors(rows) if self.outlook and self.interval else 1.0
+        growth = self.outlook.variance_factors(rows) if self.outlook else 1.0
         if SCATTER_GROWTH in batch.frame.columns:
             growth = growth * rows.numbers(SCATTER_GROWTH)
             variances = variances * rows.numbers(MEAN_GROWTH)
-        values = {"prediction": self.rescaling.of_predictions(means)}
+        values = {"prediction": self.rescaling.predictions(means, growth)}
         if self.interval is not None:
             centres = means.clip(*self.rescaling.centre_limits)
             if self.scatter is not None:

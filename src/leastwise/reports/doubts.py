@@ -134,12 +134,13 @@ def _doubtful_folds(report_data: ReportData) -> Iterator[str]:
 def _doubtful_predictions(report_data: ReportData) -> Iterator[str]:
     model = report_data.model
     if (scores := report_data.scores) is not None:
-        if report_data.has_failed and report_data.associations and not report_data.contenders:
+        no_gain = scores.r_squared is not None and scores.r_squared <= 0
+        if report_data.has_failed and report_data.associations and report_data.columns is None:
             yield (
                 "The estimates of a model that fails on held-out rows describe nothing. "
                 "leastwise report looks for a better one."
             )
-        elif not report_data.has_failed and scores.r_squared is not None and scores.r_squared <= 0:
+        elif not (report_data.has_failed or report_data.horizons) and no_gain:
             yield "On held-out rows, the model does no better than guessing the average."
         if scores.n_unscored:
             yield (

@@ -4,9 +4,6 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import polars as pl
-
-from leastwise.caching import cached_property
 from leastwise.display.validations import against_naive
 from leastwise.display.wording import amount, joined, percent, response_name
 from leastwise.errors import LeastwiseError
@@ -15,7 +12,6 @@ from leastwise.plots import sketches
 from leastwise.plots.forecast_data import ForecastData, SeriesForecast
 from leastwise.reports.page import Gallery, PageItem, PageTable, Paragraph, picture
 from leastwise.reports.report_data import ReportData, attempt
-from leastwise.validation.cross_validation import CrossValidation
 from leastwise.validation.horizons import Horizons
 
 _SHOWN_SERIES, _SHOWN_STEPS, _OPEN_ROWS = 2, 60, 14
@@ -59,12 +55,12 @@ class ForecastSection:
 
     @property
     def gallery(self) -> Gallery:
-        caption = "Grey is the past. Blue is the forecast, with its 95% interval."
+        caption = "Grey is the past. Blue is the forecast"
+        caption += ", with its 95% interval." if self.data.has_band else "."
         if self.data.is_pooled:
             caption = "Grey is each period's average. Blue is that of the latest rows, dated later."
         elif self.data.assumed:
-            before = self.data.timeline.clock.spelled(self.data.repeated_steps)
-            caption += f" It takes {joined(self.data.assumed)} to be as {before} before."
+            caption += f" {self._assumption}"
         pictures = [picture(sketches.forecast(self.data, one), caption) for one in self.shown]
         if len(pictures) == 1 and self._horizons is not None and self._horizons.steps.max() > 1:
             caption = "On the last rows, each predicted by a fit that had seen only earlier ones."
@@ -75,32 +71,37 @@ class ForecastSection:
         first, time = self.shown[0], self.data.timeline.time
         if self.data.is_pooled:
             return
-        rows = [
-            (label(when), *map(amount, values))
-            for when, *values in _with_written_times(
-                first.future.head(_SHOWN_STEPS).drop_nulls()
-            ).rows()
-        ]
+        table = first.future.head(_SHOWN_STEPS).drop_nulls()
+        table = table.with_columns(time=comparable(table["time"]))
+        rows = [(label(when), *map(amount, values)) for when, *values in table.rows()]
         if self.data.timeline.series:
             yield Paragraph(f"For {first.title}:")
         summary = f"The first {len(rows)} steps" if len(rows) > _OPEN_ROWS else ""
-        yield PageTable((time, "Forecast", "95% interval from", "to"), rows, 3, summary)
-        if not self.data.assumed:
+        titles = (time, "Forecast", *(("95% interval from", "to") if self.data.has_band else ()))
+        yield PageTable(titles, rows, len(titles) - 1, summary)
+        if self.data.has_band and not self.data.assumed:
             path = self.report_data.saved or "model.json"
-            yield Paragraph("From the saved model, for every series:")
+            which = ", for every series" if self.data.timeline.series else ""
+            yield Paragraph(f"From the saved model{which}:")
             yield Paragraph(
                 f"leastwise predict {shlex.quote(path)} --steps {self.data.steps}", "code"
             )
 
     @property
+    def _assumption(self) -> str:
+        names = joined(self.data.assumed)
+        if all(one.is_supplied for one in self.shown):
+            return f"It takes {names} from the rows whose target is blank."
+        before = self.data.timeline.clock.spelled(self.data.repeated_steps)
+        return (
+            f"Where no row gives them, it takes {names} to be as {before} before. The interval and "
+            "the scores leave out the error of that guess."
+        )
+
+    @property
     def _span(self) -> str:
         return self.data.timeline.clock.spelled(self.data.steps).removeprefix("1 ")
 
-    @cached_property
+    @property
     def _horizons(self) -> Horizons | None:
-        validation = self.report_data.validation
-        return Horizons.of(validation) if isinstance(validation, CrossValidation) else None
-
-
-def _with_written_times(table: pl.DataFrame) -> pl.DataFrame:
-    return table.with_columns(time=comparable(table["time"]))
+        return self.report_data.horizons

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.formula.functions import LAG
 from leastwise.formula.syntax import names_in
 from leastwise.frame.ranks import ranks
 from leastwise.reports.row_sample import RowSample
@@ -33,7 +34,13 @@ def find_leak(sample: RowSample) -> Leak | None:
     """A model of a single column is a calibration, where a close fit is the purpose."""
     recipe, kinds = sample.model.recipe, sample.model.recipe.kinds
     target, *others = names_in(recipe.formula.response)
-    names = [name for name in sample.columns if name in sample.ranged]
+    lags = (
+        {node.name for node in recipe.lags.nodes if node.call.function == LAG}
+        if recipe.lags
+        else ()
+    )
+    # An earlier value is known in time, however closely it foretells the next.
+    names = [name for name in sample.columns if name in sample.ranged and name not in lags]
     if others or not names or kinds[target] is Kind.TEXT or len(sample.columns) < 3:
         return None
     y, x = sample.numbers(target), np.array([sample.numbers(name) for name in names])

@@ -31,6 +31,7 @@ from leastwise.tables.source import Source
 from leastwise.validation.candidates import Candidates
 from leastwise.validation.cross_validation import CrossValidation
 from leastwise.validation.held_out_summary import held_out_sample
+from leastwise.validation.horizons import Horizons
 from leastwise.validation.scores import Scores
 
 T = TypeVar("T")
@@ -132,9 +133,16 @@ class ReportData:
         return None if self.scores is None else self.scores.r_squared
 
     @cached_property
+    def horizons(self) -> Horizons | None:
+        """If it was validated in time. The held-out rows' own average is then no fair rival."""
+        validation = self.validation
+        in_time = isinstance(validation, CrossValidation) and validation.rule.time is not None
+        return Horizons.of(cast(CrossValidation, validation)) if in_time else None
+
+    @cached_property
     def has_failed(self) -> bool:
         """Whether its predictions are so bad that its estimates describe nothing."""
-        if self.explained is None:
+        if self.explained is None or (self.horizons and self.horizons.holds_its_own):
             return False
         tested = any(one.clear is not None for one in self.associations)
         return self.explained < (-POOR if tested else 0.005)

@@ -13,6 +13,9 @@ from leastwise.validation.scores import Scores
 _MOST_SENTENCES = 4
 # So small a share of the variance, left over, is rounding.
 _ROUNDING = 1e-9
+_NO_CAUSES = (
+    "These are associations: the data cannot say what would happen if you changed something."
+)
 
 
 def lead(report_data: ReportData) -> str:
@@ -76,7 +79,13 @@ def caveats(report_data: ReportData) -> Iterator[str]:
         yield "Each figure compares rows that are alike in the other predictors."
     if any(len(one.association.columns) > 1 for one in _stated(report_data)):
         yield "Columns in brackets overlap the first, so they move with it."
-    yield "These are associations: the data cannot say what would happen if you changed something."
+    options = report_data.model.options
+    of_time_alone = set(report_data.model.recipe.formula.predictors) <= {
+        options.time,
+        *options.series_columns,
+    }
+    if options.time is None or not of_time_alone:
+        yield _NO_CAUSES
 
 
 def is_exact(scores: Scores) -> bool:
@@ -119,7 +128,9 @@ def expected_error(report_data: ReportData) -> Iterator[str]:
     how = "are exact" if median == "0" else f"miss by under {median}"
     text = f"{rows}, half the predictions of {units} {how}. "
     text += f"With large misses counting for more, expect to miss by about {miss} ({kind})."
-    if scores.rmse and scores.r_squared is not None and scores.r_squared < 0.999:
+    if report_data.horizons is not None and (naive := report_data.horizons.naive.rmse) is not None:
+        text += f" The naive rule would miss by {with_margin(naive, scores.rmse_std_error)[0]}."
+    elif scores.rmse and scores.r_squared is not None and scores.r_squared < 0.999:
         offset = report_data.model.recipe.formula.offsets and validation.scale == "model"
         guess = "the offset plus a constant" if offset else "the average"
         baseline = scores.rmse / math.sqrt(1 - scores.r_squared)

@@ -1,12 +1,15 @@
 """The schema of what a model keeps of time: its steps, and the end of each series."""
 
+import re
 from typing import Any
 
 import polars as pl
 
 from leastwise.frame.time.clock import Clock, Unit
+from leastwise.frame.time.digits import FORMS
 from leastwise.frame.time.timeline import Timeline
 from leastwise.model.codecs import (
+    COUNT,
     FLAG,
     MATRIX,
     NUMBER,
@@ -68,7 +71,8 @@ def _of_one_length(columns: dict[str, pl.Series]) -> dict[str, pl.Series]:
 
 def _clock(**fields: Any) -> Clock:
     clock = Clock(**fields)
-    demand(clock.step and len(clock.workdays) == 7 and "1" in set(clock.workdays) <= {"0", "1"})
+    demand(clock.step and re.fullmatch("1111[01]{3}", clock.workdays))
+    demand(not clock.digits or clock.digits in FORMS)
     return clock
 
 
@@ -89,9 +93,8 @@ def _last_residuals(**fields: Any) -> LastResiduals:
 def _growing_misses(**fields: Any) -> GrowingMisses:
     found = GrowingMisses(**fields)
     demand(len(found.horizons) == len(found.growth) and len(found.sizes) == len(found.timeline))
-    demand(
-        found.horizons.min() > 0 < found.growth.min() and (found.shape is None or len(found.shape))
-    )
+    demand(found.horizons.min() > 0 and found.growth.min() > 0)
+    demand(found.shape is None or len(found.shape))
     return found
 
 
@@ -101,7 +104,13 @@ _COLUMN = Codec(
 )
 COLUMNS = converted(mapping(_COLUMN), dict, _of_one_length)
 _CLOCK = record(
-    _clock, unit=converted(TEXT, str, Unit), step=SIZE, workdays=TEXT, month_ends=FLAG, even=FLAG
+    _clock,
+    unit=converted(TEXT, str, Unit),
+    step=SIZE,
+    workdays=TEXT,
+    month_ends=FLAG,
+    even=FLAG,
+    digits=COUNT,
 )
 TIMELINE = record(_timeline, time=TEXT, series=sequence(TEXT), clock=_CLOCK, last=COLUMNS)
 _LAST_RESIDUALS = record(

@@ -8,17 +8,20 @@ import polars as pl
 
 from leastwise.arrays import Floats, Indices
 from leastwise.caching import cached_property
-from leastwise.design.lags import inputs_of, own_lag
+from leastwise.design.lags import response_lag
 from leastwise.errors import LeastwiseError
 from leastwise.frame.rows import Rows
 from leastwise.frame.time.clock import Clock
 from leastwise.passes.fold_moments import by_key
 from leastwise.passes.folds import ByTime
+from leastwise.passes.time_order import DatedRows
 from leastwise.validation import outcomes
 from leastwise.validation.cross_validation import CrossValidation
-from leastwise.validation.origins import dated_rows, naive_forecasts
+from leastwise.validation.origins import naive_forecasts
 from leastwise.validation.scores import ErrorSums, Scores
 from leastwise.validation.scoring import Scorer
+
+TIE = 0.02  # a ratio so near to 1 favours neither
 
 
 @dataclass(frozen=True)
@@ -36,26 +39,18 @@ class Horizons:
 
     @classmethod
     def of(cls, validation: CrossValidation) -> "Horizons":
-        if validation.rule.time is None:
+        rule, scan = validation.rule, validation.rows()
+        if rule.time is None:
             raise LeastwiseError("steps ahead and the naive rule need folds in time. Give time=.")
-        scan, periods, table = (
-            validation.rows(),
-            validation.outers[0],
-            outcomes.predictions(validation),
-        )
+        periods, table = validation.outers[0], outcomes.predictions(validation)
         assert isinstance(periods, ByTime)
-        dated, parts = (
-            dated_rows(scan, validation.rule),
-            scan.reduce(partial(_rows, validation.scorer), placed=True),
-        )
-        positions, actual, weights = np.hstack(parts)
+        dated = DatedRows.of_scan(scan, rule.time, rule.series)
+        positions, actual = np.hstack(scan.reduce(partial(_rows, validation.scorer), placed=True))
         held_out, folds = np.searchsorted(positions, table["row"]), table["fold"].to_numpy()
-        formula = validation.model.recipe.formula
-        # A model that looks back at its response is given the real one, also within a fold.
-        reach = min(own_lag(formula, name) for name in inputs_of(formula.response))
         origins = np.array([dated.steps[dated.times <= end].max() for end in periods.ends])
-        steps = dated.steps[held_out] - origins[folds]
-        steps = steps.clip(1, max(reach, 1))
+        # A model that looks back at its response is given the real one, also within a fold.
+        reach = response_lag(validation.model.recipe.formula)
+        steps, weights = (dated.steps[held_out] - origins[folds]).clip(1, reach), dated.weights
         naive = naive_forecasts(dated, actual, weights, held_out, dated.steps[held_out] - steps)
         residuals, actual = table["residual"].to_numpy(), actual[held_out]
         missed = np.where(np.isnan(residuals), np.nan, actual - naive)
@@ -77,6 +72,11 @@ class Horizons:
         )
         return float(np.sqrt(own / naive)) if naive else None
 
+    @property
+    def holds_its_own(self) -> bool:
+        """Whether the model beats the naive rule, or ties with it."""
+        return self.ratio is not None and self.ratio < 1 + TIE
+
     def table(self) -> pl.DataFrame:
         order, spans, rows = *by_key(self.steps), []
         for step, span in spans.items():
@@ -92,4 +92,4 @@ class Horizons:
 
 
 def _rows(scorer: Scorer, rows: Rows) -> list[Floats]:
-    return [np.array([rows.positions, scorer.actual(rows), rows.weights_or_ones])]
+    return [np.array([rows.positions, scorer.actual(rows)])]

@@ -1,1 +1,1 @@
-"""`learn(time=)`: a learnt model whose trend goes on past the data. Start at `forecaster.py`."""
+"""`learn(time=)`: a learnt model whose trend goes on past the data. Start at `choice.py`."""

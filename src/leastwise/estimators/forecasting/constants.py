@@ -1,42 +1,55 @@
-"""The forecaster's numbers, by their jobs. They were set on the series in docs/time.md that are
-marked as tuned on, where halving or doubling any one moves the error by about 1% or less."""
+"""The forecaster's numbers. They were set on the series that docs/time.md marks as tuned on, where
+halving or doubling one of those that steer the blend moves the error by about 1% or less."""
 
-# What makes rows series: few share a step, and many come one step after another.
-MOST_REPEATS, LEAST_FOLLOWING, FEWEST_STEPS = 0.01, 0.45, 3
-MOST_SERIES, MOST_SERIES_CANDIDATES, ROWS_TO_FIND_SERIES = 50_000, 10, 2**17
+# What makes rows series.
+MOST_REPEATS = 0.01  # the share of the rows that may share a step with another
+LEAST_FOLLOWING = 0.45  # the share that must come one step after another
+FEWEST_STEPS = 3  # to a series, on average
 
-# The shared terms. A cycle is offered once the rows go so many times round it.
-FEWEST_CYCLES, LEAST_CYCLE_CORRELATION = 1.15, 0.15
-FIRST_STRENGTH, STEPS = 0.3, 20
-LEAST_NOISE = 0.2  # beside the usual series'
-COST_OF_DF, LEAST_EVIDENCE = 2.0, 2.0  # in deviance, and in log evidence for a term to stay
-RECURRING_DAY_T, IMAGINED_YEARS, MOST_RECURRING_DAYS = 4.0, 3.0, 60
-FIRST_PLACE = -1  # the date's terms are listed before all the table's columns
+# The shared terms.
+FEWEST_CYCLES = 1.15  # how often the rows must go round a cycle for it to be offered
+LEAST_CYCLE_CORRELATION = 0.15  # of the changes a cycle apart, where times are plain numbers
+LEAST_NOISE = 0.2  # the least that a series' noise counts as, beside the usual series'
+LEAST_EVIDENCE = 2.0  # the log evidence at which a term stays
+RECURRING_DAY_T = 5.0  # the t at which one of some 2,000 candidate days is taken
+IMAGINED_YEARS = 3.0  # of usual scatter, which steady that t
 
-# A series' own cycles. Memories are mean ages, in cycles.
-CYCLE_MEMORIES, CYCLE_PRIOR, CYCLE_DOUBT, MOST_OF_CYCLE = (0.0, 2.0, 8.0), 0.3, 5.0, 1.2
+# A series' own cycles.
+CYCLE_MEMORIES = (0.0, 2.0, 8.0)  # the mean ages, in cycles, of the averages that are blended
+CYCLE_RIDGE = 5.0  # in deviations' worth, which draws the blend towards none
+MOST_OF_CYCLE = 1.2  # the most that its weights sum to, for a season that is still growing
 
-# The rules. Each level's memory is so many times the last. The slopes' are shares of the series'
-# length, but at least so many steps, and a slope dies away over so many times its memory.
-MEMORY_RATIO = 3.0
-SLOPE_MEMORIES, LEAST_SLOPE_MEMORIES, DAMPING = (0.02, 0.12, 1.0), (3.0, 8.0, 20.0), 2.0
-STEADY = 100.0  # the memory by which the last slope is damped, in lengths of the series
-LEAST_SPREAD = 0.1  # of the steps, squared, so that one or two rows make no steep slope
-# The blend. A miss beyond so many upper quartiles is wild.
-WILD_MISS, PULL, SHARPNESS = 1.5, 200.0, 2.0
+# The rules.
+MEMORY_RATIO = 3.0  # of each level's mean age to the one before
+SLOPE_MEMORIES = (0.02, 0.12, 1.0)  # the slopes' mean ages, as shares of the series' length
+LEAST_SLOPE_MEMORIES = (3.0, 8.0, 20.0)  # in steps
+DAMPING = 2.0  # a slope dies away over so many times its memory
+STEADY_MEMORY = 100.0  # in lengths of the series: that by which the steady slope is damped
+
+# The blend of the rules.
+WILD_MISS = 1.5  # in upper quartiles: a larger miss counts for less
+PULL = 200.0  # in independent misses: how firmly a blend is drawn to that of the horizon before
+SHARPNESS = 2.0  # with which the first blend prefers the rules that do best alone
 SERIES_POWER = 0.5  # S series count as S to this power of independent ones
 
-# The intervals. So many imagined misses, from t on so many degrees of freedom, join the real ones.
-IMAGINED, TAIL_DF, QUANTILES = 10.0, 6, 1000
-DOUBT, COST_OF_TERMS, RECENT_SHARE = 2.0, 2.0, 0.05
-LEAST_SIZE, LEAST_VARIANCE_OF_SIZES = 0.01, 0.02
+# The intervals.
+IMAGINED_MISSES, IMAGINED_DF = 10.0, 6  # so many from Student's t join the real ones
+INFLATION = 2.0  # a size from n independent misses, or after n/df rows to a term, grows by this/n
+RECENT_SHARE = 0.05  # of the steps: the memory of the latest misses' size
+LEAST_SIZE = 0.01  # beside the usual series'
 
-# The trend's knots. It goes on for so many times the data's span, and is flat from there.
-FARTHEST, KNOT_RATIO, MOST_KNOTS_AHEAD, MOST_STEPS_LATE = 4, 1.3, 4000, 12
+# The trend's knots.
+FARTHEST = 4  # in spans of the data: the trend is flat from there
+KNOT_RATIO = 1.3  # of each future knot's distance to the one before
 PAST_KNOTS, PAST_KNOTS_OF_PANEL, STEPS_TO_A_KNOT = 60, 16, 4
-TREND_CELLS, MOST_TREND_CELLS = 2**17, 2**21  # the second, to reach the horizon
+MOST_STEPS_LATE = 12  # a series that ends no earlier than this is still alive
 
-# Effort. These bound the time.
-MOST_ROWS, FEWEST_SAMPLED, MOST_PERIODS = 40_000, 4, 200
-MOST_VARIABLES, MOST_LEVELS, KNOTS_IN_ALL, MOST_KNOTS, YEAR_KNOTS = 100, 400, 300, 20, 52
-CELLS_AT_ONCE, MOST_MISSES = 2**18, 30_000
+# Where the terms are listed: before all the table's columns.
+TREND_PLACE, CYCLE_PLACE, SERIES_PLACE = -3, -2, -1
+
+# Effort. These bound the time and the memory.
+MOST_SERIES, MOST_SERIES_CANDIDATES, ROWS_TO_FIND_SERIES = 50_000, 10, 2**17
+MOST_ROWS, FEWEST_SAMPLED_SERIES, MOST_PERIODS = 40_000, 4, 200
+MOST_VARIABLES, MOST_LEVELS, MOST_RECURRING_DAYS, ITERATIONS = 100, 400, 60, 20
+KNOTS_IN_ALL, MOST_KNOTS, YEAR_KNOTS, MOST_CYCLE_KNOTS = 300, 20, 52, 672
+PAST_CELLS, CYCLE_CELLS, CELLS_AT_ONCE, MOST_MISSES = 2**17, 2**21, 2**18, 30_000

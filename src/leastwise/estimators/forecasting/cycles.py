@@ -1,6 +1,6 @@
 """The cycles that a column of times goes round, as variables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,14 +10,16 @@ from scipy.signal import correlate
 from leastwise.arrays import Floats
 from leastwise.design.evaluate import Evaluator
 from leastwise.design.knots import Knots
-from leastwise.design.smooths import Margin
+from leastwise.design.smooths import Margin, Smooth, joined
 from leastwise.estimators.forecasting import constants
 from leastwise.estimators.forecasting.grid import Grid
 from leastwise.estimators.learning.variables import Variable
-from leastwise.formula.syntax import Call, Node
+from leastwise.formula.syntax import Call, Chain, Constant, Node
 from leastwise.frame.levels import Levels
 from leastwise.frame.time.clock import Clock
 from leastwise.frame.time.timeline import Timeline
+from leastwise.moments.columns import Group
+from leastwise.moments.packed import Packed
 
 YEAR = 366.0  # the period of a curve in the day of the year
 
@@ -31,31 +33,65 @@ class Cycles:
     """The steps in each cycle that the rows go round more than once."""
 
     def variables(self) -> Iterator[tuple[Variable, Margin]]:
+        """Yield those that all series may share."""
         for name, steps in self.lengths.items():
-            if name == "day":
-                yield self._curve(Call("hour", (self.time,)), 24.0, 24)
-            elif name == "week":
-                yield self.factor("weekday")
-            elif name != "year":
-                knots = min(round(steps), constants.YEAR_KNOTS)
-                yield self._curve(Call("I", (self.time,)), steps * self.clock.step, knots)
-            elif steps <= 12:
-                yield self._curve(Call("month", (self.time,)), 12.0, 12)
-            else:
-                yield self._curve(Call("yearday", (self.time,)), YEAR, constants.YEAR_KNOTS)
-                if round(steps) == 52:
-                    yield self.factor("week")
+            if name == "year" and round(steps) == 52:
+                yield self._by_yearday()
+            yield self._by_calendar(name)
 
-    def factor(self, part: str, levels: list[float] | None = None) -> tuple[Variable, Margin]:
-        labels = self.evaluator.labels(node := Call(part, (self.time,)))
-        known = Levels(tuple(sorted(levels or labels.unique())))
-        return Variable(Call("C", (node,)), labels, constants.FIRST_PLACE, known), known
+    def tabulated(self, name: str, season: Floats) -> tuple[Variable, Margin, Floats]:
+        """Return each series' season at the knots or levels of a cycle's variable.
+
+        The rows are each series' next whole cycle, and the season has a column for each series.
+        """
+        variable, margin = self._by_step(name)
+        groups, (length, width) = variable.groups(margin), season.shape
+        series = np.arange(width).repeat(length)
+        columns = Packed.of_groups(joined([groups, [Group(series, width, None, 0)]]))
+        means = columns.totals(season.ravel("F")) / columns.totals(np.ones(season.size)).clip(1e-9)
+        order = Smooth((margin, Levels(tuple(range(width))))).raw_order
+        return variable, margin, means[order].reshape(len(margin), width)
+
+    def factor(self, part: str, levels: Iterable[int]) -> tuple[Variable, Margin]:
+        node, known = Call(part, (self.time,)), Levels(tuple(map(float, sorted(levels))))
+        labels = self.evaluator.labels(node)
+        return Variable(Call("C", (node,)), labels, constants.CYCLE_PLACE, known), known
+
+    def _by_calendar(self, name: str) -> tuple[Variable, Margin]:
+        steps = self.lengths[name]
+        if name == "day":
+            return self._curve(Call("hour", (self.time,)), 24.0, 24)
+        if name == "week":
+            days = enumerate(self.clock.workdays, start=1)
+            return self.factor("weekday", (day for day, counts in days if counts == "1"))
+        if name != "year":
+            knots = min(round(steps), constants.MOST_CYCLE_KNOTS)
+            return self._curve(
+                Call("I", (self.time,)), steps * (self.clock.days or self.clock.step), knots
+            )
+        if steps <= 12:
+            return self._curve(Call("month", (self.time,)), 12.0, 12)
+        return self.factor("week", range(1, 54)) if round(steps) == 52 else self._by_yearday()
+
+    def _by_step(self, name: str) -> tuple[Variable, Margin]:
+        """The calendar's parts do not tell the steps of an hour apart, nor a weekday's hours."""
+        steps, knots = (
+            self.lengths[name],
+            min(round(self.lengths[name]), constants.MOST_CYCLE_KNOTS),
+        )
+        if name == "day" and steps > 24:
+            return self._curve(Call("I", (self.time,)), 1.0, knots)
+        if name == "week" and steps > 7:
+            return self._curve(Call("I", (Chain(self.time, (("/", Constant(7.0)),)),)), 1.0, knots)
+        return self._by_calendar(name)
+
+    def _by_yearday(self) -> tuple[Variable, Margin]:
+        return self._curve(Call("yearday", (self.time,)), YEAR, constants.YEAR_KNOTS)
 
     def _curve(self, node: Node, period: float, knots: int) -> tuple[Variable, Margin]:
         values = np.asarray(self.evaluator.numbers(node))
-        return Variable(node, values, constants.FIRST_PLACE, cycle=period), Knots.around(
-            period, knots
-        )
+        variable = Variable(node, values, constants.CYCLE_PLACE, cycle=period)
+        return variable, Knots.around(period, knots)
 
 
 def cycle_lengths(timeline: Timeline, grid: Grid) -> dict[str, float]:
@@ -67,8 +103,8 @@ def cycle_lengths(timeline: Timeline, grid: Grid) -> dict[str, float]:
     return {"own": float(length)} if length else {}
 
 
-def whole_lengths(clock: Clock, lengths: Mapping[str, float]) -> list[int]:
-    return [clock.whole_cycles.get(name, round(steps)) for name, steps in lengths.items()]
+def whole_lengths(clock: Clock, lengths: Mapping[str, float]) -> dict[str, int]:
+    return {name: clock.whole_cycles.get(name, round(steps)) for name, steps in lengths.items()}
 
 
 def _own_length(grid: Grid) -> int | None:

@@ -1,7 +1,7 @@
-"""The estimator behind `learn(time=)`.
+"""`learn(time=)` for series.
 
-First the terms that all rows share are learnt. What they leave of each series is then carried on
-by `paths.py`, and written into the model as curves in time, which go on past the data.
+First the terms that all series share are learnt. What they leave of each series is then carried on
+by `paths.py`, and written into the model as its own cycles and a curve that goes on past the data.
 """
 
 from dataclasses import dataclass, replace
@@ -12,30 +12,39 @@ import polars as pl
 
 from leastwise.arrays import Floats, Indices
 from leastwise.design.evaluate import Evaluator
-from leastwise.design.knots import Knots
-from leastwise.design.response import Transform
+from leastwise.design.layout import subject
+from leastwise.design.response import Smearing
 from leastwise.errors import LeastwiseError, counted
 from leastwise.estimators.forecasting import constants
 from leastwise.estimators.forecasting.cycles import Cycles, cycle_lengths, whole_lengths
 from leastwise.estimators.forecasting.grid import Grid
 from leastwise.estimators.forecasting.levels import WanderingLevel
 from leastwise.estimators.forecasting.own_cycles import own_cycles
-from leastwise.estimators.forecasting.paths import paths_of
+from leastwise.estimators.forecasting.paths import Paths, paths_of
 from leastwise.estimators.forecasting.search import SeriesSearch
-from leastwise.estimators.forecasting.trend import Trend, future_steps, past_levels, past_steps
+from leastwise.estimators.forecasting.terms import TermsFit
+from leastwise.estimators.forecasting.trend import (
+    Trend,
+    future_steps,
+    left_by,
+    past_levels,
+    past_steps,
+    with_curves,
+)
 from leastwise.estimators.learning.constants import FEWEST_IN_LEVEL
 from leastwise.estimators.learning.drawn_rows import DrawnRows
 from leastwise.estimators.learning.finishing import finished
-from leastwise.estimators.learning.form import Form, coefficients_of
+from leastwise.estimators.learning.form import Form
 from leastwise.estimators.learning.learner import Deadline, Depth, Learner
-from leastwise.estimators.learning.offers import Offers
+from leastwise.estimators.learning.variables import Variable
 from leastwise.formula.syntax import Node, names_in
+from leastwise.frame.labels import comparable, label
+from leastwise.frame.levels import Levels
 from leastwise.frame.rows import Rows
-from leastwise.frame.time.timeline import Timeline
 from leastwise.model.estimate import Estimate
-from leastwise.model.predictor import Predictor
+from leastwise.model.outlook import GrowingMisses
 from leastwise.moments import blas
-from leastwise.passes.time_order import DatedRows, gathered_columns
+from leastwise.passes.time_order import DatedRows, inverse_of, positions_of
 from leastwise.passes.training import TrainingSet
 
 
@@ -45,173 +54,179 @@ class Forecaster:
     time: Node
     series: Node | None
     """The factor that tells several series apart."""
-    in_series: bool
-    """Whether each row has a step of its own. If not, as for dated sales, only a trend goes on."""
 
     def fit(self, rows: TrainingSet) -> Estimate:
-        stop = Deadline(self.learner.time_limit)
+        stop, learner = Deadline(self.learner.time_limit), self.learner
         with blas.one_thread():
-            of_rows = self._of_series if self.in_series else self._of_dated_rows
-            estimate, drawn = of_rows(rows, stop)
-        return self.learner.with_notes(estimate, drawn, stop)
-
-    def _of_series(self, rows: TrainingSet, stop: Deadline) -> tuple[Estimate, DrawnRows]:
-        everyone = self._dated(rows, rows.rule.series)
-        dated, kept = _long_enough(everyone)
-        timeline, weights, learner = dated.timeline, _weights(rows, dated), self.learner
-        own_steps = dated.steps + timeline.staleness[dated.series]
-        target = dated.rows.numbers(learner.target)
-        lengths = cycle_lengths(timeline, Grid.of(dated.series, own_steps, target, weights))
-
-        some = _sample(dated, rows.rule.seed)
-        drawn = _drawn(rows, kept[some], target[some], (target.min(), target.max()))
-        in_sample = np.unique(dated.series[some], return_inverse=True)[1]
-        level = WanderingLevel(in_sample, own_steps[some], drawn.weights)
-        cycles = Cycles(Offers(drawn).evaluator, self.time, timeline.clock, lengths)
-        columns = [one for one in learner.columns if names_in(one)[0] not in timeline.names]
-        search = SeriesSearch(drawn, level, cycles, stop)
-        fit, told = search.run(
-            learner.target, columns, learner.stated, learner.depth >= Depth.PAIRS
-        )
-        form = fit.form()
-
-        grid = Grid.of(dated.series, own_steps, _left_by(form, rows)[kept], weights)
-        own, horizon = (
-            own_cycles(grid, whole_lengths(timeline.clock, lengths)),
-            rows.rule.horizon or 1,
-        )
-        past = past_steps(timeline, dated.span)
-        future = future_steps(
-            dated.span, horizon, max((c.length for c in own), default=0), len(timeline)
-        )
-        steps = np.append(past, future)
-        ahead = steps[:, None] + timeline.staleness * 1.0
-        paths = paths_of(grid, own, horizon, ahead.clip(1), not form.scale.transform.is_linear)
-        levels = np.where(ahead > 0, paths.values, past_levels(grid, ahead, np.diff(past).max()))
-        trend = Trend(timeline.days_at(steps), levels, len(past))
-        form = trend.added_to(form, self.time, self.series, _at_ends(rows, timeline))
-
-        foretold = form.scale.values - grid.at(paths.one_step, dated.series[some], own_steps[some])
-        exact = form.scale.transform.is_linear
-        smearing = form.scale.smearing(form.scale.values if exact else foretold, drawn.weights)
-        estimate = finished(form, drawn, learner.bounds, False, trend.reach, smearing)
+            data = _SeriesRows.of(rows, self)
+            sample = data.sample()
+            drawn = data.drawn(sample)
+            shared, told = self._shared_terms(data, sample, drawn, stop)
+            form, trend, paths = self._carried_on(data, shared.form(), shared.level.stiffness)
+            smearing = _smearing(form, drawn, data.on_rows(paths.one_step)[sample])
+            estimate = finished(
+                form, drawn, learner.bounds, of_all_rows=False, reach=trend.reach, smearing=smearing
+            )
         # The past's misses leave out the error of the shared terms, which were fitted to them.
-        flattered = 1 + constants.COST_OF_TERMS * fit.posterior.effective_df.sum() / len(some)
-        usual = np.bincount(dated.series, weights) / np.bincount(dated.series)
-        outlook = replace(paths.outlook(timeline), sizes=paths.sizes * flattered * np.sqrt(usual))
-        told += _on_series(dated, len(some), len(everyone.rows) - len(kept))
-        return replace(estimate, outlook=outlook).with_notes(*told), drawn
-
-    def _of_dated_rows(self, rows: TrainingSet, stop: Deadline) -> tuple[Estimate, DrawnRows]:
-        """The usual search finds the past's trend. The mean of each period carries it on."""
-        learner, drawn = self.learner, DrawnRows.of(rows, self.learner.target)
-        form, of_all_rows = next(learner.forms(drawn, [learner.depth], stop))
-        curve = next((term for term in form.terms if term.node.arguments == (self.time,)), None)
-        dated = self._dated(rows, ())
-        if curve is None or dated.span < constants.FEWEST_STEPS:
-            return finished(form, drawn, learner.bounds, of_all_rows), drawn
-        form = replace(form, terms=[one for one in form.terms if one is not curve], straight=False)
-        left, weights = _left_by(form, rows), _weights(rows, dated)
-        period = -(-dated.span // constants.MOST_PERIODS)
-        grid = Grid.of(dated.series, np.ceil(dated.steps / period), left, weights)
-        horizon = -(-(rows.rule.horizon or 1) // period)
-        future = future_steps(len(grid.values), horizon, 0, 1)
-        paths = paths_of(grid, [], horizon, future[:, None].astype(np.float64), True)
-
-        knots, last = curve.smooth.margins[0], dated.timeline.days_at(np.zeros(1, np.intp))
-        assert isinstance(knots, Knots)
-        past = np.append([time for time in knots.values if time < last[0]], last)
-        levels = np.append(
-            np.interp(past, knots.values, curve.values[: len(knots.values)]), paths.values
+        optimism = 1 + constants.INFLATION * shared.posterior.effective_df.sum() / len(sample)
+        sizes = paths.sizes * optimism * np.sqrt(data.usual_weights)
+        outlook = GrowingMisses(
+            data.dated.timeline, paths.horizons, paths.growth, sizes, paths.shape
         )
-        times = np.append(past, dated.timeline.days_at(future * period - period // 2))
-        trend = Trend(times, levels[:, None], len(past))
-        form = trend.added_to(form, self.time, None, _at_ends(rows, dated.timeline))
-        estimate = finished(form, drawn, learner.bounds, of_all_rows, trend.reach)
-        scatter = np.average((left - np.interp(dated.times, times, levels)) ** 2, weights=weights)
-        outlook = paths.outlook(dated.timeline).beside_scatter(scatter, horizon, period)
-        return replace(estimate, outlook=outlook), drawn
+        estimate = replace(estimate, outlook=outlook).with_notes(*told, *data.notes(len(sample)))
+        return learner.with_notes(estimate, drawn, stop)
 
-    def _dated(self, rows: TrainingSet, series: tuple[str, ...]) -> DatedRows:
-        (time,), weights = names_in(self.time), rows.whole.row_filter.weights
-        names = [*series, time, self.learner.target, *filter(None, [weights])]
-        return DatedRows.of(gathered_columns(rows.scan, names), time, series)
+    def _shared_terms(
+        self, data: "_SeriesRows", sample: Indices, drawn: DrawnRows, stop: Deadline
+    ) -> tuple[TermsFit, list[str]]:
+        learner, dated = self.learner, data.dated
+        series = np.unique(dated.series[sample], return_inverse=True)[1]
+        level = WanderingLevel(series, dated.own_steps[sample], drawn.weights)
+        columns = [one for one in learner.columns if names_in(one)[0] not in dated.timeline.names]
+        search = SeriesSearch(drawn, level, data.cycles(drawn.rows), stop)
+        return search.run(learner.target, columns, learner.stated, learner.depth >= Depth.PAIRS)
 
+    def _carried_on(
+        self, data: "_SeriesRows", form: Form, stiffness: float
+    ) -> tuple[Form, Trend, Paths]:
+        """Return the form with each series' own cycles and its trend."""
+        timeline, horizon = data.dated.timeline, data.training.rule.horizon or 1
+        grid, past = data.left_by(form), past_steps(timeline, data.dated.span)
+        steps = np.append(past, future_steps(data.dated.span, horizon))
+        ahead = steps[:, None] + timeline.staleness * 1.0
+        # Under a transform, slopes are rates of growth, which series of any size may share.
+        units = grid.step_sizes() if form.scale.transform.is_linear else np.ones(len(timeline))
+        units[timeline.staleness > constants.MOST_STEPS_LATE] = np.nan
+        cycles = own_cycles(grid, whole_lengths(timeline.clock, data.lengths))
+        paths = paths_of(grid, cycles, horizon, ahead.clip(1), units)
 
-def _long_enough(dated: DatedRows) -> tuple[DatedRows, Indices]:
-    """Leave out the series whose labels a learnt model may not hold. Also return the rows kept."""
-    kept = np.flatnonzero(np.bincount(dated.series)[dated.series] >= FEWEST_IN_LEVEL)
-    if not len(kept):
-        raise LeastwiseError(f"a forecast needs a series with at least {FEWEST_IN_LEVEL} rows.")
-    if len(kept) < len(dated.rows):
-        dated = DatedRows.of(dated.rows.take(kept), dated.timeline.time, dated.timeline.series)
-    return dated, kept
+        series = self._variable(data)
+        for name, season in paths.seasons.items():
+            future = Rows.of_frame(timeline.future(len(season)))
+            along, margin, values = data.cycles(future).tabulated(name, season)
+            form = with_curves(form, along, margin, series, values, cycles[name].df(len(margin)))
+        stiffness = max(stiffness, (np.diff(past).max() / 3) ** 2)  # no finer than the knots
+        before = past_levels(data.left_by(form) if cycles else grid, ahead, stiffness)
+        trend = Trend(timeline.days_at(steps), np.where(ahead > 0, paths.levels, before), len(past))
+        return trend.added_to(form, self.time, series), trend, paths
 
-
-def _sample(dated: DatedRows, seed: int) -> Indices:
-    """Return, in order, the rows of some whole series; or of a few long ones, the latest."""
-    order, counts = dated.order, np.bincount(dated.series)
-    if len(order) <= constants.MOST_ROWS:
-        return order
-    shuffled = np.random.default_rng(seed).permutation(len(counts))
-    count = int(np.searchsorted(counts[shuffled].cumsum(), constants.MOST_ROWS))
-    order = order[np.isin(dated.series[order], shuffled[: max(count, constants.FEWEST_SAMPLED)])]
-    return order.compress(
-        dated.steps[order] >= np.sort(dated.steps[order])[-constants.MOST_ROWS :][0]
-    )
-
-
-def _drawn(
-    rows: TrainingSet, some: Indices, target: Floats, seen: tuple[float, float]
-) -> DrawnRows:
-    """Gather all the columns of some of the usable rows, in the order given."""
-    positions = np.concatenate(rows.first_pass(_positions))[some]
-    frames = rows.reduce(partial(_frame_at, np.sort(positions)))
-    frame = pl.concat(frames, how="vertical_relaxed", rechunk=True)[positions.argsort().argsort()]
-    return DrawnRows(
-        rows, rows.whole.row_filter(Rows.of_frame(frame).batch), target, len(some), seen
-    )
+    def _variable(self, data: "_SeriesRows") -> Variable | None:
+        """Return the series as a factor, with its levels in the timeline's order."""
+        if self.series is None:
+            return None
+        last = Rows.of_frame(pl.DataFrame(data.dated.timeline.last))
+        labels = data.evaluator(last).labels(subject(self.series))
+        levels = Levels(tuple(comparable(labels).to_list()))
+        return Variable(self.series, labels, constants.SERIES_PLACE, levels)
 
 
-def _left_by(form: Form, rows: TrainingSet) -> Floats:
-    """Return what a form leaves of each usable row's response."""
-    constant = form.constant + form.scale.centre
-    predictor = coefficients_of(form, constant, rows.whole.recipe, ()).predictor
-    return np.concatenate(rows.reduce(partial(_residuals, predictor, form.scale.transform)))
+@dataclass(frozen=True)
+class _SeriesRows:
+    """The times, series and target of the training rows are held. Other columns are read again."""
 
+    training: TrainingSet
+    time: Node
+    dated: DatedRows
+    kept: Indices
+    """Their places among the usable rows. A learnt model may not hold a short series' label."""
+    too_short: int
+    target: Floats
+    lengths: dict[str, float]
+    """The steps in each cycle."""
 
-def _weights(rows: TrainingSet, dated: DatedRows) -> Floats:
-    column = rows.whole.row_filter.weights
-    return np.ones(len(dated.rows)) if column is None else dated.rows.numbers(column)
+    @classmethod
+    def of(cls, rows: TrainingSet, forecaster: Forecaster) -> "_SeriesRows":
+        (time,), name = names_in(forecaster.time), forecaster.learner.target
+        series = [] if forecaster.series is None else names_in(forecaster.series)
+        dated = everyone = DatedRows.of_scan(rows.scan, time, series, [name])
+        kept = np.flatnonzero(np.bincount(dated.series)[dated.series] >= FEWEST_IN_LEVEL)
+        if not len(kept):
+            raise LeastwiseError(f"a forecast needs a series with at least {FEWEST_IN_LEVEL} rows.")
+        if too_short := len(everyone.rows) - len(kept):
+            dated = DatedRows.of(everyone.rows.take(kept), time, series)
+        target = dated.rows.numbers(name)
+        grid = Grid.of(dated.series, dated.own_steps, target, dated.weights)
+        lengths = cycle_lengths(dated.timeline, grid)
+        return cls(rows, forecaster.time, dated, kept, too_short, target, lengths)
 
+    @property
+    def usual_weights(self) -> Floats:
+        """Each series' mean weight."""
+        return np.bincount(self.dated.series, self.dated.weights) / np.bincount(self.dated.series)
 
-def _at_ends(rows: TrainingSet, timeline: Timeline) -> Evaluator:
-    recipe, last = rows.whole.recipe, Rows.of_frame(pl.DataFrame(timeline.last))
-    return Evaluator(last, recipe.kinds, recipe.conventions, {}, precise=False)
+    def sample(self) -> Indices:
+        """Return, in order, the rows of some whole series; or of a few long ones, the latest."""
+        dated, order = self.dated, self.dated.order
+        if len(order) <= constants.MOST_ROWS:
+            return order
+        counts = np.bincount(dated.series)
+        shuffled = np.random.default_rng(self.training.rule.seed).permutation(len(counts))
+        count = int(np.searchsorted(counts[shuffled].cumsum(), constants.MOST_ROWS))
+        wanted = shuffled[: max(count, constants.FEWEST_SAMPLED_SERIES)]
+        order = order[np.isin(dated.series[order], wanted)]
+        earliest = np.sort(dated.steps[order])[-constants.MOST_ROWS :][0]
+        return order.compress(dated.steps[order] >= earliest)
 
-
-def _on_series(dated: DatedRows, sampled: int, too_short: int) -> list[str]:
-    timeline, told = dated.timeline, dated.timeline.notes()
-    if timeline.series:
-        each = " and ".join(timeline.series)
-        told.append(f"Each {each} is a series of its own, {len(timeline):,} in all.")
-    if sampled < len(dated.rows):
-        told.append(f"Its cycles and other columns, and its R², come from {sampled:,} of the rows.")
-    if too_short:
-        told.append(
-            f"Series with under {FEWEST_IN_LEVEL} rows count as the average one, and forecast() "
-            f"leaves them out. They have {counted(too_short, 'row')}."
+    def drawn(self, sample: Indices) -> DrawnRows:
+        """Gather all the columns of some rows, in the order given."""
+        training = self.training
+        positions = np.concatenate(training.first_pass(positions_of))[self.kept[sample]]
+        frames = training.reduce(partial(_frame_at, np.sort(positions)))
+        frame = pl.concat(frames, how="vertical_relaxed", rechunk=True)
+        rows = training.whole.row_filter(
+            Rows.of_frame(frame[inverse_of(positions.argsort())]).batch
         )
-    return told
+        seen = float(self.target.min()), float(self.target.max())
+        return DrawnRows(training, rows, self.target[sample], len(sample), seen)
+
+    def evaluator(self, rows: Rows) -> Evaluator:
+        recipe = self.training.whole.recipe
+        return Evaluator(rows, recipe.kinds, recipe.conventions, {}, precise=False)
+
+    def cycles(self, rows: Rows) -> Cycles:
+        return Cycles(self.evaluator(rows), self.time, self.dated.timeline.clock, self.lengths)
+
+    def left_by(self, form: Form) -> Grid:
+        dated, left = self.dated, left_by(form, self.training)[self.kept]
+        return Grid.of(dated.series, dated.own_steps, left, dated.weights)
+
+    def on_rows(self, on_grid: Floats) -> Floats:
+        steps = self.dated.own_steps.astype(np.intp) + len(on_grid) - 1
+        return np.asarray(on_grid[steps.clip(0), self.dated.series])
+
+    def notes(self, sampled: int) -> list[str]:
+        timeline, told = self.dated.timeline, self.dated.timeline.notes()
+        if timeline.series:
+            each = " and ".join(timeline.series)
+            told.append(f"Each {each} is a series of its own, {len(timeline):,} in all.")
+        if sampled < len(self.kept):
+            told.append(f"What the series share, and R², come from {sampled:,} of the rows.")
+        if self.too_short:
+            told.append(
+                f"Series with under {FEWEST_IN_LEVEL} rows count as the average one, and "
+                f"forecast() leaves them out. They have {counted(self.too_short, 'row')}."
+            )
+        if not timeline.clock.even:
+            step = timeline.clock.spelled(1)
+            told.append(f"Some times lie between the steps of {step}, and count for the nearest.")
+        if repeats := len(timeline.places(self.dated.rows).repeats):
+            told.append(
+                f"Rows that share a step are averaged, which merges {counted(repeats, 'row')}."
+            )
+        if timeline.staleness.any():
+            ends = comparable(timeline.last[timeline.time].sort())
+            told.append(
+                f"The series end between {label(ends[0])} and {label(ends[-1])}. Each is forecast "
+                "from its own end."
+            )
+        return told
 
 
-def _positions(rows: Rows) -> list[Indices]:
-    return [rows.positions]
+def _smearing(form: Form, drawn: DrawnRows, misses: Floats) -> Smearing:
+    """Return the way to the mean by which forecasts one step ahead add up to the target."""
+    foretold = form.scale.values - (0.0 if form.scale.transform.is_linear else misses)
+    return form.scale.smearing(foretold, drawn.weights)
 
 
 def _frame_at(positions: Indices, rows: Rows) -> list[pl.DataFrame]:
     return [rows.take(np.flatnonzero(np.isin(rows.positions, positions))).frame()]
-
-
-def _residuals(predictor: Predictor, transform: Transform, rows: Rows) -> list[Floats]:
-    return [transform.apply(rows.numbers(transform.column)) - predictor.predictions(rows)]

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arrays import Floats, Indices
+from leastwise.caching import cached_property
 from leastwise.estimators.forecasting import constants
+
+_LEAST_SPREAD = 0.02  # the variance of the sizes' logarithms
 
 
 @dataclass(frozen=True)
@@ -30,16 +33,12 @@ class Grid:
         usual = weight.sum(axis=0) / np.count_nonzero(weight, axis=0)
         return cls(total / np.maximum(weight, 1e-300), weight / usual)
 
-    @property
-    def shares(self) -> list[Indices]:
-        """The series, dealt into so many that each share's arrays stay small."""
+    @cached_property
+    def chunks(self) -> list[Indices]:
+        """The series, dealt into so many that each chunk's arrays stay small."""
         width = self.values.shape[1]
         count = min(-(-self.values.size // constants.CELLS_AT_ONCE), width)
         return [np.arange(first, width, count) for first in range(count)]
-
-    def at(self, array: Floats, series: Indices, steps: Floats) -> Floats:
-        """Return some rows' entries of an array that has this grid's shape."""
-        return np.asarray(array[(steps.astype(np.intp) + len(array) - 1).clip(0), series])
 
     def take(self, series: Indices) -> "Grid":
         return Grid(self.values[:, series], self.weights[:, series])
@@ -64,5 +63,5 @@ def pooled(sizes: Floats, counts: Floats | Indices) -> Floats:
     usual = np.median(sizes[known])
     logs = np.log(np.maximum(sizes / usual, constants.LEAST_SIZE))
     noise = 1 / np.maximum(counts, 1e-9)  # about the variance of a size's logarithm
-    spread = max(logs[known].var() - np.median(noise[known]), constants.LEAST_VARIANCE_OF_SIZES)
+    spread = max(logs[known].var() - np.median(noise[known]), _LEAST_SPREAD)
     return np.asarray(usual * np.exp(logs * spread / (spread + noise)))

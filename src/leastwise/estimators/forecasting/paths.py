@@ -1,152 +1,137 @@
 """Each series' path past its last step, and how far such paths have missed in the past."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from leastwise.arrays import Floats, Indices
 from leastwise.estimators.forecasting import constants
 from leastwise.estimators.forecasting.grid import Grid, pooled
+from leastwise.estimators.forecasting.misses import ScaledMisses, continued
 from leastwise.estimators.forecasting.own_cycles import OwnCycle
 from leastwise.estimators.forecasting.rules import Rules, independent
-from leastwise.frame.time.timeline import Timeline
-from leastwise.model.outlook import GrowingMisses
 
 
 @dataclass(frozen=True)
 class Paths:
-    values: Floats
-    """The steps ahead that were asked for, by the series."""
+    """Each array's last axis is the series."""
+
+    levels: Floats
+    """At the steps ahead that were asked for."""
+    seasons: Mapping[str, Floats]
+    """For each of its own cycles, a series' deviations over the next whole cycle."""
     one_step: Floats
     """On the grid: each step's miss from the one before."""
+    sizes: Floats
     horizons: Floats
     growth: Floats
-    sizes: Floats
+    """At those horizons, in units of the sizes."""
     shape: Floats
-
-    def outlook(self, timeline: Timeline) -> GrowingMisses:
-        return GrowingMisses(timeline, self.horizons, self.growth, self.sizes, self.shape)
 
 
 def paths_of(
-    grid: Grid, cycles: Sequence[OwnCycle], horizon: int, ahead: Floats, alike: bool
+    grid: Grid, cycles: Mapping[str, OwnCycle], horizon: int, ahead: Floats, units: Floats
 ) -> Paths:
-    """`ahead` has a column for each series. They are `alike` if their slopes are in one unit.
+    """`ahead` has a column for each series, and `units` are those of `Rules`.
 
-    Many series are taken a share at a time, and the first share sets all the weights.
+    Many series are taken a chunk at a time, and the first chunk sets all the weights.
     """
-    sizes, horizons, shares = grid.step_sizes(), _horizons(horizon, len(grid.values)), grid.shares
-    units = np.ones_like(sizes) if alike else sizes
-    first = _Past.of(grid.take(shares[0]), cycles, units[shares[0]])
-    blends = np.array(list(first.rules.blends(horizons, sizes[shares[0]])))
-    growth = first.growth(blends, horizons, sizes[shares[0]])
-    values, one_step = np.empty_like(ahead), np.zeros_like(grid.values)
-    usual, counts = np.zeros((2, len(sizes)))
-    for share in reversed(shares):
-        past = first if share is shares[0] else _Past.of(grid.take(share), cycles, units[share])
-        values[:, share] = past.path(blends, horizons, ahead[:, share])
-        misses, say = past.misses(blends[0], 1)
-        one_step[1:, share] = misses * (say > 0)
-        scaled, say = past.scaled_misses(blends, horizons, growth, horizon)
-        usual[share], counts[share] = _size_now(scaled, say)
-    sizes *= pooled(usual / sizes, counts)
-    over_all = np.sqrt((say * scaled**2).sum(axis=(0, 1)) / say.sum(axis=(0, 1)).clip(1e-300))
-    shape = _shape(scaled / np.maximum(over_all, sizes[shares[0]] / 3), say)
-    return Paths(values, one_step, horizons.astype(np.float64), growth, sizes, shape)
+    sizes, horizons = grid.step_sizes(), _horizons(horizon, len(grid.values))
+    sample = grid.chunks[0]
+    first = _Past.of(grid, cycles, units, sample)
+    blends = np.array(list(first.rules.blends(horizons, sizes[sample])))
+    growth = first.growth(blends, horizons, sizes[sample])
+    levels, one_step = np.empty_like(ahead), np.zeros_like(grid.values)
+    seasons = {name: np.empty((cycle.length, len(sizes))) for name, cycle in cycles.items()}
+    scaled = []
+    for chunk in grid.chunks:
+        past = first if chunk is sample else _Past.of(grid, cycles, units, chunk)
+        levels[:, chunk] = past.levels_at(blends, horizons, ahead[:, chunk])
+        for name, season in seasons.items():
+            season[:, chunk] = past.expected[name][-len(season) :]
+        misses, weights = past.misses(blends[0], 1)
+        one_step[1:, chunk] = misses * (weights > 0)
+        scaled.append(past.scaled_misses(blends, horizons, growth, horizon).summed(sizes[chunk]))
+    now, counts = np.empty((2, len(sizes)))
+    for chunk, summed in zip(grid.chunks, scaled, strict=True):
+        now[chunk], counts[chunk] = summed.sizes, summed.counts
+    sizes = sizes * pooled(now / sizes, counts)
+    return Paths(
+        levels, seasons, one_step, sizes, horizons.astype(np.float64), growth, scaled[0].shape
+    )
 
 
 @dataclass(frozen=True)
 class _Past:
-    grid: Grid
-    cycles: Sequence[tuple[OwnCycle, Floats]]
-    """Each with the swings that it expects."""
+    cycles: Mapping[str, OwnCycle]
+    expected: Mapping[str, Floats]
+    """The deviations that each cycle expects at each step."""
     rules: Rules
     """Of what those leave."""
 
     @classmethod
-    def of(cls, grid: Grid, cycles: Sequence[OwnCycle], units: Floats) -> "_Past":
-        rest, expected = grid, []
-        for cycle in cycles:
-            expected.append((cycle, swings := cycle.expected(rest.values, rest.weights)))
-            rest = rest.less(swings)
-        return cls(grid, expected, Rules(rest.values, rest.weights, units))
+    def of(
+        cls, grid: Grid, cycles: Mapping[str, OwnCycle], units: Floats, chunk: Indices
+    ) -> "_Past":
+        rest, expected = grid.take(chunk), {}
+        for name, cycle in cycles.items():
+            expected[name] = cycle.expected(rest)
+            rest = rest.less(expected[name])
+        shared = np.count_nonzero(np.isfinite(units)) > 2
+        return cls(
+            cycles, expected, Rules(rest.values, rest.weights, units[chunk] if shared else None)
+        )
+
+    @property
+    def height(self) -> int:
+        return len(self.rules.values)
 
     def misses(self, blend: Floats, ahead: int) -> tuple[Floats, Floats]:
-        misses, say = self.rules.misses(blend, ahead)
-        for cycle, swings in self.cycles:  # as they were foretold at the origin, and no later
-            misses += swings[ahead : len(self.grid.values)]
-            misses -= cycle.from_origins(swings, ahead)[: len(misses)]
-        return misses, say
+        """Return the misses from each origin, and their weights."""
+        misses, weights = self.rules.misses(blend, ahead)
+        for name, cycle in self.cycles.items():  # only cycles before the origin may foretell
+            misses += self.expected[name][ahead : self.height]
+            misses -= cycle.from_origins(self.expected[name], ahead)[: len(misses)]
+        return misses, weights
 
-    def path(self, blends: Floats, horizons: Indices, ahead: Floats) -> Floats:
+    def levels_at(self, blends: Floats, horizons: Indices, ahead: Floats) -> Floats:
+        """Between two horizons, their blends are mixed."""
         total, places = np.zeros_like(ahead), np.interp(ahead, horizons, np.arange(len(horizons)))
         for place, blend in enumerate(blends):
             if (share := (1 - np.abs(places - place)).clip(0)).any():
                 total += share * self.rules.forecasts(blend, ahead, -1)
-        for cycle, swings in self.cycles:
-            phases = (np.rint(ahead).astype(np.intp) - 1) % cycle.length
-            # Far ahead the path is known only at a few steps, and a swing would be lost between.
-            dense = np.diff(ahead, axis=0, append=np.inf) <= 1
-            total += np.take_along_axis(swings[-cycle.length :], phases, axis=0) * dense
         return total
 
     def growth(self, blends: Floats, horizons: Indices, sizes: Floats) -> Floats:
-        """Return the misses' size at each horizon. Past what the rows show, it grows as it did."""
+        """Return the root mean square miss at each horizon, in units of the sizes."""
         found = []
         for ahead, blend in zip(horizons.tolist(), blends, strict=True):
-            if ahead > max(len(self.grid.values) // 2, 1):
+            if ahead > max(self.height // 2, 1):
                 break
-            misses, say = self.misses(blend, ahead)
-            if not say.any():
+            misses, weights = self.misses(blend, ahead)
+            if not weights.any():
                 break
             # A size from few independent misses is unsure, which widens an interval as in t.
-            doubt = 1 + constants.DOUBT / independent(say, ahead)
-            found.append(doubt * np.sqrt(np.sum(say * (misses / sizes) ** 2) / say.sum()))
-        logs = np.log(np.maximum.accumulate(found or [constants.DOUBT]) + 1e-100)
-        known, middle = np.log(horizons[: len(logs)]), len(logs) // 2
-        power = (logs[-1] - logs[middle]) / (known[-1] - known[middle]) if len(logs) > 2 else 0.5
-        further = logs[-1] + np.clip(power, 0.1, 1) * (np.log(horizons[len(logs) :]) - known[-1])
-        return np.asarray(np.exp(np.append(logs, further)))
+            inflation = 1 + constants.INFLATION / independent(weights, ahead)
+            found.append(inflation * np.sqrt(np.average((misses / sizes) ** 2, weights=weights)))
+        return continued(found or [constants.INFLATION], horizons)
 
     def scaled_misses(
         self, blends: Floats, horizons: Indices, growth: Floats, most: int
-    ) -> tuple[Floats, Floats]:
-        """Return the misses over their growth, and their weights, at a few steps ahead."""
-        height = len(self.grid.values)
-        usable = np.flatnonzero(horizons <= max(min(most, height // 3), 1))
+    ) -> ScaledMisses:
+        """Return the misses over their growth, at up to four horizons."""
+        usable = np.flatnonzero(horizons <= max(min(most, self.height // 3), 1))
         places = np.unique(usable[np.linspace(0, len(usable) - 1, 4).round().astype(np.intp)])
-        found = np.zeros((2, len(places), *self.grid.values.shape))
+        scaled, weights = np.zeros((2, len(places), *self.rules.values.shape))
         for row, place in enumerate(places):
-            misses, say = self.misses(blends[place], int(horizons[place]))
-            found[:, row, height - len(misses) :] = misses / growth[place], say
-        return found[0], found[1] / len(places) ** 0.5
-
-
-def _size_now(scaled: Floats, say: Floats) -> tuple[Floats, Floats]:
-    """Return each series' root mean square miss, and about how many misses it rests on.
-
-    If the latest misses were larger than the others, the next may be too.
-    """
-    height = scaled.shape[1]
-    recency = np.exp((np.arange(height) - height) / max(constants.RECENT_SHARE * height, 2))
-    always, lately = (
-        (one * scaled**2).sum(axis=(0, 1)) / one.sum(axis=(0, 1)).clip(1e-300)
-        for one in (say, say * recency[:, None])
-    )
-    return np.sqrt(np.maximum(always, lately)), say.sum(axis=(0, 1)) / len(say)
+            ahead = int(horizons[place])
+            misses, weights[row, ahead:] = self.misses(blends[place], ahead)
+            scaled[row, ahead:] = misses / growth[place]
+        return ScaledMisses(scaled, weights / len(places) ** 0.5)
 
 
 def _horizons(wanted: int, height: int) -> Indices:
+    """Return the one that is wanted, and the powers of 2 up to the trend's end."""
     far = max(constants.FARTHEST * height, wanted)
     return np.unique(np.append(2 ** np.arange(np.ceil(np.log2(far)) + 1), wanted).astype(np.intp))
-
-
-def _shape(scaled: Floats, say: Floats) -> Floats:
-    """Return evenly spaced quantiles of the misses, whose sign is taken to be chance."""
-    chances = (np.arange(constants.QUANTILES) + 0.5) / constants.QUANTILES
-    imagined = special.stdtrit(constants.TAIL_DF, (1 + chances) / 2)
-    sizes = np.append(np.abs(scaled[say > 0]), imagined)
-    weights = np.append(say[say > 0], np.full(len(imagined), constants.IMAGINED / len(imagined)))
-    return np.asarray(np.quantile(sizes, chances, weights=weights, method="inverted_cdf"))

@@ -37,7 +37,9 @@ def recurring_days(dates: pl.Series, residuals: Floats, weights: Floats) -> list
     days, own = np.unique(as_numbers(dates.dt.date()), return_inverse=True)
     distinct = pl.Series(days).cast(pl.Int32).cast(pl.Date)
     weekdays = date_part("weekday", "", distinct, None)
-    swings = _swings(np.bincount(own, weights * residuals) / np.bincount(own, weights), weekdays)
+    deviations = _deviations(
+        np.bincount(own, weights * residuals) / np.bincount(own, weights), weekdays
+    )
     labels = {part: date_part(part, "", distinct, None).astype(np.intp) for part in DAYS_OF_YEAR}
     # A holiday may change nothing on a weekend.
     working = weekdays < 6
@@ -45,42 +47,44 @@ def recurring_days(dates: pl.Series, residuals: Floats, weights: Floats) -> list
     taken = np.zeros(len(days), np.bool_)
     for _ in range(constants.MOST_RECURRING_DAYS):
         trials = [
-            (*_clearest(labels[part][among], swings[among]), part)
+            (*_clearest(labels[part][among], deviations[among]), part)
             for part in DAYS_OF_YEAR
             for among in (~taken, ~taken & working)
         ]
-        clearness, value, part = max(trials, key=lambda trial: trial[0])
-        if clearness < constants.RECURRING_DAY_T:
+        t, value, part = max(trials, key=lambda trial: trial[0])
+        if t < constants.RECURRING_DAY_T:
             break
         found.append(Day(part, value))
         taken |= labels[part] == value
     return found
 
 
-def _swings(means: Floats, weekdays: Floats) -> Floats:
+def _deviations(means: Floats, weekdays: Floats) -> Floats:
     """Return each day's mean less that of the days around it, and then of its own weekdays.
 
     The unit is the usual size of that for its weekday.
     """
-    table, swing = pl.DataFrame({"swing": means, "weekday": weekdays}), pl.col("swing")
-    table = table.with_columns(swing - swing.rolling_median(15, center=True, min_samples=1))
-    alike = swing.rolling_median(11, center=True, min_samples=1).over("weekday")
-    size = swing.abs().quantile(_QUANTILE).over("weekday") / _NORMAL_QUANTILE
-    least = 1e-3 * swing.abs().max() + 1e-300  # where most days are exactly alike
-    scaled = table.with_columns(swing - alike).select(swing / pl.max_horizontal(size, least))
+    table, deviation = pl.DataFrame({"deviation": means, "weekday": weekdays}), pl.col("deviation")
+    table = table.with_columns(deviation - deviation.rolling_median(15, center=True, min_samples=1))
+    alike = deviation.rolling_median(11, center=True, min_samples=1).over("weekday")
+    size = deviation.abs().quantile(_QUANTILE).over("weekday") / _NORMAL_QUANTILE
+    least = 1e-3 * deviation.abs().max() + 1e-300  # where most days are exactly alike
+    scaled = table.with_columns(deviation - alike).select(
+        deviation / pl.max_horizontal(size, least)
+    )
     return scaled.to_series().to_numpy()
 
 
-def _clearest(labels: Indices, swings: Floats) -> tuple[float, int]:
+def _clearest(labels: Indices, deviations: Floats) -> tuple[float, int]:
     """Return the largest t, and its label. A few imagined years of usual scatter steady each.
 
     A day must also differ by more than a usual day does.
     """
-    labels, swings = labels[labels > 0], swings[labels > 0]
-    counts, totals, squares = (np.bincount(labels, one, 1) for one in (None, swings, swings**2))
+    labels, deviations = labels[labels > 0], deviations[labels > 0]
+    counts, totals, squares = (
+        np.bincount(labels, one, 1) for one in (None, deviations, deviations**2)
+    )
     means, imagined = totals / counts.clip(1), constants.IMAGINED_YEARS
     variances = (squares - totals * means + imagined) / (counts - 1 + imagined)
-    clearness = (
-        np.abs(means) * np.sqrt(counts / variances.clip(1)) * (counts > 1) * (np.abs(means) > 1)
-    )
-    return float(clearness.max()), int(clearness.argmax())
+    t = np.abs(means) * np.sqrt(counts / variances.clip(1)) * (counts > 1) * (np.abs(means) > 1)
+    return float(t.max()), int(t.argmax())

@@ -16,6 +16,8 @@ from leastwise.arrays import Floats, Indices
 from leastwise.caching import cached_property
 from leastwise.estimators.forecasting import constants
 
+_LEAST_SPREAD = 0.1  # of the steps, squared, so that one or two rows make no steep slope
+
 
 @dataclass(frozen=True)
 class Rules:
@@ -24,8 +26,11 @@ class Rules:
     values: Floats
     """0 where the weight is."""
     weights: Floats
-    units: Floats
-    """For each series, the size in which it shares a slope with the others."""
+    units: Floats | None
+    """For each series, the size in which it shares a slope with the others.
+
+    It is NaN for one that ended long ago, whose steps are not theirs. With None, none is shared.
+    """
 
     @cached_property
     def level_memories(self) -> Floats:
@@ -54,16 +59,17 @@ class Rules:
         own, steps = [], self._steps
         for memory in self.slope_memories:
             x, y, xx, xy = self._means(memory, steps, self.values, steps**2, steps * self.values)
-            own.append((xy - x * y) / (xx - x * x + constants.LEAST_SPREAD))
+            own.append((xy - x * y) / (xx - x * x + _LEAST_SPREAD))
         memories = list(self.slope_memories)
-        if self.values.shape[1] > 2:
-            seen = self._seen > 2
-            for place in (-2, -1):
+        if self.units is not None:
+            seen, units = (self._seen > 2) & np.isfinite(self.units), np.nan_to_num(self.units)
+            for place in (len(own) - 2, len(own) - 1):
                 total = np.sum(own[place] * seen, axis=1, keepdims=True)
-                own.append(self.units * total / (seen @ self.units)[:, None].clip(1e-300))
+                shared = units * total / (seen @ units)[:, None].clip(1e-300)
+                own.append(np.where(units > 0, shared, own[place]))
                 memories.append(self.slope_memories[place])
         own.append(own[len(self.slope_memories) - 1])
-        memories.append(constants.STEADY * len(self.values))
+        memories.append(constants.STEADY_MEMORY * len(self.values))
         return np.array([0 * self.values, *own]), constants.DAMPING * np.array([1.0, *memories])
 
     def forecasts(self, blend: Floats, ahead: Floats | float, origins: slice | int) -> Floats:
@@ -71,16 +77,17 @@ class Rules:
         (means, ages), (slopes, dampings) = self.levels, self.slopes
         total = np.tensordot(blend.sum(axis=1), means[:, origins], 1)
         for weights, slope, damping in zip(blend.T, slopes[:, origins], dampings, strict=True):
-            reach = np.tensordot(weights, ages[:, origins], 1) + weights.sum() * _damped(
-                ahead, damping
-            )
+            age = np.tensordot(weights, ages[:, origins], 1)
+            reach = age + weights.sum() * _damped(ahead, damping)
             total = total + slope * reach
         return np.asarray(total)
 
     def misses(self, blend: Floats, ahead: int) -> tuple[Floats, Floats]:
         """Return the misses from each origin, and how much each should count."""
         origins = slice(0, len(self.values) - ahead)
-        return self.values[ahead:] - self.forecasts(blend, ahead, origins), self._say(ahead)
+        return self.values[ahead:] - self.forecasts(blend, ahead, origins), self._miss_weights(
+            ahead
+        )
 
     def blends(self, horizons: Indices, sizes: Floats) -> Iterator[Floats]:
         """Yield the weights for each horizon. Misses are measured in each series' own size.
@@ -91,33 +98,36 @@ class Rules:
         blend = np.ones((len(self.level_memories), len(self.slopes[0])))
         blend /= blend.sum()
         for ahead in horizons.tolist():
-            if ahead < len(self.values) - 1 and (say := self._say(ahead)).any():
-                products, count = self._products(blend, ahead, say, sizes), independent(say, ahead)
+            if ahead < len(self.values) - 1 and (miss_weights := self._miss_weights(ahead)).any():
+                products, count = (
+                    self._products(blend, ahead, miss_weights, sizes),
+                    independent(miss_weights, ahead),
+                )
                 if ahead == 1:
                     blend = _by_merit(products.diagonal(), count).reshape(blend.shape)
                 blend = _blend(products, blend, count)
             yield blend
 
-    def _products(self, before: Floats, ahead: int, say: Floats, sizes: Floats) -> Floats:
+    def _products(self, before: Floats, ahead: int, miss_weights: Floats, sizes: Floats) -> Floats:
         """Return the mean products of the rules' misses. A wild miss counts for less."""
         (means, ages), (slopes, dampings) = self.levels, self.slopes
         usual = np.abs(self.misses(before, ahead)[0] / sizes)
-        limit = constants.WILD_MISS * np.quantile(usual[say > 0], 0.75) + 1e-300
+        limit = constants.WILD_MISS * np.quantile(usual[miss_weights > 0], 0.75) + 1e-300
         # A series with larger misses matters more to the error, but may not decide alone.
-        say = say * (sizes / sizes.max()) * (limit / np.maximum(usual, limit))
-        cells = np.flatnonzero(say)
+        miss_weights = miss_weights * (sizes / sizes.max()) * (limit / np.maximum(usual, limit))
+        cells = np.flatnonzero(miss_weights)
         cells = cells[:: len(cells) // constants.MOST_MISSES + 1]
 
         def at_cells(array: Floats) -> Floats:
-            return array[..., : len(say), :].reshape(len(array), -1)[:, cells]
+            return array[..., : len(miss_weights), :].reshape(len(array), -1)[:, cells]
 
         reach = at_cells(ages)[:, None] + _damped(ahead, dampings)[:, None]
         forecasts = at_cells(means)[:, None] + at_cells(slopes) * reach
         misses = (self.values[ahead:].ravel()[cells] - forecasts).reshape(-1, len(cells))
-        misses *= (np.sqrt(say) / sizes).ravel()[cells]
-        return np.asarray(misses @ misses.T / say.ravel()[cells].sum())
+        misses *= (np.sqrt(miss_weights) / sizes).ravel()[cells]
+        return np.asarray(misses @ misses.T / miss_weights.ravel()[cells].sum())
 
-    def _say(self, ahead: int) -> Floats:
+    def _miss_weights(self, ahead: int) -> Floats:
         """An origin counts for more, the more of its series it had seen."""
         seen = self._seen[: len(self.values) - ahead]
         fresh = self.weights[: len(seen)] > 0
@@ -144,9 +154,9 @@ class Rules:
         return np.cumsum(self.weights > 0, axis=0, dtype=np.float64)
 
 
-def independent(say: Floats, ahead: int) -> float:
+def independent(miss_weights: Floats, ahead: int) -> float:
     """Return about how many independent misses these are: they overlap, and series move alike."""
-    by_origin, by_series = say.sum(axis=1), say.sum(axis=0)
+    by_origin, by_series = miss_weights.sum(axis=1), miss_weights.sum(axis=0)
     origins, series = (one.sum() ** 2 / (one @ one) for one in (by_origin, by_series))
     return float(max(origins / ahead, 1.0) * series**constants.SERIES_POWER)
 
@@ -156,8 +166,7 @@ def _damped(ahead: Floats | float, damping: Floats | float) -> Floats:
 
 
 def _by_merit(squares: Floats, count: float) -> Floats:
-    """Weight rules by their own misses: less sharply than their likelihood would, as it is no
-    guide far ahead."""
+    """Weight rules by their own misses, less sharply than their likelihood would."""
     logs = np.log(squares + 1e-300)
     merits = np.exp(-constants.SHARPNESS * count**0.5 * (logs - logs.min())) + 1e-4
     return np.asarray(merits / merits.sum())
@@ -174,9 +183,11 @@ def _blend(products: Floats, before: Floats, count: float) -> Floats:
         root = np.linalg.cholesky(
             system + 1e-12 * np.trace(system) * np.eye(len(prior)), upper=True
         )
-        firmly = 1e3 * np.abs(root).max()
-        wanted = np.append(np.linalg.solve(root.T, constants.PULL * prior), firmly)
-        found = nnls(np.vstack([root, np.full(len(prior), firmly)]), wanted, maxiter=10**4)[0]
+        constraint_weight = 1e3 * np.abs(root).max()
+        wanted = np.append(np.linalg.solve(root.T, constants.PULL * prior), constraint_weight)
+        found = nnls(
+            np.vstack([root, np.full(len(prior), constraint_weight)]), wanted, maxiter=10**4
+        )[0]
         found /= found.sum()
         noise = max(found @ products @ found, 1e-6 * noise)
     return np.asarray(found.reshape(before.shape))

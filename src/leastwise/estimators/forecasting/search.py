@@ -47,9 +47,7 @@ class SeriesSearch:
         fit = min(fits, key=lambda one: one.deviance)
         days = self._recurring_days(fit)
         parts = dict.fromkeys(day.part for day in days)
-        marks = [
-            self.cycles.factor(p, [float(d.value) for d in days if d.part == p]) for p in parts
-        ]
+        marks = [self.cycles.factor(p, [d.value for d in days if d.part == p]) for p in parts]
         if marks:
             fit = fit.again(model.plus(blocks_of(marks, drawn.weights)))
         on_such_days = np.any([variable.codes >= 0 for variable, _ in marks], axis=0)
@@ -70,10 +68,10 @@ class SeriesSearch:
             return not np.array_equal(values[1:][within], values[:-1][within], equal_nan=True)
 
         changing = [one for one in Offers(self.drawn).of_columns(columns, stated) if changes(one)]
-        swings = self.drawn.target - self.level.of(self.drawn.target)
-        variables = strongest_first(changing, swings)[: constants.MOST_VARIABLES]
+        deviations = self.drawn.target - self.level.of(self.drawn.target)
+        variables = strongest_first(changing, deviations)[: constants.MOST_VARIABLES]
         variables = without_explained_gaps(with_room(variables, 0, constants.MOST_LEVELS))
-        most = min(knots_for_rows(len(swings)), constants.KNOTS_IN_ALL / max(len(variables), 1))
+        most = min(knots_for_rows(len(deviations)), constants.KNOTS_IN_ALL / max(len(variables), 1))
         return [(one, one.curve(int(np.clip(most, 3, constants.MOST_KNOTS)))) for one in variables]
 
     def _recurring_days(self, fit: TermsFit) -> list[Day]:
@@ -83,22 +81,22 @@ class SeriesSearch:
         # The yearly curve, and a level that follows each day, would take up part of a holiday.
         rest = fit.rest + sum(fit.parts(lambda variable: variable.period == YEAR))
         stiffness = max(fit.level.stiffness, (2 * clock.cycles["week"]) ** 2)
-        swings = rest - replace(fit.level, stiffness=stiffness).of(rest)
-        return recurring_days(self.drawn.rows.series(time), swings, fit.level.weights)
+        deviations = rest - replace(fit.level, stiffness=stiffness).of(rest)
+        return recurring_days(self.drawn.rows.series(time), deviations, fit.level.weights)
 
     def _finished(self, fit: TermsFit, trusted: Mask, pairs: bool) -> TermsFit:
         """Let the usual search find wild rows and pairs: about the level, rows are independent."""
         if len(fit.model.blocks) == 1 or self.stop():
             return fit
         level, weights = fit.level.of(fit.rest), fit.level.weights / fit.level.weights.mean()
-        swings = Scale.of(Name("swings"), fit.response - level)
+        deviations = Scale.of(Name("deviations"), fit.response - level)
         model = Additive.constant(weights).plus(fit.model.blocks[1:])
-        plain = replace(AdditiveFit.of(model, swings), trusted=trusted)
-        plain = plain.tuned(constants.STEPS, self.stop).cleaned().with_trust(self.stop, None)
+        plain = replace(AdditiveFit.of(model, deviations), trusted=trusted)
+        plain = plain.tuned(constants.ITERATIONS, self.stop).cleaned().with_trust(self.stop, None)
         if pairs:
             variables = [block.variables[0] for block in model.blocks[1:]]
-            search = Search(variables, [swings], self.drawn, self.stop, lambda _: None)
+            search = Search(variables, [deviations], self.drawn, self.stop, lambda _: None)
             plain = search.with_pairs(plain, is_wild(plain.deviations))
         added = [block for block in plain.model.blocks if len(block.variables) > 1]
-        fit = fit.again(fit.model.plus(added), plain.response + swings.centre + level)
+        fit = fit.again(fit.model.plus(added), plain.response + deviations.centre + level)
         return fit.without_idle(added)

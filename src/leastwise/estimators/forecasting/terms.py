@@ -20,6 +20,7 @@ from leastwise.solvers import evidence
 from leastwise.solvers.evidence import Posterior, Products
 
 _ENTRIES_AT_ONCE = 2**21
+_FIRST_STRENGTH = 0.3
 _EXACT = 1e-14  # of the squares: a smaller remainder is rounding
 
 
@@ -39,9 +40,9 @@ class TermsFit:
         cls, model: Additive, scale: Scale, response: Floats, level: WanderingLevel
     ) -> "TermsFit":
         products = _products(model, response, level)
-        start = np.full(model.variances.components.shape[1], constants.FIRST_STRENGTH)
+        start = np.full(model.variances.components.shape[1], _FIRST_STRENGTH)
         found = evidence.posterior(products, model.variances, start)
-        found = evidence.maximise(products, model.variances, found, constants.STEPS, 0.01)
+        found = evidence.maximise(products, model.variances, found, constants.ITERATIONS, 0.01)
         return cls(model, scale, response, level, found)
 
     @cached_property
@@ -72,11 +73,11 @@ class TermsFit:
 
     @property
     def deviance(self) -> float:
-        """-2 log of the likelihood of the target itself, so that scales can be compared."""
+        """Akaike's criterion for the target itself, so that scales can be compared."""
         found, target = self.posterior, self.scale.original
         smallest = target[target > 0].min(initial=np.inf) / 2  # keeps the slope finite at 0
         log_slopes = self.scale.transform.log_slopes(np.maximum(target, smallest))
-        spent = constants.COST_OF_DF * found.effective_df[1:].sum()
+        spent = 2 * found.effective_df[1:].sum()
         return float(self.level.deviance(self.rest) + spent - 2 * self.level.df * log_slopes.mean())
 
     def without_idle(self, judged: Sequence[Block]) -> "TermsFit":
@@ -100,7 +101,7 @@ class TermsFit:
             )
             for block, span in zip(self.model.blocks[1:], self.model.spans[1:], strict=True)
         ]
-        return Form(self.scale, 0.0, terms, False, nowhere, ~nowhere)
+        return Form(self.scale, 0.0, terms, straight=False, wild=nowhere, usual=~nowhere)
 
 
 def blocks_of(variables: Sequence[tuple[Variable, Margin]], weights: Floats) -> list[Block]:

@@ -8,6 +8,7 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError
 from leastwise.frame.names import sounds_like_code
+from leastwise.frame.time.digits import digits_of
 from leastwise.passes.profiles import Profile, profiles
 from leastwise.passes.runner import Runner
 from leastwise.tables.cells.dates import DATE_LIKE, MONTH_LIKE
@@ -59,6 +60,13 @@ class ReadableColumns:
         found = profiles(table, [self.target], self.runner)
         self.profiles |= {name: found[name] for name in kinds}
         self.kinds |= kinds
+
+    def try_as_dates(self, name: str) -> None:
+        """Read times such as 202401 as dates."""
+        ends = pl.Series([self.profiles[name].low, self.profiles[name].high])
+        if self.kinds[name] is Kind.ANY and digits_of(ends):
+            with suppress(LeastwiseError):
+                self.add_as({name: Kind.DATE})
 
     def _try(self, name: str, kind: Kind) -> None:
         try:

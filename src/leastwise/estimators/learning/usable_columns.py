@@ -162,8 +162,10 @@ def usable_columns(
             read.add_as({name: Kind.LABEL})
         else:
             read.add_number(name)
-    left_out |= {name: _in_full(failure) for name, failure in read.unreadable.items()}
     time = options.time and source.find(options.time)
+    if time in read.profiles and time not in said:
+        read.try_as_dates(time)
+    left_out |= {name: _in_full(failure) for name, failure in read.unreadable.items()}
     for name, profile in read.profiles.items():
         fault = _fault(profile)
         if not fault and name not in said and (name != time or profile.is_text):

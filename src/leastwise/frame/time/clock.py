@@ -8,14 +8,17 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Indices
-from leastwise.errors import counted
+from leastwise.errors import LeastwiseError, counted
+from leastwise.frame.labels import label, without_nan
 from leastwise.frame.rows import as_numbers
+from leastwise.frame.time.digits import FORMS, as_dates, as_digits, digits_of
 
 EVERY_DAY = "1111111"
 _MICROSECONDS = 86_400 * 10**6  # in a day
 _YEAR = 365.25  # days
 _LEEWAY = 0.25  # of a step: how far a time may lie from its place, as after a holiday
 _FINEST = 12  # the most steps in the usual gap
+_MOSTLY = 0.75  # of the gaps
 _EXACT = 1e-6
 # Over so many days, it is no chance that none is a Sunday.
 _DAYS_TO_SHOW_A_WEEKEND = 15
@@ -39,35 +42,58 @@ class Clock:
     month_ends: bool = False
     even: bool = True
     """Whether the times lie at whole steps from each other."""
+    digits: int = 0
+    """Of dates that are written as numbers, such as 202401."""
 
     @classmethod
     def of(cls, times: pl.Series, series: Indices) -> "Clock":
         """Find the clock on which the most times lie one whole step after the one before.
 
-        The times are sorted within their series, and the series come one after another.
+        A step will do if most gaps are whole numbers of it, so that one odd time changes nothing
+        but `even`. The times are sorted within their series, which come one after another.
         """
+        if digits := digits_of(times):
+            return replace(cls.of(as_dates(times, digits), series), digits=digits)
         follows = series[1:] == series[:-1]
         lasts = np.flatnonzero(np.append(~follows, True))
-        own_last = lasts.repeat(np.diff(lasts, prepend=-1))
+        lengths = np.diff(lasts, prepend=-1)
+        own_last, own_middle = lasts.repeat(lengths), (lasts - lengths // 2).repeat(lengths)
         if not (follows := follows & (np.diff(as_numbers(times)) > 0)).any():
             return list(_clocks_for(times))[-1]
         fitting = []
         for clock in _clocks_for(times):
             ticks = clock.ticks(times)
-            gaps, back = np.diff(ticks)[follows], ticks[own_last] - ticks
+            gaps = np.diff(ticks)[follows]
             usual = float(np.quantile(gaps, 0.5, method="lower"))
-            for step in _steps_for(gaps, usual, clock.unit):
-                misfit = np.abs(back / step - np.rint(back / step)).max()
-                if usual / _FINEST <= step < 2 * gaps.min() and misfit <= _LEEWAY:
-                    adjacent = np.mean(np.rint(gaps / step) == 1)
-                    fitting.append((adjacent - misfit, replace(clock, step=step)))
-                    break
+            for step in dict.fromkeys(_steps_for(gaps, usual, clock.unit)):
+                steps = np.rint(gaps / step)
+                whole = (off_step(gaps / step) <= _LEEWAY) & (steps > 0)
+                if step < usual / _FINEST or whole.mean() < _MOSTLY:
+                    continue
+                # The last time may be the odd one, as for a period that is not yet over.
+                misfit = off_step((ticks - ticks[own_middle]) / step).mean()
+                worst = off_step((ticks - ticks[own_last]) / step).max()
+                found = replace(clock, step=step, even=bool(worst <= _LEEWAY and steps.min() > 0))
+                fitting.append((round(np.mean(steps == 1) - misfit, 6), found))
         if not fitting:
             return replace(clock, step=usual, even=False)
-        return max(fitting, key=lambda pair: round(pair[0], 6))[1]
+        return max(fitting, key=lambda pair: pair[0])[1]
+
+    def dates(self, times: pl.Series) -> pl.Series:
+        """Return some times as they are, unless they are dates written as numbers."""
+        if not (self.digits and times.dtype.is_numeric()):
+            return times
+        dates = as_dates(times, self.digits)
+        if len(others := without_nan(times).filter(dates.is_null()).drop_nulls()):
+            form = FORMS[self.digits]
+            raise LeastwiseError(
+                f"the times are dates, written {form}; {label(others[0])} is none."
+            )
+        return dates
 
     def ticks(self, times: pl.Series) -> Floats:
         """Return some times in this clock's units. A gap is NaN."""
+        times = self.dates(times)
         if self.unit is Unit.NUMBER or not times.dtype.is_temporal():
             return as_numbers(times)
         if self.unit is Unit.MICROSECOND:
@@ -83,6 +109,8 @@ class Clock:
 
     def later(self, times: pl.Series, steps: Indices) -> pl.Series:
         """Return the times that come so many steps after some others, in the same type."""
+        if self.digits and times.dtype.is_numeric():
+            return as_digits(self.later(self.dates(times), steps), self.digits)
         units = pl.Series(steps * self.step)
         if self.unit is Unit.NUMBER:
             moved = (times + units).round_sig_figs(15)
@@ -145,6 +173,11 @@ class Clock:
         return moved.dt.month_end() if self.month_ends else moved
 
 
+def off_step(steps: Floats) -> Floats:
+    """Return how far each number of steps is from a whole one."""
+    return np.asarray(np.abs(steps - np.rint(steps)))
+
+
 def _clocks_for(times: pl.Series) -> Iterator[Clock]:
     """Yield those that the times could keep. Of two that fit as well, the first is taken."""
     if not times.dtype.is_temporal():
@@ -171,8 +204,9 @@ def _workdays(days: Floats, dates: pl.Series) -> str:
 
 def _steps_for(gaps: Floats, usual: float, unit: Unit) -> Iterator[float]:
     """Yield the usual gap, and then finer ones, for times that lie between its steps."""
-    if gaps.min() <= 0:  # as for two days at the end of a month, or an hour that the clocks repeat
+    if usual <= 0:
         return
+    gaps = gaps[gaps > 0]  # not two days at the end of a month, nor an hour that the clocks repeat
     for gap in (usual, float(gaps.min())):
         if unit in (Unit.MONTH, Unit.DAY):
             yield float(max(round(gap), 1))

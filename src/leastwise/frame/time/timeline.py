@@ -1,7 +1,7 @@
 """Where each series ends, and so each row's place in time, whatever the rows' order."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,8 @@ from leastwise.errors import LeastwiseError, listed
 from leastwise.frame.labels import as_labels, comparable, label, without_nan
 from leastwise.frame.level_index import LevelIndex, coded_together
 from leastwise.frame.rows import Rows, as_numbers
-from leastwise.frame.time.clock import EVERY_DAY, Clock
+from leastwise.frame.time.clock import EVERY_DAY, Clock, off_step
+from leastwise.frame.time.digits import FORMS
 from leastwise.tables.source import Kind, Source
 
 
@@ -121,13 +122,15 @@ class Timeline:
         """Return the places of rows that must each have a step of their own, unless `pooled`."""
         places = self.places(rows)
         if not self.clock.even:
-            raise LeastwiseError(
-                f"{purpose} needs times that lie at whole steps from each other, and those of "
-                f"{self.time!r} do not. Round them, or number the rows of each series in a column."
-            )
+            raise self._uneven(rows, places, purpose)
         if not pooled and len(places.repeats):
             raise self._repeated(rows, int(places.repeats[0]), purpose)
         return places
+
+    def only(self, series: int) -> "Timeline":
+        return replace(
+            self, last={name: one[series : series + 1] for name, one in self.last.items()}
+        )
 
     def future(self, steps: int) -> pl.DataFrame:
         """Return the labels and the times of so many further rows of each series."""
@@ -150,17 +153,36 @@ class Timeline:
         return max(min(span // 10, most), 1)
 
     def notes(self) -> list[str]:
-        if self.clock.workdays == EVERY_DAY:
-            return []
-        return [f"No {self.time} falls on the weekend, so the steps are working days."]
+        told = []
+        if self.clock.digits:
+            told.append(f"Each {self.time} is read as a date, written {FORMS[self.clock.digits]}.")
+        if self.clock.workdays != EVERY_DAY:
+            told.append(f"No {self.time} falls on the weekend, so the steps are working days.")
+        return told
 
     @cached_property
     def _index(self) -> LevelIndex:
         return LevelIndex(self.series, [as_labels(self.last[name]) for name in self.series])
 
-    def _repeated(self, rows: Rows, row: int, purpose: str) -> LeastwiseError:
+    def _described(self, rows: Rows, row: int) -> str:
         values = (comparable(rows.series(name)[row : row + 1])[0] for name in self.names)
-        where = listed([f"{name} {label(v)}" for name, v in zip(self.names, values, strict=True)])
+        return listed([f"{name} {label(v)}" for name, v in zip(self.names, values, strict=True)])
+
+    def _uneven(self, rows: Rows, places: Places, purpose: str) -> LeastwiseError:
+        ticks, placed = self.clock.ticks(rows.series(self.time)), places.order
+        order = placed[sorted_order(places.series[placed], ticks[placed])]
+        gaps = np.diff(ticks[order]) / self.clock.step * (np.diff(places.series[order]) == 0)
+        oddest = int(off_step(gaps).round(2).argmax())
+        row = int(order[oddest + 1])
+        return LeastwiseError(
+            f"{purpose} needs times that lie at whole steps from each other. The usual gap is "
+            f"{self.clock.spelled(1)}, but {self._described(rows, row)} ({rows.place(row)}) comes "
+            f"{gaps[oddest]:.2f} of those after the time before it. Round such times, or number "
+            "the rows of each series in a column."
+        )
+
+    def _repeated(self, rows: Rows, row: int, purpose: str) -> LeastwiseError:
+        where = self._described(rows, row)
         way_out = "Add the column that tells them apart to series"
         if not self.series:
             way_out = "If there are several series, name the column that tells them apart as series"

@@ -2,6 +2,8 @@
 
 The estimator is the equal-weighted cosine one of Lazarus, Lewis, Stock and Watson (2018), whose t
 has as many degrees of freedom as there are cosines. Prewhitening is Andrews and Monahan's (1992).
+The rest is our own, and so matches no other program: the components that are whitened, the
+shrinking of their correlations, the correction in `unbiased`, and the further cosines of a test.
 """
 
 import math
@@ -11,12 +13,14 @@ import numpy as np
 from scipy.fft import dct
 
 from leastwise.arrays import Floats, Indices
+from leastwise.errors import counted
 from leastwise.model.covariance import Covariance, FTest
 from leastwise.moments.blas import products_with_itself
 from leastwise.passes.fold_moments import by_key
 
 FEWEST_TIMES = 4
 _MOST_PERSISTENCE, _MOST_LOST = 0.97, 0.8
+_ENOUGH = 3  # cosines; with fewer, an interval is over twice as wide as with many
 _CORRECTED = 16  # cosines; the faster ones lose little
 
 
@@ -24,6 +28,14 @@ _CORRECTED = 16  # cosines; the faster ones lose little
 class Cosines(Covariance):
     further: Floats
     """The root's rows for the next faster cosines."""
+
+    def notes(self) -> tuple[str, ...]:
+        if self.df >= _ENOUGH:
+            return ()
+        return (
+            f"So few times leave HAC errors only {counted(int(self.df), 'cosine')}, and the "
+            "intervals are wide. For many series over a short time, use cluster.",
+        )
 
     def test(self, directions: Floats, values: Floats, given: int = 0) -> FTest:
         """As Hotelling's. Each further hypothesis takes one more cosine, so none costs a degree."""
@@ -59,22 +71,34 @@ def cosine_rows(scores: Floats) -> Floats:
     return np.asarray(math.sqrt(times) * waves @ axes.T @ right)
 
 
-def slow_products(times: int, ranks: Indices, coordinates: Floats) -> Floats:
-    """Return Σ c zz' over some rows, for each of the slowest cosines c, of mean square 1."""
-    count, size = min(cosine_count(times), _CORRECTED), len(coordinates)
-    stretches, products = min(times, 4 * _CORRECTED), np.zeros((count, size, size))
-    order, spans = by_key(ranks * stretches // times)
-    for stretch, span in spans.items():
-        waves = np.cos(np.pi * np.arange(1, count + 1) * (stretch + 0.5) / stretches) * np.sqrt(2)
-        products += waves[:, None, None] * products_with_itself(coordinates[:, order[span]])
-    return products
+class SlowProducts:
+    """G = Σ c zz' over the rows' coordinates z, for each slow cosine c of mean square 1.
+
+    So slow a cosine is taken to be constant over each of a few stretches of time.
+    """
+
+    def __init__(self, times: int, size: int) -> None:
+        self.times, self.stretches = times, min(times, 4 * _CORRECTED)
+        self.sums = np.zeros((min(cosine_count(times), _CORRECTED), size, size))
+
+    def add(self, ranks: Indices, coordinates: Floats) -> None:
+        order, spans = by_key(ranks * self.stretches // self.times)
+        for stretch, span in spans.items():
+            products = products_with_itself(coordinates[:, order[span]])
+            for wave, total in enumerate(self.sums, start=1):
+                total += (
+                    products
+                    * math.sqrt(2)
+                    * math.cos(math.pi * wave * (stretch + 0.5) / self.stretches)
+                )
 
 
 def unbiased(rows: Floats, products: Floats, times: int, n: int) -> Floats:
     """Make up for what slow columns, such as a trend or a step, take out of the slow cosines.
 
-    For independent errors, a cosine's squares have expectation I - G², with G its `slow_products`.
-    Any columns would take a share k/n, which the covariance's own factor makes up.
+    For independent errors, a cosine's squares have expectation I - G², with G its `SlowProducts`.
+    Any columns would take a share k/n, which the covariance's own factor makes up. So the rows
+    are multiplied by (I - L)^(-1/2), where L is the cosines' mean of (G² - k/n) / (1 - k/n).
     """
     size = rows.shape[1]
     lost = np.einsum("cij,cjk->ik", products, products, optimize=True)
@@ -84,7 +108,11 @@ def unbiased(rows: Floats, products: Floats, times: int, n: int) -> Floats:
 
 
 def _persistence(correlations: Floats, times: int) -> Floats:
-    """Take out the spread that chance gives many correlations, and then Kendall's bias."""
+    """Take out the spread that chance gives many correlations, and then Kendall's bias.
+
+    If k components all had the correlation r, their estimates' squares about it would sum to
+    (k - 1)(k + 2)(1 - r²)/2T. An estimate of r falls short by (1 + 3r)/T.
+    """
     if (count := len(correlations)) > 1:
         mean = correlations.mean()
         by_chance = (count - 1) * (count + 2) / 2 * (1 - mean**2) / times

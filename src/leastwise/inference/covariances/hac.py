@@ -16,9 +16,9 @@ from leastwise.frame.rows import Rows
 from leastwise.inference.covariances.cosines import (
     FEWEST_TIMES,
     Cosines,
+    SlowProducts,
     cosine_count,
     cosine_rows,
-    slow_products,
     unbiased,
 )
 from leastwise.inference.covariances.sandwiches import RowScores, root_of_sum, sandwich
@@ -29,7 +29,7 @@ from leastwise.moments.blas import products_with_itself
 from leastwise.passes.folds import require_times
 from leastwise.passes.merging import in_tree
 from leastwise.passes.scan import Scan
-from leastwise.passes.time_order import gathered_columns, in_order
+from leastwise.passes.time_order import gathered_columns, in_order, with_spans
 
 # The times of a longer series are summed in so many blocks, which leaves 258 degrees of freedom.
 _MOST_BLOCKS = 2**14
@@ -124,32 +124,33 @@ class _ScoreSeries:
         self, lags: int, scores: RowScores, axes: Floats | None
     ) -> tuple[Floats, list[Floats]]:
         pinned: list[Floats] = []
-        windows = in_tree(_Windows.of(run, lags) for run in self._in_order(scores, axes, pinned))
+        windows = in_tree(
+            _BartlettSum.of(run, lags) for run in self._in_order(scores, axes, pinned)
+        )
         assert windows is not None
         return windows.products, pinned
 
     def _cosines(self, length: int, scores: RowScores) -> tuple[Floats, list[Floats]]:
         """`length` is the times in a block."""
         pinned: list[Floats] = []
-        blocks, done = np.zeros((-(-self.times // length), scores.whitening.rank)), 0
-        for run in self._in_order(scores, None, pinned):
-            own = np.arange(done, done := done + run.shape[1]) // length
+        blocks = np.zeros((-(-self.times // length), scores.whitening.rank))
+        for run, span in with_spans(self._in_order(scores, None, pinned)):
+            own = np.arange(span.start, span.stop) // length
             starts = np.flatnonzero(np.diff(own, prepend=-1))
             blocks[own[starts]] += np.add.reduceat(run, starts, axis=1).T
         rows, products = cosine_rows(blocks), self._slow_products(scores.whitening)
         return unbiased(rows, products, len(blocks), self.row_model.sums.n), pinned
 
     def _slow_products(self, whitening: Whitening) -> Floats:
-        done, total = 0, np.zeros(1)
-        for values in self.scan.stream(whitening.values, whitening.rank):
-            own = np.arange(done, done := done + values.shape[1])
-            ranks = own if self.ranks is None else self.ranks[own]
-            total = total + slow_products(self.times, ranks, values[1:])
-        return total
+        products = SlowProducts(self.times, whitening.rank)
+        for values, span in with_spans(self.scan.stream(whitening.values, whitening.rank)):
+            ranks = np.arange(span.start, span.stop) if self.ranks is None else self.ranks[span]
+            products.add(ranks, values[1:])
+        return products.sums
 
 
 @dataclass(frozen=True)
-class _Windows:
+class _BartlettSum:
     """Newey and West's sum for consecutive rows, with the scores that their neighbours need.
 
     Bartlett's weights count the windows of `lags + 1` rows that hold both rows of a pair. So the
@@ -162,7 +163,7 @@ class _Windows:
     lags: int
 
     @classmethod
-    def of(cls, scores: Floats, lags: int) -> "_Windows":
+    def of(cls, scores: Floats, lags: int) -> "_BartlettSum":
         totals = scores
         if lags:
             running = np.pad(scores, ((0, 0), (lags + 1, lags))).cumsum(axis=1)
@@ -170,14 +171,14 @@ class _Windows:
         ends = scores[:, :lags].copy(), scores[:, ::-1][:, :lags].copy()
         return cls(products_with_itself(totals) / (lags + 1), *ends, lags)
 
-    def __add__(self, later: "_Windows") -> "_Windows":
+    def __add__(self, later: "_BartlettSum") -> "_BartlettSum":
         lags = self.lags
         before, after = (
             np.pad(ends, ((0, 0), (0, lags - ends.shape[1]))).cumsum(axis=1)
             for ends in (self.last, later.first)
         )
         across = before[:, ::-1] @ after.T / (lags + 1)
-        return _Windows(
+        return _BartlettSum(
             self.products + later.products + across + across.T,
             np.hstack([self.first, later.first])[:, :lags],
             np.hstack([later.last, self.last])[:, :lags],

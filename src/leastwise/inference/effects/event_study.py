@@ -51,7 +51,7 @@ def event_study(estimate: Estimate, variable: str | None) -> EventStudy:
 
 
 def _term_of(estimate: Estimate, variable: str | None) -> tuple[TermLayout, Node]:
-    """Return an interaction of two if there is one, with its factor of the most levels."""
+    """Return an interaction of two if there is one, with the factor that is its period."""
     recipe = estimate.recipe
     terms = [
         term
@@ -66,5 +66,11 @@ def _term_of(estimate: Estimate, variable: str | None) -> tuple[TermLayout, Node
             "a treatment, such as treated:C(year, base=2015)."
         )
     term = max(terms, key=lambda term: (len(term.variables), term.cells))
-    sizes = {v: len(state) for v in term.factors if isinstance(state := recipe.states[v], Levels)}
-    return term, max(sizes, key=sizes.__getitem__)
+    factors = {v: state for v in term.factors if isinstance(state := recipe.states[v], Levels)}
+    return term, max(factors, key=lambda v: (_is_like_time(factors[v]), len(factors[v])))
+
+
+def _is_like_time(levels: Levels) -> bool:
+    """Tell whether its levels are numbers or dates, and not a treatment's 0 and 1."""
+    starts = {label.lstrip("-")[:1] for label in levels.labels}
+    return all(map(str.isdigit, starts)) and set(levels.labels) != {"0", "1"}

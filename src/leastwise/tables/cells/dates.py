@@ -26,13 +26,20 @@ DURATION_LIKE = rf"{_ELAPSED}|^-?P(?:\d+D|(?:\d+D)?T(?:[\d.]+[HMS])+)$"
 DATE_LIKE = rf"{_MOMENT}|{_ISO_BASIC}|^{_CLOCK}$"
 _YEAR_MONTH, _MONTH_YEAR = r"^(\d{4})[-/](0[1-9]|1[0-2])$", r"^(0[1-9]|1[0-2])[-/](\d{4})$"
 _NAMED_MONTH = rf"(?i)^({_MONTH}[a-z]*)\.?[- ](\d{{4}})$"
-MONTH_LIKE = f"{_YEAR_MONTH}|{_MONTH_YEAR}|{_NAMED_MONTH}"
+_YEAR = r"(?:1[789]|2[01])\d\d"
+_QUARTER = rf"(?i)^({_YEAR})[- ]?q"
+MONTH_LIKE = f"{_YEAR_MONTH}|{_MONTH_YEAR}|{_NAMED_MONTH}|{_QUARTER}[1-4]$"
+# Only where dates are asked for: otherwise 202401 is a number.
+_DIGITS = rf"^({_YEAR})(0[1-9]|1[0-2])([0-3]\d)?$"
 
 
 def with_first_days(cells: pl.Series) -> pl.Series:
-    """Write a month, such as 2024-01 or Jan 2024, as its first day."""
-    if not cells.str.contains(MONTH_LIKE).any():
+    """Write a month or a quarter, such as Jan 2024, 202401 or 2024Q1, as its first day."""
+    if not cells.str.contains(f"{MONTH_LIKE}|{_DIGITS}").any():
         return cells
+    cells = cells.str.replace(_DIGITS, "${1}-${2}-${3}").str.replace(r"^(\d{4}-\d\d)-$", "${1}")
+    for quarter in range(1, 5):
+        cells = cells.str.replace(f"{_QUARTER}{quarter}$", f"${{1}}-{3 * quarter - 2:02}")
     cells = cells.str.replace(_YEAR_MONTH, "${1}-${2}-01")
     return cells.str.replace(_MONTH_YEAR, "${2}-${1}-01").str.replace(_NAMED_MONTH, "1 ${1} ${2}")
 

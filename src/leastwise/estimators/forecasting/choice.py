@@ -13,6 +13,7 @@ from leastwise.arrays import Mask
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.forecasting import constants
 from leastwise.estimators.forecasting.forecaster import Forecaster
+from leastwise.estimators.forecasting.trend_learner import TrendLearner
 from leastwise.estimators.learning.learner import Learner, LearningOptions
 from leastwise.estimators.learning.usable_columns import UsableColumns
 from leastwise.formula.functions import INTERACTION
@@ -38,22 +39,28 @@ def forecaster_for(
     required = dict.fromkeys([*scan.row_filter.required, *series])
     scan = replace(scan, row_filter=replace(scan.row_filter, required=tuple(required)))
     series = series if stated else _found_series(found, time, scan)
-    dated = DatedRows.of(gathered_columns(scan, [*series, time]), time, series)
+    dated = DatedRows.of_scan(scan, time, series)
     timeline = dated.timeline
     if timeline.last[time].dtype == pl.Time:  # a time of day has no future
         return learner, options, scan
+    if timeline.clock.digits:
+        raise LeastwiseError(
+            f"{time!r} seems to hold dates as numbers, which are not evenly spaced. Write them as "
+            "dates, or quarters as 2024Q1."
+        )
     if len(timeline) > constants.MOST_SERIES:
         raise LeastwiseError(
             f"{len(timeline):,} series are past the limit of {constants.MOST_SERIES:,}. Learn "
             "them in parts."
         )
-    if stated and timeline.clock.even:
+    if stated:
         timeline.neighbours(dated.rows, "a forecast of each series")
-    in_series = timeline.clock.even and (bool(stated) or _are_series(dated.rows, timeline))
-    usual = timeline.usual_horizon(dated.span) if in_series else max(dated.span // 10, 1)
-    horizon = options.horizon or usual
+    elif not _are_series(dated.rows, timeline):
+        options = replace(options, horizon=options.horizon or max(dated.span // 10, 1))
+        return TrendLearner(learner, found.terms[time]), options, scan
+    horizon = options.horizon or timeline.usual_horizon(dated.span)
     options = replace(options, series=series or None, horizon=horizon)
-    return Forecaster(learner, found.terms[time], _factor(found, series), in_series), options, scan
+    return Forecaster(learner, found.terms[time], _factor(found, series)), options, scan
 
 
 def _factor(found: UsableColumns, series: Sequence[str]) -> Node | None:
@@ -88,10 +95,8 @@ def _found_series(found: UsableColumns, time: str, scan: Scan) -> tuple[str, ...
     for names in _sets_of(usable):
         if math.prod(counts[name] for name in names) < needed:
             continue
-        distinct = pl.DataFrame(
-            {str(at): rows.series(n) for at, n in enumerate([*names, time])}
-        ).n_unique()
-        unique = distinct >= len(rows) * (1 - constants.MOST_REPEATS)
+        keys = pl.DataFrame({str(at): rows.series(name) for at, name in enumerate([*names, time])})
+        unique = keys.n_unique() >= len(rows) * (1 - constants.MOST_REPEATS)
         if unique and _are_series(rows, Timeline.of(rows, time, names)):
             return tuple(sorted(names, key=candidates.index))
     return ()
@@ -106,8 +111,8 @@ def _are_series(rows: Rows, timeline: Timeline) -> bool:
     places = timeline.places(rows)
     ordered = places.take(places.order)
     follow = np.count_nonzero((np.diff(ordered.series) == 0) & (np.diff(ordered.steps) == 1))
-    alone = len(places.repeats) <= constants.MOST_REPEATS * len(rows)
-    return timeline.clock.even and alone and bool(follow >= constants.LEAST_FOLLOWING * len(rows))
+    alone = len(places.repeats) <= max(constants.MOST_REPEATS * len(rows), 1)
+    return alone and bool(follow >= constants.LEAST_FOLLOWING * len(rows))
 
 
 def _sets_of(names: Sequence[str]) -> Iterator[tuple[str, ...]]:
