@@ -19,6 +19,7 @@ from leastwise.estimators.many.shared_meaning import unlike_the_others
 from leastwise.estimators.many.stacked import Stack
 from leastwise.inference.summary import Statistics
 from leastwise.passes.fingerprint import Fingerprint
+from leastwise.passes.threads import map_in_order
 
 _SHOWN_ROWS, _SHOWN_NOTES = 30, 5
 _STATISTICS = {
@@ -151,7 +152,7 @@ class Fits(Result, Sequence[Fit]):
 
     @cached_property
     def _coefficients(self) -> pl.DataFrame:
-        tables = [stack.coefficients() for stack in self._stacks]
+        tables = list(map_in_order(Stack.coefficients, self._stacks))
         terms = list(self._stacks[0].recipe.names) if self._stacks else []
         if self._singles:
             singles = [self._comparable(place) for place in self._singles]

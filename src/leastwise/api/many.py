@@ -125,7 +125,8 @@ def fit_rolling(
     """Fit a formula to each full window of so many steps of `time`, within each `series`.
 
     Each fit is led by its last time, equals its own separate `fit`, and takes the same options. A
-    missing step leaves a window a row short. With no `time`, each row is a step.
+    missing step leaves a window a row short, and a lag may look back before the window. With no
+    `time`, each row is a step.
     """
     whole_number("window", window, 1)
     source, options = with_values(data, options)

@@ -7,6 +7,7 @@ about the row where the blocks meet, so neither a far origin nor a wild row else
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from leastwise.model.options import Options
 from leastwise.moments.sums import in_runs, plain_rounding
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
+from leastwise.passes.threads import map_in_order
 from leastwise.passes.windows import Windows
 from leastwise.solvers.stacked import StackedGram
 
@@ -29,13 +31,15 @@ def stack_windows(request: Request, options: Options, windows: Windows) -> list[
     scan = shared_scan(request, plain, windows.table, Runner(), 1)
     if scan is None:
         return []
-    rows, stacks = _SortedRows.of(scan, windows), []
-    for some in _runs(windows, len(scan.recipe.names) + 1):
-        sums = rows.sums(windows.starts[some], windows.stops[some], windows.blocks)
-        stack = solved(scan, sums, scan.recipe.traits, np.full(len(some), True))
-        light = replace(sums, gram=replace(sums.gram, design=np.empty(0)))
-        stacks.append(replace(stack, places=some[stack.solved], sums=light))
-    return stacks
+    of_run = partial(_stack_of, scan, _SortedRows.of(scan, windows), windows)
+    return list(map_in_order(of_run, _runs(windows, len(scan.recipe.names) + 1)))
+
+
+def _stack_of(scan: Scan, rows: "_SortedRows", windows: Windows, run: Indices) -> Stack:
+    sums = rows.sums(windows.starts[run], windows.stops[run], windows.blocks)
+    stack = solved(scan, sums, scan.recipe.traits, np.full(len(run), True))
+    light = replace(sums, gram=replace(sums.gram, design=np.empty(0)))
+    return replace(stack, places=run[stack.solved], sums=light)
 
 
 @dataclass(frozen=True)

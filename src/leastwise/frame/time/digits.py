@@ -14,7 +14,9 @@ def digits_of(numbers: pl.Series) -> int:
     if not numbers.dtype.is_numeric() or not len(known := numbers.drop_nulls().drop_nans()):
         return 0
     digits = len(as_text(known[:1])[0])
-    return digits if digits in FORMS and not as_dates(known.unique(), digits).has_nulls() else 0
+    if digits not in FORMS or as_dates(known.head(20), digits).has_nulls():  # the quick way out
+        return 0
+    return 0 if as_dates(known.unique(), digits).has_nulls() else digits
 
 
 def as_dates(numbers: pl.Series, digits: int) -> pl.Series:
