@@ -258,3 +258,12 @@ def test_lag_orders_compare_on_the_rows_of_the_longest(panel):
     weights = longest.fitted().is_not_null().cast(int)
     table = lw.compare(*(lw.fit(one, panel, weights=weights, **BY_FIRM) for one in formulas))
     assert_close(table["p_value"][1], longest.coefficients["p_value"][2])
+
+
+@pytest.mark.parametrize(("formula", "options"), [("y ~ lag(y)", {}), ("y ~ 1", {"ar": 1})])
+def test_a_fit_tells_how_it_took_the_steps_and_the_series(formula, options):
+    table = pd.DataFrame({"t": CALENDARS["working days"], "shop": ["North"] * 42 + ["north"]})
+    table["y"] = np.random.default_rng(0).normal(size=43)
+    notes = " ".join(lw.fit(formula, table, time="t", series="shop", **options).notes)
+    assert notes.count("working days") == 1
+    assert "'North' and 'north'" in notes

@@ -76,7 +76,7 @@ class Autoregressive:
         last_weights = None if weights is None else weights[order][np.append(gaps[1:] == 0, True)]
         last = move @ pairs.last / (1.0 if last_weights is None else np.sqrt(last_weights))
         outlook = LastResiduals(timeline, rho, last, rows.whole.row_filter.weights, last_weights)
-        return replace(estimate, outlook=outlook).with_notes(*timeline.notes())
+        return replace(estimate, outlook=outlook)
 
     def _placed(self, rows: TrainingSet) -> tuple[Timeline | None, Places, Floats | None]:
         if self.time is None:

@@ -9,7 +9,9 @@ from leastwise.design.level_order import look_alikes
 from leastwise.design.recipe import Recipe
 from leastwise.errors import counted, listed
 from leastwise.formula.syntax import quoted
+from leastwise.frame.labels import comparable
 from leastwise.frame.levels import Levels
+from leastwise.frame.time.timeline import Timeline
 from leastwise.model.absent import Absent
 from leastwise.passes.scan import RowCounts
 from leastwise.tables.source import Table
@@ -37,11 +39,23 @@ def on_data(table: Table, recipe: Recipe, counts: RowCounts) -> Iterator[str]:
         yield f"{rows} dropped as singletons: alone in a level of an absorbed factor."
     for node, state in recipe.states.items():
         if isinstance(state, Levels) and (alike := look_alikes(state)):
-            sets = listed([" and ".join(_told_apart(levels)) for levels in alike], 4)
-            yield (
-                f"Levels of {variable_labels([node])[node]!r} differ only by case, spacing, "
-                f"Unicode form or a full stop, and are fitted apart: {sets}."
-            )
+            yield _on_look_alikes(variable_labels([node])[node], alike)
+
+
+def on_time(timeline: Timeline) -> Iterator[str]:
+    yield from timeline.notes()
+    for name in timeline.series:
+        labels = comparable(timeline.last[name]).unique(maintain_order=True)
+        if alike := look_alikes(Levels(tuple(labels))):
+            yield _on_look_alikes(name, alike)
+
+
+def _on_look_alikes(name: str, alike: Sequence[Sequence[str]]) -> str:
+    sets = listed([" and ".join(_told_apart(levels)) for levels in alike], 4)
+    return (
+        f"Levels of {name!r} differ only by case, spacing, Unicode form or a full stop, and are "
+        f"fitted apart: {sets}."
+    )
 
 
 def _told_apart(levels: Sequence[str]) -> Iterator[str]:

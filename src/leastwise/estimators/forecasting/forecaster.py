@@ -195,7 +195,7 @@ class _SeriesRows:
         return np.asarray(on_grid[steps.clip(0), self.dated.series])
 
     def notes(self, sampled: int) -> list[str]:
-        timeline, told = self.dated.timeline, self.dated.timeline.notes()
+        timeline, told = self.dated.timeline, []
         if timeline.series:
             each = " and ".join(timeline.series)
             told.append(f"Each {each} is a series of its own, {len(timeline):,} in all.")
