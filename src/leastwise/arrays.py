@@ -37,6 +37,11 @@ def spans_of(sizes: Sequence[int]) -> list[slice]:
     return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
+def run_starts(codes: NDArray[Any]) -> Indices:
+    """Return where each run of equal codes starts. No code is negative."""
+    return np.flatnonzero(np.diff(codes, prepend=-1))
+
+
 def as_dense(matrix: Any) -> Floats:
     """Return a matrix, which may be sparse, as an array."""
     return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray())

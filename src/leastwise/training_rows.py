@@ -112,8 +112,8 @@ class TrainingRows:
         options, estimate = self.model.options, self.model.estimate
         if options.time is None:
             return NO_TIME
-        if (known := estimate.outlook or estimate.recipe.lags) is not None:
-            return known.timeline
+        if estimate.timeline is not None:
+            return estimate.timeline
         scan = self._own_again()
         try:
             return DatedRows.of_scan(scan, options.time, options.series_columns).timeline
@@ -153,15 +153,13 @@ class TrainingRows:
     @cached_property
     def error_notes(self) -> tuple[str, ...]:
         """For a printed fit: whether its errors are far too small, or needlessly wide."""
-        from leastwise.inference.covariances.cosines import Cosines
         from leastwise.inference.diagnostics.hc3_note import on_hc3
 
-        if isinstance(covariance := self.model.estimate.covariance, Cosines):
-            return covariance.notes()
         if unevenness.assumes_one_scatter(self.model):
             with suppress(LeastwiseError):
                 return on_hc3(self.model, self.sample.as_scan(), self._own_again)
-        return ()
+        covariance = optional(self.model.estimate.covariance)
+        return () if covariance is None else covariance.notes()
 
     @property
     def interval_notes(self) -> tuple[str, ...]:

@@ -111,14 +111,10 @@ def offered(
         series = tuple(map(source.find, options.series_columns))
         options = replace(options, time=source.find(options.time), series=series or None)
         stated = replace(stated, series=series)
-    found = usable_columns(source, target, stated, replace(options, series=None), runner)
+    roles = replace(options, series=None)  # the series are predictors too
+    found = usable_columns(source, target, stated, roles, runner)
     # A stand-in formula, which reads every column and drops no row for a gap in a predictor.
-    request = bind(
-        f"{quoted(found.target)} ~ 1",
-        source,
-        options.weights,
-        replace(options, series=None).labels(),
-    )
+    request = bind(f"{quoted(found.target)} ~ 1", source, options.weights, roles.labels())
     request = replace(request, wanted=dict(found.table.kinds))
     return found, replace(options, copies=found.copies), learn_recipe(request, found.table, runner)
 

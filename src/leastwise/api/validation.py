@@ -155,7 +155,7 @@ def cross_validate(
     """Score a way of fitting on held-out rows. Any tuning is done again inside each fold.
 
     Args:
-        folds: how many (10, or with `horizon` up to 5); "loo" to leave out each row (or each
+        folds: how many (10; with `horizon`, usually 3 to 5); "loo" to leave out each row (or each
             group); or a column of fold labels.
         repeats: how many times to shuffle the folds, up to 1,000.
         scale: "original" or "mean" scores a transformed response in its own units.

@@ -58,8 +58,7 @@ class Lags:
         rows = RowFilter((*series, time, *inputs_of(response)))(batch)
         if not len(rows):
             raise LeastwiseError(f"no row has both a {time!r} and a response.")
-        timeline = Timeline.of(rows, time, series)
-        timeline = timeline if clock is None else replace(timeline, clock=clock)
+        timeline = Timeline.of(rows, time, series, clock)
         depth = max(map(reach_of, nodes))
         late = np.flatnonzero(timeline.places(Rows(batch)).steps > -depth)
         latest = {name: column.gather(late) for name, column in _columns_of(batch).items()}

@@ -83,7 +83,8 @@ class Autoregressive:
             positions = np.concatenate(rows.reduce(positions_of))
             return None, Places(np.zeros(len(positions), np.intp), positions * 1.0), None
         dated = DatedRows.of_scan(rows.scan, self.time, self.series)
-        return dated.timeline, dated.timeline.neighbours(dated.rows, _WHAT), dated.rows.weights
+        dated.require_steps(_WHAT)
+        return dated.timeline, dated.places, dated.rows.weights
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats, Indices
+from leastwise.arrays import Floats, Indices, run_starts
 
 
 def ranks(values: Floats) -> Floats:
@@ -16,7 +16,7 @@ def ranks(values: Floats) -> Floats:
 def explained_by(codes: Indices, values: Floats) -> Floats:
     """Return the share of each row of values' variance that lies between levels, less chance's."""
     order = np.argsort(codes, kind="stable")
-    starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
+    starts = run_starts(codes[order])
     centred = values - values.mean(axis=-1, keepdims=True)
     totals = np.add.reduceat(centred[..., order], starts, axis=-1)
     between = (totals**2 / np.diff(starts, append=len(codes))).sum(axis=-1)

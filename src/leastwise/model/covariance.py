@@ -65,6 +65,10 @@ class Covariance:
         """The share of the largest error below which one is rounding. Few clusters leave many."""
         return 1e-6 if self.clusters else 1e-12
 
+    def notes(self) -> tuple[str, ...]:
+        """What a printed fit must say of these errors."""
+        return ()
+
     def variances(self, directions: Floats) -> Floats:
         """Return the variance along each row, or NaN where the data cannot estimate it."""
         along = directions if self.root is None else directions @ self.root.T

@@ -14,6 +14,7 @@ from leastwise.caching import cached_property
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import Bounds, Smearing, Transform, way_back, within
 from leastwise.errors import LeastwiseError
+from leastwise.frame.time.timeline import Timeline
 from leastwise.model.absent import NOT_GIVEN, Absent, optional, require
 from leastwise.model.coefficients import Basis, Coefficients
 from leastwise.model.covariance import Covariance
@@ -135,6 +136,12 @@ class Estimate:
     def moments(self) -> Moments | Absent:
         products = self.cross_products
         return products if isinstance(products, Absent) else products.moments
+
+    @property
+    def timeline(self) -> Timeline | None:
+        """Where each series ends, if its predictions depend on that."""
+        in_time = self.outlook or self.recipe.lags
+        return None if in_time is None else in_time.timeline
 
     @property
     def normal_errors(self) -> Covariance | None:

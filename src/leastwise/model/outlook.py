@@ -29,14 +29,6 @@ class Outlook:
         """Return how many times the usual scatter's variance each row has."""
         return 1.0
 
-    def _ahead(self, rows: Rows) -> tuple[Any, Floats]:
-        """Return each row's series, and its steps past the end: NaN for a new series or a gap."""
-        if not set(self.timeline.names) <= set(rows.batch.frame.columns):
-            return np.zeros(len(rows), np.intp), np.full(len(rows), np.nan)
-        places = self.timeline.places(rows)
-        known = places.series < len(self.timeline)
-        return np.where(known, places.series, 0), np.where(known, places.steps, np.nan)
-
 
 @dataclass(frozen=True)
 class LastResiduals(Outlook):
@@ -67,6 +59,14 @@ class LastResiduals(Outlook):
     def _shares(self, rows: Rows) -> tuple[Any, Floats]:
         series, steps = self._ahead(rows)
         return series, np.where(steps > 0, self.autocorrelation ** np.fmax(steps, 1), 0.0)
+
+    def _ahead(self, rows: Rows) -> tuple[Any, Floats]:
+        """Return each row's series, and its steps past the end: NaN for a new series or a gap."""
+        if not set(self.timeline.names) <= set(rows.batch.frame.columns):
+            return np.zeros(len(rows), np.intp), np.full(len(rows), np.nan)
+        places = self.timeline.places(rows)
+        known = places.series < len(self.timeline)
+        return np.where(known, places.series, 0), np.where(known, places.steps, np.nan)
 
 
 @dataclass(frozen=True)

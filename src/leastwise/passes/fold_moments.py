@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from leastwise.arrays import Indices, Mask
+from leastwise.arrays import Indices, Mask, run_starts
 from leastwise.design.recipe import Recipe
 from leastwise.frame.rows import Rows
 from leastwise.moments.sums import PLAIN, Moments, sum_moments
@@ -87,7 +87,7 @@ def by_key(keys: Indices) -> tuple[Indices, dict[int, slice]]:
     small = keys.max(initial=0) < 2**15  # NumPy sorts 16-bit keys in linear time
     order = np.argsort(keys.astype(np.int16) if small else keys, kind="stable")
     ordered = keys[order]
-    starts = np.flatnonzero(np.diff(ordered, prepend=-1)).tolist()
+    starts = run_starts(ordered).tolist()
     spans = map(slice, starts, [*starts[1:], len(keys)])
     return order, dict(zip(ordered[starts].tolist(), spans, strict=False))
 

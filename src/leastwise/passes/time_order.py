@@ -7,9 +7,10 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats, Indices
+from leastwise.arrays import Floats, Indices, run_starts
+from leastwise.caching import cached_property
 from leastwise.frame.rows import Rows
-from leastwise.frame.time.timeline import Timeline
+from leastwise.frame.time.timeline import Places, Timeline
 from leastwise.passes.scan import Scan
 from leastwise.tables.source import Batch, place_among, place_in
 
@@ -23,17 +24,12 @@ class DatedRows:
 
     rows: Rows
     timeline: Timeline
-    series: Indices
-    steps: Floats
-    """Counted from the latest time of all, so that none is positive."""
-    order: Indices
+    places: Places
 
     @classmethod
     def of(cls, rows: Rows, time: str, series: Sequence[str]) -> "DatedRows":
         timeline = Timeline.of(rows, time, series)
-        places = timeline.places(rows)
-        steps = places.steps - timeline.staleness[places.series]
-        return cls(rows, timeline, places.series, steps, places.order)
+        return cls(rows, timeline, timeline.places(rows))
 
     @classmethod
     def of_scan(
@@ -45,10 +41,26 @@ class DatedRows:
         rows.weights = None if weights is None else rows.numbers(weights)
         return cls.of(rows, time, series)
 
+    def require_steps(self, purpose: str) -> None:
+        self.timeline.require_steps(self.rows, self.places, purpose)
+
+    @property
+    def series(self) -> Indices:
+        return self.places.series
+
+    @property
+    def order(self) -> Indices:
+        return self.places.order
+
     @property
     def own_steps(self) -> Floats:
         """Counted from the last time of each row's own series."""
-        return self.steps + self.timeline.staleness[self.series]
+        return self.places.steps
+
+    @cached_property
+    def steps(self) -> Floats:
+        """Counted from the latest time of all, so that none is positive."""
+        return self.own_steps - self.timeline.staleness[self.series]
 
     @property
     def weights(self) -> Floats:
@@ -124,7 +136,7 @@ def _already_in_order(batches: Iterator[Floats], ranks: Indices) -> Iterator[Flo
     for values, span in with_spans(batches):
         own, done = ranks[span], span.stop
         if own[-1] - own[0] < len(own) - 1:
-            values = np.add.reduceat(values, np.flatnonzero(np.diff(own, prepend=-1)), axis=1)
+            values = np.add.reduceat(values, run_starts(own), axis=1)
         if unfinished is not None:
             values[:, 0] += unfinished
         unfinished = values[:, -1] if done < len(ranks) and ranks[done] == own[-1] else None

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Indices
+from leastwise.arrays import Indices, run_starts
 from leastwise.errors import LeastwiseError, counted
 from leastwise.frame.rows import RowFilter
 from leastwise.frame.time.timeline import Places, Timeline
@@ -56,7 +56,7 @@ class Windows:
             if rows.incomplete:
                 told.append(f"{counted(rows.incomplete, 'row')} with no time or series dropped.")
         ordered = places.take(places.order)
-        firsts = np.flatnonzero(np.diff(ordered.series, prepend=-1))
+        firsts = run_starts(ordered.series)
         ages = ordered.steps - ordered.steps[firsts].repeat(np.diff(firsts, append=len(rows)))
         # Series are set a whole number of windows apart, so that one key orders all the rows.
         keys = (ages + ordered.series * length * (ages.max() // length + 2)).astype(np.int64)
@@ -65,7 +65,7 @@ class Windows:
             longest = counted(int(ages.max()) + 1, "step")
             raise LeastwiseError(f"no window of {length:,} is full: the rows span only {longest}.")
         starts = np.searchsorted(keys, keys[stops - 1] - length, "right")
-        blocks = np.flatnonzero(np.diff(keys // length, prepend=-1))
+        blocks = run_starts(keys // length)
         last = places.order[stops - 1]
         names = pl.DataFrame({name: column.gather(last) for name, column in labels.items()})
         order = rows.positions[places.order]

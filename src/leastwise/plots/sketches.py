@@ -85,9 +85,15 @@ def of_fit(
         kind = "effects" if EffectData(plot_data).sole_predictor else "predicted"
     one_of("kind", kind, FIT_KINDS)
     _check(
-        kind, variable=variable, by=by, scale=scale, terms=terms, standardize=standardize or None
+        kind,
+        variable=variable,
+        by=by,
+        scale=scale,
+        terms=terms,
+        standardize=standardize or None,
+        steps=steps,
+        series=series,
     )
-    _check(kind, steps=steps, series=series)
     model, scale = plot_data.model, plot_data.model.description.scale if scale is None else scale
     names = None if terms is None else names_given("terms", terms)
     match kind:

@@ -80,7 +80,7 @@ class ReportData:
     def associations(self) -> list[Association]:
         return associations(self.sample, self._importances)
 
-    @property
+    @cached_property
     def _importances(self) -> Mapping[str, float]:
         parts = self.plot_data.rows.parts
         if isinstance(parts, Absent):

@@ -17,6 +17,7 @@ from leastwise.frame.level_index import coded
 from leastwise.frame.levels import MISSING_LEVEL
 from leastwise.frame.names import sounds_like_month
 from leastwise.frame.rows import Rows, as_numbers
+from leastwise.frame.time.names import MONTHS, WEEKDAYS
 from leastwise.inference.effects.background import Background
 from leastwise.model.model import Model
 from leastwise.model.parts import term_parts
@@ -28,23 +29,7 @@ from leastwise.validation.held_out_summary import own_scale
 _MANY, _SHARE_OF_FEW = 20, 0.05
 # Beside the spread of the response, a smaller move is rounding.
 _ROUNDING = 1e-6
-# The page is in English, whatever the locale that `calendar` follows.
-MONTHS: tuple[str, ...] = (
-    "January",
-    "February",
-    "March",
-    "April",
-    "May",
-    "June",
-    "July",
-    "August",
-    "September",
-    "October",
-    "November",
-    "December",
-)
-_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-_NAMES = {"month": MONTHS, "weekday": _WEEKDAYS}
+_NAMES = {"month": MONTHS, "weekday": WEEKDAYS}
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,6 @@ from leastwise.estimators.learning.usable_columns import UsableColumns
 from leastwise.formula.functions import INTERACTION
 from leastwise.formula.syntax import Call, Name, Node
 from leastwise.frame.rows import Rows
-from leastwise.frame.time.timeline import Timeline
 from leastwise.model.estimate import Estimator
 from leastwise.passes.scan import Scan
 from leastwise.passes.time_order import DatedRows, gathered_columns
@@ -54,8 +53,8 @@ def forecaster_for(
             "them in parts."
         )
     if stated:
-        timeline.neighbours(dated.rows, "a forecast of each series")
-    elif not _are_series(dated.rows, timeline):
+        dated.require_steps("a forecast of each series")
+    elif not _are_series(dated):
         options = replace(options, horizon=options.horizon or max(dated.span // 10, 1))
         return TrendLearner(learner, found.terms[time]), options, scan
     horizon = options.horizon or timeline.usual_horizon(dated.span)
@@ -77,7 +76,7 @@ def _found_series(found: UsableColumns, time: str, scan: Scan) -> tuple[str, ...
     """
     times = gathered_columns(scan, [time])
     needed = len(times) * (1 - constants.MOST_REPEATS) / times.series(time).n_unique()
-    if needed <= 1 and _are_series(times, Timeline.of(times, time, ())):
+    if needed <= 1 and _are_series(DatedRows.of(times, time, ())):
         return ()
     candidates = [
         name
@@ -97,7 +96,7 @@ def _found_series(found: UsableColumns, time: str, scan: Scan) -> tuple[str, ...
             continue
         keys = pl.DataFrame({str(at): rows.series(name) for at, name in enumerate([*names, time])})
         unique = keys.n_unique() >= len(rows) * (1 - constants.MOST_REPEATS)
-        if unique and _are_series(rows, Timeline.of(rows, time, names)):
+        if unique and _are_series(DatedRows.of(rows, time, names)):
             return tuple(sorted(names, key=candidates.index))
     return ()
 
@@ -106,9 +105,9 @@ def _since(time: str, first: float, batch: Batch) -> Mask:
     return Rows(batch).raw_numbers(time) >= first
 
 
-def _are_series(rows: Rows, timeline: Timeline) -> bool:
+def _are_series(dated: DatedRows) -> bool:
     """Tell whether nearly each row has a step of its own, and most come one step after another."""
-    places = timeline.places(rows)
+    rows, places = dated.rows, dated.places
     ordered = places.take(places.order)
     follow = np.count_nonzero((np.diff(ordered.series) == 0) & (np.diff(ordered.steps) == 1))
     alone = len(places.repeats) <= max(constants.MOST_REPEATS * len(rows), 1)

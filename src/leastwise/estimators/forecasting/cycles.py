@@ -110,7 +110,7 @@ def whole_lengths(clock: Clock, lengths: Mapping[str, float]) -> dict[str, int]:
 def _own_length(grid: Grid) -> int | None:
     """Return the lag at which the changes from step to step clearly repeat, if there is one."""
     both = np.minimum(grid.weights[1:], grid.weights[:-1]) > 0
-    changes = np.diff(grid.values, axis=0) / grid.step_sizes()
+    changes = np.diff(grid.values, axis=0) / grid.step_sizes
     changes = (changes - np.sum(changes * both, axis=0) / both.sum(axis=0).clip(1)) * both
     most = len(changes) // 3
     if most < 2 or not changes.any():

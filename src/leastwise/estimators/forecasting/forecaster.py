@@ -95,8 +95,8 @@ class Forecaster:
         steps = np.append(past, future_steps(data.dated.span, horizon))
         ahead = steps[:, None] + timeline.staleness * 1.0
         # Under a transform, slopes are rates of growth, which series of any size may share.
-        units = grid.step_sizes() if form.scale.transform.is_linear else np.ones(len(timeline))
-        units[timeline.staleness > constants.MOST_STEPS_LATE] = np.nan
+        sizes = grid.step_sizes if form.scale.transform.is_linear else 1.0
+        units = np.where(timeline.staleness > constants.MOST_STEPS_LATE, np.nan, sizes)
         cycles = own_cycles(grid, whole_lengths(timeline.clock, data.lengths))
         paths = paths_of(grid, cycles, horizon, ahead.clip(1), units)
 
@@ -209,7 +209,7 @@ class _SeriesRows:
         if not timeline.clock.even:
             step = timeline.clock.spelled(1)
             told.append(f"Some times lie between the steps of {step}, and count for the nearest.")
-        if repeats := len(timeline.places(self.dated.rows).repeats):
+        if repeats := len(self.dated.places.repeats):
             told.append(
                 f"Rows that share a step are averaged, which merges {counted(repeats, 'row')}."
             )

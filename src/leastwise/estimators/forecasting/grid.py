@@ -46,8 +46,9 @@ class Grid:
     def less(self, values: Floats) -> "Grid":
         return Grid((self.values - values[: len(self.values)]) * (self.weights > 0), self.weights)
 
+    @cached_property
     def step_sizes(self) -> Floats:
-        """Return the usual size of each series' changes from step to step."""
+        """The usual size of each series' changes from step to step."""
         both = np.minimum(self.weights[1:], self.weights[:-1]) > 0
         changes = np.diff(self.values, axis=0) * both
         counts = both.sum(axis=0)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import lapack
 
-from leastwise.arrays import Floats, Indices
+from leastwise.arrays import Floats, Indices, run_starts
 from leastwise.caching import cached_property
 
 _STIFFNESSES = 10.0 ** np.arange(-1.5, 5.1, 0.5)
@@ -65,7 +65,7 @@ class WanderingLevel:
 
     @cached_property
     def _firsts(self) -> Indices:
-        return np.flatnonzero(np.diff(self.series, prepend=-1))
+        return run_starts(self.series)
 
     @cached_property
     def _links(self) -> Floats:

@@ -63,7 +63,7 @@ class OwnCycle:
 def own_cycles(grid: Grid, lengths: Mapping[str, int]) -> dict[str, OwnCycle]:
     """Return those that help. Each is found on what the shorter ones leave."""
     found, (height, width) = {}, grid.values.shape
-    sizes, rest = grid.step_sizes()[grid.chunks[0]], grid.take(grid.chunks[0])
+    sizes, rest = grid.step_sizes[grid.chunks[0]], grid.take(grid.chunks[0])
     for name, length in lengths.items():
         fits = 1.5 * length <= height and length * width <= constants.CYCLE_CELLS
         if fits and (cycle := OwnCycle.of(length, rest, sizes)) is not None:

@@ -37,7 +37,7 @@ def paths_of(
 
     Many series are taken a chunk at a time, and the first chunk sets all the weights.
     """
-    sizes, horizons = grid.step_sizes(), _horizons(horizon, len(grid.values))
+    sizes, horizons = grid.step_sizes, _horizons(horizon, len(grid.values))
     sample = grid.chunks[0]
     first = _Past.of(grid, cycles, units, sample)
     blends = np.array(list(first.rules.blends(horizons, sizes[sample])))

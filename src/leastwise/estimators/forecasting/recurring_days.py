@@ -1,6 +1,5 @@
 """Days that stand out in year after year, such as 25 December or November's fourth Thursday."""
 
-import calendar
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from leastwise.design.dates import date_part
 from leastwise.estimators.forecasting import constants
 from leastwise.formula.functions import DAYS_OF_YEAR
 from leastwise.frame.rows import as_numbers
+from leastwise.frame.time.names import MONTHS, WEEKDAYS
 
 _NTH = ("last", "1st", "2nd", "3rd", "4th", "5th")
 _QUANTILE, _NORMAL_QUANTILE = 0.8, 1.28  # of |z|
@@ -24,9 +24,9 @@ class Day(NamedTuple):
     def __str__(self) -> str:
         month, day = divmod(self.value, 100)
         if self.part == "monthday":
-            return f"{day} {calendar.month_name[month]}"
-        weekday = calendar.day_name[day % 10 - 1]
-        return f"the {_NTH[day // 10]} {weekday} of {calendar.month_name[month]}"
+            return f"{day} {MONTHS[month - 1]}"
+        weekday = WEEKDAYS[day % 10 - 1]
+        return f"the {_NTH[day // 10]} {weekday} of {MONTHS[month - 1]}"
 
 
 def recurring_days(dates: pl.Series, residuals: Floats, weights: Floats) -> list[Day]:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Floats, Indices
+from leastwise.arrays import Floats, Indices, run_starts
 from leastwise.design.knots import Knots
 from leastwise.design.response import Transform
 from leastwise.design.smooths import Margin, Smooth
@@ -99,7 +99,7 @@ def past_levels(grid: Grid, steps: Floats, stiffness: float) -> Floats:
     height, own = len(grid.values), places + 1.0 - len(grid.values)
     level = WanderingLevel(series, own, grid.weights[places, series], stiffness)
     smooth = level.of(grid.values[places, series])
-    first = own[np.flatnonzero(np.diff(series, prepend=-1))]
+    first = own[run_starts(series)]
     # Laid end to end, the series are interpolated at once.
     wanted = steps.clip(first, 0) + height * np.arange(len(first))
     return np.asarray(np.interp(wanted, own + height * series, smooth))

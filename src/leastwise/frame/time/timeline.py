@@ -14,6 +14,7 @@ from leastwise.frame.level_index import LevelIndex, coded_together
 from leastwise.frame.rows import Rows, as_numbers
 from leastwise.frame.time.clock import EVERY_DAY, Clock, off_step
 from leastwise.frame.time.digits import FORMS
+from leastwise.tables.cells.stored_values import stored_kind
 from leastwise.tables.source import Kind, Source
 
 
@@ -68,8 +69,10 @@ class Timeline:
     """For each series, in the order of their labels: those labels, and its last time."""
 
     @classmethod
-    def of(cls, rows: Rows, time: str, series: Sequence[str]) -> "Timeline":
-        """The rows have no gap in those columns."""
+    def of(
+        cls, rows: Rows, time: str, series: Sequence[str], clock: Clock | None = None
+    ) -> "Timeline":
+        """The rows have no gap in those columns. With no `clock`, theirs is found."""
         times = rows.series(time)
         if not (times.dtype.is_numeric() or times.dtype.is_temporal()):
             raise not_times(time)
@@ -78,7 +81,7 @@ class Timeline:
         codes = codes[order]
         lasts = order[np.append(codes[1:] != codes[:-1], True)]
         last = {name: rows.series(name).gather(lasts) for name in (*series, time)}
-        return cls(time, tuple(series), Clock.of(times.gather(order), codes), last)
+        return cls(time, tuple(series), clock or Clock.of(times.gather(order), codes), last)
 
     def __len__(self) -> int:
         """The number of series."""
@@ -90,7 +93,7 @@ class Timeline:
 
     @cached_property
     def kinds(self) -> dict[str, Kind]:
-        return {name: _kind_of(column.dtype) for name, column in self.last.items()}
+        return {name: stored_kind(name, column) for name, column in self.last.items()}
 
     @cached_property
     def ends(self) -> Floats:
@@ -121,11 +124,14 @@ class Timeline:
     def neighbours(self, rows: Rows, purpose: str, pooled: bool = False) -> Places:
         """Return the places of rows that must each have a step of their own, unless `pooled`."""
         places = self.places(rows)
+        self.require_steps(rows, places, purpose, pooled)
+        return places
+
+    def require_steps(self, rows: Rows, places: Places, purpose: str, pooled: bool = False) -> None:
         if not self.clock.even:
             raise self._uneven(rows, places, purpose)
         if not pooled and len(places.repeats):
             raise self._repeated(rows, int(places.repeats[0]), purpose)
-        return places
 
     def only(self, series: int) -> "Timeline":
         return replace(
@@ -210,11 +216,3 @@ def _coded(rows: Rows, series: Sequence[str]) -> Indices:
     if not series:
         return np.zeros(len(rows), np.intp)
     return coded_together(series, [as_labels(rows.series(name)) for name in series])[1]
-
-
-def _kind_of(dtype: pl.DataType) -> Kind:
-    if dtype.is_temporal():
-        return Kind.DATE
-    if dtype == pl.Boolean:
-        return Kind.BOOLEAN
-    return Kind.NUMBER if dtype.is_numeric() else Kind.TEXT

@@ -10,7 +10,6 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.fft import dct
 
 from leastwise.arrays import Floats, Indices
 from leastwise.errors import counted
@@ -57,6 +56,8 @@ def cosine_rows(scores: Floats) -> Floats:
 
     The mean of the first rows' products with themselves estimates the variance of the scores' sum.
     """
+    from scipy.fft import dct  # here, as loading any model imports this file
+
     times = len(scores)
     left, sizes, right = np.linalg.svd(scores, full_matrices=False)
     kept = sizes > 1e-14 * sizes.max(initial=0.0)

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Floats, Indices
+from leastwise.arrays import Floats, Indices, run_starts
 from leastwise.errors import LeastwiseError, counted
 from leastwise.frame.rows import Rows
 from leastwise.inference.covariances.cosines import (
@@ -136,7 +136,7 @@ class _ScoreSeries:
         blocks = np.zeros((-(-self.times // length), scores.whitening.rank))
         for run, span in with_spans(self._in_order(scores, None, pinned)):
             own = np.arange(span.start, span.stop) // length
-            starts = np.flatnonzero(np.diff(own, prepend=-1))
+            starts = run_starts(own)
             blocks[own[starts]] += np.add.reduceat(run, starts, axis=1).T
         rows, products = cosine_rows(blocks), self._slow_products(scores.whitening)
         return unbiased(rows, products, len(blocks), self.row_model.sums.n), pinned

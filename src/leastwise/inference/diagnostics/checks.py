@@ -220,13 +220,14 @@ def _tails(remedies: Remedies, probes: _Probes) -> Iterator[Finding]:
 
 
 def _serial(model: Model, scan: Scan, probes: _Probes) -> Iterator[Finding]:
+    if model.options.clusters or model.options.errors == "HAC":  # which allow for it
+        return
     n, squares, *_, neighbours = probes.powers
     time = model.options.time
     correlation = neighbours / squares if time is None else float(autocorrelations(model, scan)[0])
     # Fitting alone makes neighbours correlate negatively, by up to about rank / n.
     departure = max(correlation, -correlation - _likelihood(model).rank / n)
-    allowed_for = model.options.clusters or model.options.errors == "HAC"
-    if departure > max(0.15, 3.3 / math.sqrt(n)) and not allowed_for:
+    if departure > max(0.15, 3.3 / math.sqrt(n)):
         order = "row order" if time is None else f"the order of {time}"
         sentence = (
             f"The residuals show serial correlation in {order} ({correlation:.2f} between "
