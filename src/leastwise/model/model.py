@@ -63,7 +63,7 @@ class Model:
         if recipe is not offered.recipe and rows.shared.moments is not None:
             of_offered = Fingerprint.of_moments(offered.recipe, rows.shared.moments)
         told = tuple(notes.on_data(offered.table, recipe, counts))
-        if (timeline := estimate.timeline) is not None:
+        if options.time is not None and (timeline := estimate.timeline) is not None:
             told = tuple(dict.fromkeys([*told, *notes.on_time(timeline)]))
         return cls(
             text, options, estimator, estimate, offered.row_filter, n, counts, told, of_offered
