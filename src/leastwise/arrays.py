@@ -1,6 +1,6 @@
 """The kinds of array that the layers hand to each other, and a few steps on them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -45,3 +45,8 @@ def run_starts(codes: NDArray[Any]) -> Indices:
 def as_dense(matrix: Any) -> Floats:
     """Return a matrix, which may be sparse, as an array."""
     return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray())
+
+
+def squares_of_rows(pieces: Iterable[Any]) -> Floats:
+    """Sum the squares in each row of a matrix that is given as runs of columns, dense or sparse."""
+    return np.asarray(sum((piece * piece).sum(axis=1) for piece in pieces))

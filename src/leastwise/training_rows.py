@@ -155,7 +155,7 @@ class TrainingRows:
         """For a printed fit: whether its errors are far too small, or needlessly wide."""
         from leastwise.inference.diagnostics.hc3_note import on_hc3
 
-        if unevenness.assumes_one_scatter(self.model):
+        if unevenness.assumes_one_scatter(self.model) and self.model.estimate.random is None:
             with suppress(LeastwiseError):
                 return on_hc3(self.model, self.sample.as_scan(), self._own_again)
         covariance = optional(self.model.estimate.covariance)
@@ -190,7 +190,7 @@ class TrainingRows:
     def blind_spots(self) -> BlindSpots | Absent:
         from leastwise.prediction.blinding import learn_blind_spots
 
-        predictor = self.model.estimate.predictor
+        predictor = self.model.estimate.fixed.predictor
         if not predictor.recipe.optional and not predictor.recipe.level_columns:
             return NO_BLIND_SPOTS
         counts = self.kept_range.require_counts

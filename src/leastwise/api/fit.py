@@ -34,6 +34,7 @@ from leastwise.inference.summary import Coefficient, Statistics
 from leastwise.model.absent import require
 from leastwise.model.covariance import FTest
 from leastwise.model.model import Model
+from leastwise.model.random_effects import NO_RANDOM_TERMS
 from leastwise.passes.progress import watching
 from leastwise.passes.runner import Runner
 from leastwise.prediction.recursion import looking_ahead
@@ -251,6 +252,7 @@ class Fit(Result):
 
         Type 1 adds terms in order, type 2 adds each to all that do not contain it, and type 3 adds
         each to all others under sum coding. With robust errors, `f` is Wald's and `sum_sq` null.
+        A mixed model gives `term, df, df_residual, f, p_value`, as each term has its own error.
         """
         if isinstance(type, Fit):
             raise LeastwiseError("to test one fit against another, use lw.compare(small, large).")
@@ -395,6 +397,7 @@ class Fit(Result):
         *,
         series: str | Sequence[str] | None = None,
         horizon: int | None = None,
+        groups: str | None = None,
         scale: str | None = None,
         data: Any = None,
     ) -> "Validation":
@@ -406,8 +409,8 @@ class Fit(Result):
         from leastwise.api.validation import Validation, assessed
 
         source, scan = self._rows.on_offer(data)
-        in_time = {"time": time, "series": series, "horizon": horizon}
-        found = assessed(self._rows, source, scan, folds, repeats, seed, scale, **in_time)
+        rule = {"time": time, "series": series, "horizon": horizon, "groups": groups}
+        found = assessed(self._rows, source, scan, folds, repeats, seed, scale, **rule)
         return Validation(formula=self.formula, _validation=found, _source=self._rows.shown(source))
 
     def absorbed(self) -> pl.DataFrame:
@@ -419,6 +422,22 @@ class Fit(Result):
         return readable(
             self._model.recipe.level_effects(self._model.estimate.coefficients.residual_weights)
         )
+
+    def variances(self) -> pl.DataFrame:
+        """Return a mixed model's `group, term, other, estimate`. The last group is `Residual`.
+
+        An estimate is a standard deviation, or where there is an `other`, the correlation with it.
+        """
+        random = require(self._model.estimate.random or NO_RANDOM_TERMS, "variances()")
+        return readable(random.variances(self._model.recipe))
+
+    def random_effects(self) -> pl.DataFrame:
+        """Return `group, level, term, estimate, std_error`: how each group differs from the mean.
+
+        As in lme4, the errors take the coefficients and the variances as known.
+        """
+        random = require(self._model.estimate.random or NO_RANDOM_TERMS, "random_effects()")
+        return readable(random.effects(self._model.estimate.coefficients))
 
     def path(self) -> pl.DataFrame:
         """Return a penalised fit's `strength, term, estimate, standardized` along 100 strengths."""
@@ -453,12 +472,12 @@ class Fit(Result):
         Args:
             kind: "predicted"; "diagnostics", or one of its panels "residuals", "qq",
                 "scale-location" and "leverage"; "autocorrelation"; "added-variable";
-                "coefficients"; "effects"; "surface"; "correlations"; "forecast"; "event"; and for
-                a penalised fit, "path" and "curve". By default "predicted", or with one predictor,
-                "effects".
+                "coefficients"; "effects"; "surface"; "correlations"; "forecast"; "event";
+                "random-effects"; and for a penalised fit, "path" and "curve". By default
+                "predicted", or with one predictor, "effects".
             ax: axes to draw on, one for each panel.
             variable: the column of "effects"; by default, the leading four. For "event", the
-                treatment or the period.
+                treatment or the period; for "random-effects", one grouping.
             by: a column with a curve for each level, or False for none; by default, the leading
                 one that the variable interacts with. For "surface", the second number.
             scale: that of `effects`.
@@ -561,7 +580,7 @@ class Fit(Result):
 
     @property
     def _width(self) -> int:
-        return len(self._model.recipe.names)
+        return len(self._model.estimate.fixed.recipe.names)
 
     def _panel(self) -> Panel:
         panel = fit_panel(self._model, self._coefficients, self.statistics)

@@ -15,8 +15,11 @@ from leastwise.display.frames import readable
 from leastwise.errors import LeastwiseError
 from leastwise.estimators import driver
 from leastwise.estimators.choice import estimator_for
+from leastwise.estimators.least_squares import LeastSquares
 from leastwise.inference import comparison
 from leastwise.inference.covariances.choice import with_stated_errors
+from leastwise.inference.likelihood_ratios import Refit, compare_likelihoods
+from leastwise.model.absent import require
 from leastwise.model.estimate import Estimator
 from leastwise.model.model import Model
 from leastwise.model.options import Options
@@ -110,9 +113,27 @@ def compare(*fits: Fit, data: Any = None) -> pl.DataFrame:
     `f` tests each fit against the row above where one is nested in the other, under the larger
     one's errors. The fits must have the same rows and weights. The likelihoods of a column and its
     logarithm are put on the column's own scale. Loaded models need their training `data`.
+
+    Mixed models are fitted again by maximum likelihood, and tested by likelihood ratios. The
+    columns are then `formula, parameters, log_likelihood, aic, bic, chi_squared, df, p_value`.
     """
     if len(fits) < 2 or not all(isinstance(one, Fit) for one in fits):
         raise LeastwiseError("compare takes two or more fits, as compare(small, large).")
     source = None if data is None else open_source(data)
     models = [comparison.ModelAndRows(one._model, one._rows.used(source)) for one in fits]
-    return readable(comparison.compare(models))
+    if all(model.estimate.random is None for model, _ in models):
+        return readable(comparison.compare(models))
+    return readable(compare_likelihoods(list(map(_by_maximum_likelihood, models))))
+
+
+def _by_maximum_likelihood(fit: comparison.ModelAndRows) -> Refit:
+    from leastwise.estimators.shrinking import Shrinking
+
+    model, scan = fit
+    if model.estimate.random is None or model.recipe.fixed.formula.smooths:
+        require(model.estimate.likelihood, "a likelihood")
+        return Refit(fit, model.estimate)
+    fixed = scan.through(model.recipe.fixed)
+    plain = replace(model, estimate=driver.run(LeastSquares(), TrainingSet.of(fixed))[0])
+    likeliest = driver.run(Shrinking(restricted=False), TrainingSet.of(scan))[0]
+    return Refit(comparison.ModelAndRows(plain, fixed), likeliest)

@@ -184,12 +184,12 @@ def assessed(
     repeats: int | None,
     seed: int | None,
     scale: str | None,
-    **in_time: Any,
+    **rule: Any,
 ) -> CrossValidation:
     """Validate the way in which a model was made, on its rows as they were on offer."""
     model = rows.model
     estimator, options = require(model.estimator, "an assessment"), model.options
-    options = replace(options, **Options.given(seed=seed, **in_time))
+    options = replace(options, **Options.given(seed=seed, **rule))
     if repeats is None:
         repeats = cross_validation.usual_repeats(model, scan, options, folds)
     with watching(rows.progress) as callback:

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Indices
 from leastwise.design.evaluate import Evaluator
-from leastwise.design.layout import TermLayout, subject
+from leastwise.design.layout import Layout, TermLayout, subject
 from leastwise.design.repairs import Repairs, gaps_in
 from leastwise.design.smooths import (
     Margin,
@@ -25,8 +26,17 @@ from leastwise.formula.syntax import Call, Name, Node, names_in, spelled
 from leastwise.frame.labels import without_nan
 from leastwise.frame.levels import Levels
 from leastwise.moments import double_double as dd
-from leastwise.moments.columns import Group
+from leastwise.moments.columns import Columns, Combinations, Group
 from leastwise.moments.double_double import Real
+
+
+class GroupColumns(NamedTuple):
+    """Some rows' part in a shrunk factor."""
+
+    codes: Indices
+    """Each row's level, or -1 for a new one."""
+    values: Floats
+    """A row for the intercept and for each slope."""
 
 
 class Builder:
@@ -48,7 +58,12 @@ class Builder:
             self.dense.append(self.evaluator.column(term.bare))
             return
         if term.smooth is not None:
-            for group in joined(self._sides(term.variables[0], term.smooth)):
+            groups = joined(self._sides(term.variables[0], term.smooth))
+            if term.slopes is not None:
+                slopes = self._slopes(term.slopes)
+                slopes *= 1.0 if groups[0].values is None else dd.rounded(groups[0].values)
+                groups = [replace(groups[0], values=values) for values in slopes]
+            for group in groups:
                 # No two share their codes, and terms' own families count from 0.
                 self.groups.append(replace(group, family=-2 - len(self.groups)))
             return
@@ -72,6 +87,16 @@ class Builder:
             self.dense += list(indicators)
         else:
             self.dense += [dd.rescaled(value, cell) for value in values for cell in indicators]
+
+    def group_columns(self, term: TermLayout) -> GroupColumns:
+        assert term.smooth is not None
+        [[levels]] = self._sides(term.variables[0], term.smooth)
+        codes = levels.codes
+        if levels.values is not None:
+            codes = np.where(dd.rounded(levels.values), codes, -1)
+        if term.slopes is None:
+            return GroupColumns(codes, np.ones((1, len(codes))))
+        return GroupColumns(codes, self._slopes(term.slopes))
 
     def multiplied(self, left: Sequence[Real], right: Sequence[Real]) -> Sequence[Real]:
         lift = dd.extended if self.evaluator.precise else dd.rounded
@@ -137,6 +162,16 @@ class Builder:
                 [*np.bincount(group.codes, each * dd.rounded(group.values) ** 2, group.cells)]
             )
         return np.concatenate(sums)
+
+    def _slopes(self, layout: Layout) -> Floats:
+        """Return a row of values for each coded column."""
+        inner = Builder(replace(self.raw, precise=False), self.repairs, {})
+        for family, term in enumerate(layout.terms):
+            inner.add(term, family)
+        dense = [*inner.dense, np.zeros(len(self.raw.rows))]
+        coded = layout.coding.on_raw(np.eye(len(layout.names) + 1, len(layout.names)))
+        columns = Columns(dense, np.zeros(len(dense)), inner.groups)
+        return columns.times(Combinations(coded, np.ones(len(coded))))
 
     def _sides(self, node: Node, smooth: Smooth | Surface) -> list[list[Group]]:
         sides = list(zip(margins_of(node), smooth.margins, strict=True))

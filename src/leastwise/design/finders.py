@@ -217,7 +217,7 @@ def finders_for(
     """Return the states known without any rows, and a finder for each of the others."""
     known: dict[Node, Any] = {}
     finders: dict[Node, Finder] = {}
-    variables = formula.variables
+    variables = [*formula.variables, *formula.slope_variables]
     for node in variables:
         if isinstance(node, Call) and is_smooth(node):
             finders[node] = SmoothFinder.start(node, formula, kinds)

@@ -21,9 +21,20 @@ from leastwise.design.smooths import Smooth
 from leastwise.design.splines import Spline
 from leastwise.design.surfaces import Surface
 from leastwise.errors import LeastwiseError, did_you_mean, listed
-from leastwise.formula.functions import BASES, FACTORS, READERS, settings, words_of
+from leastwise.formula.functions import BASES, FACTORS, READERS, margins_of, settings, words_of
 from leastwise.formula.parser import parse_expression
-from leastwise.formula.syntax import BINDING, Call, Chain, Name, Node, children, spelled, unwrapped
+from leastwise.formula.syntax import (
+    BINDING,
+    Call,
+    Chain,
+    Constant,
+    Name,
+    Node,
+    Random,
+    children,
+    spelled,
+    unwrapped,
+)
 from leastwise.formula.terms import Formula, Term
 from leastwise.frame.levels import Levels
 from leastwise.moments.gram import Coding, Mixture
@@ -32,6 +43,7 @@ MAX_COLUMNS = 12_000
 MAX_RAW_COLUMNS = 20_000
 MAX_WIDE_COLUMNS = 250_000  # for an estimator that forms no square matrix
 MAX_SMOOTH_COLUMNS, MAX_SMOOTH_PRODUCTS = 4_000, 2**25
+MAX_SLOPES = 20
 MAX_SMOOTH_CELLS = 2**22  # that are only looked up
 # Up to this many indicators cost less inside the BLAS product than as grouped sums.
 _MAX_DENSE_CELLS = 8
@@ -54,6 +66,34 @@ class TermLayout:
     contrasted: tuple[Node, ...] = ()
     """The factors that have no column for their base level."""
     surface: Surface | None = None
+    slopes: "Layout | None" = None
+    """Of what stands left of the bar in a random term. Each of its columns has all the levels."""
+
+    @property
+    def is_shrunk_factor(self) -> bool:
+        """Whether it is `s(g)` or a random term."""
+        return self.smooth is not None and self.smooth.is_factor
+
+    @property
+    def is_correlated(self) -> bool:
+        """Whether a level's effects may correlate with each other."""
+        return not isinstance(node := self.variables[0], Random) or node.correlated
+
+    @property
+    def group_label(self) -> str:
+        """What a shrunk factor groups the rows by: `g`, or `a:b`."""
+        node = self.variables[0]
+        group = node.group if isinstance(node, Random) else margins_of(node)
+        return ":".join(variable_labels(group).values())
+
+    @property
+    def group_count(self) -> int:
+        return len(self.raw) // len(self.effect_names)
+
+    @property
+    def effect_names(self) -> Sequence[str]:
+        """What each level of a shrunk factor has an effect on."""
+        return [INTERCEPT] if self.slopes is None else self.slopes.names
 
     @property
     def grouped(self) -> bool:
@@ -68,7 +108,7 @@ class TermLayout:
     def group_cells(self) -> list[int]:
         """How many cells each of its groups of raw columns has."""
         if self.smooth is not None:
-            return [len(cells) for cells in self.smooth.cells_by_group]
+            return [len(cells) for cells in self.smooth.cells_by_group] * len(self.effect_names)
         return [self.cells] * (self.products * self.grouped)
 
     @cached_property
@@ -101,6 +141,8 @@ def lay_out(formula: Formula, states: Mapping[Node, Any], standalone: bool = Fal
     labels = variable_labels(formula.variables)
     factors = {node: state for node in labels if isinstance(state := states.get(node), Levels)}
     sizes = {node: _size(node, states) for node in labels}
+    slopes: dict[Node, Layout] = {n: _slopes(n, states) for n in labels if isinstance(n, Random)}
+    sizes |= {node: sizes[node] * len(layout.names) for node, layout in slopes.items()}
     contrasted = _contrasted(formula, factors, standalone)
     shapes = [[sizes[node] for node in term] for term in formula.terms]
     cells = [math.prod(sizes[v] for v in term if v in factors) for term in formula.terms]
@@ -112,7 +154,7 @@ def lay_out(formula: Formula, states: Mapping[Node, Any], standalone: bool = Fal
 
     widths = [math.prod(shape) for shape in shapes]
     response = 1 + sum(w for w, c in zip(widths, cells, strict=True) if c <= _MAX_DENSE_CELLS)
-    response -= sum(smooth.width for smooth in smooths.values())
+    response -= sum(sizes[node] for node in smooths)
     starts = {False: 1, True: response + 1}
     names, picks = ([INTERCEPT], [0]) if formula.intercept else ([], [])
     terms, mixtures = [], []
@@ -124,7 +166,12 @@ def lay_out(formula: Formula, states: Mapping[Node, Any], standalone: bool = Fal
         raw = range(starts[grouped], starts[grouped] + width)
         starts[grouped] += width
         label, first = ":".join(labels[node] for node in term), len(names)
-        if smooth is not None:
+        random = slopes.get(term[0]) if slopes else None
+        if smooth is not None and random is not None:
+            levels = smooth.cell_names()
+            names += [f"{label}[{effect}, {level}]" for effect in random.names for level in levels]
+            picks += raw
+        elif smooth is not None:
             names += [f"{label}[{cell}]" for cell in smooth.cell_names()]
             picks += (raw.start + smooth.raw_order).tolist()
         elif width == 1:
@@ -149,7 +196,7 @@ def lay_out(formula: Formula, states: Mapping[Node, Any], standalone: bool = Fal
         columns = range(first, len(names))
         surface = state if isinstance(state := states.get(term[0]), Surface) else None
         layout = term, label, own, count, width // count, raw, columns, smooth, tuple(coded)
-        terms.append(TermLayout(*layout, surface))
+        terms.append(TermLayout(*layout, surface, random))
     coding = Coding(starts[True], np.array([*picks, response], np.intp), mixtures)
     return Layout(terms, names, response, coding, too_wide)
 
@@ -207,6 +254,16 @@ def variable_labels(variables: Sequence[Node]) -> dict[Node, str]:
     labels = {node: short(node) for node in variables}
     uses = Counter(labels.values())
     return {node: text if uses[text] == 1 else spelled(node) for node, text in labels.items()}
+
+
+def _slopes(node: Random, states: Mapping[Node, Any]) -> Layout:
+    layout = lay_out(Formula(Constant(0.0), node.slopes, node.intercept), states)
+    if len(layout.names) > MAX_SLOPES:
+        raise LeastwiseError(
+            f"{spelled(node)} gives each group {len(layout.names):,} effects; the limit is "
+            f"{MAX_SLOPES}. To let a factor's levels differ within groups, write (1 | g/factor)."
+        )
+    return layout
 
 
 def _size(variable: Node, states: Mapping[Node, Any]) -> int:
@@ -287,11 +344,10 @@ def _check_size_of_smooths(
 ) -> str:
     """Return why it is too wide to fit, if it is. It may still be a forecaster's table of paths.
 
-    The levels of the widest shrunk factor are eliminated, and never enter a square matrix.
+    The levels of shrunk factors are solved for apart, and so have a limit of their own.
     """
     widths = {term: math.prod(sizes[node] for node in term) for term in formula.terms}
-    shrunk = [(node,) for node, smooth in smooths.items() if smooth.is_factor]
-    levels = widths.pop(max(shrunk, key=widths.__getitem__)) if shrunk else 0
+    levels = sum(widths.pop((node,)) for node, smooth in smooths.items() if smooth.is_factor)
     most = min(MAX_SMOOTH_COLUMNS, MAX_SMOOTH_PRODUCTS // max(levels, 1))
     width = sum(widths.values())
     if width <= most:
@@ -299,8 +355,8 @@ def _check_size_of_smooths(
     widest = ":".join(labels[node] for node in max(widths, key=widths.__getitem__))
     reason = (
         f"the model has {width:,} columns{f' beside {levels:,} levels' if levels else ''}; "
-        f"with s() the limit is {most:,}. Its widest term is {widest!r}: leave it out, merge "
-        "levels, or give it fewer knots, as s(x, k=5)."
+        f"with s() or random terms the limit is {most:,}. Its widest term is {widest!r}: leave it "
+        "out, merge levels, or give it fewer knots, as s(x, k=5)."
     )
     if width > MAX_SMOOTH_CELLS:
         raise LeastwiseError(reason)

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -23,7 +24,10 @@ def arrange(
     values = in_order(
         present, [label(level, places) for level in settings.get("order") or own], places
     )
-    labels = [label(value, places) for value in values]
+    levels = Levels(tuple(values), coding, len(values) - 1 if coding == "sum" else 0, places)
+    if len(values) > 1 and coding != "cumulative" and settings.get("base") is None:
+        return levels
+    labels = levels.labels
     if coding == "cumulative":
         stated = [label(level, places) for level in settings["order"]]
         if len(set(stated)) < len(stated):
@@ -44,16 +48,13 @@ def arrange(
             f"{name!r} has only the level {labels[0]!r} in the rows used, so it has no effect to "
             "estimate. Leave it out of the formula."
         )
-    base = len(values) - 1 if coding == "sum" else 0
-    if settings.get("base") is not None:
-        wanted = label(settings["base"], places)
-        if wanted not in labels:
-            raise LeastwiseError(
-                f"the base {wanted!r} is not a level of {name!r} in the rows used: "
-                f"{listed(labels)}."
-            )
-        base = labels.index(wanted)
-    return Levels(tuple(values), coding, base, places)
+    if settings.get("base") is None:
+        return levels
+    if (wanted := label(settings["base"], places)) not in labels:
+        raise LeastwiseError(
+            f"the base {wanted!r} is not a level of {name!r} in the rows used: {listed(labels)}."
+        )
+    return replace(levels, base=labels.index(wanted))
 
 
 def look_alikes(levels: Levels) -> list[list[str]]:
@@ -72,6 +73,8 @@ def in_order(present: set[Level], order: Sequence[str], places: int | None) -> l
         rank = rank or {
             str(v): i for i, v in enumerate(sorted(present, key=lambda v: (float(v), v)))
         }
+    if not rank:
+        return sorted(present)
     return sorted(present, key=lambda value: (rank.get(label(value, places), len(rank)), value))
 
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from leastwise.arrays import Floats, Indices, Mask
 from leastwise.caching import cached_property
-from leastwise.design.builder import Builder
+from leastwise.design.builder import Builder, GroupColumns
 from leastwise.design.evaluate import Evaluator, is_rounded
 from leastwise.design.lags import Lags
 from leastwise.design.layout import Layout, TermLayout, columns_at, lay_out, subject
@@ -24,7 +24,7 @@ from leastwise.design.splines import Spline
 from leastwise.design.surfaces import Surface
 from leastwise.errors import LeastwiseError, one_of
 from leastwise.formula.functions import margins_of
-from leastwise.formula.syntax import Chain, Name, Node, names_in, spelled, unwrapped, walk
+from leastwise.formula.syntax import Chain, Name, Node, Random, names_in, spelled, unwrapped, walk
 from leastwise.formula.terms import Formula, Term, margins
 from leastwise.frame.level_index import LevelIndex
 from leastwise.frame.levels import Levels
@@ -136,8 +136,14 @@ class Recipe:
     @cached_property
     def ranged_columns(self) -> list[str]:
         """The predictors of numbers or dates that are not taken as levels."""
-        used = names_in(*self.formula.variables, *self.formula.offsets)
-        names = (name for name in used if name not in self.factor_columns)
+        formula, factors = self.formula, self.factor_columns
+        variables = [node for node in formula.variables if not isinstance(node, Random)]
+        if len(variables) < len(formula.variables):
+            # A column that tells the groups apart may be a number elsewhere: year + (1 | year).
+            variables += formula.slope_variables
+            others = {n: state for n, state in self.states.items() if not isinstance(n, Random)}
+            factors = replace(self, states=others).factor_columns
+        names = (name for name in names_in(*variables, *formula.offsets) if name not in factors)
         return [name for name in names if self.kinds[name] in (Kind.NUMBER, Kind.DATE)]
 
     def new_levels(self, rows: Rows) -> dict[str, Mask]:
@@ -151,6 +157,8 @@ class Recipe:
         new = np.zeros(len(rows), np.bool_)
         for marked in self.new_levels(rows).values():
             new |= marked
+        for columns in self.group_columns(rows).values() if self.formula.random else ():
+            new |= columns.codes < 0
         return new
 
     @cached_property
@@ -249,6 +257,20 @@ class Recipe:
         shift = self.shift[self.raw_columns_of(terms)[1 : layout.response + 1] - 1]
         return replace(self, formula=formula, states=states, layout=layout, shift=shift)
 
+    @cached_property
+    def fixed_terms(self) -> list[int]:
+        """All but the shrunk factors."""
+        return [place for place, term in enumerate(self.layout.terms) if not term.is_shrunk_factor]
+
+    @cached_property
+    def fixed(self) -> "Recipe":
+        return self.only(self.fixed_terms)
+
+    def coded_columns_of(self, terms: Sequence[int]) -> Indices:
+        """Return where the coded columns of `only(terms)`, with the response, stand among these."""
+        own = [column for index in terms for column in self.layout.terms[index].columns]
+        return np.array([*range(self.formula.intercept), *own, len(self.names)], np.intp)
+
     def with_surface(self, node: Node, surface: Surface) -> "Recipe":
         """Return this with another state for a surface, whose columns are never shifted."""
         states = {**self.states, node: surface}
@@ -320,6 +342,12 @@ class Recipe:
             builder.add(term, family)
         target = self.target(rows, precise, response)
         return Columns([*builder.dense, target], self.shift, builder.groups, rows.weights)
+
+    def group_columns(self, rows: Rows) -> dict[str, GroupColumns]:
+        """Return the rows' levels and slopes in each shrunk factor, by its label."""
+        builder = self._builder(rows, precise=False)
+        terms = (term for term in self.layout.terms if term.is_shrunk_factor)
+        return {term.label: builder.group_columns(term) for term in terms}
 
     def drift(self, rows: Rows, precise: bool) -> Drift:
         """Bound the rounding that builds up in expressions of several steps."""

@@ -126,7 +126,7 @@ def bind(
         name: Kind.LABEL for name in (*names_in(*marks), *absorbed, *labels) if name not in wanted
     }
     needed = {*names_in(formula.response, *formula.offsets), *weighting, *labels}
-    needed.update(*formula.absorbed)
+    needed.update(*formula.absorbed, *(names_in(*node.group) for node in formula.random))
     optional = formula.only_smoothed - needed
     # An indicator of gaps would be all 0 if its rows were dropped.
     fillable = formula.predictors if gaps == "fill" else names_in(*marks)

@@ -18,6 +18,8 @@ HEADINGS = {
     **{name: name.capitalize() for name in ("term", "estimate", "statistic", "contrast", "test")},
     **{name: name.upper() for name in ("f", "aic", "bic", "rss", "vif", "rmse", "mse", "mae")},
     "formula": "Formula",
+    "parameters": "Parameters",
+    "chi_squared": "χ²",
     "std_error": "Std. error",
     "p_value": "p",
     "low": "Lower",

@@ -13,6 +13,7 @@ from leastwise.display.markup import HEADINGS
 from leastwise.display.number_formats import MISSING, Numeral, beside_error, figure, fixed
 from leastwise.display.paper_terms import Entry, PaperStyle
 from leastwise.display.tabular import Row, Tabular
+from leastwise.display.variances import group_counts, paper_rows
 from leastwise.display.wording import joined, response_name
 from leastwise.errors import listed
 from leastwise.formula.syntax import spelled
@@ -36,11 +37,11 @@ class _Shown:
 
     @cached_property
     def entries(self) -> dict[object, Entry]:
-        return {entry.key: entry for entry in paper_terms.entries(self.model.estimate)}
+        return {entry.key: entry for entry in paper_terms.entries(self.model.estimate.fixed)}
 
     @cached_property
     def _table(self) -> dict[str, list[float]]:
-        table = LinearEstimates.of_coefficients(self.model.estimate).table(0.95)
+        table = LinearEstimates.of_coefficients(self.model.estimate.fixed).table(0.95)
         return {name: values.tolist() for name, values in table.items()}
 
     @property
@@ -77,16 +78,23 @@ class _Shown:
         cells["p_value"] = "<0.001" if p < 0.001 else fixed(p, 3)
         return {name: Numeral(text) for name, text in cells.items() if text != MISSING}
 
+    @cached_property
+    def variances(self) -> dict[str, str]:
+        digits = 3 if self.style.digits is None else max(3, self.style.digits + 1)
+        return paper_rows(self.model.estimate, self.style.label, digits)
+
     def facts(self) -> dict[str, str | None]:
         model, label = self.model, self.style.label
         statistics, covariance = summary.statistics(model), optional(model.estimate.covariance)
         facts: dict[str, str | None] = {"Rows": Numeral(f"{model.n:,}")}
+        groups = group_counts(model.estimate).items()
+        facts["Groups"] = ", ".join(f"{label(name)} ({count:,})" for name, count in groups)
         decimals = 3 if self.style.digits is None else max(2, self.style.digits)
         for name in _FIT:
             # Without an intercept it is another quantity, and must not share a row.
             centred, uncentred = HEADINGS[name], f"{HEADINGS[name]} (uncentred)"
             facts[centred] = facts[uncentred] = None
-            if (value := getattr(statistics, name)) is not None:
+            if (value := getattr(statistics, name)) is not None and not model.recipe.formula.random:
                 title = centred if model.recipe.formula.has_constant else uncentred
                 facts[title] = Numeral(fixed(value, decimals))
         strength, counts = statistics.strength, covariance.clusters if covariance else ()
@@ -139,6 +147,11 @@ def side_by_side(models: Sequence[Model], titles: Sequence[str], style: PaperSty
         for kind in (absorbed, factors)
         for name in dict.fromkeys(chain(*kind))
     ]
+    # The residuals' row comes last in each, and so in all.
+    names = dict.fromkeys(
+        chain(*([*one.variances][:-1] for one in shown), *(one.variances for one in shown))
+    )
+    variances = [[name, *(one.variances.get(name, "") for one in shown)] for name in names]
     facts = [one.facts() for one in shown]
     stated = [name for name in facts[0] if any(own[name] for own in facts)]
     if all(one.is_least_squares for one in shown):
@@ -151,7 +164,7 @@ def side_by_side(models: Sequence[Model], titles: Sequence[str], style: PaperSty
         whose = [title for title, some in zip(titles, own_notes, strict=True) if note in some]
         notes.append(note if len(whose) == len(shown) else f"{', '.join(whose)}: {note}")
     header = [["", *titles], ["", *(style.label(one.response) for one in shown)]]
-    sections = [section for section in (rows, controls, footer) if section]
+    sections = [section for section in (rows, variances, controls, footer) if section]
     return Tabular(header, sections, "l" + "c" * len(shown), notes)
 
 
@@ -169,7 +182,11 @@ def in_full(model: Model, **options: Any) -> Tabular:
     stated = " ".join(f"{name}: {value}." for name, value in facts.items() if value)
     notes = [stated, *_legend(entries, style), *shown.notes(others)]
     header = [headings[name] for name in ("term", *filled)]
-    return Tabular([header], [rows], "l" + "r" * len(filled), notes)
+    blanks = [""] * (len(filled) - 1)
+    variances = [[title, cell, *blanks] for title, cell in shown.variances.items()]
+    return Tabular(
+        [header], [rows, variances] if variances else [rows], "l" + "r" * len(filled), notes
+    )
 
 
 def _listed(shown: Sequence[_Shown], style: PaperStyle) -> dict[Entry, str]:
@@ -180,6 +197,8 @@ def _listed(shown: Sequence[_Shown], style: PaperStyle) -> dict[Entry, str]:
         options, absorbed = one.model.options, one.model.recipe.formula.absorbed
         known |= {one.response, *one.offsets, *options.clusters, *filter(None, [options.weights])}
         known |= {name for factor in absorbed for name in factor}
+        random = (term for term in one.model.recipe.layout.terms if term.is_shrunk_factor)
+        known |= {name for term in random for name in (term.group_label, *term.effect_names)}
     paper_terms.refuse_unknown("labels", style.labels, known)
     entries = paper_terms.chosen(offered, style.keep, style.drop)
     titles = {entry: entry.title(style.labels) for entry in entries}

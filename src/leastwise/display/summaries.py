@@ -7,25 +7,35 @@ import polars as pl
 from leastwise.design.layout import MOST_LISTED
 from leastwise.display.number_formats import figure, p_value
 from leastwise.display.panels import Panel
+from leastwise.display.variances import smooth_df, variance_table
 from leastwise.errors import counted, printable
+from leastwise.inference.combinations import LinearEstimates
 from leastwise.inference.summary import Statistics, overall_test, shown_columns
 from leastwise.model.absent import Absent, optional
 from leastwise.model.estimate import Estimate
 from leastwise.model.model import Model
+from leastwise.results import frame
 
 
 def fit_panel(model: Model, coefficients: pl.DataFrame, statistics: Statistics) -> Panel:
     if isinstance(model.estimate.covariance, Absent):
         coefficients = coefficients.select("term", "estimate")
-    coefficients, unlisted = _brief(model.estimate, coefficients)
+    elif model.estimate.random is not None:
+        own = model.estimate.fixed
+        degrees = LinearEstimates.of_coefficients(own).errors()[1][shown_columns(own)]
+        coefficients = coefficients.clone().insert_column(4, frame({"df": degrees}).to_series())
+    coefficients, unlisted = _brief(model.estimate.fixed, coefficients)
     parts: list[str | pl.DataFrame] = [_setting(model)]
     if len(coefficients):
         parts.append(coefficients)
     if unlisted:
         parts.append("\n".join(unlisted))
-    if smooths := model.description.effective_df:
+    if smooths := smooth_df(model.estimate):
         parts.append(pl.DataFrame({"term": list(smooths), "effective_df": list(smooths.values())}))
-    parts.append("\n".join(_figures(model, statistics)))
+    if model.estimate.random is not None:
+        parts.append(variance_table(model.estimate))
+    if figures := list(_figures(model, statistics)):
+        parts.append("\n".join(figures))
     return Panel(model.text, parts, model.notes)
 
 
@@ -59,6 +69,10 @@ def _figures(model: Model, s: Statistics) -> Iterator[str]:
     if model.options.loss != "squared":
         losses = {"Summed loss": s.objective, "delta": s.delta, "robust scale": s.scale}
         yield "   ".join(f"{name} {figure(v)}" for name, v in losses.items() if v is not None)
+        return
+    if model.recipe.formula.random:
+        if s.log_likelihood is not None:
+            yield f"Restricted log likelihood {figure(s.log_likelihood, 6)}"
         return
     if s.df_residual is not None:
         degrees = f"{round(s.df_residual, 1):,} degrees of freedom"

@@ -12,9 +12,9 @@ def estimator_for(options: Options, formula: Formula) -> Estimator:
 
         return Autoregressive.of(options, formula)
     if formula.smooths:
-        from leastwise.estimators.smooth.smoothing import Smoothing
+        from leastwise.estimators.shrinking import Shrinking
 
-        return Smoothing.of(options, formula)
+        return Shrinking.of(options, formula)
     if formula.absorbed:
         from leastwise.estimators.absorbed.estimator import Absorbing
 

@@ -146,6 +146,8 @@ def check(text: str, node: Node, whole_term: bool = False) -> None:
             raise fault(text, node.at, "'.' stands for terms, and cannot be used in arithmetic.")
         case Chain(rest=((":", _), *_)):
             raise fault(text, node.at, "':' joins terms; in arithmetic, multiply with *.")
+        case Chain() if any(operator == "||" for operator, _ in node.rest):
+            raise fault(text, node.at, "'||' is for random terms, as (x || g); for 'or', use |.")
         case Call(function="c"):
             raise fault(text, node.at, "a list of values can only state knots or levels.")
         case Call(function=name) if name == "offset" or (name in _WHOLE_TERMS and not whole_term):

@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 from leastwise.errors import LeastwiseError
@@ -30,7 +31,7 @@ MAX_DEPTH = 40
 _TOKEN = re.compile(
     r"""\s*(?:
         (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
-      | (?P<sign>\*\*|[=!<>]=|[-+*/:^~(),=<>&|!\[\]])
+      | (?P<sign>\*\*|\|\||[=!<>]=|[-+*/:^~(),=<>&|!\[\]])
       | (?P<column>`(?:[^`\\]|\\.)*+`)
       | (?P<text>"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')
       | (?P<end>\Z)
@@ -170,7 +171,7 @@ class _Parser:
             case "(":
                 inner = self.expression()
                 self.expect(")", "a ')' is missing.")
-                return inner
+                return replace(inner, bracketed=True) if isinstance(inner, Chain) else inner
         found = "the end" if kind == "end" else repr(text)
         raise fault(self.text, at, f"expected a column, a number or '(', but found {found}.")
 

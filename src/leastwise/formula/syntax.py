@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import cast
 
@@ -11,7 +11,9 @@ from leastwise.errors import LeastwiseError
 
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 # How tightly each operator binds, as in R.
-BINDING = {"|": 1, "&": 2, **dict.fromkeys(COMPARISONS, 4), "+": 5, "-": 5, "*": 6, "/": 6, ":": 7}
+BARS = ("|", "||")
+BINDING = {**dict.fromkeys(BARS, 1), "&": 2, **dict.fromkeys(COMPARISONS, 4)}
+BINDING |= {"+": 5, "-": 5, "*": 6, "/": 6, ":": 7}
 PREFIX_BINDING = {"!": 3, "-": 8, "+": 8}
 POWER_BINDING = 9
 TRUTHS = {"TRUE": True, "True": True, "FALSE": False, "False": False}
@@ -58,6 +60,29 @@ class Lagged(Name):
 
 
 @dataclass(frozen=True, slots=True)
+class Random(Call):
+    """`(x | g)`. It is the shrunk factor `s(C(g))`, with an effect of each level on each slope."""
+
+    slopes: tuple[tuple[Node, ...], ...] = ()
+    intercept: bool = True
+    correlated: bool = True
+
+    @property
+    def group(self) -> tuple[Node, ...]:
+        """What it groups the rows by: one variable, or the columns of `a:b`."""
+        match self.arguments[0]:
+            case Call("C", (Call("interaction", columns),)):
+                return columns
+            case Call("C", (variable,)):
+                return (variable,)
+        return self.arguments
+
+    @property
+    def slope_variables(self) -> list[Node]:
+        return list(dict.fromkeys(variable for term in self.slopes for variable in term))
+
+
+@dataclass(frozen=True, slots=True)
 class Prefix(Node):
     operator: str
     operand: Node
@@ -75,10 +100,14 @@ class Chain(Node):
 
     first: Node
     rest: tuple[tuple[str, Node], ...]
+    bracketed: bool = field(default=False, compare=False, kw_only=True)
+    """This tells the random term in `y ~ (x | g)` from the absorbed factor in `y ~ x | g`."""
 
 
 def children(node: Node) -> tuple[Node, ...]:
     match node:
+        case Random():
+            return (*node.slope_variables, *node.arguments)
         case Call():
             return (*node.arguments, *(value for _, value in node.keywords))
         case Prefix():
@@ -110,6 +139,8 @@ def with_pi(node: Node) -> Node:
             return Pi(at=node.at)
         case Lagged():
             return replace(node, call=cast(Call, with_pi(node.call)))
+        case Random():
+            return replace(node, slopes=tuple(tuple(map(with_pi, term)) for term in node.slopes))
         case Call():
             keywords = tuple((key, with_pi(value)) for key, value in node.keywords)
             return replace(node, arguments=tuple(map(with_pi, node.arguments)), keywords=keywords)
@@ -161,6 +192,10 @@ def spelled(node: Node, within: int = 0) -> str:
             return _enclosed(text, '"')
         case Constant():
             return repr(node.value).removesuffix(".0")
+        case Random():
+            left = spelled_terms(node.slopes, node.intercept) or ["1"]
+            bar = "|" if node.correlated else "||"
+            return f"({' + '.join(left)} {bar} {spelled_terms([node.group])[0]})"
         case Call():
             parts = [spelled(argument) for argument in node.arguments]
             parts += [f"{key}={spelled(value)}" for key, value in node.keywords]
@@ -181,6 +216,12 @@ def spelled(node: Node, within: int = 0) -> str:
         case _:
             return "."
     return f"({text})" if binding < within else text
+
+
+def spelled_terms(terms: Iterable[Iterable[Node]], intercept: bool = True) -> list[str]:
+    """Return the parts of a sum of terms."""
+    parts = [":".join(spelled(node, BINDING[":"] + 1) for node in term) for term in terms]
+    return parts if intercept else ["0", *parts]
 
 
 def fault(text: str, at: int, message: str) -> LeastwiseError:

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import TypeGuard
 
 from leastwise.caching import cached_property
 from leastwise.formula import functions
 from leastwise.formula.syntax import (
-    BINDING,
+    BARS,
     COMPARISONS,
     Call,
     Chain,
@@ -17,11 +18,13 @@ from leastwise.formula.syntax import (
     Node,
     Power,
     Prefix,
+    Random,
     children,
     fault,
     names_in,
     quoted,
     spelled,
+    spelled_terms,
     unwrapped,
     walk,
 )
@@ -64,20 +67,28 @@ class Formula:
     def smooths(self) -> list[Node]:
         return [term[0] for term in self.terms if functions.is_smooth(term[0])]
 
+    @cached_property
+    def random(self) -> list[Random]:
+        return [node for node in self.smooths if isinstance(node, Random)]
+
+    @property
+    def slope_variables(self) -> list[Node]:
+        return [variable for node in self.random for variable in node.slope_variables]
+
     @property
     def only_smoothed(self) -> set[str]:
         """The columns in which a gap does no harm, since only smooths use them."""
         if not (smooths := self.smooths):
             return set()
         others = replace(self, terms=tuple(term for term in self.terms if term[0] not in smooths))
-        return set(names_in(*smooths)) - {*others.predictors, *names_in(self.response)}
+        needed = {*others.predictors, *names_in(self.response, *self.slope_variables)}
+        return set(names_in(*smooths)) - needed
 
     def only(self, terms: Sequence[int]) -> "Formula":
         return replace(self, terms=tuple(self.terms[index] for index in terms))
 
     def __str__(self) -> str:
-        parts = [] if self.intercept else ["0"]
-        parts += [":".join(spelled(v, BINDING[":"] + 1) for v in term) for term in self.terms]
+        parts = spelled_terms(self.terms, self.intercept)
         parts += [f"offset({spelled(offset)})" for offset in self.offsets]
         text = f"{spelled(self.response)} ~ {' + '.join(parts) or '1'}"
         if self.absorbed:
@@ -94,19 +105,65 @@ def expand(text: str, response: Node | None, right: Node, others: Sequence[str])
     taken = {name for factor in absorbed for name in factor}
     if taken.intersection(names_in(response)):
         raise fault(text, right.at, "the response cannot also be absorbed.")
+    bars = (node for node in walk(right) if is_bar(node)) if others else ()
+    taken.update(names_in(*(bar.rest[0][1] for bar in bars)))
     algebra = _Algebra(text, [name for name in others if name not in taken])
-    terms = sorted(algebra.terms(right), key=len)
-    variables = list(algebra.variables)
-    if (own := algebra.variables.get(response)) is not None and frozenset([own]) in terms:
-        raise fault(text, variables[own].at, "the response cannot also be a predictor.")
+    terms = algebra.expanded(right)
+    if (response,) in terms:
+        own = terms[terms.index((response,))][0]
+        raise fault(text, own.at, "the response cannot also be a predictor.")
     if not terms and not algebra.intercept:
         raise fault(text, right.at, "the model has no terms; y ~ 1 fits a mean.")
-    ordered = tuple(tuple(variables[index] for index in sorted(term)) for term in terms)
-    ordered = _with_curves(text, response, ordered)
-    return Formula(response, ordered, algebra.intercept, tuple(algebra.offsets), absorbed)
+    random = dict.fromkeys(node for bar in algebra.bars for node in random_terms(text, bar))
+    for node in random:
+        if response in (*node.slope_variables, *node.group):
+            raise fault(text, node.at, "the response cannot also be in a random term.")
+    terms = (*_with_curves(text, response, terms, random), *((node,) for node in random))
+    return Formula(response, terms, algebra.intercept, tuple(algebra.offsets), absorbed)
 
 
-def _with_curves(text: str, response: Node, terms: tuple[Term, ...]) -> tuple[Term, ...]:
+def is_bar(node: Node) -> TypeGuard[Chain]:
+    """Tell whether a term is written as a random one."""
+    return isinstance(node, Chain) and node.bracketed and node.rest[0][0] in BARS
+
+
+def random_terms(text: str, bar: Chain) -> list[Random]:
+    """Expand `(x | a/b)` into `(x | a)` and `(x | a:b)`."""
+    (sign, grouping), *more = bar.rest
+    left, right = _Algebra(text, ()), _Algebra(text, ())
+    slopes, groups = left.expanded(bar.first), right.expanded(grouping)
+    dotted = any(isinstance(node, Dot) for node in walk(bar))
+    if more or dotted or left.bars or right.bars or left.offsets or right.offsets or not groups:
+        raise fault(text, bar.at, "a random term has terms, '|' and a column of groups: (x | g).")
+    if not slopes and not left.intercept:
+        raise fault(text, bar.at, "this random term is empty; (1 | g) is a random intercept.")
+    if smooth := next(filter(functions.is_smooth, [*left.variables, *right.variables]), None):
+        raise fault(
+            text, smooth.at, "s() cannot be random. For a curve in each group, use s(x, g)."
+        )
+    factors = (_factor_of(text, group) for group in groups)
+    return [
+        Random(functions.SMOOTH, (factor,), (), slopes, left.intercept, sign == "|", at=bar.at)
+        for factor in factors
+    ]
+
+
+def _factor_of(text: str, group: Term) -> Node:
+    """Return the factor whose levels are the combinations of some variables."""
+    if len(group) == 1 and functions.words_of(group[0]):
+        return group[0]
+    parts = tuple(
+        node.arguments[0] if isinstance(node, Call) and node.function in ("C", "factor") else node
+        for node in group
+    )
+    combined = Call(functions.INTERACTION, parts, at=group[0].at) if parts[1:] else parts[0]
+    functions.check(text, combined)
+    return Call("C", (combined,), at=combined.at)
+
+
+def _with_curves(
+    text: str, response: Node, terms: tuple[Term, ...], random: Iterable[Random]
+) -> tuple[Term, ...]:
     """A pair or a surface adds to its variables' own terms, so supply any that are left out."""
     smooths = [node for term in terms for node in term if functions.is_smooth(node)]
     if not smooths:
@@ -126,6 +183,7 @@ def _with_curves(text: str, response: Node, terms: tuple[Term, ...]) -> tuple[Te
             raise fault(text, node.at, "this smooth is in the formula twice; leave one out.")
         seen.add(sides)
     seen.update(map(frozenset, terms))
+    seen.update(frozenset(side) for node in random for side in (node.group, node.arguments))
     complete: list[Term] = []
     for term in terms:
         for side in functions.margins_of(term[0]) if functions.is_smooth(term[0]) else ():
@@ -138,8 +196,10 @@ def _with_curves(text: str, response: Node, terms: tuple[Term, ...]) -> tuple[Te
 
 def _without_absorbed(text: str, right: Node) -> tuple[Node, tuple[tuple[str, ...], ...]]:
     """Divide `x | firm + firm:year` into its terms and its absorbed factors."""
-    if not (isinstance(right, Chain) and right.rest[0][0] == "|"):
+    if not isinstance(right, Chain) or right.rest[0][0] not in BARS or right.bracketed:
         return right, ()
+    if right.rest[0][0] == "||":
+        raise fault(text, right.at, "put a random term in brackets: y ~ x + (x || g).")
     if len(right.rest) > 1:
         raise fault(text, right.rest[1][1].at, "one '|' is enough: y ~ x | firm + year.")
     factors, algebra = right.rest[0][1], _Algebra(text, ())
@@ -150,7 +210,7 @@ def _without_absorbed(text: str, right: Node) -> tuple[Node, tuple[tuple[str, ..
                 names.append(name)
             case _:
                 raise fault(text, node.at, "only columns can be absorbed, as | firm + firm:year.")
-    if not terms or algebra.offsets or not algebra.intercept:
+    if not terms or algebra.offsets or algebra.bars or not algebra.intercept:
         raise fault(text, factors.at, "after '|', name the factors to absorb: | firm + year.")
     found = (tuple(dict.fromkeys(names[index] for index in sorted(term))) for term in terms)
     return right.first, tuple(dict.fromkeys(found))
@@ -197,8 +257,14 @@ class _Algebra:
         self.others = others
         self.variables: dict[Node, int] = {}
         self.offsets: list[Node] = []
+        self.bars: list[Chain] = []
         self.intercept = True
         self.products = 0
+
+    def expanded(self, node: Node) -> tuple[Term, ...]:
+        """Return the terms in R's order."""
+        terms, variables = sorted(self.terms(node), key=len), list(self.variables)
+        return tuple(tuple([variables[index] for index in sorted(term)]) for term in terms)
 
     def terms(self, node: Node, adding: bool = True, in_product: bool = False) -> _Terms:
         match node:
@@ -226,12 +292,11 @@ class _Algebra:
                 return self.sum(node, first, adding, in_product)
             case Chain(rest=(("*" | "/" | ":", _), *_)):
                 return self.product(node)
-            case Chain(rest=(("|", _), *_)):
-                raise fault(
-                    self.text,
-                    node.at,
-                    "absorb factors at the end: y ~ x | g. For a random intercept, write s(C(g)).",
-                )
+            case Chain(rest=(("|" | "||", _), *_)):
+                if in_product or not adding:
+                    raise fault(self.text, node.at, "a random term can only be added: + (x | g).")
+                self.bars.append(node)
+                return []
             case Chain(rest=((operator, other),)) if operator in COMPARISONS and any(
                 isinstance(side, Chain) for side in (node.first, other)
             ):

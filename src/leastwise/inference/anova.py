@@ -15,6 +15,7 @@ from leastwise.model.covariance import FTest
 from leastwise.model.estimate import Estimate
 from leastwise.moments import blas
 from leastwise.moments import double_double as dd
+from leastwise.moments.double_double import Real
 from leastwise.moments.factorisation import factorise
 from leastwise.moments.gram import Gram
 from leastwise.moments.sums import FULL
@@ -38,6 +39,7 @@ _NOTHING = Contribution(math.nan, FTest(math.nan, 0, math.nan, math.nan))
 def anova(estimate: Estimate, stated: int | str) -> pl.DataFrame:
     kind = _NUMERALS.get(stated.upper(), stated) if isinstance(stated, str) else stated
     one_of("type", kind, (1, 2, 3))
+    estimate = estimate.fixed
     if estimate.normal_errors is None or estimate.recipe.formula.smooths:
         if isinstance(estimate.likelihood, Absent) and not isinstance(estimate.covariance, Absent):
             raise LeastwiseError(
@@ -47,7 +49,7 @@ def anova(estimate: Estimate, stated: int | str) -> pl.DataFrame:
         require(estimate.likelihood, _WHAT)
     covariance = require(estimate.covariance, _WHAT)
     aliased, terms = estimate.coefficients.aliased, estimate.recipe.layout.terms
-    if kind == 1 and not covariance.spherical:
+    if kind == 1 and not (covariance.spherical or covariance.tests_as_stated):
         raise LeastwiseError(f"type 1 has no form under {covariance.name} errors; use type=2.")
     if kind == 3 and aliased.any():
         raise LeastwiseError(
@@ -55,6 +57,8 @@ def anova(estimate: Estimate, stated: int | str) -> pl.DataFrame:
             f"({listed(estimate.recipe.names_of(aliased))}). Use type 2."
         )
     with blas.threads_for(len(aliased)):
+        if covariance.tests_as_stated:
+            return _of_stated_hypotheses(estimate, int(kind))
         rows = _sequential(estimate) if kind == 1 else _marginal(estimate, kind == 3)
     squares = np.full(len(rows) + 1, np.nan)
     if covariance.spherical:
@@ -89,6 +93,9 @@ def _from_loadings(estimate: Estimate, loadings: Floats, given: int) -> tuple[Co
     """The fit's own factorisation holds the answer. Also tell whether it keeps its digits."""
     if len(loadings) == given:
         return _NOTHING, True
+    if require(estimate.covariance, "a test").tests_as_stated:
+        values = loadings @ require(estimate.basis, "a test").coordinates
+        return _tested(estimate, loadings, values, given), True
     loadings = loadings / np.abs(loadings).max(axis=1, keepdims=True)
     lengths = np.linalg.norm(loadings, axis=1)
     directions, accurate = loadings / lengths[:, None], True
@@ -103,6 +110,23 @@ def _refactorised(
     estimate: Estimate, recipe: Recipe, gram: Gram, tested: Sequence[int], later: Sequence[int]
 ) -> Contribution:
     """`recipe` may code the model's raw columns in another way, and `gram` is in that coding."""
+    vectors, coordinates, given = _added(gram, tested, later)
+    if given == len(coordinates):
+        return _NOTHING
+    directions = np.empty((len(coordinates), 0))
+    least_squares = not isinstance(estimate.likelihood, Absent)
+    if not (least_squares and require(estimate.covariance, "a test").spherical):
+        basis = require(estimate.basis, "a test")
+        directions = _inner(estimate, recipe, gram, vectors, basis.whitener)
+        coordinates = coordinates if least_squares else directions @ basis.coordinates
+    return _tested(estimate, directions, coordinates, given)
+
+
+def _added(gram: Gram, tested: Sequence[int], later: Sequence[int]) -> tuple[Real, Floats, int]:
+    """Return what each of these columns adds to all before it, as a combination of length 1.
+
+    They come last column first. Also return the response's coordinates, and how many are `later`.
+    """
     response = len(gram) - 1
     earlier = np.setdiff1d(np.arange(response), [*tested, *later])
     order = np.array([*earlier, *tested, *later, response], np.intp)
@@ -110,24 +134,20 @@ def _refactorised(
     factors = factorise(replace(gram.take(order), precision=FULL))
     found = np.flatnonzero(~factors.aliased[:-1])[::-1]
     found = found[found >= len(earlier)]
-    given = int(np.count_nonzero(found >= len(earlier) + len(tested)))
-    if given == len(found):
-        return _NOTHING
     lengths = np.sqrt(factors.squares[found])
-    coordinates, directions = factors.products[found] / lengths, np.empty((len(found), 0))
-    least_squares = not isinstance(estimate.likelihood, Absent)
-    if not (least_squares and require(estimate.covariance, "a test").spherical):
-        basis = require(estimate.basis, "a test")
-        vectors = (factors.combinations[:, found] * (1 / lengths))[np.argsort(order)]
-        if recipe is estimate.recipe:
-            directions = gram.inner(vectors, basis.whitener)
-        else:
-            directions = require(estimate.moments, "a test").inner(
-                recipe.layout.coding.on_raw(dd.extended(vectors)),
-                estimate.coefficients.on_rows(basis.whitener).coefficients,
-            )
-        coordinates = coordinates if least_squares else directions @ basis.coordinates
-    return _tested(estimate, directions, coordinates, given)
+    vectors = (factors.combinations[:, found] * (1 / lengths))[np.argsort(order)]
+    given = int(np.count_nonzero(found >= len(earlier) + len(tested)))
+    return vectors, factors.products[found] / lengths, given
+
+
+def _inner(estimate: Estimate, recipe: Recipe, gram: Gram, vectors: Real, own: Real) -> Floats:
+    """Return the products of combinations of a recipe's columns with some of the estimate's own."""
+    if recipe is estimate.recipe:
+        return gram.inner(vectors, own)
+    return require(estimate.moments, "a test").inner(
+        recipe.layout.coding.on_raw(dd.extended(vectors)),
+        estimate.coefficients.on_rows(own).coefficients,
+    )
 
 
 def _tested(
@@ -153,6 +173,51 @@ def _sequential(estimate: Estimate) -> list[Contribution]:
 
 
 def _marginal(estimate: Estimate, against_all: bool) -> list[Contribution]:
+    recipe, later = _containing(estimate, against_all)
+    pairs = zip(recipe.layout.terms, later, strict=True)
+    if recipe is estimate.recipe:
+        return [contribution(estimate, term.columns, own) for term, own in pairs]
+    gram = _recoded_gram(estimate, recipe)
+    return [_refactorised(estimate, recipe, gram, term.columns, own) for term, own in pairs]
+
+
+def _of_stated_hypotheses(estimate: Estimate, kind: int) -> pl.DataFrame:
+    """Test what least squares would, with each hypothesis written as in lmerTest.
+
+    One of type 3 has weight on just one of the term's own coefficients. Others have a weight of 1
+    on one, and none on those before it.
+    """
+    recipe, later = _containing(estimate, kind == 3)
+    terms, basis = estimate.recipe.layout.terms, require(estimate.basis, _WHAT)
+    if kind == 1:
+        recipe, later = estimate.recipe, [range(t.columns.stop, len(basis.loadings)) for t in terms]
+    gram, tests = _recoded_gram(estimate, recipe), []
+    for term, recoded, others in zip(terms, recipe.layout.terms, later, strict=True):
+        vectors, _, given = _added(gram, recoded.columns, others)
+        vectors = vectors[:, given:]
+        directions = _inner(estimate, recipe, gram, vectors, basis.whitener)
+        own = [column for column in term.columns[::-1] if not estimate.coefficients.aliased[column]]
+        if len(own) == len(directions) > 1:
+            units = np.eye(len(basis.loadings) + 1)[:, own]
+            weights = _inner(estimate, recipe, gram, vectors, units)
+            weights = weights if kind == 3 else np.diag(weights.diagonal())
+            directions = np.asarray(np.linalg.solve(weights, directions), np.float64)
+        tests.append(_tested(estimate, directions, directions @ basis.coordinates, 0).test)
+    columns = {"term": pl.Series([term.label for term in terms], dtype=pl.String)}
+    columns["df"] = pl.Series([test.df for test in tests], dtype=pl.Int64)
+    figures = ("df_residual", "f", "p_value")
+    return frame(
+        columns | {name: np.array([getattr(one, name) for one in tests]) for name in figures}
+    )
+
+
+def _recoded_gram(estimate: Estimate, recipe: Recipe) -> Gram:
+    moments = require(estimate.moments, f"{_WHAT} that codes the factors afresh")
+    return recipe.gram(moments, estimate.coefficients.weighted)
+
+
+def _containing(estimate: Estimate, against_all: bool) -> tuple[Recipe, Sequence[Sequence[int]]]:
+    """Return the coding in which to test, and for each term the columns that come after it."""
     recipe, terms = estimate.recipe, estimate.recipe.layout.terms
     with_factors = [term for term in terms if term.factors]
     if against_all and any(len(term.variables) > 1 for term in with_factors):
@@ -172,9 +237,4 @@ def _marginal(estimate: Estimate, against_all: bool) -> list[Contribution]:
         ]
         for term in terms
     ]
-    if recipe is estimate.recipe:
-        return [contribution(estimate, t.columns, own) for t, own in zip(terms, later, strict=True)]
-    moments = require(estimate.moments, f"{_WHAT} that codes the factors afresh")
-    gram = recipe.gram(moments, estimate.coefficients.weighted)
-    pairs = zip(terms, later, strict=True)
-    return [_refactorised(estimate, recipe, gram, term.columns, own) for term, own in pairs]
+    return recipe, later

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Floats, as_divisors
-from leastwise.model.absent import Absent, optional
+from leastwise.arrays import Floats, Indices, as_dense, as_divisors, squares_of_rows
+from leastwise.model.absent import Absent, optional, require
 from leastwise.model.estimate import Estimate
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Combinations
@@ -24,6 +24,8 @@ class LinearEstimates:
     """A row for each, in the estimate's basis. With no basis, it has no columns."""
     averages: Floats | None = None
     """How many times each holds the average of the absorbed factors, which is not in the basis."""
+    raw: Any = None
+    """Each one's raw columns, if they hold levels of random terms, whose errors are not either."""
 
     @classmethod
     def of_coefficients(cls, estimate: Estimate) -> "LinearEstimates":
@@ -83,17 +85,34 @@ class LinearEstimates:
             return cls(estimate, values, np.empty((len(values), 0)))
         directions = times(coefficients.on_rows(coefficients.basis.whitener))
         constants[np.abs(constants) <= 1e-12 * constants_sizes] = 0.0
-        return cls(estimate, values, directions, constants if estimate.recipe.absorbed else None)
+        averages = constants if estimate.recipe.absorbed else None
+        return cls(estimate, values, directions, averages, estimate.random and dd.rounded(raw))
 
     def take(self, some: slice) -> "LinearEstimates":
         averages = None if self.averages is None else self.averages[some]
-        return LinearEstimates(self.estimate, self.values[some], self.directions[some], averages)
+        raw = None if self.raw is None else self.raw[:, some]
+        return LinearEstimates(
+            self.estimate, self.values[some], self.directions[some], averages, raw
+        )
+
+    def covariances(self, some: Indices) -> Floats:
+        """Return the covariance matrix of some of them, each in a unit of its own."""
+        covariance, directions = require(self.estimate.covariance, "a test"), self.directions[some]
+        if (random := self.estimate.random) is None or self.raw is None:
+            return covariance.among(directions / abs(directions).max(axis=1)[:, None])
+        pieces = [directions, *random.whitened(self.estimate.recipe, self.raw[:, some])]
+        return np.asarray(sum(as_dense(piece @ piece.T) for piece in pieces))
 
     def errors(self) -> tuple[Floats, Floats]:
         """Return the standard errors and their degrees of freedom; NaN where there are none."""
         covariance = self.estimate.covariance
         if isinstance(covariance, Absent):
             return self.values * np.nan, self.values * np.nan
+        if (random := self.estimate.random) is not None and self.raw is not None:
+            leverages = squares_of_rows(random.whitened(self.estimate.recipe, self.raw))
+            found = random.of_directions(self.directions) + random.of_scatter(leverages)
+            known = np.where(np.isnan(self.values), np.nan, 1.0)
+            return known * np.sqrt(found.values), known * found.degrees
         # Scaled first, because the square of a direction can overflow where its error does not.
         sizes = np.abs(self.directions).max(axis=1, initial=0.0)
         directions = np.divide(self.directions, as_divisors(sizes)[:, None], order="C")

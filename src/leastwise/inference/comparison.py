@@ -42,11 +42,7 @@ class _Signature(NamedTuple):
 def compare(fits: Sequence[ModelAndRows]) -> pl.DataFrame:
     models = [model for model, _ in fits]
     fitted = [_likelihood(model) for model in models]
-    mixed = _responses_differ(models)
-    signatures = [scan.reduce(partial(_signature, m.recipe), placed=True) for m, scan in fits]
-    _require_same_rows(models, signatures)
-    jacobians = 2 * mixed * np.array([signature.log_jacobian for signature in signatures])
-    jacobians[~np.isfinite(jacobians)] = np.nan
+    jacobians = 2 * log_jacobians(fits)
     tests = [(math.nan, math.nan), *map(_nested_test, fits, fits[1:])]
     return frame(
         {
@@ -59,6 +55,16 @@ def compare(fits: Sequence[ModelAndRows]) -> pl.DataFrame:
             "p_value": np.array(tests)[:, 1],
         }
     )
+
+
+def log_jacobians(fits: Sequence[ModelAndRows]) -> Floats:
+    """Return what puts the log likelihoods on one scale, once the rows prove to be the same."""
+    models = [model for model, _ in fits]
+    differ = _responses_differ(models)
+    signatures = [scan.reduce(partial(_signature, m.recipe), placed=True) for m, scan in fits]
+    _require_same_rows(models, signatures)
+    jacobians = np.array([one.log_jacobian if differ else 0.0 for one in signatures])
+    return np.where(np.isfinite(jacobians), jacobians, np.nan)
 
 
 def _likelihood(model: Model) -> Likelihood:
@@ -121,31 +127,45 @@ def _require_same_rows(models: Sequence[Model], signatures: Sequence[_Signature]
 
 
 def _nested_test(above: ModelAndRows, below: ModelAndRows) -> tuple[float, float]:
-    """Nesting is judged by what the columns span, so `x` is nested in `poly(x, 3)`."""
-    pair = sorted((above, below), key=lambda fit: _likelihood(fit.model).rank)
-    (small, _), (large, _) = pair
-    inner, outer = _likelihood(small), _likelihood(large)
-    df, covariance = outer.rank - inner.rank, optional(large.estimate.covariance)
-    formula = small.recipe.formula
-    if (
-        not df
-        or covariance is None
-        or small.estimate.description.selected
-        or unwrapped(formula.response) != unwrapped(large.recipe.formula.response)
-    ):
+    small, large = sorted((above, below), key=lambda fit: _likelihood(fit.model).rank)
+    covariance = optional(large.model.estimate.covariance)
+    if covariance is None or _likelihood(small.model).rank == _likelihood(large.model).rank:
         return math.nan, math.nan
-    if set(formula.absorbed) != set(large.recipe.formula.absorbed):
-        return _test_of_factors(*pair) if covariance.spherical else (math.nan, math.nan)
-    crossed, squares = _overlap(*pair)
+    if (added := added_columns(small, large)) is not None:
+        test = covariance.test(*added)
+        return test.f, test.p_value
+    if _absorb_alike(small, large) or not (covariance.spherical and _may_nest(small, large)):
+        return math.nan, math.nan
+    return _test_of_factors(small, large)
+
+
+def added_columns(small: ModelAndRows, large: ModelAndRows) -> tuple[Floats, Floats] | None:
+    """Return the directions that a fit adds to one that is nested in it, and the values along them.
+
+    Nesting is judged by what the columns span, so `x` is nested in `poly(x, 3)`.
+    """
+    if not (_may_nest(small, large) and _absorb_alike(small, large)):
+        return None
+    crossed, squares = _overlap(small, large)
     # The small model's residuals differ from the large one's only within the large one's columns.
     lost = squares - (crossed[1:] ** 2).sum(axis=0)
-    lost[0] -= outer.rss
-    expected = np.append(inner.rss, np.ones(len(squares) - 1))
+    lost[0] -= _likelihood(large.model).rss
+    expected = np.append(_likelihood(small.model).rss, np.ones(len(squares) - 1))
     if (np.abs(lost) > 1e-9 * expected).any() or not np.allclose(squares, expected, 1e-8, 0):
-        return math.nan, math.nan
+        return None
     added = np.linalg.qr(crossed[1:, 1:], mode="complete")[0][:, len(squares) - 1 :].T
-    test = covariance.test(added, added @ crossed[1:, 0])
-    return test.f, test.p_value
+    return added, added @ crossed[1:, 0]
+
+
+def _may_nest(small: ModelAndRows, large: ModelAndRows) -> bool:
+    few, many = small.model.recipe.formula, large.model.recipe.formula
+    return (
+        unwrapped(few.response) == unwrapped(many.response) and not small.model.description.selected
+    )
+
+
+def _absorb_alike(small: ModelAndRows, large: ModelAndRows) -> bool:
+    return set(small.model.recipe.formula.absorbed) == set(large.model.recipe.formula.absorbed)
 
 
 def _test_of_factors(small: ModelAndRows, large: ModelAndRows) -> tuple[float, float]:

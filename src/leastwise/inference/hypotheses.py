@@ -33,9 +33,11 @@ def joint_test(estimate: Estimate, hypotheses: Sequence[str], terms: Sequence[st
     ]
     if tested := [term.label for term in shrunk if set(term.columns) & set(columns)]:
         raise LeastwiseError(
-            f"{tested[0]} is shrunk, so it has no F test. See its effective degrees of freedom and "
-            "effects(), or compare assess() with and without it."
+            f"{tested[0]} is shrunk, so it has no F test. Fit the model without it too. Test a "
+            "random term by compare(), and judge a smooth by assess()."
         )
+    if estimate.random is not None:
+        return joint_test(estimate.fixed, hypotheses, terms)
     if hypotheses or (recipe.formula.intercept and 0 in columns):
         stated = [row for text in hypotheses for row in read_equations(recipe, text)]
         zeros = [np.eye(1, len(recipe.names) + 1, column) for column in columns]
@@ -55,6 +57,7 @@ def linear_combinations(estimate: Estimate, texts: Sequence[str], level: float) 
     fraction("level", level)
     if not texts:
         raise LeastwiseError('state a combination of the coefficients, as estimate("a - b").')
+    estimate = estimate.fixed
     rows = [read_equations(estimate.recipe, text, tested=False) for text in texts]
     if several := [text for text, found in zip(texts, rows, strict=True) if len(found) > 1]:
         raise LeastwiseError(f"{several[0]!r} is several equations; give each on its own.")
@@ -83,6 +86,8 @@ def _test_equations(estimate: Estimate, equations: Floats) -> FTest:
     balanced /= dd.power_of_two_above(np.abs(balanced).max(axis=1))[:, None]
     if np.linalg.matrix_rank(balanced, rtol=1e-12) < len(weights):
         raise LeastwiseError("the hypotheses repeat or contradict each other; leave one out.")
+    if (covariance := require(estimate.covariance, "a test")).tests_as_stated:
+        return covariance.test(found.directions, found.values)
     directions, triangle = np.linalg.qr(found.directions.T)
     values = solve_triangular(triangle, found.values, trans=1)
-    return require(estimate.covariance, "a test").test(directions.T, values)
+    return covariance.test(directions.T, values)

@@ -67,7 +67,7 @@ def coefficients(estimate: Estimate, level: float) -> pl.DataFrame:
 
 
 def listed_coefficients(estimate: Estimate, level: float) -> pl.DataFrame:
-    table = coefficients(estimate, level)
+    table = coefficients(estimate := estimate.fixed, level)
     return table.filter(shown_columns(estimate)) if estimate.description.effective_df else table
 
 
@@ -84,7 +84,7 @@ def shown_columns(estimate: Estimate) -> Mask:
 def covariance(estimate: Estimate) -> Floats | None:
     if isinstance(estimate.covariance, Absent):
         return None
-    found, shown = LinearEstimates.of_coefficients(estimate), shown_columns(estimate)
+    found, shown = LinearEstimates.of_coefficients(estimate.fixed), shown_columns(estimate.fixed)
     matrix = estimate.covariance.among(found.directions[shown])
     undefined = np.isnan(found.errors()[0])
     matrix[undefined[shown]] = matrix[:, undefined[shown]] = np.nan

@@ -121,6 +121,23 @@ class Coefficients:
         residual_weights[0] -= amount
         return replace(self, residual_weights=residual_weights)
 
+    def without_levels(self) -> Self:
+        """Leave out the shrunk factors. The coordinates stay as they are."""
+        recipe, basis = self.recipe, self.basis
+        own = recipe.coded_columns_of(recipe.fixed_terms)
+        if not isinstance(basis, Absent):
+            basis = Basis(basis.whitener[own], basis.coordinates, basis.loadings[own[:-1]])
+        return replace(
+            self,
+            recipe=recipe.fixed,
+            residual_weights=self.residual_weights[own],
+            null_space=self.null_space[own],
+            aliased=self.aliased[own[:-1]],
+            sizes=self.sizes[own],
+            scaling=self.scaling[recipe.raw_columns_of(recipe.fixed_terms)],
+            basis=basis,
+        )
+
     def on_rows(self, *matrices: Real) -> Combinations:
         """Make some matrices, such as the residual and a whitener, ready to multiply rows."""
         raw = self.recipe.layout.coding.on_raw(dd.joined(*matrices))

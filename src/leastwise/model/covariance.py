@@ -61,6 +61,11 @@ class Covariance:
         return self.root is None
 
     @property
+    def tests_as_stated(self) -> bool:
+        """Whether `test` wants the hypotheses' own directions, and not orthonormal ones."""
+        return False
+
+    @property
     def floor(self) -> float:
         """The share of the largest error below which one is rounding. Few clusters leave many."""
         return 1e-6 if self.clusters else 1e-12

@@ -14,14 +14,16 @@ from leastwise.caching import cached_property
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import Bounds, Smearing, Transform, way_back, within
 from leastwise.errors import LeastwiseError
+from leastwise.frame.rows import Rows
 from leastwise.frame.time.timeline import Timeline
 from leastwise.model.absent import NOT_GIVEN, Absent, optional, require
 from leastwise.model.coefficients import Basis, Coefficients
 from leastwise.model.covariance import Covariance
-from leastwise.model.cross_products import CrossProducts
+from leastwise.model.cross_products import CrossProducts, PlainProducts
 from leastwise.model.likelihood import Likelihood
 from leastwise.model.outlook import Outlook
 from leastwise.model.predictor import Predictor
+from leastwise.model.random_effects import RandomEffects, Variance, unknown_of
 from leastwise.model.row_model import RowModel
 from leastwise.moments.gram import Gram
 from leastwise.moments.sums import Moments
@@ -118,6 +120,8 @@ class Estimate:
     """If the end of each series bears on the rows after it."""
     fingerprint: Fingerprint | None = None
     """The training rows' fingerprint. Left out, it comes from their moments, or takes a pass."""
+    random: RandomEffects | None = None
+    """If it is a mixed model."""
 
     @property
     def recipe(self) -> Recipe:
@@ -136,6 +140,18 @@ class Estimate:
     def moments(self) -> Moments | Absent:
         products = self.cross_products
         return products if isinstance(products, Absent) else products.moments
+
+    @cached_property
+    def fixed(self) -> "Estimate":
+        """What a mixed model says of the population of groups: itself without its random terms."""
+        if self.random is None:
+            return self
+        coefficients, products = self.coefficients.without_levels(), self.cross_products
+        if not isinstance(moments := self.random.fixed_moments, Absent):
+            products = PlainProducts(coefficients.recipe, moments, coefficients.weighted)
+        return replace(
+            self, coefficients=coefficients, cross_products=products, fingerprint=None, random=None
+        )
 
     @property
     def timeline(self) -> Timeline | None:
@@ -177,6 +193,15 @@ class Estimate:
         if scale == "mean" and smearing is not None:
             back = partial(smearing.mean, transform)
         return partial(within, description.bounds.predictions, back) if description.bounds else back
+
+    def effects_to_average(self, scale: str) -> RandomEffects | None:
+        """Return the random effects, if what is unknown of them moves predictions on a scale."""
+        return self.random if scale == "mean" and self.needs_smearing else None
+
+    def unknown_effects(self, scale: str) -> Callable[[Rows], Variance] | None:
+        """Return what gives the variance of the effects over which each row's mean is averaged."""
+        random = self.effects_to_average(scale)
+        return None if random is None else partial(unknown_of, random, self.recipe)
 
     def centre_limits(self, scale: str) -> tuple[float, float]:
         """Return, on the model's scale, the least and greatest centre of an interval."""

@@ -23,7 +23,7 @@ def learn_fills(request: Request, table: Table, runner: Runner) -> tuple[Request
     formula, row_filter = request.formula, request.row_filter
     computed = [
         node
-        for node in formula.variables
+        for node in (*formula.variables, *formula.slope_variables)
         if not is_smooth(node)
         and not (is_factor(node, table.kinds) and isinstance(subject(node), Name))
     ]

@@ -29,6 +29,14 @@ class Fingerprint:
     scaling: Floats = field(default_factory=lambda: np.ones(0))
     """For a model's probes: the size of each raw column, by which it is divided in the jumble."""
 
+    @staticmethod
+    def probes(recipe: Recipe, scaling: Floats) -> Floats:
+        """Return a model's probes, as combinations of its raw columns."""
+        probes = np.zeros((len(scaling), 3))
+        probes[[0, recipe.layout.response], [0, 1]] = 1.0
+        probes[:, 2] = 1 + scrambled(np.arange(len(scaling))) / 2**64
+        return probes / scaling[:, None]
+
     @classmethod
     def of_values(cls, probes: Floats, weights: Floats | None = None) -> "Fingerprint":
         weighted = probes if weights is None else probes * np.sqrt(weights)
@@ -44,12 +52,12 @@ class Fingerprint:
 
     @classmethod
     def of_moments(cls, recipe: Recipe, moments: Moments) -> "Fingerprint":
-        probes = _probes(recipe, scaling := moments.scaling())
+        probes = cls.probes(recipe, scaling := moments.scaling())
         return cls(moments.n, probes.T @ dd.rounded(moments.matrix()) @ probes, scaling)
 
     @classmethod
     def of_scan(cls, scan: Scan, scaling: Floats) -> "Fingerprint":
-        probes = Combinations(_probes(scan.recipe, scaling), scaling)
+        probes = Combinations(cls.probes(scan.recipe, scaling), scaling)
         found = scan.reduce(partial(cls.of_combinations, scan.recipe, probes))
         return replace(found or cls(0, np.zeros((3, 3))), scaling=scaling)
 
@@ -58,7 +66,7 @@ class Fingerprint:
         cls, recipe: Recipe, raw: Any, unshifted: Floats, weights: Floats, scaling: Floats
     ) -> "Fingerprint":
         """`raw` has a row for each raw column. The dense ones are yet to lose `unshifted`."""
-        probes = _probes(recipe, scaling)
+        probes = cls.probes(recipe, scaling)
         values = probes.T @ raw - (unshifted @ probes[1 : len(unshifted) + 1])[:, None]
         return replace(cls.of_values(values, weights), scaling=scaling)
 
@@ -82,12 +90,5 @@ class Fingerprint:
             return False
         # A pass rounds a computed column before shifting it, so allow for its whole size.
         shift = np.abs(scan.recipe.shift)
-        shifts = shift @ _probes(scan.recipe, self.scaling)[1 : len(shift) + 1]
+        shifts = shift @ self.probes(scan.recipe, self.scaling)[1 : len(shift) + 1]
         return self.agrees_with(other, more=1e-14 * shifts * np.sqrt(self.products[0, 0]))
-
-
-def _probes(recipe: Recipe, scaling: Floats) -> Floats:
-    probes = np.zeros((len(scaling), 3))
-    probes[[0, recipe.layout.response], [0, 1]] = 1.0
-    probes[:, 2] = 1 + scrambled(np.arange(len(scaling))) / 2**64
-    return probes / scaling[:, None]

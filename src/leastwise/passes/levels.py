@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from leastwise.arrays import Floats, Indices
+from leastwise.arrays import Floats, Indices, as_dense
 from leastwise.frame.level_index import LevelCounts
 from leastwise.frame.rows import Rows
 from leastwise.moments import double_double as dd
@@ -135,6 +135,38 @@ class PairSums:
 
     def total(self) -> Any:
         return self.sums if sparse.issparse(self.sums) else self.sums.total().reshape(self.shape)
+
+
+class ColumnsByLevel(NamedTuple):
+    """The products of one group of columns with all of a recipe's raw columns."""
+
+    dense: LevelSums
+    grouped: tuple[PairSums, ...]
+
+    @classmethod
+    def each_of(
+        cls, columns: Columns, factors: Sequence[Group], rows: int
+    ) -> tuple["ColumnsByLevel", ...]:
+        """The factors' values hold any weights. `rows` is that of `PairSums`."""
+        values = np.empty((len(columns), len(columns.dense) + 1))
+        for run, block in columns.blocks(precise=False):
+            values[run] = dd.rounded(block).T
+        return tuple(
+            cls(
+                LevelSums.of(
+                    one.codes,
+                    one.cells,
+                    values,
+                    None if one.values is None else dd.rounded(one.values),
+                ),
+                tuple(PairSums.of(one, group, rows) for group in columns.groups),
+            )
+            for one in factors
+        )
+
+    def total(self) -> Floats:
+        grouped = [as_dense(sums.total()) for sums in self.grouped]
+        return np.hstack([self.dense.total(), *grouped]) if grouped else self.dense.total()
 
 
 def dense_runs(columns: Columns, precise: bool) -> Iterator[tuple[slice, Real]]:

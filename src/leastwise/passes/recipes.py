@@ -43,7 +43,7 @@ def learn_recipes(
     A file's first batch usually shows every level, and to `guess` so saves a pass. If another level
     does turn up, a pass raises `UnseenLevel`, and the recipe must be learnt again.
     """
-    samples = _samples([request.row_filter for request in requests], table)
+    samples = sample_rows([request.row_filter for request in requests], table)
     requests = [replace(r, formula=with_one_spelling(r.formula, table.kinds)) for r in requests]
     if any(request.filled for request in requests):
         return [_filling(*pair, table, runner) for pair in zip(requests, samples, strict=True)]
@@ -144,7 +144,7 @@ def _summarise(
     return tuple(summaries)
 
 
-def _samples(row_filters: Sequence[RowFilter], table: Table) -> list[Rows]:
+def sample_rows(row_filters: Sequence[RowFilter], table: Table) -> list[Rows]:
     """For each filter, find a few usable rows, spread over the first batch that has any."""
     found: dict[RowFilter, Rows] = {}
     gaps: Counter[str] = Counter()

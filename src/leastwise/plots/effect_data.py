@@ -74,10 +74,6 @@ class EffectData:
 
     def effects(self, pairs: Sequence[tuple[str, str | None]], scale: str) -> list[Effect]:
         """Return each variable's effect, within each level of a partner if it is given one."""
-        rescale = (
-            self.plot_data.rows.way_back(scale),
-            way_back(self._grid.recipe.formula.response, scale),
-        )
         over = self._over(scale)
         axes = [(self.axis(name), None if by is None else self.axis(by)) for name, by in pairs]
         rows, found = self._sample([axis for pair in axes for axis in pair if axis]), []
@@ -85,6 +81,11 @@ class EffectData:
             self._grid.refuse_absorbed(axis.name)
             if partner is not None and partner.name == axis.name:
                 raise LeastwiseError(f"by must name another column than {axis.name!r}.")
+            names = [one.name for one in (axis, partner) if one]
+            rescale = (
+                self._way_back(scale, names),
+                way_back(self._grid.recipe.formula.response, scale),
+            )
             if (effect := self._effect(axis, partner, rows, rescale, over)) is None:
                 raise LeastwiseError(
                     f"the data do not determine an effect of {axis.name!r} on its own, because "
@@ -95,7 +96,7 @@ class EffectData:
         return found
 
     def surface(self, x: str, y: str, scale: str) -> PairGrid:
-        axes, rescale = (self.axis(x), self.axis(y)), self.plot_data.rows.way_back(scale)
+        axes, rescale = (self.axis(x), self.axis(y)), self._way_back(scale, (x, y))
         found = effect_curves.surface(
             self._grid, axes, self._sample(axes), rescale, self._over(scale)
         )
@@ -119,7 +120,10 @@ class EffectData:
     def _working_terms(self) -> list[TermLayout]:
         estimates = self.plot_data.model.estimate.coefficients.estimates
         terms = self._grid.estimate.recipe.layout.terms
-        return [term for term in terms if estimates[term.columns].any()]
+        return [term for term in terms if term.slopes is None and estimates[term.columns].any()]
+
+    def _way_back(self, scale: str, names: Sequence[str]) -> Rescale:
+        return self._grid.way_back(self.plot_data.rows.way_back(scale), scale, names)
 
     def _over(self, scale: str) -> OverRows | None:
         rows = self.plot_data.rows

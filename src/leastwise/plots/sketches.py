@@ -21,11 +21,13 @@ from leastwise.inference.plot_sample import training_sample
 from leastwise.inference.row_names import RowNamer
 from leastwise.model.absent import optional, require
 from leastwise.model.model import Model
+from leastwise.model.random_effects import NO_RANDOM_TERMS
 from leastwise.plots import (
     curve_plots,
     effect_plots,
     event_plots,
     forecast_plots,
+    group_plots,
     row_plots,
     term_plots,
 )
@@ -48,9 +50,10 @@ DIAGNOSTICS = {
 FIT_KINDS = (
     *("predicted", "diagnostics", *DIAGNOSTICS, "autocorrelation", "added-variable"),
     *("coefficients", "effects", "surface", "correlations", "path", "curve", "forecast", "event"),
+    "random-effects",
 )
 _APPLIES = {
-    "variable": ("effects", "surface", "added-variable", "event"),
+    "variable": ("effects", "surface", "added-variable", "event", "random-effects"),
     "steps": ("forecast",),
     "series": ("forecast",),
     "by": ("effects", "surface"),
@@ -126,6 +129,8 @@ def of_fit(
         case "event":
             study, response = event_study(model.estimate, variable), response_name(model.recipe)
             return [Sketch(partial(event_plots.event_study, study=study, response=response))]
+        case "random-effects":
+            return random_effects(model, variable)
         case "path":
             return [Sketch(partial(curve_plots.path, model=model))]
         case "curve":
@@ -162,6 +167,22 @@ def effects(
         draw = partial(effect_plots.effect, effect=one, response=response)
         sketches.append(Sketch(draw, max(HEIGHT, tall_enough(min(rows, 40)) - 0.8)))
     return sketches
+
+
+def random_effects(model: Model, group: str | None = None) -> list[Sketch]:
+    random = require(model.estimate.random or NO_RANDOM_TERMS, "a plot of random effects")
+    table = random.effects(model.estimate.coefficients)
+    if group is not None:
+        one_of("variable", group, table["group"].unique(maintain_order=True).to_list())
+        table = table.filter(group=group)
+    draw = partial(group_plots.random_effects, response=response_name(model.recipe))
+    return [
+        Sketch(
+            partial(draw, table=own),
+            tall_enough(len(own)) if len(own) <= group_plots.MOST_NAMED else HEIGHT,
+        )
+        for own in table.partition_by("group", "term")[:_MOST_PANELS]
+    ]
 
 
 def held_out(validation: CrossValidation, namer: RowNamer) -> Sketch:

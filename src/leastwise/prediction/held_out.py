@@ -17,7 +17,7 @@ from leastwise.passes.fold_rule import FoldRule
 from leastwise.passes.folds import FoldMaker
 from leastwise.passes.scan import Scan
 from leastwise.prediction.blind_spots import BlindSpots, marks_of
-from leastwise.prediction.sample import FittedSample, has_leverages
+from leastwise.prediction.sample import FittedSample
 from leastwise.prediction.scatter import Scatter, ranks_among
 from leastwise.prediction.screening import WILD, candidates_of
 from leastwise.prediction.sizes import cross_fitted
@@ -96,7 +96,7 @@ class HeldOutResiduals:
             count=len(scaled),
             lowest=scaled[ranks - 1],
             highest=scaled[-ranks],
-            standardised=has_leverages(estimate),
+            standardised=not isinstance(estimate.basis, Absent),
             stretch_below=below,
             stretch_above=above,
             atoms=atoms_of(sample.actual[usable], self.predictions[usable]),
@@ -128,6 +128,8 @@ def learn_scatter(
 def _leverages_suffice(model: Model) -> bool:
     """Tell whether a residual and its leverage give a row's held-out miss, with no other fit."""
     row_model, rule = optional(model.estimate.row_model), model.options.fold_rule
+    if model.estimate.random is not None:  # whose few variances barely rest on any one row
+        return model.estimate.normal_errors is not None and rule.time is None
     if row_model is None or model.description.choice is not Choice.NOTHING:
         return False
     return row_model.projects and rule == FoldRule(rule.seed) and len(model.recipe.absorbed) < 2
@@ -159,7 +161,9 @@ def _validated(model: Model, offered: Scan) -> CrossValidation:
         return cross_validate(model.text, stated, estimator, offered, folds, 1, "model")
 
     rule = options.fold_rule
-    if rule.groups is not None and rule.groups not in model.recipe.level_columns:
+    # A mixed model knows by itself how much wider a new group's interval must be.
+    modelled = rule.groups in model.recipe.level_columns or model.estimate.random is not None
+    if rule.groups is not None and not modelled:
         # The groups may be nested in some factor, so that no fold can be predicted.
         with suppress(LeastwiseError):
             return under(rule)

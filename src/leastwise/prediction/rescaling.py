@@ -8,7 +8,9 @@ import numpy as np
 
 from leastwise.arrays import Floats, Mask
 from leastwise.design.response import Bounds, Transform, way_back, within
+from leastwise.frame.rows import Rows
 from leastwise.model.estimate import Estimate
+from leastwise.model.random_effects import Variance, averaged
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Rescaling:
     bounds: Bounds | None = None
     transform: Transform | None = None
     """Given where the mean comes from the fit's own residuals, so that it grows with theirs."""
+    unknown_effects: Callable[[Rows], Variance] | None = None
 
     @classmethod
     def of(
@@ -44,10 +47,20 @@ class Rescaling:
         smeared = scale == "mean" and estimate.description.smearing is None
         transform = Transform.of(estimate.recipe.formula.response) if smeared else None
         limits = estimate.centre_limits(scale)
-        return cls(of_predictions, of_ends, limits, ceiling, bounds, transform)
+        return cls(
+            of_predictions,
+            of_ends,
+            limits,
+            ceiling,
+            bounds,
+            transform,
+            estimate.unknown_effects(scale),
+        )
 
-    def predictions(self, means: Floats, growth: Floats | float) -> Floats:
+    def predictions(self, means: Floats, growth: Floats | float, rows: Rows) -> Floats:
         """A mean exceeds the median by more, as a row has so many times the usual variance."""
+        if self.unknown_effects is not None:
+            return averaged(self.of_predictions, self.unknown_effects(rows).values, means)
         usual, transform = self.of_predictions(means), self.transform
         if transform is None or transform.is_linear or isinstance(growth, float):
             return usual

@@ -10,8 +10,7 @@ from leastwise.arrays import Floats, Indices
 from leastwise.caching import cached_property
 from leastwise.frame.rows import Rows
 from leastwise.frame.sample import by_chance
-from leastwise.model.absent import Absent, optional
-from leastwise.model.estimate import Estimate
+from leastwise.model.absent import Absent
 from leastwise.model.model import Model
 from leastwise.model.whitening import Whitening
 from leastwise.passes.folds import Folds
@@ -61,13 +60,17 @@ class FittedSample:
     def leverages(self) -> Floats:
         """They are 0 for a fit that has none."""
         estimate, leverages = self.model.estimate, np.zeros(len(self.rows))
-        if has_leverages(estimate):
+        if not isinstance(estimate.basis, Absent):
             whitening = Whitening.of(estimate.coefficients)
             columns = whitening.columns(self.rows)
             for run in whitening.runs(columns):
                 leverages[run.rows] = run.leverages
             if not isinstance(estimate.row_model, Absent):
                 leverages += self.rows.weights_or_ones * estimate.row_model.lent_leverages(columns)
+        if estimate.random is not None:
+            leverages += self.rows.weights_or_ones * estimate.random.leverages(
+                estimate.recipe, self.rows
+            )
         return leverages
 
     @cached_property
@@ -81,15 +84,6 @@ class FittedSample:
         return np.asarray(
             self.rows.weighted(self.actual - self.fitted) / np.sqrt(self.one_minus_leverage)
         )
-
-
-def has_leverages(estimate: Estimate) -> bool:
-    """A shrunk factor with very many levels has a basis that only marks its errors as unknown."""
-    covariance = optional(estimate.covariance)
-    marked = covariance is not None and covariance.inestimable is not None
-    return not isinstance(estimate.basis, Absent) and not (
-        marked and estimate.recipe.formula.smooths
-    )
 
 
 def _drawn(

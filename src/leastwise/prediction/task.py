@@ -19,12 +19,21 @@ from leastwise.model.estimate import Estimate
 from leastwise.model.model import Model
 from leastwise.model.outlook import Outlook
 from leastwise.model.predictor import Predictor
+from leastwise.model.random_effects import RandomEffects, unknown_of
 from leastwise.model.row_model import RowModel
 from leastwise.model.training_range import TrainingRange
 from leastwise.model.whitening import LevelLeverages
 from leastwise.moments.columns import Columns, Combinations
 from leastwise.passes.runner import Runner
-from leastwise.prediction.blind_spots import PROBITS, BlindSpots, Cause, Marks, Unknown, marks_of
+from leastwise.prediction.blind_spots import (
+    NO_BLIND_SPOTS,
+    PROBITS,
+    BlindSpots,
+    Cause,
+    Marks,
+    Unknown,
+    marks_of,
+)
 from leastwise.prediction.novelty import Novelty
 from leastwise.prediction.recursion import GROWTHS, MEAN_GROWTH, SCATTER_GROWTH, looking_ahead
 from leastwise.prediction.rescaling import Rescaling
@@ -81,6 +90,7 @@ class PredictionTask:
     rescaling: Rescaling = field(default_factory=Rescaling)
     counts_novelty: bool = False
     outlook: Outlook | None = None
+    random: RandomEffects | None = None
 
     @classmethod
     def of(
@@ -109,6 +119,7 @@ class PredictionTask:
             optional(estimate.row_model),
             None if covariance is None else _variances_of_levels(estimate, covariance),
             outlook=estimate.outlook,
+            random=estimate.random,
         )
 
     def read(self, source: Source) -> Table:
@@ -155,13 +166,15 @@ class PredictionTask:
         carried, explained = self.outlook.carried(rows) if self.outlook else (0.0, None)
         means = carried - self.predictor.residuals(columns)
         marks = marks_of(recipe, rows) if self.interval or self.counts_novelty else {}
-        unknown = self._unknown(marks, len(rows))
-        leverages, variances, degrees = self._uncertainty(columns, explained, unknown is not None)
+        unknown = self._unknown(marks, rows)
+        leverages, variances, degrees = self._uncertainty(
+            rows, columns, explained, unknown is not None
+        )
         growth = self.outlook.variance_factors(rows) if self.outlook else 1.0
         if SCATTER_GROWTH in batch.frame.columns:
             growth = growth * rows.numbers(SCATTER_GROWTH)
             variances = variances * rows.numbers(MEAN_GROWTH)
-        values = {"prediction": self.rescaling.predictions(means, growth)}
+        values = {"prediction": self.rescaling.predictions(means, growth, rows)}
         if self.interval is not None:
             centres = means.clip(*self.rescaling.centre_limits)
             if self.scatter is not None:
@@ -202,34 +215,56 @@ class PredictionTask:
             tally.novelty = Novelty.of(marks, len(rows))
         return tally
 
-    def _unknown(self, marks: Marks, count: int) -> Unknown | None:
+    def _unknown(self, marks: Marks, rows: Rows) -> Unknown | None:
         """The mean of a new level is unknown too. That of the rows with a gap is not."""
         if self.interval != "prediction":
             marks = {key: marked for key, marked in marks.items() if key[1] is not Cause.GAP}
         blind_spots = optional(self.blind_spots()) if marks and self.interval else None
-        return None if blind_spots is None else blind_spots.unknown(marks, count)
+        found = None if blind_spots is None else blind_spots.unknown(marks, len(rows))
+        if self.random is None or self.scatter is None:
+            return found
+        # A new group counts as the normal that has as wide an interval as its t.
+        new = self.random.of_new_levels(self.predictor.recipe, rows)
+        stretch = t_quantile(self.level, new.degrees) / t_quantile(self.level, np.inf)
+        found = found or NO_BLIND_SPOTS.unknown({}, len(rows))
+        return found._replace(variances=found.variances + new.values * np.nan_to_num(stretch) ** 2)
 
-    def _uncertainty(self, columns: Columns, explained: Floats | None, new_levels: bool) -> Floats:
+    def _uncertainty(
+        self, rows: Rows, columns: Columns, explained: Floats | None, new_levels: bool
+    ) -> Floats:
         """Return each row's leverage, and its mean's variance and degrees of freedom.
 
         `explained` are the coordinates whose error a residual that is carried forward undoes.
         """
         leverages, variances, degrees = found = np.zeros((3, len(columns)))
         lent = np.zeros(len(columns))
-        for rows, coordinates in columns.products(self.whitener) if self.whitener else ():
-            leverages[rows] = np.einsum("ij,ij->j", coordinates, coordinates)
+        for run, coordinates in columns.products(self.whitener) if self.whitener else ():
+            leverages[run] = np.einsum("ij,ij->j", coordinates, coordinates)
             if explained is not None:
-                coordinates -= explained[:, rows]
-            if self.covariance is not None:
-                variances[rows] = self.covariance.variances(coordinates.T)
-                degrees[rows] = self.covariance.degrees(coordinates.T)
+                coordinates -= explained[:, run]
+            if self.covariance is not None and self.random is not None:
+                some = rows.take(np.arange(run.start, run.stop))
+                variances[run], degrees[run] = self._in_groups(self.random, some, coordinates.T)
+            elif self.covariance is not None:
+                variances[run] = self.covariance.variances(coordinates.T)
+                degrees[run] = self.covariance.degrees(coordinates.T)
                 if self.level_leverages is not None:
-                    lent[rows] = self.level_leverages(columns, rows)
+                    lent[run] = self.level_leverages(columns, run)
         if self.level_leverages is not None and self.covariance is not None:
             if new_levels and self.row_model is not None:
                 lent = np.where(np.isnan(lent), self.row_model.lent_leverages(columns), lent)
             variances += self.covariance.variance * lent
         return found
+
+    def _in_groups(
+        self, random: RandomEffects, rows: Rows, directions: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return the means' variances, and the degrees of freedom of their intervals."""
+        spanned = random.of_directions(directions) + unknown_of(random, self.predictor.recipe, rows)
+        variances = spanned.values
+        if self.interval == "prediction":
+            spanned += random.of_scatter(ratio(np.ones(len(rows)), self._weights(rows)))
+        return variances, spanned.degrees
 
     def _scatter_variances(self, rows: Rows) -> Floats | float:
         if self.interval != "prediction" or self.covariance is None:
@@ -250,6 +285,7 @@ class PredictionTask:
     ) -> Floats:
         if scatter.standardised:
             lent = self.row_model.lent_leverages(columns) if self.row_model else 0.0
+            lent = self.random.leverages(self.predictor.recipe, rows) if self.random else lent
             return np.asarray(ratio(1.0, self._weights(rows)) + leverages + lent)
         # Its sizes hold the estimates' own error already, but only within the training range.
         beyond = np.maximum((1 + leverages) / (1 + self.training_range.leverage), 1.0)

@@ -145,14 +145,6 @@ def maximise(
     return found
 
 
-def covariance_root(found: Posterior) -> tuple[Floats, Floats]:
-    """Return R and d. The covariance is RR', with d squared added for each eliminated level."""
-    shares, pivots = found.shares, found.pivots
-    root = np.zeros((len(found.mean), len(found.active)))
-    root[found.active], root[len(root) - len(pivots) :] = found.root, -shares @ found.root
-    return root, pivots**-0.5
-
-
 class LogEvidence:
     """What each of some spans of coefficients adds to the log marginal likelihood."""
 

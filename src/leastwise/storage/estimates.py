@@ -11,6 +11,8 @@ from leastwise.design.recipe import Recipe
 from leastwise.design.response import SCALES, Bounds, Smearing, way_back
 from leastwise.estimators.absorbed.recipe import AbsorbedRecipe
 from leastwise.estimators.absorbed.saved import WITHIN, Within, absorbed_recipe
+from leastwise.estimators.mixed.satterthwaite import Satterthwaite
+from leastwise.estimators.mixed.saved import check_random, random_effects
 from leastwise.estimators.penalised.saved import PATH, check_path
 from leastwise.estimators.robust.huber import with_weights
 from leastwise.estimators.robust.quantile_errors import QuantileErrors
@@ -54,6 +56,8 @@ from leastwise.moments.sums import FULL, Moments
 from leastwise.storage.recipes import RECIPE
 from leastwise.storage.times import OUTLOOK
 
+_AMONG_RANDOM_EFFECTS = Absent("is saved among the random effects.")
+
 
 def checked(estimate: Estimate) -> Estimate:
     """Refuse an estimate whose parts do not fit each other."""
@@ -71,6 +75,7 @@ def checked(estimate: Estimate) -> Estimate:
     way_back(estimate.recipe.formula.response, estimate.description.scale)
     if isinstance(basis := estimate.basis, Absent):
         demand(isinstance(estimate.covariance, Absent) and isinstance(estimate.likelihood, Absent))
+        demand(estimate.random is None)
     else:
         demand(basis.whitener.shape == (size, basis.rank) and len(basis.loadings) == size - 1)
         demand(basis.loadings.shape[1] == basis.rank)
@@ -78,10 +83,12 @@ def checked(estimate: Estimate) -> Estimate:
             demand(len(estimate.outlook.last) == basis.rank + 1)
         if not isinstance(estimate.covariance, Absent):
             _check_covariance(estimate.covariance, basis.rank)
+        check_random(estimate, basis.rank)
     check_path(estimate.path, size - 1 - estimate.recipe.formula.intercept)
     if (likelihood := optional(estimate.likelihood)) is not None:
         demand(0 < likelihood.n >= likelihood.rank)
-    if (moments := optional(estimate.moments)) is not None:
+    if (moments := optional(estimate.fixed.moments)) is not None:
+        layout = estimate.fixed.recipe.layout
         cells = [term.cells for term in layout.terms if term.grouped for _ in range(term.products)]
         dense = layout.response + 1
         demand(moments.dense.shape == (dense, dense) and moments.weight > 0 < moments.n)
@@ -208,8 +215,11 @@ _DESCRIPTION = {
 
 def _flattened(estimate: Estimate) -> SimpleNamespace:
     row_model = optional(estimate.row_model)
+    parts = {one.name: getattr(estimate, one.name) for one in fields(Estimate)}
+    if isinstance(estimate.covariance, Satterthwaite):
+        parts["covariance"] = _AMONG_RANDOM_EFFECTS
     return SimpleNamespace(
-        **vars(estimate),
+        **parts,
         **vars(estimate.description),
         basis=estimate.basis,
         moments=estimate.moments,
@@ -229,15 +239,19 @@ def _assembled(saved: SimpleNamespace) -> Estimate:
     if not isinstance(row_model, Absent):
         # Version 2 denies that a selected fit projects.
         row_model = RowModel(coefficients, row_model, saved.projects or description.selected)
+    covariance, random = saved.covariance, saved.random
+    if random is not None and covariance == _AMONG_RANDOM_EFFECTS:
+        covariance = random.errors
     estimate = Estimate(
         coefficients,
         description,
-        saved.covariance,
+        covariance,
         saved.likelihood,
         products,
         row_model,
         saved.path,
         saved.outlook,
+        random=random,
     )
     demand(
         (saved.within is not None)
@@ -261,5 +275,6 @@ _PARTS = record(
     projects=FLAG,
     within=nullable(WITHIN),
     outlook=nullable(OUTLOOK),
+    random=nullable(random_effects(_COVARIANCE_FIELDS, or_absent(MOMENTS))),
 )
 ESTIMATE = converted(_PARTS, _flattened, _assembled)

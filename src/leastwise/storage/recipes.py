@@ -18,7 +18,7 @@ from leastwise.design.surfaces import Surface
 from leastwise.formula import functions
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Call, Node, names_in, spelled, with_pi
-from leastwise.formula.terms import Formula
+from leastwise.formula.terms import Formula, is_bar, random_terms
 from leastwise.frame.levels import Levels
 from leastwise.model.codecs import (
     COUNT,
@@ -51,6 +51,9 @@ _NO_REPAIRS = Repairs()
 
 def _expression(text: str) -> Node:
     node = parse_expression(text)
+    if is_bar(node):
+        [term] = random_terms(text, node)
+        return term
     functions.check(text, node, whole_term=True)
     return node
 

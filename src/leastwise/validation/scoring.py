@@ -13,9 +13,11 @@ from leastwise.design.recipe import Recipe
 from leastwise.design.response import Transform, way_back
 from leastwise.errors import LeastwiseError
 from leastwise.frame.rows import RowFilter, Rows
+from leastwise.model.estimate import Estimate
 from leastwise.model.model import Model
 from leastwise.model.outlook import Outlook
 from leastwise.model.predictor import Predictor
+from leastwise.model.random_effects import Variance, averaged
 from leastwise.model.whitening import Whitening
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns
@@ -42,6 +44,14 @@ class ScaledPredictor:
     back: Callable[[Floats], Floats] | None
     """None if that is its own."""
     outlook: Outlook | None = None
+    unknown_effects: Callable[[Rows], Variance] | None = None
+
+    @classmethod
+    def of(
+        cls, estimate: Estimate, scale: str, back: Callable[[Floats], Floats]
+    ) -> "ScaledPredictor":
+        own = None if scale == "model" else back
+        return cls(estimate.predictor, own, estimate.outlook, estimate.unknown_effects(scale))
 
     @classmethod
     def on_scale_of(
@@ -57,7 +67,11 @@ class ScaledPredictor:
         found = self.predictor.residuals(self.predictor.columns(rows, self.back is None))
         if self.outlook is not None:
             found -= self.outlook.carried(rows)[0]
-        return found if self.back is None else actual - self.back(0.0 - found)
+        if self.back is None:
+            return found
+        if self.unknown_effects is None:
+            return actual - self.back(0.0 - found)
+        return actual - averaged(self.back, self.unknown_effects(rows).values, 0.0 - found)
 
 
 @dataclass(frozen=True)
@@ -176,7 +190,7 @@ class Scorer:
 
 def score(model: Model, source: Source, scale: str, back: Callable[[Floats], Floats]) -> Scores:
     predictor, outlook = model.estimate.predictor, model.estimate.outlook
-    scaled = ScaledPredictor(predictor, None if scale == "model" else back, outlook)
+    scaled = ScaledPredictor.of(model.estimate, scale, back)
     if (weights := model.options.weights) is not None and source.match(weights) is None:
         raise LeastwiseError(
             f"a weighted fit's score is weighted too: add the column {weights!r} to {source.name}."
@@ -213,7 +227,7 @@ def _worst(table: Mapping[str, Any]) -> WorstRows:
 def fitted_and_residuals(
     model: Model, scan: Scan, scale: str, back: Callable[[Floats], Floats]
 ) -> pl.DataFrame:
-    scaled = ScaledPredictor(model.estimate.predictor, None if scale == "model" else back)
+    scaled = replace(ScaledPredictor.of(model.estimate, scale, back), outlook=None)
     table = np.full((2, scan.table.count()), np.nan)
     for positions, values in scan.stream(
         partial(_values, Scorer(model.recipe, ByFold(scaled), scale))

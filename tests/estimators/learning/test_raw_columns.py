@@ -156,7 +156,7 @@ def test_eliminating_a_wide_factor_gives_the_fit_of_the_whole_matrix(monkeypatch
     monkeypatch.setattr(constants, "SIMULATED_ROWS", range(0))
     monkeypatch.setattr(search.Search, "pruned", lambda _, stage: found.append(stage.fit) or stage)
     for fewest in (100, 1000):
-        monkeypatch.setattr(search, "MANY_LEVELS", fewest)
+        monkeypatch.setattr(search.constants, "MANY_LEVELS", fewest)
         lw.learn(data, "y", surface=False)
     assert [fit.model.eliminated is None for fit in found] == [False, True]
     assert any(len(block.variables) == 2 for block in found[0].model.blocks)

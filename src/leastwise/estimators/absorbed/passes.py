@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import combinations, product
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats, Indices, as_dense
+from leastwise.arrays import Floats, Indices
 from leastwise.design.recipe import Drift, Recipe
 from leastwise.errors import LeastwiseError
 from leastwise.frame.level_index import LevelCounts, LevelIndex
@@ -18,7 +18,7 @@ from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Group
 from leastwise.moments.double_double import Real
 from leastwise.moments.sums import PLAIN, Moments, sum_moments
-from leastwise.passes.levels import LevelSums, PairSums, dense_runs
+from leastwise.passes.levels import ColumnsByLevel, LevelSums, PairSums, dense_runs
 from leastwise.passes.merging import merge
 from leastwise.passes.scan import in_range
 
@@ -34,10 +34,8 @@ class RawSums(NamedTuple):
     """Of a recipe's raw columns."""
 
     moments: Moments
-    dense: tuple[LevelSums, ...]
+    by_level: tuple[ColumnsByLevel, ...]
     """For each factor."""
-    grouped: dict[tuple[int, int], PairSums]
-    """For each factor and each group of columns."""
     pairs: dict[tuple[int, int], PairSums]
     """For each earlier and later factor, the weights of their pairs of levels."""
     drift: Drift
@@ -47,29 +45,18 @@ class RawSums(NamedTuple):
         """`n` counts the rows of the whole table."""
         columns, codes = recipe.columns(rows, precise=False), _codes(indices, rows)
         moments = in_range(recipe, sum_moments(columns, PLAIN))
-        values = np.empty((len(rows), len(columns.dense) + 1))
-        for run, block in columns.blocks(precise=False):
-            values[run] = dd.rounded(block).T
         factors = [
             Group(own, len(i), rows.weights, -1) for i, own in zip(indices, codes, strict=True)
         ]
-        grouped = product(enumerate(factors), enumerate(columns.groups))
         return cls(
             moments,
-            _by_level(indices, codes, values, rows.weights),
-            {(i, j): PairSums.of(factor, group, n) for (i, factor), (j, group) in grouped},
+            ColumnsByLevel.each_of(columns, factors, n),
             {
                 (i, j): PairSums.of(wide, replace(narrow, values=None), n)
                 for (i, wide), (j, narrow) in combinations(enumerate(factors), 2)
             },
             recipe.drift(rows, precise=False),
         )
-
-    def by_level(self, factor: int) -> Floats:
-        """Return a factor's levels by all the raw columns."""
-        grouped = [sums.total() for key, sums in sorted(self.grouped.items()) if key[0] == factor]
-        dense = self.dense[factor].total()
-        return np.hstack([dense, *map(as_dense, grouped)]) if grouped else dense
 
 
 def sum_within(

@@ -99,9 +99,9 @@ class Absorption:
         recipe = scan.recipe
         raw: RawSums = scan.reduce(partial(RawSums.of, recipe, indices, int(sizes[0].sum())))
         refuse_underflow(scan, raw.moments)
-        sums = [raw.by_level(factor) for factor in range(len(indices))]
+        sums = [one.total() for one in raw.by_level]
         pairs = {key: one.total() for key, one in raw.pairs.items()}
-        runs = zip(raw.dense, sizes, strict=True)
+        runs = zip((one.dense for one in raw.by_level), sizes, strict=True)
         return cls(
             scan,
             indices,

@@ -87,3 +87,6 @@ DF_TOLERANCE, NEGLIGIBLE_DF, MOST_CLEANINGS = 0.05, 0.1, 12
 COSTLY_COEFFICIENTS = 600  # from which twice as much is negligible
 EXACT_LEVERAGE_ROWS, EXACT_LEVERAGE_PRODUCTS = 4000, 3e9
 WIDE_FOLDS, WIDE_STRENGTHS = 5, 40
+
+# With fewer levels, a factor costs less inside the square matrix than eliminated from it.
+MANY_LEVELS = 100

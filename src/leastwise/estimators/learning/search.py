@@ -19,7 +19,6 @@ from leastwise.estimators.learning.pairs import PairSearch
 from leastwise.estimators.learning.scales import Scale, count_weights, is_wild
 from leastwise.estimators.learning.steps import with_steps
 from leastwise.estimators.learning.variables import Variable
-from leastwise.estimators.smooth.products import MANY_LEVELS
 
 PROGRESS_STEPS = constants.ROUNDS + 3
 
@@ -168,7 +167,7 @@ def main_effects(
     ]
     factors = (block for block in blocks if block.smooth.is_factor)
     widest = max(factors, key=lambda block: block.smooth.width, default=None)
-    if widest is None or widest.smooth.width < MANY_LEVELS:
+    if widest is None or widest.smooth.width < constants.MANY_LEVELS:
         return blocks
     return [replace(block, eliminated=True) if block is widest else block for block in blocks]
 

@@ -1,1 +1,1 @@
-"""Curves, shrunk factors and pairs, each as strong as the marginal likelihood says."""
+"""Curves, pairs and surfaces, each as strong as the marginal likelihood says."""

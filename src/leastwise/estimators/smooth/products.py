@@ -1,8 +1,9 @@
 """One pass: the cross-products of a model's smooths with all of its raw columns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +21,6 @@ from leastwise.passes.merging import merge
 from leastwise.passes.scan import in_range
 from leastwise.solvers.sparse_products import cross_products
 
-# With fewer levels, a factor costs less inside the square matrix than eliminated from it.
-MANY_LEVELS = 100
 _ROWS_OF_SURFACE = 4096  # at once, as its columns are dense
 
 
@@ -30,7 +29,7 @@ class SmoothSums(NamedTuple):
     across: Floats
     """The smooths' raw columns by the ordinary ones, with the constant and the response."""
     among: Floats
-    """The smooths' raw columns by those of the smooths that are not eliminated."""
+    """The smooths' raw columns by each other."""
 
 
 @dataclass(frozen=True)
@@ -46,19 +45,17 @@ class Division:
 
     @cached_property
     def ordinary(self) -> Recipe:
-        return self.recipe.only(self.ordinary_terms)
-
-    @cached_property
-    def eliminated(self) -> TermLayout | None:
-        factors = [t for t in self.recipe.layout.terms if t.smooth and t.smooth.is_factor]
-        widest = max(factors, key=lambda term: len(term.raw), default=None)
-        return widest if widest and len(widest.raw) >= MANY_LEVELS else None
+        return self.recipe.only(self.ordinary_terms) if self.smooths else self.recipe
 
     @cached_property
     def smooths(self) -> list[TermLayout]:
-        """With a surface first, and the eliminated one last."""
+        """With a surface first."""
         terms = (term for term in self.recipe.layout.terms if term.smooth or term.surface)
-        return sorted(terms, key=lambda term: (term is self.eliminated, not term.surface))
+        return sorted(terms, key=lambda term: not term.surface)
+
+    @property
+    def has_surface(self) -> bool:
+        return bool(self.smooths and self.smooths[0].surface)
 
     @cached_property
     def coded_order(self) -> Indices:
@@ -72,26 +69,40 @@ class Division:
         order[order < 0] = np.arange(count)
         return order
 
-    def fingerprint(self, sums: SmoothSums) -> Fingerprint | None:
-        """Where the raw columns' products make a square matrix, they spare a pass."""
-        if self.eliminated or self.smooths[0].surface:
+    def raw_products(self, sums: SmoothSums) -> Floats | None:
+        """Return those of all the recipe's raw columns, unless there is a surface."""
+        if self.has_surface:
             return None
         own = dd.rounded(sums.ordinary.matrix())
+        if not self.smooths:
+            return own
         whole = np.block([[own, sums.across.T], [sums.across, sums.among]])
         ordinary = self.recipe.raw_columns_of(self.ordinary_terms)
         order = np.concatenate([ordinary, *(term.raw for term in self.smooths)]).argsort()
-        moments = replace(sums.ordinary, dense=whole[np.ix_(order, order)], crossed=(), paired=())
+        return whole[np.ix_(order, order)]
+
+    def fingerprint(self, sums: SmoothSums) -> Fingerprint | None:
+        if (whole := self.raw_products(sums)) is None:
+            return None
+        moments = replace(sums.ordinary, dense=whole, crossed=(), paired=())
         return Fingerprint.of_moments(self.recipe, moments)
 
-    def sums(self, precision: int, rows: Rows) -> SmoothSums:
-        if not self.smooths[0].surface:
-            return self._sums(precision, rows)
+    def in_runs(self, job: Callable[[Rows], Any], rows: Rows) -> Any:
+        """Merge a job's results over so few rows at a time that a surface's columns can be held."""
+        if not self.has_surface:
+            return job(rows)
         runs = np.array_split(np.arange(len(rows)), len(rows) // _ROWS_OF_SURFACE + 1)
-        total: SmoothSums = reduce(merge, (self._sums(precision, rows.take(run)) for run in runs))
-        return total
+        return reduce(merge, (job(rows.take(run)) for run in runs))
 
-    def _sums(self, precision: int, rows: Rows) -> SmoothSums:
-        columns = self.recipe.columns(rows, precision > PLAIN)
+    def sums(self, precision: int, rows: Rows) -> SmoothSums:
+        return self.sums_of(self.recipe.columns(rows, precision > PLAIN), precision, rows)
+
+    def sums_of(self, columns: Columns, precision: int, rows: Rows) -> SmoothSums:
+        if not self.smooths:
+            nothing = np.empty((0, 0))
+            return SmoothSums(
+                in_range(self.recipe, sum_moments(columns, precision)), nothing, nothing
+            )
         groups, dense, shift = iter(columns.groups), list(columns.dense), columns.shift
         owned = {t.label: [next(groups) for _ in t.group_cells] for t in self.recipe.layout.terms}
         factors = [group for term in self.ordinary.layout.terms for group in owned[term.label]]
@@ -109,8 +120,8 @@ class Division:
         smooth = [group for term in self.smooths for group in owned[term.label]]
         left = Packed.of_groups(smooth, np.empty((0, len(rows))))
         left = left if rows.weights is None else left.scaled(rows.weights)
-        across, square = cross_products(left, ordinary), smooth[: -1 if self.eliminated else None]
-        among = cross_products(left, Packed.of_groups(square), True) if square else across[:, :0]
+        across = cross_products(left, ordinary)
+        among = cross_products(left, Packed.of_groups(smooth), True) if smooth else across[:, :0]
         sums = SmoothSums(moments, across, among)
         return (
             sums
@@ -126,7 +137,7 @@ def _with_surface(
     weighted, beside = basis * weights, np.empty((0, len(basis)))
     if weighted_smooths.width:
         beside = weighted_smooths.as_sparse().T @ basis.T
-    among = np.block([[weighted @ basis.T, beside[: sums.among.shape[1]].T], [beside, sums.among]])
+    among = np.block([[weighted @ basis.T, beside.T], [beside, sums.among]])
     return SmoothSums(
         sums.ordinary, np.vstack([weighted @ ordinary.as_sparse(), sums.across]), among
     )

@@ -17,7 +17,8 @@ from leastwise.passes.scan import Scan
 def with_stated_errors(model: Model, offered: Scan) -> Model:
     """Take one more pass over the model's rows, or a few."""
     options, estimate, row_model = model.options, model.estimate, model.estimate.row_model
-    if options.groups and not options.clusters and not isinstance(estimate.covariance, Absent):
+    independent = not options.clusters and estimate.random is None
+    if options.groups and independent and not isinstance(estimate.covariance, Absent):
         how = " with plain least squares" if isinstance(row_model, Absent) else ""
         estimate = estimate.with_notes(
             f"groups keeps each {options.groups} together in folds, but the errors still assume "

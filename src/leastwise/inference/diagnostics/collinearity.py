@@ -27,7 +27,7 @@ _WHAT = "comparing the columns with each other"
 
 
 def cross_products_of(estimate: Estimate) -> CrossProducts:
-    return require(estimate.cross_products, _WHAT)
+    return require(estimate.fixed.cross_products, _WHAT)
 
 
 def as_correlations(covariances: Floats) -> Floats:

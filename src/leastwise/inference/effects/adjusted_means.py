@@ -48,7 +48,9 @@ def adjusted_means(
     grid = _grid(model, training_range, variable, by)
     grid.refuse_absorbed(*by_columns(grid, variable, by))
     focus = _focus(grid, variable, at, by)
-    kept, found = grid.means(focus, level, over(grid, focus) if over else None)
+    over_rows = over(grid, focus) if over else None
+    kept, found = grid.means(focus, level, over_rows)
+    back = back if over_rows else grid.way_back(back, scale, focus.columns)
     ends = back(found["low"]), back(found["high"])
     table = {
         "estimate": back(found["estimate"]),

@@ -60,6 +60,7 @@ def _with_columns(recipe: Recipe, columns: Mapping[Node, Name]) -> Recipe:
                 variables=swapped(term.variables),
                 factors=swapped(term.factors),
                 contrasted=swapped(term.contrasted),
+                slopes=term.slopes and laid_out(term.slopes),
             )
             for term in layout.terms
         ]

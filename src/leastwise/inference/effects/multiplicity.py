@@ -34,10 +34,7 @@ def adjusted(family: LinearEstimates, adjust: str, level: float, means: int) -> 
         p_values[order] = np.maximum.accumulate(raw[order] * np.arange(count, 0, -1))
     elif adjust != "bonferroni":
         if adjust == "dunnett":
-            directions = family.directions[tested]
-            tail = _largest_tail(
-                covariance.among(directions / abs(directions).max(axis=1)[:, None])
-            )
+            tail = _largest_tail(family.covariances(tested))
         else:
             tail = _range_tail(means)
         found = _chances(tail, np.abs(table["statistic"][tested]), degrees)

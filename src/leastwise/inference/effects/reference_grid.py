@@ -1,8 +1,9 @@
 """The rows that an adjusted mean averages: numbers at their means, and every factor's levels."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol, cast
 
 import numpy as np
@@ -12,9 +13,10 @@ from scipy import sparse
 from leastwise.arrays import Floats, Indices, Mask
 from leastwise.design.dates import from_days, to_days
 from leastwise.design.evaluate import with_code_as_level
-from leastwise.design.layout import subject
+from leastwise.design.layout import TermLayout, subject
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError, did_you_mean, listed
+from leastwise.formula.functions import margins_of
 from leastwise.formula.syntax import Chain, Constant, Name, Node, names_in, quoted, unwrapped, walk
 from leastwise.frame.coder import Coder
 from leastwise.frame.labels import label, without_nan
@@ -23,6 +25,7 @@ from leastwise.inference.combinations import LinearEstimates
 from leastwise.inference.effects.partial_dependence import PartialDependence
 from leastwise.model.absent import Absent
 from leastwise.model.estimate import Estimate
+from leastwise.model.random_effects import averaged
 from leastwise.model.training_range import TrainingRange
 from leastwise.moments import double_double as dd
 from leastwise.tables.source import Kind, nameless
@@ -57,10 +60,40 @@ class ReferenceGrid:
         self.recipe = estimate.recipe.plain
         self.usual = reference_values(self.recipe, training_range)
         self._made = _made_factors(self.recipe)
+        known = {*self.recipe.factor_columns, *self.recipe.ranged_columns}
+        paired = names_in(*(node for term in self.recipe.formula.random for node in term.group))
+        self._only_paired = set(paired) - known
+
+    def averaged_out(self, names: Collection[str]) -> list[TermLayout]:
+        """Return the random terms that stand at zero, in means that are given these columns.
+
+        A mean is that of all groups, seen or not, unless it is asked of particular ones.
+        """
+        if self.estimate.random is None:
+            return []
+        factors, others = self.recipe.factor_columns, self.recipe.fixed
+        # In x + s(C(x)), the levels are the values over which x itself is averaged.
+        numbers = set(others.formula.predictors) - others.factor_columns.keys()
+        given = {*names, *(factors.keys() & numbers)} - self.training_range.ranges.keys()
+        terms = (term for term in self.recipe.layout.terms if term.is_shrunk_factor)
+        return [t for t in terms if not given.issuperset(names_in(*margins_of(t.variables[0])))]
+
+    def way_back(
+        self, back: Callable[[Floats], Floats], scale: str, names: Collection[str]
+    ) -> Callable[[Floats], Floats]:
+        """A mean in the response's own units also averages over the groups that stand at zero."""
+        if (random := self.estimate.effects_to_average(scale)) is None:
+            return back
+        labels = [term.label for term in self.averaged_out(names)]
+        return partial(averaged, back, random.average_variance(labels))
 
     def require_column(self, name: Any) -> str:
         if not isinstance(name, str):
             raise LeastwiseError(f"expected the name of one column, not {name!r}. {SEVERAL}")
+        if name in self._only_paired:
+            raise LeastwiseError(
+                f"{name!r} only tells groups apart, so it has no means. See random_effects()."
+            )
         if name not in self.usual:
             self.refuse_absorbed(name)
             hint = did_you_mean(name, self.usual) or f" It uses {listed(list(self.usual))}."
@@ -129,11 +162,12 @@ class ReferenceGrid:
             key: pl.Series(key, cast(Levels, self.recipe.states[node]).values)
             for node, key in made.items()
         }
-        nesting = _nesting(self.estimate, made)
+        nesting = _nesting(self.estimate.fixed, made)
         focus = focus.filter(
             _over_grid(focus, frozenset(), settings, nesting, {})[1].sum(axis=1) > 0
         )
-        spans = [(term.variables, term.raw) for term in layout.terms]
+        at_zero = self.averaged_out(focus.columns)
+        spans = [(term.variables, term.raw) for term in layout.terms if term not in at_zero]
         spans.append((self.recipe.formula.offsets, range(layout.response, layout.response + 1)))
         sharing: dict[frozenset[str], list[int]] = {}
         for nodes, raw in spans:
@@ -150,6 +184,9 @@ class ReferenceGrid:
             grid, weights = _over_grid(focus, varied, settings, nesting, stated, sampled)
             parts.append(grid.mean_columns(self.recipe, weights, precise)[owned])
             places += owned
+        for term in at_zero:
+            parts.append(sparse.csr_array((len(term.raw), len(focus))))
+            places += term.raw
         whole = dd.joined(*(part.T for part in parts)).T if precise else sparse.vstack(parts, "csr")
         return focus, whole[np.argsort(places)]
 

@@ -128,6 +128,8 @@ def slopes(
     counts = np.tile(counts, len(totals))
     present = np.flatnonzero(counts)
     raw: Any = dd.joined(*totals)[:, present] / counts[present]
+    for term in grid.averaged_out(names):
+        raw[term.raw.start : term.raw.stop] = 0.0
     found = LinearEstimates.of_raw(model.estimate, raw, np.abs(dd.rounded(raw)) * _LEEWAY)
     leading = crossed([*numbers, *within])[present][names] if names else pl.DataFrame()
     return led_by(leading, {"term": [variable] * len(present), **found.table(level)})

@@ -1,0 +1,1 @@
+"""Random intercepts and slopes. Start at `fitting.py`; the mathematics is in `solvers/mixed/`."""

@@ -1,0 +1,188 @@
+"""The fit of a recipe with random terms, among which `s(g)` counts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from leastwise.arrays import Floats
+from leastwise.design.layout import TermLayout
+from leastwise.design.recipe import Recipe
+from leastwise.errors import LeastwiseError, listed
+from leastwise.estimators.least_squares import TOO_FEW_ROWS
+from leastwise.estimators.mixed.effects import GroupEffects
+from leastwise.estimators.mixed.satterthwaite import Satterthwaite
+from leastwise.estimators.mixed.sums import Grouping, MixedSums
+from leastwise.estimators.mixed.variances import RandomTerms, marginal_products
+from leastwise.estimators.smooth import smoothing
+from leastwise.estimators.smooth.products import Division
+from leastwise.estimators.smooth.reduced import ReducedColumns
+from leastwise.model.absent import Absent
+from leastwise.model.coefficients import Basis, Coefficients
+from leastwise.model.estimate import Description, Estimate
+from leastwise.moments import blas
+from leastwise.moments import double_double as dd
+from leastwise.passes.fingerprint import Fingerprint
+from leastwise.passes.recipes import sample_rows
+from leastwise.passes.training import TrainingSet
+from leastwise.solvers.evidence import Posterior
+from leastwise.solvers.mixed.levels import LevelProducts
+from leastwise.solvers.mixed.profile import Problem, Profile
+
+NOT_LEAST_SQUARES = Absent(
+    "belongs to least squares, and has no meaning for a mixed model. Ask it of the fit without "
+    "random terms; test terms by anova() or test(), and compare fits by compare() or assess()."
+)
+
+
+def fit_mixed(rows: TrainingSet, recipe: Recipe, restricted: bool) -> Estimate:
+    columns, random, levels, across = _summed(rows, recipe)
+    problem = _problem(columns, levels, across, restricted)
+    with blas.threads_for(max(levels.dense_width, len(problem.products))):
+        point, curves = random.search(problem, columns)
+        profile, effective_df = point.profile, random.effective_df(point)
+        fixed_df = float(columns.solution.rank if curves is None else curves.effective_df.sum())
+        if (df := problem.rows - fixed_df) < 0.5:
+            raise LeastwiseError(f"a mixed model {TOO_FEW_ROWS.reason}")
+        errors = Satterthwaite.of(point, df, predicts_rows=curves is None)
+        undetermined = [] if rows.is_fold else random.undetermined(point)
+    df -= sum(effective_df.values())
+    effective_df |= {} if curves is None else columns.effective_df(curves)
+    description = Description(
+        "Mixed model (REML)" if recipe.formula.random else smoothing.TITLE,
+        _figures(columns, profile, curves, df),
+        (*columns.notes, *random.notes(point)),
+        {t.label: effective_df[t.label] for t in recipe.layout.terms if t.label in effective_df},
+    )
+    fixed = columns.coefficients(profile.residual_weights)
+    fixed = replace(fixed, basis=columns.basis(marginal_products(point, columns), profile.whitener))
+    coefficients = _with_levels(recipe, fixed, random, profile)
+    moments = columns.sums.ordinary
+    effects = GroupEffects(
+        [term.label for term in random.terms],
+        [len(term.effect_names) for term in random.terms],
+        random.shifting,
+        profile.root,
+        levels,
+        moments.weight,
+        errors,
+        smoothing.NO_LIKELIHOOD if curves else moments,
+    )
+    reason = smoothing.NO_LIKELIHOOD if curves else NOT_LEAST_SQUARES
+    estimate = Estimate(coefficients, description, errors, reason, reason, reason, random=effects)
+    if not rows.is_fold:
+        found = _fingerprint(coefficients, columns, random, levels, across)
+        estimate = replace(estimate, fingerprint=found)
+    return _without_errors(estimate, undetermined) if undetermined else estimate
+
+
+def _summed(
+    rows: TrainingSet, recipe: Recipe
+) -> tuple[ReducedColumns, RandomTerms, LevelProducts, Floats]:
+    """Make the pass. The last two are Z'WZ, and Z'W times the fixed raw columns."""
+    scan, division, sample = rows.whole, Division(recipe.fixed), {}
+    if recipe.formula.slope_variables:
+        sample = recipe.group_columns(sample_rows([scan.row_filter], scan.table)[0])
+    groupings = Grouping.each_in(recipe, sample)
+    job = partial(MixedSums.of, recipe, division, groupings, rows.precision)
+    sums: MixedSums = rows.first_pass(partial(division.in_runs, job))
+    groupings, levels, across = sums.arranged(groupings)
+    random = RandomTerms(
+        [term for grouping in groupings for term in grouping.terms],
+        block_diag(*(grouping.shifting for grouping in groupings)),
+    )
+    return ReducedColumns.of(rows, division, sums.fixed), random, levels, across
+
+
+def _problem(
+    columns: ReducedColumns, levels: LevelProducts, across: Floats, restricted: bool
+) -> Problem:
+    products, width = columns.products, len(columns.products.scores)
+    whole = np.empty((width + 1, width + 1))
+    whole[:-1, :-1], whole[-1, -1] = products.gram, products.squares
+    whole[-1, :-1] = whole[:-1, -1] = products.scores
+    raw = dd.rounded(columns.division.recipe.layout.coding.on_raw(columns.coded(np.eye(width + 1))))
+    df = products.rows - columns.unshrunk if restricted else products.rows
+    if df < 1:
+        raise LeastwiseError(f"a mixed model {TOO_FEW_ROWS.reason}")
+    return Problem(levels, across @ raw, whole, products.rows, df, np.zeros(width))
+
+
+def _figures(
+    columns: ReducedColumns, profile: Profile, curves: Posterior | None, df: float
+) -> dict[str, float | None]:
+    """At the best variances, the residuals' squares are σ² times their degrees of freedom."""
+    figures = smoothing.figures(profile.variance * df, profile.variance, df, columns.gram)
+    if curves is not None:
+        return figures
+    problem, solution = profile.problem, columns.solution
+    deviance = profile.deviance + problem.df * (1 + math.log(2 * math.pi / problem.df))
+    if problem.restricted:  # the columns were whitened
+        deviance -= 2 * np.linalg.slogdet(solution.loadings[~solution.aliased])[1]
+    return figures | {"log_likelihood": float(columns.gram.log_weights - deviance) / 2}
+
+
+def _with_levels(
+    recipe: Recipe, fixed: Coefficients, random: RandomTerms, profile: Profile
+) -> Coefficients:
+    """Each combination of the fixed columns loses what the levels would explain of it."""
+    assert isinstance(fixed.basis, Basis)
+    own = recipe.coded_columns_of(recipe.fixed_terms)
+    levels = np.concatenate([np.arange(t.columns.start, t.columns.stop) for t in random.terms])
+    effects = profile.problem.levels.mixing(random.shifting, profile.column_effects)
+
+    def joined(of_fixed: Floats, of_levels: Floats | float) -> Floats:
+        whole = np.empty((len(recipe.names) + 1, *of_fixed.shape[1:]))
+        whole[own], whole[levels] = of_fixed, of_levels
+        return whole
+
+    scaling = np.full(recipe.layout.coding.raw_width, fixed.scaling[0])
+    scaling[recipe.raw_columns_of(recipe.fixed_terms)] = fixed.scaling
+    whitener = joined(dd.rounded(fixed.basis.whitener), -effects @ profile.whitener)
+    return Coefficients(
+        recipe,
+        joined(dd.rounded(fixed.residual_weights), -effects @ profile.residual_weights[:, None]),
+        joined(dd.rounded(fixed.null_space), 0.0),
+        joined(np.append(fixed.aliased, 0.0), 0.0)[:-1] > 0,
+        joined(fixed.sizes, 1.0),
+        scaling,
+        fixed.weighted,
+        basis=Basis.of(recipe, whitener, fixed.basis.coordinates),
+    )
+
+
+def _fingerprint(
+    coefficients: Coefficients,
+    columns: ReducedColumns,
+    random: RandomTerms,
+    levels: LevelProducts,
+    across: Floats,
+) -> Fingerprint | None:
+    """The sums hold all the raw columns' products, and so spare a pass."""
+    if (products := columns.division.raw_products(columns.sums)) is None:
+        return None
+    recipe, probes = (
+        coefficients.recipe,
+        Fingerprint.probes(coefficients.recipe, coefficients.scaling),
+    )
+    fixed = probes[recipe.raw_columns_of(recipe.fixed_terms)]
+    own = np.vstack([probes[term.raw.start : term.raw.stop] for term in random.terms])
+    own = levels.mixing(random.unshifting, own)
+    between = own.T @ across @ fixed
+    total = fixed.T @ products @ fixed + between + between.T + own.T @ (levels.matrix @ own)
+    return Fingerprint(columns.gram.n, total, coefficients.scaling)
+
+
+def _without_errors(estimate: Estimate, undetermined: Sequence[TermLayout]) -> Estimate:
+    """`s(g)` is also written only to predict, which it can still do."""
+    reason = (
+        f"these rows do not determine the variances of {listed([t.label for t in undetermined])}. "
+        "The usual causes are one row in each group, groups that another term repeats, and a slope "
+        "that varies within no group. Leave out that term or slope."
+    )
+    if any(term.slopes is not None for term in undetermined):
+        raise LeastwiseError(reason)
+    return estimate.without_errors(reason)

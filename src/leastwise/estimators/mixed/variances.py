@@ -1,0 +1,134 @@
+"""The search for a mixed model's variances: where it starts, and what is said of its end."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastwise.arrays import Floats, as_divisors, spans_of, unit_diagonal
+from leastwise.caching import cached_property
+from leastwise.design.layout import TermLayout
+from leastwise.errors import LeastwiseError, listed
+from leastwise.estimators.smooth.reduced import ReducedColumns
+from leastwise.model.covariance import root_of
+from leastwise.solvers.evidence import Posterior, Products
+from leastwise.solvers.mixed.profile import Problem
+from leastwise.solvers.mixed.search import MOST_ROUNDING, NotConverged, Point, likeliest
+
+_MOST_ROUNDS = 100
+_COLLINEAR = 1e-12
+_NOTABLE_ROUNDING = 1e-7
+
+
+@dataclass(frozen=True)
+class RandomTerms:
+    """They are in the solver's order."""
+
+    terms: Sequence[TermLayout]
+    shifting: Floats
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Each term's place in Ψ."""
+        return spans_of([len(term.effect_names) for term in self.terms])
+
+    @property
+    def unshifting(self) -> Floats:
+        """The inverse of `shifting`."""
+        return 2 * np.eye(len(self.shifting)) - self.shifting
+
+    def search(self, problem: Problem, columns: ReducedColumns) -> tuple[Point, Posterior | None]:
+        """Curves' strengths and the groups' variances take turns, until neither moves."""
+        try:
+            if not columns.division.smooths:
+                return likeliest(self._start(problem)), None
+            point = self._start(replace(problem, precisions=problem.products.diagonal()[:-1] + 1))
+            strengths = None
+            for _ in range(_MOST_ROUNDS):
+                curves = columns.likeliest(marginal_products(point, columns), strengths)
+                if curves.strengths is strengths:
+                    return point, curves
+                strengths, ridged = curves.strengths, replace(problem, precisions=1 / curves.prior)
+                point = likeliest(replace(point, problem=ridged))
+            raise NotConverged(point.profile.rounding)
+        except np.linalg.LinAlgError:
+            raise self._not_converged(math.inf) from None
+        except NotConverged as failure:
+            raise self._not_converged(failure.rounding) from None
+
+    def undetermined(self, point: Point) -> list[TermLayout]:
+        marks = point.undetermined() | ~point.axes.any(axis=0)
+        return [term for term, own in zip(self.terms, self.spans, strict=True) if marks[own].any()]
+
+    def effective_df(self, point: Point) -> dict[str, float]:
+        root = point.profile.root
+        each = (root * (point.profile.expected @ root)).sum(axis=0)
+        return {
+            t.label: float(each[own].sum()) for t, own in zip(self.terms, self.spans, strict=True)
+        }
+
+    def notes(self, point: Point) -> Iterator[str]:
+        zeros, singular = [], []
+        for term, own in zip(self.terms, self.spans, strict=True):
+            sizes = point.sizes[own]
+            if not sizes.any():
+                zeros.append(term.label)
+            elif not term.is_correlated:
+                names = np.compress(sizes == 0, term.effect_names)
+                zeros += [f"{name} in {term.label}" for name in names]
+            elif not sizes.all():
+                singular.append(term.label)
+        if zeros:
+            yield (
+                f"The variance is estimated as zero for {listed(zeros, 30)}: those groups differ "
+                "no more than chance would make them."
+            )
+        if singular:
+            yield (
+                f"In {listed(singular, 30)}, one effect follows exactly from the others, as when a "
+                "correlation is 1 or -1. The rows support no more than that; || is simpler."
+            )
+        if (rounding := point.profile.rounding) > _NOTABLE_ROUNDING:
+            yield (
+                f"Only about {int(-math.log10(rounding))} digits of the variances are right: the "
+                "groups differ by far more than the rows within them."
+            )
+
+    def _start(self, problem: Problem) -> Point:
+        """Along each axis, the groups start by adding as much variance as the rows' own."""
+        totals = problem.levels.totals / problem.rows
+        lengths = np.sqrt(totals.diagonal())
+        summed = root_of(unit_diagonal(totals, lengths)) * lengths
+        axes, sizes, blocks = np.zeros_like(totals), np.zeros(len(totals)), []
+        for term, span in zip(self.terms, self.spans, strict=True):
+            singles = (slice(place, place + 1) for place in range(span.start, span.stop))
+            for block in [span] if term.is_correlated else singles:
+                own = self.unshifting[:, block]
+                own = own / as_divisors(np.linalg.norm(summed @ own, axis=0))
+                _, spreads, turns = np.linalg.svd(summed @ own)
+                rank = np.count_nonzero(spreads > _COLLINEAR)
+                blocks.append(slice(block.start, block.start + rank))
+                axes[:, blocks[-1]], sizes[blocks[-1]] = own @ turns[:rank].T / spreads[:rank], 1.0
+        return Point(problem, blocks, axes, sizes)
+
+    def _not_converged(self, rounding: float) -> LeastwiseError:
+        labels = listed([term.label for term in self.terms], 30)
+        if rounding > MOST_ROUNDING:
+            return LeastwiseError(
+                f"the variances of {labels} cannot be estimated, because the model leaves almost "
+                "no scatter within the groups. If the response is the same throughout each group, "
+                "fit one row for each, with no random term."
+            )
+        return LeastwiseError(
+            f"the variances of {labels} did not converge. Simplify the random terms: leave out a "
+            "slope, or write || for |."
+        )
+
+
+def marginal_products(point: Point, columns: ReducedColumns) -> Products:
+    """Return the fixed columns' products, where rows correlate within their groups."""
+    whole = point.profile.marginal
+    return replace(
+        columns.products, gram=whole[:-1, :-1], scores=whole[:-1, -1], squares=whole[-1, -1]
+    )

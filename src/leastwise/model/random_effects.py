@@ -1,0 +1,84 @@
+"""What a mixed model knows beyond its coefficients: how much groups differ, and how surely."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Floats
+from leastwise.design.recipe import Recipe
+from leastwise.frame.rows import Rows
+from leastwise.model.absent import Absent
+from leastwise.model.coefficients import Coefficients
+from leastwise.moments.sums import Moments
+from leastwise.results import ratio
+
+NO_RANDOM_TERMS = Absent("belongs to a mixed model. Add a random term, as in y ~ x + (1 | g).")
+_NODES = 11
+
+
+@dataclass(frozen=True)
+class Variance:
+    """Some estimated variances, with their own errors."""
+
+    values: Floats
+    errors: Floats
+    """A column for each independent error in the model's variances: how far it moves each."""
+
+    def __add__(self, other: "Variance") -> "Variance":
+        return Variance(self.values + other.values, self.errors + other.errors)
+
+    @property
+    def degrees(self) -> Floats:
+        """Satterthwaite's: those of the chi-squared distribution that is as uncertain."""
+        return np.asarray(ratio(2.0, np.square(ratio(self.errors.T, self.values)).sum(axis=0)))
+
+
+class RandomEffects(Protocol):
+    """The levels' effects are among the coefficients, but their own errors are not in the basis.
+
+    The basis holds only what they share with the fixed coefficients. So the variance of any
+    prediction is that of its direction, plus what `leverages` and `of_new_levels` give.
+    """
+
+    @property
+    def fixed_moments(self) -> Moments | Absent: ...
+
+    def variances(self, recipe: Recipe) -> pl.DataFrame: ...
+
+    def effects(self, coefficients: Coefficients) -> pl.DataFrame: ...
+
+    def of_directions(self, directions: Floats) -> Variance: ...
+
+    def of_scatter(self, multiples: Floats) -> Variance:
+        """Return so many times the variance of a row of weight 1 about its group's mean."""
+        ...
+
+    def of_new_levels(self, recipe: Recipe, rows: Rows) -> Variance: ...
+
+    def leverages(self, recipe: Recipe, rows: Rows) -> Floats:
+        """Return what the errors of known levels add to each row's mean, for a scatter of 1."""
+        ...
+
+    def whitened(self, recipe: Recipe, raw: Any) -> Iterable[Any]:
+        """For sums of raw columns, yield pieces whose rows' squares add up to their `leverages`."""
+        ...
+
+    def average_variance(self, labels: Iterable[str]) -> float:
+        """Return the variance that some random terms give to the average training row."""
+        ...
+
+
+def unknown_of(random: RandomEffects, recipe: Recipe, rows: Rows) -> Variance:
+    """Return how far each row's own groups may lie from what is predicted of them."""
+    known = random.of_scatter(random.leverages(recipe, rows))
+    return known + random.of_new_levels(recipe, rows)
+
+
+def averaged(back: Callable[[Floats], Floats], variances: Any, means: Floats) -> Floats:
+    """Average a way back from the model's scale over normal effects, by Gauss-Hermite."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(_NODES)
+    each = [back(means + node * np.sqrt(variances)) for node in nodes]
+    return np.tensordot(weights / weights.sum(), each, 1)
