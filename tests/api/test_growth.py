@@ -62,5 +62,5 @@ def test_the_contrasts_within_many_levels_share_one_product_with_the_basis(monke
 def test_a_model_with_smooths_is_refused_by_its_own_limit(formula):
     rng = np.random.default_rng(0)
     data = {name: rng.integers(0, 150, 3000).astype(str).astype(object) + "L" for name in "gh"}
-    with pytest.raises(lw.LeastwiseError, match=r"with s\(\) the limit is 4,000"):
+    with pytest.raises(lw.LeastwiseError, match=r"with s\(\) or random terms the limit is 4,000"):
         lw.fit(formula, data | {"y": rng.normal(size=3000), "x": rng.normal(size=3000)})

@@ -140,7 +140,7 @@ def test_an_expression_is_spelled_so_that_it_parses_back(text):
         ("y = x", "'~'"),
         ("y ~ y + x", "also be a predictor"),
         ("y ~ z + x > 3", r"I\(x > 3\)"),
-        ("y ~ x + (1 | g)", r"x \| g"),
+        ("y ~ x * (1 | g)", "can only be added"),
         ("a ~ x", "'a' holds text"),
         ("y ~ log(a)", "'a' holds text"),
         ("y ~ log(poly(x, 2))", "term of its own"),

@@ -1,6 +1,6 @@
 """One model, fitted to many groups of rows, to rolling windows or to many responses."""
 
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -19,18 +19,22 @@ from leastwise.errors import LeastwiseError, counted, listed, whole_number
 from leastwise.estimators.choice import estimator_for
 from leastwise.estimators.many.responses import training_sets
 from leastwise.estimators.many.rolling import stack_windows
-from leastwise.estimators.many.stacked import FEWEST_FITS, stack_groups, stack_responses
+from leastwise.estimators.many.stacked import FEWEST_FITS, Stack, stack_groups, stack_responses
 from leastwise.formula.parser import parse_expression, parse_formula
 from leastwise.formula.syntax import quoted
 from leastwise.model.options import Options
+from leastwise.model.random_effects import NoVariances
 from leastwise.passes.groups import Groups
 from leastwise.passes.progress import watching
 from leastwise.passes.recipes import learn_recipe
 from leastwise.passes.runner import Progress, Runner
 from leastwise.passes.training import TrainingSet
 from leastwise.passes.windows import Windows
+from leastwise.tables.frames import gathered_columns
 from leastwise.tables.source import Kind, Source, Table
 from leastwise.training_rows import TrainingRows
+
+_CELLS_AT_ONCE = 2**24
 
 
 def fit_by(
@@ -184,6 +188,7 @@ def fit_each(
 
     Each fit equals its own separate `fit`, and takes the same options. `.` leaves out all the
     responses. Robust errors, other losses and penalties take their own passes for each response.
+    A response whose mixed model cannot be fitted gets nulls and a note.
     """
     if not _are_names(responses):
         raise LeastwiseError('responses must be a list of columns or expressions, as ["y1", "y2"].')
@@ -192,20 +197,23 @@ def fit_each(
     source, options = with_values(data, options)
     job = _Responses(list(responses), formula.strip(), source, Options.of(**options))
     with watching(progress) as callback:
-        runner, stacks = Runner(executor, callback), []
+        runner, stacks = Runner(executor, callback), list[Stack]()
         alike = [place for place in job.alike if job.table.kinds[job.names[place]] is Kind.NUMBER]
         if len(alike) >= FEWEST_FITS:
             names = [job.names[place] for place in alike]
-            found = stack_responses(job.request(alike[0]), job.options, job.table, runner, names)
-            stacks = [replace(stack, places=np.array(alike)[stack.solved]) for stack in found]
+            stacks = stack_responses(job.request(alike[0]), job.options, job.table, runner, names)
+            stacks = [replace(stack, places=np.array(alike)[stack.solved]) for stack in stacks]
         left = _unstacked(len(job.names), (stack.places for stack in stacks))
-        fits = dict(zip(left, job.fits(left, runner, progress), strict=True))
+        found = dict(zip(left, job.outcomes(left, runner, progress), strict=True))
+    failures = {place: one for place, one in found.items() if isinstance(one, LeastwiseError)}
+    if len(failures) == len(job.names):
+        raise failures[0]
     return Fits(
         _formula=job.right,
         _keys=pl.DataFrame({"response": job.names}),
         _stacks=stacks,
-        _fits=fits,
-        _failures={},
+        _fits={place: one for place, one in found.items() if place not in failures},
+        _failures={place: str(failure) for place, failure in failures.items()},
         _build=lambda places: job.fits(places, Runner(runner.still_open().executor), progress),
         _data_notes=tuple(job.table.notes),
     )
@@ -243,11 +251,48 @@ class _Responses:
         return request_for(options, self._text(place), self.source, options.labels(), self._unswept)
 
     def fits(self, places: Sequence[int], runner: Runner, progress: Any) -> Iterator[Fit]:
-        requests, options = [self.request(place) for place in places], self.options
-        sets = training_sets(requests, self.table, runner, options.fold_rule) if places else []
-        for place, request, rows in zip(places, requests, sets, strict=True):
-            estimator = estimator_for(options, request.formula)
-            yield fitted(estimator, self._text(place), rows, self.source, options, progress)
+        for outcome in self.outcomes(places, runner, progress):
+            if isinstance(outcome, LeastwiseError):
+                raise outcome
+            yield outcome
+
+    def outcomes(
+        self, places: Sequence[int], runner: Runner, progress: Any
+    ) -> Iterator[Fit | LeastwiseError]:
+        """Among thousands of responses, a few will have variances that cannot be estimated."""
+        options, requests = self.options, {place: self.request(place) for place in places}
+        for some, table in self._in_runs(requests, runner):
+            sets = training_sets(
+                [requests[place] for place in some], table, runner, options.fold_rule
+            )
+            for place, rows in zip(some, sets, strict=True):
+                estimator = estimator_for(options, requests[place].formula)
+                try:
+                    fit = fitted(estimator, self._text(place), rows, self.source, options, progress)
+                except NoVariances as failure:
+                    yield failure
+                    continue
+                if table is not self.table:  # to keep every run's rows would be to hold the file
+                    offered = replace(rows.whole, table=self.table)
+                    fit = Fit(TrainingRows(fit._model, self.source, offered, progress))
+                yield fit
+
+    def _in_runs(
+        self, requests: Mapping[int, Request], runner: Runner
+    ) -> Iterator[tuple[list[int], Table]]:
+        """A mixed model takes a pass for each response, so a file's are read many at a time."""
+        places, table = list(requests), self.table
+        if not places:
+            return
+        streamed = requests[places[0]].formula.smooths and table.held is None
+        size = _CELLS_AT_ONCE // table.count() if streamed and runner.executor is None else 0
+        if size <= len(requests[places[0]].wanted):
+            yield places, table
+            return
+        for start in range(0, len(places), size):
+            some = places[start : start + size]
+            names = dict.fromkeys(name for place in some for name in requests[place].wanted)
+            yield some, gathered_columns(table, list(names))
 
     def _text(self, place: int) -> str:
         name = self.names[place]

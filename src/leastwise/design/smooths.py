@@ -53,7 +53,7 @@ class Smooth:
         return np.concatenate(self.cells_by_group).argsort()
 
     def cell_names(self) -> list[str]:
-        return [", ".join(parts) for parts in product(*map(_cell_names, self.margins))]
+        return list(map(", ".join, product(*map(_cell_names, self.margins))))
 
 
 def margin_groups(margin: Margin, values: Values) -> list[Group]:

@@ -49,6 +49,8 @@ class Autoregressive:
 
     @classmethod
     def of(cls, options: Options, formula: Formula) -> "Autoregressive":
+        if formula.random:
+            raise LeastwiseError("ar does not apply with random terms. Leave out one or the other.")
         if formula.smooths or formula.absorbed:
             clash, instead = ("s()", "ns(x, 5)") if formula.smooths else ("'|'", "+ C(firm)")
             raise LeastwiseError(f"ar does not apply with {clash}. Write such terms as {instead}.")

@@ -22,7 +22,7 @@ class Shrinking:
     @classmethod
     def of(cls, options: Options, formula: Formula) -> "Shrinking":
         given = {name: getattr(options, name) for name in ("penalty", "cluster")}
-        given |= {"loss": options.loss != "squared", "an absorbed factor": formula.absorbed}
+        given |= {"loss": options.loss != "squared", "absorbing by '|'": formula.absorbed}
         given["errors"] = options.errors not in (None, "classical")
         clash = next((name for name, value in given.items() if value), None)
         if clash and formula.random:

@@ -114,7 +114,7 @@ def expand(text: str, response: Node | None, right: Node, others: Sequence[str])
         raise fault(text, own.at, "the response cannot also be a predictor.")
     if not terms and not algebra.intercept:
         raise fault(text, right.at, "the model has no terms; y ~ 1 fits a mean.")
-    random = dict.fromkeys(node for bar in algebra.bars for node in random_terms(text, bar))
+    random = list(dict.fromkeys([node for bar in algebra.bars for node in random_terms(text, bar)]))
     for node in random:
         if response in (*node.slope_variables, *node.group):
             raise fault(text, node.at, "the response cannot also be in a random term.")

@@ -34,6 +34,8 @@ class Levels:
 
     @property
     def labels(self) -> list[str]:
+        if self.values and not isinstance(self.values[0], float):  # there may be a million
+            return list(map(str, self.values))
         return [label(value, self.places) for value in self.values]
 
     @property

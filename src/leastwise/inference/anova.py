@@ -184,8 +184,8 @@ def _marginal(estimate: Estimate, against_all: bool) -> list[Contribution]:
 def _of_stated_hypotheses(estimate: Estimate, kind: int) -> pl.DataFrame:
     """Test what least squares would, with each hypothesis written as in lmerTest.
 
-    One of type 3 has weight on just one of the term's own coefficients. Others have a weight of 1
-    on one, and none on those before it.
+    Each has a weight of 1 on one of the term's own coefficients, and none on those before it. If no
+    columns come after the term, and the type is not 1, it has none on its later ones either.
     """
     recipe, later = _containing(estimate, kind == 3)
     terms, basis = estimate.recipe.layout.terms, require(estimate.basis, _WHAT)
@@ -200,7 +200,7 @@ def _of_stated_hypotheses(estimate: Estimate, kind: int) -> pl.DataFrame:
         if len(own) == len(directions) > 1:
             units = np.eye(len(basis.loadings) + 1)[:, own]
             weights = _inner(estimate, recipe, gram, vectors, units)
-            weights = weights if kind == 3 else np.diag(weights.diagonal())
+            weights = np.diag(weights.diagonal()) if kind == 1 or others else weights
             directions = np.asarray(np.linalg.solve(weights, directions), np.float64)
         tests.append(_tested(estimate, directions, directions @ basis.coordinates, 0).test)
     columns = {"term": pl.Series([term.label for term in terms], dtype=pl.String)}

@@ -9,6 +9,7 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
+from leastwise.errors import LeastwiseError
 from leastwise.frame.rows import Rows
 from leastwise.model.absent import Absent
 from leastwise.model.coefficients import Coefficients
@@ -17,6 +18,10 @@ from leastwise.results import ratio
 
 NO_RANDOM_TERMS = Absent("belongs to a mixed model. Add a random term, as in y ~ x + (1 | g).")
 _NODES = 11
+
+
+class NoVariances(LeastwiseError):
+    """These rows of this response give no estimate of the variances."""
 
 
 @dataclass(frozen=True)

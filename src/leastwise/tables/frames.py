@@ -185,6 +185,18 @@ def gathered(table: Table) -> Batch:
     return Batch(frame, 0, partial(place_in, table))
 
 
+def gathered_columns(table: Table, names: Sequence[str]) -> FrameTable:
+    """Return some of a table's columns, held in memory."""
+    frames = [batch.frame[list(names)] for batch in table.batches()]
+    return FrameTable(
+        pl.concat(frames, how="vertical_relaxed", rechunk=True),
+        {name: table.kinds[name] for name in names},
+        place=partial(place_in, table),
+        notes=table.notes,
+        conventions=table.conventions,
+    )
+
+
 def copied(frame: pl.DataFrame) -> pl.DataFrame:
     """Return a frame with memory of its own: even a Polars one may be a view of NumPy arrays."""
     # Growing it is the cheapest way to a copy.

@@ -8,8 +8,10 @@ import polars as pl
 
 from leastwise.arrays import Mask
 from leastwise.errors import LeastwiseError, counted
+from leastwise.formula.syntax import names_in
 from leastwise.model.absent import require
-from leastwise.passes.folds import FoldMaker, Folds, Stream
+from leastwise.passes.fold_rule import FoldRule
+from leastwise.passes.folds import ByLabel, FoldMaker, Folds, Stream
 from leastwise.tables.source import Batch
 from leastwise.validation.cross_validation import CrossValidation, by_folds
 
@@ -77,6 +79,12 @@ def notes_on(validation: CrossValidation) -> tuple[str, ...]:
         told.append(
             f"{counted(unscored, 'held-out row')} could not be predicted from the other folds (a "
             "rare level, or a column that only they vary), and the scores leave them out."
+        )
+    random, rule = validation.model.recipe.formula.random, validation.rule
+    if random and rule == FoldRule(rule.seed) and not isinstance(validation.outers[0], ByLabel):
+        group = names_in(*random[0].group)[0]
+        told.append(
+            f"These scores are for new rows of known groups. For new groups, give groups={group!r}."
         )
     if validation.scale != "model":
         told.append(f"Scores are in the response's own units; {_SCALE_NOTES[validation.scale]}.")

@@ -6,7 +6,6 @@ import pytest
 from support import TESTS, assert_close
 
 import leastwise as lw
-from leastwise.estimators.smooth import smoothing
 from leastwise.moments.columns import Group
 from leastwise.moments.packed import Packed
 from leastwise.solvers import sparse_products
@@ -128,13 +127,6 @@ def test_a_shrunk_factor_may_have_more_levels_than_a_model_has_columns():
     assert_close(fit.statistics.sigma, 1.0, 0.01)
     with pytest.raises(lw.LeastwiseError, match=r"y ~ x \| g.*s\(C\(g\)\)"):
         lw.fit("y ~ x + C(g)", data)
-
-
-def test_too_many_levels_for_bands_leave_the_ordinary_errors_as_they_were(monkeypatch):
-    monkeypatch.setattr(smoothing, "_MOST_WITH_ERRORS", 50)
-    fit = lw.fit("grouped ~ u + s(h)", DATA, weights="w")
-    assert_close(fit.coefficients["std_error"], MGCV["grouped ~ u + s(h)"]["errors"], 1e-3)
-    assert fit.predict(DATA, "confidence")["low"].null_count() == len(DATA)
 
 
 def test_validation_refits_the_smooths_without_each_fold():

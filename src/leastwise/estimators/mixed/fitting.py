@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 from leastwise.arrays import Floats
 from leastwise.design.layout import TermLayout
 from leastwise.design.recipe import Recipe
-from leastwise.errors import LeastwiseError, listed
+from leastwise.errors import listed
 from leastwise.estimators.least_squares import TOO_FEW_ROWS
 from leastwise.estimators.mixed.effects import GroupEffects
 from leastwise.estimators.mixed.satterthwaite import Satterthwaite
@@ -23,6 +23,7 @@ from leastwise.estimators.smooth.reduced import ReducedColumns
 from leastwise.model.absent import Absent
 from leastwise.model.coefficients import Basis, Coefficients
 from leastwise.model.estimate import Description, Estimate
+from leastwise.model.random_effects import NoVariances
 from leastwise.moments import blas
 from leastwise.moments import double_double as dd
 from leastwise.passes.fingerprint import Fingerprint
@@ -46,7 +47,7 @@ def fit_mixed(rows: TrainingSet, recipe: Recipe, restricted: bool) -> Estimate:
         profile, effective_df = point.profile, random.effective_df(point)
         fixed_df = float(columns.solution.rank if curves is None else curves.effective_df.sum())
         if (df := problem.rows - fixed_df) < 0.5:
-            raise LeastwiseError(f"a mixed model {TOO_FEW_ROWS.reason}")
+            raise NoVariances(f"a mixed model {TOO_FEW_ROWS.reason}")
         errors = Satterthwaite.of(point, df, predicts_rows=curves is None)
         undetermined = [] if rows.is_fold else random.undetermined(point)
     df -= sum(effective_df.values())
@@ -107,7 +108,7 @@ def _problem(
     raw = dd.rounded(columns.division.recipe.layout.coding.on_raw(columns.coded(np.eye(width + 1))))
     df = products.rows - columns.unshrunk if restricted else products.rows
     if df < 1:
-        raise LeastwiseError(f"a mixed model {TOO_FEW_ROWS.reason}")
+        raise NoVariances(f"a mixed model {TOO_FEW_ROWS.reason}")
     return Problem(levels, across @ raw, whole, products.rows, df, np.zeros(width))
 
 
@@ -184,5 +185,5 @@ def _without_errors(estimate: Estimate, undetermined: Sequence[TermLayout]) -> E
         "that varies within no group. Leave out that term or slope."
     )
     if any(term.slopes is not None for term in undetermined):
-        raise LeastwiseError(reason)
+        raise NoVariances(reason)
     return estimate.without_errors(reason)

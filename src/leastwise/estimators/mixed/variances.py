@@ -9,9 +9,10 @@ import numpy as np
 from leastwise.arrays import Floats, as_divisors, spans_of, unit_diagonal
 from leastwise.caching import cached_property
 from leastwise.design.layout import TermLayout
-from leastwise.errors import LeastwiseError, listed
+from leastwise.errors import listed
 from leastwise.estimators.smooth.reduced import ReducedColumns
 from leastwise.model.covariance import root_of
+from leastwise.model.random_effects import NoVariances
 from leastwise.solvers.evidence import Posterior, Products
 from leastwise.solvers.mixed.profile import Problem
 from leastwise.solvers.mixed.search import MOST_ROUNDING, NotConverged, Point, likeliest
@@ -112,15 +113,15 @@ class RandomTerms:
                 axes[:, blocks[-1]], sizes[blocks[-1]] = own @ turns[:rank].T / spreads[:rank], 1.0
         return Point(problem, blocks, axes, sizes)
 
-    def _not_converged(self, rounding: float) -> LeastwiseError:
+    def _not_converged(self, rounding: float) -> NoVariances:
         labels = listed([term.label for term in self.terms], 30)
         if rounding > MOST_ROUNDING:
-            return LeastwiseError(
+            return NoVariances(
                 f"the variances of {labels} cannot be estimated, because the model leaves almost "
                 "no scatter within the groups. If the response is the same throughout each group, "
                 "fit one row for each, with no random term."
             )
-        return LeastwiseError(
+        return NoVariances(
             f"the variances of {labels} did not converge. Simplify the random terms: leave out a "
             "slope, or write || for |."
         )

@@ -104,7 +104,7 @@ class Point:
 
     def matching_step(self) -> Floats:
         """Scale each size by what is seen over what is expected. That is right from far away."""
-        least = _FLAT * self._along_axes(self.profile.traces).diagonal()
+        least = _FLAT * self.problem.levels.level_counts / self.scales**2
         seen, expected = (
             self._along_axes(one).diagonal().clip(0) + least
             for one in (self.profile.seen, self.profile.expected)
