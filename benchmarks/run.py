@@ -18,12 +18,13 @@ if os.environ.pop("OPENBLAS_CORETYPE", None):
 import doors
 import inference
 import learning
+import mixed
 import shapes
 import workloads
 from threadpoolctl import threadpool_info
 
 WORKLOADS = workloads.WORKLOADS | inference.WORKLOADS | doors.WORKLOADS | shapes.WORKLOADS
-WORKLOADS |= learning.WORKLOADS
+WORKLOADS |= learning.WORKLOADS | mixed.WORKLOADS
 ON_REQUEST = {"file-10gb", "large-panel"}
 
 PACKAGES = "leastwise numpy scipy polars numba scikit-learn statsmodels polars-ds glum pyfixest"

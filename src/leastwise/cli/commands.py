@@ -42,6 +42,7 @@ def fit(
     anova_type: int | None = None,
     check: bool = False,
     assumptions: bool = False,
+    random_effects: bool = False,
     by: list[str] | None = None,
     window: int | None = None,
     output: Path | None = None,
@@ -56,6 +57,8 @@ def fit(
         tables["anova", f"Analysis of variance, type {kind}"] = methodcaller("anova", kind)
     if assumptions:
         tables["assumptions", "Tests of the assumptions"] = methodcaller("assumptions")
+    if random_effects:
+        tables["random_effects", "Random effects"] = methodcaller("random_effects")
     if level is not None:
         tables["intervals", f"{100 * level:g}% intervals"] = partial(_intervals, level)
     if by is not None or window is not None:
@@ -80,6 +83,8 @@ def fit(
     with _running(scheduler) as running:
         result = lw.fit(formula, data, **fitting, **running)
         shown, record = [_in_flags(result)], _record(result, *_FIT)
+        if result._model.estimate.random is not None:
+            record["variances"] = result.variances()
         for (key, title), make in tables.items():
             table = make(result)
             shown.append(Panel(title, [table]).as_text())

@@ -23,6 +23,7 @@ def random_effects(ax: Axes, table: pl.DataFrame, response: str) -> None:
     dress(ax, f"{term} by {group}, 95% intervals", f"Effect on {response}, against the average")
     ax.axvline(0, **GUIDE)
     few = count <= MOST_NAMED
+    ranks = ranks if few else ranks + 1
     width, alpha, size = (1.6, 1.0, 4.5) if few else (0.8, 0.35, 1.5)
     ax.hlines(ranks, estimates - margins, estimates + margins, color=BLUE, lw=width, alpha=alpha)
     ax.plot(estimates, ranks, "o", color=BLUE, markersize=size)

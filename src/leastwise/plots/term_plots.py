@@ -11,6 +11,7 @@ from matplotlib.ticker import PercentFormatter
 from leastwise.arrays import Floats, Indices
 from leastwise.design.recipe import Recipe
 from leastwise.display import paper_terms
+from leastwise.display.variances import smooth_df
 from leastwise.display.wording import column_names, response_name, term_names
 from leastwise.errors import LeastwiseError
 from leastwise.inference.diagnostics.collinearity import as_correlations, cross_products_of
@@ -47,9 +48,7 @@ def chosen_columns(
         entries = [entry for entry in slopes if not entry.crowded] or slopes
     else:
         entries = paper_terms.chosen(offered, terms, ())
-    if any(entry.column is None for entry in entries) or (
-        estimate.description.effective_df and not entries
-    ):
+    if any(entry.column is None for entry in entries) or (smooth_df(estimate) and not entries):
         raise LeastwiseError('a smooth is a curve, and has no one coefficient. Plot "effects".')
     columns = np.array([entry.column for entry in entries], np.intp)
     columns = columns[~estimate.coefficients.aliased[columns]]

@@ -71,12 +71,15 @@ class Association:
 def associations(sample: RowSample, importances: Mapping[str, float]) -> list[Association]:
     """Return them from the largest down."""
     model, using = sample.model, dict[str, list[TermLayout]]()
-    for term in model.recipe.layout.terms:
+    # Random terms are the background, and would swallow any treatment that whole groups were given.
+    random = {term.label for term in model.recipe.layout.terms if term.slopes is not None}
+    for term in (term for term in model.recipe.layout.terms if term.label not in random):
         for name in names_in(*term.variables):
             using.setdefault(name, []).append(term)
     predictor, parts = model.estimate.predictor, dict[frozenset[str], Floats]()
-    for _, names, part in term_parts(predictor, predictor.columns(sample.rows, False)):
-        parts[frozenset(names)] = parts.get(frozenset(names), 0.0) + np.nan_to_num(part)
+    for label, names, part in term_parts(predictor, predictor.columns(sample.rows, False)):
+        if label not in random:
+            parts[frozenset(names)] = parts.get(frozenset(names), 0.0) + np.nan_to_num(part)
     ranked = dict.fromkeys([*using, *(name for names in parts for name in sorted(names))])
     nothing, found = np.zeros(len(sample)), []
     own = {

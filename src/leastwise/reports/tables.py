@@ -9,6 +9,7 @@ import numpy as np
 
 from leastwise.arrays import Mask
 from leastwise.display.validations import scheme
+from leastwise.display.variances import group_counts, paper_rows, smooth_df
 from leastwise.display.wording import (
     amount,
     chance,
@@ -114,7 +115,7 @@ def coefficients(report_data: ReportData) -> Iterator[PageItem]:
     terms = counted(len(model.recipe.layout.terms), "term")
     long = len(model.text) > _LONGEST_OPEN_FORMULA
     yield Paragraph(model.text, "code", f"The formula in full: {terms}" if long else "")
-    shown, smooths = summary.shown_columns(estimate), model.description.effective_df
+    shown, smooths = summary.shown_columns(estimate), smooth_df(estimate)
     remarks = list(model.description.notes)
     if shown.sum() > model.recipe.formula.intercept or not smooths:
         yield _estimates(report_data, shown)
@@ -123,6 +124,11 @@ def coefficients(report_data: ReportData) -> Iterator[PageItem]:
         rows = [(term, f"{df:.1f}") for term, df in smooths.items()]
         yield _folded(("Term", "Effective degrees of freedom"), rows, 1, "smooth terms", 8)
         remarks.append(_SMOOTHS)
+    if model.recipe.formula.random:
+        cells = list(paper_rows(estimate, str, 3).items())
+        yield _folded(("How much groups differ", "Estimate"), cells, 1, "variances")
+        groups = joined([f"{name} ({count:,})" for name, count in group_counts(estimate).items()])
+        remarks.append(f"The intervals allow for the groups of {groups}.")
     yield Paragraph(" ".join(remarks), "aside")
 
 
