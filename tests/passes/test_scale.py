@@ -94,6 +94,25 @@ def test_a_cluster_gives_the_answers_of_one_machine(folder, client):
     assert_close(everything(folder, executor=client), everything(SORTED), 1e-8, 1e-10)
 
 
+def test_a_mixed_model_is_the_same_from_files_and_on_a_cluster(folder, client):
+    def found(data, **running):
+        fit = lw.fit("y ~ x + a + (x || site) + (1 | g)", data, weights="w", **running)
+        each = lw.fit_each(["y", "gappy"], "~ x + (1 | site)", data, **running)
+        tables = fit.variances()["estimate"], fit.anova()[:, 1:], fit.residuals()
+        tables += each.coefficients["std_error"], each["gappy"].residuals()
+        return np.concatenate([np.ravel(table.to_numpy()) for table in tables])
+
+    want = found(SORTED)
+    assert_close(found(folder), want, 1e-5, 1e-8)
+    assert_close(found(folder, executor=client), want, 1e-5, 1e-8)
+
+
+def test_a_mixed_model_reads_a_file_for_its_labels_and_once_more(passes, tmp_path):
+    SORTED.write_parquet(path := tmp_path / "survey.parquet")
+    lw.fit("y ~ x + (x | site) + (1 | g)", path).anova()
+    assert len(passes) == 2
+
+
 def test_a_cluster_fits_a_wide_table_as_one_machine_does(client, streamed, tmp_path):
     rng = np.random.default_rng(0)
     for part in range(3):

@@ -127,6 +127,13 @@ def test_a_file_of_format_version_3_keeps_its_surface_units_words_and_averages()
     )
 
 
+def test_a_file_of_format_version_3_keeps_its_random_effects():
+    old = lw.load(TESTS / "saved" / "version-3-mixed.json")  # the manual's split-plot
+    assert_close(old.anova()["df_residual"], [10, 45, 45], 1e-5)
+    found = old.predict({"field": ["A", "G"], "water": "weekly", "nitrogen": 80}, "prediction")
+    assert_close(found["high"], [6.7329, 7.4511], 1e-5)
+
+
 def test_a_saved_model_does_not_grow_with_its_rows(tmp_path):
     for name, count in [("few", 2000), ("many", 50_000)]:
         lw.fit("y ~ x + b", SURVEY.sample(count, with_replacement=True, seed=0)).save(

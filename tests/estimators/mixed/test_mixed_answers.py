@@ -184,5 +184,13 @@ def test_a_curve_that_is_straight_leaves_the_mixed_model_as_it_is():
     curved = lw.fit("y ~ feed + s(z, k=2) + (x | plot)", PLOTS)
     straight = lw.fit("y ~ feed + z + (x | plot)", PLOTS)
     assert_close(curved.variances()["estimate"], straight.variances()["estimate"], 1e-5)
-    for got, want in (((fit.contrasts("feed").drop("contrast")) for fit in (curved, straight)),):
-        assert_close(got, want, 1e-4)
+    assert_close(curved.contrasts("feed")[:, 1:], straight.contrasts("feed")[:, 1:], 1e-4)
+
+
+def test_with_six_uneven_groups_a_five_percent_test_rejects_about_so_many_true_nulls():
+    rng, rejected = np.random.default_rng(0), []
+    for _ in range(600):
+        g = np.arange(6).repeat(rng.integers(3, 21, 6))
+        data = {"y": rng.normal(size=6)[g] + rng.normal(size=len(g)), "g": g, "t": g % 2}
+        rejected.append(lw.fit("y ~ t + (1 | g)", data)["t"].p_value < 0.05)
+    assert 0.03 <= np.mean(rejected) <= 0.07

@@ -18,6 +18,7 @@ from leastwise.solvers.mixed.profile import Problem
 from leastwise.solvers.mixed.search import MOST_ROUNDING, NotConverged, Point, likeliest
 
 _MOST_ROUNDS = 100
+_AMONG_CURVES = 1e-4  # a tolerance, as their own strengths are found no more closely
 _COLLINEAR = 1e-12
 _NOTABLE_ROUNDING = 1e-7
 
@@ -51,7 +52,7 @@ class RandomTerms:
                 if curves.strengths is strengths:
                     return point, curves
                 strengths, ridged = curves.strengths, replace(problem, precisions=1 / curves.prior)
-                point = likeliest(replace(point, problem=ridged))
+                point = likeliest(replace(point, problem=ridged), _AMONG_CURVES)
             raise NotConverged(point.profile.rounding)
         except np.linalg.LinAlgError:
             raise self._not_converged(math.inf) from None

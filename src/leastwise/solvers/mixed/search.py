@@ -157,10 +157,10 @@ class Point:
         return np.asarray(self.axes.T @ matrix @ self.axes)
 
 
-def likeliest(point: Point) -> Point:
-    """The average information steers for as long as each step is far shorter than the last."""
+def likeliest(point: Point, tolerance: float = _TOLERANCE) -> Point:
+    """The exact Hessian costs a step for each parameter, so it steers only if progress is slow."""
     levels, last_fall, exact = float(point.problem.levels.level_counts.max()), np.inf, False
-    for _ in range(_MOST_STEPS):
+    for taken in range(_MOST_STEPS):
         if (rounding := point.profile.rounding) > MOST_ROUNDING:
             break
         step = point.matching_step()
@@ -168,13 +168,13 @@ def likeliest(point: Point) -> Point:
             point = lower
             continue
         step, fall = point.newton_step(point.hessian if exact else point.rough_hessian)
-        if fall < levels * max(_TOLERANCE, 10 * rounding) ** 2:
+        if fall < levels * max(tolerance, 10 * rounding) ** 2:
             zero = point.sizes < _ZERO * point.scales
             return replace(point, sizes=point.sizes * ~zero) if zero.any() else point
         lower = _lower(point, step, _MOST_HALVINGS)
         if lower is None and exact:
             break
-        exact |= lower is None or last_fall / 10 < fall < 1
+        exact |= lower is None or (last_fall / 10 < fall < 1 and taken >= len(step))
         point, last_fall = lower or point, fall
     raise NotConverged(point.profile.rounding)
 
