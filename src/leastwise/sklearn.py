@@ -117,7 +117,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 if formula is None:
                     assert_all_finite(X, input_name="X")
                 raise
-        coefficients = self.fit_._model.estimate.coefficients
+        coefficients = self.fit_._model.estimate.fixed.coefficients
         estimates, with_intercept = coefficients.estimates, coefficients.recipe.formula.intercept
         self.intercept_ = float(estimates[0]) if with_intercept else 0.0
         self.coef_ = np.array(estimates[with_intercept:])

@@ -34,7 +34,6 @@ from leastwise.inference.summary import Coefficient, Statistics
 from leastwise.model.absent import require
 from leastwise.model.covariance import FTest
 from leastwise.model.model import Model
-from leastwise.model.random_effects import NO_RANDOM_TERMS
 from leastwise.passes.progress import watching
 from leastwise.passes.runner import Runner
 from leastwise.prediction.recursion import looking_ahead
@@ -428,7 +427,7 @@ class Fit(Result):
 
         An estimate is a standard deviation, or where there is an `other`, the correlation with it.
         """
-        random = require(self._model.estimate.random or NO_RANDOM_TERMS, "variances()")
+        random = self._model.estimate.require_random("a table of variances")
         return readable(random.variances(self._model.recipe))
 
     def random_effects(self) -> pl.DataFrame:
@@ -436,7 +435,7 @@ class Fit(Result):
 
         As in lme4, the errors take the coefficients and the variances as known.
         """
-        random = require(self._model.estimate.random or NO_RANDOM_TERMS, "random_effects()")
+        random = self._model.estimate.require_random("a table of random effects")
         return readable(random.effects(self._model.estimate.coefficients))
 
     def path(self) -> pl.DataFrame:

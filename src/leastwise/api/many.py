@@ -1,6 +1,6 @@
 """One model, fitted to many groups of rows, to rolling windows or to many responses."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -17,7 +17,7 @@ from leastwise.design.lags import inputs_of
 from leastwise.design.request import Request
 from leastwise.errors import LeastwiseError, counted, listed, whole_number
 from leastwise.estimators.choice import estimator_for
-from leastwise.estimators.many.responses import training_sets
+from leastwise.estimators.many.responses import in_runs, training_sets
 from leastwise.estimators.many.rolling import stack_windows
 from leastwise.estimators.many.stacked import FEWEST_FITS, Stack, stack_groups, stack_responses
 from leastwise.formula.parser import parse_expression, parse_formula
@@ -30,11 +30,8 @@ from leastwise.passes.recipes import learn_recipe
 from leastwise.passes.runner import Progress, Runner
 from leastwise.passes.training import TrainingSet
 from leastwise.passes.windows import Windows
-from leastwise.tables.frames import gathered_columns
 from leastwise.tables.source import Kind, Source, Table
 from leastwise.training_rows import TrainingRows
-
-_CELLS_AT_ONCE = 2**24
 
 
 def fit_by(
@@ -188,7 +185,7 @@ def fit_each(
 
     Each fit equals its own separate `fit`, and takes the same options. `.` leaves out all the
     responses. Robust errors, other losses and penalties take their own passes for each response.
-    A response whose mixed model cannot be fitted gets nulls and a note.
+    A response whose random terms have no estimable variances gets nulls and a note.
     """
     if not _are_names(responses):
         raise LeastwiseError('responses must be a list of columns or expressions, as ["y1", "y2"].')
@@ -261,7 +258,7 @@ class _Responses:
     ) -> Iterator[Fit | LeastwiseError]:
         """Among thousands of responses, a few will have variances that cannot be estimated."""
         options, requests = self.options, {place: self.request(place) for place in places}
-        for some, table in self._in_runs(requests, runner):
+        for some, table in in_runs(requests, self.table, runner):
             sets = training_sets(
                 [requests[place] for place in some], table, runner, options.fold_rule
             )
@@ -276,23 +273,6 @@ class _Responses:
                     offered = replace(rows.whole, table=self.table)
                     fit = Fit(TrainingRows(fit._model, self.source, offered, progress))
                 yield fit
-
-    def _in_runs(
-        self, requests: Mapping[int, Request], runner: Runner
-    ) -> Iterator[tuple[list[int], Table]]:
-        """A mixed model takes a pass for each response, so a file's are read many at a time."""
-        places, table = list(requests), self.table
-        if not places:
-            return
-        streamed = requests[places[0]].formula.smooths and table.held is None
-        size = _CELLS_AT_ONCE // table.count() if streamed and runner.executor is None else 0
-        if size <= len(requests[places[0]].wanted):
-            yield places, table
-            return
-        for start in range(0, len(places), size):
-            some = places[start : start + size]
-            names = dict.fromkeys(name for place in some for name in requests[place].wanted)
-            yield some, gathered_columns(table, list(names))
 
     def _text(self, place: int) -> str:
         name = self.names[place]

@@ -11,12 +11,13 @@ _CALLS = {
     "in influence()": "in --report FILE",
     "slopes()": "--slopes",
     "contrasts()": "--contrasts",
+    "random_effects()": "--random-effects",
     "effects()": "--effects",
     "Find its error by assess().": "Its error is assessed, unless --no-assess is given.",
     "assess()": "leastwise cv",
 }
-# A user's own names stand in quotes, and are left alone.
-_KEYWORD = re.compile(r"""(?<![\w'"`(])([a-z_]+)=(?!=)("[^"]*"|'[^']*'|[\w.]*\w)?""")
+# A user's own names stand in quotes, and are left alone, as is a call such as f(..., a=1).
+_KEYWORD = re.compile(r"""(?<![\w'"`(])(?<!\.\.\., )([a-z_]+)=(?!=)("[^"]*"|'[^']*'|[\w.]*\w)?""")
 
 
 def as_flags(text: str) -> str:

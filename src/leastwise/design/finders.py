@@ -26,7 +26,7 @@ from leastwise.formula.functions import (
     settings,
     words_of,
 )
-from leastwise.formula.syntax import Call, Name, Node, spelled, walk
+from leastwise.formula.syntax import Call, Name, Node, Random, spelled, walk
 from leastwise.formula.terms import Formula
 from leastwise.frame.labels import Level, distinct, first_words, without_nan
 from leastwise.frame.levels import Levels
@@ -190,6 +190,8 @@ class SmoothFinder:
         paired = len(seen) > 1
         for side, one, period in zip(self.node.arguments, seen, self.periods, strict=True):
             if len(one.values) + bool(one.gaps and (not paired or isinstance(one, SeenLevels))) < 2:
+                if isinstance(self.node, Random):
+                    raise LeastwiseError(f"{spelled(self.node)} has only one group; leave it out.")
                 raise LeastwiseError(
                     f"{spelled(self.node)} needs values of {spelled(side)} that vary; leave it out."
                 )

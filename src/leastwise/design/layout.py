@@ -75,6 +75,11 @@ class TermLayout:
         return self.smooth is not None and self.smooth.is_factor
 
     @property
+    def is_random(self) -> bool:
+        """Whether it is written with a bar."""
+        return self.slopes is not None
+
+    @property
     def is_correlated(self) -> bool:
         """Whether a level's effects may correlate with each other."""
         return not isinstance(node := self.variables[0], Random) or node.correlated
@@ -358,6 +363,11 @@ def _check_size_of_smooths(
         f"with s() or random terms the limit is {most:,}. Its widest term is {widest!r}: leave it "
         "out, merge levels, or give it fewer knots, as s(x, k=5)."
     )
+    if formula.random and most < MAX_SMOOTH_COLUMNS:
+        reason = (
+            f"beside {levels:,} random effects, a model may have {most:,} columns, and this has "
+            f"{width:,}. Its widest term is {widest!r}: merge its levels, or make it random too."
+        )
     if width > MAX_SMOOTH_CELLS:
         raise LeastwiseError(reason)
     return reason

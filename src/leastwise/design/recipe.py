@@ -257,6 +257,10 @@ class Recipe:
         shift = self.shift[self.raw_columns_of(terms)[1 : layout.response + 1] - 1]
         return replace(self, formula=formula, states=states, layout=layout, shift=shift)
 
+    @property
+    def shrunk_factors(self) -> list[TermLayout]:
+        return [term for term in self.layout.terms if term.is_shrunk_factor]
+
     @cached_property
     def fixed_terms(self) -> list[int]:
         """All but the shrunk factors."""
@@ -346,8 +350,7 @@ class Recipe:
     def group_columns(self, rows: Rows) -> dict[str, GroupColumns]:
         """Return the rows' levels and slopes in each shrunk factor, by its label."""
         builder = self._builder(rows, precise=False)
-        terms = (term for term in self.layout.terms if term.is_shrunk_factor)
-        return {term.label: builder.group_columns(term) for term in terms}
+        return {term.label: builder.group_columns(term) for term in self.shrunk_factors}
 
     def drift(self, rows: Rows, precise: bool) -> Drift:
         """Bound the rounding that builds up in expressions of several steps."""

@@ -125,7 +125,8 @@ class _Shown:
         if not_shown:
             yield f"Not shown: {listed(not_shown, 12)}."
         covariance = optional(self.model.estimate.covariance)
-        if covariance and self.model.options.errors == "HAC":  # no fact gives its lags
+        # No fact gives HAC's lags, or a mixed model's degrees of freedom.
+        if covariance and (self.model.options.errors == "HAC" or self.model.estimate.random):
             yield f"{covariance.description}."
         yield from self.model.notes
 
@@ -197,7 +198,7 @@ def _listed(shown: Sequence[_Shown], style: PaperStyle) -> dict[Entry, str]:
         options, absorbed = one.model.options, one.model.recipe.formula.absorbed
         known |= {one.response, *one.offsets, *options.clusters, *filter(None, [options.weights])}
         known |= {name for factor in absorbed for name in factor}
-        random = (term for term in one.model.recipe.layout.terms if term.is_shrunk_factor)
+        random = one.model.recipe.shrunk_factors
         known |= {name for term in random for name in (term.group_label, *term.effect_names)}
     paper_terms.refuse_unknown("labels", style.labels, known)
     entries = paper_terms.chosen(offered, style.keep, style.drop)

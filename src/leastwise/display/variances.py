@@ -9,13 +9,13 @@ from leastwise.model.estimate import Estimate
 
 
 def group_counts(estimate: Estimate) -> dict[str, int]:
-    terms = estimate.recipe.layout.terms if estimate.random else ()
-    return {term.group_label: term.group_count for term in terms if term.is_shrunk_factor}
+    terms = estimate.recipe.shrunk_factors if estimate.random else ()
+    return {term.group_label: term.group_count for term in terms}
 
 
 def smooth_df(estimate: Estimate) -> dict[str, float]:
     """Return the effective degrees of freedom of each term that is written as `s()`."""
-    random = {term.label for term in estimate.recipe.layout.terms if term.slopes is not None}
+    random = {term.label for term in estimate.recipe.layout.terms if term.is_random}
     return {
         label: df for label, df in estimate.description.effective_df.items() if label not in random
     }

@@ -35,7 +35,7 @@ class Shrinking:
                 f"s() has its own penalty and errors, so {clash} does not apply. Leave that out; "
                 "or write a curve as ns(x, 5), and a factor as it is."
             )
-        if not (formula.intercept or formula.random) and len(formula.smooths) == len(formula.terms):
+        if not formula.intercept and len(formula.smooths) == len(formula.terms):
             raise LeastwiseError(
                 "smooths are centred, so they need the intercept. Leave out the 0."
             )
@@ -51,6 +51,6 @@ class Shrinking:
         )
 
     def _fit(self, rows: TrainingSet, recipe: Recipe) -> Estimate:
-        if any(term.is_shrunk_factor for term in recipe.layout.terms):
+        if recipe.shrunk_factors:
             return fit_mixed(rows, recipe, self.restricted)
         return fit_smooths(rows, recipe)

@@ -65,11 +65,16 @@ class Formula:
 
     @cached_property
     def smooths(self) -> list[Node]:
+        """All the terms that are shrunk, so random ones too."""
         return [term[0] for term in self.terms if functions.is_smooth(term[0])]
 
     @cached_property
     def random(self) -> list[Random]:
         return [node for node in self.smooths if isinstance(node, Random)]
+
+    @property
+    def grouping_columns(self) -> list[str]:
+        return names_in(*[variable for node in self.random for variable in node.group])
 
     @property
     def slope_variables(self) -> list[Node]:

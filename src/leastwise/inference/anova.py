@@ -40,7 +40,10 @@ def anova(estimate: Estimate, stated: int | str) -> pl.DataFrame:
     kind = _NUMERALS.get(stated.upper(), stated) if isinstance(stated, str) else stated
     one_of("type", kind, (1, 2, 3))
     estimate = estimate.fixed
-    if estimate.normal_errors is None or estimate.recipe.formula.smooths:
+    if estimate.recipe.formula.smooths:
+        require(estimate.covariance, _WHAT)
+        raise LeastwiseError(f"{_WHAT} has no meaning for a fit with s(). Use test(terms=[...]).")
+    if estimate.normal_errors is None:
         if isinstance(estimate.likelihood, Absent) and not isinstance(estimate.covariance, Absent):
             raise LeastwiseError(
                 f"{_WHAT} belongs to least squares, and has no meaning for this fit "

@@ -33,8 +33,8 @@ def joint_test(estimate: Estimate, hypotheses: Sequence[str], terms: Sequence[st
     ]
     if tested := [term.label for term in shrunk if set(term.columns) & set(columns)]:
         raise LeastwiseError(
-            f"{tested[0]} is shrunk, so it has no F test. Fit the model without it too. Test a "
-            "random term by compare(), and judge a smooth by assess()."
+            f"{tested[0]} is shrunk, so it has no F test. Fit the model without it too, and "
+            "compare the two by assess(); or if neither has a curve, by compare()."
         )
     if estimate.random is not None:
         return joint_test(estimate.fixed, hypotheses, terms)

@@ -16,7 +16,7 @@ from leastwise.results import frame
 
 
 class Refit(NamedTuple):
-    """Of a fit with no random term, both are that fit."""
+    """The two fits that stand for a mixed model. A plain fit stands for itself in both."""
 
     least_squares: ModelAndRows
     """Of its fixed terms."""

@@ -23,7 +23,12 @@ from leastwise.model.cross_products import CrossProducts, PlainProducts
 from leastwise.model.likelihood import Likelihood
 from leastwise.model.outlook import Outlook
 from leastwise.model.predictor import Predictor
-from leastwise.model.random_effects import RandomEffects, Variance, unknown_of
+from leastwise.model.random_effects import (
+    NO_RANDOM_TERMS,
+    EstimatedVariance,
+    RandomEffects,
+    unknown_of,
+)
 from leastwise.model.row_model import RowModel
 from leastwise.moments.gram import Gram
 from leastwise.moments.sums import Moments
@@ -194,11 +199,16 @@ class Estimate:
             back = partial(smearing.mean, transform)
         return partial(within, description.bounds.predictions, back) if description.bounds else back
 
+    def require_random(self, what: str) -> RandomEffects:
+        if self.random is None and self.recipe.shrunk_factors:
+            require(self.covariance, what)  # whose absence has the better reason
+        return require(self.random or NO_RANDOM_TERMS, what)
+
     def effects_to_average(self, scale: str) -> RandomEffects | None:
         """Return the random effects, if what is unknown of them moves predictions on a scale."""
         return self.random if scale == "mean" and self.needs_smearing else None
 
-    def unknown_effects(self, scale: str) -> Callable[[Rows], Variance] | None:
+    def unknown_effects(self, scale: str) -> Callable[[Rows], EstimatedVariance] | None:
         """Return what gives the variance of the effects over which each row's mean is averaged."""
         random = self.effects_to_average(scale)
         return None if random is None else partial(unknown_of, random, self.recipe)

@@ -41,7 +41,7 @@ def on_data(table: Table, recipe: Recipe, counts: RowCounts) -> Iterator[str]:
     for node, state in recipe.states.items():
         if isinstance(state, Levels) and (alike := look_alikes(state)):
             yield _on_look_alikes(variable_labels([node])[node], alike)
-    groups = {t.group_label: t.smooth for t in recipe.layout.terms if t.slopes and t.smooth}
+    groups = {t.group_label: t.smooth for t in recipe.layout.terms if t.is_random and t.smooth}
     for name, smooth in groups.items():
         if alike := look_alikes(cast(Levels, smooth.margins[0])):
             yield _on_look_alikes(name, alike)

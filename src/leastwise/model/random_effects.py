@@ -1,6 +1,6 @@
 """What a mixed model knows beyond its coefficients: how much groups differ, and how surely."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -17,7 +17,9 @@ from leastwise.moments.sums import Moments
 from leastwise.results import ratio
 
 NO_RANDOM_TERMS = Absent("belongs to a mixed model. Add a random term, as in y ~ x + (1 | g).")
-_NODES = 11
+NORMAL_POINTS, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
+NORMAL_SHARES = _WEIGHTS / _WEIGHTS.sum()
+"""With those points, they average over a standard normal (Gauss-Hermite quadrature)."""
 
 
 class NoVariances(LeastwiseError):
@@ -25,20 +27,20 @@ class NoVariances(LeastwiseError):
 
 
 @dataclass(frozen=True)
-class Variance:
+class EstimatedVariance:
     """Some estimated variances, with their own errors."""
 
     values: Floats
-    errors: Floats
+    changes: Floats
     """A column for each independent error in the model's variances: how far it moves each."""
 
-    def __add__(self, other: "Variance") -> "Variance":
-        return Variance(self.values + other.values, self.errors + other.errors)
+    def __add__(self, other: "EstimatedVariance") -> "EstimatedVariance":
+        return EstimatedVariance(self.values + other.values, self.changes + other.changes)
 
     @property
     def degrees(self) -> Floats:
         """Satterthwaite's: those of the chi-squared distribution that is as uncertain."""
-        return np.asarray(ratio(2.0, np.square(ratio(self.errors.T, self.values)).sum(axis=0)))
+        return np.asarray(ratio(2.0, np.square(ratio(self.changes.T, self.values)).sum(axis=0)))
 
 
 class RandomEffects(Protocol):
@@ -55,13 +57,13 @@ class RandomEffects(Protocol):
 
     def effects(self, coefficients: Coefficients) -> pl.DataFrame: ...
 
-    def of_directions(self, directions: Floats) -> Variance: ...
+    def of_directions(self, directions: Floats) -> EstimatedVariance: ...
 
-    def of_scatter(self, multiples: Floats) -> Variance:
+    def of_scatter(self, multiples: Floats) -> EstimatedVariance:
         """Return so many times the variance of a row of weight 1 about its group's mean."""
         ...
 
-    def of_new_levels(self, recipe: Recipe, rows: Rows) -> Variance: ...
+    def of_new_levels(self, recipe: Recipe, rows: Rows) -> EstimatedVariance: ...
 
     def leverages(self, recipe: Recipe, rows: Rows) -> Floats:
         """Return what the errors of known levels add to each row's mean, for a scatter of 1."""
@@ -71,19 +73,18 @@ class RandomEffects(Protocol):
         """For sums of raw columns, yield pieces whose rows' squares add up to their `leverages`."""
         ...
 
-    def average_variance(self, labels: Iterable[str]) -> float:
-        """Return the variance that some random terms give to the average training row."""
+    def of_terms(self, recipe: Recipe, rows: Rows, labels: Collection[str]) -> EstimatedVariance:
+        """Return the variance that some random terms give to each row, whatever its groups."""
         ...
 
 
-def unknown_of(random: RandomEffects, recipe: Recipe, rows: Rows) -> Variance:
+def unknown_of(random: RandomEffects, recipe: Recipe, rows: Rows) -> EstimatedVariance:
     """Return how far each row's own groups may lie from what is predicted of them."""
     known = random.of_scatter(random.leverages(recipe, rows))
     return known + random.of_new_levels(recipe, rows)
 
 
 def averaged(back: Callable[[Floats], Floats], variances: Any, means: Floats) -> Floats:
-    """Average a way back from the model's scale over normal effects, by Gauss-Hermite."""
-    nodes, weights = np.polynomial.hermite_e.hermegauss(_NODES)
-    each = [back(means + node * np.sqrt(variances)) for node in nodes]
-    return np.tensordot(weights / weights.sum(), each, 1)
+    """Average a way back from the model's scale over normal effects of some variances."""
+    each = [back(means + point * np.sqrt(variances)) for point in NORMAL_POINTS]
+    return np.tensordot(NORMAL_SHARES, each, 1)

@@ -1,7 +1,7 @@
 """The region that the training rows cover."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -12,6 +12,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.frame.ranges import Range
 from leastwise.frame.rows import Rows, as_numbers
 from leastwise.model.estimate import Estimate
+from leastwise.model.shared_values import SharedValues
 from leastwise.model.whitening import Whitening
 from leastwise.passes.merging import merge
 from leastwise.passes.scan import Scan
@@ -29,11 +30,14 @@ class TrainingRange:
     """For each plain factor. A model saved in format 1 has none."""
     find_leverage: Callable[[], float] | None = None
     """If `leverage` is only that of some rows: the way to that of them all."""
+    shared: Mapping[str, SharedValues] = field(default_factory=dict)
+    """For each column of groups in a mixed model."""
 
     def __add__(self, other: "TrainingRange") -> "TrainingRange":
         leverage, counts = max(self.leverage, other.leverage), self.level_counts
         ranges = merge(self.ranges, other.ranges)
-        return TrainingRange(ranges, leverage, merge(counts, other.level_counts))
+        counts, shared = merge(counts, other.level_counts), merge(self.shared, other.shared)
+        return TrainingRange(ranges, leverage, counts, shared=shared)
 
     def require_counts(self) -> Mapping[str, Floats]:
         if self.level_counts is None:
@@ -66,17 +70,18 @@ def learn_training_range(estimate: Estimate, scan: Scan) -> TrainingRange:
         _range_of_rows,
         estimate.recipe,
         Whitening.of(estimate.coefficients),
-        estimate.recipe.ranged_columns,
+        estimate.random is not None,
     )
     training_range: TrainingRange = scan.reduce(task)
     return training_range
 
 
 def _range_of_rows(
-    recipe: Recipe, whitening: Whitening, names: list[str], rows: Rows
+    recipe: Recipe, whitening: Whitening, is_mixed: bool, rows: Rows
 ) -> TrainingRange:
     leverages = whitening.measures(rows).leverages if whitening.rank else np.zeros(len(rows))
     unweighted = leverages if rows.weights is None else leverages / rows.weights
-    ranges = {name: Range.of(as_numbers(rows.series(name))) for name in names}
+    ranges = {name: Range.of(as_numbers(rows.series(name))) for name in recipe.ranged_columns}
     leverage = float(np.max(unweighted, where=leverages < 1, initial=0.0))
-    return TrainingRange(ranges, leverage, recipe.level_counts(rows))
+    shared = SharedValues.by_grouping(recipe, rows) if is_mixed else {}
+    return TrainingRange(ranges, leverage, recipe.level_counts(rows), shared=shared)

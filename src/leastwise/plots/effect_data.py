@@ -17,6 +17,7 @@ from leastwise.inference.effects import effect_curves
 from leastwise.inference.effects.date_parts import date_parts, grid_of_parts
 from leastwise.inference.effects.effect_axes import EffectAxis, partners_of
 from leastwise.inference.effects.effect_curves import Effect, PairGrid, Rescale
+from leastwise.inference.effects.group_means import OverGroups
 from leastwise.inference.effects.reference_grid import OverRows, ReferenceGrid
 from leastwise.inference.plot_sample import PlotSample, training_sample
 from leastwise.model.absent import Absent, optional
@@ -74,6 +75,8 @@ class EffectData:
 
     def effects(self, pairs: Sequence[tuple[str, str | None]], scale: str) -> list[Effect]:
         """Return each variable's effect, within each level of a partner if it is given one."""
+        response = self._grid.recipe.formula.response
+        rescale = self.plot_data.rows.way_back(scale), way_back(response, scale)
         over = self._over(scale)
         axes = [(self.axis(name), None if by is None else self.axis(by)) for name, by in pairs]
         rows, found = self._sample([axis for pair in axes for axis in pair if axis]), []
@@ -81,11 +84,6 @@ class EffectData:
             self._grid.refuse_absorbed(axis.name)
             if partner is not None and partner.name == axis.name:
                 raise LeastwiseError(f"by must name another column than {axis.name!r}.")
-            names = [one.name for one in (axis, partner) if one]
-            rescale = (
-                self._way_back(scale, names),
-                way_back(self._grid.recipe.formula.response, scale),
-            )
             if (effect := self._effect(axis, partner, rows, rescale, over)) is None:
                 raise LeastwiseError(
                     f"the data do not determine an effect of {axis.name!r} on its own, because "
@@ -96,7 +94,7 @@ class EffectData:
         return found
 
     def surface(self, x: str, y: str, scale: str) -> PairGrid:
-        axes, rescale = (self.axis(x), self.axis(y)), self._way_back(scale, (x, y))
+        axes, rescale = (self.axis(x), self.axis(y)), self.plot_data.rows.way_back(scale)
         found = effect_curves.surface(
             self._grid, axes, self._sample(axes), rescale, self._over(scale)
         )
@@ -120,14 +118,13 @@ class EffectData:
     def _working_terms(self) -> list[TermLayout]:
         estimates = self.plot_data.model.estimate.coefficients.estimates
         terms = self._grid.estimate.recipe.layout.terms
-        return [term for term in terms if term.slopes is None and estimates[term.columns].any()]
-
-    def _way_back(self, scale: str, names: Sequence[str]) -> Rescale:
-        return self._grid.way_back(self.plot_data.rows.way_back(scale), scale, names)
+        return [term for term in terms if not term.is_random and estimates[term.columns].any()]
 
     def _over(self, scale: str) -> OverRows | None:
         rows = self.plot_data.rows
-        return rows.over_rows(self._grid, scale) if rows.model.description.is_learnt else None
+        if rows.model.description.is_learnt:
+            return rows.over_rows(self._grid, scale)
+        return OverGroups.of(self._grid, scale, rows.way_back(scale))
 
     def _spread(self, variable: str) -> float:
         """Stands in for a variable's importance, which is known only for a date as a whole."""

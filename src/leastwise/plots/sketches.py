@@ -21,7 +21,6 @@ from leastwise.inference.plot_sample import training_sample
 from leastwise.inference.row_names import RowNamer
 from leastwise.model.absent import optional, require
 from leastwise.model.model import Model
-from leastwise.model.random_effects import NO_RANDOM_TERMS
 from leastwise.plots import (
     curve_plots,
     effect_plots,
@@ -170,7 +169,7 @@ def effects(
 
 
 def random_effects(model: Model, group: str | None = None) -> list[Sketch]:
-    random = require(model.estimate.random or NO_RANDOM_TERMS, "a plot of random effects")
+    random = model.estimate.require_random("a plot of random effects")
     table = random.effects(model.estimate.coefficients)
     if group is not None:
         one_of("variable", group, table["group"].unique(maintain_order=True).to_list())

@@ -10,7 +10,7 @@ from leastwise.arrays import Floats, Mask
 from leastwise.design.response import Bounds, Transform, way_back, within
 from leastwise.frame.rows import Rows
 from leastwise.model.estimate import Estimate
-from leastwise.model.random_effects import Variance, averaged
+from leastwise.model.random_effects import EstimatedVariance, averaged
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Rescaling:
     bounds: Bounds | None = None
     transform: Transform | None = None
     """Given where the mean comes from the fit's own residuals, so that it grows with theirs."""
-    unknown_effects: Callable[[Rows], Variance] | None = None
+    unknown_effects: Callable[[Rows], EstimatedVariance] | None = None
 
     @classmethod
     def of(

@@ -72,7 +72,7 @@ def associations(sample: RowSample, importances: Mapping[str, float]) -> list[As
     """Return them from the largest down."""
     model, using = sample.model, dict[str, list[TermLayout]]()
     # Random terms are the background, and would swallow any treatment that whole groups were given.
-    random = {term.label for term in model.recipe.layout.terms if term.slopes is not None}
+    random = {term.label for term in model.recipe.layout.terms if term.is_random}
     for term in (term for term in model.recipe.layout.terms if term.label not in random):
         for name in names_in(*term.variables):
             using.setdefault(name, []).append(term)

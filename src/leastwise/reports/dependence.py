@@ -38,7 +38,7 @@ def find_dependence(model: Model, table: Table, source: Source) -> Dependence:
     rule, target = model.options.fold_rule, names_in(model.recipe.formula.response)[0]
     if rule.time is not None or rule.groups is not None:
         return Dependence()
-    time = groups = None
+    time, groups = None, next(iter(model.recipe.formula.grouping_columns), None)
     for name, frame in _first_rows(table, source, target):
         column = frame.get_column(name)
         dated = column.dtype in (pl.Date, pl.Datetime)

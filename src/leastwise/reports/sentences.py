@@ -21,6 +21,10 @@ _NO_CAUSES = (
 def lead(report_data: ReportData) -> str:
     target, explained = report_data.target, report_data.explained
     names = [one.association.name for one in _stated(report_data)]
+    if not report_data.associations and (
+        groups := report_data.model.recipe.formula.grouping_columns
+    ):
+        return f"The model predicts {target} from its {joined(groups)} alone."
     if not report_data.associations:
         found = "No column predicts" if report_data.contenders else "The model has no predictors of"
         return f"{found} {target}."

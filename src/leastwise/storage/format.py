@@ -37,7 +37,10 @@ def load(path: str | PathLike[str]) -> SavedModel:
 def to_json(saved: SavedModel) -> str:
     body = SAVED_MODEL.write(saved)
     document = {"format": FORMAT, "version": VERSION, "checksum": _checksum(body), "model": body}
-    return json.dumps(document, allow_nan=False) + "\n"
+    try:
+        return json.dumps(document, allow_nan=False) + "\n"
+    except ValueError:
+        raise LeastwiseError("a level is infinite, and JSON cannot hold that. Rename it.") from None
 
 
 def from_json(content: str | bytes, name: str) -> SavedModel:

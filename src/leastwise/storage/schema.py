@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+import numpy as np
+
 from leastwise.arrays import Floats
 from leastwise.design.response import Smearing
 from leastwise.estimators.choice import estimator_for
@@ -35,6 +37,7 @@ from leastwise.model.codecs import (
 from leastwise.model.estimate import Choice, Estimate
 from leastwise.model.model import Model
 from leastwise.model.options import Options
+from leastwise.model.shared_values import SharedValues
 from leastwise.model.training_range import TrainingRange
 from leastwise.passes.fingerprint import Fingerprint
 from leastwise.passes.scan import RowCounts
@@ -109,6 +112,13 @@ def saved_model_of(
         demand(known >= {*scatter.by_number, *scatter.by_level})
         demand(scatter.count and len(scatter.lowest) == len(scatter.highest) == RANKS)
     demand(training_range.ranges.keys() == set(model.recipe.ranged_columns))
+    factors = model.recipe.factor_columns
+    for group, shared in training_range.shared.items():
+        for name, values in shared.columns.items():
+            demand(len(values) == len(factors[group]))
+            demand(
+                name in training_range.ranges or np.isin(values, range(len(factors[name]))).all()
+            )
     return SavedModel(model, training_range, smearing, scatter, **others)
 
 
@@ -167,7 +177,11 @@ SAVED_MODEL = record(
     saved_model_of,
     fit=_MODEL.named("model"),
     training_range=record(
-        TrainingRange, ranges=_RANGES, leverage=SIZE, level_counts=nullable(mapping(VECTOR))
+        TrainingRange,
+        ranges=_RANGES,
+        leverage=SIZE,
+        level_counts=nullable(mapping(VECTOR)),
+        shared=mapping(record(SharedValues, columns=mapping(VECTOR))).otherwise({}),
     ),
     smearing=or_absent(SMEARING),
     scatter=or_absent(_SCATTER),

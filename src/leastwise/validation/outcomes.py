@@ -8,7 +8,6 @@ import polars as pl
 
 from leastwise.arrays import Mask
 from leastwise.errors import LeastwiseError, counted
-from leastwise.formula.syntax import names_in
 from leastwise.model.absent import require
 from leastwise.passes.fold_rule import FoldRule
 from leastwise.passes.folds import ByLabel, FoldMaker, Folds, Stream
@@ -80,11 +79,11 @@ def notes_on(validation: CrossValidation) -> tuple[str, ...]:
             f"{counted(unscored, 'held-out row')} could not be predicted from the other folds (a "
             "rare level, or a column that only they vary), and the scores leave them out."
         )
-    random, rule = validation.model.recipe.formula.random, validation.rule
-    if random and rule == FoldRule(rule.seed) and not isinstance(validation.outers[0], ByLabel):
-        group = names_in(*random[0].group)[0]
+    groups, rule = validation.model.recipe.formula.grouping_columns, validation.rule
+    if groups and rule == FoldRule(rule.seed) and not isinstance(validation.outers[0], ByLabel):
         told.append(
-            f"These scores are for new rows of known groups. For new groups, give groups={group!r}."
+            "These scores are for new rows of known groups. For new groups, give "
+            f"groups={groups[0]!r}."
         )
     if validation.scale != "model":
         told.append(f"Scores are in the response's own units; {_SCALE_NOTES[validation.scale]}.")

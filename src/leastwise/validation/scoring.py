@@ -17,7 +17,7 @@ from leastwise.model.estimate import Estimate
 from leastwise.model.model import Model
 from leastwise.model.outlook import Outlook
 from leastwise.model.predictor import Predictor
-from leastwise.model.random_effects import Variance, averaged
+from leastwise.model.random_effects import EstimatedVariance, averaged
 from leastwise.model.whitening import Whitening
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns
@@ -44,7 +44,7 @@ class ScaledPredictor:
     back: Callable[[Floats], Floats] | None
     """None if that is its own."""
     outlook: Outlook | None = None
-    unknown_effects: Callable[[Rows], Variance] | None = None
+    unknown_effects: Callable[[Rows], EstimatedVariance] | None = None
 
     @classmethod
     def of(

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from estimators.mixed.groups import PLOTS, covariance_of, design, restricted_deviance
+from estimators.mixed.groups import FOLDER, PLOTS, covariance_of, design, restricted_deviance
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import minimize
@@ -51,6 +51,37 @@ def test_a_slopes_origin_and_units_change_nothing(origin, unit, solver):
         assert_close(got.estimate("x", "z")[column], want.estimate("x", "z")[column], 1e-5)
 
 
+@pytest.mark.parametrize("term", ["(x * z | plot)", "(x * cut | rater)", "(0 + cut + x | site)"])
+def test_a_far_origin_changes_nothing_among_several_slopes(term):
+    near, far = (lw.fit(f"y ~ x + {term}", PLOTS.with_columns(pl.col("x") + by)) for by in (0, 1e4))
+    assert_close(far.statistics.log_likelihood, near.statistics.log_likelihood, 1e-9)
+
+
+def test_an_uncorrelated_slope_far_from_zero_has_a_note():
+    far = lw.fit("y ~ x + (x || plot)", PLOTS.with_columns(pl.col("x") + 2000))
+    assert far.variances()["estimate"][0] == 0
+    assert "center()" in far.notes[-1]
+    assert not lw.fit("y ~ x + (x || plot)", PLOTS).notes
+
+
+def test_a_second_minimum_at_zero_is_found():
+    data = pl.read_csv(FOLDER / "two_minima.csv")
+    fit, plain = lw.fit("y ~ x + (1 | g) + (1 | h)", data), lw.fit("y ~ x", data)
+    assert_close(fit.variances()["estimate"], [0, 0, plain.statistics.sigma])  # as lme4 has it
+
+
+def test_a_bent_curve_and_random_slopes_are_both_recovered():
+    rng, g = np.random.default_rng(0), np.arange(4000) // 10
+    x, effects = rng.uniform(-2, 2, 4000), rng.normal(size=(400, 2)) * [1.0, 0.5]
+    y = np.sin(3 * x) + effects[g, 0] + effects[g, 1] * x + 0.3 * rng.normal(size=4000)
+    fit = lw.fit("y ~ s(x) + (x || g)", {"y": y, "x": x, "g": g})
+    assert_close(fit.variances()["estimate"], [*effects.std(axis=0), 0.3], 0.03)
+    assert_close(fit.statistics.rss, (fit.residuals() ** 2).sum(), 1e-5)
+    curve = fit.effects("x")
+    want = np.sin(3 * curve["x"]) + effects[:, 0].mean() + effects[:, 1].mean() * curve["x"]
+    assert_close(curve["estimate"], want, 0, 0.08)
+
+
 def test_the_order_of_rows_and_terms_and_the_batches_change_nothing(request):
     want = lw.fit("y ~ x + C(cut) + (x | plot) + (1 | site) + (1 | rater)", PLOTS, weights="w")
     request.getfixturevalue("small_batches")
@@ -85,6 +116,7 @@ def test_a_search_that_does_not_converge_is_an_error(monkeypatch):
         "x + (1 | plot) + (x | plot)",
         "x + (feed | plot)",
         "x + (one | plot)",
+        "x + (0 + I(0 * x) | plot)",
         "x + (x + I(2 * x) | plot)",
     ],
 )
@@ -98,6 +130,8 @@ def test_a_shrunk_factor_whose_variance_is_undetermined_still_predicts():
     fit = lw.fit("y ~ x + site + s(site)", PLOTS)
     assert_close(fit.fitted(), lw.fit("y ~ x + site", PLOTS).fitted(), 1e-9)
     assert fit["x"].std_error is None
+    with pytest.raises(lw.LeastwiseError, match="do not determine the variances"):
+        fit.variances()
 
 
 @pytest.mark.parametrize(

@@ -2,15 +2,19 @@
 
 import json
 import pickle
+import tracemalloc
 
 import numpy as np
 import polars as pl
 import pytest
-from estimators.mixed.groups import PLOTS, BruteForce
+from estimators.mixed.groups import FOLDER, PLOTS, BruteForce, covariance_of
 from scipy import stats
 from support import assert_close
 
 import leastwise as lw
+from leastwise.cli.running import run
+from leastwise.estimators.many import responses
+from leastwise.tables import stored
 
 CROSSED = "y ~ x + (x | plot) + (1 | site) + (1 | rater)"
 GROUPS = {"plot": ["Intercept", "x"], "site": ["Intercept"], "rater": ["Intercept"]}
@@ -63,8 +67,93 @@ def test_a_groups_own_mean_and_slope_are_those_that_it_is_predicted():
         fit.estimate("x").select("estimate", "std_error", "df"),
         1e-7,
     )
-    versus = lw.fit("y ~ x + (1 | site)", PLOTS).contrasts("site", versus="s1")
-    assert versus["p_value"].null_count() == 0
+
+
+def test_a_groups_own_mean_is_at_the_values_that_all_its_rows_share(small_batches, tmp_path):
+    data = PLOTS.with_columns(area=pl.col("z").mean().over("plot"))
+    fit = lw.fit("y ~ x * feed + area + (x | plot) + (1 | site)", data)
+    rows = data.unique("plot").sort("plot").with_columns(x=0.5)
+    want = fit.predict(rows, "confidence")["prediction", "std_error"]
+    fit.save(tmp_path / "model.json")
+    for one in (fit, lw.load(tmp_path / "model.json")):
+        assert_close(one.effects("x", at=0.5, by="plot")["estimate", "std_error"], want, 1e-9)
+    assert fit.effects("plot", by="feed")["feed", "plot"].sort("plot").equals(rows["feed", "plot"])
+    with pytest.raises(lw.LeastwiseError, match="'other' was not in the training data"):
+        fit.effects("plot", at=["other"])
+
+
+def test_dunnetts_adjustment_of_equal_groups_is_that_of_a_correlation_of_one_half():
+    rng = np.random.default_rng(2)
+    y = rng.normal(size=(4, 1)) + rng.normal(size=(4, 6))
+    fit = lw.fit("y ~ (1 | g)", {"y": y.ravel(), "g": np.arange(24) // 6})
+    got = fit.contrasts("g", versus=0)
+    t = stats.multivariate_t(shape=(np.eye(3) + 1) / 2, df=got["df"][0], seed=0)
+    inside = [
+        t.cdf(np.full(3, size), lower_limit=np.full(3, -size), maxpts=10**5)
+        for size in got["statistic"].abs()
+    ]
+    assert_close(got["p_value"], 1 - np.array(inside), 0, 1e-3)
+
+
+def test_a_logged_responses_mean_grows_with_the_spread_of_the_slopes():
+    rng, g, x = np.random.default_rng(0), np.arange(3000) // 5, np.arange(3000) % 5
+    logs = (rng.normal(size=(600, 2))[g] * [0.2, 0.3] * np.c_[np.ones(3000), x]).sum(axis=1)
+    fit = lw.fit(
+        "log(y) ~ x + (x | g)", {"y": np.exp(logs + 0.1 * rng.normal(size=3000)), "x": x, "g": g}
+    )
+    z = np.array([[1, 0], [1, 4]])
+    variances = (
+        np.diag(z @ covariance_of(fit, "g", ["Intercept", "x"]) @ z.T) + fit.statistics.sigma**2
+    )
+    want = np.exp(z @ fit.coefficients["estimate"].to_numpy() + variances / 2)
+    assert_close(fit.effects("x", at=[0, 4], scale="mean")["estimate"], want, 3e-3)
+    curve = fit.plot("effects", variable="x", scale="mean").axes[0].lines[0].get_ydata()
+    assert_close(curve[[0, -1]], want, 3e-3)
+    with pytest.raises(lw.LeastwiseError, match="no one ratio"):
+        fit.contrasts("x", at=[0, 4], scale="mean")
+
+
+def test_each_groups_slope_takes_memory_in_proportion_to_the_groups():
+    rng, g = np.random.default_rng(0), np.arange(9000) // 3
+    x = rng.normal(size=9000)
+    fit = lw.fit(
+        "y ~ x + (x | g)",
+        {"y": x * rng.normal(size=3000)[g] + rng.normal(size=9000), "x": x, "g": g},
+    )
+    tracemalloc.start()
+    try:
+        assert fit.slopes("x", by="g").height == 3000
+        assert tracemalloc.get_traced_memory()[1] < 20e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_responses_of_a_file_are_read_some_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(stored, "HELD_BYTES", 0)
+    monkeypatch.setattr(responses, "_CELLS_AT_ONCE", 3 * len(PLOTS))
+    PLOTS.write_parquet(path := tmp_path / "plots.parquet")
+    got, want = (
+        lw.fit_each(["y", "flat", "tied", "x", "z"], "~ (1 | site)", d) for d in (path, PLOTS)
+    )
+    assert_close(got.coefficients[:, 2:], want.coefficients[:, 2:], 1e-6)
+    assert_close(got["z"].residuals(), want["z"].residuals(), 1e-6)
+
+
+def test_a_report_tells_of_the_treatment_the_variances_and_new_groups(tmp_path):
+    fit = lw.fit(
+        "y ~ feed + (1 | plot)", PLOTS.with_columns(plot=pl.col("plot").str.tail(3).cast(int))
+    )
+    page = fit.report(tmp_path / "report.html").read_text("utf-8")
+    assert "goes most strongly with feed." in page
+    assert "SD of Intercept (plot)" in page
+    assert "--groups plot" in page
+
+
+def test_the_command_line_gives_the_variances_and_the_effects(capsys):
+    assert run(["fit", CROSSED, str(FOLDER / "plots.csv"), "--random-effects", "--json"]) == 0
+    got, fit = json.loads(capsys.readouterr().out), lw.fit(CROSSED, PLOTS)
+    assert got["variances"] == fit.variances().to_dicts()
+    assert got["random_effects"] == fit.random_effects().to_dicts()
 
 
 def test_a_column_may_be_a_number_and_tell_the_groups_apart():
@@ -220,8 +309,11 @@ def test_the_plot_shows_each_groups_effect_and_interval_in_order():
         (lambda: lw.fit("y ~ x + (s(x) | plot)", PLOTS), "cannot be random"),
         (lambda: lw.fit("y ~ x + (y | plot)", PLOTS), "the response cannot"),
         (lambda: lw.fit("y ~ x + (plot | site)", PLOTS), "the limit is 20"),
+        (lambda: lw.fit("y ~ 0 + s(x) + (1 | plot)", PLOTS), "need the intercept"),
+        (lambda: lw.fit("y ~ (1 | region)", PLOTS.filter(region="east")), "only one group"),
+        (lambda: lw.fit("y ~ s(x) + (1 | plot)", PLOTS).anova(), r"with s\(\)"),
         (lambda: lw.fit("y ~ x", PLOTS).variances(), "belongs to a mixed model"),
-        (lambda: lw.fit("y ~ x + (1 | plot)", PLOTS).check(), "no meaning for a mixed model"),
+        (lambda: lw.fit("y ~ x + (1 | plot)", PLOTS).check(), "not given for a mixed model"),
         (lambda: lw.fit("y ~ x + (1 | site/plot)", PLOTS).effects("plot"), "random_effects"),
     ],
 )

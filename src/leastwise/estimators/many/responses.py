@@ -18,9 +18,31 @@ from leastwise.passes.recipes import learn_recipes
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import RowCounts, Scan, batch_moments, in_range
 from leastwise.passes.training import TrainingSet
+from leastwise.tables.frames import gathered_columns
 from leastwise.tables.source import Batch, Table
 
 _FEWEST_TOGETHER = 64
+_CELLS_AT_ONCE = 2**24
+
+
+def in_runs(
+    requests: Mapping[int, Request], table: Table, runner: Runner
+) -> Iterator[tuple[list[int], Table]]:
+    """Yield some of the responses, with a table that holds their columns.
+
+    Shrunk terms take a pass for each response. So from a file, many at a time are read into memory.
+    """
+    if not (places := list(requests)):
+        return
+    first = requests[places[0]]
+    streamed = first.formula.smooths and table.held is None and runner.executor is None
+    size = _CELLS_AT_ONCE // max(table.count(), 1) if streamed else 0
+    if size <= len(first.wanted):
+        yield places, table
+        return
+    for some in (places[start : start + size] for start in range(0, len(places), size)):
+        names = dict.fromkeys(name for place in some for name in requests[place].wanted)
+        yield some, gathered_columns(table, list(names))
 
 
 def training_sets(

@@ -1,6 +1,6 @@
 """A mixed model's variances, its levels' effects, and what those add to any error."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -17,7 +17,7 @@ from leastwise.estimators.mixed.satterthwaite import Satterthwaite
 from leastwise.frame.rows import Rows
 from leastwise.model.absent import Absent
 from leastwise.model.coefficients import Coefficients
-from leastwise.model.random_effects import Variance
+from leastwise.model.random_effects import EstimatedVariance
 from leastwise.moments import double_double as dd
 from leastwise.moments.sums import Moments
 from leastwise.results import frame, ratio
@@ -28,22 +28,24 @@ RESIDUAL = "Residual"
 
 @dataclass(frozen=True)
 class GroupEffects:
-    """A fit's `RandomEffects`. Its matrices are of the shifted slopes, in the solver's order."""
+    """A fit's `RandomEffects`. Its matrices are of the solver's columns, in the solver's order."""
 
     labels: Sequence[str]
     """Of the random terms."""
     counts: Sequence[int]
     """Each one's effects."""
-    shifting: Floats
-    """The terms' own columns, times this, are the shifted ones."""
+    from_solver: Floats
+    """The terms' own columns, times this, are the solver's."""
     root: Floats
     products: LevelProducts
-    weight: float
     errors: Satterthwaite
     fixed_moments: Moments | Absent
 
     def variances(self, recipe: Recipe) -> pl.DataFrame:
-        root = self.shifting @ self.root * self.errors.variance**0.5
+        root = self.from_solver @ self.root * self.errors.variance**0.5
+        for term, own in self._terms(recipe):  # all else is rounding
+            kept = root[own, own] * (1.0 if term.is_correlated else np.eye(own.stop - own.start))
+            root[own], root[own, own] = 0.0, kept
         deviations = np.linalg.norm(root, axis=1)
         directions = ratio(root.T, deviations)
         correlations = (directions.T @ directions).clip(-1, 1)
@@ -61,7 +63,7 @@ class GroupEffects:
 
     def effects(self, coefficients: Coefficients) -> pl.DataFrame:
         """As in lme4, their errors take the fixed coefficients as known."""
-        leverages = squares_of_rows(self._system.whitened(self._shifting))
+        leverages = squares_of_rows(self._system.whitened(self._on_levels))
         spans = spans_of([len(self._term(coefficients.recipe, one).raw) for one in self.labels])
         errors = dict(zip(self.labels, map(leverages.__getitem__, spans), strict=True))
         tables = []
@@ -79,19 +81,19 @@ class GroupEffects:
             tables.append(frame(columns))
         return pl.concat(tables)
 
-    def of_directions(self, directions: Floats) -> Variance:
+    def of_directions(self, directions: Floats) -> EstimatedVariance:
         return self.errors.of_directions(directions)
 
-    def of_scatter(self, multiples: Floats) -> Variance:
+    def of_scatter(self, multiples: Floats) -> EstimatedVariance:
         return self.errors.of_scatter(multiples)
 
-    def of_new_levels(self, recipe: Recipe, rows: Rows) -> Variance:
+    def of_new_levels(self, recipe: Recipe, rows: Rows) -> EstimatedVariance:
         columns = map(recipe.group_columns(rows).__getitem__, self.labels)
-        slopes = self.shifting.T @ np.vstack([one.values * (one.codes < 0) for one in columns])
-        found = self.of_scatter(np.square(self.root.T @ slopes).sum(axis=0))
-        for errors, change in zip(found.errors.T, self.errors.changes, strict=True):
-            errors += self.errors.variance * (slopes * (change @ slopes)).sum(axis=0)
-        return found
+        return self._of_slopes([one.values * (one.codes < 0) for one in columns])
+
+    def of_terms(self, recipe: Recipe, rows: Rows, labels: Collection[str]) -> EstimatedVariance:
+        columns = recipe.group_columns(rows)
+        return self._of_slopes([columns[one].values * (one in labels) for one in self.labels])
 
     def leverages(self, recipe: Recipe, rows: Rows) -> Floats:
         columns = list(map(recipe.group_columns(rows).__getitem__, self.labels))
@@ -99,8 +101,8 @@ class GroupEffects:
         codes = np.array([one.codes.clip(0) for one in columns for _ in one.values])
         starts = np.append(0, self.products.level_counts.cumsum()).astype(np.intp)
         places = (codes.T + starts[:-1]).ravel(), np.arange(0, values.size + 1, len(values))
-        shifted = (values.T @ self.shifting).ravel()
-        combinations = sparse.csr_array((shifted, *places), (len(rows), starts[-1]))
+        own = (values.T @ self.from_solver).ravel()
+        combinations = sparse.csr_array((own, *places), (len(rows), starts[-1]))
         return squares_of_rows(self._system.whitened(combinations))
 
     def whitened(self, recipe: Recipe, raw: Any) -> Iterable[Any]:
@@ -109,12 +111,15 @@ class GroupEffects:
             (self._term(recipe, one).raw for one in self.labels),
         )
         own = sparse.vstack([raw[span.start : span.stop] for span in spans])
-        return self._system.whitened(own.T.tocsr() @ self._shifting)
+        return self._system.whitened(own.T.tocsr() @ self._on_levels)
 
-    def average_variance(self, labels: Iterable[str]) -> float:
-        totals = (self.root * (self.products.totals @ self.root)).sum(axis=0)
-        chosen = np.repeat(np.isin(self.labels, list(labels)), self.counts)
-        return float(self.errors.variance * totals[chosen].sum() / self.weight)
+    def _of_slopes(self, by_term: Sequence[Floats]) -> EstimatedVariance:
+        """Return σ²z'Ψz for each column z."""
+        slopes = self.from_solver.T @ np.vstack(by_term)
+        found = self.of_scatter(np.square(self.root.T @ slopes).sum(axis=0))
+        for own, change in zip(found.changes.T, self.errors.changes, strict=True):
+            own += self.errors.variance * (slopes * (change @ slopes)).sum(axis=0)
+        return found
 
     def _terms(self, recipe: Recipe) -> Iterator[tuple[TermLayout, slice]]:
         """Yield the random terms in the formula's order, each with its place in Ψ."""
@@ -129,11 +134,11 @@ class GroupEffects:
         return self.products.factorised(self.root)
 
     @cached_property
-    def _shifting(self) -> Any:
-        """`shifting`, for every level."""
+    def _on_levels(self) -> Any:
+        """`from_solver`, for every level."""
         each = zip(self.products.spans, self.products.shapes, strict=True)
         blocks = [
-            sparse.kron(self.shifting[own, own], sparse.eye_array(shape.levels), "csr")
+            sparse.kron(self.from_solver[own, own], sparse.eye_array(shape.levels), "csr")
             for (own, _), shape in each
         ]
         return sparse.block_diag(blocks, "csr")

@@ -11,16 +11,19 @@ from scipy.linalg import block_diag
 from leastwise.arrays import Floats
 from leastwise.design.layout import TermLayout
 from leastwise.design.recipe import Recipe
-from leastwise.errors import listed
 from leastwise.estimators.least_squares import TOO_FEW_ROWS
 from leastwise.estimators.mixed.effects import GroupEffects
+from leastwise.estimators.mixed.random_terms import (
+    RandomTerms,
+    marginal_products,
+    undetermined_by_rows,
+)
 from leastwise.estimators.mixed.satterthwaite import Satterthwaite
 from leastwise.estimators.mixed.sums import Grouping, MixedSums
-from leastwise.estimators.mixed.variances import RandomTerms, marginal_products
 from leastwise.estimators.smooth import smoothing
 from leastwise.estimators.smooth.products import Division
 from leastwise.estimators.smooth.reduced import ReducedColumns
-from leastwise.model.absent import Absent
+from leastwise.model.absent import NOT_GIVEN, Absent
 from leastwise.model.coefficients import Basis, Coefficients
 from leastwise.model.estimate import Description, Estimate
 from leastwise.model.random_effects import NoVariances
@@ -33,9 +36,9 @@ from leastwise.solvers.evidence import Posterior
 from leastwise.solvers.mixed.levels import LevelProducts
 from leastwise.solvers.mixed.profile import Problem, Profile
 
-NOT_LEAST_SQUARES = Absent(
-    "belongs to least squares, and has no meaning for a mixed model. Ask it of the fit without "
-    "random terms; test terms by anova() or test(), and compare fits by compare() or assess()."
+_NOT_LEAST_SQUARES = Absent(
+    "belongs to least squares, and is not given for a mixed model. Look at its residuals by "
+    'plot("diagnostics"), and at its groups by plot("random-effects").'
 )
 
 
@@ -53,10 +56,10 @@ def fit_mixed(rows: TrainingSet, recipe: Recipe, restricted: bool) -> Estimate:
     df -= sum(effective_df.values())
     effective_df |= {} if curves is None else columns.effective_df(curves)
     description = Description(
-        "Mixed model (REML)" if recipe.formula.random else smoothing.TITLE,
+        smoothing.TITLE if curves and not recipe.formula.random else "Mixed model (REML)",
         _figures(columns, profile, curves, df),
         (*columns.notes, *random.notes(point)),
-        {t.label: effective_df[t.label] for t in recipe.layout.terms if t.label in effective_df},
+        smoothing.in_order_of(recipe, effective_df),
     )
     fixed = columns.coefficients(profile.residual_weights)
     fixed = replace(fixed, basis=columns.basis(marginal_products(point, columns), profile.whitener))
@@ -65,14 +68,13 @@ def fit_mixed(rows: TrainingSet, recipe: Recipe, restricted: bool) -> Estimate:
     effects = GroupEffects(
         [term.label for term in random.terms],
         [len(term.effect_names) for term in random.terms],
-        random.shifting,
+        random.from_solver,
         profile.root,
         levels,
-        moments.weight,
         errors,
         smoothing.NO_LIKELIHOOD if curves else moments,
     )
-    reason = smoothing.NO_LIKELIHOOD if curves else NOT_LEAST_SQUARES
+    reason = smoothing.NO_LIKELIHOOD if curves else _NOT_LEAST_SQUARES
     estimate = Estimate(coefficients, description, errors, reason, reason, reason, random=effects)
     if not rows.is_fold:
         found = _fingerprint(coefficients, columns, random, levels, across)
@@ -93,7 +95,7 @@ def _summed(
     groupings, levels, across = sums.arranged(groupings)
     random = RandomTerms(
         [term for grouping in groupings for term in grouping.terms],
-        block_diag(*(grouping.shifting for grouping in groupings)),
+        block_diag(*(grouping.from_solver for grouping in groupings)),
     )
     return ReducedColumns.of(rows, division, sums.fixed), random, levels, across
 
@@ -133,7 +135,7 @@ def _with_levels(
     assert isinstance(fixed.basis, Basis)
     own = recipe.coded_columns_of(recipe.fixed_terms)
     levels = np.concatenate([np.arange(t.columns.start, t.columns.stop) for t in random.terms])
-    effects = profile.problem.levels.mixing(random.shifting, profile.column_effects)
+    effects = profile.problem.levels.mixing(random.from_solver, profile.column_effects)
 
     def joined(of_fixed: Floats, of_levels: Floats | float) -> Floats:
         whole = np.empty((len(recipe.names) + 1, *of_fixed.shape[1:]))
@@ -165,13 +167,11 @@ def _fingerprint(
     """The sums hold all the raw columns' products, and so spare a pass."""
     if (products := columns.division.raw_products(columns.sums)) is None:
         return None
-    recipe, probes = (
-        coefficients.recipe,
-        Fingerprint.probes(coefficients.recipe, coefficients.scaling),
-    )
+    recipe = coefficients.recipe
+    probes = Fingerprint.probes(recipe, coefficients.scaling)
     fixed = probes[recipe.raw_columns_of(recipe.fixed_terms)]
     own = np.vstack([probes[term.raw.start : term.raw.stop] for term in random.terms])
-    own = levels.mixing(random.unshifting, own)
+    own = levels.mixing(random.to_solver, own)
     between = own.T @ across @ fixed
     total = fixed.T @ products @ fixed + between + between.T + own.T @ (levels.matrix @ own)
     return Fingerprint(columns.gram.n, total, coefficients.scaling)
@@ -179,11 +179,8 @@ def _fingerprint(
 
 def _without_errors(estimate: Estimate, undetermined: Sequence[TermLayout]) -> Estimate:
     """`s(g)` is also written only to predict, which it can still do."""
-    reason = (
-        f"these rows do not determine the variances of {listed([t.label for t in undetermined])}. "
-        "The usual causes are one row in each group, groups that another term repeats, and a slope "
-        "that varies within no group. Leave out that term or slope."
-    )
-    if any(term.slopes is not None for term in undetermined):
+    reason = undetermined_by_rows(undetermined)
+    if any(term.is_random for term in undetermined):
         raise NoVariances(reason)
-    return estimate.without_errors(reason)
+    coefficients = replace(estimate.coefficients, basis=NOT_GIVEN)
+    return replace(estimate, coefficients=coefficients, random=None).without_errors(reason)

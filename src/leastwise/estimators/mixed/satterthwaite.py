@@ -8,8 +8,10 @@ import numpy as np
 
 from leastwise.arrays import Floats, spans_of
 from leastwise.model.covariance import Covariance, FTest, root_of, wald
-from leastwise.model.random_effects import Variance
+from leastwise.model.random_effects import EstimatedVariance
 from leastwise.solvers.mixed.search import Point
+
+_ENTRIES_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +35,7 @@ class Satterthwaite(Covariance):
             for (_, span), shape in zip(levels.spans, levels.shapes, strict=True)
         ]
         return cls(
-            name="Satterthwaite",
+            name="model-based",
             description="Satterthwaite's degrees of freedom",
             df=max(round(df), 1),
             variance=profile.variance,
@@ -51,17 +53,20 @@ class Satterthwaite(Covariance):
     def tests_as_stated(self) -> bool:
         return True
 
-    def of_scatter(self, multiples: Floats) -> Variance:
+    def of_scatter(self, multiples: Floats) -> EstimatedVariance:
         values = self.variance * multiples
-        return Variance(values, np.outer(values, self.scatter_changes))
+        return EstimatedVariance(values, np.outer(values, self.scatter_changes))
 
-    def of_directions(self, directions: Floats) -> Variance:
+    def of_directions(self, directions: Floats) -> EstimatedVariance:
         found = self.of_scatter(np.einsum("ij,ij->i", directions, directions))
         spans = spans_of([one.shape[1] for one in self.remainders])
         for own, remainders in zip(spans, self.remainders, strict=True):
-            along = remainders @ directions.T
-            products = np.einsum("lin,ljn->nij", along, along)
-            found.errors[:] += self.variance * np.tensordot(products, self.changes[:, own, own].T)
+            step = _ENTRIES_AT_ONCE // max(remainders[..., :1].size, 1) + 1
+            for run in (slice(start, start + step) for start in range(0, len(directions), step)):
+                along = np.tensordot(remainders, directions[run].T, 1)
+                products = np.einsum("lin,ljn->nij", along, along)
+                changes = np.tensordot(products, self.changes[:, own, own].T)
+                found.changes[run] += self.variance * changes
         return found
 
     def degrees(self, directions: Floats) -> Floats:

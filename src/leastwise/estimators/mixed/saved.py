@@ -11,7 +11,6 @@ from leastwise.estimators.mixed.satterthwaite import Satterthwaite
 from leastwise.model.codecs import (
     COUNT,
     MATRIX,
-    SIZE,
     TEXT,
     VECTOR,
     Codec,
@@ -33,10 +32,10 @@ def _from_triangle(row: Indices, col: Indices, data: Floats, shape: tuple[int, i
     return (upper + sparse.triu(upper, 1).T).tocsr()
 
 
-def _products(matrix: Any, shapes: tuple[Shape, ...], nested: int) -> LevelProducts:
-    demand(nested <= len(shapes) and all(min(shape) for shape in shapes))
+def _products(matrix: Any, shapes: tuple[Shape, ...], eliminated: int) -> LevelProducts:
+    demand(eliminated <= len(shapes) and all(min(shape) for shape in shapes))
     demand(matrix.shape[0] == sum(effects * levels for effects, levels in shapes))
-    return LevelProducts(matrix if nested else matrix.toarray(), shapes, nested)
+    return LevelProducts(matrix if eliminated else matrix.toarray(), shapes, eliminated)
 
 
 _UPPER = record(_from_triangle, row=_CODES, col=_CODES, data=VECTOR, shape=sequence(COUNT))
@@ -44,7 +43,7 @@ _PRODUCTS = record(
     _products,
     matrix=Codec(lambda matrix: _UPPER.write(sparse.triu(sparse.coo_array(matrix))), _UPPER.read),
     shapes=sequence(converted(sequence(COUNT), list, Shape._make)),
-    nested=COUNT,
+    eliminated=COUNT,
 )
 
 
@@ -60,10 +59,9 @@ def random_effects(covariance_fields: dict[str, Codec], moments: Codec) -> Codec
         GroupEffects,
         labels=sequence(TEXT),
         counts=sequence(COUNT),
-        shifting=MATRIX,
+        from_solver=MATRIX,
         root=MATRIX,
         products=_PRODUCTS,
-        weight=SIZE,
         errors=errors,
         fixed_moments=moments,
     )
@@ -73,13 +71,13 @@ def check_random(estimate: Estimate, rank: int) -> None:
     """Refuse random effects that do not fit the rest of an estimate."""
     if not isinstance(random := estimate.random, GroupEffects):
         return
-    terms = {term.label: term for term in estimate.recipe.layout.terms if term.is_shrunk_factor}
-    demand(sorted(terms) == sorted(random.labels) and random.weight > 0)
+    terms = {term.label: term for term in estimate.recipe.shrunk_factors}
+    demand(sorted(terms) == sorted(random.labels))
     demand(list(random.counts) == [len(terms[label].effect_names) for label in random.labels])
     levels = [terms[label].group_count for label in random.labels]
     demand(np.array_equal(np.repeat(levels, random.counts), random.products.level_counts))
     square, errors = (sum(random.counts),) * 2, random.errors
-    demand(random.shifting.shape == random.root.shape == square)
+    demand(random.from_solver.shape == random.root.shape == square)
     demand(errors.changes.shape == (len(errors.scatter_changes), *square))
     shapes = [(shape.effects, rank) for shape in random.products.shapes]
     demand([one.shape[1:] for one in errors.remainders] == shapes)

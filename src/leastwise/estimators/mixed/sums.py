@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from leastwise.arrays import Floats, Indices, spans_of
+from leastwise.arrays import Floats, Indices, as_divisors, spans_of
 from leastwise.caching import cached_property
 from leastwise.design.builder import GroupColumns
-from leastwise.design.layout import INTERCEPT, TermLayout
+from leastwise.design.layout import TermLayout
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.smooth.products import Division, SmoothSums
@@ -25,6 +25,7 @@ from leastwise.solvers.mixed.levels import FEW_COLUMNS, LevelProducts, Shape
 MOST_CROSSED = 8_000
 # Pairs of levels are counted in a full table if they are no more than twice so many.
 _FEW_PAIRS = 2**17
+_CONSTANT = 1e-12  # of a column, what is left where the sample shows it to repeat others
 
 
 @dataclass(frozen=True)
@@ -32,41 +33,35 @@ class Grouping:
     """The random terms that share their levels."""
 
     terms: Sequence[TermLayout]
-    origins: Floats
-    """Taken from each slope before it is summed, so that a far origin costs no digits."""
+    from_solver: Floats
+    """The terms' own columns, times this, are the nearly orthogonal ones that are summed.
+
+    So a slope's far origin costs no digits. It also turns the solver's effects into the terms' own.
+    """
 
     @classmethod
     def each_in(cls, recipe: Recipe, sample: Mapping[str, GroupColumns]) -> list["Grouping"]:
+        """The sample of rows is needed only if there are slopes."""
         sharing: dict[str, list[TermLayout]] = {}
-        for term in (term for term in recipe.layout.terms if term.is_shrunk_factor):
+        for term in recipe.shrunk_factors:
             sharing.setdefault(term.group_label, []).append(term)
-        found = []
-        for terms in sharing.values():
-            slopes = np.array([name != INTERCEPT for term in terms for name in term.effect_names])
-            origins = np.zeros(len(slopes))
-            if slopes.any() and not slopes.all():
-                values = np.sort(np.vstack([sample[term.label].values for term in terms]))
-                origins = values[:, values.shape[1] // 2] * slopes
-            found.append(cls(terms, origins))
-        return found
+        if not sample:
+            return [cls(terms, np.eye(len(terms))) for terms in sharing.values()]
+        return [
+            cls(terms, _orthogonalising(np.vstack([sample[term.label].values for term in terms])))
+            for terms in sharing.values()
+        ]
 
     @cached_property
     def shape(self) -> Shape:
-        return Shape(len(self.origins), self.terms[0].group_count)
-
-    @property
-    def shifting(self) -> Floats:
-        """The terms' own columns, times this, are those that are summed."""
-        matrix, names = np.eye(len(self.origins)), (n for t in self.terms for n in t.effect_names)
-        matrix[np.argmax([name == INTERCEPT for name in names])] -= self.origins
-        return matrix
+        return Shape(len(self.from_solver), self.terms[0].group_count)
 
     def columns(self, by_term: Mapping[str, GroupColumns]) -> GroupColumns:
         codes = by_term[self.terms[0].label].codes
         if codes.min() < 0:
             raise LeastwiseError("the data changed while they were being read. Fit again.")
         values = np.vstack([by_term[term.label].values for term in self.terms])
-        return GroupColumns(codes, values - self.origins[:, None])
+        return GroupColumns(codes, self.from_solver.T @ values)
 
 
 class MixedSums(NamedTuple):
@@ -89,10 +84,8 @@ class MixedSums(NamedTuple):
         precision: int,
         rows: Rows,
     ) -> "MixedSums":
-        by_term, fixed = (
-            recipe.group_columns(rows),
-            division.recipe.columns(rows, precision > PLAIN),
-        )
+        by_term = recipe.group_columns(rows)
+        fixed = division.recipe.columns(rows, precision > PLAIN)
         columns = [grouping.columns(by_term) for grouping in groupings]
         factors = [
             Group(own.codes, grouping.shape.levels, None, place)
@@ -127,7 +120,7 @@ class MixedSums(NamedTuple):
         self, groupings: Sequence[Grouping]
     ) -> tuple[list[Grouping], LevelProducts, Floats]:
         """Return the groupings in the order of their elimination, Z'WZ, and Z'W times the rest."""
-        order, nested = self._order(groupings)
+        order, eliminated = self._order(groupings)
         spans = spans_of([grouping.shape.effects for grouping in groupings])
         effects = [range(span.start, span.stop) for span in spans]
         starts, width = {}, 0
@@ -149,7 +142,9 @@ class MixedSums(NamedTuple):
         first, second, values = map(np.concatenate, zip(*entries, strict=True))
         matrix = sparse.coo_array((values, (first, second)), (width, width))
         shapes = [groupings[place].shape for place in order]
-        products = LevelProducts(matrix.tocsr() if nested else matrix.toarray(), shapes, nested)
+        products = LevelProducts(
+            matrix.tocsr() if eliminated else matrix.toarray(), shapes, eliminated
+        )
         across = np.vstack([self.across[effect].total() for effect in starts])
         return [groupings[place] for place in order], products, across
 
@@ -176,6 +171,18 @@ class MixedSums(NamedTuple):
     def _is_nested(self, inner: int, outer: int) -> bool:
         met = _filled(self.meetings[min(inner, outer), max(inner, outer)].total())
         return bool(np.bincount(met[0] if inner < outer else met[1]).max() == 1)
+
+
+def _orthogonalising(values: Floats) -> Floats:
+    """Return the unit triangle that takes from each row of values its fit on those above it."""
+    sizes = as_divisors(np.abs(values).max(axis=1))
+    left, triangle = values / sizes[:, None], np.eye(len(values))
+    for place, row in enumerate(left):
+        if np.abs(row).max() > _CONSTANT:
+            shares = left[place + 1 :] @ row / (row @ row)
+            left[place + 1 :] -= np.outer(shares, row)
+            triangle[:, place + 1 :] -= np.outer(triangle[:, place], shares)
+    return np.asarray(triangle * sizes / sizes[:, None])
 
 
 def _filled(table: Any) -> tuple[Indices, Indices, Floats]:

@@ -1,6 +1,7 @@
 """The fit of a recipe with curves, pairs or a surface."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -37,7 +38,7 @@ def fit_smooths(rows: TrainingSet, recipe: Recipe) -> Estimate:
         TITLE,
         figures(found.rss, found.variance, df, columns.gram),
         columns.notes,
-        {t.label: effective_df[t.label] for t in recipe.layout.terms if t.label in effective_df},
+        in_order_of(recipe, effective_df),
     )
     coefficients = columns.coefficients(np.append(-found.mean, 1.0))
     estimate = Estimate(coefficients, description, likelihood=NO_LIKELIHOOD)
@@ -53,6 +54,12 @@ def fit_smooths(rows: TrainingSet, recipe: Recipe) -> Estimate:
         coefficients=replace(coefficients, basis=columns.basis(products, whitener)),
         covariance=Covariance(name="posterior", df=round(df), variance=found.variance),
     )
+
+
+def in_order_of(recipe: Recipe, by_term: Mapping[str, float]) -> dict[str, float]:
+    return {
+        term.label: by_term[term.label] for term in recipe.layout.terms if term.label in by_term
+    }
 
 
 def figures(rss: float, variance: float, df: float, gram: Gram) -> dict[str, float | None]:

@@ -10,9 +10,11 @@ import polars as pl
 from leastwise.arrays import Indices, spans_of
 from leastwise.design.response import Transform, way_back
 from leastwise.errors import LeastwiseError, fraction, listed, one_of
+from leastwise.formula.syntax import names_in
 from leastwise.frame.labels import comparable, label
 from leastwise.inference.combinations import LinearEstimates
 from leastwise.inference.effects.date_parts import date_parts, grid_of_parts
+from leastwise.inference.effects.group_means import OverGroups
 from leastwise.inference.effects.multiplicity import ADJUSTMENTS, adjusted
 from leastwise.inference.effects.reference_grid import OverRows, ReferenceGrid
 from leastwise.model.estimate import LearnSmearing
@@ -49,8 +51,7 @@ def adjusted_means(
     grid.refuse_absorbed(*by_columns(grid, variable, by))
     focus = _focus(grid, variable, at, by)
     over_rows = over(grid, focus) if over else None
-    kept, found = grid.means(focus, level, over_rows)
-    back = back if over_rows else grid.way_back(back, scale, focus.columns)
+    kept, found = grid.means(focus, level, over_rows or OverGroups.of(grid, scale, back))
     ends = back(found["low"]), back(found["high"])
     table = {
         "estimate": back(found["estimate"]),
@@ -79,6 +80,12 @@ def contrasts(
     if grid.is_continuous(grid.require_column(variable)) and at is None:
         raise LeastwiseError(
             f"{variable!r} has many values. State those to compare, as at=[1, 2]; or use slopes()."
+        )
+    sloped = names_in(*model.recipe.formula.slope_variables)
+    if ratios is not None and scale == "mean" and variable in sloped:
+        raise LeastwiseError(
+            f"groups differ in their slopes on {variable!r}, so its means have no one ratio. Use "
+            "scale='original' for the ratios of medians, or effects() for the means."
         )
     focus, means = grid.averages(_focus(grid, variable, at, by))
     places = grid.recipe.conventions.get(variable, PLAIN_COLUMN).places
@@ -160,7 +167,7 @@ def _pairs(members: Indices, names: Sequence[str], base: str | None) -> Indices:
     if base is None and len(members) ** 2 > 2 * _MOST_CONTRASTS:
         raise LeastwiseError(
             f"all pairs of {len(members):,} levels are past the limit of {_MOST_CONTRASTS:,}. "
-            "Compare each with one level, by versus=."
+            "Compare each with one level, by versus=; among thousands, also give adjust='holm'."
         )
     pairs = combinations(members, 2)
     if base is not None:

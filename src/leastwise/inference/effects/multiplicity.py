@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from leastwise.arrays import Floats
+from leastwise.errors import LeastwiseError
 from leastwise.inference.combinations import LinearEstimates
 from leastwise.model.absent import Absent
 from leastwise.results import t_quantile
@@ -14,6 +15,7 @@ from leastwise.results import t_quantile
 ADJUSTMENTS = ("tukey", "dunnett", "holm", "bonferroni", "none")
 _DRAWS, _FEWEST_DRAWS = 2**18, 2**6
 _AT_ONCE = 256
+_MOST_DUNNETT = 3000  # as its time grows with their cube
 # Where a family's normal tail is tabulated. Past the last, it underflows.
 _SIZES = np.linspace(0, 1, 1000) ** 2 * 36.75
 
@@ -33,6 +35,11 @@ def adjusted(family: LinearEstimates, adjust: str, level: float, means: int) -> 
         order = np.argsort(raw)
         p_values[order] = np.maximum.accumulate(raw[order] * np.arange(count, 0, -1))
     elif adjust != "bonferroni":
+        if adjust == "dunnett" and count > _MOST_DUNNETT:
+            raise LeastwiseError(
+                f"Dunnett's adjustment takes up to {_MOST_DUNNETT:,} comparisons, and these are "
+                f"{count:,}. Use adjust='holm'."
+            )
         if adjust == "dunnett":
             tail = _largest_tail(family.covariances(tested))
         else:

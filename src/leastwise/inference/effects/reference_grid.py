@@ -1,9 +1,8 @@
 """The rows that an adjusted mean averages: numbers at their means, and every factor's levels."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Protocol, cast
 
 import numpy as np
@@ -21,16 +20,16 @@ from leastwise.formula.syntax import Chain, Constant, Name, Node, names_in, quot
 from leastwise.frame.coder import Coder
 from leastwise.frame.labels import label, without_nan
 from leastwise.frame.levels import MISSING_LEVEL, Levels
+from leastwise.frame.rows import Rows
 from leastwise.inference.combinations import LinearEstimates
 from leastwise.inference.effects.partial_dependence import PartialDependence
 from leastwise.model.absent import Absent
 from leastwise.model.estimate import Estimate
-from leastwise.model.random_effects import averaged
 from leastwise.model.training_range import TrainingRange
 from leastwise.moments import double_double as dd
 from leastwise.tables.source import Kind, nameless
 
-_POINTS = 50
+_POINTS, _POINTS_AT_ONCE = 50, 2**18
 _PLACE = "\0place"
 _MOST_ENTRIES = 2**26
 _MOST_SAMPLED = 360  # combinations of the factors in a surface, which may have dozens
@@ -61,13 +60,12 @@ class ReferenceGrid:
         self.usual = reference_values(self.recipe, training_range)
         self._made = _made_factors(self.recipe)
         known = {*self.recipe.factor_columns, *self.recipe.ranged_columns}
-        paired = names_in(*(node for term in self.recipe.formula.random for node in term.group))
-        self._only_paired = set(paired) - known
+        self._only_paired = set(self.recipe.formula.grouping_columns) - known
 
     def averaged_out(self, names: Collection[str]) -> list[TermLayout]:
         """Return the random terms that stand at zero, in means that are given these columns.
 
-        A mean is that of all groups, seen or not, unless it is asked of particular ones.
+        A mean is that of the population of groups, unless it is asked of particular ones.
         """
         if self.estimate.random is None:
             return []
@@ -75,24 +73,44 @@ class ReferenceGrid:
         # In x + s(C(x)), the levels are the values over which x itself is averaged.
         numbers = set(others.formula.predictors) - others.factor_columns.keys()
         given = {*names, *(factors.keys() & numbers)} - self.training_range.ranges.keys()
-        terms = (term for term in self.recipe.layout.terms if term.is_shrunk_factor)
+        terms = self.recipe.shrunk_factors
         return [t for t in terms if not given.issuperset(names_in(*margins_of(t.variables[0])))]
 
-    def way_back(
-        self, back: Callable[[Floats], Floats], scale: str, names: Collection[str]
-    ) -> Callable[[Floats], Floats]:
-        """A mean in the response's own units also averages over the groups that stand at zero."""
-        if (random := self.estimate.effects_to_average(scale)) is None:
-            return back
-        labels = [term.label for term in self.averaged_out(names)]
-        return partial(averaged, back, random.average_variance(labels))
+    def with_shared_values(self, focus: pl.DataFrame) -> pl.DataFrame:
+        """A group's own mean is at the values that all its rows share. Add those to the focus.
+
+        A row of the focus that gives a group another level than its own is left out.
+        """
+        factors, known = self.recipe.factor_columns, self.training_range
+        for group in [name for name in focus.columns if name in known.shared.keys() - known.ranges]:
+            codes, possible = factors[group].codes_of(focus[group]), np.ones(len(focus), np.bool_)
+            if (new := np.flatnonzero(codes < 0)).size:
+                raise factors[group].refusal(group, "in at", focus[group].gather(new[:1]))
+            for name, values in known.shared[group].columns.items():
+                if name in known.ranges:
+                    own = self._typed(name, values[codes])
+                elif name in focus.columns:
+                    possible &= factors[name].codes_of(focus[name]) == values[codes]
+                else:
+                    own = pl.Series(name, factors[name].values).gather(
+                        values[codes].astype(np.intp)
+                    )
+                focus = focus if name in focus.columns else focus.hstack([own])
+            focus = focus.filter(possible)
+        return focus
+
+    def rows_over(self, focus: pl.DataFrame, names: Collection[str]) -> tuple[Rows, Floats]:
+        """Cross the focus with some columns' usual values. Also return each row's weight."""
+        grid, weights = _over_grid(focus, frozenset(names), self.usual, {}, {})
+        return grid.rows, weights
 
     def require_column(self, name: Any) -> str:
         if not isinstance(name, str):
             raise LeastwiseError(f"expected the name of one column, not {name!r}. {SEVERAL}")
         if name in self._only_paired:
             raise LeastwiseError(
-                f"{name!r} only tells groups apart, so it has no means. See random_effects()."
+                f"{name!r} only tells groups apart, so it has no means. See random_effects(); "
+                "or give predict a row for each group."
             )
         if name not in self.usual:
             self.refuse_absorbed(name)
@@ -148,8 +166,16 @@ class ReferenceGrid:
         """Return the places of those rows of `focus` that can occur, and their means' table."""
         if over is not None and over.covers(focus):
             return np.arange(len(focus)), over(focus, level)
-        kept, raw = self.averages(focus.with_row_index(_PLACE))
-        return kept[_PLACE].to_numpy(), LinearEstimates.of_raw(self.estimate, raw).table(level)
+        if len(focus) * len(self.usual) > _MOST_ENTRIES:
+            raise _too_many_rows(focus.columns)
+        places, tables = [], []
+        for some in focus.with_row_index(_PLACE).iter_slices(_POINTS_AT_ONCE):
+            kept, raw = self.averages(some)
+            places.append(kept[_PLACE].to_numpy())
+            tables.append(LinearEstimates.of_raw(self.estimate, raw).table(level))
+        return np.concatenate(places), {
+            k: np.concatenate([t[k] for t in tables]) for k in tables[0]
+        }
 
     def averages(self, focus: pl.DataFrame) -> tuple[pl.DataFrame, Any]:
         """Return those rows of `focus` that nesting allows, and their mean raw columns.
@@ -157,6 +183,7 @@ class ReferenceGrid:
         Each term is averaged over its own factors only: the full grid may be far too large.
         """
         layout, precise = self.recipe.layout, self.estimate.coefficients.precise
+        asked, focus = focus.columns, self.with_shared_values(focus)
         made = {node: key for node, key in self._made.items() if not _uses(node, focus.columns)}
         settings = self.usual | {
             key: pl.Series(key, cast(Levels, self.recipe.states[node]).values)
@@ -188,7 +215,7 @@ class ReferenceGrid:
             parts.append(sparse.csr_array((len(term.raw), len(focus))))
             places += term.raw
         whole = dd.joined(*(part.T for part in parts)).T if precise else sparse.vstack(parts, "csr")
-        return focus, whole[np.argsort(places)]
+        return focus[asked], whole[np.argsort(places)]
 
     def _typed(self, name: str, numbers: Sequence[float] | Floats) -> pl.Series:
         return _typed(self.recipe, name, np.asarray(numbers, np.float64))
@@ -227,9 +254,7 @@ def _over_grid(
     sizes = [len(settings[key]) for key in involved[focus.width :]]
     size = min(math.prod(sizes), _MOST_SAMPLED) if sampled else math.prod(sizes)
     if len(focus) * size * len(settings) > _MOST_ENTRIES:
-        raise LeastwiseError(
-            f"adjusted means over {listed(involved)} need too many rows. State fewer in at."
-        )
+        raise _too_many_rows(involved)
     picks = dict(zip(involved[focus.width :], _combinations(sizes, size), strict=True))
     first = np.zeros(size, np.intp)
     background = {key: nameless(one).gather(picks.get(key, first)) for key, one in settings.items()}
@@ -242,6 +267,11 @@ def _over_grid(
         shares = occurs / np.maximum(occurs.sum(axis=-1, keepdims=True), 1)
         weights *= np.where(np.min(codes, axis=0) < 0, 1.0, shares[tuple(codes)])
     return grid, weights.reshape(len(focus), size)
+
+
+def _too_many_rows(names: Sequence[str]) -> LeastwiseError:
+    named = listed([name for name in names if name != _PLACE])
+    return LeastwiseError(f"adjusted means over {named} need too many rows. State fewer in at.")
 
 
 def _combinations(sizes: Sequence[int], count: int) -> Indices:

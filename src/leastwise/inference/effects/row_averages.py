@@ -145,12 +145,12 @@ def _knots(recipe: Recipe, name: str) -> Sequence[float]:
     return recipe.repairs.limits.get(name, ())
 
 
-def on_model_scale(predictions: Floats, back: Rescale) -> Floats:
+def on_model_scale(predictions: Floats, back: Rescale, shares: Floats | None = None) -> Floats:
     """For each run, find by halving the value whose way back is the mean of the run's own."""
     if back is np.positive:
-        return np.asarray(predictions.mean(axis=1))
+        return np.asarray(np.average(predictions, 1, shares))
     wanted, low, high = (
-        back(predictions).mean(axis=1),
+        np.average(back(predictions), 1, shares),
         predictions.min(axis=1),
         predictions.max(axis=1),
     )

@@ -1,12 +1,13 @@
 """The derivative of the prediction along one column, averaged over the training rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from leastwise.arrays import Floats
 from leastwise.design.evaluate import kind_of
@@ -28,8 +29,9 @@ from leastwise.model.model import Model
 from leastwise.model.training_range import TrainingRange
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Group
-from leastwise.moments.double_double import Real
+from leastwise.moments.packed import Packed
 from leastwise.moments.sums import FULL, PLAIN, totals_by
+from leastwise.passes.levels import summing_matrix
 from leastwise.passes.scan import Scan
 from leastwise.tables.source import Batch, Kind, nameless
 
@@ -52,8 +54,10 @@ class _Derivative:
     """Columns by whose values the rows are divided."""
     set_to: pl.DataFrame
     """Values that every row is given in turn."""
+    sparsely: bool
+    """Whether the totals are sparse, as those of many groups by their own columns must be."""
 
-    def __call__(self, rows: Rows) -> tuple[Floats, tuple[Real, ...]] | None:
+    def __call__(self, rows: Rows) -> tuple[Floats, tuple[Any, ...]] | None:
         values = as_numbers(rows.series(self.variable))
         cells, known = np.zeros(len(rows), np.intp), ~np.isnan(values)
         for column in self.within:
@@ -83,9 +87,16 @@ class _Derivative:
                 by = Group(cells, count, share / (above - below), family=-1)
                 upper = self.recipe.columns(at(above), self.precise, False)
                 lower = self.recipe.columns(at(below), self.precise, False)
-                parts.append(_change(upper, lower, by, FULL if self.precise else PLAIN))
+                parts.append(_change(upper, lower, by, self._totals))
             totals.append(parts[0] + parts[1])
         return np.bincount(cells, minlength=count).astype(np.float64), tuple(totals)
+
+    def _totals(self, columns: Columns, by: Group) -> Any:
+        if not self.sparsely:
+            return totals_by(columns, by, FULL if self.precise else PLAIN)
+        assert by.values is not None
+        summing = summing_matrix(by.codes, by.cells, dd.rounded(by.values))
+        return (summing @ Packed.of(columns).as_sparse()).T
 
     @property
     def _has_corners(self) -> bool:
@@ -120,28 +131,36 @@ def slopes(
     within = [grid.typical(name) for name in names if not grid.is_continuous(name)]
     numbers = [grid.typical(name) for name in names if grid.is_continuous(name)]
     set_to = crossed(numbers) if numbers else pl.DataFrame()
-    precise = model.estimate.coefficients.precise
+    precise, mixed = model.estimate.coefficients.precise, model.estimate.random is not None
     task = _Derivative(
-        recipe, variable, training_range.ranges[variable], precise, held, within, set_to
+        recipe, variable, training_range.ranges[variable], precise, held, within, set_to, mixed
     )
     counts, totals = scan.reduce(task)
     counts = np.tile(counts, len(totals))
     present = np.flatnonzero(counts)
-    raw: Any = dd.joined(*totals)[:, present] / counts[present]
-    for term in grid.averaged_out(names):
-        raw[term.raw.start : term.raw.stop] = 0.0
-    found = LinearEstimates.of_raw(model.estimate, raw, np.abs(dd.rounded(raw)) * _LEEWAY)
+    raw: Any
+    if mixed:
+        counted = np.ones(recipe.layout.coding.raw_width)
+        for term in grid.averaged_out(names):
+            counted[term.raw.start : term.raw.stop] = 0.0
+        raw = sparse.hstack(totals, "csc")[:, present] * counted[:, None] * (1 / counts[present])
+        raw = raw.tocsr()
+    else:
+        raw = dd.joined(*totals)[:, present] / counts[present]
+    found = LinearEstimates.of_raw(model.estimate, raw, abs(dd.rounded(raw)) * _LEEWAY)
     leading = crossed([*numbers, *within])[present][names] if names else pl.DataFrame()
     return led_by(leading, {"term": [variable] * len(present), **found.table(level)})
 
 
-def _change(above: Columns, below: Columns, by: Group, precision: int) -> Real:
+def _change(
+    above: Columns, below: Columns, by: Group, totals: Callable[[Columns, Group], Any]
+) -> Any:
     """Total the raw columns' changes. Subtracting row by row keeps digits that totals would not."""
     dense = [a - b for a, b in zip(above.dense, below.dense, strict=True)]
     changed = replace(above, dense=dense, shift=above.shift * 0)
     # A row may move from one cell to another, so a group's two sides are totalled apart.
     unmoved = replace(below, dense=[a - a for a in dense], shift=changed.shift)
-    return totals_by(changed, by, precision) - totals_by(unmoved, by, precision)
+    return totals(changed, by) - totals(unmoved, by)
 
 
 def _places(column: pl.Series, values: pl.Series) -> Any:

@@ -36,7 +36,7 @@ class LevelProducts:
 
     matrix: Any
     shapes: Sequence[Shape]
-    nested: int
+    eliminated: int
     """How many of the first factors are eliminated. Each of those is nested in the next."""
 
     @cached_property
@@ -53,7 +53,7 @@ class LevelProducts:
 
     @property
     def dense_width(self) -> int:
-        return sum(effects * levels for effects, levels in self.shapes[self.nested :])
+        return sum(effects * levels for effects, levels in self.shapes[self.eliminated :])
 
     def mixing(self, matrix: Floats, values: Floats) -> Floats:
         """Apply a matrix that is shaped like Ψ within each level, to values that have Z's rows."""
@@ -85,12 +85,12 @@ class LevelProducts:
         width = self.spans[0][1].stop
         blocks = _level_blocks(self.matrix, 0, self.shapes[0])
         border, others = self.matrix[:width, width:], self.matrix[width:, width:]
-        if self.nested == 1 and border.nnz >= _DENSE_SHARE * width * border.shape[1]:
+        if self.eliminated == 1 and border.nnz >= _DENSE_SHARE * width * border.shape[1]:
             return blocks, border.toarray(), others.toarray()
         return blocks, border, others
 
     def factorised(self, root: Floats) -> "Eliminated | Dense":
-        return Eliminated(self, root) if self.nested else Dense(self, root)
+        return Eliminated(self, root) if self.eliminated else Dense(self, root)
 
 
 class Dense:
@@ -136,8 +136,8 @@ class Eliminated:
         if len(products.shapes) > 1:
             self.coupling = self.whitener @ self.border
             others = others - self.coupling.T @ self.coupling
-            others = others.tocsr() if products.nested > 1 else as_dense(others)
-            remaining = LevelProducts(others, products.shapes[1:], products.nested - 1)
+            others = others.tocsr() if products.eliminated > 1 else as_dense(others)
+            remaining = LevelProducts(others, products.shapes[1:], products.eliminated - 1)
             self.others = remaining.factorised(root[self.effects :, self.effects :])
             self.log_determinant += self.others.log_determinant
 

@@ -12,6 +12,8 @@ from leastwise.solvers.mixed.levels import LevelProducts, upper_cholesky
 
 @dataclass(frozen=True)
 class Problem:
+    """X should be nearly orthonormal, and y what least squares leaves, as these sums are plain."""
+
     levels: LevelProducts
     across: Floats
     """Z'W[X y]."""
@@ -29,7 +31,7 @@ class Problem:
 
 
 class Profile:
-    """It raises `LinAlgError` where rounding has left nothing of the rows' own scatter."""
+    """The fit at Ψ = root root'. It raises `LinAlgError` if rounding leaves the rows no scatter."""
 
     def __init__(self, problem: Problem, root: Floats) -> None:
         self.problem, self.root = problem, root
@@ -72,14 +74,14 @@ class Profile:
 
     @cached_property
     def expected(self) -> Floats:
-        """What `seen` would be on average, were this the true Ψ."""
+        """Z'PZ, summed over the levels: what `seen` would be on average, were this the true Ψ."""
         if not self.problem.restricted:
             return self.traces
         return self.traces - self.problem.levels.summed(self.remainders[0])
 
     @cached_property
     def seen(self) -> Floats:
-        """The squares of the levels' summed residuals."""
+        """uu' with u = Z'V⁻¹r/σ, summed over the levels."""
         return self.problem.levels.summed(self.remainders[1])
 
     @property

@@ -3,6 +3,9 @@
 Each point is written afresh as Λ = axes × sizes, with the largest size first, and a step adds a
 lower triangle to the sizes. So no bound is needed, a variance of zero is an ordinary minimum, and
 neither the slopes' units nor their order matters.
+
+A size is measured against its `scale`, the spread of the levels' own estimates, which is never 0.
+Steps are in `units` of scale/√levels, about a standard error, so that curvatures are near 1.
 """
 
 from collections.abc import Sequence
@@ -22,6 +25,8 @@ _FLAT = 1e-6  # a curvature that cannot be told from none
 _ZERO = 1e-3  # a size whose variance is a millionth of that of a level's own error
 _FAR = 0.3  # a step beyond which Newton's parabola is a poor guide
 MOST_ROUNDING = 1e-4
+# A size is doubtful within so many standard errors of zero, and zero plausible at such deviance.
+_DOUBTFUL, _PLAUSIBLE = 3.0, 2.0
 
 
 class NotConverged(Exception):
@@ -132,6 +137,7 @@ class Point:
 
     @property
     def flat(self) -> float:
+        """The least curvature that stands well clear of the error in the Hessian's differences."""
         return max(_FLAT, 30 * float(np.sqrt(self.profile.rounding)))
 
     def independent_changes(self) -> Floats:
@@ -148,9 +154,9 @@ class Point:
         if np.linalg.eigvalsh(self.hessian)[0] <= self.flat:
             # A minimum at zero may be flat by chance, but then the information is not.
             information = self.profile.average_information(self.changes(self.scales))
-            sizes, directions = np.linalg.eigh(information)
-            lacking = directions[:, sizes < 1e4 * self.profile.rounding]
-            marks[self.entries[0][np.abs(lacking).max(axis=1, initial=0.0) > 0.01]] = True
+            amounts, directions = np.linalg.eigh(information)
+            lacking = directions[:, amounts < 10 * self.flat**2]
+            marks[self.entries[0][np.square(lacking).sum(axis=1) > self.flat]] = True
         return marks
 
     def _along_axes(self, matrix: Floats) -> Floats:
@@ -174,9 +180,27 @@ def likeliest(point: Point, tolerance: float = _TOLERANCE) -> Point:
         lower = _lower(point, step, _MOST_HALVINGS)
         if lower is None and exact:
             break
-        exact |= lower is None or (last_fall / 10 < fall < 1 and taken >= len(step))
+        slow = last_fall / 10 < fall < 1  # within a standard error, yet not gaining a digit a step
+        exact |= lower is None or (slow and taken >= len(step))
         point, last_fall = lower or point, fall
     raise NotConverged(point.profile.rounding)
+
+
+def also_near_zero(found: Point) -> Point:
+    """Few rows can give a second minimum, at or near zero. Search there too, if it is plausible."""
+    errors = found.scales / np.sqrt(found.problem.levels.level_counts)
+    doubtful = np.flatnonzero((found.sizes > 0) & (found.sizes < _DOUBTFUL * errors))
+    best = found
+    for some in [doubtful, *doubtful] if len(doubtful) > 1 else doubtful:
+        sizes = found.sizes.copy()
+        sizes[some] *= _ZERO
+        with suppress(NotConverged, np.linalg.LinAlgError):
+            if (
+                start := replace(found, sizes=sizes)
+            ).profile.deviance < found.profile.deviance + _PLAUSIBLE:
+                other = likeliest(start)
+                best = other if other.profile.deviance < best.profile.deviance - _FLAT else best
+    return best
 
 
 def _lower(point: Point, step: Floats, tries: int) -> Point | None:

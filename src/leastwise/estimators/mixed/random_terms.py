@@ -5,46 +5,54 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import lapack
 
 from leastwise.arrays import Floats, as_divisors, spans_of, unit_diagonal
 from leastwise.caching import cached_property
-from leastwise.design.layout import TermLayout
+from leastwise.design.layout import INTERCEPT, TermLayout
 from leastwise.errors import listed
 from leastwise.estimators.smooth.reduced import ReducedColumns
 from leastwise.model.covariance import root_of
 from leastwise.model.random_effects import NoVariances
 from leastwise.solvers.evidence import Posterior, Products
 from leastwise.solvers.mixed.profile import Problem
-from leastwise.solvers.mixed.search import MOST_ROUNDING, NotConverged, Point, likeliest
+from leastwise.solvers.mixed.search import (
+    MOST_ROUNDING,
+    NotConverged,
+    Point,
+    also_near_zero,
+    likeliest,
+)
 
 _MOST_ROUNDS = 100
 _AMONG_CURVES = 1e-4  # a tolerance, as their own strengths are found no more closely
 _COLLINEAR = 1e-12
+_FAR_COSINE = 0.995  # between a slope and the constant: its mean is ten deviations from zero
 _NOTABLE_ROUNDING = 1e-7
 
 
 @dataclass(frozen=True)
 class RandomTerms:
-    """They are in the solver's order."""
+    """A recipe's random terms, in the solver's order."""
 
     terms: Sequence[TermLayout]
-    shifting: Floats
+    from_solver: Floats
+    """Those of the `Grouping`s, side by side."""
 
     @cached_property
     def spans(self) -> list[slice]:
         """Each term's place in Ψ."""
         return spans_of([len(term.effect_names) for term in self.terms])
 
-    @property
-    def unshifting(self) -> Floats:
-        """The inverse of `shifting`."""
-        return 2 * np.eye(len(self.shifting)) - self.shifting
+    @cached_property
+    def to_solver(self) -> Floats:
+        return np.asarray(lapack.dtrtri(self.from_solver, unitdiag=True)[0])
 
     def search(self, problem: Problem, columns: ReducedColumns) -> tuple[Point, Posterior | None]:
         """Curves' strengths and the groups' variances take turns, until neither moves."""
         try:
             if not columns.division.smooths:
-                return likeliest(self._start(problem)), None
+                return also_near_zero(likeliest(self._start(problem))), None
             point = self._start(replace(problem, precisions=problem.products.diagonal()[:-1] + 1))
             strengths = None
             for _ in range(_MOST_ROUNDS):
@@ -83,19 +91,33 @@ class RandomTerms:
                 singular.append(term.label)
         if zeros:
             yield (
-                f"The variance is estimated as zero for {listed(zeros, 30)}: those groups differ "
-                "no more than chance would make them."
+                f"The variance is estimated as zero for {listed(zeros, 30)}: chance and the other "
+                "terms explain how the groups differ."
+            )
+        if far := [term.label for term in self.terms if self._is_far_from_zero(term, point)]:
+            yield (
+                f"In {listed(far)}, the groups' intercepts are taken at a slope's zero, far from "
+                "the rows. There they must not correlate with the slope, so it can hardly vary. "
+                "Put the slope in center(), or write | for ||."
             )
         if singular:
             yield (
                 f"In {listed(singular, 30)}, one effect follows exactly from the others, as when a "
-                "correlation is 1 or -1. The rows support no more than that; || is simpler."
+                "correlation is 1 or -1. The rows support no more than that."
             )
         if (rounding := point.profile.rounding) > _NOTABLE_ROUNDING:
             yield (
                 f"Only about {int(-math.log10(rounding))} digits of the variances are right: the "
                 "groups differ by far more than the rows within them."
             )
+
+    def _is_far_from_zero(self, term: TermLayout, point: Point) -> bool:
+        if term.is_correlated or term.effect_names[0] != INTERCEPT:
+            return False
+        own = self.to_solver[:, self.spans[self.terms.index(term)]]
+        products = own.T @ point.problem.levels.totals @ own
+        cosines = unit_diagonal(products, np.sqrt(products.diagonal()))[0, 1:]
+        return bool((np.abs(cosines) > _FAR_COSINE).any())
 
     def _start(self, problem: Problem) -> Point:
         """Along each axis, the groups start by adding as much variance as the rows' own."""
@@ -106,12 +128,14 @@ class RandomTerms:
         for term, span in zip(self.terms, self.spans, strict=True):
             singles = (slice(place, place + 1) for place in range(span.start, span.stop))
             for block in [span] if term.is_correlated else singles:
-                own = self.unshifting[:, block]
+                own = self.to_solver[:, block]
                 own = own / as_divisors(np.linalg.norm(summed @ own, axis=0))
                 _, spreads, turns = np.linalg.svd(summed @ own)
                 rank = np.count_nonzero(spreads > _COLLINEAR)
                 blocks.append(slice(block.start, block.start + rank))
                 axes[:, blocks[-1]], sizes[blocks[-1]] = own @ turns[:rank].T / spreads[:rank], 1.0
+        if not sizes.any():
+            raise NoVariances(undetermined_by_rows(self.terms))
         return Point(problem, blocks, axes, sizes)
 
     def _not_converged(self, rounding: float) -> NoVariances:
@@ -124,8 +148,17 @@ class RandomTerms:
             )
         return NoVariances(
             f"the variances of {labels} did not converge. Simplify the random terms: leave out a "
-            "slope, or write || for |."
+            "slope, or centre it and write || for |."
         )
+
+
+def undetermined_by_rows(terms: Sequence[TermLayout]) -> str:
+    return (
+        f"these rows do not determine the variances of {listed([term.label for term in terms])}. "
+        "The usual causes are one row in each group, groups that another term repeats, and a slope "
+        "that varies within no group. Leave out that term or slope. For a variance at each level "
+        "of a factor, write (0 + f || g)."
+    )
 
 
 def marginal_products(point: Point, columns: ReducedColumns) -> Products:
