@@ -110,8 +110,8 @@ def expand(text: str, response: Node | None, right: Node, others: Sequence[str])
     taken = {name for factor in absorbed for name in factor}
     if taken.intersection(names_in(response)):
         raise fault(text, right.at, "the response cannot also be absorbed.")
-    bars = (node for node in walk(right) if is_bar(node)) if others else ()
-    taken.update(names_in(*(bar.rest[0][1] for bar in bars)))
+    if others:  # `.` leaves out the columns of groups
+        taken.update(names_in(*(bar.rest[0][1] for bar in filter(is_bar, walk(right)))))
     algebra = _Algebra(text, [name for name in others if name not in taken])
     terms = algebra.expanded(right)
     if (response,) in terms:

@@ -1,5 +1,6 @@
 """A model's coefficients: their values, what the data determine, and their products with rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -136,6 +137,19 @@ class Coefficients:
             sizes=self.sizes[own],
             scaling=self.scaling[recipe.raw_columns_of(recipe.fixed_terms)],
             basis=basis,
+        )
+
+    def widened(self, recipe: Recipe, terms: Sequence[int], residual_weights: Floats) -> Self:
+        """These are of `recipe.only(terms)`. Its other terms are shrunk, so none is aliased."""
+        own, width = recipe.coded_columns_of(terms), len(recipe.names) + 1
+        null_space, sizes = np.zeros((width, self.null_space.shape[1])), np.ones(width)
+        null_space[own], sizes[own] = dd.rounded(self.null_space), self.sizes
+        aliased = np.zeros(width - 1, np.bool_)
+        aliased[own[:-1]] = self.aliased
+        scaling = np.full(recipe.layout.coding.raw_width, self.scaling[0])
+        scaling[recipe.raw_columns_of(terms)] = self.scaling
+        return type(self)(
+            recipe, residual_weights, null_space, aliased, sizes, scaling, self.weighted
         )
 
     def on_rows(self, *matrices: Real) -> Combinations:

@@ -146,11 +146,15 @@ class Estimate:
         products = self.cross_products
         return products if isinstance(products, Absent) else products.moments
 
-    @cached_property
+    @property
     def fixed(self) -> "Estimate":
         """What a mixed model says of the population of groups: itself without its random terms."""
-        if self.random is None:
-            return self
+        # Cached, `self` would be a cycle, and a fit's matrices would outlive the fit.
+        return self if self.random is None else self._without_random
+
+    @cached_property
+    def _without_random(self) -> "Estimate":
+        assert self.random is not None
         coefficients, products = self.coefficients.without_levels(), self.cross_products
         if not isinstance(moments := self.random.fixed_moments, Absent):
             products = PlainProducts(coefficients.recipe, moments, coefficients.weighted)

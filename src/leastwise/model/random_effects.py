@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -17,9 +18,6 @@ from leastwise.moments.sums import Moments
 from leastwise.results import ratio
 
 NO_RANDOM_TERMS = Absent("belongs to a mixed model. Add a random term, as in y ~ x + (1 | g).")
-NORMAL_POINTS, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
-NORMAL_SHARES = _WEIGHTS / _WEIGHTS.sum()
-"""With those points, they average over a standard normal (Gauss-Hermite quadrature)."""
 
 
 class NoVariances(LeastwiseError):
@@ -84,7 +82,14 @@ def unknown_of(random: RandomEffects, recipe: Recipe, rows: Rows) -> EstimatedVa
     return known + random.of_new_levels(recipe, rows)
 
 
+@cache
+def normal_quadrature() -> tuple[Floats, Floats]:
+    """Return the points and the shares that average over a standard normal (Gauss-Hermite)."""
+    points, weights = np.polynomial.hermite_e.hermegauss(15)
+    return points, weights / weights.sum()
+
+
 def averaged(back: Callable[[Floats], Floats], variances: Any, means: Floats) -> Floats:
     """Average a way back from the model's scale over normal effects of some variances."""
-    each = [back(means + point * np.sqrt(variances)) for point in NORMAL_POINTS]
-    return np.tensordot(NORMAL_SHARES, each, 1)
+    (points, shares), deviations = normal_quadrature(), np.sqrt(variances)
+    return np.tensordot(shares, [back(means + point * deviations) for point in points], 1)

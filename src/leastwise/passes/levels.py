@@ -15,6 +15,7 @@ from leastwise.frame.rows import Rows
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Group
 from leastwise.moments.double_double import Real
+from leastwise.moments.packed import Packed
 from leastwise.moments.sums import PLAIN, Adder
 
 
@@ -177,6 +178,11 @@ def dense_runs(columns: Columns, precise: bool) -> Iterator[tuple[slice, Real]]:
             marks = (group.codes == np.arange(group.cells)[:, None]).astype(np.float64)
             cells.append(marks if group.values is None else dd.rescaled(group.values, marks))
         yield run, dd.joined(block.T, *(one.T for one in cells)).T if cells else block
+
+
+def sparse_totals(columns: Columns, codes: Indices, cells: int, multipliers: Floats) -> Any:
+    """Return a sparse matrix of the raw columns by the cells, summing rows times multipliers."""
+    return (summing_matrix(codes, cells, multipliers) @ Packed.of(columns).as_sparse()).T
 
 
 def summing_matrix(codes: Indices, cells: int, multipliers: Floats) -> Any:

@@ -193,8 +193,8 @@ def _scaled(estimate: Estimate, rows: TrainingSet, whole: Estimate, scale: str) 
     if scale == "model":
         return ScaledPredictor.on_scale_of(whole.recipe, predictor, estimate.outlook)
     smearing = partial(learn_smearing, predictor, rows.reduce)
-    scaled = ScaledPredictor.of(estimate, scale, estimate.way_back(scale, smearing))
-    return replace(scaled, predictor=predictor)
+    back = estimate.way_back(scale, smearing)
+    return ScaledPredictor(predictor, back, estimate.outlook, estimate.unknown_effects(scale))
 
 
 def _fold_fit(estimate: Estimate, rows: TrainingSet, scorer: Scorer) -> FoldFit:

@@ -1,8 +1,10 @@
 """What is done with a mixed model: predictions, validation, saving, tables and plots."""
 
+import gc
 import json
 import pickle
 import tracemalloc
+import weakref
 
 import numpy as np
 import polars as pl
@@ -320,3 +322,15 @@ def test_the_plot_shows_each_groups_effect_and_interval_in_order():
 def test_what_does_not_apply_is_refused(call, cause):
     with pytest.raises(lw.LeastwiseError, match=cause):
         call()
+
+
+def test_asking_for_the_fixed_part_does_not_keep_a_plain_fit_alive():
+    fit = lw.fit("y ~ x", PLOTS)
+    assert len(fit.coefficients) == 2
+    estimate = weakref.ref(fit._model.estimate)
+    gc.disable()
+    try:
+        del fit
+        assert estimate() is None
+    finally:
+        gc.enable()

@@ -29,6 +29,7 @@ from leastwise.model.estimate import Description, Estimate
 from leastwise.model.random_effects import NoVariances
 from leastwise.moments import blas
 from leastwise.moments import double_double as dd
+from leastwise.moments.double_double import Real
 from leastwise.passes.fingerprint import Fingerprint
 from leastwise.passes.recipes import sample_rows
 from leastwise.passes.training import TrainingSet
@@ -137,24 +138,15 @@ def _with_levels(
     levels = np.concatenate([np.arange(t.columns.start, t.columns.stop) for t in random.terms])
     effects = profile.problem.levels.mixing(random.from_solver, profile.column_effects)
 
-    def joined(of_fixed: Floats, of_levels: Floats | float) -> Floats:
-        whole = np.empty((len(recipe.names) + 1, *of_fixed.shape[1:]))
-        whole[own], whole[levels] = of_fixed, of_levels
+    def joined(of_fixed: Real, combinations: Floats) -> Floats:
+        whole = np.empty((len(recipe.names) + 1, combinations.shape[1]))
+        whole[own], whole[levels] = dd.rounded(of_fixed), -effects @ combinations
         return whole
 
-    scaling = np.full(recipe.layout.coding.raw_width, fixed.scaling[0])
-    scaling[recipe.raw_columns_of(recipe.fixed_terms)] = fixed.scaling
-    whitener = joined(dd.rounded(fixed.basis.whitener), -effects @ profile.whitener)
-    return Coefficients(
-        recipe,
-        joined(dd.rounded(fixed.residual_weights), -effects @ profile.residual_weights[:, None]),
-        joined(dd.rounded(fixed.null_space), 0.0),
-        joined(np.append(fixed.aliased, 0.0), 0.0)[:-1] > 0,
-        joined(fixed.sizes, 1.0),
-        scaling,
-        fixed.weighted,
-        basis=Basis.of(recipe, whitener, fixed.basis.coordinates),
-    )
+    residual_weights = joined(fixed.residual_weights, profile.residual_weights[:, None])
+    whitener = joined(fixed.basis.whitener, profile.whitener)
+    coefficients = fixed.widened(recipe, recipe.fixed_terms, residual_weights)
+    return replace(coefficients, basis=Basis.of(recipe, whitener, fixed.basis.coordinates))
 
 
 def _fingerprint(

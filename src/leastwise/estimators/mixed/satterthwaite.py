@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import Floats, spans_of
+from leastwise.arrays import Floats, spans_of, unit_diagonal
 from leastwise.model.covariance import Covariance, FTest, root_of, wald
 from leastwise.model.random_effects import EstimatedVariance
 from leastwise.solvers.mixed.search import Point
@@ -95,6 +95,6 @@ def _shortened(remainders: Floats) -> Floats:
     if not 0 < effects * rank < levels:
         return np.ascontiguousarray(remainders)
     flat = remainders.reshape(levels, -1)
-    lengths = np.linalg.norm(flat, axis=0).clip(1e-150)
-    root = root_of(flat.T @ flat / np.outer(lengths, lengths)) * lengths
+    lengths = np.linalg.norm(flat, axis=0)
+    root = root_of(unit_diagonal(flat.T @ flat, lengths)) * lengths
     return np.reshape(root, (-1, effects, rank))

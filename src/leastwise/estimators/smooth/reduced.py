@@ -75,24 +75,12 @@ class ReducedColumns:
         return coded[self.division.coded_order]
 
     def coefficients(self, residual_weights: Floats) -> Coefficients:
-        division, gram, solution = self.division, self.gram, self.solution
-        order, own = division.coded_order, self.sums.ordinary.scaling()
-
-        def spread(values: Floats, otherwise: float) -> Floats:
-            others = np.full((len(order) - len(values), *values.shape[1:]), otherwise)
-            return np.concatenate([values, others])[order]
-
-        scaling = np.full(division.recipe.layout.coding.raw_width, own[0])
-        scaling[division.recipe.raw_columns_of(division.ordinary_terms)] = own
-        return Coefficients(
-            division.recipe,
-            self.coded(residual_weights[:, None]),
-            spread(dd.rounded(solution.null_space), 0.0),
-            spread(solution.aliased.astype(np.float64), 0.0)[:-1] > 0,
-            spread(gram.norms() / np.sqrt(gram.weight), 1.0),
-            scaling,
-            gram.weighted,
+        division = self.division
+        ordinary = Coefficients.of_solution(
+            division.ordinary, self.sums.ordinary, self.gram, self.solution
         )
+        whole = self.coded(residual_weights[:, None])
+        return ordinary.widened(division.recipe, division.ordinary_terms, whole)
 
     def basis(self, products: Products, whitener: Floats) -> Basis:
         """`whitener` has combinations of these columns whose estimates are independent."""

@@ -13,7 +13,7 @@ from leastwise.formula.syntax import names_in
 from leastwise.inference.effects.effect_curves import Rescale
 from leastwise.inference.effects.reference_grid import ReferenceGrid
 from leastwise.inference.effects.row_averages import on_model_scale
-from leastwise.model.random_effects import NORMAL_POINTS, NORMAL_SHARES, RandomEffects
+from leastwise.model.random_effects import RandomEffects, normal_quadrature
 from leastwise.results import t_table
 
 
@@ -44,8 +44,9 @@ class OverGroups:
             np.average(one.reshape(weights.shape), axis=1, weights=weights)
             for one in (spread.values, spread.degrees)
         )
-        groups = table["estimate"][:, None] + np.sqrt(variances)[:, None] * NORMAL_POINTS
-        means = on_model_scale(groups, self.back, NORMAL_SHARES)
+        normal, shares = normal_quadrature()
+        groups = table["estimate"][:, None] + np.sqrt(variances)[:, None] * normal
+        means = on_model_scale(groups, self.back, shares)
         # What the groups add is in proportion to their variance, and as uncertain.
         added = np.nan_to_num((means - table["estimate"]) * np.sqrt(2 / degrees))
         found = t_table(means, np.hypot(table["std_error"], added), table["df"], level)

@@ -17,9 +17,8 @@ from leastwise.formula.syntax import Node
 from leastwise.frame.rows import Rows
 from leastwise.model.predictor import Predictor
 from leastwise.moments.columns import Group
-from leastwise.moments.packed import Packed
 from leastwise.moments.sums import FULL, totals_by
-from leastwise.passes.levels import summing_matrix
+from leastwise.passes.levels import sparse_totals
 from leastwise.tables.source import Batch, nameless
 
 
@@ -64,5 +63,5 @@ class PartialDependence:
         if precise:
             by = Group(points, self.points, weights.ravel(), family=-1)
             return totals_by(columns, by, FULL) / totals
-        averaging = summing_matrix(points, self.points, (weights / totals[:, None]).ravel())
-        return (averaging @ Packed.of(columns).as_sparse()).T.tocsr()
+        shares = (weights / totals[:, None]).ravel()
+        return sparse_totals(columns, points, self.points, shares).tocsr()

@@ -87,17 +87,20 @@ class ReferenceGrid:
             if (new := np.flatnonzero(codes < 0)).size:
                 raise factors[group].refusal(group, "in at", focus[group].gather(new[:1]))
             for name, values in known.shared[group].columns.items():
-                if name in known.ranges:
-                    own = self._typed(name, values[codes])
-                elif name in focus.columns:
-                    possible &= factors[name].codes_of(focus[name]) == values[codes]
-                else:
-                    own = pl.Series(name, factors[name].values).gather(
-                        values[codes].astype(np.intp)
-                    )
-                focus = focus if name in focus.columns else focus.hstack([own])
+                own = values[codes]
+                if name not in focus.columns:
+                    focus = focus.hstack([self._shared_column(name, own)])
+                elif name not in known.ranges:
+                    possible &= factors[name].codes_of(focus[name]) == own
             focus = focus.filter(possible)
         return focus
+
+    def _shared_column(self, name: str, values: Floats) -> pl.Series:
+        """A factor's values are its codes."""
+        if name in self.training_range.ranges:
+            return self._typed(name, values)
+        levels = self.recipe.factor_columns[name].values
+        return pl.Series(name, levels).gather(values.astype(np.intp))
 
     def rows_over(self, focus: pl.DataFrame, names: Collection[str]) -> tuple[Rows, Floats]:
         """Cross the focus with some columns' usual values. Also return each row's weight."""

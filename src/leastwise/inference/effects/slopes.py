@@ -29,9 +29,8 @@ from leastwise.model.model import Model
 from leastwise.model.training_range import TrainingRange
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Columns, Group
-from leastwise.moments.packed import Packed
 from leastwise.moments.sums import FULL, PLAIN, totals_by
-from leastwise.passes.levels import summing_matrix
+from leastwise.passes.levels import sparse_totals
 from leastwise.passes.scan import Scan
 from leastwise.tables.source import Batch, Kind, nameless
 
@@ -95,8 +94,7 @@ class _Derivative:
         if not self.sparsely:
             return totals_by(columns, by, FULL if self.precise else PLAIN)
         assert by.values is not None
-        summing = summing_matrix(by.codes, by.cells, dd.rounded(by.values))
-        return (summing @ Packed.of(columns).as_sparse()).T
+        return sparse_totals(columns, by.codes, by.cells, dd.rounded(by.values))
 
     @property
     def _has_corners(self) -> bool:

@@ -61,9 +61,14 @@ class Point:
         return np.asarray(np.sqrt(self.problem.levels.level_counts / precisions.clip(1e-300)))
 
     @cached_property
+    def errors(self) -> Floats:
+        """About one standard error of each size."""
+        return np.asarray(self.scales / np.sqrt(self.problem.levels.level_counts))
+
+    @cached_property
     def units(self) -> Floats:
         """For each parameter, a step of about one standard error."""
-        return (self.scales / np.sqrt(self.problem.levels.level_counts))[self.entries[0]]
+        return self.errors[self.entries[0]]
 
     def changes(self, sizes: Floats) -> Floats:
         """Return how Ψ changes with each parameter, were the sizes these."""
@@ -188,16 +193,14 @@ def likeliest(point: Point, tolerance: float = _TOLERANCE) -> Point:
 
 def also_near_zero(found: Point) -> Point:
     """Few rows can give a second minimum, at or near zero. Search there too, if it is plausible."""
-    errors = found.scales / np.sqrt(found.problem.levels.level_counts)
-    doubtful = np.flatnonzero((found.sizes > 0) & (found.sizes < _DOUBTFUL * errors))
+    doubtful = np.flatnonzero((found.sizes > 0) & (found.sizes < _DOUBTFUL * found.errors))
     best = found
     for some in [doubtful, *doubtful] if len(doubtful) > 1 else doubtful:
         sizes = found.sizes.copy()
         sizes[some] *= _ZERO
+        start = replace(found, sizes=sizes)
         with suppress(NotConverged, np.linalg.LinAlgError):
-            if (
-                start := replace(found, sizes=sizes)
-            ).profile.deviance < found.profile.deviance + _PLAUSIBLE:
+            if start.profile.deviance < found.profile.deviance + _PLAUSIBLE:
                 other = likeliest(start)
                 best = other if other.profile.deviance < best.profile.deviance - _FLAT else best
     return best
