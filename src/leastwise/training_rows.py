@@ -15,11 +15,12 @@ from leastwise.design.response import Smearing
 from leastwise.errors import LeastwiseError, fraction, one_of
 from leastwise.frame.ranges import Range
 from leastwise.frame.time.timeline import Timeline
-from leastwise.inference.contributions import PartSummaries, learn_parts
 from leastwise.inference.row_names import WithoutColumns
 from leastwise.inference.smearing import learn_smearing
+from leastwise.inference.terms.contributions import PartSummaries, learn_parts
 from leastwise.model.absent import Absent, optional, require
 from leastwise.model.model import Model
+from leastwise.model.predictor import Predictor
 from leastwise.model.training_range import TrainingRange, learn_training_range
 from leastwise.passes.progress import watching
 from leastwise.passes.runner import Progress, Runner
@@ -41,6 +42,8 @@ if TYPE_CHECKING:
     from leastwise.inference.effects.background import Background
     from leastwise.inference.effects.reference_grid import OverRows, ReferenceGrid
     from leastwise.inference.effects.row_averages import Curves
+    from leastwise.inference.terms.additive import AdditiveForm
+    from leastwise.inference.terms.tables import TermCounts
 
 # Where the rows have gone, a leverage must be so many times a sample's largest to be marked.
 _MARGIN = 2.0
@@ -202,6 +205,30 @@ class TrainingRows:
     @cached_property
     def parts(self) -> PartSummaries | Absent:
         return learn_parts(self.model.estimate.predictor, self._own_again())
+
+    def additive_form(self, predictor: Predictor) -> "AdditiveForm":
+        """A learnt model has no base levels, so its terms are measured from their means."""
+        from leastwise.inference.terms.additive import AdditiveForm
+
+        form = AdditiveForm.of(predictor)
+        parts = optional(self.parts) if self.model.description.is_learnt else None
+        return form if parts is None else form.centred(parts.means)
+
+    @cached_property
+    def term_counts(self) -> "TermCounts":
+        """A model of thousands of terms is not worth the wait."""
+        from leastwise.inference.terms.tables import MOST_COUNTED, count_rows
+
+        predictor = self.model.estimate.predictor
+        if len(predictor.recipe.layout.terms) > MOST_COUNTED:
+            return {}
+        return count_rows(predictor, self.training_range.ranges, self._own_again())
+
+    def term_tables(self) -> dict[str, pl.DataFrame]:
+        from leastwise.inference.terms.tables import term_tables
+
+        form = self.additive_form(self.model.estimate.predictor)
+        return term_tables(form, self.training_range.ranges, self.term_counts)
 
     @cached_property
     def background(self) -> "Background":

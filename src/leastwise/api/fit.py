@@ -4,9 +4,9 @@ Validation, plots and reports are imported where they are used, so that a plain 
 """
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields, replace
-from functools import partial
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -25,12 +25,12 @@ from leastwise.display.tabular import Tabular
 from leastwise.errors import LeastwiseError, fraction, one_of
 from leastwise.habits import ATTRIBUTES, NoAttribute, our_way
 from leastwise.inference import anova, hypotheses, summary
-from leastwise.inference.contributions import contributions
 from leastwise.inference.diagnostics import checks, collinearity, influence
 from leastwise.inference.diagnostics.checks import Finding
 from leastwise.inference.equations import coefficient_named
 from leastwise.inference.new_rows import with_inputs
 from leastwise.inference.summary import Coefficient, Statistics
+from leastwise.inference.terms.contributions import contributions
 from leastwise.model.absent import require
 from leastwise.model.covariance import FTest
 from leastwise.model.model import Model
@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from leastwise.api.validation import Validation
+    from leastwise.export.one_row import OneRow
     from leastwise.inference.effects.adjusted_means import By
     from leastwise.inference.effects.reference_grid import OverRows, ReferenceGrid
     from leastwise.plots.plot_data import PlotData
@@ -145,6 +146,9 @@ class Fit(Result):
         A row with a gap, or one that an aliased model cannot determine, is null. `extrapolated`
         marks a value outside the training range, or a leverage above any in training.
         """
+        is_row = interval is None and level == 0.95 and type(data) is dict and _is_one_row(data)
+        if is_row and (quick := self._one_row(scale, unseen)) and (answer := quick(data)):
+            return readable({"prediction": [answer[0]], "extrapolated": [answer[1]]})
         job = self._rows.prediction_task(interval, level, scale, unseen)
         table = job.read(open_source(data))
         for note in table.notes:
@@ -225,6 +229,40 @@ class Fit(Result):
         outlook = self._model.estimate.outlook
         source = looking_ahead(predictor, outlook, open_source(data))
         return readable(contributions(predictor, parts, source, outlook))
+
+    def tables(self) -> dict[str, pl.DataFrame]:
+        """Return the `baseline`, and a small table of each term's `value`, on the model's scale.
+
+        A prediction on that scale is the baseline plus one value from each table. `rows` counts the
+        training rows nearest to each entry. Under a logged response there is a `multiplier` too.
+        """
+        return {label: readable(table) for label, table in self._rows.term_tables().items()}
+
+    def export(
+        self,
+        path: str | PathLike[str],
+        scale: str | None = None,
+        dialect: str = "postgres",
+        table: str = "data",
+        *,
+        unseen: str = "refuse",
+    ) -> Path:
+        """Write the model so that it predicts without Leastwise. The suffix chooses how.
+
+        `.py` is a module whose `predict(row)` takes a mapping. `.sql` is one SELECT that adds a
+        `prediction` to each row. `.xlsx` has the tables, and formulas into which rows can be pasted.
+
+        Args:
+            scale: that of `predict`.
+            dialect: of SQL: "postgres", "duckdb" or "sqlite".
+            table: the table that the SQL reads, with any schema before a dot.
+            unseen: that of `predict`. Where that would refuse, the export gives null.
+        """
+        from leastwise.api import exporting
+
+        output = output_path(path, self._rows.source)
+        exporting.export(self._rows, output, scale, dialect, table, unseen)
+        return output
 
     def score(self, data: Any, scale: str | None = None) -> "Scores":
         """Return `mse, rmse, mae, r_squared` on other rows, each with a `_std_error`."""
@@ -547,6 +585,12 @@ class Fit(Result):
             self._model, self._rows.used(data), scale, self._rows.way_back(scale)
         )
 
+    @cached_property
+    def _one_row(self) -> Callable[[str | None, str], "OneRow | None"]:
+        from leastwise.api import exporting
+
+        return cache(partial(exporting.one_row, self._rows))
+
     def _over_rows(
         self, over: str | None, scale: str, data: Any, grid: "ReferenceGrid", focus: pl.DataFrame
     ) -> "OverRows | None":
@@ -595,6 +639,10 @@ def load(path: str | PathLike[str]) -> Fit:
     from leastwise.storage import format
 
     return _from_saved(format.load(path))
+
+
+def _is_one_row(data: dict[Any, Any]) -> bool:
+    return all(isinstance(one, str) or not hasattr(one, "__len__") for one in data.values())
 
 
 def _from_json(text: str) -> Fit:

@@ -145,7 +145,7 @@ def lay_out(formula: Formula, states: Mapping[Node, Any], standalone: bool = Fal
     """With `standalone`, a term leans only on its own margins, so that others can be dropped."""
     labels = variable_labels(formula.variables)
     factors = {node: state for node in labels if isinstance(state := states.get(node), Levels)}
-    sizes = {node: _size(node, states) for node in labels}
+    sizes = {node: width_of(node, states) for node in labels}
     slopes: dict[Node, Layout] = {n: _slopes(n, states) for n in labels if isinstance(n, Random)}
     sizes |= {node: sizes[node] * len(layout.names) for node, layout in slopes.items()}
     contrasted = _contrasted(formula, factors, standalone)
@@ -209,7 +209,7 @@ def lay_out(formula: Formula, states: Mapping[Node, Any], standalone: bool = Fal
 def columns_at(term: TermLayout, factor: Node, marks: Mask, states: Mapping[Node, Any]) -> Mask:
     """Spread marks on a factor's own columns over those of a term that holds it."""
     before = term.variables[: term.variables.index(factor)]
-    run = math.prod(_size(node, states) - (node in term.contrasted) for node in before)
+    run = math.prod(width_of(node, states) - (node in term.contrasted) for node in before)
     return np.resize(marks.repeat(run), len(term.columns))
 
 
@@ -271,7 +271,7 @@ def _slopes(node: Random, states: Mapping[Node, Any]) -> Layout:
     return layout
 
 
-def _size(variable: Node, states: Mapping[Node, Any]) -> int:
+def width_of(variable: Node, states: Mapping[Node, Any]) -> int:
     state = states.get(variable)
     if isinstance(state, Levels):
         return len(state)

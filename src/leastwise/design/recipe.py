@@ -40,6 +40,9 @@ State = Levels | Polynomials | Spline | Smooth | Surface
 Drift = dict[Term, Floats]
 """For a term or the response, the weighted sums of its raw columns' squared errors."""
 
+CONNECTED = 1e-6
+"""Absorbed levels are connected if their `level_relations` sum to less than this."""
+
 # How finely data are stored: a 15-digit export of float64, and float32.
 _RESOLUTION, _SINGLE_RESOLUTION = 1e-14, 2e-7
 
@@ -97,6 +100,11 @@ class Recipe:
         """What its estimator needs in order to fit it again."""
         return self
 
+    @property
+    def level_relations(self) -> Sequence[Floats]:
+        """For each absorbed factor, values of its cells that sum to 0 in a determined row."""
+        return ()
+
     def own_filter(self, row_filter: RowFilter) -> RowFilter:
         """Narrow the filter of the rows on offer to those that were fitted."""
         return row_filter
@@ -146,10 +154,13 @@ class Recipe:
         names = (name for name in names_in(*variables, *formula.offsets) if name not in factors)
         return [name for name in names if self.kinds[name] in (Kind.NUMBER, Kind.DATE)]
 
+    @property
+    def takes_new_levels(self) -> bool:
+        return bool(self.repairs.shares or self.formula.smooths)
+
     def new_levels(self, rows: Rows) -> dict[str, Mask]:
         """For each of the `column_factors` that takes new levels, mark the rows with one."""
-        takes = self.repairs.shares or self.formula.smooths
-        factors = self.column_factors if takes else {}
+        factors = self.column_factors if self.takes_new_levels else {}
         return {key: rows.codes(levels, name) < 0 for key, (name, levels) in factors.items()}
 
     def has_new_level(self, rows: Rows) -> Mask:
@@ -317,15 +328,15 @@ class Recipe:
         return replace(self, formula=formula, layout=lay_out(formula, self.states))
 
     def evaluator(self, rows: Rows, precise: bool = False) -> Evaluator:
-        return self._unrepaired(self.repairs(rows), precise)
+        return self.unrepaired(self.repairs(rows), precise)
 
-    def _unrepaired(self, rows: Rows, precise: bool) -> Evaluator:
+    def unrepaired(self, rows: Rows, precise: bool = False) -> Evaluator:
         return Evaluator(rows, self.kinds, self.conventions, self.states, precise)
 
     def _builder(
         self, rows: Rows, precise: bool, stated: Mapping[Node, Any] | None = None
     ) -> Builder:
-        return Builder(self._unrepaired(rows, precise), self.repairs, stated or {})
+        return Builder(self.unrepaired(rows, precise), self.repairs, stated or {})
 
     def response(self, rows: Rows) -> Floats:
         """Return the response on the model's scale, with no offset taken from it."""
@@ -333,7 +344,7 @@ class Recipe:
 
     def target(self, rows: Rows, precise: bool, response: bool = True) -> Real:
         """Return the response, or else zero, less the offsets."""
-        evaluator = self._unrepaired(rows, precise)
+        evaluator = self.unrepaired(rows, precise)
         target = evaluator.numbers(self.formula.response) if response else np.zeros(len(rows))
         for offset in self.formula.offsets:
             target = target - evaluator.operand(offset)
@@ -346,6 +357,10 @@ class Recipe:
             builder.add(term, family)
         target = self.target(rows, precise, response)
         return Columns([*builder.dense, target], self.shift, builder.groups, rows.weights)
+
+    def variable_columns(self, variable: Node, rows: Rows) -> Floats:
+        """Return a row for a number, or for each column of a polynomial or a spline."""
+        return np.array([dd.rounded(x) for x in self._builder(rows, False).numeric(variable)])
 
     def group_columns(self, rows: Rows) -> dict[str, GroupColumns]:
         """Return the rows' levels and slopes in each shrunk factor, by its label."""

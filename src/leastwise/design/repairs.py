@@ -57,6 +57,8 @@ class Repairs:
         values = np.where(np.isnan(values), fill, values.clip(low, high))
         if not column.dtype.is_temporal():
             return pl.Series(values)
+        if column.dtype == pl.Date:  # or what fills it would depend on how it is stored
+            column = column.cast(pl.Datetime("ms"))
         tick = as_numbers(pl.Series([1]).cast(column.dtype))[0]
         return pl.Series(np.rint(values / tick).astype(np.int64)).cast(column.dtype)
 

@@ -23,7 +23,7 @@ from leastwise.formula.syntax import (
 )
 
 SCALES = ("model", "original", "mean")
-_LOG_BASES = {"log": math.e, "log1p": math.e, "log2": 2.0, "log10": 10.0}
+LOG_BASES = {"log": math.e, "log1p": math.e, "log2": 2.0, "log10": 10.0}
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ class Transform:
     def of(cls, response: Node) -> "Transform | None":
         inner, added, power, base = unwrapped(response), 0.0, 1.0, math.e
         match inner:
-            case Call(function=name) if name in _LOG_BASES:
-                added, power, base = float(name == "log1p"), 0.0, _LOG_BASES[name]
+            case Call(function=name) if name in LOG_BASES:
+                added, power, base = float(name == "log1p"), 0.0, LOG_BASES[name]
                 inner = inner.arguments[0]
             case Call(function="sqrt"):
                 inner, power = inner.arguments[0], 0.5

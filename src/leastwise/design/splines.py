@@ -1,5 +1,6 @@
 """B-spline and natural spline bases, as R's `bs` and `ns` define them."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,9 +30,29 @@ class Spline:
         basis = self._basis(inside, rest=rest)
         beyond = np.flatnonzero(inside != values)
         basis[:, beyond] += self._basis(inside[beyond], 1) * (values - inside)[beyond]
+        return list(self._straight_at_ends().T @ basis[1:])
+
+    def pieces(self) -> tuple[list[float], Floats, Floats]:
+        """Return the same columns as polynomials: each piece's start and origin, and coefficients.
+
+        Those are by piece, by power of the distance from the origin, and by column. The first
+        piece has no lower end, so its start only has to be the least.
+        """
+        origins = np.unique([self.low, *(knot for knot in self.knots if knot < self.high)])
+        if self.natural:
+            origins = np.array([self.low, *origins, self.high])
+        powers = range(self.degree + 1)
+        taylor = np.array([self._basis(origins, by)[1:] / math.factorial(by) for by in powers])
+        taylor, starts = taylor.transpose(2, 0, 1), origins.tolist()
+        if self.natural:
+            taylor[[0, -1], 2:] = 0.0
+            taylor, starts[0] = taylor @ self._straight_at_ends(), 2 * self.low - self.high
+        return starts, origins, taylor
+
+    def _straight_at_ends(self) -> Floats:
+        """Return the combinations of B-splines that have no curvature at the boundary."""
         curvatures = self._basis(np.array([self.low, self.high]), 2)[1:] + 0.0
-        straight_at_ends = np.linalg.qr(curvatures, mode="complete")[0][:, 2:]
-        return list(straight_at_ends.T @ basis[1:])
+        return np.asarray(np.linalg.qr(curvatures, mode="complete")[0][:, 2:])
 
     def _basis(self, values: Floats, derivative: int = 0, rest: Floats | float = 0.0) -> Floats:
         """Return a row for each B-spline at `values + rest`, by Cox and de Boor's recurrence."""

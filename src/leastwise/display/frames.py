@@ -9,7 +9,7 @@ import polars as pl
 from leastwise.display.tabular import Tabular
 
 
-def readable(table: pl.DataFrame) -> pl.DataFrame:
+def readable(table: pl.DataFrame | dict[str, Any]) -> pl.DataFrame:
     """Return the same columns as a frame that hides no term and cuts no name."""
     return ResultFrame(table)
 

@@ -130,10 +130,10 @@ def _are_integers(column: pl.Series) -> bool:
     return isinstance(column.dtype, pl.Int64 | pl.Int32 | pl.Int16 | pl.Int8)
 
 
-def joined_labels(columns: Sequence[pl.Series]) -> pl.Series:
+def joined_labels(columns: Sequence[pl.Series], mark: str = ":") -> pl.Series:
     """Return each row's labels as one text, such as "north:7"."""
     parts = {str(place): _texts(column) for place, column in enumerate(columns)}
-    return pl.DataFrame(parts).select(pl.concat_str(pl.all(), separator=":")).to_series()
+    return pl.DataFrame(parts).select(pl.concat_str(pl.all(), separator=mark)).to_series()
 
 
 def _texts(column: pl.Series) -> pl.Series:

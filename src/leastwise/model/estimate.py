@@ -195,13 +195,19 @@ class Estimate:
         back, transform = way_back(response, scale), Transform.of(response)
         if scale == "model" or transform is None:
             return back
-        smearing = description.smearing
-        if scale == "mean" and smearing is None and self.needs_smearing:
-            found = learn_smearing() if learn_smearing else Absent("needs the training rows.")
-            smearing = optional(found) if transform.is_linear else require(found, "scale='mean'")
-        if scale == "mean" and smearing is not None:
+        if (smearing := self.smearing_on(scale, learn_smearing)) is not None:
             back = partial(smearing.mean, transform)
         return partial(within, description.bounds.predictions, back) if description.bounds else back
+
+    def smearing_on(self, scale: str, learn_smearing: LearnSmearing | None) -> Smearing | None:
+        """Return the residuals over which predictions on a scale are averaged, if they are."""
+        transform = Transform.of(self.recipe.formula.response)
+        if scale != "mean" or transform is None:
+            return None
+        if self.description.smearing is not None or not self.needs_smearing:
+            return self.description.smearing
+        found = learn_smearing() if learn_smearing else Absent("needs the training rows.")
+        return optional(found) if transform.is_linear else require(found, "scale='mean'")
 
     def require_random(self, what: str) -> RandomEffects:
         if self.random is None and self.recipe.shrunk_factors:

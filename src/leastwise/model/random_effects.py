@@ -61,6 +61,10 @@ class RandomEffects(Protocol):
         """Return so many times the variance of a row of weight 1 about its group's mean."""
         ...
 
+    def covariance_of(self, label: str) -> Floats:
+        """Return the covariance between groups of one random term's effects."""
+        ...
+
     def of_new_levels(self, recipe: Recipe, rows: Rows) -> EstimatedVariance: ...
 
     def leverages(self, recipe: Recipe, rows: Rows) -> Floats:

@@ -12,7 +12,7 @@ from leastwise.estimators.choice import estimator_for
 from leastwise.frame.ranges import Range
 from leastwise.frame.rows import RowFilter
 from leastwise.frame.time.timeline import Timeline
-from leastwise.inference.contributions import PartSummaries
+from leastwise.inference.terms.contributions import PartSummaries
 from leastwise.model.absent import Absent
 from leastwise.model.codecs import (
     COUNT,
@@ -75,6 +75,7 @@ class SavedModel:
     error_notes: tuple[str, ...] = ()
     averages: Mapping[str, Floats] = field(default_factory=dict)
     timeline: Timeline | Absent = _NO_TIMELINE
+    term_counts: Mapping[str, Floats] = field(default_factory=dict)
 
 
 def model_of(
@@ -193,4 +194,5 @@ SAVED_MODEL = record(
     error_notes=sequence(TEXT).otherwise(()),
     averages=mapping(array("<f8", 2, gaps=True)).otherwise({}),
     timeline=or_absent(TIMELINE).otherwise(_NO_TIMELINE),
+    term_counts=mapping(VECTOR).otherwise({}),
 )

@@ -15,7 +15,7 @@ import polars as pl
 from leastwise.arrays import Floats, Indices, Mask
 from leastwise.caching import cached_property
 from leastwise.design.layout import Layout
-from leastwise.design.recipe import Recipe
+from leastwise.design.recipe import CONNECTED, Recipe
 from leastwise.frame.level_index import LevelIndex
 from leastwise.frame.levels import UnseenLevel
 from leastwise.frame.rows import RowFilter, Rows
@@ -137,9 +137,9 @@ class AbsorbedRecipe(Recipe):
     def columns(self, rows: Rows, precise: bool, response: bool = True) -> Columns:
         columns, first = self.plain.columns(rows, precise, response), len(self.layout.terms)
         codes = [factor.codes(rows, self.repairs.unseen) for factor in self.factors]
-        if self._relations:
-            total = sum(one[own] for one, own in zip(self._relations, codes, strict=True))
-            codes[0] = np.where(np.abs(total) < 1e-6, codes[0], len(self.factors[0].index) + 1)
+        if self.level_relations:
+            total = sum(one[own] for one, own in zip(self.level_relations, codes, strict=True))
+            codes[0] = np.where(np.abs(total) < CONNECTED, codes[0], len(self.factors[0].index) + 1)
         families = enumerate(zip(self.factors, codes, strict=True), first)
         levels = [Group(own, len(f.index) + 2, None, family) for family, (f, own) in families]
         return replace(columns, groups=[*columns.groups, *levels])
@@ -159,7 +159,7 @@ class AbsorbedRecipe(Recipe):
         return WithoutSingletons.of(row_filter, [(f.index, f.weights > 0) for f in self.factors])
 
     @cached_property
-    def _relations(self) -> list[Floats]:
+    def level_relations(self) -> list[Floats]:
         known = [(one, one.relation) for one in self.factors if one.relation is not None]
         return [dd.rounded(one.in_cells(own[None], own @ one.shares))[0] for one, own in known]
 

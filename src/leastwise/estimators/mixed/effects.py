@@ -87,6 +87,10 @@ class GroupEffects:
     def of_scatter(self, multiples: Floats) -> EstimatedVariance:
         return self.errors.of_scatter(multiples)
 
+    def covariance_of(self, label: str) -> Floats:
+        root = (self.from_solver @ self.root)[spans_of(self.counts)[self.labels.index(label)]]
+        return np.asarray(self.errors.variance * root @ root.T)
+
     def of_new_levels(self, recipe: Recipe, rows: Rows) -> EstimatedVariance:
         columns = map(recipe.group_columns(rows).__getitem__, self.labels)
         return self._of_slopes([one.values * (one.codes < 0) for one in columns])

@@ -31,7 +31,7 @@ from leastwise.tables.options import override
 from leastwise.tables.source import Conventions, Kind, Place, nameless
 
 # None of these can be a number, a date or a truth value; but "Na" and "-" can be levels.
-_NO_VALUE = ["", "na", "n/a", "nan", "null", "-", "–", "—", "."]
+NO_VALUE = ["", "na", "n/a", "nan", "null", "-", "–", "—", "."]
 _TRUTH = {"true": 1.0, "false": 0.0}
 _EMPTY: dict[Kind, pl.DataType] = {
     Kind.NUMBER: pl.Float64(),
@@ -182,7 +182,7 @@ class Reading:
     def present(self, cells: pl.Series) -> pl.Series:
         """Tidy cells that should hold numbers, dates or truth values; null the missing ones."""
         cells = tidy(cells)
-        absent = cells.str.to_lowercase().is_in(_NO_VALUE)
+        absent = cells.str.to_lowercase().is_in(NO_VALUE)
         return cells.set(absent | cells.is_in(self.missing) if self.missing else absent, None)
 
     def refuse(

@@ -8,7 +8,7 @@ UNIT = r"[\pL°][\pL°/²³ ]{0,11}"
 _MEASURE = rf"^(?<number>.*?\d) ?(?<unit>{UNIT})\.?$"
 # Cells in another unit, or with no number, are gaps. Past this share, the column has no one unit.
 MOST_STRAYS = 0.1
-_MULTIPLES = ("k", "K", "M", "B", "bn", "mn", "million", "thousand", "lakh", "crore")
+MULTIPLES = ("k", "K", "M", "B", "bn", "mn", "million", "thousand", "lakh", "crore")
 READ_AS_GAPS = "and were read as gaps."
 
 
@@ -38,5 +38,5 @@ def in_unit(cells: pl.Series, unit: str) -> pl.Series:
     A bare number is taken to be in it, unless the unit only multiplies, as k does.
     """
     numbers, units = numbers_and_units(cells)
-    taken = units.is_in([unit] if unit in _MULTIPLES else ["", unit])
+    taken = units.is_in([unit] if unit in MULTIPLES else ["", unit])
     return numbers.set(~taken.fill_null(False), None)

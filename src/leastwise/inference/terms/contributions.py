@@ -12,7 +12,7 @@ from leastwise.arrays import Floats
 from leastwise.frame.ranges import Range
 from leastwise.frame.rows import Rows
 from leastwise.inference.new_rows import read_predictors, unused_name
-from leastwise.inference.permutation_importance import permutation_importances
+from leastwise.inference.terms.permutation_importance import permutation_importances
 from leastwise.model.outlook import LastResiduals, Outlook
 from leastwise.model.parts import term_parts, terms_of
 from leastwise.model.predictor import Predictor

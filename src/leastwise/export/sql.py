@@ -1,0 +1,258 @@
+"""A program as one SELECT. Its steps are computed in stages, each from those before it."""
+
+import re
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from leastwise.errors import LeastwiseError, printable
+from leastwise.export.dialects import Dialect
+from leastwise.export.expressions import (
+    NULL,
+    Bumps,
+    Cases,
+    Cell,
+    Expression,
+    Spacing,
+    Step,
+    Sum,
+    Table,
+    Value,
+    within,
+)
+from leastwise.export.heading import Heading
+from leastwise.export.printer import BINDING, Printer, indented
+from leastwise.export.program import Program, refusal_of_zones
+from leastwise.inference.new_rows import unused_name
+
+# A line break in a name must not be indented. No name may hold this stand-in.
+_BREAK = "\0"
+_IN_ONE_SUM = 100  # since databases limit the depth of an expression
+_WIDTH = 97
+
+
+class SqlPrinter(Printer):
+    signs = {"==": "=", "and": "AND", "or": "OR"}  # noqa: RUF012
+
+    def __init__(self, program: Program, dialect: Dialect, table: str) -> None:
+        self.program, self.dialect = program, dialect
+        self.source = ".".join(map(_quoted, table.split(".")))
+        # Where steps stand beside the table's own columns, a prefix tells them apart.
+        self._prefix = "" if dialect.correlated else "#"
+        while self._prefix and any(one.column.startswith(self._prefix) for one in program.cells):
+            self._prefix += "#"
+        uses = Counter(one for step in program.steps for one in within(step.value))
+        summed = (term for one in uses if isinstance(one, Sum) for term in one.terms)
+        self.inline = {term for term in summed if uses[term] == 1}
+        """The steps that are written out in the one sum that uses them."""
+
+    def template(self, operation: str) -> str | None:
+        if operation not in BINDING and operation not in self.dialect.templates:
+            raise refusal_of_zones(self.program, self.dialect.title)
+        return self.dialect.templates.get(operation)
+
+    def literal(self, value: Value) -> str:
+        if value != value:
+            return "NULL"
+        if isinstance(value, str):
+            return self._text(value)
+        plain = isinstance(value, int) or "e" in repr(value)
+        return repr(value) if plain else self.dialect.double.format(value)
+
+    def step(self, step: Step) -> str:
+        return f'"{self._prefix}{self.program.names[step]}"'
+
+    def cell(self, cell: Cell) -> str:
+        return (
+            f"{self.source}.{_quoted(cell.column)}"
+            if self.dialect.correlated
+            else _quoted(cell.column)
+        )
+
+    def cases(self, cases: Cases, within: int) -> str:
+        branches = [f"WHEN {self(test)} THEN {self(value)}" for test, value in cases.branches]
+        branches += [] if cases.otherwise is NULL else [f"ELSE {self(cases.otherwise)}"]
+        line = f"CASE {' '.join(branches)} END"
+        return line if len(line) <= _WIDTH else _case(branches)
+
+    def sum(self, total: Sum) -> str:
+        parts = [
+            f"{_comment(term.title)}\n  {indented(self(term.value, BINDING['*']), 2)}"
+            if term in self.inline
+            else self(term)
+            for term in total.terms
+        ]
+        while True:
+            runs = (parts[at : at + _IN_ONE_SUM] for at in range(0, len(parts), _IN_ONE_SUM))
+            parts = [f"(\n  {indented(_added(run), 2)}\n)" for run in runs]
+            if len(parts) == 1:
+                return parts[0]
+
+    def table(self, table: Table | float) -> str:
+        if isinstance(table, float):
+            return self.literal(table)
+        axis, entries = table.axes[0], table.entries()
+        key, missing = self(axis.key), self.table(entries[len(axis.keys)])
+        if axis.spacing is Spacing.LEVELS:
+            return self._by_level(table, missing, self.table(entries[-1]))
+        places, values = list(map(self.literal, axis.keys)), list(map(self.table, entries[:-1]))
+        branches = [] if missing == "NULL" else [f"WHEN {key} IS NULL THEN {missing}"]
+        remarks = [_remark(label) for label in axis.labels or [None] * len(places)]
+        if axis.spacing is Spacing.KNOTS:
+            branches.append(f"WHEN {key} < {places[0]} THEN {values[0]}{remarks[0]}")
+        for index, ((left, right), (low, high)) in enumerate(
+            zip(pairwise(places), pairwise(values), strict=True), 1
+        ):
+            value = low
+            if axis.spacing is Spacing.KNOTS:
+                start = f"({left})" if left.startswith("-") else left
+                value = f"({low} * ({right} - {key}) + {high} * ({key} - {start})) / ({right} - {start})"
+            branches.append(f"WHEN {key} < {right} THEN {value}{remarks[index]}")
+        return _case([*branches, f"WHEN {key} >= {places[-1]} THEN {values[-1]}"])
+
+    def bumps(self, bumps: Bumps) -> str:
+        rows = [", ".join(map(self.literal, row)) for row in bumps.rows]
+        position, heading = list(map(self, bumps.position)), "-- A weight, and then a centre."
+        if not self.dialect.correlated:
+            distance = (
+                f"list_distance(bump[2:], [{', '.join(f'coalesce({one}, 0)' for one in position)}])"
+            )
+            listed = ",\n  ".join(f"[{row}]" for row in rows)
+            return (
+                f"(0 * ({' + '.join(position)}) + list_sum([bump[1] * (1 + {distance}) * exp(-{distance}) FOR bump IN [\n"
+                f"  {heading}\n  {listed}\n]]))"
+            )
+        squares = (f"power(centres.column{at} - {one}, 2)" for at, one in enumerate(position, 2))
+        listed = ",\n    ".join(f"({row})" for row in rows)
+        return (
+            "(SELECT sum(weight * (1 + distance) * exp(-CASE WHEN distance > 500 THEN 500 ELSE distance END)) FROM (\n"
+            f"  SELECT centres.column1 AS weight, sqrt({' + '.join(squares)}) AS distance\n"
+            f"  FROM (VALUES\n    {heading}\n    {listed}\n  ) AS centres{self.dialect.fence}\n"
+            ") AS bumps)"
+        )
+
+    def _by_level(self, table: Table, missing: str, other: str) -> str:
+        key = self(table.axes[0].key)
+        branches = [
+            f"WHEN {self.literal(level)} THEN {self.table(entry)}{_remark(label)}"
+            for level, label, entry in table.listed()
+        ]
+        if missing != other:
+            other = _case([f"WHEN {key} IS NULL THEN {missing}", f"ELSE {other}"])
+        if not branches:
+            return other
+        return _case(branches if other == "NULL" else [*branches, f"ELSE {other}"], f" {key}")
+
+    def _text(self, text: str) -> str:
+        _refuse_nul(text)
+        pieces = re.split(r"([\x01-\x1f])", text.replace("'", "''"))
+        spelt = [
+            f"{self.dialect.character}({ord(one)})" if place % 2 else f"'{one}'"
+            for place, one in enumerate(pieces)
+        ]
+        return spelt[0] if len(spelt) == 1 else f"({' || '.join(spelt)})"
+
+
+def to_sql(program: Program, heading: Heading, dialect: Dialect, table: str) -> str:
+    printer = SqlPrinter(program, dialect, table)
+    *stages, _ = _stages(program, printer.inline)
+    _check_columns(program, dialect, sum(map(len, stages)))
+    prediction = unused_name("prediction", [one.column.lower() for one in program.cells])
+    prefix = "stage" if not table.lower().startswith("stage") else "part"
+    queries, earlier = [], None if dialect.correlated else printer.source
+    for number, steps in enumerate(stages, 1):
+        columns = ",\n".join(
+            [*(["*"] if earlier else []), *(_column(printer, one) for one in steps)]
+        )
+        query = f"SELECT\n  {indented(columns, 2)}\n{f'FROM {earlier}' if earlier else ''}{dialect.fence}"
+        earlier = f"{prefix}_{number}"
+        queries.append(f"{earlier} AS (\n  {indented(query, 2)}\n)")
+    body, result = "WITH " + ",\n".join(queries), printer(program.result.value)
+    if dialect.correlated:
+        body = indented(f"{body}\nSELECT {result} FROM {earlier}", 2)
+        query = f"SELECT *, (\n  {body}\n) AS {prediction} FROM {printer.source}"
+    else:
+        body = indented(f"{body}\nSELECT *, {result} AS {prediction} FROM {earlier}", 2)
+        working = ", ".join(printer(step) for steps in stages for step in steps)
+        query = f"SELECT * EXCLUDE (\n  {indented(textwrap.fill(working, _WIDTH), 2)}\n) FROM (\n  {body}\n)"
+    return "\n".join([*_preface(heading, dialect), query.replace(_BREAK, "\n"), ""])
+
+
+def _preface(heading: Heading, dialect: Dialect) -> Iterator[str]:
+    how = (
+        f"For {dialect.title}. Each row gains a prediction, or null if there is none. The first "
+        "stages read its columns: a date becomes days since 1970, and a truth value 0 or 1."
+    )
+    for paragraph in (heading.summary, heading.formula, *heading.notes, how):
+        yield from map(_comment, textwrap.wrap(printable(paragraph), _WIDTH))
+        yield "--"
+    yield from (_comment(f"  {name}: {demand}") for name, demand in heading.columns.items())
+
+
+def _stages(program: Program, inline: set[Step]) -> list[list[Step]]:
+    """Put each step in the first stage after all that it uses. The result is alone in the last."""
+    depths: dict[Expression, int] = {}
+    stages: list[list[Step]] = []
+    for step in program.steps:
+        depth = max((depths.get(one, 0) for one in within(step.value)), default=0)
+        depths[step] = depth if step in inline else depth + 1
+        if step not in inline:
+            stages += [[]] if depth == len(stages) else []
+            stages[depth].append(step)
+    return stages
+
+
+def _column(printer: SqlPrinter, step: Step) -> str:
+    remark = f"{_comment(step.comment)}\n" if step.comment else ""
+    return f"{remark}{printer(step.value)} AS {printer(step)}"
+
+
+def _check_columns(program: Program, dialect: Dialect, steps: int) -> None:
+    if steps > dialect.most_columns:
+        raise LeastwiseError(
+            f"the model takes {steps:,} steps, and {dialect.title} allows {dialect.most_columns:,} "
+            "columns. Export it for DuckDB, or to Python."
+        )
+    seen: dict[str, str] = {}
+    for name in (cell.column for cell in program.cells if dialect.folds_case):
+        if (first := seen.setdefault(name.encode().lower().decode(), name)) != name:
+            raise LeastwiseError(
+                f"{dialect.title} cannot tell the columns {first!r} and {name!r} apart. Rename one, "
+                "and fit again."
+            )
+
+
+def _added(parts: Sequence[str]) -> str:
+    """A part may start with its comment, which the sign then follows."""
+    first, *others = parts
+    signed = (
+        one.replace("\n  ", "\n+ ", 1) if one.startswith("--") else f"+ {one}" for one in others
+    )
+    return "\n".join([first, *signed])
+
+
+def _case(branches: Sequence[str], subject: str = "") -> str:
+    return f"CASE{subject}\n  " + indented("\n".join(branches), 2) + "\nEND"
+
+
+def _comment(text: str) -> str:
+    return f"-- {printable(text)}"
+
+
+def _remark(label: str | None) -> str:
+    return f"  {_comment(label)}" if label else ""
+
+
+def _quoted(name: str) -> str:
+    _refuse_nul(name)
+    if not name:
+        raise LeastwiseError("SQL has no name for a column or a table that has none. Name it.")
+    return '"' + name.replace('"', '""').replace("\n", _BREAK) + '"'
+
+
+def _refuse_nul(text: str) -> None:
+    if "\0" in text:
+        raise LeastwiseError(
+            f"SQL cannot hold the NUL character in {text!r}. Remove it, and fit again."
+        )
