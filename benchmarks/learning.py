@@ -5,8 +5,11 @@ to ignore. All see the same 5 folds, or 2 of the 5 where there are over 5,000 ro
 """
 
 import json
+import runpy
 import sys
+import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -71,7 +74,34 @@ def smooths():
     yield "smooths: 1,000,000 × 5", ours, {"mgcv's bam": bam}
 
 
+def learnt_row():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, (20, 5000))
+    y = np.sin(x).sum(axis=0) + (x[:6] * x[6:12]).sum(axis=0) / 2 + rng.normal(size=5000) / 2
+    frame = pl.DataFrame({f"x{j}": x[j] for j in range(20)})
+    model, boosting = lw.learn(frame.with_columns(y=y), "y"), HistGradientBoostingRegressor()
+    row, array = frame.row(0, named=True), x.T[:1].copy()
+    theirs = best(partial(boosting.fit(x.T, y).predict, array))
+    yield "learnt row: 20 columns", best(lambda: model.predict(row)), {"gradient boosting": theirs}
+
+
+def exported_row():
+    """Boosting is given the codes of the levels in an array, which is its quickest way."""
+    if not TABLES.exists():
+        return
+    [(_, frame, target, X)] = (one for one in tables(TABLES) if one[0] == "ames")
+    levels = [X[name].dtype == "category" for name in X]
+    X = X.apply(lambda one: one.cat.codes.replace(-1, np.nan) if one.dtype == "category" else one)
+    boosting = HistGradientBoostingRegressor(categorical_features=levels)
+    theirs = best(partial(boosting.fit(X.to_numpy(), frame[target]).predict, X[:1].to_numpy()))
+    with tempfile.TemporaryDirectory() as folder:
+        predict = runpy.run_path(lw.learn(frame, target).export(Path(folder, "ames.py")))["predict"]
+    ours = best(partial(predict, frame.row(0, named=True)))
+    yield "exported row: Ames, in Python", ours, {"gradient boosting": theirs}
+
+
 WORKLOADS = {"learn": learn, "smooths": smooths}
+WORKLOADS |= {"learnt-row": learnt_row, "exported-row": exported_row}
 
 
 def by_boosting(X, y):

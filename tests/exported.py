@@ -89,6 +89,7 @@ def in_postgres(fit, rows, folder, **options):
         types = {pl.Float64: "float8", pl.Int64: "bigint", pl.Boolean: "boolean", pl.Date: "date"}
         return (types | {pl.Time: "time"}).get(dtype.base_type(), "text")
 
+    rows = rows.with_row_index("position")  # a table keeps its rows in no order
     columns = ", ".join(f"{quoted(name)} {stored(dtype)}" for name, dtype in rows.schema.items())
     script = (
         f"CREATE TEMPORARY TABLE data ({columns});\nCOPY data FROM STDIN (FORMAT csv);\n"
@@ -98,7 +99,7 @@ def in_postgres(fit, rows, folder, **options):
     done = subprocess.run(command, input=script.encode(), capture_output=True)
     assert not done.returncode, done.stderr.decode()
     _, *found = csv.reader(io.StringIO(done.stdout.decode(), newline=""))
-    return [float(row[-1]) if row[-1] else None for row in found]
+    return [float(row[-1]) if row[-1] else None for row in sorted(found, key=lambda r: int(r[0]))]
 
 
 def pasted(fit, rows, path, **options):
@@ -119,7 +120,15 @@ def pasted(fit, rows, path, **options):
 def recalculated(paths, folder):
     """Return each workbook's column of predictions, once LibreOffice has computed it."""
     profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
-    command = ["soffice", profile, "--headless", "--convert-to", "xlsx", "--outdir", folder / "done"]
+    command = [
+        "soffice",
+        profile,
+        "--headless",
+        "--convert-to",
+        "xlsx",
+        "--outdir",
+        folder / "done",
+    ]
     subprocess.run([*command, *paths], check=True, capture_output=True)
     for path in paths:
         sheet = openpyxl.load_workbook(folder / "done" / path.name, data_only=True)["Predict"]

@@ -17,7 +17,7 @@ from leastwise.frame.ranges import Range
 from leastwise.frame.time.timeline import Timeline
 from leastwise.inference.row_names import WithoutColumns
 from leastwise.inference.smearing import learn_smearing
-from leastwise.inference.terms.contributions import PartSummaries, learn_parts
+from leastwise.inference.terms.summaries import PartSummaries, learn_parts
 from leastwise.model.absent import Absent, optional, require
 from leastwise.model.model import Model
 from leastwise.model.predictor import Predictor
@@ -28,6 +28,7 @@ from leastwise.passes.scan import Scan
 from leastwise.passes.time_order import DatedRows
 from leastwise.prediction import unevenness
 from leastwise.prediction.blind_spots import NO_BLIND_SPOTS, BlindSpots, Cause
+from leastwise.prediction.contributions import Contributions
 from leastwise.prediction.novelty import Novelty
 from leastwise.prediction.rescaling import Rescaling
 from leastwise.prediction.sample import FittedSample
@@ -43,7 +44,7 @@ if TYPE_CHECKING:
     from leastwise.inference.effects.reference_grid import OverRows, ReferenceGrid
     from leastwise.inference.effects.row_averages import Curves
     from leastwise.inference.terms.additive import AdditiveForm
-    from leastwise.inference.terms.tables import TermCounts
+    from leastwise.inference.terms.tables import TermCounts, TermTable
 
 # Where the rows have gone, a leverage must be so many times a sample's largest to be marked.
 _MARGIN = 2.0
@@ -224,11 +225,12 @@ class TrainingRows:
             return {}
         return count_rows(predictor, self.training_range.ranges, self._own_again())
 
-    def term_tables(self) -> dict[str, pl.DataFrame]:
+    @cached_property
+    def term_tables(self) -> "tuple[AdditiveForm, dict[str, TermTable]]":
         from leastwise.inference.terms.tables import term_tables
 
         form = self.additive_form(self.model.estimate.predictor)
-        return term_tables(form, self.training_range.ranges, self.term_counts)
+        return form, term_tables(form, self.training_range.ranges, self.term_counts)
 
     @cached_property
     def background(self) -> "Background":
@@ -277,6 +279,10 @@ class TrainingRows:
         known = self.kept_range if not scatter or scatter.standardised else self.training_range
         task = PredictionTask.of(self.model, known, interval, level, unseen, scatter)
         return replace(task, blind_spots=lambda: self.blind_spots, rescaling=rescaling)
+
+    def contributions(self, scale: str | None, unseen: str = "refuse") -> Contributions:
+        means = require(self.parts, "contributions").means
+        return Contributions(self.prediction_task(None, 0.95, scale, unseen), means)
 
     def notes_on(self, novelty: Novelty) -> Iterator[str]:
         """Say how some new rows differ from the training rows."""

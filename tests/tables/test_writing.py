@@ -1,8 +1,10 @@
+import datetime
 import errno
 import io
 import os
 from contextlib import redirect_stdout
 
+import openpyxl
 import polars as pl
 import pytest
 
@@ -51,7 +53,7 @@ def test_a_full_disk_or_a_bad_path_is_named(tmp_path):
     with pytest.raises(LeastwiseError, match="not a file"):
         write_table([FRAME], tmp_path)
     with pytest.raises(LeastwiseError, match=r"\.parquet"):
-        write_table([FRAME], tmp_path / "out.xlsx")
+        write_table([FRAME], tmp_path / "out.ods")
     assert not list(tmp_path.iterdir())
 
 
@@ -68,3 +70,36 @@ def test_a_table_can_be_written_to_an_output_that_takes_only_text():
     with redirect_stdout(io.StringIO()) as output:
         write_table([pl.DataFrame({"town": ["Zürich"]})], None)
     assert output.getvalue() == "town\nZürich\n"
+
+
+def test_a_workbook_has_numbers_as_numbers_and_all_else_as_it_was(tmp_path):
+    columns = {
+        "amount": ["1.5", "NA", "-20"],
+        "zip": ["007", "10", "11"],
+        "serial": ["3.1", "3.10", "3.2"],
+        "=name": ["=1+1", "<r>x</r>", "http://a.example"],
+        "id": [2**60, 1, 2],
+        "day": [datetime.date(2024, 1, 31), None, datetime.date(2024, 2, 1)],
+        "share": [0.25, float("nan"), None],
+        "flag": [True, False, None],
+    }
+    frame = pl.DataFrame(columns)
+    write_table(iter([frame, frame]), tmp_path / "a.xlsx")
+    sheet = openpyxl.load_workbook(tmp_path / "a.xlsx").active
+    assert not any(cell.data_type == "f" for row in sheet.iter_rows() for cell in row)
+    assert {name: values for name, *values in sheet.iter_cols(values_only=True)} == {
+        name: 2 * values
+        for name, values in {
+            **columns,
+            "amount": [1.5, None, -20],
+            "id": [str(2**60), "1", "2"],
+            "day": [datetime.datetime(2024, 1, 31), None, datetime.datetime(2024, 2, 1)],
+            "share": [0.25, None, None],
+        }.items()
+    }
+
+
+def test_more_rows_than_a_workbook_holds_are_refused(tmp_path):
+    with pytest.raises(LeastwiseError, match="1,048,575 rows"):
+        write_table(iter([pl.DataFrame({"x": range(2**20)})]), tmp_path / "a.xlsx")
+    assert not list(tmp_path.iterdir())

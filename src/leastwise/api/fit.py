@@ -4,9 +4,10 @@ Validation, plots and reports are imported where they are used, so that a plain 
 """
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import fields, replace
-from functools import cache, partial
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import polars as pl
 
 from leastwise.api.arguments import output_path
+from leastwise.api.one_row import OneRowPredictions
 from leastwise.api.result import Result, with_row_labels
 from leastwise.arrays import Floats
 from leastwise.caching import cached_property
@@ -28,15 +30,13 @@ from leastwise.inference import anova, hypotheses, summary
 from leastwise.inference.diagnostics import checks, collinearity, influence
 from leastwise.inference.diagnostics.checks import Finding
 from leastwise.inference.equations import coefficient_named
-from leastwise.inference.new_rows import with_inputs
+from leastwise.inference.new_rows import beside, with_inputs
 from leastwise.inference.summary import Coefficient, Statistics
-from leastwise.inference.terms.contributions import contributions
 from leastwise.model.absent import require
 from leastwise.model.covariance import FTest
 from leastwise.model.model import Model
 from leastwise.passes.progress import watching
 from leastwise.passes.runner import Runner
-from leastwise.prediction.recursion import looking_ahead
 from leastwise.prediction.task import Tally
 from leastwise.tables.opening import open_source
 from leastwise.tables.writing import write_table
@@ -46,7 +46,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from leastwise.api.validation import Validation
-    from leastwise.export.one_row import OneRow
     from leastwise.inference.effects.adjusted_means import By
     from leastwise.inference.effects.reference_grid import OverRows, ReferenceGrid
     from leastwise.plots.plot_data import PlotData
@@ -146,9 +145,8 @@ class Fit(Result):
         A row with a gap, or one that an aliased model cannot determine, is null. `extrapolated`
         marks a value outside the training range, or a leverage above any in training.
         """
-        is_row = interval is None and level == 0.95 and type(data) is dict and _is_one_row(data)
-        if is_row and (quick := self._one_row(scale, unseen)) and (answer := quick(data)):
-            return readable({"prediction": [answer[0]], "extrapolated": [answer[1]]})
+        if interval is None and level == 0.95 and (found := self._one_row(data, scale, unseen)):
+            return readable(found)
         job = self._rows.prediction_task(interval, level, scale, unseen)
         table = job.read(open_source(data))
         for note in table.notes:
@@ -185,19 +183,26 @@ class Fit(Result):
         progress: Any = None,
         *,
         unseen: str = "refuse",
+        explain: bool = False,
         refuse_empty: bool = False,
     ) -> tuple[str, ...]:
-        """Stream the columns of `data` and their predictions to a CSV, TSV or Parquet file.
+        """Stream the columns of `data` and their predictions to CSV, TSV, Parquet or xlsx.
 
         Memory does not grow with the rows. The file appears whole or not at all; None stands for
-        standard output. Return notes on how the data were read, how they differ from the training
-        rows, and which rows were left unpredicted; with `refuse_empty`, fail if that is all.
+        standard output. `explain` adds the `contributions`. Return notes on how the data were read,
+        how they differ from the training rows, and which rows were left unpredicted; with
+        `refuse_empty`, fail if that is all.
         """
         job = self._rows.prediction_task(interval, level, scale, unseen)
         job, source = replace(job, counts_novelty=True), open_source(data)
         with watching(progress) as callback:
             table, tally = job.read(source), Tally(refuse_all=refuse_empty)
-            frames = with_inputs(source, job.stream(table, Runner(progress=callback), tally))
+            frames = job.stream(table, Runner(progress=callback), tally)
+            if explain:
+                frames = beside(
+                    frames, self._rows.contributions(scale, unseen).frames(table, Runner())
+                )
+            frames = with_inputs(source, frames)
             write_table(
                 frames, None if path is None else output_path(path, source, self._rows.source)
             )
@@ -217,18 +222,23 @@ class Fit(Result):
         """
         return readable(require(self._rows.parts, "importance").importance())
 
-    def contributions(self, data: Any, *, unseen: str = "refuse") -> pl.DataFrame:
+    def contributions(
+        self, data: Any, scale: str | None = "model", *, unseen: str = "refuse"
+    ) -> pl.DataFrame:
         """Return for each row the `baseline` and each term's part, which sum to the prediction.
 
-        All are on the model's scale. The baseline is the training rows' mean prediction.
+        On the model's scale, the baseline is the training rows' mean prediction. With "mean" or
+        "original" all are in the response's own units, where the terms share the change from the
+        baseline in proportion to their parts.
         """
-        parts = require(self._rows.parts, "contributions")
-        predictor = self._model.estimate.predictor.taking_unseen(
-            unseen, self._rows.kept_range.require_counts
-        )
-        outlook = self._model.estimate.outlook
-        source = looking_ahead(predictor, outlook, open_source(data))
-        return readable(contributions(predictor, parts, source, outlook))
+        parts = self._rows.contributions(scale, unseen)
+        return readable(pl.concat(parts.frames(parts.task.read(open_source(data)), Runner())))
+
+    def equation(self, format: str = "text") -> str:
+        """Return an ordinary fit written out in full precision, as "text" or "latex"."""
+        from leastwise.display.equation import equation
+
+        return equation(self._model.estimate, format)
 
     def tables(self) -> dict[str, pl.DataFrame]:
         """Return the `baseline`, and a small table of each term's `value`, on the model's scale.
@@ -236,7 +246,9 @@ class Fit(Result):
         A prediction on that scale is the baseline plus one value from each table. `rows` counts the
         training rows nearest to each entry. Under a logged response there is a `multiplier` too.
         """
-        return {label: readable(table) for label, table in self._rows.term_tables().items()}
+        from leastwise.inference.terms.tables import as_frames
+
+        return {label: readable(one) for label, one in as_frames(*self._rows.term_tables).items()}
 
     def export(
         self,
@@ -250,7 +262,7 @@ class Fit(Result):
         """Write the model so that it predicts without Leastwise. The suffix chooses how.
 
         `.py` is a module whose `predict(row)` takes a mapping. `.sql` is one SELECT that adds a
-        `prediction` to each row. `.xlsx` has the tables, and formulas into which rows can be pasted.
+        `prediction` to each row. `.xlsx` has the tables, and live formulas for rows that you paste.
 
         Args:
             scale: that of `predict`.
@@ -502,6 +514,7 @@ class Fit(Result):
         steps: int | None = None,
         series: Any = None,
         label: str | None = None,
+        row: Any = None,
         data: Any = None,
     ) -> "Figure":
         """Return a Matplotlib figure. It needs no screen, and changes no global style.
@@ -510,8 +523,8 @@ class Fit(Result):
             kind: "predicted"; "diagnostics", or one of its panels "residuals", "qq",
                 "scale-location" and "leverage"; "autocorrelation"; "added-variable";
                 "coefficients"; "effects"; "surface"; "correlations"; "forecast"; "event";
-                "random-effects"; and for a penalised fit, "path" and "curve". By default
-                "predicted", or with one predictor, "effects".
+                "random-effects"; "contributions"; and for a penalised fit, "path" and "curve". By
+                default "predicted", or with one predictor, "effects".
             ax: axes to draw on, one for each panel.
             variable: the column of "effects"; by default, the leading four. For "event", the
                 treatment or the period; for "random-effects", one grouping.
@@ -524,6 +537,8 @@ class Fit(Result):
             series: the label of the series that "forecast" shows, or a list; by default, the
                 largest four.
             label: the column that names notable rows; by default, the table's identifier.
+            row: the row of "contributions": a mapping of its values, or its position in the
+                training rows, or in any other `data`.
         """
         from leastwise.plots import sketches
 
@@ -538,6 +553,7 @@ class Fit(Result):
             terms=terms,
             steps=steps,
             series=series,
+            row=row,
         )
         return sketches.drawn(found, ax)
 
@@ -586,10 +602,8 @@ class Fit(Result):
         )
 
     @cached_property
-    def _one_row(self) -> Callable[[str | None, str], "OneRow | None"]:
-        from leastwise.api import exporting
-
-        return cache(partial(exporting.one_row, self._rows))
+    def _one_row(self) -> OneRowPredictions:
+        return OneRowPredictions(self._rows)
 
     def _over_rows(
         self, over: str | None, scale: str, data: Any, grid: "ReferenceGrid", focus: pl.DataFrame
@@ -625,8 +639,18 @@ class Fit(Result):
     def _width(self) -> int:
         return len(self._model.estimate.fixed.recipe.names)
 
+    def _leading_terms(self) -> list[str]:
+        if self._model.description.is_learnt:
+            from leastwise.display.term_lines import leading_terms
+
+            with suppress(LeastwiseError):  # the training rows may have gone
+                if self._rows.term_counts or self._model.recipe.formula.smooths:
+                    form, tables = self._rows.term_tables
+                    return leading_terms(self._model.estimate, form.baseline, tables)
+        return []
+
     def _panel(self) -> Panel:
-        panel = fit_panel(self._model, self._coefficients, self.statistics)
+        panel = fit_panel(self._model, self._coefficients, self.statistics, self._leading_terms())
         return replace(panel, notes=(*self.notes, *self._rows.error_notes))
 
     @cached_property
@@ -639,10 +663,6 @@ def load(path: str | PathLike[str]) -> Fit:
     from leastwise.storage import format
 
     return _from_saved(format.load(path))
-
-
-def _is_one_row(data: dict[Any, Any]) -> bool:
-    return all(isinstance(one, str) or not hasattr(one, "__len__") for one in data.values())
 
 
 def _from_json(text: str) -> Fit:

@@ -4,7 +4,7 @@ import inspect
 import textwrap
 from collections.abc import Callable
 from dataclasses import fields, replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import polars as pl
 
@@ -30,6 +30,9 @@ from leastwise.passes.training import TrainingSet
 from leastwise.tables.opening import open_source
 from leastwise.tables.source import Source
 from leastwise.training_rows import TrainingRows
+
+if TYPE_CHECKING:
+    from leastwise.api.validation import Validation
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -107,7 +110,7 @@ def fitted(
     return Fit(TrainingRows(model, source, replace(rows.whole, table=table), progress))
 
 
-def compare(*fits: Fit, data: Any = None) -> pl.DataFrame:
+def compare(*fits: "Fit | Validation", data: Any = None) -> pl.DataFrame:
     """Return a row for each fit: `formula, df_residual, rss, aic, bic, f, p_value`.
 
     `f` tests each fit against the row above where one is nested in the other, under the larger
@@ -116,11 +119,25 @@ def compare(*fits: Fit, data: Any = None) -> pl.DataFrame:
 
     Mixed models are fitted again by maximum likelihood, and tested by likelihood ratios. The
     columns are then `formula, parameters, log_likelihood, aic, bic, chi_squared, df, p_value`.
+
+    Given assessments, as in `compare(a.assess(), b.assess())`, it returns `formula, rmse,
+    difference, low, high`: each RMSE less the first's, with a 95% interval from the paired rows.
     """
-    if len(fits) < 2 or not all(isinstance(one, Fit) for one in fits):
-        raise LeastwiseError("compare takes two or more fits, as compare(small, large).")
+    from leastwise.api.validation import Validation
+    from leastwise.validation.paired import compare_validations
+
+    assessed = [one._validation for one in fits if isinstance(one, Validation)]
+    fitted = [one for one in fits if isinstance(one, Fit)]
+    if len(fits) < 2 or len(fits) not in (len(assessed), len(fitted)):
+        raise LeastwiseError(
+            "compare takes two or more fits, as compare(small, large); or their assessments."
+        )
+    if assessed and data is not None:
+        raise LeastwiseError("assessments hold their own rows, so leave data out.")
+    if assessed:
+        return readable(compare_validations(assessed))
     source = None if data is None else open_source(data)
-    models = [comparison.ModelAndRows(one._model, one._rows.used(source)) for one in fits]
+    models = [comparison.ModelAndRows(one._model, one._rows.used(source)) for one in fitted]
     if all(model.estimate.random is None for model, _ in models):
         return readable(comparison.compare(models))
     return readable(compare_likelihoods(list(map(_by_maximum_likelihood, models))))

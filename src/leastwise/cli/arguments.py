@@ -132,7 +132,7 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
             "random_effects": _switch("add each group's effects, for a mixed model"),
             "by": _repeated("COLUMN", "fit each value of this column apart, in one long table"),
             "window": _flag("N", "fit each rolling window of N steps, in one long table", int),
-            "output": _flag("FILE", "write that long table as CSV, TSV or Parquet", Path),
+            "output": _flag("FILE", "write that long table as CSV, TSV, Parquet or xlsx", Path),
             **_FILES,
             **_RESULT,
         },
@@ -143,13 +143,27 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
         "model",
         {
             "steps": _flag("N", "with no FILE: forecast the next N steps of each series", int),
-            "output": _flag("FILE", "CSV, TSV or Parquet; by default, standard output", Path),
+            "output": _flag("FILE", "CSV, TSV, Parquet or xlsx; by default, standard output", Path),
         },
         {
             "predicting": {
                 "interval": _flag("NAME", "confidence or prediction"),
                 "level": _flag("X", "the interval's coverage; 0.95 by default", float),
                 "unseen": _flag("NAME", "for a new level: refuse (the default), null or average"),
+                "explain": _switch("add the baseline and each term's part, which sum to it"),
+                **_SCALE,
+            }
+        },
+    ),
+    "export": (
+        "Write a saved model as Python, SQL or a workbook.",
+        "model",
+        {"output": _flag("FILE", "it ends in .py, .sql or .xlsx", Path) | {"required": True}},
+        {
+            "exporting": {
+                "dialect": _flag("NAME", "of SQL: postgres (the default), duckdb or sqlite"),
+                "table": _flag("NAME", "the table that the SQL reads; data by default"),
+                "unseen": _flag("NAME", "for a new level: null (the default) or average"),
                 **_SCALE,
             }
         },
@@ -225,10 +239,21 @@ def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
     """Return the command, and the keywords for its function: only those that were given."""
     name = _command_name(arguments[:1] or ["--help"])
     summary, first, own, families = _COMMANDS[name]
-    families = {**families, "reading": _READING}
+    reads_files = name != "export"
+    families = {**families, "reading": _READING} if reads_files else families
     parser = _Parser(
         f"leastwise {name}",
-        f"%(prog)s {first.upper() + ' ' if first else ''}FILE... [options]",
+        " ".join(
+            filter(
+                None,
+                [
+                    "%(prog)s",
+                    first and first.upper(),
+                    "FILE..." if reads_files else "",
+                    "[options]",
+                ],
+            )
+        ),
         summary,
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,
@@ -237,7 +262,8 @@ def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
         parser.add_argument(first, metavar=first.upper(), help=_FIRST_ARGUMENTS[first])
     about_files = "a table in any usual format, or a folder of them; - is standard input"
     how_many = "*" if "steps" in own else "+"
-    parser.add_argument("files", metavar="FILE", nargs=how_many, help=about_files)
+    if reads_files:
+        parser.add_argument("files", metavar="FILE", nargs=how_many, help=about_files)
     spellings = []
     for title, flags in {"": own, **families}.items():
         group = parser.add_argument_group(title) if title else parser

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import is_dataclass, replace
@@ -140,9 +141,7 @@ def predict(
         raise lw.LeastwiseError(
             "give either a FILE of rows to predict, or --steps N for a forecast."
         )
-    loaded = lw.load(model)
-    if output is not None and _same_file(output, Path(model)):
-        raise lw.LeastwiseError(f"{output} is the model, and would be lost. Write to another file.")
+    loaded = _loaded(model, output)
     if steps is not None:
         _forecast(loaded, steps, predicting | reading, output)
         return
@@ -160,6 +159,14 @@ def predict(
         notes += ("the prediction is a median, not a mean; for that, use --scale mean.",)
     for note in notes:
         print(f"Note: {printable(as_flags(note))}", file=sys.stderr)
+
+
+def export(command: str, model: str, output: Path, exporting: Keywords) -> None:
+    with warnings.catch_warnings(record=True, action="always") as notes:
+        written = _loaded(model, output).export(output, **exporting)
+    print(f"Wrote {printable(str(written))}")
+    for note in notes or ():
+        print(f"Note: {note.message}", file=sys.stderr)
 
 
 def cv(
@@ -280,9 +287,11 @@ def _opened(files: list[str], reading: Keywords, *outputs: Path | None) -> Sourc
     return source
 
 
-def _same_file(one: Path, other: Path) -> bool:
-    one, other = one.expanduser(), other.expanduser()
-    return one.exists() and one.samefile(other)
+def _loaded(model: str, output: Path | None) -> lw.Fit:
+    loaded, path = lw.load(model), Path(model).expanduser()
+    if output is not None and output.expanduser().exists() and output.expanduser().samefile(path):
+        raise lw.LeastwiseError(f"{output} is the model, and would be lost. Write to another file.")
+    return loaded
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -44,8 +45,16 @@ class Polynomials:
 
     def columns(self, exact: DoubleDouble) -> list[Floats]:
         """Return degrees 1 and up, each of unit norm over the values learnt from, as in R."""
-        values = exact.high - self.origin + exact.low
-        columns = [np.zeros(len(values)), np.full(len(values), self.count**-0.5)]
+        return self._recurrence(exact.high - self.origin + exact.low, np.ones(len(exact)))
+
+    def about_mean(self) -> list[Floats]:
+        """Return each of the `columns` as coefficients of powers of the distance from the mean."""
+        distance = np.polynomial.Polynomial([self.centres[0], 1.0])
+        return [one.coef for one in self._recurrence(distance, np.polynomial.Polynomial([1.0]))]
+
+    def _recurrence(self, values: Any, ones: Any) -> list[Any]:
+        """The values are measured from the origin."""
+        columns = [0 * ones, self.count**-0.5 * ones]
         for centre, step, last_step in zip(
             self.centres, self.steps, (0, *self.steps), strict=False
         ):

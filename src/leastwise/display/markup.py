@@ -86,13 +86,13 @@ def to_latex(table: Any) -> str:
     lines = [rf"\begin{{tabular}}{{{tabular.sides}}}"]
     for index, rows in enumerate([tabular.header, *tabular.sections]):
         lines.append(r"\midrule" if index else r"\toprule")
-        lines += [rf"{' & '.join(_marked(row, _latex_text, _latex_number))} \\" for row in rows]
+        lines += [rf"{' & '.join(_marked(row, latex_text, _latex_number))} \\" for row in rows]
     lines.append(r"\bottomrule")
     # A paragraph wider than the table would stretch its last column, so this errs short.
     columns = zip(*tabular.header, *tabular.body, strict=True)
     ems = max(16, sum(0.43 * max(map(text_width, cells)) + 1.2 for cells in columns) - 1.2)
     opening = rf"\multicolumn{{{len(tabular.sides)}}}{{p{{{ems:.0f}em}}}}"
-    notes = r"\par ".join(map(_latex_text, tabular.notes))
+    notes = r"\par ".join(map(latex_text, tabular.notes))
     if notes:
         lines.append(rf"{opening}{{\footnotesize\raggedright {notes}\par}} \\")
     return "\n".join([*lines, r"\end{tabular}"])
@@ -139,7 +139,7 @@ def _markdown_number(number: str) -> str:
     return number.translate(_ENTITIES).replace("*", r"\*")
 
 
-def _latex_text(text: str) -> str:
+def latex_text(text: str) -> str:
     return re.sub("-(?=-)", "-{}", printable(text).translate(_LATEX_SIGNS)).replace("$$", "${}$")
 
 

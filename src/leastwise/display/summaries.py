@@ -1,6 +1,6 @@
 """The printed form of a fit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
@@ -17,7 +17,10 @@ from leastwise.model.model import Model
 from leastwise.results import frame
 
 
-def fit_panel(model: Model, coefficients: pl.DataFrame, statistics: Statistics) -> Panel:
+def fit_panel(
+    model: Model, coefficients: pl.DataFrame, statistics: Statistics, term_lines: Sequence[str] = ()
+) -> Panel:
+    """The `term_lines` of a learnt model take the place of what it has on its smooths."""
     if isinstance(model.estimate.covariance, Absent):
         coefficients = coefficients.select("term", "estimate")
     elif model.estimate.random is not None:
@@ -26,17 +29,26 @@ def fit_panel(model: Model, coefficients: pl.DataFrame, statistics: Statistics) 
         coefficients = coefficients.clone().insert_column(4, frame({"df": degrees}).to_series())
     coefficients, unlisted = _brief(model.estimate.fixed, coefficients)
     parts: list[str | pl.DataFrame] = [_setting(model)]
-    if len(coefficients):
-        parts.append(coefficients)
-    if unlisted:
-        parts.append("\n".join(unlisted))
-    if smooths := smooth_df(model.estimate):
-        parts.append(pl.DataFrame({"term": list(smooths), "effective_df": list(smooths.values())}))
+    if term_lines:
+        parts.append("\n".join(term_lines))
+    if not (term_lines and model.recipe.formula.smooths):
+        parts += _estimates(model.estimate, coefficients, unlisted)
     if model.estimate.random is not None:
         parts.append(variance_table(model.estimate))
     if figures := list(_figures(model, statistics)):
         parts.append("\n".join(figures))
     return Panel(model.text, parts, model.notes)
+
+
+def _estimates(
+    estimate: Estimate, coefficients: pl.DataFrame, unlisted: list[str]
+) -> Iterator[str | pl.DataFrame]:
+    if len(coefficients):
+        yield coefficients
+    if unlisted:
+        yield "\n".join(unlisted)
+    if smooths := smooth_df(estimate):
+        yield pl.DataFrame({"term": list(smooths), "effective_df": list(smooths.values())})
 
 
 def _brief(estimate: Estimate, table: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:

@@ -34,6 +34,8 @@ _TEMPLATES = {
     "coalesce": "IFERROR({all})",
     "at_least": "MAX({all})",
     "at_most": "MIN({all})",
+    "clipped": "MEDIAN({all})",
+    "plainly": 'LOWER(TRIM({a}&""))',
     "divide": "({a}/{b})",
     "log": "LN({0})",
     "whole_power": "POWER({all})",
@@ -112,7 +114,8 @@ class CellPrinter(Printer):
     def step(self, step: Step | Cell | Position | str) -> str:
         return f"{xl_col_to_name(self.columns[step])}{ROW}"
 
-    cell = step
+    def cell(self, cell: Cell) -> str:
+        return self.step(cell)
 
     def cases(self, cases: Cases, within: int) -> str:
         opened = "".join(f"IF({self(test)},{self(value)}," for test, value in cases.branches)

@@ -29,7 +29,7 @@ def checks(predictor: Predictor, writer: TermWriter) -> Iterator[Step]:
             Product((side,), np.append(cells[:-2], [np.nan, cells[-2]]))
             for side, cells in zip(sides, relations, strict=True)
         ]
-        total = writer.step(Term("connection of levels", products), Stage.WORKING)
+        total = writer.step(Term("connection of levels", products), Stage.CHECK)
         yield _check("levels never connected", call("abs", total) >= CONNECTED)
 
 
@@ -38,7 +38,7 @@ def _check(title: str, fails: Expression) -> Step:
 
 
 def _false_gaps(variables: Variables) -> Iterator[Step]:
-    """Where gaps are allowed, a cell that cannot be read or a logarithm of 0 must not pass as one."""
+    """A cell that cannot be read, or a logarithm of 0, must not pass as a gap."""
     recipe, inputs = variables.recipe, variables.inputs
     for name in filter(recipe.optional.__contains__, recipe.formula.predictors):
         if (unreadable := inputs.unreadable(name)) is not None:
@@ -64,10 +64,11 @@ def _breaks_a_relation(predictor: Predictor, writer: TermWriter) -> Expression:
     form = AdditiveForm.of_raw(predictor, blend)
     used = [term for term in form.terms if not term.is_zero]
     parts = [
-        writer.step(replace(term, label=f"relation in {term.label}"), Stage.WORKING)
-        for term in used
+        writer.step(replace(term, label=f"relation in {term.label}"), Stage.CHECK) for term in used
     ]
-    sizes = [Step(f"size of {part.title}", call("abs", part)) for part in parts]
+    sizes = [Step(f"size of {part.title}", call("abs", part), Stage.CHECK) for part in parts]
     leeway = float(weights @ predictor.leeway + predictor.resolution * abs(form.baseline))
-    total, size = Step("relation", Sum(parts)), Step("size of relation", Sum(sizes))
-    return call("abs", total + form.baseline) > predictor.resolution * size + leeway
+    comment = "Among the training rows this is 0, which left some coefficients unknown."
+    total = Step("relation", Sum(parts) + form.baseline, Stage.CHECK, comment)
+    size = Step("size of relation", Sum(sizes), Stage.CHECK)
+    return call("abs", total) > predictor.resolution * size + leeway

@@ -1,6 +1,6 @@
 """How each database spells the operations."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 _NUMERAL = r"'^\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*$'"
@@ -15,13 +15,15 @@ _COMMON = {
     "among": "({a} IN ({rest}))",
     "at_least": "CASE WHEN {a} < {b} THEN {1} ELSE {0} END",
     "at_most": "CASE WHEN {a} > {b} THEN {1} ELSE {0} END",
+    "clipped": "CASE WHEN {a} < {b} THEN {1} WHEN {a} > {c} THEN {2} ELSE {0} END",
+    "plainly": "coalesce(lower(trim(CAST({0} AS text))), '')",
     "divide": "({a} / nullif({1}, 0))",
     "exp": "CASE WHEN {a} < -700 THEN 0 WHEN {a} < 709 THEN exp({0}) END",
     "log": "CASE WHEN {a} > 0 THEN ln({0}) END",
     "sqrt": "CASE WHEN {a} >= 0 THEN sqrt({0}) END",
     "whole_power": "power({all})",
-    "power": "CASE WHEN {a} > 0 OR ({a} = 0 AND {b} >= 0) OR ({a} < 0 AND {b} = floor({1})) "
-    "THEN power({all}) END",
+    "power": "CASE WHEN {a} > 0 OR ({a} = 0 AND {b} >= 0) "
+    "OR ({a} < 0 AND {b} = floor({1})) THEN power({all}) END",
     "joined": "({a} || {b})",
     "replaced": "replace({all})",
     "substring": "substr({all})",
@@ -32,8 +34,9 @@ def _with_calendar(double: str, matches: str, cast: str) -> dict[str, str]:
     """PostgreSQL and DuckDB differ in little but these words."""
     text, date = "CAST({0} AS text)", "DATE '1970-01-01' + CAST({0} AS integer)"
     moment = (
-        f"CASE WHEN {matches.format(text, _ZONED)} THEN {cast}({text} AS timestamptz) "
-        f"WHEN {matches.format(text, _DATE)} THEN {cast}({text} AS timestamp) AT TIME ZONE {{1}} END"
+        f"CASE WHEN NOT {matches.format(text, _DATE)} THEN NULL "
+        f"WHEN {matches.format(text, _ZONED)} THEN {cast}({text} AS timestamptz) "
+        f"ELSE {cast}({text} AS timestamp) AT TIME ZONE {{1}} END"
     )
 
     def in_days(time: str) -> str:
@@ -62,7 +65,7 @@ class Dialect:
     templates: Mapping[str, str]
     character: str = "chr"
     """The function that gives a character by its number."""
-    double: str = "{}"
+    double: Callable[[str], str] = str
     """How a number without an exponent must be written, to be taken as a float."""
     most_columns: int = 10**9
     fence: str = ""
@@ -94,7 +97,8 @@ DIALECTS = {
         _COMMON
         | _with_calendar("double", "regexp_matches({}, {})", "TRY_CAST")
         | {
-            "number": "CASE WHEN isfinite(TRY_CAST({0} AS double)) THEN TRY_CAST({0} AS double) END",
+            "number": "CASE WHEN isfinite(TRY_CAST({0} AS double)) "
+            "THEN TRY_CAST({0} AS double) END",
             "text": "CASE WHEN typeof({0}) IN ('DOUBLE', 'FLOAT') "
             r"THEN nullif(regexp_replace(CAST({0} AS text), '\.0$', ''), 'nan') "
             "ELSE CAST({0} AS text) END",
@@ -102,7 +106,7 @@ DIALECTS = {
             "significant": "CAST(printf('%.15g', {0}) AS double)",
             "written": "printf('%.15g', {a} + 0)",
         },
-        double="{}e0",
+        double=lambda digits: digits.removesuffix(".0") + "e0",
         correlated=False,
     ),
     "sqlite": Dialect(
@@ -127,7 +131,8 @@ DIALECTS = {
             "written": "CASE WHEN {a} NOTNULL THEN printf('%.15g', {0}) END",
             # With no regular expressions, each space is marked, and marks that meet are removed.
             "squeezed": "trim(replace(replace(replace(replace(replace(replace({0}, char(9), ' '), "
-            "char(10), ' '), char(13), ' '), ' ', ' ' || char(1)), char(1) || ' ', ''), char(1), ''))",
+            "char(10), ' '), char(13), ' '), ' ', ' ' || char(1)), char(1) || ' ', ''), "
+            "char(1), ''))",
             "find": "instr({all})",
         },
         character="char",

@@ -252,6 +252,8 @@ def is_null(value: Expression) -> Expression:
 
 
 def clipped(value: Expression, low: float, high: float) -> Expression:
+    if -math.inf < low <= high < math.inf:
+        return call("clipped", value, low, high)
     value = call("at_least", value, low) if low > -math.inf else value
     return call("at_most", value, high) if high < math.inf else value
 

@@ -18,6 +18,7 @@ from leastwise.model.random_effects import RandomEffects
 
 MOST_PAIRS = 250_000
 _TOPIC = "variance of groups"
+_ONE = Literal(1.0)
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,6 @@ def unknown_variance(random: RandomEffects, writer: TermWriter) -> Expression:
     return chained("+", parts)
 
 
-_ONE = Literal(1.0)
-
-
 def _effects(random: RandomEffects, writer: TermWriter) -> Iterator[_Effect]:
     recipe = writer.recipe
     columns = sparse.eye_array(recipe.layout.coding.raw_width, format="csc")
@@ -66,7 +64,8 @@ def _effects(random: RandomEffects, writer: TermWriter) -> Iterator[_Effect]:
             pieces = map(sparse.csr_array, random.whitened(recipe, own))
             unit = np.eye(count)[:, [place]].repeat(levels, axis=1)
             products = list(slope_products(recipe, term, unit))
-            assert isinstance(side := products[0].sides[0], LevelSide)
+            side = products[0].sides[0]
+            assert isinstance(side, LevelSide)
             alone = [
                 Product(one.sides[1:], one.values[0]) for one in products if one.values[0].any()
             ]

@@ -14,7 +14,7 @@ from leastwise.tables.source import Kind
 STAGES = {
     Stage.INPUT: "The inputs. A date is its days since 1970, and a truth value 0 or 1.",
     Stage.WORKING: "What the terms are made of.",
-    Stage.CHECK: "The checks. Each is 1 for a row that cannot be predicted.",
+    Stage.CHECK: "The checks for rows that cannot be predicted. One that fails is 1.",
     Stage.TERM: "The terms.",
     Stage.RESULT: "The prediction.",
 }

@@ -12,7 +12,6 @@ from leastwise.export.expressions import (
     Step,
     call,
     cases,
-    chained,
     is_null,
 )
 from leastwise.export.runtime import number
@@ -40,9 +39,14 @@ class Inputs:
         self.kinds, self._conventions, self._is_level = kinds, conventions, is_level
         self.cell = cache(lambda name: Cell(name, needed(name)))
         self.value, self.as_text = cache(self._value), cache(self._as_text)
+        self._stored = cache(lambda name: _step(name, self._number(name)))
 
     def conventions(self, name: str) -> Conventions:
         return self._conventions.get(name, PLAIN_COLUMN)
+
+    def as_label(self, name: str) -> Expression:
+        """Return a column as text, whatever its kind."""
+        return self.value(name) if self.kinds[name] is Kind.TEXT else self.as_text(name)
 
     def on_own_clocks(self, days: Step, name: str) -> Step:
         """Return days of a column as the clocks of its zone show them."""
@@ -55,11 +59,10 @@ class Inputs:
         known = self.conventions(name)
         if self.kinds[name] is Kind.TEXT or known.unit is not None:
             return None
-        cell = call("coalesce", call("lower", call("squeezed", self.as_text(name))), "")
-        blank = [call("among", cell, *NO_VALUE, *map(str.lower, known.missing or ()))]
-        if self.kinds[name] is Kind.NUMBER and (known.missing or known.missing_ranges):
-            blank.append(call("not", is_null(self._number(name))))
-        return call("and", is_null(self.value(name)), call("not", chained("or", blank)))
+        blanks = dict.fromkeys([*NO_VALUE, *map(str.lower, known.missing or ())])
+        blank = call("among", call("plainly", self.cell(name)), *blanks)
+        value = self._stored(name) if self.kinds[name] is Kind.NUMBER else self.value(name)
+        return call("and", is_null(value), call("not", blank))
 
     def _as_text(self, name: str) -> Expression:
         return call("text", self.cell(name))
@@ -70,7 +73,7 @@ class Inputs:
             case Kind.TEXT:
                 value = self._label(name)
             case Kind.BOOLEAN:
-                word = _step(f"{name} text", call("lower", call("squeezed", self.as_text(name))))
+                word = _step(f"{name} text", call("lower", self.as_text(name)))
                 value = cases(
                     (call("among", word, "true", "1"), 1.0),
                     (call("among", word, "false", "0"), 0.0),
@@ -80,7 +83,12 @@ class Inputs:
             case Kind.DATE:
                 value = self._days(name)
             case _:
-                value = _without_missing(name, self._number(name), known)
+                stored, ranges = self._stored(name), _missing_ranges(known)
+                if not ranges:
+                    return stored
+                value = cases(
+                    *((_between(stored, *ends), NULL) for ends in ranges), otherwise=stored
+                )
         return _step(name, value)
 
     def _label(self, name: str) -> Expression:
@@ -100,22 +108,12 @@ class Inputs:
         known, cell = self.conventions(name), self.cell(name)
         if known.unit is None and known.percent is None and known.decimal != ",":
             return call("number", cell)
-        text = _step(f"{name} text", call("lower", call("squeezed", self.as_text(name))))
-        bare: Expression = text
-        unit, (decimal, thousands) = (
-            (known.unit or "").lower(),
-            ",." if known.decimal == "," else ".,",
-        )
+        text, unit = _step(f"{name} text", call("plainly", cell)), (known.unit or "").lower()
+        numeral: Expression = text
         plural = [f"{unit}s"] if len(unit) >= 3 else []
-        for mark in filter(None, [*plural, unit, *(("%",) if known.percent else _SIGNS)]):
-            bare = call("replaced", bare, mark, "")
-        bare = _step(f"{name} numeral", call("replaced", bare, " ", ""))
-        # A mark between thousands is followed by three digits, so 1,5 is never 15.
-        end = _step(f"{name} point", call("find", call("joined", bare, decimal), decimal))
-        before = call("substring", call("joined", "    ", bare), end, 1)
-        grouped = cases((call("among", before, thousands), call("replaced", bare, thousands, "")))
-        digits = _step(f"{name} digits", call("coalesce", grouped, bare))
-        value = call("number", _step(f"{name} plain", call("replaced", digits, decimal, ".")))
+        for mark in filter(None, [*plural, unit, *(["%"] if known.percent else _SIGNS), " "]):
+            numeral = call("replaced", numeral, mark, "")
+        value = _parsed(name, _step(f"{name} numeral", numeral), known.decimal or ".")
         if known.percent not in (None, 1.0):
             value = value / cases((call("find", text, "%") > 0, 100.0), otherwise=1.0)
         if known.unit in MULTIPLES:  # a bare number is then in another unit
@@ -142,16 +140,26 @@ def _step(title: str, value: Expression) -> Step:
     return Step(title, value, Stage.INPUT)
 
 
+def _parsed(name: str, numeral: Step, decimal: str) -> Expression:
+    """A mark between thousands stands three digits before the point, so 1,5 is never 15."""
+    thousands = "." if decimal == "," else ","
+    point = call("find", call("joined", numeral, decimal), decimal)
+    mark = call("substring", call("joined", "    ", numeral), point, 1)
+    grouped = call("among", mark, thousands), call("replaced", numeral, thousands, "")
+    digits = cases(grouped, otherwise=numeral)
+    digits = digits if decimal == "." else call("replaced", digits, decimal, ".")
+    return call("number", _step(f"{name} digits", digits))
+
+
 def _between(value: Expression, low: float, high: float) -> Expression:
+    if low == high:
+        return call("==", value, low)
     return call("and", value >= max(low, -1e308), value <= min(high, 1e308))
 
 
-def _without_missing(name: str, value: Expression, known: Conventions) -> Expression:
+def _missing_ranges(known: Conventions) -> list[tuple[float, float]]:
     codes = [code for code in map(number, known.missing or ()) if code == code]
-    if not (ranges := [*((code, code) for code in codes), *known.missing_ranges]):
-        return value
-    value = _step(f"{name} as stored", value)
-    return cases(*((_between(value, *ends), NULL) for ends in ranges), otherwise=value)
+    return [*((code, code) for code in codes), *known.missing_ranges]
 
 
 def _digits_in_order(name: str, text: Step, known: Conventions) -> Expression:

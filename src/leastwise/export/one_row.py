@@ -45,8 +45,8 @@ class OneRow:
         results = [program.result, *(step for step, _, _ in ranges), *new_levels]
         return cls(program, Interpreter(*results), tests, ranges, new_levels, holds_in)
 
-    def __call__(self, row: Mapping[str, Any]) -> tuple[float, bool] | None:
-        """Return the prediction and whether it is extrapolated, or None to leave it to the arrays."""
+    def __call__(self, row: Mapping[str, Any]) -> dict[str, Any] | None:
+        """Return the columns of `predict`; or None, if it cannot tell."""
         for name, is_plain in self.is_plain.items():
             if name not in row or not ((cell := row[name]) is None or is_plain(cell)):
                 return None
@@ -58,9 +58,8 @@ class OneRow:
             return None
         outside = any(values[step] < low or values[step] > high for step, low, high in self.ranges)
         new = any(values[step] for step in self.new_levels)
-        return prediction, outside or new or bool(
-            self.holds_in(np.array([values[self.program.total]]))[0]
-        )
+        held = self.holds_in(np.array([values[self.program.total]]))[0]
+        return {"prediction": [prediction], "extrapolated": [bool(outside or new or held)]}
 
 
 def _is_new(program: Program, column: str, levels: Levels) -> Step:

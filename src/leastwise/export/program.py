@@ -1,11 +1,14 @@
 """A model's whole prediction for one row, as named steps."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+
+import numpy as np
 
 from leastwise.caching import cached_property
 from leastwise.design.lags import lags_in
@@ -64,7 +67,7 @@ class Program:
         formula, outlook = predictor.recipe.formula, estimate.outlook
         if lags := lags_in([*formula.variables, *formula.offsets]):
             raise LeastwiseError(
-                f"{lags[-1].name} needs earlier rows, and an exported model sees one row at a time. "
+                f"{lags[-1].name} needs earlier rows, and an exported model sees one at a time. "
                 "Add the lag to the data as a column, and fit again."
             )
         way_back(formula.response, scale)  # which refuses a scale that has no way back
@@ -78,7 +81,7 @@ class Program:
         result = total = Step("total", Sum(terms), Stage.RESULT, comment)
         if scale != "model" and (transform := Transform.of(formula.response)) is not None:
             bounds = estimate.description.bounds
-            back = WayBack(transform, smearing, bounds and bounds.predictions)
+            back = WayBack(transform, smearing, bounds.predictions if bounds else None)
             if (random := estimate.effects_to_average(scale)) is not None:
                 result = back.over_groups(total, unknown_variance(random, writer))
             elif variance_factor is not None and smearing is not None and not transform.is_linear:
@@ -101,7 +104,12 @@ class Program:
     def names(self) -> dict[Step, str]:
         """A name for each step, which any language takes."""
         order = [self.result, *self.steps[:-1]]
-        return dict(zip(order, identifiers([step.title for step in order]), strict=True))
+        return dict(zip(order, identifiers(list(map(self.title, order))), strict=True))
+
+    def title(self, step: Step) -> str:
+        """A term that is named after a column is told from that column."""
+        clashes = step.stage is Stage.TERM and step.title in self.inputs.kinds
+        return f"{step.title} term" if clashes else step.title
 
     @cached_property
     def cells(self) -> list[Cell]:
@@ -118,6 +126,15 @@ class Program:
     @property
     def inputs(self) -> Inputs:
         return self.writer.variables.inputs
+
+
+def digits_kept(estimate: Estimate) -> float:
+    """Terms that cancel lose digits in a program's float64, if `predict` has twice as many."""
+    coefficients = estimate.coefficients
+    if not coefficients.precise:
+        return math.inf
+    terms = float(np.abs(coefficients.estimates) @ coefficients.sizes[:-1])
+    return -math.log10(math.ulp(1.0) * max(terms / float(coefficients.sizes[-1] or 1.0), 1.0))
 
 
 def refusal_of_zones(program: Program, language: str) -> LeastwiseError:

@@ -15,16 +15,19 @@ from leastwise.export.expressions import (
     Bumps,
     Cases,
     Cell,
+    Expression,
+    Operation,
     Step,
     Sum,
     Table,
     Value,
+    within,
 )
 from leastwise.export.heading import STAGES, Heading
 from leastwise.export.printer import BINDING, Printer, indented
-from leastwise.export.program import Program, identifiers
+from leastwise.export.program import Program
 
-_TEMPLATES = {"not": "(not {0})", "at_least": "max({all})", "at_most": "min({all})"}
+_TEMPLATES = {"not": "(not {a})", "at_least": "max({all})", "at_most": "min({all})"}
 _TEMPLATES |= {"whole_power": "{a}**{b}"}
 _RESERVED = {*keyword.kwlist, *dir(builtins), *dir(runtime), "row", "predict", "steps"}
 _WIDTH = 100
@@ -67,13 +70,17 @@ class PythonPrinter(Printer):
     def table(self, table: Table | Bumps) -> str:
         return f"{self.constants[table]}({', '.join(map(self, table.parts))})"
 
-    bumps = table
+    def bumps(self, bumps: Bumps) -> str:
+        return self.table(bumps)
 
 
 def to_python(program: Program, heading: Heading) -> str:
-    printer, tables = PythonPrinter(program.names), program.tables
-    names = (f"{name.upper()}_TABLE" for name in identifiers([one.topic for one in tables]))
-    printer.constants = dict(zip(tables, names, strict=True))
+    printer = PythonPrinter(program.names)
+    for step in program.steps:
+        own = (one for one in within(step.value) if isinstance(one, Table | Bumps))
+        for number, table in enumerate(own, 1):
+            name = f"{program.names[step].upper()}_TABLE{f'_{number}' if number > 1 else ''}"
+            printer.constants.setdefault(table, name)
     steps = "\n".join(_steps(program, printer))
     constants = [
         f"{_comment(one.title)}\n{name} = {_constant(one)}"
@@ -102,15 +109,27 @@ def _steps(program: Program, printer: PythonPrinter) -> Iterator[str]:
     for stage, steps in groupby(program.steps, lambda step: step.stage):
         yield f"    {_comment(STAGES[stage])}"
         for step in steps:
-            name, value = printer(step), printer(step.value)
-            if isinstance(step.value, Sum) and len(value) > _WIDTH:  # it holds only names
-                value = f"sum([\n    {indented(textwrap.fill(value[5:-2], _WIDTH - 8))}\n])"
-            remark = step.comment or (
-                step.title if step.title.lower().replace(" ", "_") != name.rstrip("_") else ""
-            )
-            yield f"    {name} = {indented(value)}" + (f"  {_comment(remark)}" if remark else "")
+            name, title = printer(step), program.title(step)
+            obvious = title.lower().replace(" ", "_") == program.names[step]
+            if step.comment or not obvious:
+                yield f"    {_comment(step.comment or title)}"
+            yield f"    {name} = {indented(_laid_out(printer, step.value, len(name)))}"
         yield ""
     yield "    return locals()"
+
+
+def _laid_out(printer: PythonPrinter, value: Expression, taken: int) -> str:
+    """A long sum goes on several lines."""
+    if len(line := printer(value)) + taken < _WIDTH - 8:
+        return line
+    if isinstance(value, Sum):
+        names = textwrap.fill(", ".join(map(printer, value.terms)), _WIDTH - 8)
+        return f"sum([\n    {indented(names)}\n])"
+    lines = list[str]()
+    while isinstance(value, Operation) and value.name in ("+", "-"):
+        lines.insert(0, f"\n    {value.name} {printer(value.operands[1], BINDING['*'])}")
+        value = value.operands[0]
+    return f"(\n    {printer(value, BINDING['+'])}{''.join(lines)}\n)" if lines else line
 
 
 def _constant(entry: Table | Bumps | float) -> str:

@@ -33,7 +33,7 @@ class WayBack:
         value = self.median(total) if self.smearing is None else self._mean(self.smearing, total)
         if self.bounds is None:
             return value
-        comment = "It stays within the bounds of the target."
+        comment = "Held between the bounds of the target."
         return Step("bounded", clipped(value, *self.bounds), Stage.RESULT, comment)
 
     def median(self, total: Step) -> Step:

@@ -97,6 +97,11 @@ def text(cell: Any) -> Any:
     return str(cell).lower() if isinstance(cell, bool) else str(cell).removesuffix(".0")
 
 
+def plainly(cell: Any) -> str:
+    """Read any cell as text in small letters, which is empty for a missing value."""
+    return str(coalesce(text(cell), "")).strip().lower()
+
+
 def is_text(cell: Any) -> bool:
     return isinstance(cell, str)
 
@@ -163,6 +168,10 @@ def yearday(days: float) -> float:
 
 def floor(value: float) -> float:
     return value // 1.0
+
+
+def clipped(value: float, low: float, high: float) -> float:
+    return low if value < low else high if value > high else value
 
 
 def divide(above: float, below: float) -> float:

@@ -4,7 +4,8 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise, repeat
+from typing import Any
 
 from leastwise.errors import LeastwiseError, printable
 from leastwise.export.dialects import Dialect
@@ -14,6 +15,7 @@ from leastwise.export.expressions import (
     Cases,
     Cell,
     Expression,
+    Literal,
     Spacing,
     Step,
     Sum,
@@ -22,7 +24,7 @@ from leastwise.export.expressions import (
     within,
 )
 from leastwise.export.heading import Heading
-from leastwise.export.printer import BINDING, Printer, indented
+from leastwise.export.printer import BINDING, TIGHTEST, Printer, indented
 from leastwise.export.program import Program, refusal_of_zones
 from leastwise.inference.new_rows import unused_name
 
@@ -58,7 +60,7 @@ class SqlPrinter(Printer):
         if isinstance(value, str):
             return self._text(value)
         plain = isinstance(value, int) or "e" in repr(value)
-        return repr(value) if plain else self.dialect.double.format(value)
+        return repr(value) if plain else self.dialect.double(repr(value))
 
     def step(self, step: Step) -> str:
         return f'"{self._prefix}{self.program.names[step]}"'
@@ -96,41 +98,47 @@ class SqlPrinter(Printer):
         key, missing = self(axis.key), self.table(entries[len(axis.keys)])
         if axis.spacing is Spacing.LEVELS:
             return self._by_level(table, missing, self.table(entries[-1]))
-        places, values = list(map(self.literal, axis.keys)), list(map(self.table, entries[:-1]))
-        branches = [] if missing == "NULL" else [f"WHEN {key} IS NULL THEN {missing}"]
-        remarks = [_remark(label) for label in axis.labels or [None] * len(places)]
+        *below, last = map(self.table, entries[:-1])
         if axis.spacing is Spacing.KNOTS:
-            branches.append(f"WHEN {key} < {places[0]} THEN {values[0]}{remarks[0]}")
-        for index, ((left, right), (low, high)) in enumerate(
-            zip(pairwise(places), pairwise(values), strict=True), 1
-        ):
-            value = low
-            if axis.spacing is Spacing.KNOTS:
-                start = f"({left})" if left.startswith("-") else left
-                value = f"({low} * ({right} - {key}) + {high} * ({key} - {start})) / ({right} - {start})"
-            branches.append(f"WHEN {key} < {right} THEN {value}{remarks[index]}")
-        return _case([*branches, f"WHEN {key} >= {places[-1]} THEN {values[-1]}"])
+            ends = pairwise(zip(axis.keys, entries, strict=False))
+            below = [self.table(entries[0]), *(self._line(axis.key, *each) for each in ends)]
+        limits = list(zip(axis.keys, axis.labels or repeat(None), strict=False))
+        branches = [] if missing == "NULL" else [f"WHEN {key} IS NULL THEN {missing}"]
+        for (limit, label), value in zip(limits[len(limits) - len(below) :], below, strict=True):
+            branches.append(f"WHEN {key} < {self.literal(limit)} THEN {value}{_remark(label)}")
+        return _case([*branches, f"WHEN {key} >= {self.literal(axis.keys[-1])} THEN {last}"])
 
     def bumps(self, bumps: Bumps) -> str:
         rows = [", ".join(map(self.literal, row)) for row in bumps.rows]
         position, heading = list(map(self, bumps.position)), "-- A weight, and then a centre."
         if not self.dialect.correlated:
-            distance = (
-                f"list_distance(bump[2:], [{', '.join(f'coalesce({one}, 0)' for one in position)}])"
-            )
+            distance = f"list_distance(bump[2:], [{', '.join(position)}])"
             listed = ",\n  ".join(f"[{row}]" for row in rows)
             return (
-                f"(0 * ({' + '.join(position)}) + list_sum([bump[1] * (1 + {distance}) * exp(-{distance}) FOR bump IN [\n"
-                f"  {heading}\n  {listed}\n]]))"
+                f"CASE WHEN {' + '.join(position)} IS NOT NULL THEN list_sum([\n"
+                f"  bump[1] * (1 + {distance})\n  * exp(-{distance})\n"
+                f"FOR bump IN [\n  {heading}\n  {listed}\n]]) END"
             )
         squares = (f"power(centres.column{at} - {one}, 2)" for at, one in enumerate(position, 2))
         listed = ",\n    ".join(f"({row})" for row in rows)
         return (
-            "(SELECT sum(weight * (1 + distance) * exp(-CASE WHEN distance > 500 THEN 500 ELSE distance END)) FROM (\n"
+            "(SELECT sum(CASE WHEN distance > 500 THEN 0 "
+            "ELSE weight * (1 + distance) * exp(-distance) END) FROM (\n"
             f"  SELECT centres.column1 AS weight, sqrt({' + '.join(squares)}) AS distance\n"
             f"  FROM (VALUES\n    {heading}\n    {listed}\n  ) AS centres{self.dialect.fence}\n"
             ") AS bumps)"
         )
+
+    def _line(
+        self, key: Step, start: tuple[Any, Table | float], end: tuple[Any, Table | float]
+    ) -> str:
+        """Return the straight line between two knots, each with its entry."""
+        (left, low), (right, high) = start, end
+        if isinstance(low, float) and isinstance(high, float):
+            return self(Literal(low) + (high - low) / (right - left) * (key - left))
+        shares = self(Literal(right) - key, TIGHTEST), self(key - left, TIGHTEST)
+        weighted = f"{shares[0]} * {self.table(low)} + {shares[1]} * {self.table(high)}"
+        return f"({weighted}) / {self.literal(right - left)}"
 
     def _by_level(self, table: Table, missing: str, other: str) -> str:
         key = self(table.axes[0].key)
@@ -159,24 +167,29 @@ def to_sql(program: Program, heading: Heading, dialect: Dialect, table: str) -> 
     *stages, _ = _stages(program, printer.inline)
     _check_columns(program, dialect, sum(map(len, stages)))
     prediction = unused_name("prediction", [one.column.lower() for one in program.cells])
-    prefix = "stage" if not table.lower().startswith("stage") else "part"
-    queries, earlier = [], None if dialect.correlated else printer.source
-    for number, steps in enumerate(stages, 1):
-        columns = ",\n".join(
-            [*(["*"] if earlier else []), *(_column(printer, one) for one in steps)]
-        )
-        query = f"SELECT\n  {indented(columns, 2)}\n{f'FROM {earlier}' if earlier else ''}{dialect.fence}"
-        earlier = f"{prefix}_{number}"
-        queries.append(f"{earlier} AS (\n  {indented(query, 2)}\n)")
-    body, result = "WITH " + ",\n".join(queries), printer(program.result.value)
+    clauses, last = _clauses(printer, stages)
+    result = printer(program.result.value)
     if dialect.correlated:
-        body = indented(f"{body}\nSELECT {result} FROM {earlier}", 2)
+        body = indented(f"{clauses}SELECT {result}{last}", 2)
         query = f"SELECT *, (\n  {body}\n) AS {prediction} FROM {printer.source}"
     else:
-        body = indented(f"{body}\nSELECT *, {result} AS {prediction} FROM {earlier}", 2)
-        working = ", ".join(printer(step) for steps in stages for step in steps)
-        query = f"SELECT * EXCLUDE (\n  {indented(textwrap.fill(working, _WIDTH), 2)}\n) FROM (\n  {body}\n)"
+        body = indented(f"{clauses}SELECT *, {result} AS {prediction}{last}", 2)
+        working = textwrap.fill(", ".join(map(printer, chain(*stages))), _WIDTH)
+        query = f"SELECT * EXCLUDE (\n  {indented(working, 2)}\n) FROM (\n  {body}\n)"
     return "\n".join([*_preface(heading, dialect), query.replace(_BREAK, "\n"), ""])
+
+
+def _clauses(printer: SqlPrinter, stages: Sequence[Sequence[Step]]) -> tuple[str, str]:
+    """Return the WITH clause, and the FROM clause that reads its last stage."""
+    dialect, prefix = printer.dialect, "part" if "stage" in printer.source.lower() else "stage"
+    queries, earlier = [], "" if dialect.correlated else f"\nFROM {printer.source}"
+    for number, steps in enumerate(stages, 1):
+        columns = [*(["*"] if earlier else []), *(_column(printer, step) for step in steps)]
+        listed = indented(",\n".join(columns), 2)
+        query = f"SELECT\n  {listed}{earlier}" + dialect.fence.replace(" ", "\n", 1)
+        queries.append(f"{prefix}_{number} AS (\n  {indented(query, 2)}\n)")
+        earlier = f"\nFROM {prefix}_{number}"
+    return "WITH " + ",\n".join(queries) + "\n", earlier
 
 
 def _preface(heading: Heading, dialect: Dialect) -> Iterator[str]:
@@ -218,8 +231,8 @@ def _check_columns(program: Program, dialect: Dialect, steps: int) -> None:
     for name in (cell.column for cell in program.cells if dialect.folds_case):
         if (first := seen.setdefault(name.encode().lower().decode(), name)) != name:
             raise LeastwiseError(
-                f"{dialect.title} cannot tell the columns {first!r} and {name!r} apart. Rename one, "
-                "and fit again."
+                f"{dialect.title} cannot tell the columns {first!r} and {name!r} apart. Rename "
+                "one, and fit again."
             )
 
 

@@ -50,7 +50,8 @@ def place_tables(tables: Sequence[Table | Bumps]) -> dict[object, Block]:
         ends[table.topic] = left + width + 1
     every_axis = dict.fromkeys(axis for block in blocks.values() for axis in block.axes)
     keys = {axis: Block(KEYS, 1, at, max(len(axis.keys), 1)) for at, axis in enumerate(every_axis)}
-    return {**blocks, **keys}
+    blocks.update(keys.items())
+    return blocks
 
 
 def write_tables(book: Any, blocks: Mapping[object, Block], styles: Mapping[str, Any]) -> None:

@@ -29,7 +29,6 @@ from leastwise.export.variables import Variables
 from leastwise.formula.functions import BASES, settings
 from leastwise.formula.syntax import Call, Node, spelled
 from leastwise.frame.level_index import LevelIndex, joined_labels
-from leastwise.frame.levels import Levels
 from leastwise.inference.terms.additive import (
     BasisSide,
     KnotSide,

@@ -12,12 +12,13 @@ from leastwise.design.evaluate import kind_of, whole_exponent, with_code_as_leve
 from leastwise.design.polynomials import Polynomials
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import LOG_BASES
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, counted
 from leastwise.export import dates
 from leastwise.export.expressions import (
     NULL,
     Expression,
     Literal,
+    Stage,
     Step,
     Value,
     call,
@@ -73,7 +74,9 @@ class Variables:
         node = unwrapped(node)
         kind = kind_of(node, self.recipe.kinds)
         if words:
-            return _first_words(spelled(node), self._text(node, filled), words), list(labels)
+            return _first_words(
+                spelled(node), self.inputs.as_label(names_in(node)[0]), words
+            ), list(labels)
         if kind is Kind.TEXT:
             return self._text(node, filled), list(labels)
         value = self.number(node, filled)
@@ -84,9 +87,9 @@ class Variables:
             days = to_days(pl.Series(name, labels), self.inputs.conventions(name))
             return dates.milliseconds(value), np.rint(days * 86_400_000).tolist()
         keys: list[Value] = [float(label) for label in labels]
-        if isinstance(node, Name) and np.abs(keys).max(initial=0) >= _EXACT_INTEGERS:
-            if all(label.lstrip("-").isdigit() for label in labels):
-                return self.inputs.as_text(node.name), list(labels)
+        are_long = np.abs(keys).max(initial=0) >= _EXACT_INTEGERS and all(map(str.isdigit, labels))
+        if are_long and isinstance(node, Name):
+            return self.inputs.as_text(node.name), list(labels)
         whole = all(float(key).is_integer() for key in keys)
         return value if whole and isinstance(node, Name) else call("significant", value), keys
 
@@ -246,11 +249,17 @@ def _truth(condition: Expression, operands: Sequence[Expression]) -> Expression:
     return cases(*nulls, (condition, 1.0), otherwise=0.0)
 
 
-def _first_words(title: str, text: Expression, count: int) -> Expression:
-    padded = named(f"{title} words", call("joined", call("squeezed", text), " " * count))
-    end = named(f"{title} space", call("find", padded, " "))
+def _first_words(title: str, text: Expression, count: int) -> Step:
+    padded = Step(
+        f"{title} words", call("joined", call("squeezed", text), " " * count), Stage.INPUT
+    )
+    end = Step(f"{title} space", call("find", padded, " "), Stage.INPUT)
     for _ in range(count - 1):
         rest = call("substring", padded, end + 1, _ANY_LENGTH)
-        end = named(f"{title} space", end + call("find", rest, " "))
-    first = call("squeezed", call("substring", padded, 1, end))
-    return cases((call("length", padded) > count, first))
+        end = Step(f"{title} space", end + call("find", rest, " "), Stage.INPUT)
+    first = cases(
+        (call("length", padded) > count, call("squeezed", call("substring", padded, 1, end)))
+    )
+    return Step(
+        f"{title} first {count}", first, Stage.INPUT, f"The first {counted(count, 'word')}."
+    )

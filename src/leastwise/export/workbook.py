@@ -4,36 +4,32 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import xlsxwriter
-
-from leastwise.errors import LeastwiseError, printable
+from leastwise.errors import LeastwiseError
+from leastwise.export.by_hand import write_by_hand
 from leastwise.export.cell_formulas import EPOCH, ROW, Block, CellPrinter, Position
 from leastwise.export.expressions import (
     Axis,
-    Bumps,
     Cases,
     Cell,
-    Literal,
     Spacing,
     Stage,
     Step,
-    Table,
     Value,
-    steps_of,
     within,
 )
 from leastwise.export.heading import Heading
 from leastwise.export.program import Program
-from leastwise.export.python import PythonPrinter
 from leastwise.export.table_sheets import BY_HAND, PREDICT, place_tables, put, write_tables
 from leastwise.inference.new_rows import unused_name
+from leastwise.tables.formats.workbooks.writing import MOST_COLUMNS, new_workbook
 from leastwise.tables.source import Kind
 
 # Excel's limits.
-_MOST_COLUMNS, _LONGEST_FORMULA, _MOST_CASES = 16_384, 8192, 60
+_LONGEST_FORMULA, _MOST_CASES = 8192, 60
 # Formulas are filled in for as many rows as keep the file quick to write and to open.
 _FORMULAS, _FEWEST_ROWS, _MOST_ROWS = 20_000, 20, 1000
 _IN_USE = "row in use"
+_NUMBER = "[>=1000]#,##0.00;[>=0.001]0.0000;General"
 _LINE = {"bold": True, "bottom": 1}
 _STYLES = {
     "title": {"bold": True, "font_size": 14},
@@ -43,7 +39,9 @@ _STYLES = {
     "over numbers": _LINE | {"align": "right"},
     "input heading": _LINE | {"bg_color": "#FFF2CC"},
     "result heading": _LINE | {"bg_color": "#DDEBF7", "align": "right"},
-    "result": {"bold": True, "bg_color": "#DDEBF7"},
+    "result": {"bold": True, "bg_color": "#DDEBF7", "num_format": _NUMBER},
+    "term": {"num_format": "#,##0.0000##"},
+    "example": {"align": "right", "valign": "top"},
     "label": {"align": "left"},
     "number": {"num_format": "#,##0.0000", "align": "right"},
     "any number": {"align": "right"},
@@ -66,18 +64,22 @@ def write_workbook(
     printer = CellPrinter(program, {one: place for place, one in enumerate(columns)}, blocks)
     formulas = {one: _formula(printer, one) for one in columns if not isinstance(one, Cell)}
     rows = min(max(_FORMULAS // len(formulas), _FEWEST_ROWS), _MOST_ROWS)
-    with xlsxwriter.Workbook(path) as book:
+    with new_workbook(path) as book:
         styles = {name: book.add_format(style) for name, style in _STYLES.items()}
         sheet = book.add_worksheet(PREDICT)
         _write_inputs(sheet, program, example, styles)
         for place, (one, formula) in enumerate(formulas.items(), len(program.cells)):
             _write_heading(sheet, program, place, one, styles)
-            style = styles["result"] if one is program.result else None
+            style = (
+                styles["result" if one is program.result else "term"]
+                if _is_shown(program, one)
+                else None
+            )
             for row in range(1, rows + 1):
                 # With no stored result, every spreadsheet computes it on opening.
                 sheet.write_formula(row, place, formula.replace(ROW, str(row + 1)), style, "")
         sheet.freeze_panes(1, 0)
-        _write_by_hand(book.add_worksheet(BY_HAND), program, heading, blocks, rows, styles)
+        write_by_hand(book.add_worksheet(BY_HAND), printer, heading, rows, styles)
         write_tables(book, blocks, styles)
 
 
@@ -91,9 +93,9 @@ def _columns(program: Program, blocks: Mapping[object, Block]) -> list[Column]:
     ]
     first: list[Column] = [*program.cells, program.result, *terms, program.total]
     columns = list(dict.fromkeys([*first, _IN_USE, *program.steps, *positions]))
-    if len(columns) > _MOST_COLUMNS:
+    if len(columns) > MOST_COLUMNS:
         raise LeastwiseError(
-            f"the model takes {len(columns):,} columns, and a workbook has {_MOST_COLUMNS:,}. "
+            f"the model takes {len(columns):,} columns, and a workbook has {MOST_COLUMNS:,}. "
             "Export to Python."
         )
     return columns
@@ -129,10 +131,17 @@ def _write_inputs(
             style = styles["span"]
         elif kind is Kind.DATE:
             style, value = styles["date"], value + EPOCH if isinstance(value, float) else value
+        elif kind is Kind.NUMBER and value is not None:
+            value = float(value)
         sheet.set_column(place, place, min(max(len(name), len(str(value or "")), 9) + 2, 30), style)
         sheet.write_string(0, place, name, styles["input heading"])
         if value is not None:
             put(sheet, 1, place, value, style)
+
+
+def _is_shown(program: Program, column: Column) -> bool:
+    is_term = isinstance(column, Step) and column.stage is Stage.TERM
+    return is_term or column is program.total or column is program.result
 
 
 def _write_heading(
@@ -142,74 +151,11 @@ def _write_heading(
     if column is program.result:
         title = unused_name("prediction", [cell.column for cell in program.cells])
         style, folded = styles["result heading"], {}
-    elif isinstance(column, Step) and (column.stage is Stage.TERM or column is program.total):
-        title, folded = (
-            f"term {column.title}" if column.title in program.inputs.kinds else column.title,
-            {},
-        )
+    elif isinstance(column, Step) and _is_shown(program, column):
+        title, folded = program.title(column), {}
     elif isinstance(column, Position):
         title = f"{'way to the next' if column.onward else 'entry'} of {column.axis.title}"
     else:
         title = f"step {column.title}" if isinstance(column, Step) else str(column)
     sheet.write_string(0, place, title, style)
     sheet.set_column(place, place, min(max(len(title), 12) + 2, 34), None, folded)
-
-
-def _write_by_hand(
-    sheet: Any,
-    program: Program,
-    heading: Heading,
-    blocks: Mapping[object, Block],
-    rows: int,
-    styles: Mapping[str, Any],
-) -> None:
-    sheet.hide_gridlines(2)
-    sheet.set_column(0, 0, 34)
-    sheet.set_column(1, 1, 95)
-    sheet.write_string(0, 0, printable(heading.summary), styles["title"])
-    use = (
-        f"Type or paste rows under the yellow headings of the sheet {PREDICT}. It has formulas for "
-        f"{rows:,} rows; for more, copy a whole row down. A row that cannot be predicted stays empty."
-    )
-    lines: list[tuple[str, Value | Block | None]] = [
-        ("Formula", heading.formula),
-        ("To predict", use),
-        *(("Note", note) for note in heading.notes),
-        ("The columns", None),
-        *heading.columns.items(),
-        *_working(program, blocks),
-    ]
-    row = 1
-    for name, text in lines:
-        row += 2 if text is None else 1
-        sheet.write_string(row, 0, printable(name), styles["heading" if text is None else "prose"])
-        if text is None:
-            sheet.write_blank(row, 1, None, styles["heading"])
-        elif isinstance(text, Block):
-            link = f"Look up {' and '.join(printable(axis.title) for axis in text.axes)}."
-            sheet.write_url(row, 1, f"internal:'{text.sheet}'!A1", styles["link"], link)
-        else:
-            put(sheet, row, 1, printable(text) if isinstance(text, str) else text, styles["prose"])
-
-
-def _working(
-    program: Program, blocks: Mapping[object, Block]
-) -> list[tuple[str, Value | Block | None]]:
-    """Return each step as a name and a rule, under a heading for its stage. Checks are left out."""
-    printer = PythonPrinter(program.names)
-    printer.constants = {one: f"[{one.title}]" for one in blocks if isinstance(one, Table | Bumps)}
-    headings = {Stage.WORKING: "First work out", Stage.TERM: "Add these up", Stage.RESULT: "Then"}
-    lines: list[tuple[str, Value | Block | None]] = []
-    for step in (one for one in steps_of(program.unchecked) if one.stage in headings):
-        if (line := (headings[step.stage], None)) not in lines:
-            lines.append(line)
-        name = step.title if step.stage is Stage.TERM else printer(step)
-        if step is program.total:
-            lines.append((name, step.comment))
-        elif isinstance(step.value, Table):
-            lines.append((name, blocks[step.value]))
-        elif isinstance(step.value, Literal):
-            lines.append((name, step.value.value))
-        else:
-            lines.append((name, f"{printer(step.value)}    {step.comment}".rstrip()))
-    return [*lines, ("prediction", printer(program.unchecked))]

@@ -1,6 +1,6 @@
 """Reading the rows that a model is to be tried on, and writing its answers beside them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 
 import polars as pl
 
@@ -28,10 +28,23 @@ def with_inputs(source: Source, predictions: Iterator[pl.DataFrame]) -> Iterator
         while waiting.height < table.height:
             more = next(inputs).frame
             waiting = pl.concat([waiting, more]) if waiting.height else more
-        added = [column.alias(unused_name(column.name, source.columns)) for column in table]
-        yield waiting.head(table.height).hstack(added)
+        yield _joined(waiting.head(table.height), table)
         waiting = waiting.slice(table.height)
 
 
-def unused_name(name: str, taken: Sequence[str]) -> str:
+def beside(first: Iterator[pl.DataFrame], second: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Join two streams of the same batches."""
+    return (_joined(*pair) for pair in zip(first, second, strict=True))
+
+
+def _joined(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
+    own, taken = set(first.columns), {*first.columns, *second.columns}
+    added = []
+    for column in second:
+        taken.add(name := unused_name(column.name, taken) if column.name in own else column.name)
+        added.append(column.alias(name))
+    return first.hstack(added)
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
     return unused_name(f"model_{name}", taken) if name in taken else name

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from numbers import Integral
 from typing import Any, cast
 
 import numpy as np
@@ -36,6 +37,8 @@ from leastwise.plots.forecast_data import ForecastData, SeriesForecast
 from leastwise.plots.house_style import DRAWING
 from leastwise.plots.plot_data import PlotData
 from leastwise.plots.term_plots import MOST_TERMS
+from leastwise.plots.waterfall import Waterfall
+from leastwise.tables.opening import open_source
 from leastwise.validation.cross_validation import CrossValidation
 from leastwise.validation.held_out_summary import held_out_sample
 
@@ -49,14 +52,15 @@ DIAGNOSTICS = {
 FIT_KINDS = (
     *("predicted", "diagnostics", *DIAGNOSTICS, "autocorrelation", "added-variable"),
     *("coefficients", "effects", "surface", "correlations", "path", "curve", "forecast", "event"),
-    "random-effects",
+    *("random-effects", "contributions"),
 )
 _APPLIES = {
     "variable": ("effects", "surface", "added-variable", "event", "random-effects"),
     "steps": ("forecast",),
     "series": ("forecast",),
     "by": ("effects", "surface"),
-    "scale": ("effects", "surface"),
+    "scale": ("effects", "surface", "contributions"),
+    "row": ("contributions",),
     "terms": ("coefficients", "added-variable"),
     "standardize": ("coefficients",),
 }
@@ -82,6 +86,7 @@ def of_fit(
     terms: Sequence[str] | str | None = None,
     steps: int | None = None,
     series: Any = None,
+    row: Any = None,
 ) -> list[Sketch]:
     if kind is None:
         kind = "effects" if EffectData(plot_data).sole_predictor else "predicted"
@@ -95,6 +100,7 @@ def of_fit(
         standardize=standardize or None,
         steps=steps,
         series=series,
+        row=row,
     )
     model, scale = plot_data.model, plot_data.model.description.scale if scale is None else scale
     names = None if terms is None else names_given("terms", terms)
@@ -130,6 +136,8 @@ def of_fit(
             return [Sketch(partial(event_plots.event_study, study=study, response=response))]
         case "random-effects":
             return random_effects(model, variable)
+        case "contributions":
+            return [_contributions(plot_data, row, scale)]
         case "path":
             return [Sketch(partial(curve_plots.path, model=model))]
         case "curve":
@@ -245,6 +253,18 @@ def _check(kind: str, **options: object) -> None:
 def _predicted(plot_data: PlotData) -> Sketch:
     rows, response = plot_data.plot_sample, response_name(plot_data.model.recipe)
     return Sketch(lambda ax: row_plots.predicted(ax, rows, plot_data.namer, response, False))
+
+
+def _contributions(plot_data: PlotData, row: Any, scale: str) -> Sketch:
+    if row is None or isinstance(row, Integral):
+        source, row = plot_data.given or plot_data.rows.checked()[0], row and int(row)
+    elif isinstance(row, str | float) or plot_data.given is not None:
+        raise LeastwiseError("row is a position among the rows, or without data, one row's values.")
+    else:
+        source, row = open_source(row), None
+    found = Waterfall.of(plot_data.rows.contributions(scale), source, row)
+    draw = partial(found.draw, response=response_name(plot_data.model.recipe, scale))
+    return Sketch(draw, tall_enough(len(found.parts) + 2))
 
 
 def _coefficients(plot_data: PlotData, terms: Sequence[str] | None, standardize: bool) -> Sketch:

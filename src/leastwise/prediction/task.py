@@ -170,9 +170,8 @@ class PredictionTask:
         leverages, variances, degrees = self._uncertainty(
             rows, columns, explained, unknown is not None
         )
-        growth = self.outlook.variance_factors(rows) if self.outlook else 1.0
-        if SCATTER_GROWTH in batch.frame.columns:
-            growth = growth * rows.numbers(SCATTER_GROWTH)
+        growth = self.growth(rows)
+        if MEAN_GROWTH in batch.frame.columns:
             variances = variances * rows.numbers(MEAN_GROWTH)
         values = {"prediction": self.rescaling.predictions(means, growth, rows)}
         if self.interval is not None:
@@ -197,6 +196,12 @@ class PredictionTask:
         table = frame(dict(zip(names, whole, strict=True)))
         tally = self._tally(needed, rows, marks, values["prediction"])
         return table.with_columns(table["extrapolated"].cast(pl.Boolean)), tally
+
+    def growth(self, rows: Rows) -> Floats | float:
+        """Return how many times the usual scatter's variance each row has, for its time."""
+        growth = self.outlook.variance_factors(rows) if self.outlook else 1.0
+        looks_ahead = SCATTER_GROWTH in rows.batch.frame.columns
+        return growth * rows.numbers(SCATTER_GROWTH) if looks_ahead else growth
 
     @property
     def _names(self) -> list[str]:

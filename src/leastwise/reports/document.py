@@ -18,6 +18,7 @@ from leastwise.reports.effect_sentences import EffectDescription, subject_of
 from leastwise.reports.forecasts import ForecastSection
 from leastwise.reports.page import Gallery, Page, PageItem, Paragraph, Picture, picture
 from leastwise.reports.report_data import ReportData
+from leastwise.reports.term_tables import term_tables
 from leastwise.tables.writing import atomic
 from leastwise.validation.cross_validation import CrossValidation
 
@@ -50,6 +51,7 @@ def _page(report_data: ReportData) -> Page:
         "What curves and pairs gain" if compared else "Validation": scored(report_data),
         "To get predictions": tables.predicting(report_data),
         "The model": _coefficients(report_data),
+        "Its terms as tables": term_tables(report_data),
         "The data": tables.audit(report_data),
         "Checks": _checks(report_data),
         "How complex a model?": _complexity(report_data),

@@ -16,7 +16,7 @@ from leastwise.formula.syntax import names_in
 from leastwise.inference.diagnostics.checks import Finding, check
 from leastwise.inference.effects.background import Background
 from leastwise.inference.plot_sample import PlotSample
-from leastwise.inference.terms.contributions import learn_parts
+from leastwise.inference.terms.summaries import learn_parts
 from leastwise.model.absent import Absent
 from leastwise.model.model import Model
 from leastwise.model.notes import as_share

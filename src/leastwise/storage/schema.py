@@ -12,7 +12,7 @@ from leastwise.estimators.choice import estimator_for
 from leastwise.frame.ranges import Range
 from leastwise.frame.rows import RowFilter
 from leastwise.frame.time.timeline import Timeline
-from leastwise.inference.terms.contributions import PartSummaries
+from leastwise.inference.terms.summaries import PartSummaries
 from leastwise.model.absent import Absent
 from leastwise.model.codecs import (
     COUNT,

@@ -59,7 +59,7 @@ def _replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 def write_table(frames: Iterable[pl.DataFrame], path: Path | None) -> None:
-    """Stream frames to a CSV, TSV or Parquet file, or as CSV to standard output."""
+    """Stream frames to a CSV, TSV, Parquet or xlsx file, or as CSV to standard output."""
     if path is None:
         sys.stdout.flush()
         # Bytes keep the file in UTF-8 on any console, but a notebook takes only text.
@@ -72,11 +72,17 @@ def write_table(frames: Iterable[pl.DataFrame], path: Path | None) -> None:
         sys.stdout.flush()
         return
     suffix = path.suffix.lower()
-    if suffix != ".parquet" and suffix not in _SEPARATORS:
-        raise LeastwiseError(f"cannot write {path.name!r}: end it in .csv, .tsv or .parquet.")
+    if suffix not in (".parquet", ".xlsx", *_SEPARATORS):
+        raise LeastwiseError(
+            f"cannot write {path.name!r}: end it in .csv, .tsv, .parquet or .xlsx."
+        )
     with atomic(path) as temporary, temporary.open("wb") as stream:
         if suffix == ".parquet":
             _write_parquet(iter(frames), stream)
+        elif suffix == ".xlsx":
+            from leastwise.tables.formats.workbooks.writing import write_sheet
+
+            write_sheet(frames, stream)
         else:
             stream.writelines(text.encode() for text in _as_text(frames, _SEPARATORS[suffix]))
 

@@ -119,7 +119,7 @@ class AdditiveForm:
 
     @classmethod
     def of(cls, predictor: Predictor) -> "AdditiveForm":
-        coefficients = -dd.rounded(predictor.residual_weights.coefficients)[:, 0]
+        coefficients = 0.0 - dd.rounded(predictor.residual_weights.coefficients)[:, 0]
         if predictor.unseen is not None:
             coefficients[predictor.unseen] = np.nan
         return cls.of_raw(predictor, coefficients)

@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Floats, Indices
+from leastwise.arrays import Floats, Indices, Mask
 from leastwise.caching import cached_property
 from leastwise.design.dates import from_days
 from leastwise.design.evaluate import kind_of
@@ -43,6 +43,39 @@ TermCounts = Mapping[str, Floats]
 
 
 @dataclass(frozen=True)
+class TermTable:
+    points: pl.DataFrame
+    values: Floats
+    rows: Floats | None
+    """How many training rows lie nearest to each point, if they were counted."""
+
+    def frame(self, recipe: Recipe) -> pl.DataFrame:
+        figures = figures_of(recipe, self.values)
+        figures["rows"] = np.full(len(self.values), np.nan) if self.rows is None else self.rows
+        own = frame(figures).with_columns(pl.col("rows").cast(pl.Int64))
+        named = (one.alias(unused_name(one.name, [*figures])) for one in self.points)
+        return pl.DataFrame({one.name: one for one in [*named, *own]})
+
+    @property
+    def weights(self) -> Floats:
+        return np.ones(len(self.values)) if self.rows is None else self.rows
+
+    @property
+    def deviation(self) -> float:
+        return Range.of(self.values, self.weights).deviation
+
+    def take(self, kept: Mask) -> "TermTable":
+        rows = None if self.rows is None else self.rows[kept]
+        return TermTable(self.points[np.flatnonzero(kept)], self.values[kept], rows)
+
+    def where_rows_are(self) -> "TermTable":
+        return self.take(self.weights > 0)
+
+    def commonest(self, count: int) -> "TermTable":
+        return self.take(np.argsort(-self.weights, kind="stable").argsort() < count)
+
+
+@dataclass(frozen=True)
 class _Axis:
     name: str
     points: pl.Series
@@ -57,25 +90,18 @@ class TermGrid:
     recipe: Recipe
     ranges: Mapping[str, Range]
 
-    def table(self, counts: Floats | None) -> pl.DataFrame:
+    def table(self, counts: Floats | None) -> TermTable:
         """Points at which nothing is predicted are left out, as is a gap that no row had."""
-        if self.term.surface is not None:
-            centres = self.term.surface.surface.centres.T
-            axes = {f"position {axis}": one for axis, one in enumerate(centres, 1)}
-            return frame(axes | {"weight": self.term.surface.weights})
         values = self._values()
         places = np.indices(values.shape).reshape(values.ndim, -1)
         kept = ~np.isnan(values.ravel())
         for side, own in zip(self._looked_up, places, strict=False):
-            kept &= own != _idle_entry(side)
-        columns: dict[str, pl.Series] = {}
-        for axis, own in zip(self._axes, places[:, kept], strict=True):
-            columns[unused_name(axis.name, list(columns))] = axis.points.gather(own)
-        for name, figures in _figures(self.recipe, values.ravel()[kept]).items():
-            columns[unused_name(name, list(columns))] = pl.Series(figures, nan_to_null=True)
-        rows = np.full(kept.sum(), np.nan) if counts is None else counts[kept]
-        columns[unused_name("rows", list(columns))] = pl.Series(rows).cast(pl.Int64, strict=False)
-        return pl.DataFrame(columns)
+            stands_in = own == _stand_in_for_gaps(side)
+            kept &= ~stands_in | (counts is not None and counts[stands_in].any())
+        points: dict[str, pl.Series] = {}
+        for axis, own in zip(self._axes, places, strict=True):
+            points[unused_name(axis.name, points)] = axis.points.gather(own)
+        return TermTable(pl.DataFrame(points), values.ravel() + 0.0, counts).take(kept)
 
     @property
     def size(self) -> int:
@@ -94,7 +120,7 @@ class TermGrid:
 
     @cached_property
     def _numbers(self) -> dict[Node, Floats]:
-        """The columns along which it is shown; or else the expressions, with a step of 1 in each."""
+        """The columns along which it is shown; or else its expressions, by a step of 1."""
         sides = [s for one in self.term.products for s in one.sides if isinstance(s, BasisSide)]
         plain = [side for side in sides if self._follows_columns(side.node)]
         names = names_in(*(side.node for side in plain))
@@ -165,7 +191,7 @@ class TermGrid:
         """Return a variable's columns at some points: NaN outside its functions' domains."""
         numbers = dict(zip(self._numbers, grid.T, strict=True))
         if (inner := unwrapped(node)) in numbers and not isinstance(inner, Name):
-            return numbers[inner][None]
+            return np.asarray(numbers[inner][None])
         stated = {one: f"{place} (stated)" for place, one in enumerate(numbers)}
         names = {one: one.name if isinstance(one, Name) else stated[one] for one in numbers}
         columns = {
@@ -180,24 +206,31 @@ class TermGrid:
             return np.hstack(np.broadcast_arrays(*(self._basis(node, one[None]) for one in grid)))
 
 
-def grids_of(form: AdditiveForm, ranges: Mapping[str, Range]) -> list[TermGrid]:
-    return [TermGrid(term, form.recipe, ranges) for term in form.terms]
-
-
 def count_rows(predictor: Predictor, ranges: Mapping[str, Range], scan: Scan) -> TermCounts:
-    grids = [one for one in grids_of(AdditiveForm.of(predictor), ranges) if one.term.products]
+    grids = _grids(AdditiveForm.of(predictor), ranges)
     counts: TermCounts = scan.reduce(partial(_counts, grids)) if grids else {}
     return counts
 
 
 def term_tables(
     form: AdditiveForm, ranges: Mapping[str, Range], counts: TermCounts
-) -> dict[str, pl.DataFrame]:
-    tables = {
-        grid.term.label: grid.table(counts.get(grid.term.label)) for grid in grids_of(form, ranges)
-    }
-    baseline = frame(_figures(form.recipe, np.array([form.baseline])))
-    return {unused_name("baseline", list(tables)): baseline, **tables}
+) -> dict[str, TermTable]:
+    """A surface has none."""
+    return {one.term.label: one.table(counts.get(one.term.label)) for one in _grids(form, ranges)}
+
+
+def as_frames(form: AdditiveForm, tables: Mapping[str, TermTable]) -> dict[str, pl.DataFrame]:
+    """The baseline comes first. A surface is given by the centre and the weight of each bump."""
+    baseline = frame(figures_of(form.recipe, np.array([form.baseline])))
+    frames = {unused_name("baseline", tables): baseline}
+    for term in form.terms:
+        if term.surface is None:
+            frames[term.label] = tables[term.label].frame(form.recipe)
+        else:
+            centres = enumerate(term.surface.surface.centres.T, 1)
+            position = {f"position {axis}": one for axis, one in centres}
+            frames[term.label] = frame(position | {"weight": term.surface.weights})
+    return frames
 
 
 def as_values_of(recipe: Recipe, node: Node, numbers: Floats) -> pl.Series:
@@ -211,7 +244,7 @@ def as_values_of(recipe: Recipe, node: Node, numbers: Floats) -> pl.Series:
     return times.set(series.is_null(), None)
 
 
-def _figures(recipe: Recipe, values: Floats) -> dict[str, Floats]:
+def figures_of(recipe: Recipe, values: Floats) -> dict[str, Floats]:
     transform = Transform.of(recipe.formula.response)
     if transform is None or transform.power:
         return {"value": values + 0.0}
@@ -223,12 +256,16 @@ def _figures(recipe: Recipe, values: Floats) -> dict[str, Floats]:
     }
 
 
+def _grids(form: AdditiveForm, ranges: Mapping[str, Range]) -> list[TermGrid]:
+    return [TermGrid(term, form.recipe, ranges) for term in form.terms if term.surface is None]
+
+
 def _counts(grids: Sequence[TermGrid], rows: Rows) -> dict[str, Floats]:
     return {grid.term.label: grid.counts(rows) for grid in grids}
 
 
-def _idle_entry(side: LevelSide | KnotSide) -> int:
-    """The entry for gaps repeats a level's, or stands for what training never saw."""
+def _stand_in_for_gaps(side: LevelSide | KnotSide) -> int:
+    """Return the entry for gaps if it has no coefficient of its own, and otherwise -1."""
     if isinstance(side, LevelSide):
         return len(side.labels)
     return -1 if side.knots.gap else len(side.knots.values)

@@ -1,26 +1,19 @@
-"""Each term's part in a prediction, and how much each column's part varies."""
+"""The mean of each term's part over the training rows, and how much each column's part varies."""
 
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.frame.ranges import Range
 from leastwise.frame.rows import Rows
-from leastwise.inference.new_rows import read_predictors, unused_name
 from leastwise.inference.terms.permutation_importance import permutation_importances
-from leastwise.model.outlook import LastResiduals, Outlook
 from leastwise.model.parts import term_parts, terms_of
 from leastwise.model.predictor import Predictor
-from leastwise.moments import double_double as dd
-from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
-from leastwise.results import frame
-from leastwise.tables.source import Batch, Source
 
 
 @dataclass(frozen=True)
@@ -67,20 +60,6 @@ def _families(predictor: Predictor) -> dict[str, str]:
     return {name: head(name) for name in list(parents)}
 
 
-def contributions(
-    predictor: Predictor, parts: PartSummaries, source: Source, outlook: Outlook | None = None
-) -> pl.DataFrame:
-    """The baseline is the training rows' mean prediction, and each part is less its own mean."""
-    names, further = [unused_name("baseline", list(parts.means)), *parts.means], {}
-    if isinstance(outlook, LastResiduals) and outlook.timeline.is_in(source):
-        names, further = [*names, unused_name("last residual", names)], outlook.columns_in(source)
-    task = partial(_contributions, predictor, parts.means, outlook if further else None)
-    table = read_predictors(source, predictor.recipe, further)
-    tables = Runner().stream(table, task, len(parts.means))
-    values = np.hstack([np.empty((len(names), 0)), *tables])
-    return frame(dict(zip(names, values, strict=True)))
-
-
 def _summed(
     predictor: Predictor, families: Mapping[str, str], rows: Rows
 ) -> tuple[dict[str, float], dict[str, Range], float, int]:
@@ -97,21 +76,3 @@ def _summed(
             if not waiting[family]:
                 spreads[family] = Range.of(sums.pop(family), weights)
     return totals, spreads, float(weights.sum()), len(rows)
-
-
-def _contributions(
-    predictor: Predictor, means: Mapping[str, float], outlook: Outlook | None, batch: Batch
-) -> Floats:
-    rows = predictor.recipe.row_filter(predictor.recipe.formula.predictors)(batch)
-    columns = predictor.columns(rows, response=False)
-    constant = -dd.rounded(predictor.residual_weights.coefficients)[0, 0]
-    if not predictor.recipe.formula.offsets:  # whose part holds the response's shift
-        constant += predictor.recipe.shift[-1]
-    baseline = np.full(len(rows), constant + sum(means.values()))
-    values = np.array(
-        [baseline, *(x - means[label] for label, _, x in term_parts(predictor, columns))]
-    )
-    if outlook is not None:
-        values = np.vstack([values, outlook.carried(rows)[0]])
-    values[:, np.isnan(predictor.residuals(columns))] = np.nan
-    return rows.scattered(values)
