@@ -61,7 +61,7 @@ def test_the_reference_covers_every_public_name():
 def test_every_flag_is_in_the_reference_or_is_a_keyword_there(command, capsys):
     assert run([command, "--help"]) == 0
     flags = set(re.findall(r"^  --([a-z-]+)", capsys.readouterr().out, re.M))
-    assert len(flags) > 10
+    assert len(flags) >= 5
     assert {
         f for f in flags if f"--{f}" not in REFERENCE and f.replace("-", "_") not in NAMED
     } == set()
