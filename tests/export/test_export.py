@@ -3,6 +3,7 @@
 import ast
 import datetime as dt
 import runpy
+import shutil
 import sqlite3
 import sys
 from pathlib import Path
@@ -87,7 +88,37 @@ SPELLINGS = {
         [f"{v:02}/03/2021" for v in range(1, 31)],
         ["04/03/2021", "5/3/2021", "2021-03-09"],
     ),
-    "identifier": ("C(v)", [2**60 + v % 4 for v in range(40)], [2**60 + 1, 2**60 + 3, 2**60 + 9]),
+    "metres": ("number(v)", [f"{v} m" for v in range(40)], ["5 m", "7m", "5 mm", "5 M", "1 2 m"]),
+    "spaces": (
+        "number(v)",
+        [f"{v}\xa0500 km" for v in range(1, 40)],
+        ["58\xa0741 km", "−1 200 km"],
+    ),
+    "named": (
+        "date(v)",
+        [f"{v}-Mar-21" for v in range(1, 31)],
+        ["4-Jul-22", "15-dec-21", "4-Foo-22"],
+    ),
+    "american": (
+        "date(v)",
+        [f"3/{v}/2021 9:05" for v in range(1, 31)],
+        ["7/24/2022 14:30", "7/24/2022", "2/30/2022"],
+    ),
+    "slashes": ("date(v)", [f"2021/03/{v:02}" for v in range(1, 31)], ["2022/07/24", "2022-07-24"]),
+    "months": ("date(v)", [f"July {v}" for v in range(1990, 2020)], ["Jul 2022", "December 1999"]),
+    "quarters": ("date(v)", [f"{v}Q2" for v in range(1990, 2020)], ["2022Q3", "2001Q1"]),
+    "iso": (
+        "date(v)",
+        [f"2021-03-{v:02} 10:00" for v in range(1, 31)],
+        ["2022-07-24T14:30:15", "2022-07-24", "2023-02-30", "2022-07-24 14:30:00+02:00"],
+    ),
+    "nearly whole": ("C(v)", [float(v % 4) for v in range(40)], [(0.1 + 0.2) * 10, 1.0]),
+    "tiny": ("log1p(v)", [v * 1e-11 for v in range(40)], [3e-10, 1e-12, 0.5, -1.0]),
+    "identifier": (
+        "C(v)",
+        [-5, -5, *(2**60 + v % 4 for v in range(40))],
+        [2**60 + 1, 2**60 + 3, 2**60 + 9],
+    ),
     "tenths": ("C(v)", [v % 4 / 10 for v in range(40)], [0.1 + 0.2, 0.1, 0.35]),
     "clock": ("v", [dt.time(v // 2, v) for v in range(40)], [dt.time(3, 30, 15), dt.time(23)]),
     "moments": (
@@ -109,7 +140,8 @@ def test_cells_are_read_as_the_model_reads_them(name, tmp_path):
     fit, rows = spelt(name)
     expected = [predicted(fit, rows[row : row + 1])[0] for row in range(len(rows))]
     assert None not in expected[:2]
-    for runner in EVERYWHERE:
+    impossible = rows["v"].cast(pl.String).str.contains("2.30").any()  # which PostgreSQL refuses
+    for runner in (one for one in EVERYWHERE if one is not in_postgres or not impossible):
         assert_agree(runner(fit, rows, tmp_path), expected)
 
 
@@ -132,6 +164,48 @@ def test_a_file_loaded_as_text_gives_the_predictions_of_the_file(tmp_path):
     rows = pl.read_csv(tmp_path / "a.csv", infer_schema=False).fill_null("")
     for runner in EVERYWHERE:
         assert_agree(runner(fit, rows, tmp_path), expected)
+
+
+def test_a_raw_file_gives_the_same_however_a_program_loads_it(tmp_path):
+    smoker, wood = ["yes", "no"], [" ash", "elm  wood ", "NA"]
+    lines = [
+        f'{smoker[v % 2]},"${1000 * v:,}",{wood[v % 3]},{v**0.5 + v % 6}' for v in range(1, 61)
+    ]
+    (path := tmp_path / "a.csv").write_text("\n".join(["smoker,pay,g,y", *lines]))
+    fit = lw.fit("y ~ s(smoker) + s(g) + pay", path)
+    expected = predicted(fit, path)
+    as_text = pl.read_csv(path, infer_schema=False)
+    for rows in (as_text, as_text.with_columns(pl.col("smoker") == "yes")):
+        for runner in EVERYWHERE:
+            assert_agree(runner(fit, rows, tmp_path), expected)
+    assert_agree(predicted(fit, as_text.with_columns(pay=1000 * np.arange(1, 61))), expected)
+    if shutil.which("soffice"):
+        [found] = recalculated([pasted(fit, as_text, tmp_path / "m.xlsx")], tmp_path)
+        assert_agree(found[:60], expected)
+
+
+def test_dates_that_an_export_cannot_read_are_told(tmp_path):
+    fit = lw.fit("y ~ date(v)", noisy(v=[f"3/{v}/2021 9:05 PM" for v in range(1, 31)]))
+    rows = pl.DataFrame({"v": ["3/15/2021 9:05 PM", "2021-03-15 09:05 PM"]})
+    for runner in EVERYWHERE:
+        with pytest.warns(UserWarning, match="cannot read dates .* 'v'"):
+            assert runner(fit, rows, tmp_path) == [None, None]
+
+
+def test_float32_values_keep_their_levels_and_their_side_of_a_threshold(tmp_path):
+    data = noisy(v=pl.Series([0.1, 0.2, 0.3, 0.7] * 10, dtype=pl.Float32))
+    for formula in ("y ~ C(v)", "y ~ I(v > 0.2)"):
+        fit = lw.fit(formula, data)
+        expected = agrees(fit, data[:4], tmp_path, [in_python, in_sqlite, in_duckdb])
+        assert fit.predict({"v": np.float32(0.2)})["prediction"][0] == pytest.approx(expected[1])
+
+
+@pytest.mark.parametrize("label", [int, "level {}é".format])
+def test_sql_finds_each_of_many_levels(label, tmp_path):
+    levels = [label(v * 7) for v in range(1500)]
+    fit = lw.fit("y ~ 1 | g", noisy(g=2 * levels))
+    rows = pl.DataFrame({"g": [*levels, label(3), label(10**6), label(-1), None]})
+    agrees(fit, rows, tmp_path, unseen="average")
 
 
 def test_labelled_codes_are_read_as_their_levels(tmp_path):
@@ -256,7 +330,7 @@ def test_the_table_may_have_a_schema_and_any_name(tmp_path):
 
 def test_names_and_labels_are_text_in_a_workbook(tmp_path):
     labels = ["=1+1", "{=SUM(A1)}", "http://a.example", "<r><t>x</t></r>", "007"]
-    fit = lw.fit("y ~ `=A1`", noisy(**{"=A1": labels * 4}))
+    fit = lw.fit("y ~ `=A1` + I(`=A1` == 'a\x01b')", noisy(**{"=A1": labels * 4}))
     book = openpyxl.load_workbook(fit.export(tmp_path / "m.xlsx"))
     cells = [cell for sheet in book for row in sheet.iter_rows() for cell in row]
     found = [cell for cell in cells if cell.value in [*labels, "=A1"]]

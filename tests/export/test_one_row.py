@@ -69,3 +69,9 @@ def test_an_odd_row_gets_the_usual_reading_or_refusal():
             fit.predict(row | change)
     with pytest.raises(lw.LeastwiseError, match="no column 'g'"):
         fit.predict({name: value for name, value in row.items() if name != "g"})
+
+
+def test_a_model_that_cannot_be_exported_still_predicts_one_row():
+    data = {"g": list("ab" * 10), "t": [dt.time(v % 3) for v in range(20)], "y": range(20)}
+    fit = lw.fit("y ~ interaction(g, t)", data, penalty="ridge", strength=0.1)
+    assert fit.predict({"g": "a", "t": dt.time(0)}).equals(fit.predict(data)[:1])

@@ -6,6 +6,7 @@ import sys
 from functools import reduce
 from operator import getitem
 
+import numpy as np
 import polars as pl
 import pytest
 from support import SURVEY, TESTS, assert_close
@@ -199,3 +200,13 @@ def test_a_model_with_any_field_changed_answers_or_is_refused(version, tmp_path)
         except lw.LeastwiseError:
             refused += 1
     assert refused > 0.7 * index
+
+
+def test_a_selected_model_that_marks_gaps_and_leaves_out_a_factor_opens(tmp_path):
+    rng = np.random.default_rng(0)
+    x = np.append(rng.normal(size=59), np.nan)
+    data = {"x": x, "g": list("abc" * 20), "y": np.nan_to_num(x) + rng.normal(size=60) / 9}
+    best = lw.select("y ~ x + missing(x) + g", data).best
+    assert "g" not in best.formula.partition("~")[2].replace("missing", "")
+    best.save(tmp_path / "m.json")
+    assert lw.load(tmp_path / "m.json").predict(data).equals(best.predict(data))

@@ -30,8 +30,10 @@ def test_the_interval_is_the_jackknifes_on_the_paired_rows(options):
         np.average(b, weights=own) ** 0.5 - np.average(a, weights=own) ** 0.5
         for own in (weights * (units != unit) for unit in set(units))
     ]
-    margin = stats.t.ppf(0.975, len(without) - 1) * np.std(without) * (len(without) - 1) ** 0.5
-    assert found["high"][1] - found["difference"][1] == pytest.approx(margin, rel=0.02)
+    count = len(without)
+    degrees = min(2 * count / (stats.kurtosis(without, fisher=False) - 1), count - 1)
+    margin = stats.t.ppf(0.975, degrees) * np.std(without) * (count - 1) ** 0.5
+    assert found["high"][1] - found["difference"][1] == pytest.approx(margin, rel=1e-8)
 
 
 def test_the_interval_covers_the_true_difference():
@@ -40,6 +42,20 @@ def test_the_interval_covers_the_true_difference():
         found = lw.compare(*(lw.cross_validate(one, data) for one in ("y ~ z", "y ~ x")))
         covered.append(found["low"][1] < 1.36**0.5 - 2**0.5 < found["high"][1])
     assert 0.91 < np.mean(covered) < 0.99
+
+
+def test_a_few_large_misses_seldom_make_equal_models_differ():
+    rng, differ = np.random.default_rng(0), []
+    for a, b in rng.normal(size=(400, 2, 100)):
+        data = {"a": a, "b": b, "y": a + b + rng.lognormal(0, 1.5, 100)}
+        found = lw.compare(*(lw.cross_validate(one, data) for one in ("y ~ a", "y ~ b")))
+        differ.append(found["low"][1] * found["high"][1] > 0)
+    assert 0.02 < np.mean(differ) < 0.08
+
+
+def test_fits_of_one_formula_are_named_by_their_methods():
+    both = [lw.cross_validate("y ~ x", table(0), loss=loss) for loss in ("squared", "huber")]
+    assert lw.compare(*both)["formula"].to_list() == ["y ~ x (Least squares)", "y ~ x (Huber)"]
 
 
 def test_a_logged_response_is_compared_in_its_own_units():

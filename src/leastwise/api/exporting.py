@@ -9,6 +9,7 @@ import polars as pl
 from leastwise.errors import LeastwiseError, one_of
 from leastwise.export.expressions import Value
 from leastwise.export.program import Program, digits_kept
+from leastwise.export.spellings import can_read
 from leastwise.frame.levels import MISSING_LEVEL
 from leastwise.inference.terms.tables import OTHER_LEVEL
 from leastwise.model.estimate import Estimate
@@ -37,11 +38,10 @@ def export(
         raise LeastwiseError("dialect and table only apply to a .sql file; leave them out.")
     scale = scale or rows.model.description.scale
     estimate = rows.model.estimate
-    estimate.description.refuse_other_estimand(scale)
     predictor = estimate.predictor.taking_unseen(unseen, lambda: rows.kept_range.require_counts())
-    smearing = estimate.smearing_on(scale, lambda: rows.smearing)
-    program = Program.of(estimate, predictor, rows.additive_form(predictor), scale, smearing)
-    notes = tuple(_on_digits(estimate))
+    form = rows.additive_form(predictor)
+    program = Program.of(estimate, predictor, form, scale, lambda: rows.smearing)
+    notes = (*_on_digits(estimate), *_on_dates(program))
     heading = Heading.of(rows.model, program, scale, notes)
     with atomic(path) as temporary:
         if suffix == ".xlsx":
@@ -62,6 +62,16 @@ def _on_digits(estimate: Estimate) -> Iterator[str]:
             "The terms are so large beside their sum that the export agrees with predict to only "
             f"about {max(int(digits), 0)} digits. Write powers with poly(), and fit again."
         )
+
+
+def _on_dates(program: Program) -> Iterator[str]:
+    for name in (cell.column for cell in program.cells):
+        known = program.inputs.conventions(name)
+        if known.layout and (known.local_zone or not can_read(known.layout)):
+            yield (
+                f"The export cannot read dates that are written as the training data's {name!r} "
+                "were. Store them as dates, or write them as 2024-01-31 14:30."
+            )
 
 
 def _example(rows: TrainingRows) -> Mapping[str, Value]:

@@ -20,7 +20,7 @@ from leastwise.api.result import Result, with_row_labels
 from leastwise.arrays import Floats
 from leastwise.caching import cached_property
 from leastwise.display import markup
-from leastwise.display.frames import readable
+from leastwise.display.frames import NamedFrames, readable
 from leastwise.display.panels import Panel
 from leastwise.display.summaries import fit_panel
 from leastwise.display.tabular import Tabular
@@ -248,7 +248,8 @@ class Fit(Result):
         """
         from leastwise.inference.terms.tables import as_frames
 
-        return {label: readable(one) for label, one in as_frames(*self._rows.term_tables).items()}
+        frames = as_frames(*self._rows.term_tables)
+        return NamedFrames({label: readable(one) for label, one in frames.items()})
 
     def export(
         self,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from leastwise.errors import LeastwiseError
 from leastwise.model.absent import Absent
 from leastwise.model.outlook import LastResiduals
 from leastwise.training_rows import TrainingRows
@@ -32,11 +33,13 @@ class OneRowPredictions:
         return None if (one_row := self.made[key]) is None else one_row(data)
 
     def _made(self, scale: str, unseen: str) -> "OneRow | None":
-        """Some models need more of a row than a program gives: its leverage, or its past."""
+        """Some models need more of a row than a program gives: its leverage, past or types."""
         rows, estimate = self.rows, self.rows.model.estimate
         in_time = estimate.recipe.lags or isinstance(estimate.outlook, LastResiduals)
         has_leverages = not isinstance(estimate.basis, Absent)
-        if in_time or has_leverages or not estimate.predictor.always_determined:
+        if in_time or has_leverages or estimate.recipe.single:
+            return None
+        if not estimate.predictor.always_determined:
             return None
         from leastwise.export.one_row import OneRow
         from leastwise.export.program import Program, digits_kept
@@ -45,9 +48,9 @@ class OneRowPredictions:
         if len(estimate.recipe.names) > _MOST_COEFFICIENTS or digits_kept(estimate) < _DIGITS:
             return None
         task = rows.prediction_task(None, 0.95, scale, unseen)
-        form, smearing = (
-            AdditiveForm.of(task.predictor),
-            estimate.smearing_on(scale, lambda: rows.smearing),
-        )
-        program = Program.of(estimate, task.predictor, form, scale, smearing)
+        form = AdditiveForm.of(task.predictor)
+        try:
+            program = Program.of(estimate, task.predictor, form, scale, lambda: rows.smearing)
+        except LeastwiseError:  # what cannot be exported can still be predicted
+            return None
         return OneRow.of(program, task.training_range, task.rescaling.holds_in)

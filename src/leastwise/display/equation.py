@@ -28,7 +28,8 @@ from leastwise.formula.syntax import (
 )
 from leastwise.frame.levels import Levels
 from leastwise.model.estimate import Estimate
-from leastwise.tables.source import Kind
+from leastwise.model.outlook import LastResiduals
+from leastwise.tables.source import PLAIN_COLUMN, Kind
 
 _SIGNS = {"*": r"\cdot", "==": "=", "!=": r"\ne", "<=": r"\le", ">=": r"\ge"}
 _SIGNS |= {"&": r"\wedge", "|": r"\vee", "!": r"\neg "}
@@ -46,14 +47,19 @@ def equation(estimate: Estimate, format: str) -> str:
     latex, formula = format == "latex", estimate.recipe.formula
     first, *others = list(_summands(estimate, latex)) or ["0"]
     summands = [first[2:] if first[0] == "+" else first.replace("- ", "-", 1), *others]
-    definitions = [printable(one) for one in dict.fromkeys(_definitions(estimate.recipe))]
+    definitions = [printable(one) for one in dict.fromkeys(_definitions(estimate))]
     if not latex:
         left = printable(spelled(unwrapped(formula.response)))
         lines = f"\n{' ' * (len(left) + 1)}".join(summands)
         return "\n".join([f"{left} = {lines}", *([""] if definitions else []), *definitions])
-    body = " \\\\\n  &\\quad ".join(summands)
+    body = " \\displaybreak[0]\\\\\n  &\\quad ".join(summands)
     display = f"\\begin{{align*}}\n{_latex(formula.response)} &= {body}\n\\end{{align*}}"
-    return "\n".join([display, *map(latex_text, definitions)])
+    sentences = "\n\n".join(map(latex_text, definitions))
+    return (
+        f"{display}\n\\begin{{flushleft}}\n{sentences}\n\\end{{flushleft}}"
+        if sentences
+        else display
+    )
 
 
 def _summands(estimate: Estimate, latex: bool) -> Iterator[str]:
@@ -86,7 +92,8 @@ def _factor(part: Ingredient, latex: bool) -> str:
     return _text(f"{part.label}[{index}]", latex)
 
 
-def _definitions(recipe: Recipe) -> Iterator[str]:
+def _definitions(estimate: Estimate) -> Iterator[str]:
+    recipe = estimate.recipe
     states, labels = recipe.fixed.states, variable_labels(recipe.fixed.formula.variables)
     for node, state in states.items():
         name = labels.get(node, spelled(node))
@@ -103,11 +110,19 @@ def _definitions(recipe: Recipe) -> Iterator[str]:
             yield from _of_polynomials(node, state)
     for name in recipe.formula.predictors:
         if recipe.kinds[name] is Kind.DATE and name not in recipe.level_columns:
-            yield f"As a number, {name} counts days since 1970."
+            known = recipe.conventions.get(name, PLAIN_COLUMN)
+            yield f"As a number, {name} counts days{'' if known.is_span else ' since 1970'}."
+            if known.zone is not None:
+                yield f"The parts of {name} are those in the zone {known.zone}."
         if name in recipe.repairs.limits:
             yield f"{name} is held between {' and '.join(map(repr, recipe.repairs.limits[name]))}."
         if name in recipe.repairs.fills and name in recipe.ranged_columns:
             yield f"A missing {name} counts as {float(recipe.repairs.fills[name])!r}."
+    if isinstance(estimate.outlook, LastResiduals):
+        yield (
+            "A forecast adds the last residual of its series, times "
+            f"{float(estimate.outlook.autocorrelation)!r} for each step after it."
+        )
     for label, method in _looked_up(recipe).items():
         yield f"{method}() lists the {label if method == 'absorbed' else f'effects in {label}'}."
 

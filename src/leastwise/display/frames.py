@@ -6,12 +6,20 @@ from typing import Any
 
 import polars as pl
 
+from leastwise.display.console import for_console
 from leastwise.display.tabular import Tabular
 
 
 def readable(table: pl.DataFrame | dict[str, Any]) -> pl.DataFrame:
     """Return the same columns as a frame that hides no term and cuts no name."""
     return ResultFrame(table)
+
+
+class NamedFrames(dict[str, pl.DataFrame]):
+    """A dict in all but how it prints."""
+
+    def __repr__(self) -> str:
+        return "\n\n".join(f"{for_console(name)}\n{table}" for name, table in self.items())
 
 
 def _still_readable(method: Callable[..., pl.DataFrame]) -> Any:

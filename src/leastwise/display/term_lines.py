@@ -7,13 +7,13 @@ import polars as pl
 
 from leastwise.design.response import Transform
 from leastwise.display.tabular import text_width
-from leastwise.display.wording import amount, digits_apart, response_name
+from leastwise.display.wording import amount, cell_words, digits_apart, response_name
 from leastwise.errors import counted, printable
-from leastwise.frame.level_index import joined_labels
 from leastwise.inference.terms.tables import TermTable
 from leastwise.model.estimate import Estimate
 
 _LEADING, _LISTED, _LONGEST_LABEL = 10, 5, 24
+_TURN = 0.1  # of a curve's range: an extreme that is no further from an end is not worth a place
 _SHARES = [0.5, 0.15, 0.85]  # of the rows, up to the points between a curve's ends and extremes
 
 
@@ -64,15 +64,14 @@ def _spread(table: TermTable, count: int) -> list[int]:
     """Return a curve's ends and extremes, points between them, and any entry for gaps."""
     values, totals = table.values[:count], table.weights[:count].cumsum()
     between = np.searchsorted(totals, np.array(_SHARES) * totals[-1]).tolist()
-    entries = dict.fromkeys([0, count - 1, int(values.argmin()), int(values.argmax()), *between])
+    ends = values[[0, -1]]
+    extremes = [int(values.argmin()), int(values.argmax())]
+    turns = [at for at in extremes if np.abs(values[at] - ends).min() > _TURN * np.ptp(values)]
+    entries = dict.fromkeys([0, count - 1, *turns, *between])
     return [*sorted(list(entries)[:_LISTED]), *range(count, len(table.values))]
 
 
 def _shown(column: pl.Series, entry: int) -> str:
-    if column[entry] is None:
-        return "missing"
-    if column.dtype.is_float():
-        text = amount(column[entry], max(digits_apart(*column.drop_nulls()), 4))
-        return text.replace(",", "") if abs(column[entry]) < 10_000 else text  # it may be a year
-    text = printable(joined_labels([column[entry : entry + 1]])[0])
+    digits = max(digits_apart(*column.drop_nulls()), 4) if column.dtype.is_float() else 0
+    text = printable(cell_words(column, entry, digits))
     return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…"

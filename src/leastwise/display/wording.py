@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from leastwise.design.layout import TermLayout, lay_out, variable_labels
 from leastwise.design.recipe import Recipe
@@ -12,6 +13,7 @@ from leastwise.design.response import Transform
 from leastwise.display.number_formats import exponent
 from leastwise.formula.syntax import Constant, Name, Node, Power, spelled, unwrapped
 from leastwise.formula.terms import Formula
+from leastwise.frame.level_index import joined_labels
 from leastwise.frame.levels import Levels
 
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -66,6 +68,16 @@ def joined(names: Sequence[str], most: int = 6) -> str:
     if len(names) > most + 1:
         names = [*names[:most], f"{len(names) - most:,} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def cell_words(column: pl.Series, row: int, digits: int) -> str:
+    """Return a label, a date, or a number to so many digits."""
+    if (value := column[row]) is None:
+        return "missing"
+    if not column.dtype.is_float():
+        return str(joined_labels([column[row : row + 1]])[0])
+    text = amount(value, digits)
+    return text.replace(",", "") if abs(value) < 10_000 else text  # it may be a year
 
 
 def spoken(node: Node) -> str:

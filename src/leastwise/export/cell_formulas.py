@@ -1,5 +1,6 @@
 """Expressions as a spreadsheet's formulas. Null is an error there, which any formula passes on."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
@@ -25,9 +26,23 @@ from leastwise.export.program import Program, refusal_of_zones
 ROW = "\0"
 """Stands for the number of a formula's own row."""
 EPOCH = 25569  # the serial number of 1 January 1970
+# A larger number is no serial number, but a date in digits.
+_DAYS = (
+    "(IF(ISNUMBER({0}),IF({a}<100000,{0},NA()),"
+    'IF(AND(MID({0},5,1)="-",MID({0},8,1)="-",OR(MID({0},20,9)="",MID({0},20,9)="Z")),'
+    "DATEVALUE(LEFT({0},10))+IF(LEN({0})>10,TIMEVALUE(MID({0},12,8)),0),NA()))"
+    f"-{EPOCH})"
+)
+# TRIM would also shorten the spaces within. So the last other character is found, by marking it.
+_LAST = "RIGHT(TRIM({0}))"
+_END = (
+    f'FIND(CHAR(1),SUBSTITUTE({{0}},{_LAST},CHAR(1),LEN({{0}})-LEN(SUBSTITUTE({{0}},{_LAST},""))))'
+)
+_LONGEST_TEXT = 250  # in one pair of quotes
 _TEMPLATES = {
+    "trimmed": f'IF(TRIM({{0}})="","",MID(LEFT({{0}},{_END}),FIND(LEFT(TRIM({{0}})),{{0}}),32000))',
     **{name: name.upper() + "({all})" for name in ("and", "or", "not", "abs", "exp", "sqrt")},
-    **{name: name.upper() + "({all})" for name in ("sin", "cos", "tanh", "power", "lower")},
+    **{name: name.upper() + "({all})" for name in ("sin", "cos", "tanh", "lower")},
     **{name: f"{name.upper()}({{a}}+{EPOCH})" for name in ("year", "month", "day")},
     "yearday": f"({{a}}+{EPOCH}-DATE(YEAR({{a}}+{EPOCH}),1,0))",
     "is_null": "ISERROR({0})",
@@ -38,15 +53,15 @@ _TEMPLATES = {
     "plainly": 'LOWER(TRIM({a}&""))',
     "divide": "({a}/{b})",
     "log": "LN({0})",
+    "power": "IF(AND({a}<0,{b}<>INT({1})),NA(),IF({b}=0,1,POWER({all})))",
     "whole_power": "POWER({all})",
     "floor": "INT({0})",
-    "number": 'IF(ISNUMBER({0}),{0},IF(TRIM({0})="",NA(),_xlfn.NUMBERVALUE({0},".","|")))',
+    "number": 'IF(ISNUMBER({0}),{0},IF(OR(TRIM({0})="",ISNUMBER(FIND(" ",TRIM({0}))),'
+    'ISNUMBER(FIND("%",{0}))),NA(),_xlfn.NUMBERVALUE({0},".","|")))',
     "text": 'IF(ISLOGICAL({0}),IF({0},"true","false"),IF({a}&""="",NA(),{a}&""))',
     "is_text": "ISTEXT({0})",
-    # A larger number is no serial number, but a date in digits.
-    "days": f"(IF(ISNUMBER({{0}}),IF({{a}}<100000,{{0}},NA()),"
-    'IF(AND(MID({0},5,1)="-",MID({0},8,1)="-",OR(MID({0},20,9)="",MID({0},20,9)="Z")),'
-    f"DATEVALUE(LEFT({{0}},10))+IF(LEN({{0}})>10,TIMEVALUE(MID({{0}},12,8)),0),NA()))-{EPOCH})",
+    "days": _DAYS,
+    "days_in_utc": _DAYS,
     "duration": 'IF(ISNUMBER({0}),{0},IF(ISNUMBER(FIND(":",{0})),VALUE({0}),NA()))',
     "significant": 'VALUE({a}&"")',
     "written": 'SUBSTITUTE({a}&"",",",".")',
@@ -108,7 +123,12 @@ class CellPrinter(Printer):
 
     def literal(self, value: Value) -> str:
         if isinstance(value, str):
-            return '"' + value.replace('"', '""').replace(ROW, "") + '"'
+            pieces = re.findall(rf"[^\x00-\x1f]{{1,{_LONGEST_TEXT}}}|[\x01-\x1f]", value) or [""]
+            spelt = [
+                f"CHAR({ord(one)})" if "" < one < " " else '"' + one.replace('"', '""') + '"'
+                for one in pieces
+            ]
+            return spelt[0] if len(spelt) == 1 else f"({'&'.join(spelt)})"
         return repr(value).upper().removesuffix(".0") if value == value else "NA()"
 
     def step(self, step: Step | Cell | Position | str) -> str:
@@ -137,7 +157,7 @@ class CellPrinter(Printer):
                 down = f"({down}-1)*{entries_of(axis)}+{place}"
             # The product turns an entry of "none" into an error.
             parts.append(
-                "*".join([f"INDEX({block},{','.join([down, *across])})", *(shares or "1")])
+                "*".join([f"INDEX({block},{','.join([down, *across])})", *(shares or ["1"])])
             )
         return parts[0] if len(parts) == 1 else f"({'+'.join(parts)})"
 
@@ -159,7 +179,9 @@ class CellPrinter(Printer):
             found = f"IFERROR(MATCH({key},{keys},1),1)"
         elif not count or not isinstance(axis.keys[0], str):
             found = f"IFERROR(MATCH({key},{keys},0),{count + 2})"
-        else:  # MATCH would ignore case, and take * and ? for patterns
+        else:
+            # MATCH would ignore case, and take * and ? for patterns. With no match the sum is 0,
+            # which MOD turns into the last entry, that of any other level.
             found = f"MOD(SUMPRODUCT(EXACT({keys},{key})*(ROW({keys})-1))-1,{count + 2})+1"
         return f"IF(ISERROR({key}),{count + 1},{found})"
 

@@ -64,7 +64,8 @@ def written_time(days: Step) -> Expression:
     date = _in_pairs(Step(f"{days.title} digits", call("written", digits)), 1, 4, "-")
     seconds = Step(f"{days.title} seconds", milliseconds(remainder(days, 1.0)) / 1000.0)
     hours, minutes = call("floor", seconds / 3600.0), call("floor", seconds / 60.0)
-    clock = seconds + 40.0 * minutes + 4000.0 * hours + 1e6  # the 1 in front keeps the zeros
+    # The 1 in front keeps the zeros of 09:05:00.
+    clock = 10_000.0 * hours + 100.0 * remainder(minutes, 60.0) + remainder(seconds, 60.0) + 1e6
     time = _in_pairs(Step(f"{days.title} clock", call("written", clock)), 2, 2, ":")
     return cases((seconds > 0.0, chained("joined", [date, " ", time])), otherwise=date)
 

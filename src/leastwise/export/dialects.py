@@ -3,8 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from leastwise.tables.cells.dates import ISO_MOMENT
+
 _NUMERAL = r"'^\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*$'"
-_DATE, _ZONED = r"'^\s*\d\d\d\d-\d\d-\d\d'", r"':\d\d(\.\d+)? ?(Z|[+-]\d\d(:?\d\d)?)\s*$'"
+_ANY_MOMENT = rf"'^\s*{ISO_MOMENT}\s*$'".replace("{4}", "{{4}}")
+_ZONED, _SHIFTED = r"':\d\d(\.\d+)?[Z+-]'", r"':\d\d(\.\d+)?[+-][0:]*[1-9]'"
 
 # Outside a function's domain, a database may stop the whole query.
 _COMMON = {
@@ -33,26 +36,39 @@ _COMMON = {
 def _with_calendar(double: str, matches: str, cast: str) -> dict[str, str]:
     """PostgreSQL and DuckDB differ in little but these words."""
     text, date = "CAST({0} AS text)", "DATE '1970-01-01' + CAST({0} AS integer)"
-    moment = (
-        f"CASE WHEN NOT {matches.format(text, _DATE)} THEN NULL "
-        f"WHEN {matches.format(text, _ZONED)} THEN {cast}({text} AS timestamptz) "
-        f"ELSE {cast}({text} AS timestamp) AT TIME ZONE {{1}} END"
-    )
 
     def in_days(time: str) -> str:
         return f"(CAST(extract(epoch FROM {time}) AS {double}) / 86400)"
 
+    def moment(zone: str, with_offset: str) -> str:
+        return in_days(
+            f"CASE WHEN NOT {matches.format(text, _ANY_MOMENT)} THEN NULL {with_offset} "
+            f"ELSE {cast}({text} AS timestamp) AT TIME ZONE {zone} END"
+        )
+
+    zoned = f"WHEN {matches.format(text, _ZONED)} THEN {cast}({text} AS timestamptz)"
     span = matches.format(text, r"'^\s*-?\d+(:\d\d| day)'")
     parts = {"year": "year", "month": "month", "day": "day", "yearday": "doy"}
     return {
         **{name: f"CAST(extract({part} FROM {date}) AS {double})" for name, part in parts.items()},
-        "days": in_days(moment.replace("{1}", "'UTC'")),
-        "days_in_zone": in_days(moment),
+        "days": moment("'UTC'", f"WHEN {matches.format(text, _SHIFTED)} THEN NULL"),
+        "days_in_utc": moment("'UTC'", zoned),
+        "days_in_zone": moment("{1}", zoned),
         "on_clocks": in_days("to_timestamp({a} * 86400) AT TIME ZONE {1}"),
         "duration": in_days(f"CASE WHEN {span} THEN {cast}({text} AS interval) END"),
         "squeezed": r"trim(regexp_replace({0}, '\s+', ' ', 'g'))",
+        "trimmed": r"regexp_replace({0}, '^\s+|\s+$', '', 'g')",
         "find": "strpos({all})",
     }
+
+
+def _sqlite_days(further_condition: str) -> str:
+    """SQLite would take 30 February for 2 March, which then does not read the same."""
+    return (
+        f"CASE WHEN date(substr({{0}}, 1, 10), '+0 days') = substr({{0}}, 1, 10)"
+        f"{further_condition} "
+        "THEN (strftime('%s', {0}) + (strftime('%f', {0}) - strftime('%S', {0}))) / 86400.0 END"
+    )
 
 
 def _sqlite_calendar(part: str) -> str:
@@ -118,8 +134,9 @@ DIALECTS = {
             "text": "CAST(CASE WHEN typeof({0}) = 'real' AND {a} = CAST({0} AS integer) "
             "THEN CAST({0} AS integer) ELSE {0} END AS text)",
             "is_text": "(typeof({0}) = 'text')",
-            "days": "CASE WHEN {a} GLOB '????-??-??*' THEN (strftime('%s', {0}) "
-            "+ (strftime('%f', {0}) - strftime('%S', {0}))) / 86400.0 END",
+            "days": _sqlite_days(" AND substr({0}, 17) NOT GLOB '*[+-]*[1-9]*'"),
+            "days_in_utc": _sqlite_days(""),
+            "trimmed": "trim({0}, char(9, 10, 13, 32))",
             "duration": "CASE WHEN {a} GLOB '[0-9]*:[0-9][0-9]*' THEN (3600 * CAST({0} AS integer) "
             "+ 60 * substr({0}, instr({0}, ':') + 1, 2) + substr({0}, instr({0}, ':') + 4)) "
             "/ 86400.0 END",

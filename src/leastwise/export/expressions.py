@@ -16,6 +16,10 @@ from leastwise.arrays import Floats
 
 Value = float | int | str
 """Whole numbers are only for exponents, and for places in a text. NaN is null."""
+LARGEST = 1e307
+"""Every language takes this number, and twice it. A spreadsheet takes none much larger."""
+TO_THE_END = 32_000
+"""A count of characters that takes all the rest of a text."""
 
 
 class Expression:
@@ -78,7 +82,7 @@ class Cell(Expression):
 
 @dataclass(frozen=True, eq=False)
 class Operation(Expression):
-    """`runtime.py` defines each one, under its name."""
+    """An operator, one of Python's own functions, or the function of this name in `runtime.py`."""
 
     name: str
     operands: tuple[Expression, ...]
@@ -234,7 +238,8 @@ def cases(*branches: tuple[Expression, Operand], otherwise: Operand = NULL) -> E
 
 def chained(name: str, operands: Sequence[Operand]) -> Expression:
     """Join operands by one operator. Long chains are halved, as languages limit their depth."""
-    if len(operands) > (middle := len(operands) // 2) > 8:
+    if len(operands) > 16:
+        middle = len(operands) // 2
         return call(name, chained(name, operands[:middle]), chained(name, operands[middle:]))
     total = literal(operands[0])
     for operand in operands[1:]:
@@ -262,6 +267,23 @@ def remainder(value: Expression, divisor: float) -> Expression:
     return value - divisor * call("floor", value / divisor)
 
 
+def log1p(value: Expression) -> Expression:
+    """Near 0, adding 1 would lose the value's digits."""
+    series = value * (Literal(1.0) - value * (Literal(0.5) - value / 3.0))
+    return cases((call("abs", value) < 1e-4, series), otherwise=call("log", value + 1.0))
+
+
+def expm1(value: Expression) -> Expression:
+    series = value * (Literal(1.0) + value * (Literal(0.5) + value / 6.0))
+    return cases((call("abs", value) < 1e-4, series), otherwise=call("exp", value) - 1.0)
+
+
+def as_float32(value: Expression) -> Expression:
+    """Round to 24 bits by Veltkamp's splitting, since not every language has the type."""
+    scaled = float(2**29 + 1) * value
+    return scaled - (scaled - value)
+
+
 def steps_of(*results: Expression) -> list[Step]:
     """Return the steps that some results need, by stage, each after those that it uses."""
     found: dict[Step, None] = {}
@@ -278,8 +300,8 @@ def steps_of(*results: Expression) -> list[Step]:
     return sorted(found, key=lambda step: step.stage)
 
 
-def within(expression: Expression) -> Iterator[Expression]:
+def subexpressions(expression: Expression) -> Iterator[Expression]:
     """Yield an expression and all its parts, but not the parts of other steps."""
     yield expression
     for part in () if isinstance(expression, Step) else expression.parts:
-        yield from within(part)
+        yield from subexpressions(part)

@@ -7,6 +7,7 @@ from leastwise.design.response import Transform
 from leastwise.errors import counted
 from leastwise.export.expressions import Stage
 from leastwise.export.program import Program
+from leastwise.export.spellings import can_read
 from leastwise.formula.syntax import spelled
 from leastwise.model.model import Model
 from leastwise.tables.source import Kind
@@ -51,6 +52,8 @@ def _demands(program: Program, column: str) -> Iterator[str]:
     yield _KINDS.get(program.inputs.kinds[column]) or _TIMES.get(str(known.temporal), "a date")
     if known.unit:
         yield f"in {known.unit}"
+    if known.layout and can_read(known.layout) and not known.local_zone:
+        yield f"also written as {known.layout}"
     if known.zone:
         yield f"in the zone {known.zone}"
     if column in recipe.optional or column not in recipe.formula.predictors:

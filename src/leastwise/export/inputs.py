@@ -1,10 +1,11 @@
 """A row's cells, read as the model's own columns were."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache
 
-from leastwise.export.dates import days_of_digits
+from leastwise.export import spellings
 from leastwise.export.expressions import (
+    LARGEST,
     NULL,
     Cell,
     Expression,
@@ -15,14 +16,11 @@ from leastwise.export.expressions import (
     is_null,
 )
 from leastwise.export.runtime import number
-from leastwise.tables.cells.readings import NO_VALUE
-from leastwise.tables.cells.units import MULTIPLES
+from leastwise.frame.levels import MISSING_LEVEL
+from leastwise.tables.cells.readings import BLANK_TEXTS, NO_VALUE
 from leastwise.tables.source import PLAIN_COLUMN, Conventions, Kind
 
-BLANK_TEXTS = ("", "NA")
-"""What a file has for a missing text."""
-_SIGNS = ("$", "€", "£", "¥", "₹")
-_ANY_LENGTH = 999
+_TRUTHS = {("true", "1"): ("true", "t", "yes", "y"), ("false", "0"): ("false", "f", "no", "n")}
 
 
 class Inputs:
@@ -32,13 +30,13 @@ class Inputs:
         self,
         kinds: Mapping[str, Kind],
         conventions: Mapping[str, Conventions],
-        is_level: Callable[[str, str], bool],
-        needed: Callable[[str], bool],
+        texts_of: Callable[[str], Collection[str]],
+        needed: Collection[str],
     ) -> None:
-        """`is_level` tells whether the model knows a text as a value of a column."""
-        self.kinds, self._conventions, self._is_level = kinds, conventions, is_level
-        self.cell = cache(lambda name: Cell(name, needed(name)))
-        self.value, self.as_text = cache(self._value), cache(self._as_text)
+        """`texts_of` gives the texts that the model knows as values of a column."""
+        self.kinds, self._conventions, self._texts_of = kinds, conventions, texts_of
+        self.cell = cache(lambda name: Cell(name, name in needed))
+        self.value = cache(self._value)
         self._stored = cache(lambda name: _step(name, self._number(name)))
 
     def conventions(self, name: str) -> Conventions:
@@ -46,138 +44,99 @@ class Inputs:
 
     def as_label(self, name: str) -> Expression:
         """Return a column as text, whatever its kind."""
-        return self.value(name) if self.kinds[name] is Kind.TEXT else self.as_text(name)
+        return self.value(name) if self.kinds[name] is Kind.TEXT else call("text", self.cell(name))
 
     def on_own_clocks(self, days: Step, name: str) -> Step:
         """Return days of a column as the clocks of its zone show them."""
-        if (zone := self.conventions(name).zone) in (None, "UTC"):
+        if (zone := self.conventions(name).local_zone) is None:
             return days
-        return Step(f"{name} local", call("on_clocks", days, str(zone)))
+        return Step(f"{name} local", call("on_clocks", days, zone))
 
     def unreadable(self, name: str) -> Expression | None:
-        """Return the condition that a null comes from a cell that is not empty, if one can."""
-        known = self.conventions(name)
-        if self.kinds[name] is Kind.TEXT or known.unit is not None:
+        """Return the condition that a null comes from a cell that is no gap, if one can."""
+        known, cell = self.conventions(name), self.cell(name)
+        if self.kinds[name] is Kind.TEXT:
             return None
         blanks = dict.fromkeys([*NO_VALUE, *map(str.lower, known.missing or ())])
-        blank = call("among", call("plainly", self.cell(name)), *blanks)
+        is_gap = call("among", call("plainly", cell), *blanks)
+        if known.unit is not None:  # then any text that is no number in it is a gap
+            is_gap = call("or", call("is_text", cell), is_gap)
         value = self._stored(name) if self.kinds[name] is Kind.NUMBER else self.value(name)
-        return call("and", is_null(value), call("not", blank))
-
-    def _as_text(self, name: str) -> Expression:
-        return call("text", self.cell(name))
+        return call("and", is_null(value), call("not", is_gap))
 
     def _value(self, name: str) -> Step:
-        known = self.conventions(name)
+        known, cell = self.conventions(name), self.cell(name)
         match self.kinds[name]:
             case Kind.TEXT:
-                value = self._label(name)
+                return _step(name, self._label(name))
             case Kind.BOOLEAN:
-                word = _step(f"{name} text", call("lower", self.as_text(name)))
-                value = cases(
-                    (call("among", word, "true", "1"), 1.0),
-                    (call("among", word, "false", "0"), 0.0),
+                word = _step(f"{name} text", call("plainly", cell))
+                true, false = (
+                    call("among", word, "true", "1", "1.0"),
+                    call("among", word, "false", "0", "0.0"),
                 )
-            case Kind.DATE if known.temporal in ("time", "duration"):
-                value = call("duration", self.cell(name))
+                return _step(name, cases((true, 1.0), (false, 0.0)))
             case Kind.DATE:
-                value = self._days(name)
-            case _:
-                stored, ranges = self._stored(name), _missing_ranges(known)
-                if not ranges:
-                    return stored
-                value = cases(
-                    *((_between(stored, *ends), NULL) for ends in ranges), otherwise=stored
-                )
-        return _step(name, value)
+                return _step(name, call("duration", cell) if known.is_span else self._days(name))
+        stored = self._stored(name)
+        codes = [(code, code) for code in map(number, known.missing or ()) if code == code]
+        gaps = [(_between(stored, *ends), NULL) for ends in (*codes, *known.missing_ranges)]
+        return _step(name, cases(*gaps, otherwise=stored)) if gaps else stored
 
     def _label(self, name: str) -> Expression:
-        known, text = self.conventions(name), _step(f"{name} text", self.as_text(name))
+        known, texts = self.conventions(name), self._texts_of(name)
+        text = _step(f"{name} text", call("text", self.cell(name)))
+        if known.tidied:
+            spaced = _step(f"{name} spaced", call("replaced", text, "\xa0", " "))
+            text = _step(f"{name} trimmed", call("trimmed", spaced))
         blanks = BLANK_TEXTS if known.missing is None else ("", *known.missing)
         branches: list[tuple[Expression, Expression | str]] = []
-        if gaps := [blank for blank in blanks if not self._is_level(name, blank)]:
+        if gaps := [blank for blank in blanks if blank not in texts]:
             branches.append((call("among", text, *gaps), NULL))
-        code = call("coalesce", call("number", text), 1e308)
-        for low, high in known.missing_ranges:
-            branches.append((_between(code, low, min(high, 1e307)), NULL))
-        codes = (pair for pair in known.labels.items() if pair[0] not in known.value_labels)
-        branches += [(call("among", text, code), label) for code, label in codes]
+        code = call("coalesce", call("number", text), 2 * LARGEST)  # which is in no range
+        branches += [(_between(code, *ends), NULL) for ends in known.missing_ranges]
+        codes = {
+            code: label for code, label in known.labels.items() if code not in known.value_labels
+        }
+        codes = _truth_labels(texts) | codes
+        branches += [(call("among", text, code), label) for code, label in codes.items()]
         return cases(*branches, otherwise=text)
 
     def _number(self, name: str) -> Expression:
         known, cell = self.conventions(name), self.cell(name)
-        if known.unit is None and known.percent is None and known.decimal != ",":
+        if not spellings.is_adorned(known):
             return call("number", cell)
-        text, unit = _step(f"{name} text", call("plainly", cell)), (known.unit or "").lower()
-        numeral: Expression = text
-        plural = [f"{unit}s"] if len(unit) >= 3 else []
-        for mark in filter(None, [*plural, unit, *(["%"] if known.percent else _SIGNS), " "]):
-            numeral = call("replaced", numeral, mark, "")
-        value = _parsed(name, _step(f"{name} numeral", numeral), known.decimal or ".")
-        if known.percent not in (None, 1.0):
-            value = value / cases((call("find", text, "%") > 0, 100.0), otherwise=1.0)
-        if known.unit in MULTIPLES:  # a bare number is then in another unit
-            value = cases((call("find", text, unit) > 0, value))
-        return cases((call("is_text", cell), value), otherwise=call("number", cell))
+        adorned = spellings.adorned_number(name, cell, known)
+        return cases((call("is_text", cell), adorned), otherwise=call("number", cell))
 
     def _days(self, name: str) -> Expression:
         known, cell = self.conventions(name), self.cell(name)
-        text = _step(f"{name} text", call("squeezed", self.as_text(name)))
-        month = cases((call("==", call("length", text), 7), call("replaced", text, "-", "")))
-        digits = call("number", _step(f"{name} numeral", call("coalesce", month, text)))
-        if known.order is not None:
-            digits = call("coalesce", _digits_in_order(name, text, known), digits)
-        spelt = days_of_digits(name, digits, Stage.INPUT)
-        if known.zone in (None, "UTC"):
-            value = call("coalesce", call("days", cell), spelt)
+        if known.local_zone is not None:
+            value = call("days_in_zone", cell, known.local_zone)
         else:
-            value = call("days_in_zone", cell, str(known.zone))
-        stated = [(call("among", text, *known.missing), NULL)] if known.missing else []
-        return cases(*stated, otherwise=value)
+            value = call("days" if known.zone is None else "days_in_utc", cell)
+            spelt = spellings.spelt_date(name, cell, known)
+            value = value if spelt is None else call("coalesce", value, spelt)
+        stated = [one.lower() for one in known.missing or ()]
+        gaps = [(call("among", call("plainly", cell), *stated), NULL)] if stated else []
+        return cases(*gaps, otherwise=value)
 
 
 def _step(title: str, value: Expression) -> Step:
     return Step(title, value, Stage.INPUT)
 
 
-def _parsed(name: str, numeral: Step, decimal: str) -> Expression:
-    """A mark between thousands stands three digits before the point, so 1,5 is never 15."""
-    thousands = "." if decimal == "," else ","
-    point = call("find", call("joined", numeral, decimal), decimal)
-    mark = call("substring", call("joined", "    ", numeral), point, 1)
-    grouped = call("among", mark, thousands), call("replaced", numeral, thousands, "")
-    digits = cases(grouped, otherwise=numeral)
-    digits = digits if decimal == "." else call("replaced", digits, decimal, ".")
-    return call("number", _step(f"{name} digits", digits))
+def _truth_labels(texts: Collection[str]) -> dict[str, str]:
+    """A program that loads a file may store yes and no as truth values. Return their labels."""
+    labels: dict[str, str] = {}
+    for stored, words in _TRUTHS.items():
+        if len(meant := [one for one in texts if one.lower() in words]) != 1:
+            return {}
+        labels |= {one: meant[0] for one in stored if one not in texts}
+    return labels if set(texts) <= {*labels.values(), MISSING_LEVEL} else {}
 
 
 def _between(value: Expression, low: float, high: float) -> Expression:
     if low == high:
         return call("==", value, low)
-    return call("and", value >= max(low, -1e308), value <= min(high, 1e308))
-
-
-def _missing_ranges(known: Conventions) -> list[tuple[float, float]]:
-    codes = [code for code in map(number, known.missing or ()) if code == code]
-    return [*((code, code) for code in codes), *known.missing_ranges]
-
-
-def _digits_in_order(name: str, text: Step, known: Conventions) -> Expression:
-    """Turn 31/01/2024 or 1-31-24 into 20240131."""
-    rest: Expression = call("replaced", call("replaced", text, "-", "/"), ".", "/")
-    numbers = []
-    for part in ("first", "second"):
-        rest = _step(f"{name} from {part}", rest)
-        end = _step(f"{name} {part} mark", call("find", call("joined", rest, "/"), "/"))
-        numbers.append(_step(f"{name} {part}", call("substring", rest, 1, end - 1)))
-        rest = call("substring", rest, end + 1, _ANY_LENGTH)
-    day, month = (
-        call("number", one) for one in numbers[:: 1 if known.order == "day-first" else -1]
-    )
-    year: Expression = _step(f"{name} year", call("number", _step(f"{name} third", rest)))
-    if known.century is not None:
-        first = year + float(known.century // 100 * 100)
-        year = cases(
-            (year >= 100.0, year), (first >= known.century + 0.0, first), otherwise=first + 100.0
-        )
-    return cases((day <= 31.0, 10_000.0 * year + 100.0 * month + day))
+    return call("and", value >= max(low, -LARGEST), value <= min(high, LARGEST))

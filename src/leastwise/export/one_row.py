@@ -3,6 +3,7 @@
 import datetime as dt
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,16 +11,18 @@ from typing import Any
 import numpy as np
 
 from leastwise.export.expressions import Step
-from leastwise.export.inputs import BLANK_TEXTS
 from leastwise.export.interpreter import Interpreter
 from leastwise.export.program import Program
 from leastwise.formula.syntax import Name
 from leastwise.frame.levels import Levels
 from leastwise.inference.terms.additive import LevelSide, Product
 from leastwise.model.training_range import TrainingRange
+from leastwise.tables.cells.readings import BLANK_TEXTS
+from leastwise.tables.cells.units import ignores_case
 from leastwise.tables.source import Conventions, Kind
 
 _NUMBERS = (float, int, np.float64, np.int64)
+_READ_OTHERWISE = (*BLANK_TEXTS, "true", "false")
 _PLAIN_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -73,20 +76,24 @@ def _test_of(kind: Kind, known: Conventions) -> Callable[[Any], object]:
     if known.missing is not None or known.missing_ranges or known.codes or known.zone:
         return lambda _: False
     if kind is Kind.TEXT:
-        return lambda cell: type(cell) is str and cell not in BLANK_TEXTS
+        return _is_plain_label
     if kind is Kind.BOOLEAN:
         return lambda cell: type(cell) is bool
     if kind is Kind.DATE:
         return _is_plain_date if known.temporal == "date" else lambda _: False
     if known.unit and known.decimal != ",":
-        measure = re.compile(
-            rf"\d+(\.\d+)? {re.escape(known.unit)}",
-            re.ASCII | re.IGNORECASE * (known.unit[0] not in "Mm"),
-        )
+        flags = re.ASCII | re.IGNORECASE if ignores_case(known.unit) else re.ASCII
+        measure = re.compile(rf"\d+(\.\d+)? {re.escape(known.unit)}", flags)
         return lambda cell: (
             type(cell) in _NUMBERS or (type(cell) is str and measure.fullmatch(cell))
         )
     return lambda cell: type(cell) in _NUMBERS
+
+
+def _is_plain_label(cell: Any) -> bool:
+    if type(cell) is not str or cell in _READ_OTHERWISE or not cell.isprintable():
+        return False
+    return cell == cell.strip() and unicodedata.is_normalized("NFC", cell)
 
 
 def _is_plain_date(cell: Any) -> object:

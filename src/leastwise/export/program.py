@@ -6,20 +6,18 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from leastwise.caching import cached_property
 from leastwise.design.lags import lags_in
-from leastwise.design.response import Smearing, Transform, way_back
+from leastwise.design.response import Transform, way_back
 from leastwise.errors import LeastwiseError
 from leastwise.export.checks import checks
 from leastwise.export.expressions import (
-    NULL,
+    LARGEST,
     Bumps,
     Cell,
-    Expression,
     Literal,
     Stage,
     Step,
@@ -28,7 +26,7 @@ from leastwise.export.expressions import (
     call,
     cases,
     steps_of,
-    within,
+    subexpressions,
 )
 from leastwise.export.groups import unknown_variance
 from leastwise.export.inputs import Inputs
@@ -36,9 +34,10 @@ from leastwise.export.rescaling import WayBack
 from leastwise.export.series import carried
 from leastwise.export.terms import TermWriter
 from leastwise.export.variables import Variables
-from leastwise.formula.syntax import Constant, names_in, spelled, walk
-from leastwise.inference.terms.additive import AdditiveForm, LevelSide
-from leastwise.model.estimate import Estimate
+from leastwise.formula.functions import INTERACTION
+from leastwise.formula.syntax import Call, Constant, names_in, spelled, walk
+from leastwise.inference.terms.additive import AdditiveForm, LevelSide, Side
+from leastwise.model.estimate import Estimate, LearnSmearing
 from leastwise.model.outlook import LastResiduals
 from leastwise.model.predictor import Predictor
 from leastwise.tables.source import Kind
@@ -62,7 +61,7 @@ class Program:
         predictor: Predictor,
         form: AdditiveForm,
         scale: str,
-        smearing: Smearing | None,
+        learn_smearing: LearnSmearing,
     ) -> "Program":
         formula, outlook = predictor.recipe.formula, estimate.outlook
         if lags := lags_in([*formula.variables, *formula.offsets]):
@@ -71,6 +70,8 @@ class Program:
                 "Add the lag to the data as a column, and fit again."
             )
         way_back(formula.response, scale)  # which refuses a scale that has no way back
+        estimate.description.refuse_other_estimand(scale)
+        smearing = estimate.smearing_on(scale, learn_smearing)
         writer = TermWriter(Variables(predictor.recipe, _inputs(estimate, form)))
         baseline = Step("baseline", Literal(form.baseline), Stage.TERM)
         terms, variance_factor = [baseline, *map(writer.step, form.terms)], None
@@ -88,12 +89,12 @@ class Program:
                 result = back.with_variance_factor(total, variance_factor)
             else:
                 result = back(total)
-        value: Expression = result
+        usable = call("abs", result) < LARGEST
         if faults := list(checks(predictor, writer)):
             comment = "A row that fails any check gets no prediction."
             failed = Step("checks failed", Sum(faults), Stage.RESULT, comment)
-            value = cases((call("==", failed, 0.0), result), otherwise=NULL)
-        return cls(Step("prediction", value, Stage.RESULT), result, total, writer)
+            usable = call("and", call("==", failed, 0.0), usable)
+        return cls(Step("prediction", cases((usable, result)), Stage.RESULT), result, total, writer)
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -114,13 +115,18 @@ class Program:
     @cached_property
     def cells(self) -> list[Cell]:
         """In the order of the model's columns."""
-        used = {one for step in self.steps for one in within(step.value) if isinstance(one, Cell)}
+        used = {
+            one
+            for step in self.steps
+            for one in subexpressions(step.value)
+            if isinstance(one, Cell)
+        }
         places = {name: place for place, name in enumerate(self.inputs.kinds)}
         return sorted(used, key=lambda cell: places[cell.column])
 
     @cached_property
     def tables(self) -> list[Table | Bumps]:
-        parts = (one for step in self.steps for one in within(step.value))
+        parts = (one for step in self.steps for one in subexpressions(step.value))
         return list(dict.fromkeys(one for one in parts if isinstance(one, Table | Bumps)))
 
     @property
@@ -139,8 +145,8 @@ def digits_kept(estimate: Estimate) -> float:
 
 def refusal_of_zones(program: Program, language: str) -> LeastwiseError:
     """Return the failure for a language that lacks an operation. Only those on zones can be."""
-    zones = ((cell.column, program.inputs.conventions(cell.column).zone) for cell in program.cells)
-    name, zone = next(pair for pair in zones if pair[1] not in (None, "UTC"))
+    zones = {one.column: program.inputs.conventions(one.column).local_zone for one in program.cells}
+    name, zone = next((name, zone) for name, zone in zones.items() if zone)
     return LeastwiseError(
         f"{name!r} is in the time zone {zone}, and {language} knows no zones. Export to Python, "
         "PostgreSQL or DuckDB, or fit again on times without a zone."
@@ -171,17 +177,19 @@ def _inputs(estimate: Estimate, form: AdditiveForm) -> Inputs:
             | dict.fromkeys(filter(None, [outlook.weights]), Kind.NUMBER)
             | kinds
         )
-    labels: dict[str, list[Sequence[str]]] = {}
+    sides: dict[str, list[Side]] = {}
     for term in form.terms:
         for product in term.surface.coordinates if term.surface else term.products:
             for side in product.sides:
-                texts = [one.value for one in walk(side.node) if isinstance(one, Constant)]
-                own = side.labels if isinstance(side, LevelSide) else list(map(str, texts))
                 for name in names_in(side.node):
-                    labels.setdefault(name, []).append(own)
-    return Inputs(kinds, recipe.conventions, partial(_is_level, labels), needed.__contains__)
+                    sides.setdefault(name, []).append(side)
+    return Inputs(kinds, recipe.conventions, lambda name: _texts(sides.get(name, ())), needed)
 
 
-def _is_level(labels: dict[str, list[Sequence[str]]], column: str, text: str) -> bool:
-    """A label may join those of several columns."""
-    return any(f":{text}:" in f":{':'.join(own)}:" for own in labels.get(column, ()) if own)
+def _texts(sides: Sequence[Side]) -> set[str]:
+    """Return the labels of some sides, and the texts that their expressions compare with."""
+    texts = {str(n.value) for side in sides for n in walk(side.node) if isinstance(n, Constant)}
+    for side in (one for one in sides if isinstance(one, LevelSide)):
+        joined = isinstance(side.node, Call) and side.node.function == INTERACTION
+        texts.update(":".join(side.labels).split(":") if joined else side.labels)
+    return texts

@@ -21,7 +21,7 @@ from leastwise.export.expressions import (
     Sum,
     Table,
     Value,
-    within,
+    subexpressions,
 )
 from leastwise.export.heading import STAGES, Heading
 from leastwise.export.printer import BINDING, Printer, indented
@@ -77,7 +77,7 @@ class PythonPrinter(Printer):
 def to_python(program: Program, heading: Heading) -> str:
     printer = PythonPrinter(program.names)
     for step in program.steps:
-        own = (one for one in within(step.value) if isinstance(one, Table | Bumps))
+        own = (one for one in subexpressions(step.value) if isinstance(one, Table | Bumps))
         for number, table in enumerate(own, 1):
             name = f"{program.names[step].upper()}_TABLE{f'_{number}' if number > 1 else ''}"
             printer.constants.setdefault(table, name)

@@ -17,6 +17,8 @@ from leastwise.export.expressions import (
     cases,
     chained,
     clipped,
+    expm1,
+    named,
 )
 from leastwise.model.random_effects import normal_quadrature
 
@@ -72,8 +74,8 @@ class WayBack:
         if transform.is_linear:
             value = total + float(shares @ residuals - transform.constant)
         elif not transform.power:
-            factor = float(shares @ transform.base**residuals)
-            value = factor * _antilogarithm(transform, total) - transform.constant
+            excess = float(shares @ np.expm1(residuals * math.log(transform.base)))
+            value = (1 + excess) * _undone(transform, total) + excess * transform.constant
         else:
             pairs = zip(residuals.tolist(), shares.tolist(), strict=True)
             value = chained("+", [share * _undone(transform, total + one) for one, share in pairs])
@@ -89,21 +91,18 @@ def _result(title: str, value: Expression) -> Step:
     return Step(title, value, Stage.RESULT)
 
 
-def _antilogarithm(transform: Transform, value: Expression) -> Expression:
-    return call("exp", value * math.log(transform.base))
-
-
 def _undone(transform: Transform, value: Expression) -> Expression:
     """A value that the transform cannot give stands for the end of its range."""
     power, added = transform.power, transform.constant
     if transform.is_linear:
         return value - added
     if not power:
-        return _antilogarithm(transform, value) - added
+        exponent = value * math.log(transform.base)
+        return expm1(exponent) if added == 1 else call("exp", exponent) - added
+    if power == 0.5:
+        return call("whole_power", clipped(value, 0.0, math.inf), 2) - added
+    value = named("power", value, Stage.RESULT)
     if power > 0 and power % 2 == 1:
-        root = call("power", call("abs", value), 1 / power)
+        root = _result("root", call("power", call("abs", value), 1 / power))
         return cases((value < 0.0, -1.0 * root), otherwise=root) - added
-    positive = clipped(value, 0.0, math.inf)
-    return (
-        call("whole_power", positive, 2) if power == 0.5 else call("power", positive, 1 / power)
-    ) - added
+    return _result("root", call("power", clipped(value, 0.0, math.inf), 1 / power)) - added

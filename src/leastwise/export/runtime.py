@@ -33,7 +33,7 @@ class ByKnot:
         knots, entries = self.knots, self.entries
         after = bisect_right(knots, key)
         if not 0 < after < len(knots):
-            entry = self.missing if key != key else entries[after and -1]
+            entry = self.missing if key != key else entries[0] if after == 0 else entries[-1]
             return entry(*further) if callable(entry) else entry
         left, right = entries[after - 1], entries[after]
         left = left(*further) if callable(left) else left
@@ -85,7 +85,7 @@ def number(cell: Any) -> float:
         value = float(cell)
     except (TypeError, ValueError):
         return nan
-    return value if value - value == 0 else nan
+    return value if math.isfinite(value) and not (type(cell) is str and "_" in cell) else nan
 
 
 def text(cell: Any) -> Any:
@@ -106,32 +106,41 @@ def is_text(cell: Any) -> bool:
     return isinstance(cell, str)
 
 
-def days_in_zone(cell: Any, zone: Any) -> float:
-    """A time that states no zone is on the clocks of this one."""
-    if isinstance(cell, date) and cell == cell:
-        cell = cell.isoformat()
+def moment(cell: Any) -> datetime | None:
+    """Read a date or a time, stored as such or written as 2024-01-31 14:30."""
     if not re.match(r"\d{4}-\d\d-\d\d", written := str(cell).strip()):
-        return nan
+        return None
     try:
-        moment = datetime.fromisoformat(written)
+        return datetime.fromisoformat(written)
     except ValueError:
-        return nan
-    if moment.tzinfo is None and zone is None:
-        return (moment - datetime(1970, 1, 1)) / timedelta(days=1)
-    return moment.replace(tzinfo=moment.tzinfo or ZoneInfo(zone)).timestamp() / 86400
+        return None
 
 
 def days(cell: Any) -> float:
-    """Read a date or a time, stored as such or written as 2024-01-31 14:30, as days since 1970."""
-    return days_in_zone(cell, None)
+    """Return the days since 1970 of a date, or of a time that has no zone."""
+    if (found := moment(cell)) is None or found.utcoffset():
+        return nan
+    return (found.replace(tzinfo=None) - datetime(1970, 1, 1)) / timedelta(days=1)
+
+
+def days_in_utc(cell: Any) -> float:
+    found = moment(cell)
+    return days(cell) if found is None or found.tzinfo is None else found.timestamp() / 86400
+
+
+def days_in_zone(cell: Any, zone: str) -> float:
+    """A time that states no zone is on the clocks of this one."""
+    if (found := moment(cell)) is None:
+        return nan
+    return found.replace(tzinfo=found.tzinfo or ZoneInfo(zone)).timestamp() / 86400
 
 
 def on_clocks(days: float, zone: str) -> float:
     """Return the days since 1970 that the clocks of a zone show."""
     if days != days:
         return nan
-    moment = datetime.fromtimestamp(days * 86400, ZoneInfo(zone)).replace(tzinfo=None)
-    return (moment - datetime(1970, 1, 1)) / timedelta(days=1)
+    shown = datetime.fromtimestamp(days * 86400, ZoneInfo(zone)).replace(tzinfo=None)
+    return (shown - datetime(1970, 1, 1)) / timedelta(days=1)
 
 
 def duration(cell: Any) -> float:
@@ -204,6 +213,10 @@ def lower(value: Any) -> Any:
     return value.lower() if value == value else nan
 
 
+def trimmed(value: Any) -> Any:
+    return value.strip() if value == value else nan
+
+
 def squeezed(value: Any) -> Any:
     """Leave one space between words, and none around them."""
     return " ".join(value.split()) if value == value else nan
@@ -221,9 +234,9 @@ def length(value: Any) -> Any:
     return len(value) if value == value else nan
 
 
-def find(value: Any, wanted: str) -> Any:
+def find(value: Any, wanted: Any) -> Any:
     """Return where one text first stands in another, from 1; or 0."""
-    return value.find(wanted) + 1 if value == value else nan
+    return value.find(wanted) + 1 if value == value and wanted == wanted else nan
 
 
 def substring(value: Any, start: Any, count: Any) -> Any:

@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, pairwise, repeat
 from typing import Any
 
@@ -21,7 +21,7 @@ from leastwise.export.expressions import (
     Sum,
     Table,
     Value,
-    within,
+    subexpressions,
 )
 from leastwise.export.heading import Heading
 from leastwise.export.printer import BINDING, TIGHTEST, Printer, indented
@@ -31,6 +31,7 @@ from leastwise.inference.new_rows import unused_name
 # A line break in a name must not be indented. No name may hold this stand-in.
 _BREAK = "\0"
 _IN_ONE_SUM = 100  # since databases limit the depth of an expression
+_IN_ONE_CASE, _RUNS = 200, 30
 _WIDTH = 97
 
 
@@ -44,7 +45,7 @@ class SqlPrinter(Printer):
         self._prefix = "" if dialect.correlated else "#"
         while self._prefix and any(one.column.startswith(self._prefix) for one in program.cells):
             self._prefix += "#"
-        uses = Counter(one for step in program.steps for one in within(step.value))
+        uses = Counter(one for step in program.steps for one in subexpressions(step.value))
         summed = (term for one in uses if isinstance(one, Sum) for term in one.terms)
         self.inline = {term for term in summed if uses[term] == 1}
         """The steps that are written out in the one sum that uses them."""
@@ -142,15 +143,41 @@ class SqlPrinter(Printer):
 
     def _by_level(self, table: Table, missing: str, other: str) -> str:
         key = self(table.axes[0].key)
-        branches = [
-            f"WHEN {self.literal(level)} THEN {self.table(entry)}{_remark(label)}"
+        branches = {
+            level: f"WHEN {self.literal(level)} THEN {self.table(entry)}{_remark(label)}"
             for level, label, entry in table.listed()
-        ]
+        }
         if missing != other:
             other = _case([f"WHEN {key} IS NULL THEN {missing}", f"ELSE {other}"])
-        if not branches:
-            return other
-        return _case(branches if other == "NULL" else [*branches, f"ELSE {other}"], f" {key}")
+        return (
+            self._search(key, branches, [] if other == "NULL" else [f"ELSE {other}"])
+            if branches
+            else other
+        )
+
+    def _search(self, key: str, branches: Mapping[Any, str], otherwise: list[str]) -> str:
+        """A CASE tries its branches in turn, so many levels are first sorted into runs."""
+        levels = sorted(branches)
+        if len(levels) <= _IN_ONE_CASE:
+            return _case([*branches.values(), *otherwise], f" {key}")
+        runs: dict[str, dict[Any, str]] = {}
+        if isinstance(levels[0], str):  # whose order depends on the database's settings
+            places = range(max(map(len, levels)))
+            place = max(places, key=lambda at: len({one[at : at + 1] for one in levels}))
+            subject = f" substr({key}, {place + 1}, 1)"
+            tests = [self.literal(one[place : place + 1]) for one in levels]
+        else:
+            subject, size = "", -(-len(levels) // _RUNS)
+            lasts = (
+                levels[min(at // size * size + size, len(levels)) - 1] for at in range(len(levels))
+            )
+            tests = [f"{key} <= {self.literal(last)}" for last in lasts]
+        for level, test in zip(levels, tests, strict=True):
+            runs.setdefault(test, {})[level] = branches[level]
+        inner = (
+            f"WHEN {test} THEN {self._search(key, run, otherwise)}" for test, run in runs.items()
+        )
+        return _case([*inner, *otherwise], subject)
 
     def _text(self, text: str) -> str:
         _refuse_nul(text)
@@ -208,7 +235,7 @@ def _stages(program: Program, inline: set[Step]) -> list[list[Step]]:
     depths: dict[Expression, int] = {}
     stages: list[list[Step]] = []
     for step in program.steps:
-        depth = max((depths.get(one, 0) for one in within(step.value)), default=0)
+        depth = max((depths.get(one, 0) for one in subexpressions(step.value)), default=0)
         depths[step] = depth if step in inline else depth + 1
         if step not in inline:
             stages += [[]] if depth == len(stages) else []

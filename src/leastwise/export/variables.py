@@ -16,17 +16,20 @@ from leastwise.errors import LeastwiseError, counted
 from leastwise.export import dates
 from leastwise.export.expressions import (
     NULL,
+    TO_THE_END,
     Expression,
     Literal,
     Stage,
     Step,
     Value,
+    as_float32,
     call,
     cases,
     chained,
     clipped,
     is_null,
     literal,
+    log1p,
     named,
 )
 from leastwise.export.inputs import Inputs
@@ -49,8 +52,7 @@ from leastwise.frame.levels import MISSING_LEVEL
 from leastwise.tables.cells.value_labels import no_answers
 from leastwise.tables.source import Kind
 
-_EXACT_INTEGERS = 2**53
-_ANY_LENGTH = 32_000
+_LONG = 1e15  # a spreadsheet keeps 15 digits
 
 
 class Variables:
@@ -86,12 +88,15 @@ class Variables:
             [name] = names_in(node)
             days = to_days(pl.Series(name, labels), self.inputs.conventions(name))
             return dates.milliseconds(value), np.rint(days * 86_400_000).tolist()
-        keys: list[Value] = [float(label) for label in labels]
-        are_long = np.abs(keys).max(initial=0) >= _EXACT_INTEGERS and all(map(str.isdigit, labels))
-        if are_long and isinstance(node, Name):
-            return self.inputs.as_text(node.name), list(labels)
-        whole = all(float(key).is_integer() for key in keys)
-        return value if whole and isinstance(node, Name) else call("significant", value), keys
+        keys = np.array(labels, np.float64)
+        if isinstance(node, Name) and node.name in self.recipe.single:
+            return as_float32(value), keys.astype(np.float32).tolist()
+        if np.abs(keys).max(initial=0) < _LONG:
+            is_whole = isinstance(node, Call) and node.function in DATE_PARTS
+            return value if is_whole else call("significant", value), keys.tolist()
+        if isinstance(node, Name) and all(label.lstrip("-").isdigit() for label in labels):
+            return self.inputs.as_label(node.name), list(labels)
+        return value, keys.tolist()
 
     def joined_labels(self, parts: Sequence[Node], mark: str, filled: bool) -> Expression:
         texts = [one for part in parts for one in (mark, self._written(part, filled))]
@@ -174,8 +179,10 @@ class Variables:
                 low, high = (value, other) if function == "pmin" else (other, value)
                 value = named(function, cases((low <= high, value), (low > high, other)))
             return value
+        if function == "log1p":
+            return log1p(value)
         if function in LOG_BASES:
-            return call("log", value + float(function == "log1p")) / math.log(LOG_BASES[function])
+            return call("log", value) / math.log(LOG_BASES[function])
         return call(function, value)
 
     def _on_own_clocks(self, name: str, filled: bool) -> Step:
@@ -194,6 +201,10 @@ class Variables:
         else:
             dated = [name for name in names_in(*sides) if kinds[name] is Kind.DATE]
             values = [self._compared(side, dated, filled) for side in sides]
+            if self.recipe.single and self.recipe.single.issuperset(names_in(*sides)):
+                values = [
+                    named(spelled(s), as_float32(one)) for s, one in zip(sides, values, strict=True)
+                ]
             holds = call("==" if sign == "!=" else sign, *values)
         return _truth(call("not", holds) if sign == "!=" else holds, values)
 
@@ -226,22 +237,25 @@ class Variables:
         value, kind = self.column(name, filled), self.recipe.kinds[name]
         if kind is Kind.BOOLEAN:
             return cases((value > 0.0, "True"), (value <= 0.0, "False"))
+        if kind is Kind.DATE and self.inputs.conventions(name).is_span:
+            raise _cannot_join(name, "times")
         if kind is Kind.DATE:
-            return self._written_time(name, filled)
+            return dates.written_time(self._on_own_clocks(name, filled))
+        if kind is Kind.NUMBER and name in self.recipe.single:
+            raise _cannot_join(name, "float32 numbers")
         if kind is Kind.NUMBER:  # an identifier may have more digits than a float
             return cases(
-                (call("abs", value) >= 1e15, self.inputs.as_text(name)),
+                (call("abs", value) >= _LONG, self.inputs.as_label(name)),
                 otherwise=call("written", value),
             )
         return value
 
-    def _written_time(self, name: str, filled: bool) -> Expression:
-        if self.inputs.conventions(name).temporal in ("time", "duration"):
-            raise LeastwiseError(
-                f"levels that join the times in {name!r} to another column cannot be exported. "
-                "Give the times as text, and fit again."
-            )
-        return dates.written_time(self._on_own_clocks(name, filled))
+
+def _cannot_join(column: str, what: str) -> LeastwiseError:
+    return LeastwiseError(
+        f"levels that join the {what} in {column!r} to another column cannot be exported. Give "
+        "that column as text, and fit again."
+    )
 
 
 def _truth(condition: Expression, operands: Sequence[Expression]) -> Expression:
@@ -255,7 +269,7 @@ def _first_words(title: str, text: Expression, count: int) -> Step:
     )
     end = Step(f"{title} space", call("find", padded, " "), Stage.INPUT)
     for _ in range(count - 1):
-        rest = call("substring", padded, end + 1, _ANY_LENGTH)
+        rest = call("substring", padded, end + 1, TO_THE_END)
         end = Step(f"{title} space", end + call("find", rest, " "), Stage.INPUT)
     first = cases(
         (call("length", padded) > count, call("squeezed", call("substring", padded, 1, end)))

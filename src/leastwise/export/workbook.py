@@ -15,7 +15,7 @@ from leastwise.export.expressions import (
     Stage,
     Step,
     Value,
-    within,
+    subexpressions,
 )
 from leastwise.export.heading import Heading
 from leastwise.export.program import Program
@@ -108,7 +108,7 @@ def _formula(printer: CellPrinter, column: Step | Position | str) -> str:
     if isinstance(column, Position):
         return f'=IF({printer.step(_IN_USE)},{printer.position(column)},"")'
     value = printer(column.value)
-    branches = [len(one.branches) for one in within(column.value) if isinstance(one, Cases)]
+    branches = [len(one.branches) for one in subexpressions(column.value) if isinstance(one, Cases)]
     if len(value) > _LONGEST_FORMULA * 0.8 or max(branches, default=0) > _MOST_CASES:
         raise LeastwiseError(
             f"the formula for {column.title!r} is too long for a workbook. Export to Python or SQL."
@@ -124,10 +124,7 @@ def _write_inputs(
         kind, value, style = program.inputs.kinds[name], example.get(name), None
         if kind is Kind.TEXT:  # so that 007 stays as it is typed
             style = styles["text"]
-        elif kind is Kind.DATE and program.inputs.conventions(name).temporal in (
-            "time",
-            "duration",
-        ):
+        elif kind is Kind.DATE and program.inputs.conventions(name).is_span:
             style = styles["span"]
         elif kind is Kind.DATE:
             style, value = styles["date"], value + EPOCH if isinstance(value, float) else value

@@ -1,6 +1,5 @@
 """One row's prediction, built up from the baseline term by term."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +7,12 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
-from leastwise.display.wording import amount, digits_apart
+from leastwise.design.layout import TermLayout
+from leastwise.display.wording import amount, cell_words, digits_apart
 from leastwise.errors import LeastwiseError, counted
-from leastwise.frame.labels import without_nan
-from leastwise.frame.level_index import joined_labels
-from leastwise.model.parts import terms_of
+from leastwise.formula.functions import words_of
+from leastwise.formula.syntax import names_in, walk
+from leastwise.frame.labels import first_words, without_nan
 from leastwise.passes.runner import Runner
 from leastwise.plots.canvas import BLUE, GREY, ORANGE, PALE, SMALL, dress, name_rows
 from leastwise.prediction.contributions import Contributions
@@ -46,19 +46,23 @@ class Waterfall:
             raise LeastwiseError(
                 f"{batch.place(own)} has no prediction, so it has no parts either."
             )
-        columns = {label: names for label, names, _ in terms_of(contributions.task.predictor)}
-        named = [(_name(label, alone.frame, columns), value) for label, value in parts]
+        terms = contributions.task.predictor.recipe.layout.terms
+        texts = {term.label: _values(alone.frame, term) for term in terms}
+        named = [
+            (f"{label}: {text}" if (text := texts.get(label)) else label, value)
+            for label, value in parts
+        ]
         named.sort(key=lambda pair: -abs(pair[1]))
         if len(named) > _MOST_BARS:
             rest = [value for _, value in named[_MOST_BARS - 1 :]]
             named[_MOST_BARS - 1 :] = [(counted(len(rest), "other term"), sum(rest))]
-        return cls(baseline, named, "" if row is None else f" of row {row:,}")
+        return cls(baseline, named, "The prediction" if row is None else f"Row {row:,}")
 
     def draw(self, ax: Axes, response: str) -> None:
         sizes = np.array([value for _, value in self.parts])
         totals = self.baseline + np.append(0.0, sizes.cumsum())
         last, digits = len(sizes) + 1, digits_apart(*totals)
-        dress(ax, f"The prediction{self.place}, term by term", response)
+        dress(ax, f"{self.place}, term by term", response)
         colours = [BLUE if size >= 0 else ORANGE for size in sizes]
         ax.barh(range(1, last), sizes, 0.62, totals[:-1], color=colours)
         ax.vlines(totals, np.arange(last), np.arange(last) + 1, color=PALE, lw=0.8, zorder=0)
@@ -75,14 +79,11 @@ class Waterfall:
         name_rows(ax, ["Baseline", *(name for name, _ in self.parts), "Prediction"], _LONGEST_NAME)
 
 
-def _name(label: str, row: pl.DataFrame, columns: Mapping[str, Sequence[str]]) -> str:
-    if not 0 < len(names := columns.get(label, ())) <= 2:
-        return label
-    values = (without_nan(row.get_column(name)) for name in names)
-    return f"{label}: {', '.join(map(_shown, values))}"
-
-
-def _shown(cell: pl.Series) -> str:
-    if cell.has_nulls():
-        return "missing"
-    return f"{cell[0]:.7g}" if cell.dtype.is_float() else str(joined_labels([cell])[0])
+def _values(row: pl.DataFrame, term: TermLayout) -> str:
+    """Return what a row has in a term's one or two columns. Of `word(x, 1)`, it is that word."""
+    nodes = [one for variable in term.variables for one in walk(variable)]
+    words = {names_in(one)[0]: words_of(one) for one in nodes if words_of(one)}
+    if len(names := names_in(*term.variables)) > 2:
+        return ""
+    cells = (first_words(without_nan(row.get_column(n)), words.get(n, 0)) for n in names)
+    return ", ".join(cell_words(cell, 0, 7) for cell in cells)

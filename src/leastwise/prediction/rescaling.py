@@ -65,9 +65,9 @@ class Rescaling:
         if transform is None or transform.is_linear or isinstance(growth, float):
             return usual
         medians, added = transform.undo(means), transform.constant
-        if transform.power:
-            return np.asarray(medians + growth * (usual - medians))
         with np.errstate(all="ignore"):
+            if transform.power:
+                return np.asarray(medians + growth * (usual - medians))
             return np.asarray(
                 (medians + added) * ((usual + added) / (medians + added)) ** growth - added
             )

@@ -137,7 +137,9 @@ def recipe_of(
     demand(shift.shape == recipe.shift.shape and repairs.limits.keys() <= repairs.fills.keys())
     demand(all(len(one) == 2 and one[0] <= one[1] for one in repairs.limits.values()))
     factors = {node: len(state) for node, state in states.items() if isinstance(state, Levels)}
-    demand({node: len(one) for node, one in repairs.shares.items()} in ({}, factors))
+    # A selected model also has the shares of the factors that it left out.
+    shares = {node: len(one) for node, one in repairs.shares.items()}
+    demand(not shares or shares.items() >= factors.items())
     return replace(recipe, shift=shift, conventions=conventions, repairs=repairs, lags=lags)
 
 
@@ -225,6 +227,9 @@ CONVENTIONS = record(
     century=nullable(scalar(int, holds=range(1, 9900).__contains__)),
     zone=nullable(TEXT),
     unit=nullable(TEXT).otherwise(None),
+    symbol=nullable(TEXT).otherwise(None),
+    layout=nullable(TEXT).otherwise(None),
+    tidied=FLAG.otherwise(False),
 )
 _LAGS = record(
     _lags,

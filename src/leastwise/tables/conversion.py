@@ -103,6 +103,8 @@ def from_objects(name: str, values: list[Any]) -> pl.Series:
     types = set(map(type, values)) - {type(None)}
     if types in ({str}, {float}, {bool}, set()):
         return pl.Series(values)
+    if types == {np.float32}:  # widened, 0.1 would be another level
+        return pl.Series(values, dtype=pl.Float32)
     values = [None if is_gap(value) else _plain(value) for value in values]
     types = set(map(type, values)) - {type(None)}
     families = {family(cls) for cls in types}

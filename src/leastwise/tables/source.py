@@ -73,6 +73,21 @@ class Conventions:
     zone: str | None = None
     unit: str | None = None
     """What follows its numbers, if it was read by `number()`."""
+    symbol: str | None = None
+    """Any currency or percent sign, if its numbers had one or had marks between thousands."""
+    layout: str | None = None
+    """How its dates were written, if not as ISO's are: 99-aaa-9999 for 31-Jan-2024."""
+    tidied: bool = False
+    """Whether its labels were cells of a file, and so lost the spaces around them."""
+
+    @property
+    def is_span(self) -> bool:
+        return self.temporal in ("time", "duration")
+
+    @property
+    def local_zone(self) -> str | None:
+        """Its zone, if the clocks there may differ from UTC's."""
+        return None if self.zone == "UTC" else self.zone
 
     @property
     def labels(self) -> dict[str, str]:

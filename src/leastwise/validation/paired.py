@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
@@ -11,7 +12,8 @@ import polars as pl
 from leastwise.arrays import Floats, Indices
 from leastwise.errors import LeastwiseError, counted
 from leastwise.frame.rows import Rows
-from leastwise.results import frame, t_quantile
+from leastwise.model.model import Model
+from leastwise.results import frame, ratio, t_quantile
 from leastwise.validation import outcomes
 from leastwise.validation.cross_validation import CrossValidation
 
@@ -19,7 +21,7 @@ _LEVEL = 0.95
 
 
 def compare_validations(validations: Sequence[CrossValidation]) -> pl.DataFrame:
-    """Return each RMSE less the first's, with an interval by the delta method.
+    """Return each RMSE less the first's, with an interval by the jackknife.
 
     A row that one model misses, the others mostly miss too. So the difference is far better known
     than either error, whose own standard errors would hide it.
@@ -38,14 +40,14 @@ def compare_validations(validations: Sequence[CrossValidation]) -> pl.DataFrame:
     squares, shares = squares[:, scored], tables[0]["weight"].to_numpy()[scored]
     shares = shares / shares.sum()
     rmse = np.sqrt(squares @ shares)
-    influences = shares * (squares - rmse[:, None] ** 2) / (2 * np.where(rmse, rmse, 1.0)[:, None])
     dependent = first.rule.groups is not None or first.rule.time is not None
     units = tables[0]["fold"].to_numpy()[scored] if dependent else np.arange(len(shares))
-    margins = np.array([np.nan, *(_margin(one - influences[0], units) for one in influences[1:])])
+    without = _without_each_unit(squares, shares, np.unique(units, return_inverse=True)[1])
+    margins = np.array([np.nan, *(_margin(one - without[0]) for one in without[1:])])
     differences = rmse - rmse[0]
     return frame(
         {
-            "formula": [one.model.text for one in validations],
+            "formula": _names([one.model for one in validations]),
             "rmse": rmse,
             "difference": differences,
             "low": differences - margins,
@@ -73,9 +75,10 @@ def _require_same_rows(
     first: CrossValidation, rows: pl.DataFrame, other: CrossValidation, own: pl.DataFrame
 ) -> None:
     for keyword in ("groups", "time", "horizon"):
-        if getattr(first.rule, keyword) != getattr(other.rule, keyword):
+        if (usual := getattr(first.rule, keyword)) != (odd := getattr(other.rule, keyword)):
             raise LeastwiseError(
-                f"the assessments hold rows out in different ways. Give both the same {keyword}=."
+                f"the assessments hold out rows differently: one has the {keyword} {usual!r}, "
+                f"and another {odd!r}. Give both the same {keyword}= in assess()."
             )
     if not rows["row"].equals(own["row"]):
         raise LeastwiseError(
@@ -86,15 +89,38 @@ def _require_same_rows(
     agree = partial(np.allclose, rtol=1e-12, atol=0)
     if not agree(rows["actual"], own["actual"]):
         raise LeastwiseError(
-            "the assessments are of different rows or responses. If a response is transformed, "
-            "assess it in its own units, with scale='mean'."
+            "the assessments are of different rows or responses, or of rows in another order. If "
+            "a response is transformed, assess it in its own units, with scale='mean'."
         )
     if not agree(rows["weight"], own["weight"]):
         raise LeastwiseError("the assessments have different weights. Fit both with the same.")
 
 
-def _margin(influences: Floats, units: Indices) -> float:
-    totals = np.bincount(np.unique(units, return_inverse=True)[1], influences)
-    if (count := len(totals)) < 2:
+def _names(models: Sequence[Model]) -> list[str]:
+    """Fits of one formula are told apart by their methods."""
+    uses = Counter(model.text for model in models)
+    return [
+        one.text if uses[one.text] == 1 else f"{one.text} ({one.description.title})"
+        for one in models
+    ]
+
+
+def _without_each_unit(squares: Floats, shares: Floats, units: Indices) -> Floats:
+    """Return each model's RMSE, as each independent unit of rows is left out."""
+    totals, own = (
+        np.array([np.bincount(units, shares * one) for one in squares]),
+        np.bincount(units, shares),
+    )
+    others = ratio(totals.sum(axis=1, keepdims=True) - totals, own.sum() - own)
+    return np.asarray(np.sqrt(others.clip(0)))
+
+
+def _margin(differences: Floats) -> float:
+    """A variance that a few large misses make has few degrees of freedom (Satterthwaite)."""
+    if (count := len(differences)) < 2:
         return math.nan
-    return float(t_quantile(_LEVEL, count - 1) * math.sqrt(totals @ totals * count / (count - 1)))
+    squares = np.square(differences - differences.mean())
+    if not (total := squares.sum()):
+        return 0.0
+    degrees = 2 / max(count * np.var(squares / total), 2 / (count - 1))
+    return float(t_quantile(_LEVEL, degrees) * math.sqrt(total * (count - 1) / count))

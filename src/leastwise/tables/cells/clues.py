@@ -24,6 +24,10 @@ class Clues:
     """Whether a label is an integer with more digits than float64."""
     strays: bool = False
     """Whether a cell lacks the unit that the column's numbers have."""
+    adorned: bool = False
+    """Whether a number has more than its digits and its point."""
+    layouts: frozenset[str] = frozenset()
+    """Of dates that are not written as ISO's are."""
 
     def __or__(self, other: "Clues") -> "Clues":
         return Clues(

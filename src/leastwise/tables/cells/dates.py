@@ -1,5 +1,7 @@
 """Dates and times as people write them."""
 
+import re
+
 import polars as pl
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
@@ -19,6 +21,8 @@ _MOMENT = (
 )
 _ISO_BASIC = r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d(?:\.\d+)?(?:Z|[+-]\d\d(?:\d\d)?)?)$"
 _ISO_DAY = r"^\d{4}-\d\d-\d\d$"
+ISO_MOMENT = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)?"
+_ENOUGH_TO_SHOW = 20  # cells, for the way in which a column is written
 # As spreadsheets and pandas write durations, and as ISO 8601 does.
 _ELAPSED = r"^(?:(-?\d+) days?,? )?([+-])?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?$"
 _ISO_ELAPSED = r"^(-)?P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?$"
@@ -66,6 +70,13 @@ def parse_dates(cells: pl.Series, order: str, century: int) -> tuple[pl.Series, 
         clock=pl.lit(days).dt.combine(clock), offset=_offset(pl.col("zone"))
     )
     return clocks, offsets
+
+
+def layouts_of(cells: pl.Series) -> frozenset[str]:
+    """Return how some of the dates are written, with 9 for a digit and a for a letter."""
+    some = cells.gather_every(len(cells) // _ENOUGH_TO_SHOW + 1).to_list()
+    unusual = (cell for cell in some if not re.fullmatch(ISO_MOMENT, cell))
+    return frozenset(re.sub(r"\d", "9", re.sub(r"[^\W\d]", "a", cell)) for cell in unusual)
 
 
 def written_years(cells: pl.Series) -> frozenset[int]:

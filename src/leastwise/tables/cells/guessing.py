@@ -15,6 +15,7 @@ from leastwise.tables.cells.dates import (
     are_ratios,
     date_order,
     have_offsets,
+    layouts_of,
     parse_dates,
     punctuated,
     temporal_type,
@@ -86,6 +87,8 @@ def guess(column: pl.Series, asked: Reading, place: Place) -> Reading:
         return replace(asked, kind=Kind.TEXT)
     if stored is Kind.DATE:
         asked = _with_stored_dates(asked, column)
+    elif asked.kind is Kind.DATE and stored is Kind.NUMBER:
+        asked = replace(asked, clues=Clues(layouts=frozenset(["99999999"])))
     elif asked.label and column.dtype.is_integer() and column.count():
         long = bool(column.cast(pl.Float64).abs().ge(2**53).any())
         asked = replace(asked, clues=Clues(long=long))
@@ -160,7 +163,9 @@ def _guess_measures(column: pl.Series, asked: Reading, place: Place) -> Reading:
     if not asked.notation.decimal and (decimal := _decimal_of_measures(numbers, asked)):
         asked = replace(asked, notation=replace(asked.notation, decimal=decimal))
     reading = _guess_from_cells(numbers, asked, place)
-    return replace(reading, unit=unit, clues=Clues(strays=bool(strays.any())))
+    return replace(
+        reading, unit=unit, clues=Clues(strays=bool(strays.any()), adorned=reading.clues.adorned)
+    )
 
 
 def _decimal_of_measures(numbers: pl.Series, asked: Reading) -> str | None:
@@ -298,6 +303,7 @@ def _with_conventions(reading: Reading, cells: pl.Series) -> Reading:
         if doubtful and not reading.two_way_numbers(cells).any():
             notation = replace(notation, decimal=".")  # unless the rest of the file objects
         clues = _spelling(cells.unique(), notation) if reading.label else reading.clues
+        clues = replace(clues, adorned=cells.cast(pl.Float64, strict=False).has_nulls())
         return replace(reading, notation=notation, doubtful=doubtful, clues=clues)
     return reading
 
@@ -307,11 +313,11 @@ def _with_written_dates(reading: Reading, cells: pl.Series) -> Reading:
         reading = replace(reading, temporal=temporal_type(cells))
     if reading.temporal is not pl.Datetime:
         return reading
-    cells = punctuated(with_first_days(cells))
+    layouts, cells = layouts_of(cells), punctuated(with_first_days(cells))
     order = reading.order or date_order(cells)
     # Even 01/01/2024 leaves the order open for the rows to come.
     doubtful = not order and two_way_dates(cells).count() > 0
-    clues = Clues(written_years(cells))
+    clues = Clues(written_years(cells), layouts=layouts)
     if cells.str.contains(r"(?i)\d ?(?:z|utc)$").all():
         clues = replace(clues, zones=frozenset(["UTC"]))
     elif have_offsets(cells):

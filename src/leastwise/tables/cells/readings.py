@@ -32,6 +32,8 @@ from leastwise.tables.source import Conventions, Kind, Place, nameless
 
 # None of these can be a number, a date or a truth value; but "Na" and "-" can be levels.
 NO_VALUE = ["", "na", "n/a", "nan", "null", "-", "–", "—", "."]
+BLANK_TEXTS = ("", "NA")
+"""What a file has for a missing label."""
 _TRUTH = {"true": 1.0, "false": 0.0}
 _EMPTY: dict[Kind, pl.DataType] = {
     Kind.NUMBER: pl.Float64(),
@@ -95,6 +97,11 @@ class Reading:
         return self.separator == ";"
 
     @property
+    def tidies(self) -> bool:
+        """Whether text is taken as a file's cells are. A frame may hold such cells as they were."""
+        return self.written or (self.known is not None and self.known.tidied)
+
+    @property
     def exact(self) -> bool:
         """Whether whole numbers must keep all their digits, to be matched with a model's labels."""
         return self.known is not None and self.known.label
@@ -146,6 +153,7 @@ class Reading:
                 periods=self.periods,
                 places=max(self.clues.places) if self.clues.serial else None,
                 unit=self.unit,
+                symbol=self.notation.symbol if self.clues.adorned else None,
             )
         if self.kind is Kind.DATE:
             temporal = next(name for name, dtype in TEMPORALS.items() if dtype is self.temporal)
@@ -155,6 +163,7 @@ class Reading:
                 order=self.order,
                 century=self.century,
                 zone=self.zone,
+                layout=max(sorted(self.clues.layouts), key=len, default=None),
             )
         labels = self.value_labels if self.kind is Kind.TEXT else {}
         return Conventions(
@@ -162,6 +171,7 @@ class Reading:
             self.missing_ranges,
             codes=tuple(labels),
             value_labels=tuple(labels.values()),
+            tidied=self.kind is Kind.TEXT and self.tidies,
         )
 
     def notes(self) -> list[str]:
@@ -201,10 +211,10 @@ class Reading:
         if self.missing_ranges:
             numbers = column.cast(pl.String).cast(pl.Float64, strict=False)
             column = column.set(self._in_missing_range(numbers), None)
-        if self.written:
+        if self.written or (self.tidies and column.dtype == pl.String):
             column = tidy(column)
-            missing = ("NA",) if self.missing is None else self.missing
-            column = column.set(column.is_in(["", *missing]), None)
+            blanks = BLANK_TEXTS if self.missing is None else ("", *self.missing)
+            column = column.set(column.is_in(blanks), None)
         elif self.missing:
             column = column.set(column.cast(pl.String).is_in(self.missing), None)
         if not self.value_labels:

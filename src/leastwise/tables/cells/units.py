@@ -1,5 +1,7 @@
 """Numbers that are written with a unit, such as 74 bhp or 120,000 km."""
 
+import re
+
 import polars as pl
 
 from leastwise.tables.cells.numerals import NUMBER_LIKE
@@ -9,6 +11,8 @@ _MEASURE = rf"^(?<number>.*?\d) ?(?<unit>{UNIT})\.?$"
 # Cells in another unit, or with no number, are gaps. Past this share, the column has no one unit.
 MOST_STRAYS = 0.1
 MULTIPLES = ("k", "K", "M", "B", "bn", "mn", "million", "thousand", "lakh", "crore")
+# KM is km, but MW is not mW, and K or M alone may multiply.
+_ANY_CASE = r"^[^Mm]."
 READ_AS_GAPS = "and were read as gaps."
 
 
@@ -17,13 +21,14 @@ def numbers_and_units(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
     bare = cells.str.contains(NUMBER_LIKE)
     numbers, units = cells.str.extract_groups(_MEASURE).struct.unnest()
     units = units.str.replace(r"^(\pL{3,})s$", "${1}").set(bare, "")  # 1 year, 2 years
-    # KM is km, but MW is not mW, and K or M alone may multiply.
-    units = units.str.to_lowercase().zip_with(
-        units.str.contains(r"^[^Mm].").fill_null(False), units
-    )
+    units = units.str.to_lowercase().zip_with(units.str.contains(_ANY_CASE).fill_null(False), units)
     numbers = cells.zip_with(bare, numbers)
     unread = ~numbers.str.contains(NUMBER_LIKE).fill_null(False)
     return numbers.set(unread, None), units.set(unread, None)
+
+
+def ignores_case(unit: str) -> bool:
+    return re.match(_ANY_CASE, unit) is not None
 
 
 def common_unit(cells: pl.Series) -> str:

@@ -8,14 +8,14 @@ import xlsxwriter
 from xlsxwriter.worksheet import Worksheet
 
 from leastwise.errors import LeastwiseError
+from leastwise.tables.cells.readings import BLANK_TEXTS
 from leastwise.tables.cells.stored_values import TEXT_TYPES, widened
 from leastwise.tables.source import nameless
 
 # Excel's limits.
 MOST_COLUMNS = 16_384
 _MOST_ROWS, _LONGEST_TEXT, _DIGITS, _FIRST_YEAR = 1_048_575, 32_767, 15, 1901
-_NUMERAL = r"^-?(0|[1-9]\d*)(\.\d+)?$"
-_BLANKS = ["", "NA"]
+_NUMERAL = r"^-?(0|[1-9]\d*)(\.\d+([eE][+-]?\d+)?|[eE][+-]\d+)?$"
 _TIME_FORMATS = {
     pl.Date: "yyyy-mm-dd",
     pl.Datetime: "yyyy-mm-dd hh:mm:ss",
@@ -91,19 +91,24 @@ def _writable(name: str, column: pl.Series) -> pl.Series:
         column = widened(column).fill_nan(None)
         return column.cast(pl.String) if column.is_infinite().any() else column
     if dtype in TEXT_TYPES or dtype.is_numeric():
-        return _as_numbers(column.cast(pl.String))
+        return _typed(column.cast(pl.String))
     if dtype in (pl.Date, pl.Datetime):
         fits = not getattr(dtype, "time_zone", None) and (column.dt.year() >= _FIRST_YEAR).all()
         return column if fits else column.cast(pl.String)
     return column
 
 
-def _as_numbers(cells: pl.Series) -> pl.Series:
-    """A text file's cells come as text. They become numbers, unless that would lose anything."""
-    filled = cells.set(cells.is_in(_BLANKS).fill_null(False), None)
-    if not filled.count() or not filled.str.contains(_NUMERAL).all():
+def _typed(cells: pl.Series) -> pl.Series:
+    """A text file's cells come as text. They become numbers or dates, unless they may be codes."""
+    filled = cells.set(cells.is_in(BLANK_TEXTS).fill_null(False), None)
+    if not filled.count():
         return cells
-    numbers, written = filled.cast(pl.Float64), filled.str.strip_chars_start("-0.")
-    is_identifier = (written.str.len_bytes() > _DIGITS) & ~filled.str.contains(".", literal=True)
-    are_serial = numbers.n_unique() < filled.n_unique()  # as 3.1 and 3.10 are
-    return cells if is_identifier.any() or are_serial else numbers
+    if filled.str.contains(r"^(19[1-9]\d|2\d{3})-\d\d-\d\d$").all():
+        dates = filled.str.to_date("%Y-%m-%d", strict=False)
+        return dates if dates.count() == filled.count() else cells
+    if not filled.str.contains(_NUMERAL).all():
+        return cells
+    numbers = filled.cast(pl.Float64)
+    is_identifier = filled.str.contains(rf"^-?\d{{{_DIGITS + 1},}}$").any()
+    are_serial = filled.str.contains(r"\.\d+0$").any() and numbers.n_unique() < filled.n_unique()
+    return cells if is_identifier or are_serial or numbers.is_infinite().any() else numbers
