@@ -13,12 +13,14 @@ from leastwise.arrays import Floats
 from leastwise.caching import cached_property
 from leastwise.design.response import Smearing
 from leastwise.errors import LeastwiseError, fraction, one_of
+from leastwise.estimators import driver
 from leastwise.frame.ranges import Range
 from leastwise.frame.time.timeline import Timeline
 from leastwise.inference.row_names import WithoutColumns
 from leastwise.inference.smearing import learn_smearing
 from leastwise.inference.terms.summaries import PartSummaries, learn_parts
 from leastwise.model.absent import Absent, optional, require
+from leastwise.model.instruments import Stages
 from leastwise.model.model import Model
 from leastwise.model.predictor import Predictor
 from leastwise.model.training_range import TrainingRange, learn_training_range
@@ -26,6 +28,7 @@ from leastwise.passes.progress import watching
 from leastwise.passes.runner import Progress, Runner
 from leastwise.passes.scan import Scan
 from leastwise.passes.time_order import DatedRows
+from leastwise.passes.training import TrainingSet
 from leastwise.prediction import unevenness
 from leastwise.prediction.blind_spots import NO_BLIND_SPOTS, BlindSpots, Cause
 from leastwise.prediction.contributions import Contributions
@@ -283,6 +286,17 @@ class TrainingRows:
     def contributions(self, scale: str | None, unseen: str = "refuse") -> Contributions:
         means = require(self.parts, "contributions").means
         return Contributions(self.prediction_task(None, 0.95, scale, unseen), means)
+
+    def instrument_tests(self, data: Any = None) -> pl.DataFrame:
+        """The regressions that they need are not kept, so the model is fitted again."""
+        from leastwise.inference.covariances.choice import errors_of
+        from leastwise.inference.instruments import instrument_tests
+
+        require(self.model.estimate.covariance, "a test of the instruments")
+        estimator, offered = require(self.model.estimator, "a test"), self.checked(data)[1]
+        again = driver.run(estimator, TrainingSet.of(offered))[0]
+        assert isinstance(again.instruments, Stages)
+        return instrument_tests(again.instruments, errors_of(self.model, offered))
 
     def notes_on(self, novelty: Novelty) -> Iterator[str]:
         """Say how some new rows differ from the training rows."""

@@ -1,6 +1,5 @@
 """What any estimator gets from the core, and what the core asks of it."""
 
-from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -11,13 +10,9 @@ from support import SURVEY, assert_close, exact_least_squares, noisy_line
 import leastwise as lw
 from leastwise.api.fitting import fit_with
 from leastwise.design.request import bind
-from leastwise.model.coefficients import Basis, Coefficients
-from leastwise.model.covariance import Covariance
+from leastwise.model.coefficients import Coefficients
 from leastwise.model.estimate import Description, Estimate
-from leastwise.model.likelihood import ResidualSums
 from leastwise.model.options import Options
-from leastwise.model.row_model import RowModel
-from leastwise.moments import double_double as dd
 from leastwise.tables.opening import open_source
 
 
@@ -101,69 +96,3 @@ def test_a_gap_in_a_column_that_the_model_does_not_use_blanks_nothing():
     expected = fit["Intercept"].estimate + fit["a"].estimate
     assert_close(fit.predict({"a": [1.0], "b": [None], "g": [None]})["prediction"], [expected])
     assert fit.score({"a": [1.0, 2.0], "b": [None, 1.0], "y": [3.0, 5.0]}).n == 2
-
-
-class TwoStage:
-    """Fits y on w and x, with z1 and z2 as instruments for x. It is offered all four."""
-
-    def fit(self, rows):
-        offered, gram = rows.whole.recipe, dd.rounded(rows.gram.values)
-        regressors, instruments = [0, 1, 2], [0, 1, 3, 4]
-        first_stage = np.zeros((6, 3))
-        first_stage[instruments] = np.linalg.solve(
-            gram[np.ix_(instruments, instruments)], gram[np.ix_(instruments, regressors)]
-        )
-        whitener = np.linalg.inv(np.linalg.cholesky(first_stage.T @ gram @ first_stage).T)
-        coordinates = (first_stage @ whitener).T @ gram[:, -1]
-        weights = np.append(-whitener @ coordinates, [0, 0, 1])
-
-        def coefficients(recipe, weights, whitener):
-            blank = Coefficients.of(recipe, np.zeros(len(recipe.names)))
-            basis = Basis.of(recipe, whitener, coordinates)
-            return replace(blank, residual_weights=weights[:, None], basis=basis)
-
-        sums = ResidualSums(weights @ gram @ weights, rows.moments.n, 3)
-        return Estimate(
-            coefficients(
-                offered.only([0, 1]), weights[[0, 1, 2, 5]], np.pad(whitener, ((0, 1), (0, 0)))
-            ),
-            Description("Two-stage least squares"),
-            Covariance(name="classical", df=sums.df_residual, variance=sums.variance),
-            row_model=RowModel(coefficients(offered, weights, first_stage @ whitener), sums),
-        )
-
-
-@pytest.mark.parametrize("weights", [None, "precision"])
-@pytest.mark.parametrize("errors", ["HC0", "HC3", "CR1", "jackknife"])
-def test_a_row_model_is_all_that_a_sandwich_needs(errors, weights, small_batches):
-    rng, n = np.random.default_rng(0), 200
-    w, z1, z2, confounder, noise = rng.normal(size=(5, n))
-    x, g, precision = 3 + z1 - z2 + w + confounder, np.arange(n) % 14, rng.uniform(1, 3, n)
-    y = 1 + 2 * x - w + confounder + noise * (1 + z1**2) + rng.normal(size=14)[g]
-    source = open_source(
-        {"y": y, "w": w, "x": x, "z1": z1, "z2": z2, "g": g, "precision": precision}
-    )
-    clustered = errors in ("CR1", "jackknife")
-    options = Options(errors=errors, cluster="g" if clustered else None, weights=weights)
-    request = bind("y ~ w + x + z1 + z2", source, weights, options.labels())
-    fit = fit_with(TwoStage(), "y ~ w + x", request, source, options)
-
-    root = np.sqrt(precision) if weights else np.ones(n)
-    X, Z, y = np.c_[root, w * root, x * root], np.c_[root, w * root, z1 * root, z2 * root], y * root
-    fitted = Z @ np.linalg.lstsq(Z, X)[0]
-    bread = np.linalg.inv(fitted.T @ fitted)
-    estimates = bread @ fitted.T @ y
-    residuals, hat = y - X @ estimates, fitted @ bread @ fitted.T
-    same = g[:, None] == g if clustered else np.eye(n)
-    inflate = np.linalg.inv(np.eye(n) - hat * same) if errors in ("HC3", "jackknife") else np.eye(n)
-    scores = fitted * (inflate @ residuals)[:, None]
-    variances = np.diag(bread @ scores.T @ same @ scores @ bread)
-    if errors == "CR1":
-        variances = variances * 14 / 13 * (n - 1) / (n - 3)
-    if errors == "jackknife":  # scaled to be unbiased for independent rows
-        variances = (
-            variances * np.diag(bread) / np.diag(bread @ fitted.T @ inflate @ fitted @ bread)
-        )
-    assert_close(fit.coefficients["estimate"], estimates, 1e-11)
-    assert_close(fit.coefficients["std_error"], np.sqrt(variances), 1e-11)
-    assert_close(fit.predict({"w": [1.0], "x": [2.0]})["prediction"], [estimates @ [1, 1, 2]])

@@ -285,11 +285,23 @@ class Fit(Result):
         return scoring.score(self._model, open_source(data), scale, self._rows.way_back(scale))
 
     def estimate(self, *combinations: str, level: float = 0.95) -> pl.DataFrame:
-        """Return a row for each linear combination of the coefficients, such as "2*a - g[oak]".
+        """Return a row for each function of the coefficients, such as "2*a - g[oak]" or "a / b".
 
         It has `term, estimate, std_error, statistic, df, p_value, low, high`. A base level is 0.
+        Errors are by the delta method. A ratio's interval is Fieller's, and may be unbounded.
         """
-        return readable(hypotheses.linear_combinations(self._model.estimate, combinations, level))
+        from leastwise.inference.functions import functions_of
+
+        return readable(functions_of(self._model.estimate, combinations, level))
+
+    def first_stage(self) -> pl.DataFrame:
+        """Return `term, f, df, p_value, partial_r_squared`: how strong the instruments are.
+
+        Each instrumented column is regressed on them, under the fit's own kind of errors.
+        """
+        from leastwise.inference.instruments import first_stage_table
+
+        return readable(first_stage_table(self._model.estimate))
 
     def test(self, *equations: str, terms: Sequence[str] | str = ()) -> FTest:
         """Test jointly that equations such as "2*X + r = 1" hold, and that `terms` are all zero."""
@@ -433,9 +445,12 @@ class Fit(Result):
 
         They are Breusch-Pagan (studentised), Durbin-Watson, RESET, Jarque-Bera and Outlier
         (Bonferroni). On many rows they reject for faults too small to matter; `check` does not.
+        A fit with instruments has the tests of Wu and Hausman, and of over-identification.
         """
         from leastwise.inference.diagnostics.assumptions import assumptions
 
+        if self._model.estimate.instruments is not None:
+            return readable(self._rows.instrument_tests(data))
         return readable(assumptions(self._model, self._rows.used(data)))
 
     def assess(

@@ -225,6 +225,8 @@ def select(
     )
     request = request_for(options, formula, source, options.labels(tuning_folds))
     request = replace(request, wide=True, standalone=True)
+    if request.formula.instruments:
+        raise LeastwiseError("select takes no instruments: it searches by plain least squares.")
     if request.formula.random:
         raise LeastwiseError("select takes no random terms. Fit each model, and use compare.")
     if request.formula.smooths:

@@ -61,6 +61,8 @@ class Recipe:
     conventions: Mapping[str, Conventions] = field(default_factory=dict)
     repairs: Repairs = field(default_factory=Repairs)
     lags: Lags | None = None
+    with_instruments: "Recipe | None" = None
+    """If it was fitted by instruments: the recipe that has their columns too."""
 
     @classmethod
     def unshifted(
@@ -98,7 +100,7 @@ class Recipe:
     @property
     def offered(self) -> "Recipe":
         """What its estimator needs in order to fit it again."""
-        return self
+        return self.with_instruments or self
 
     @property
     def level_relations(self) -> Sequence[Floats]:

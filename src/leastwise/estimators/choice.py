@@ -7,6 +7,10 @@ from leastwise.model.options import Options
 
 
 def estimator_for(options: Options, formula: Formula) -> Estimator:
+    if formula.instruments:
+        from leastwise.estimators.two_stage import TwoStage
+
+        return TwoStage.of(options, formula)
     if options.ar is not None:
         from leastwise.estimators.autoregressive import Autoregressive
 

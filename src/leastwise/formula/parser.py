@@ -58,6 +58,8 @@ def parse_formula(text: str) -> tuple[Node | None, Node]:
     response = None if parser.next.kind == "~" else parser.expression()
     parser.expect("~", "a formula needs '~' between the response and the terms, as in y ~ x.")
     right = parser.expression()
+    if parser.accept("~"):  # the instruments
+        right = Chain(right, (("~", parser.expression()),), at=right.at)
     parser.finish()
     return response, right
 

@@ -31,6 +31,7 @@ from leastwise.formula.syntax import (
 
 MAX_TERMS = 250_000
 _MAX_PRODUCTS = 1_000_000
+_INSTRUMENTS = "To use z as an instrument for x, beside other terms w, write y ~ w | x ~ z."
 
 Term = tuple[Node, ...]
 """The variables that a term multiplies."""
@@ -47,6 +48,9 @@ class Formula:
     offsets: tuple[Node, ...] = ()
     absorbed: tuple[tuple[str, ...], ...] = ()
     """For each factor after `|`, the columns whose combinations are its levels."""
+    instrumented: tuple[Term, ...] = ()
+    instruments: tuple[Term, ...] = ()
+    """Until the model is fitted, these are its last terms, and come after the instrumented ones."""
 
     @property
     def has_constant(self) -> bool:
@@ -106,17 +110,24 @@ def expand(text: str, response: Node | None, right: Node, others: Sequence[str])
     if response is None or not names_in(response):
         raise fault(text, 0, "the formula needs a response column before '~', as in y ~ x.")
     functions.check(text, response)
+    right, stages = _without_instruments(text, right)
     right, absorbed = _without_absorbed(text, right)
     taken = {name for factor in absorbed for name in factor}
     if taken.intersection(names_in(response)):
         raise fault(text, right.at, "the response cannot also be absorbed.")
-    if others:  # `.` leaves out the columns of groups
+    instrumented, instruments = (_stage(text, one) for one in stages) if stages else ((), ())
+    if others:  # `.` leaves out the columns of groups and of instruments
+        taken.update(names_in(*stages))
         taken.update(names_in(*(bar.rest[0][1] for bar in filter(is_bar, walk(right)))))
     algebra = _Algebra(text, [name for name in others if name not in taken])
     terms = algebra.expanded(right)
     if (response,) in terms:
         own = terms[terms.index((response,))][0]
         raise fault(text, own.at, "the response cannot also be a predictor.")
+    _refuse_instruments_after_bar(text, terms, absorbed)
+    if stages:
+        _check_stages(text, response, terms, instrumented, instruments)
+        terms = (*terms, *instrumented, *instruments)
     if not terms and not algebra.intercept:
         raise fault(text, right.at, "the model has no terms; y ~ 1 fits a mean.")
     random = list(dict.fromkeys([node for bar in algebra.bars for node in random_terms(text, bar)]))
@@ -124,7 +135,8 @@ def expand(text: str, response: Node | None, right: Node, others: Sequence[str])
         if response in (*node.slope_variables, *node.group):
             raise fault(text, node.at, "the response cannot also be in a random term.")
     terms = (*_with_curves(text, response, terms, random), *((node,) for node in random))
-    return Formula(response, terms, algebra.intercept, tuple(algebra.offsets), absorbed)
+    offsets = tuple(algebra.offsets)
+    return Formula(response, terms, algebra.intercept, offsets, absorbed, instrumented, instruments)
 
 
 def is_bar(node: Node) -> TypeGuard[Chain]:
@@ -199,6 +211,71 @@ def _with_curves(
     return tuple(complete)
 
 
+def _without_instruments(text: str, right: Node) -> tuple[Node, tuple[Node, ...]]:
+    """Divide `w | firm | x ~ z` into `w | firm`, and `x` and `z`."""
+    if not (isinstance(right, Chain) and right.rest[0][0] == "~"):
+        return right, ()
+    bars, instruments = right.first, right.rest[0][1]
+    if not isinstance(bars, Chain) or bars.rest[-1][0] != "|" or bars.bracketed:
+        raise fault(text, instruments.at, f"a second '~' is for instruments. {_INSTRUMENTS}")
+    *absorbed, (_, instrumented) = bars.rest
+    return replace(bars, rest=tuple(absorbed)) if absorbed else bars.first, (
+        instrumented,
+        instruments,
+    )
+
+
+def _stage(text: str, node: Node) -> tuple[Term, ...]:
+    """Expand the instrumented terms, or the instruments."""
+    algebra = _Algebra(text, ())
+    terms, dotted = algebra.expanded(node), any(isinstance(one, Dot) for one in walk(node))
+    if not terms or dotted or algebra.offsets or algebra.bars or not algebra.intercept:
+        raise fault(text, node.at, f"only ordinary terms, by name, can stand here. {_INSTRUMENTS}")
+    return terms
+
+
+def _check_stages(
+    text: str,
+    response: Node,
+    others: Sequence[Term],
+    instrumented: Sequence[Term],
+    instruments: Sequence[Term],
+) -> None:
+    """What needs an instrument is no instrument itself, and each of the other terms is its own."""
+    for term in (*instrumented, *instruments):
+        if term == (response,):
+            raise fault(
+                text, term[0].at, "the response can be neither instrumented nor an instrument."
+            )
+        if frozenset(term) in map(frozenset, others):
+            raise fault(text, term[0].at, f"this is among the other terms too. {_INSTRUMENTS}")
+    for term in (*others, *instruments):
+        for doubtful in (one for one in instrumented if set(one) <= set(term)):
+            raise fault(
+                text,
+                term[0].at,
+                f"{spelled_terms([doubtful])[0]} is instrumented, so every term that holds it must "
+                "be too: y ~ g | x + x:g ~ z + z:g.",
+            )
+
+
+def _refuse_instruments_after_bar(
+    text: str, terms: Sequence[Term], absorbed: Sequence[tuple[str, ...]]
+) -> None:
+    """Refuse `y ~ x + w | z + w`, which is how R's ivreg writes instruments. `x * g | g` is not."""
+    factors = {frozenset(map(Name, names)) for names in absorbed}
+    own = [frozenset(term) for term in terms]
+    crossed = {node for term in own if term not in factors for node in term}
+    for term in terms if factors.difference(own) else ():
+        if frozenset(term) in factors and crossed.isdisjoint(term):
+            raise fault(
+                text,
+                term[0].at,
+                f"{spelled_terms([term])[0]} is on both sides of '|'. If the columns after it are "
+                f"factors to absorb, leave this one out of the terms. {_INSTRUMENTS}",
+            )
+
+
 def _without_absorbed(text: str, right: Node) -> tuple[Node, tuple[tuple[str, ...], ...]]:
     """Divide `x | firm + firm:year` into its terms and its absorbed factors."""
     if not isinstance(right, Chain) or right.rest[0][0] not in BARS or right.bracketed:
@@ -208,13 +285,19 @@ def _without_absorbed(text: str, right: Node) -> tuple[Node, tuple[tuple[str, ..
     if len(right.rest) > 1:
         raise fault(text, right.rest[1][1].at, "one '|' is enough: y ~ x | firm + year.")
     factors, algebra = right.rest[0][1], _Algebra(text, ())
+    if any(isinstance(node, Dot) for node in walk(factors)):
+        raise fault(text, factors.at, f"name the factors to absorb. {_INSTRUMENTS}")
     terms, names = algebra.terms(factors), []
     for node in algebra.variables:
         match node:
             case Name(name) | Call("C" | "factor", arguments=(Name(name), *_), keywords=()):
                 names.append(name)
             case _:
-                raise fault(text, node.at, "only columns can be absorbed, as | firm + firm:year.")
+                raise fault(
+                    text,
+                    node.at,
+                    f"only columns can be absorbed, as | firm + firm:year. {_INSTRUMENTS}",
+                )
     if not terms or algebra.offsets or algebra.bars or not algebra.intercept:
         raise fault(text, factors.at, "after '|', name the factors to absorb: | firm + year.")
     found = (tuple(dict.fromkeys(names[index] for index in sorted(term))) for term in terms)

@@ -1,5 +1,6 @@
 """Linear functions of the coefficients, with their errors: every table of estimates is one."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from leastwise.arrays import Floats, Indices, as_dense, as_divisors, squares_of_rows
 from leastwise.model.absent import Absent, optional, require
 from leastwise.model.estimate import Estimate
+from leastwise.model.instruments import Strength
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Combinations
 from leastwise.moments.double_double import DoubleDouble
@@ -117,10 +119,11 @@ class LinearEstimates:
         sizes = np.abs(self.directions).max(axis=1, initial=0.0)
         directions = np.divide(self.directions, as_divisors(sizes)[:, None], order="C")
         errors = sizes * np.sqrt(covariance.variances(directions))
-        if self.averages is not None and (row_model := optional(self.estimate.row_model)):
-            # Only classical errors tell that of the average.
-            scatter = np.nan if covariance.scatter is None else covariance.scatter
-            own = self.averages * (scatter * row_model.constant_variance) ** 0.5
+        if self.averages is not None:
+            # Only least squares' classical errors tell that of the average.
+            own, row_model = np.full(len(errors), np.nan), optional(self.estimate.row_model)
+            if row_model is not None and covariance.scatter is not None:
+                own = self.averages * (covariance.scatter * row_model.constant_variance) ** 0.5
             errors = np.hypot(errors, np.where(self.averages == 0, 0.0, own))
         errors[np.isnan(self.values)] = np.nan
         degrees = np.where(sizes > 0, covariance.degrees(directions), covariance.df)
@@ -128,4 +131,18 @@ class LinearEstimates:
 
     def table(self, level: float) -> dict[str, Floats]:
         """Return `estimate, std_error, statistic, df, p_value, low, high`."""
-        return t_table(self.values, *self.errors(), level)
+        table, strength = t_table(self.values, *self.errors(), level), self.estimate.instruments
+        if isinstance(strength, Strength) and (test := strength.anderson_rubin) is not None:
+            for row, multiple in self._multiples_of(test.column):
+                ends = self.values[row] + multiple * np.array(test.interval(level))
+                table["low"][row], table["high"][row] = ends.min(), ends.max()
+                table["p_value"][row] = test.p_value(-self.values[row] / multiple)
+        return table
+
+    def _multiples_of(self, column: int) -> Iterator[tuple[int, float]]:
+        """Yield those that rest on one coefficient alone, each with how much of it they hold."""
+        own = require(self.estimate.basis, "an error").loadings[column]
+        multiples = self.directions @ own / (own @ own)
+        others = np.abs(self.directions - np.outer(multiples, own)).max(axis=1)
+        alone = others < 1e-7 * np.abs(multiples) * np.abs(own).max()
+        return ((int(row), float(multiples[row])) for row in np.flatnonzero(alone))

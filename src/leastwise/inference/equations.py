@@ -1,6 +1,8 @@
 """Linear equations in a model's coefficients, read from text such as `2*x + g[oak] = 1`."""
 
+from collections.abc import Callable
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 
@@ -22,24 +24,32 @@ from leastwise.formula.syntax import (
 )
 from leastwise.frame.levels import Levels
 
+T = TypeVar("T")
 
-def read_equations(recipe: Recipe, text: str, *, tested: bool = True) -> list[Floats]:
-    """Return rows of weights on the coefficients and then a constant, which together give 0.
 
-    With no right-hand side it is 0, and `a = b = 0` is two equations. The text is parsed before any
-    name is matched, so `a - b` is a difference even beside a column called `a-b`.
-    """
+def read_sides(
+    recipe: Recipe, text: str, read: Callable[["CoefficientReader", Node], T]
+) -> list[T]:
+    """The text is parsed before any name is matched, so `a - b` is never a column called `a-b`."""
     if not isinstance(text, str):
         raise LeastwiseError(f'a hypothesis is text such as "a = b", not {type(text).__name__}.')
-    reader = _Reader(recipe)
+    reader = CoefficientReader(recipe)
     levels = [name for s in recipe.states.values() if isinstance(s, Levels) for name in s.labels]
     try:
-        sides = [reader.linear(side) for side in parse_equation(text, levels)]
+        return [read(reader, side) for side in parse_equation(text, levels)]
     except LeastwiseError:
         printed = [name for name in recipe.names if name in text]
-        sides = [reader.linear(side) for side in parse_equation(text, levels, printed)]
+        return [read(reader, side) for side in parse_equation(text, levels, printed)]
+
+
+def read_equations(recipe: Recipe, text: str) -> list[Floats]:
+    """Return rows of weights on the coefficients and then a constant, which together give 0.
+
+    With no right-hand side it is 0, and `a = b = 0` is two equations.
+    """
+    sides = read_sides(recipe, text, CoefficientReader.linear)
     rows = [left - right for left, right in pairwise(sides)] or sides
-    if not all((row[:-1].any() or not tested) and np.isfinite(row).all() for row in rows):
+    if not all(row[:-1].any() and np.isfinite(row).all() for row in rows):
         raise LeastwiseError(f"the hypothesis {text!r} says nothing about any coefficient.")
     return rows
 
@@ -54,7 +64,7 @@ def coefficient_named(recipe: Recipe, name: str) -> str:
     return recipe.names[int(rows[0].argmax())]
 
 
-class _Reader:
+class CoefficientReader:
     def __init__(self, recipe: Recipe) -> None:
         self.recipe, self.size = recipe, len(recipe.names) + 1
         self.labels = variable_labels(recipe.formula.variables)
@@ -87,7 +97,7 @@ class _Reader:
     def _not_linear(self, node: Node) -> LeastwiseError:
         return LeastwiseError(
             f"{spelled(node)} is not a linear equation in the coefficients, which are "
-            f"{listed(self.recipe.names)}."
+            f"{listed(self.recipe.names)}. For any other function of them, use estimate()."
         )
 
     def _coefficient(self, node: Node) -> Floats:

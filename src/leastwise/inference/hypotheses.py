@@ -1,16 +1,15 @@
-"""Joint tests of linear hypotheses and of whole terms, and estimates of linear combinations."""
+"""Joint tests of linear hypotheses and of whole terms."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
-import polars as pl
 from scipy.linalg import solve_triangular
 
 from leastwise.arrays import Floats
 from leastwise.design.layout import find_term
 from leastwise.design.recipe import Recipe
-from leastwise.errors import LeastwiseError, fraction, listed
+from leastwise.errors import LeastwiseError, listed
 from leastwise.inference.anova import contribution
 from leastwise.inference.combinations import LinearEstimates
 from leastwise.inference.equations import read_equations
@@ -18,7 +17,6 @@ from leastwise.model.absent import require
 from leastwise.model.covariance import FTest
 from leastwise.model.estimate import Estimate
 from leastwise.moments import double_double as dd
-from leastwise.results import frame
 
 
 def joint_test(estimate: Estimate, hypotheses: Sequence[str], terms: Sequence[str]) -> FTest:
@@ -51,19 +49,6 @@ def joint_test(estimate: Estimate, hypotheses: Sequence[str], terms: Sequence[st
             "fit; test fewer at once."
         )
     return test
-
-
-def linear_combinations(estimate: Estimate, texts: Sequence[str], level: float) -> pl.DataFrame:
-    fraction("level", level)
-    if not texts:
-        raise LeastwiseError('state a combination of the coefficients, as estimate("a - b").')
-    estimate = estimate.fixed
-    rows = [read_equations(estimate.recipe, text, tested=False) for text in texts]
-    if several := [text for text, found in zip(texts, rows, strict=True) if len(found) > 1]:
-        raise LeastwiseError(f"{several[0]!r} is several equations; give each on its own.")
-    equations = np.vstack(rows)
-    found = LinearEstimates.of_weights(estimate, equations[:, :-1], equations[:, -1])
-    return frame({"term": list(texts), **found.table(level)})
 
 
 def columns_of(recipe: Recipe, name: str) -> Sequence[int]:

@@ -95,7 +95,8 @@ def overall_test(estimate: Estimate) -> FTest | None:
     """Test that every coefficient but the intercept is zero."""
     basis, errors = optional(estimate.basis), optional(estimate.covariance)
     first = int(estimate.recipe.formula.intercept)
-    if isinstance(estimate.row_model, Absent) or not basis or not errors or basis.rank == first:
+    is_linear = not isinstance(estimate.row_model, Absent) or estimate.instruments is not None
+    if not is_linear or not basis or not errors or basis.rank == first:
         return None
     directions = np.eye(basis.rank - first, 0 if errors.spherical else basis.rank, first)
     return errors.test(directions, basis.coordinates[first:])

@@ -20,6 +20,7 @@ from leastwise.model.absent import NOT_GIVEN, Absent, optional, require
 from leastwise.model.coefficients import Basis, Coefficients
 from leastwise.model.covariance import Covariance
 from leastwise.model.cross_products import CrossProducts, PlainProducts
+from leastwise.model.instruments import Stages, Strength
 from leastwise.model.likelihood import Likelihood
 from leastwise.model.outlook import Outlook
 from leastwise.model.predictor import Predictor
@@ -127,6 +128,8 @@ class Estimate:
     """The training rows' fingerprint. Left out, it comes from their moments, or takes a pass."""
     random: RandomEffects | None = None
     """If it is a mixed model."""
+    instruments: Stages | Strength | None = None
+    """If it has some: the regressions that test them, until the fit's errors have tested those."""
 
     @property
     def recipe(self) -> Recipe:

@@ -30,7 +30,12 @@ class Options:
     """None means not given, so that an option that would have no effect can be refused."""
 
     weights: str | None = _keyword(
-        "rows", "COLUMN", "precisions. A row of weight 0 is not counted."
+        "rows",
+        "COLUMN",
+        "precisions, or an expression such as 1/x^2. A row of weight 0 is not counted.",
+    )
+    counts: str | None = _keyword(
+        "rows", "COLUMN", "whole numbers: each row stands for so many rows."
     )
     gaps: str | None = _keyword(
         "method",
@@ -109,7 +114,7 @@ class Options:
         return {name: _native(value) for name, value in given.items() if value is not None}
 
     def __post_init__(self) -> None:
-        for name in ("weights", "groups", "time"):
+        for name in ("weights", "counts", "groups", "time"):
             if not isinstance(getattr(self, name), str | None):
                 raise LeastwiseError(f"{name} takes the name of a column; add the values as one.")
         if self.gaps is not None:

@@ -304,10 +304,10 @@ class PredictionTask:
 
 
 def _variances_of_levels(estimate: Estimate, covariance: Covariance) -> LevelLeverages | None:
-    if estimate.recipe.absorbed and not covariance.spherical:
+    if estimate.recipe.absorbed and covariance.scatter is None:
         raise LeastwiseError(
-            f"under {covariance.name} errors an absorbed level's effect has no error, so a mean "
-            'has no interval. Use interval="prediction", or contrasts, or classical errors.'
+            "an absorbed level's effect has an error only under least squares' classical errors, "
+            'so a mean has no interval here. Use interval="prediction", or contrasts.'
         )
     return None if isinstance(estimate.row_model, Absent) else estimate.row_model.level_leverages()
 

@@ -48,6 +48,7 @@ from leastwise.model.coefficients import Basis, Coefficients
 from leastwise.model.covariance import Covariance
 from leastwise.model.cross_products import PlainProducts
 from leastwise.model.estimate import Choice, Description, Estimate
+from leastwise.model.instruments import NO_LEVERAGES, AndersonRubin, FirstStage, Strength
 from leastwise.model.likelihood import Likelihood
 from leastwise.model.outlook import LastResiduals
 from leastwise.model.row_model import RowModel
@@ -84,6 +85,10 @@ def checked(estimate: Estimate) -> Estimate:
         if not isinstance(estimate.covariance, Absent):
             _check_covariance(estimate.covariance, basis.rank)
         check_random(estimate, basis.rank)
+    if isinstance(estimate.instruments, Strength) and (test := estimate.instruments.anderson_rubin):
+        count = test.coordinates.shape[1]
+        demand(test.column < size - 1 and test.unit > 0 < count and len(test.coordinates) == 2)
+        demand(test.covariances.shape == (3, count, count))
     check_path(estimate.path, size - 1 - estimate.recipe.formula.intercept)
     if (likelihood := optional(estimate.likelihood)) is not None:
         demand(0 < likelihood.n >= likelihood.rank)
@@ -213,6 +218,28 @@ _DESCRIPTION = {
 }
 
 
+_FIRST_STAGE = record(
+    FirstStage,
+    term=TEXT,
+    f=nullable(SIZE),
+    df=COUNT,
+    df_residual=SIZE,
+    p_value=nullable(SIZE),
+    partial_r_squared=nullable(SIZE),
+)
+_ANDERSON_RUBIN = record(
+    AndersonRubin,
+    column=COUNT,
+    unit=SIZE,
+    coordinates=MATRIX,
+    covariances=array("<f8", 3),
+    df_residual=SIZE,
+)
+_STRENGTH = record(
+    Strength, first_stages=sequence(_FIRST_STAGE), anderson_rubin=nullable(_ANDERSON_RUBIN)
+)
+
+
 def _flattened(estimate: Estimate) -> SimpleNamespace:
     row_model = optional(estimate.row_model)
     parts = {one.name: getattr(estimate, one.name) for one in fields(Estimate)}
@@ -252,12 +279,14 @@ def _assembled(saved: SimpleNamespace) -> Estimate:
         saved.path,
         saved.outlook,
         random=random,
+        instruments=saved.instruments,
     )
-    demand(
-        (saved.within is not None)
-        == bool(estimate.recipe.absorbed)
-        == bool(estimate.recipe.formula.absorbed)
-    )
+    recipe, instrumented = estimate.recipe, saved.instruments is not None
+    demand(bool(recipe.absorbed) == bool(recipe.formula.absorbed))
+    demand((saved.within is not None) == (bool(recipe.absorbed) and not instrumented))
+    demand(instrumented == (recipe.with_instruments is not None))
+    if instrumented:
+        estimate = replace(estimate, row_model=NO_LEVERAGES)
     return checked(estimate if saved.within is None else saved.within.restore(estimate))
 
 
@@ -275,6 +304,7 @@ _PARTS = record(
     projects=FLAG,
     within=nullable(WITHIN),
     outlook=nullable(OUTLOOK),
+    instruments=nullable(_STRENGTH),
     random=nullable(random_effects(_COVARIANCE_FIELDS, or_absent(MOMENTS))),
 )
 ESTIMATE = converted(_PARTS, _flattened, _assembled)

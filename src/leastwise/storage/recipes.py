@@ -114,11 +114,15 @@ def recipe_of(
     conventions: Mapping[str, Conventions],
     repairs: Repairs = _NO_REPAIRS,
     lags: Lags | None = None,
+    with_instruments: Recipe | None = None,
 ) -> Recipe:
     if "pi" not in kinds:
         terms = tuple(tuple(map(with_pi, term)) for term in formula.terms)
         response, offsets = with_pi(formula.response), tuple(map(with_pi, formula.offsets))
+        stages = (formula.instrumented, formula.instruments)
+        first, second = (tuple(tuple(map(with_pi, term)) for term in one) for one in stages)
         formula = replace(formula, response=response, terms=terms, offsets=offsets)
+        formula = replace(formula, instrumented=first, instruments=second)
         states = {with_pi(node): state for node, state in states.items()}
         repairs = replace(repairs, shares={with_pi(n): one for n, one in repairs.shares.items()})
     demand(
@@ -140,7 +144,8 @@ def recipe_of(
     # A selected model also has the shares of the factors that it left out.
     shares = {node: len(one) for node, one in repairs.shares.items()}
     demand(not shares or shares.items() >= factors.items())
-    return replace(recipe, shift=shift, conventions=conventions, repairs=repairs, lags=lags)
+    recipe = replace(recipe, shift=shift, conventions=conventions, repairs=repairs, lags=lags)
+    return replace(recipe, with_instruments=with_instruments)
 
 
 def _lags(nodes: tuple[Node, ...], **fields: Any) -> Lags:
@@ -239,14 +244,23 @@ _LAGS = record(
     conventions=mapping(CONVENTIONS),
     latest=COLUMNS,
 )
+_TERMS = sequence(sequence(EXPRESSION)).otherwise(())
+_RECIPE_FIELDS = {
+    "formula": record(
+        Formula,
+        **FORMULA_FIELDS,
+        absorbed=sequence(sequence(TEXT)),
+        instrumented=_TERMS,
+        instruments=_TERMS,
+    ),
+    "kinds": KINDS,
+    "float32": NAMES.named("single"),
+    "conventions": mapping(CONVENTIONS),
+    "states": STATES,
+    "repairs": _REPAIRS.otherwise(_NO_REPAIRS),
+    "shift": VECTOR,
+    "lags": nullable(_LAGS),
+}
 RECIPE = record(
-    recipe_of,
-    formula=record(Formula, **FORMULA_FIELDS, absorbed=sequence(sequence(TEXT))),
-    kinds=KINDS,
-    float32=NAMES.named("single"),
-    conventions=mapping(CONVENTIONS),
-    states=STATES,
-    repairs=_REPAIRS.otherwise(_NO_REPAIRS),
-    shift=VECTOR,
-    lags=nullable(_LAGS),
+    recipe_of, **_RECIPE_FIELDS, with_instruments=nullable(record(recipe_of, **_RECIPE_FIELDS))
 )

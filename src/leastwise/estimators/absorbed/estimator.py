@@ -25,6 +25,7 @@ from leastwise.model.likelihood import Likelihood
 from leastwise.model.options import Options
 from leastwise.moments import double_double as dd
 from leastwise.moments.gram import Gram
+from leastwise.moments.sums import Moments
 from leastwise.passes.fingerprint import Fingerprint
 from leastwise.passes.levels import count_levels
 from leastwise.passes.scan import RowCounts, Scan
@@ -50,6 +51,10 @@ class Absorbing:
         return cls()
 
     def fit(self, rows: TrainingSet) -> Estimate:
+        return self.with_moments(rows)[0]
+
+    def with_moments(self, rows: TrainingSet) -> tuple[Estimate, Moments]:
+        """Also return the moments of the rows that it kept, with nothing absorbed."""
         rows = rows.spooled()
         plain = rows.whole.recipe.with_intercept()
         # A singleton moves no other estimate, and in a fold it may predict a held-out row.
@@ -81,7 +86,7 @@ class Absorbing:
             WithinProducts(recipe, gram),
             AbsorbedRows(coefficients, likelihood, gram=gram, equations=equations, estimator=self),
             fingerprint=Fingerprint.of_moments(plain, moments),
-        )
+        ), moments
 
 
 @dataclass(frozen=True)
@@ -150,6 +155,12 @@ def _notes(recipe: Recipe, gram: Gram, solution: Solution, exact: bool) -> Itera
         yield f"Not estimated, because aliased with the absorbed factors: {names}."
     yield from notes.on_aliasing(recipe, solution.aliased & ~explained, solution.df_residual)
     yield from solution_notes(gram, solution)
+    for index in recipe.absorbed:
+        if any(one.dtype.is_float() and (one != one.floor()).any() for one in index.columns):
+            yield (
+                f"{':'.join(index.names)} has fractions, and each of its values was absorbed as a "
+                "level. To use it as an instrument for x instead, write y ~ w | x ~ z."
+            )
     if not exact:
         yield (
             "Some absorbed levels are redundant in ways that no two factors show. They are "

@@ -117,7 +117,13 @@ class AbsorbedRecipe(Recipe):
 
     @property
     def offered(self) -> Recipe:
-        return replace(self.plain, formula=replace(self.plain.formula, absorbed=self.order))
+        formula = replace(self.plain.formula, absorbed=self.order)
+        return self.with_instruments or replace(self.plain, formula=formula)
+
+    def only(self, terms: Sequence[int]) -> "AbsorbedRecipe":
+        own = self.coded_columns_of(terms)
+        factors = [replace(one, effects=one.effects[:, own]) for one in self.factors]
+        return self.of(self.plain.only(terms), factors, self.order)
 
     def has_new_level(self, rows: Rows) -> Mask:
         new = self.plain.has_new_level(rows)

@@ -132,7 +132,10 @@ def shared_scan(
     Knots and centres would differ from fit to fit. Levels may: a fit that lacks one is singular.
     """
     classical = Options(weights=options.weights, errors=options.errors and "classical")
-    if replace(options, seed=0) != classical or request.formula.absorbed or request.formula.smooths:
+    formula = request.formula
+    if replace(options, seed=0, counts=None) != classical:
+        return None
+    if formula.absorbed or formula.smooths or formula.instruments:
         return None
     finders = finders_for(request.formula, table.kinds, request.swept)[1].values()
     if not all(isinstance(finder, LevelFinder) for finder in finders):

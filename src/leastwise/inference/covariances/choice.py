@@ -1,5 +1,6 @@
 """The covariance that a fit's options ask for, in place of the classical one."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from leastwise.errors import LeastwiseError, listed
 from leastwise.model.absent import Absent, require
 from leastwise.model.covariance import Covariance
+from leastwise.model.instruments import Stages
 from leastwise.model.model import Model
 from leastwise.model.options import Options
 from leastwise.model.row_model import RowModel
@@ -15,7 +17,32 @@ from leastwise.passes.scan import Scan
 
 
 def with_stated_errors(model: Model, offered: Scan) -> Model:
-    """Take one more pass over the model's rows, or a few."""
+    """Take one more pass over the model's rows, or a few; and as many for each first stage."""
+    model = _with_covariance(model, offered)
+    if not isinstance(stages := model.estimate.instruments, Stages):
+        return model
+    from leastwise.inference.instruments import with_strength
+
+    with blas.threads_for(len(model.recipe.names)):
+        return replace(
+            model, estimate=with_strength(model.estimate, stages, errors_of(model, offered))
+        )
+
+
+def errors_of(model: Model, offered: Scan) -> Callable[[RowModel], Covariance]:
+    """Return what gives another regression on a model's rows the same kind of errors."""
+    scan, options = model.own_rows(offered).after(model.counts), model.options
+
+    def errors(row_model: RowModel) -> Covariance:
+        if options.has_robust_errors:
+            return _covariance(row_model, scan, options)[0]
+        sums = row_model.sums
+        return Covariance(name="classical", df=sums.df_residual, variance=float(sums.variance))
+
+    return errors
+
+
+def _with_covariance(model: Model, offered: Scan) -> Model:
     options, estimate, row_model = model.options, model.estimate, model.estimate.row_model
     independent = not options.clusters and estimate.random is None
     if options.groups and independent and not isinstance(estimate.covariance, Absent):
