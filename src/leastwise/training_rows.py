@@ -74,7 +74,7 @@ class TrainingRows:
     def checked(self, data: Any = None) -> tuple[Source, Scan]:
         """Return its own rows or those that the user gives, once they prove unchanged."""
         if data is not None:
-            source = open_source(data)
+            source = self.model.options.weighing(open_source(data))
             return source, self.model.training_rows(source)
         if self.source is None or self.offered is None:
             raise LeastwiseError(
@@ -133,7 +133,7 @@ class TrainingRows:
         if not estimate.needs_smearing:
             return Absent("needs a response that is transformed.")
         return estimate.description.smearing or learn_smearing(
-            estimate.predictor, self._own_again().reduce
+            estimate.predictor, self._own_again().total
         )
 
     @cached_property

@@ -6,15 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from leastwise.design.request import Request, bind
+from leastwise.design.weighting import weighed
 from leastwise.errors import LeastwiseError
 from leastwise.model.options import Options
 from leastwise.tables.attached import Attached
 from leastwise.tables.opening import open_source
 from leastwise.tables.source import Source
 
+_TAKE_VALUES = ("weights", "counts", "cluster", "groups", "time", "series")
+
 
 def with_values(data: Any, options: Mapping[str, Any]) -> tuple[Source, dict[str, Any]]:
-    """Open data, with a column for each option that gives its values in place of a name."""
+    """Open data as some options see them: with their values as columns, and counts written out."""
     source, named, columns = open_source(data), dict(options), dict[str, Any]()
 
     def name_of(option: str, values: Any) -> Any:
@@ -26,13 +29,17 @@ def with_values(data: Any, options: Mapping[str, Any]) -> tuple[Source, dict[str
         columns[name] = values
         return name
 
-    for option in filter(named.__contains__, ("weights", "cluster", "groups", "time", "series")):
+    for option in filter(named.__contains__, _TAKE_VALUES):
         value = named[option]
         if option in ("cluster", "series") and _are_several(value, source):
             named[option] = [name_of(option, one) for one in value]
         else:
             named[option] = name_of(option, value)
-    return Attached(source, columns) if columns else source, named
+    source = Attached(source, columns) if columns else source
+    weights, counts = named.get("weights"), named.get("counts")
+    if named.get("ar") and isinstance(weights, str) and source.match(weights) is None:
+        raise LeastwiseError(f"with ar=1, weights must be a column, and {weights!r} is none.")
+    return source if weights is None and counts is None else weighed(source, weights, counts), named
 
 
 def _are_several(cluster: Any, source: Source) -> bool:
@@ -51,9 +58,12 @@ def request_for(
 ) -> Request:
     wide, time, series = options.penalty is not None, options.time, options.series_columns
     weights, gaps = options.weights, options.gaps
-    return bind(
+    request = bind(
         formula, source, weights, labels, unswept, gaps, wide=wide, time=time, series=series
     )
+    if options.counts is not None and (request.lags is not None or options.ar is not None):
+        raise LeastwiseError("lags and ar need one row for each time, so counts does not apply.")
+    return request
 
 
 def output_path(path: str | PathLike[str], *sources: Source | None) -> Path:

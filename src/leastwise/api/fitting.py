@@ -64,7 +64,7 @@ def fit(
 ) -> Fit:
     """Fit a formula, such as "y ~ x + x^2 + g", to a table of any size.
 
-    In `weights`, `cluster`, `groups` and `time`, a column is given by its name or by its values.
+    `weights`, `counts`, `cluster`, `groups` and `time` take a column's name, or its values.
 
     Args:
         data: a path, a glob, a folder or a list of paths; a Polars, pandas or Arrow table; a

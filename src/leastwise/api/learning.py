@@ -33,6 +33,7 @@ def learn(
     factors: Sequence[str] | str = (),
     numbers: Sequence[str] | str = (),
     weights: Any = None,
+    counts: Any = None,
     groups: Any = None,
     time: Any = None,
     series: Any = None,
@@ -55,7 +56,8 @@ def learn(
         ignore: columns to leave out, such as those that will not be known when predicting.
         factors: columns to take as levels, whatever they look like.
         numbers: columns to take as quantities, whatever they look like.
-        weights: a column of precisions. Here and in `groups` and `time`, a name or the values.
+        weights: a column of precisions. Here and in the next three, a name or the values.
+        counts: a column that says for how many rows each row stands.
         groups: a column whose rows stay together in every fold. It is not a predictor.
         time: a column of dates or numbers, which makes the model a forecaster: its trend goes on,
             each series starts from its recent level, and it is scored on the last rows.
@@ -74,7 +76,7 @@ def learn(
     one_of("surface", surface, (True, False))
     check_time_limit(time_limit)
     limits = stated_limits(bounds)
-    roles = {"weights": weights, "groups": groups, "time": time, "series": series}
+    roles = {"weights": weights, "counts": counts, "groups": groups, "time": time, "series": series}
     source, named = with_values(data, roles)
     if (
         named["series"] is not None

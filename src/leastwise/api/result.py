@@ -46,9 +46,8 @@ class Result(ABC):
 
 def with_row_labels(table: pl.DataFrame, source: Source) -> pl.DataFrame:
     """Number the rows as the user's own data do, with the labels of any pandas index beside."""
-    rows, table = table["row"], table.clone()
-    if source.positions is not None:
-        table = table.with_columns(row=pl.Series(source.positions, dtype=rows.dtype).gather(rows))
+    rows = table["row"]
+    table = table.with_columns(row=pl.Series(source.origins(rows.to_numpy()), dtype=rows.dtype))
     if (labels := source.row_labels) is not None:
         table.insert_column(table.get_column_index("row") + 1, labels.alias("index").gather(rows))
     return table

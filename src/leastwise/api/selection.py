@@ -183,6 +183,7 @@ def select(
     method: str = "auto",
     keep: Sequence[str] | str = (),
     weights: Any = None,
+    counts: Any = None,
     validation: Any = None,
     tuning_folds: int | str | None = None,
     time_limit: float | None = None,
@@ -209,7 +210,7 @@ def select(
 
     The other keywords are those of `fit`.
     """
-    roles = {"weights": weights, "groups": groups, "time": time, "series": series}
+    roles = {"weights": weights, "counts": counts, "groups": groups, "time": time, "series": series}
     source, columns = with_values(data, roles)
     options = Options.of(**columns, seed=seed)
     if refused := list(Options.given(**unknown)):
@@ -218,7 +219,7 @@ def select(
         by.lower() if isinstance(by, str) else by,
         method,
         [keep] if isinstance(keep, str) else keep or (),
-        None if validation is None else open_source(validation),
+        None if validation is None else options.weighing(open_source(validation)),
         tuning_folds,
         time_limit,
         max_size,

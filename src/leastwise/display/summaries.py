@@ -70,6 +70,8 @@ def _brief(estimate: Estimate, table: pl.DataFrame) -> tuple[pl.DataFrame, list[
 
 def _setting(model: Model) -> str:
     parts = [f"{model.description.title} on {counted(model.n, 'row')}"]
+    if model.options.counts is not None:
+        parts.append(f"counted by {model.options.counts}")
     if model.options.weights is not None:
         parts.append(f"weighted by {model.options.weights}")
     if (covariance := optional(model.estimate.covariance)) is not None:

@@ -59,7 +59,7 @@ def solve(rows: TrainingSet, recipe: Recipe, moments: Moments, gram: Gram) -> So
         dd.joined(solution.residual_weights, solution.whitener, response)
     )
     task = partial(_products, recipe, Combinations(wanted, moments.scaling()))
-    return refined(gram, solution, rows.scan.reduce(task))
+    return refined(gram, solution, rows.scan.total(task))
 
 
 def classical(likelihood: Likelihood) -> Covariance | Absent:

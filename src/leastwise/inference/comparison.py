@@ -193,7 +193,7 @@ def _overlap(small: ModelAndRows, large: ModelAndRows) -> tuple[Floats, Floats]:
     )
     width, recipe = 2 * len(large.model.recipe.names), small.model.recipe
     if all(scan.table.kinds.get(name) == recipe.kinds[name] for name in recipe.formula.predictors):
-        summed: tuple[Floats, Floats] = scan.reduce(partial(_on_rows, inner, outer), width)
+        summed: tuple[Floats, Floats] = scan.total(partial(_on_rows, inner, outer), width)
         return summed
     # Each model has columns that only its own table holds, so the two are read side by side.
     runs = _abreast(own.stream(inner.values, width), scan.stream(outer.values, width))

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import polars as pl
 
+from leastwise.arrays import Indices
 from leastwise.errors import LeastwiseError
 from leastwise.frame.names import sounds_like_identifier
 from leastwise.passes.scan import Scan
@@ -21,7 +22,10 @@ class WithoutColumns(Source):
     def __init__(self, whole: Source, hidden: Collection[str]) -> None:
         self.name, self.paths, self._whole = whole.name, whole.paths, whole
         self.columns = [name for name in whole.columns if name not in hidden]
-        self.row_labels, self.positions = whole.row_labels, whole.positions
+        self.row_labels = whole.row_labels
+
+    def origins(self, rows: Indices) -> Indices:
+        return self._whole.origins(rows)
 
     def find(self, name: str) -> str:
         return self._whole.find(name)

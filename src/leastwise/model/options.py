@@ -6,9 +6,11 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from leastwise.design.weighting import weighed
 from leastwise.errors import LeastwiseError, fraction, is_number, one_of, whole_number
 from leastwise.habits import KEYWORDS, our_way
 from leastwise.passes.fold_rule import LEAVE_ONE_OUT, FoldRule
+from leastwise.tables.source import Source
 
 HETEROSKEDASTIC = ("HC0", "HC1", "HC2", "HC3")
 UNCLUSTERED = ("classical", *HETEROSKEDASTIC, "HAC")
@@ -153,13 +155,18 @@ class Options:
             self.seed, None, self.time, series=self.series_columns, horizon=self.horizon
         )
 
+    def weighing(self, source: Source) -> Source:
+        """Weigh other data as the training rows were. Without counts, a row stands for itself."""
+        counts = self.counts if self.counts and source.match(self.counts) else None
+        return weighed(source, self.weights, counts)
+
     def unclustered(self) -> "Options":
         """For folds that share their clusters, as a model with a term for each cluster needs."""
         return replace(self, cluster=None, errors=None)
 
     def labels(self, *folds: object) -> list[str]:
         """Return the columns of labels that these options name, and any among some `folds`."""
-        roles = (*self.clusters, self.groups, self.time, self.tuning_folds, *folds)
+        roles = (*self.clusters, self.groups, self.time, self.tuning_folds, self.counts, *folds)
         roles += () if self.series is None else self.series_columns
         return [name for name in roles if isinstance(name, str) and name != LEAVE_ONE_OUT]
 

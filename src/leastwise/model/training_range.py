@@ -72,7 +72,7 @@ def learn_training_range(estimate: Estimate, scan: Scan) -> TrainingRange:
         Whitening.of(estimate.coefficients),
         estimate.random is not None,
     )
-    training_range: TrainingRange = scan.reduce(task)
+    training_range: TrainingRange = scan.total(task)
     return training_range
 
 

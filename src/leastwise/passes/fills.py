@@ -28,7 +28,7 @@ def learn_fills(request: Request, table: Table, runner: Runner) -> tuple[Request
         and not (is_factor(node, table.kinds) and isinstance(subject(node), Name))
     ]
     names = [name for name in names_in(*computed) if name in request.filled]
-    gaps, rows = runner.reduce(table, partial(_gaps, row_filter, request.filled))
+    gaps, rows = runner.total(table, partial(_gaps, row_filter, request.filled))
     fills = dict.fromkeys(request.filled, 0.0)
     searches = {
         name: QuantileSearch((0.5,))
@@ -36,7 +36,7 @@ def learn_fills(request: Request, table: Table, runner: Runner) -> tuple[Request
         if table.kinds[name] is not Kind.TEXT and gaps[name] < rows
     }
     while searches:
-        sketches = runner.reduce(table, partial(_sketches, row_filter, searches))
+        sketches = runner.total(table, partial(_sketches, row_filter, searches))
         narrowed = {name: search.narrow(sketches[name]) for name, search in searches.items()}
         fills |= {name: search.quantiles()[0] for name, search in narrowed.items() if search.done}
         searches = {name: search for name, search in narrowed.items() if not search.done}

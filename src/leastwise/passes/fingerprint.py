@@ -58,7 +58,7 @@ class Fingerprint:
     @classmethod
     def of_scan(cls, scan: Scan, scaling: Floats) -> "Fingerprint":
         probes = Combinations(cls.probes(scan.recipe, scaling), scaling)
-        found = scan.reduce(partial(cls.of_combinations, scan.recipe, probes))
+        found = scan.total(partial(cls.of_combinations, scan.recipe, probes))
         return replace(found or cls(0, np.zeros((3, 3))), scaling=scaling)
 
     @classmethod

@@ -24,6 +24,7 @@ from leastwise.passes.fills import learn_fills
 from leastwise.passes.runner import Runner
 from leastwise.passes.scan import Scan
 from leastwise.passes.wide_rows import rows_up_to
+from leastwise.tables.repeated import RepeatedTable
 from leastwise.tables.source import Batch, Conventions, Kind, Table
 
 States = dict[Node, Any]
@@ -118,7 +119,7 @@ def _learn(
             for request, (states, finders) in zip(requests, plans, strict=True)
         ]
         task = partial(_summarise, table.kinds, dict(table.conventions), repairs, lessons)
-        summaries = runner.reduce(table, task)
+        summaries = runner.total(table, task)
         for (states, finders), (*_, ready), found in zip(plans, lessons, summaries, strict=True):
             for finder, summary in zip(ready, found, strict=True):
                 learnt = finders.pop(finder.node).advance(summary)
@@ -146,6 +147,7 @@ def _summarise(
 
 def sample_rows(row_filters: Sequence[RowFilter], table: Table) -> list[Rows]:
     """For each filter, find a few usable rows, spread over the first batch that has any."""
+    table = table.once if isinstance(table, RepeatedTable) and table.held is None else table
     found: dict[RowFilter, Rows] = {}
     gaps: Counter[str] = Counter()
     total = 0

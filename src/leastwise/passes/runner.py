@@ -14,6 +14,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.moments import blas
 from leastwise.passes.merging import in_tree, merge
 from leastwise.passes.threads import each_within, map_in_order
+from leastwise.tables.repeated import RepeatedTable
 from leastwise.tables.source import Batch, Table, batch_rows
 
 T = TypeVar("T")
@@ -56,6 +57,19 @@ class Runner:
                 return in_tree(map_in_order(function, self._batches(table, width)))
         with _cluster_failures(self.executor):
             return self._reduce_on_cluster(table, function, width, placed)
+
+    def total(self, table: Table, function: Callable[[Batch], Any], width: int = 1) -> Any:
+        """Reduce to a result of fixed size, which the order of the rows cannot change.
+
+        Such a result can be doubled, so repeated rows take a pass for each binary digit of their
+        counts, and need not be written out.
+        """
+        if not isinstance(table, RepeatedTable) or table.held is not None:
+            return self.reduce(table, function, width)
+        total = None
+        for rows in table.by_binary_digit():
+            total = merge(merge(total, total), rows and self.reduce(rows, function, width))
+        return total
 
     def count(self, table: Table) -> int:
         if self.executor is None or table.held is not None:

@@ -21,6 +21,7 @@ from leastwise.moments.sums import PLAIN, Moments, sum_moments, totals_by
 from leastwise.passes.merging import merge
 from leastwise.passes.outline import Extremes, Outline
 from leastwise.passes.runner import Progress, Runner
+from leastwise.tables.repeated import RepeatedTable
 from leastwise.tables.source import Batch, Source, Table
 
 T = TypeVar("T")
@@ -94,6 +95,15 @@ class Scan:
     def through(self, recipe: Recipe) -> "Scan":
         return replace(self, recipe=recipe, guessed=None)
 
+    @property
+    def repeated(self) -> RepeatedTable | None:
+        """Its table, if the rows have counts."""
+        return self.table if isinstance(self.table, RepeatedTable) else None
+
+    def once(self) -> "Scan":
+        """Return a scan that takes each row a single time, whatever its count."""
+        return self if self.repeated is None else replace(self, table=self.repeated.once)
+
     def after(self, counts: RowCounts) -> "Scan":
         """Return a scan for passes that follow at once on the one that gave these counts."""
         return replace(self, clean=not counts.incomplete)
@@ -106,6 +116,11 @@ class Scan:
         task = self._on_batches(function)
         return self.runner.reduce(self.table, task, max(width, self.recipe.layout.response), placed)
 
+    def total(self, function: Callable[[Rows], Any], width: int = 0) -> Any:
+        """Reduce to a result of fixed size, which the order of the rows cannot change."""
+        task = self._on_batches(function)
+        return self.runner.total(self.table, task, max(width, self.recipe.layout.response))
+
     def stream(self, function: Callable[[Rows], T], width: int = 0) -> Iterator[T]:
         task = self._on_batches(function)
         results = self.runner.stream(self.table, task, max(width, self.recipe.layout.response))
@@ -113,7 +128,7 @@ class Scan:
 
     def moments(self, precision: int) -> tuple[Moments, RowCounts]:
         task = partial(batch_moments, self.recipe, self.row_filter, precision, self.outlined)
-        summed: tuple[Moments, RowCounts] = self.runner.reduce(
+        summed: tuple[Moments, RowCounts] = self.runner.total(
             self.table, task, self.recipe.layout.response
         )
         return summed
@@ -174,7 +189,7 @@ def refuse_underflow(scan: Scan, moments: Moments) -> None:
     """A column whose squares vanish must really be constant, and not merely in tiny units."""
     faint = (moments.squares() < SMALLEST**2) & ~scan.recipe.indicators
     if faint.any():
-        varying = (scan.reduce(partial(_sizes, scan.recipe)) > 0) & faint
+        varying = (scan.total(partial(_sizes, scan.recipe)) > 0) & faint
         if varying.any():
             raise out_of_range(scan.recipe, int(varying.argmax()), f"below {SMALLEST:g}")
 

@@ -58,6 +58,9 @@ class RowsAt(Part):
         super().__init__(whole, self._holds, len(positions))
         self.positions = positions
 
+    def origins(self, rows: Indices) -> Indices:
+        return self._whole.origins(self.positions[rows])
+
     def _holds(self, batch: Batch) -> Mask:
         return np.isin(Rows(batch).positions, np.asarray(self.positions))
 

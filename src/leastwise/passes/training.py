@@ -84,7 +84,9 @@ class TrainingSet:
         choosers: tuple[Chooser, ...] = (),
     ) -> "TrainingSet":
         """Return the rows of a scan that all the `choosers` mark."""
-        scan = replace(scan, outlined=not outers and (scan.outlined or not scan.table.private))
+        may_go = scan.outlined or not scan.table.private
+        # An outline has rows from all along the table, and so could not be doubled.
+        scan = replace(scan, outlined=may_go and not outers and scan.repeated is None)
         maker = FoldMaker(scan.table, scan.runner, rule or FoldRule())
         return cls(SharedPasses(scan, maker, FoldMoments(outers, choosers)), first_precision(scan))
 

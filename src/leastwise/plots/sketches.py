@@ -39,6 +39,7 @@ from leastwise.plots.plot_data import PlotData
 from leastwise.plots.term_plots import MOST_TERMS
 from leastwise.plots.waterfall import Waterfall
 from leastwise.tables.opening import open_source
+from leastwise.tables.repeated import Repeated
 from leastwise.validation.cross_validation import CrossValidation
 from leastwise.validation.held_out_summary import held_out_sample
 
@@ -258,6 +259,7 @@ def _predicted(plot_data: PlotData) -> Sketch:
 def _contributions(plot_data: PlotData, row: Any, scale: str) -> Sketch:
     if row is None or isinstance(row, Integral):
         source, row = plot_data.given or plot_data.rows.checked()[0], row and int(row)
+        source = source.original if isinstance(source, Repeated) else source
     elif isinstance(row, str | float) or plot_data.given is not None:
         raise LeastwiseError("row is a position among the rows, or without data, one row's values.")
     else:

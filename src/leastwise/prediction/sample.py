@@ -40,7 +40,11 @@ class FittedSample:
         scan = model.own_rows(offered)
         most = np.clip(_MOST_CELLS // len(scan.table.kinds), _FEWEST_ROWS, _MOST_ROWS)
         count = model.n if scan.table.held is None else min(model.n, scan.table.held.height)
-        frames, folds = scan.reduce(partial(_drawn, most / count, dealt), placed=True)
+        drawn = scan
+        if scan.repeated is not None and scan.table.held is None and dealt is None and count > most:
+            share = model.n / scan.table.count()  # the others are dropped
+            drawn, count = replace(scan, table=scan.repeated.sampled(int(most / share))), most
+        frames, folds = drawn.reduce(partial(_drawn, most / count, dealt), placed=True)
         frame = pl.concat(frames, how="vertical_relaxed", rechunk=True)
         rows = scan.row_filter(Rows.of_frame(frame).batch)
         return cls(model, rows, _on_offer(model, offered), scan, np.concatenate(folds))

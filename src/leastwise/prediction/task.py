@@ -9,6 +9,7 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.design.response import way_back
+from leastwise.design.weighting import weighed
 from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.frame.levels import UnseenLevel
 from leastwise.frame.rows import RowFilter, Rows, as_numbers, count_gaps
@@ -129,6 +130,7 @@ class PredictionTask:
         )
         further = {name: kind for name, kind in kinds.items() if source.match(name) is not None}
         if self.weights is not None:
+            source = weighed(source, self.weights)
             if source.match(self.weights) is None:
                 raise LeastwiseError(
                     f"a weighted fit's prediction interval needs each new row's weight: add the "

@@ -83,6 +83,8 @@ def _subtitle(report_data: ReportData) -> str:
         method += f" on {counted(predictors, 'predictor')}"
     if model.description.selected:
         method += ", selected"
+    if model.options.counts is not None:
+        method += f", counted by {model.options.counts}"
     if model.options.weights is not None:
         method += f", weighted by {model.options.weights}"
     return f"{source.name} · {method}" if source.paths else method

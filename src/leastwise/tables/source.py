@@ -176,10 +176,9 @@ class Source(ABC):
         """A pandas frame's index, unless it only counts from 0."""
         return None
 
-    @cached_property
-    def positions(self) -> Indices | None:
-        """Where its rows stand in the data that the user gave, if it has only some of those."""
-        return None
+    def origins(self, rows: Indices) -> Indices:
+        """Return where some of its rows stand in the data that the user gave."""
+        return rows
 
     @abstractmethod
     def read(self, wanted: Mapping[str, Kind], known: Known = None) -> Table:

@@ -190,7 +190,7 @@ class Scorer:
 
 def score(model: Model, source: Source, scale: str, back: Callable[[Floats], Floats]) -> Scores:
     predictor, outlook = model.estimate.predictor, model.estimate.outlook
-    scaled = ScaledPredictor.of(model.estimate, scale, back)
+    scaled, source = ScaledPredictor.of(model.estimate, scale, back), model.options.weighing(source)
     if (weights := model.options.weights) is not None and source.match(weights) is None:
         raise LeastwiseError(
             f"a weighted fit's score is weighted too: add the column {weights!r} to {source.name}."
@@ -198,7 +198,7 @@ def score(model: Model, source: Source, scale: str, back: Callable[[Floats], Flo
     further = outlook.columns_in(source) if outlook else {}
     scan = Scan.of_other_rows(source, predictor.recipe, weights, further)
     task = partial(_own_errors, scan.row_filter, Scorer(scan.recipe, ByFold(scaled), scale))
-    errors, dropped = scan.runner.reduce(scan.table, task, scan.recipe.layout.response) or (None, 0)
+    errors, dropped = scan.runner.total(scan.table, task, scan.recipe.layout.response) or (None, 0)
     if errors is None:
         raise LeastwiseError(f"{source.name} has no row with all the values that a score needs.")
     return cast(Scores, replace(errors, unscored=errors.unscored + dropped).scores())
@@ -228,11 +228,14 @@ def fitted_and_residuals(
     model: Model, scan: Scan, scale: str, back: Callable[[Floats], Floats]
 ) -> pl.DataFrame:
     scaled = replace(ScaledPredictor.of(model.estimate, scale, back), outlook=None)
+    scorer, repeated = Scorer(model.recipe, ByFold(scaled), scale), scan.repeated
+    scan = scan.once()
     table = np.full((2, scan.table.count()), np.nan)
-    for positions, values in scan.stream(
-        partial(_values, Scorer(model.recipe, ByFold(scaled), scale))
-    ):
+    for positions, values in scan.stream(partial(_values, scorer)):
         table[:, positions] = values
+    if repeated is not None:
+        table, counted = np.full((2, len(repeated.counts)), np.nan), table
+        table[:, repeated.counts > 0] = counted
     return frame({"fitted": table[0], "residual": table[1]})
 
 

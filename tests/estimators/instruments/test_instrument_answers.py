@@ -107,7 +107,7 @@ def test_weak_instruments_get_intervals_that_cover(instruments):
     ids=str,
 )
 def test_a_weak_interval_ends_where_the_instruments_explain_the_residuals(instruments, options):
-    formula, data = weak(1, instruments=instruments, strength=8)
+    formula, data = weak(1, instruments=instruments, strength=10)
     fit, names = lw.fit(formula, data, **options), [f"z{at}" for at in range(instruments)]
     assert "Anderson and Rubin" in fit.notes[-1]
 

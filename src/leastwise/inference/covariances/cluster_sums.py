@@ -83,14 +83,14 @@ def cluster_scores(whitening: Whitening, scan: Scan, columns: Sequence[str]) -> 
         basis = np.ascontiguousarray(dd.rounded(raw)[:, 1:])
         metric = basis @ basis.T
     task = partial(_scores, whitening, basis, metric, columns)
-    summed = scan.reduce(task, width=raw.shape[1] if basis is None else 0)
+    summed = scan.total(task, width=raw.shape[1] if basis is None else 0)
     labels, sums, totals = summed.merged().parts[0]
     return ClusterScores(labels, sums, totals[:, 0], totals[:, 1], basis)
 
 
 def cluster_products(whitening: Whitening, scan: Scan, labels: LevelIndex) -> Floats:
     """Return the sum of zz' for each of some clusters."""
-    products: Floats = scan.reduce(partial(_products, whitening, labels))
+    products: Floats = scan.total(partial(_products, whitening, labels))
     return products
 
 
@@ -101,11 +101,11 @@ def unconfined(whitening: Whitening, scan: Scan, columns: Sequence[str]) -> Floa
     rows t does not vary.
     """
     if whitening.recipe.absorbed:
-        first, second = scan.reduce(partial(_marked_products, whitening, columns))
+        first, second = scan.total(partial(_marked_products, whitening, columns))
     else:
         whitener = whitening.combinations.coefficients[:, 1:]
         task = partial(_marked_moments, whitening, columns)
-        first, second = (moments.inner(whitener, whitener) for moments in scan.reduce(task))
+        first, second = (moments.inner(whitener, whitener) for moments in scan.total(task))
     means, axes = np.linalg.eigh(first)
     return np.asarray(axes[:, np.einsum("ij,ij->j", axes, second @ axes) - means**2 > 1e-10])
 

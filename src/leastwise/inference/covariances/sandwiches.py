@@ -46,8 +46,8 @@ class RowScores:
 
 def heteroskedastic(row_model: RowModel, scan: Scan, name: str) -> Covariance:
     def products(scores: RowScores, axes: Floats | None) -> tuple[Floats, list[Floats]]:
-        found: tuple[Floats, list[Floats]] = scan.reduce(partial(_products, scores, axes))
-        return found
+        summed, pinned = scan.total(partial(_products, scores, axes))
+        return summed, pinned or [summed[:, :0]]
 
     job, sums = partial(root_of_sum, row_model, products), row_model.sums
     root, inestimable = sandwich(row_model, scan, job, _LEVERAGE_POWER.get(name, 0.0))
@@ -129,4 +129,5 @@ def accurate_root(products: Callable[[Floats | None], Floats]) -> Floats:
 def _products(
     scores: RowScores, axes: Floats | None, rows: Rows
 ) -> tuple[Floats, list[Floats]] | None:
-    return in_tree((products_with_itself(own), [pinned]) for own, pinned in scores.runs(axes, rows))
+    runs = scores.runs(axes, rows)
+    return in_tree((products_with_itself(own), [one] if one.size else []) for own, one in runs)

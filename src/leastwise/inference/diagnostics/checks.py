@@ -222,6 +222,8 @@ def _tails(remedies: Remedies, probes: _Probes) -> Iterator[Finding]:
 def _serial(model: Model, scan: Scan, probes: _Probes) -> Iterator[Finding]:
     if model.options.clusters or model.options.errors == "HAC":  # which allow for it
         return
+    if model.options.counts is not None:  # the copies of a row are neighbours only by our doing
+        return
     n, squares, *_, neighbours = probes.powers
     time = model.options.time
     correlation = neighbours / squares if time is None else float(autocorrelations(model, scan)[0])

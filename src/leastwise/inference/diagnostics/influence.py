@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import cast
 
 import numpy as np
 import polars as pl
@@ -53,7 +52,10 @@ class Standardizer:
 
 def influence(estimate: Estimate, scan: Scan) -> pl.DataFrame:
     def job(table: InfluenceTable) -> pl.DataFrame:
-        return cast(pl.DataFrame, pl.concat(scan.reduce(partial(_listed, table), placed=True)))
+        listed: pl.DataFrame = pl.concat(scan.once().reduce(partial(_listed, table), placed=True))
+        if scan.repeated is None:
+            return listed
+        return listed.with_columns(row=scan.repeated.first_copies[listed["row"]])
 
     if isinstance(row_model := estimate.row_model, Absent):
         return job(InfluenceTable.of(estimate))

@@ -133,7 +133,7 @@ def slopes(
     task = _Derivative(
         recipe, variable, training_range.ranges[variable], precise, held, within, set_to, mixed
     )
-    counts, totals = scan.reduce(task)
+    counts, totals = scan.total(task)
     counts = np.tile(counts, len(totals))
     present = np.flatnonzero(counts)
     raw: Any

@@ -33,7 +33,7 @@ class PartSummaries:
 def learn_parts(predictor: Predictor, scan: Scan) -> PartSummaries:
     """A column of the scan's recipe that the predictor does without has no importance."""
     families = _families(predictor)
-    means, spreads, weight, rows = scan.reduce(partial(_summed, predictor, families))
+    means, spreads, weight, rows = scan.total(partial(_summed, predictor, families))
     deviations = dict.fromkeys(scan.recipe.formula.predictors, 0.0)
     for name, family in families.items():
         deviations[name] = spreads[family].deviation * (rows / max(rows - 1, 1)) ** 0.5

@@ -208,7 +208,7 @@ class TermGrid:
 
 def count_rows(predictor: Predictor, ranges: Mapping[str, Range], scan: Scan) -> TermCounts:
     grids = _grids(AdditiveForm.of(predictor), ranges)
-    counts: TermCounts = scan.reduce(partial(_counts, grids)) if grids else {}
+    counts: TermCounts = scan.total(partial(_counts, grids)) if grids else {}
     return counts
 
 

@@ -1,0 +1,103 @@
+"""How much each row matters: its count, and a weight that may be computed from its columns."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import polars as pl
+
+from leastwise.arrays import Indices
+from leastwise.design.evaluate import Evaluator
+from leastwise.errors import LeastwiseError
+from leastwise.formula.functions import EXTREMES, ROW_WISE, check
+from leastwise.formula.parser import parse_expression
+from leastwise.formula.syntax import Call, Name, Node, names_in, walk
+from leastwise.frame.rows import RowFilter
+from leastwise.moments import double_double as dd
+from leastwise.tables.frames import FrameTable
+from leastwise.tables.repeated import Repeated
+from leastwise.tables.source import Batch, Kind, Known, Source, Table, place_in
+
+
+def weighed(source: Source, weights: object, counts: object = None) -> Source:
+    """Return a source with any computed weights as a column, and any counted rows repeated."""
+    if isinstance(weights, str) and source.match(weights) is None:
+        source = _with_expression(source, weights)
+    return Repeated(source, counts) if isinstance(counts, str) else source
+
+
+def _with_expression(source: Source, text: str) -> Source:
+    """What reads as no expression is left to be reported as a column that is not there."""
+    node: Node = Name(text)
+    with suppress(LeastwiseError):
+        node = parse_expression(text)
+    names = names_in(node)
+    if isinstance(node, Name) or not any(map(source.match, names)):
+        return source
+    for name in names:
+        source.find(name)
+    for call in walk(node):
+        if isinstance(call, Call) and call.function not in (*ROW_WISE, *EXTREMES):
+            raise LeastwiseError(
+                f"weights are computed from each row alone, so {call.function}() cannot stand in "
+                f"{text!r}. Add their values as a column."
+            )
+    check(text, node)
+    return Computed(source, text, node)
+
+
+class Computed(Source):
+    """A source with one more column, which is named by the expression that gives it."""
+
+    def __init__(self, source: Source, text: str, node: Node) -> None:
+        self._source, self._text, self._node = source, text, node
+        self.name, self.paths, self.columns = source.name, source.paths, [*source.columns, text]
+        self.index_columns, self.index_names = source.index_columns, source.index_names
+        self.row_labels = source.row_labels
+
+    def origins(self, rows: Indices) -> Indices:
+        return self._source.origins(rows)
+
+    def read(self, wanted: Mapping[str, Kind], known: Known = None) -> Table:
+        if self._text not in wanted:
+            return self._source.read(wanted, known)
+        others = {name: kind for name, kind in wanted.items() if name != self._text}
+        inputs = dict.fromkeys(names_in(self._node), Kind.AMOUNT)
+        table = self._source.read(inputs | others, known)
+        computed = _ComputedTable(table, self._text, self._node, list(others))
+        if not isinstance(table, FrameTable) or computed.held is None:
+            return computed
+        return replace(table, frame=computed.held, kinds=computed.kinds)
+
+
+class _ComputedTable(Table):
+    def __init__(self, table: Table, text: str, node: Node, others: Sequence[str]) -> None:
+        self._table, self._text, self._node, self._others = table, text, node, others
+        self.kinds = {name: table.kinds[name] for name in others} | {text: Kind.NUMBER}
+        self.notes, self.conventions = table.notes, table.conventions
+        self.parsed, self.private = table.parsed, table.private
+        if table.held is not None:
+            self.held = self._frame(Batch(table.held, 0, partial(place_in, table)))
+
+    def batches(self) -> Iterator[Batch]:
+        for batch in self._table.batches():
+            yield Batch(self._frame(batch), batch.start, batch.place)
+
+    def count(self) -> int:
+        return self._table.count()
+
+    def pieces(self) -> Sequence[Table]:
+        pieces = self._table.pieces()
+        return [_ComputedTable(one, self._text, self._node, self._others) for one in pieces]
+
+    def verify(self) -> bool:
+        return self._table.verify()
+
+    def _frame(self, batch: Batch) -> pl.DataFrame:
+        """A gap in any of its columns is a gap in the weight."""
+        rows = RowFilter(tuple(names_in(self._node)))(batch)
+        evaluator = Evaluator(rows, self._table.kinds, self.conventions, {}, False)
+        values = rows.scattered(dd.rounded(evaluator.numbers(self._node)))
+        columns = {name: batch.frame.get_column(name) for name in self._others}
+        return pl.DataFrame(columns | {self._text: pl.Series(values, nan_to_null=True)})
