@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from leastwise.api.automatic import report
+    from leastwise.api.bootstrap import Bootstrap
     from leastwise.api.fit import Fit, load
     from leastwise.api.fits import Fits
     from leastwise.api.fitting import compare, fit
@@ -21,6 +22,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "Assessment",
+    "Bootstrap",
     "Fit",
     "Fits",
     "LeastwiseError",
@@ -47,6 +49,7 @@ __all__ = [
 # Each name is imported when it is first used, so that a plain fit starts sooner.
 _HOMES = {
     "api.automatic": ("report",),
+    "api.bootstrap": ("Bootstrap",),
     "api.fit": ("Fit", "load"),
     "api.fitting": ("compare", "fit"),
     "api.fits": ("Fits",),

@@ -45,6 +45,7 @@ from leastwise.training_rows import TrainingRows
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from leastwise.api.bootstrap import Bootstrap
     from leastwise.api.validation import Validation
     from leastwise.inference.effects.adjusted_means import By
     from leastwise.inference.effects.reference_grid import OverRows, ReferenceGrid
@@ -293,6 +294,19 @@ class Fit(Result):
         from leastwise.inference.functions import functions_of
 
         return readable(functions_of(self._model.estimate, combinations, level))
+
+    def bootstrap(self, draws: int = 2000, seed: int = 0, data: Any = None) -> "Bootstrap":
+        """Fit again on resampled rows, with any tuning or selection, for percentile intervals.
+
+        A fit with clusters, groups or random terms has those resampled whole, and one in time has
+        blocks of times. One seed draws the same rows for any such fit of the same table.
+        """
+        from leastwise.api.bootstrap import Bootstrap
+        from leastwise.bootstrap.draws import Draws
+
+        scan = self._rows.on_offer(data)[1]
+        with watching(self._rows.progress) as callback:
+            return Bootstrap(_draws=Draws.of(self._model, scan, draws, seed, callback))
 
     def first_stage(self) -> pl.DataFrame:
         """Return `term, f, df, p_value, partial_r_squared`: how strong the instruments are.

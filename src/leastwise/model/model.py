@@ -53,7 +53,7 @@ class Model:
             fingerprint = Fingerprint.of_scan(scan, estimate.coefficients.scaling)
             estimate = replace(estimate, fingerprint=fingerprint)
         n = (estimate.fingerprint or require(estimate.moments, "counting the rows")).n
-        if recipe.absorbed and not rows.is_fold:
+        if recipe.absorbed and not rows.is_refit:
             counts = replace(counts, singletons=counts.used - n)
         outline = counts.outline
         if outline and (counts.singletons or set(recipe.ranged_columns) - set(outline.names)):

@@ -52,6 +52,8 @@ class SharedPasses:
     moments: Moments | None = None
     """Of all the rows, if an estimator has asked for them."""
     inner_folds: dict[int | str | None, Folds] = field(default_factory=dict)
+    is_draw: bool = False
+    """Of a bootstrap."""
 
     @cached_property
     def wide(self) -> WideRows | None:
@@ -90,10 +92,16 @@ class TrainingSet:
         maker = FoldMaker(scan.table, scan.runner, rule or FoldRule())
         return cls(SharedPasses(scan, maker, FoldMoments(outers, choosers)), first_precision(scan))
 
+    @classmethod
+    def of_draw(cls, scan: Scan, rule: FoldRule) -> "TrainingSet":
+        rows = cls.of(scan, rule)
+        rows.shared.is_draw = True
+        return rows
+
     @property
-    def is_fold(self) -> bool:
-        """Whether only predictions will be asked of the estimate, so that errors are wasted."""
-        return bool(self.shared.by_fold.outers)
+    def is_refit(self) -> bool:
+        """Whether these are a fold's rows or a bootstrap's, on which errors would be wasted."""
+        return bool(self.shared.by_fold.outers) or self.shared.is_draw
 
     @property
     def whole(self) -> Scan:
@@ -116,7 +124,7 @@ class TrainingSet:
     @cached_property
     def moments(self) -> Moments:
         total: Moments | None
-        if self.inner is None and not self._choosers and not self.is_fold:
+        if self.inner is None and not self._choosers and not self.shared.by_fold.outers:
             outline = self.shared.counts and self.shared.counts.outline  # from a less precise pass
             scan = replace(self.whole, outlined=False) if outline else self.whole
             total, counts = (self.shared.sum_moments or scan.moments)(self.precision)
@@ -172,7 +180,7 @@ class TrainingSet:
         """Return the same rows and folds under another recipe."""
         old, scan = self.shared.by_fold, replace(scan, outlined=self.whole.outlined)
         shared = SharedPasses(scan, self.shared.maker, FoldMoments(old.outers, old.choosers))
-        return replace(self, shared=shared)
+        return replace(self, shared=replace(shared, is_draw=self.shared.is_draw))
 
     def spooled(self) -> "TrainingSet":
         """Return these rows ready for many passes: text is parsed only once."""

@@ -58,7 +58,7 @@ class Absorbing:
         rows = rows.spooled()
         plain = rows.whole.recipe.with_intercept()
         # A singleton moves no other estimate, and in a fold it may predict a held-out row.
-        levels = FoundLevels.of(rows, plain, keep_singletons=rows.is_fold)
+        levels = FoundLevels.of(rows, plain, keep_singletons=rows.is_refit)
         _require_room(plain, levels)
         absorption = Absorption.of(levels.scan, levels.indices, levels.sizes)
         equations, moments = absorption.equations, absorption.moments
@@ -68,7 +68,7 @@ class Absorbing:
         relation: Sequence[Any] = equations.relation() or [None] * len(effects)
         factors = list(map(Factor, levels.indices, equations.weights, effects, relation))
         recipe: Recipe = AbsorbedRecipe.of(plain, factors, plain.formula.absorbed)
-        if rows.is_fold:
+        if rows.is_refit:
             recipe = recipe.taking_unseen("null")
         rank = solution.rank + equations.rank
         likelihood = Likelihood(solution.rss, moments.n, rank, moments.log_weights)

@@ -75,7 +75,7 @@ class Learner:
 
     def with_notes(self, estimate: Estimate, drawn: DrawnRows, stop: "Deadline") -> Estimate:
         told = (
-            [] if drawn.training.is_fold else on_rows_outside(self.bounds, drawn.seen, self.target)
+            [] if drawn.training.is_refit else on_rows_outside(self.bounds, drawn.seen, self.target)
         )
         if stop.passed:
             told.append(f"The search was cut short at its time limit of {self.time_limit:g} s.")
@@ -122,5 +122,5 @@ class Deadline:
 
 
 def _reporter(rows: TrainingSet) -> Callable[[int], None]:
-    progress = None if rows.is_fold else rows.whole.runner.progress
+    progress = None if rows.is_refit else rows.whole.runner.progress
     return lambda done: progress("Learning", done, PROGRESS_STEPS) if progress else None

@@ -53,7 +53,7 @@ def fit_mixed(rows: TrainingSet, recipe: Recipe, restricted: bool) -> Estimate:
         if (df := problem.rows - fixed_df) < 0.5:
             raise NoVariances(f"a mixed model {TOO_FEW_ROWS.reason}")
         errors = Satterthwaite.of(point, df, predicts_rows=curves is None)
-        undetermined = [] if rows.is_fold else random.undetermined(point)
+        undetermined = [] if rows.is_refit else random.undetermined(point)
     df -= sum(effective_df.values())
     effective_df |= {} if curves is None else columns.effective_df(curves)
     description = Description(
@@ -77,7 +77,7 @@ def fit_mixed(rows: TrainingSet, recipe: Recipe, restricted: bool) -> Estimate:
     )
     reason = smoothing.NO_LIKELIHOOD if curves else _NOT_LEAST_SQUARES
     estimate = Estimate(coefficients, description, errors, reason, reason, reason, random=effects)
-    if not rows.is_fold:
+    if not rows.is_refit:
         found = _fingerprint(coefficients, columns, random, levels, across)
         estimate = replace(estimate, fingerprint=found)
     return _without_errors(estimate, undetermined) if undetermined else estimate

@@ -71,7 +71,7 @@ class Penalised:
         estimate = self.estimate(
             coefficients, strength, rss, table.variances[-1] * table.weight, curve
         ).with_notes(*self._notes(curve, False, exact is None))
-        if not rows.is_fold and len(wide.recipe.names) <= MOST_KEPT_COLUMNS:
+        if not rows.is_refit and len(wide.recipe.names) <= MOST_KEPT_COLUMNS:
             products = PlainProducts(wide.recipe, wide.moments(wide.recipe, PLAIN), wide.weighted)
             return replace(estimate, cross_products=products)
         return replace(
@@ -92,7 +92,7 @@ class Penalised:
         rss = float(gram.squares(residual_weights)[0])
         if gram.precision < FULL and gram.blurs(residual_weights, rss, PROMISED_DIGITS):
             raise Imprecise(FULL)
-        short = not rows.is_fold and self._ends_short(gram, curve, least_rss)
+        short = not rows.is_refit and self._ends_short(gram, curve, least_rss)
         told = tuple(self._notes(curve, short, exact is None))
         coefficients = Coefficients.of_moments(
             recipe,

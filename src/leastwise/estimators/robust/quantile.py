@@ -64,7 +64,9 @@ class Quantile:
             coordinates = _minimise(whitened, quantile, whitened.start)
             objective = whitened.reduce(partial(_loss, quantile, coordinates))
             errors = (
-                "none were asked for." if rows.is_fold else _errors(whitened, quantile, coordinates)
+                "none were asked for."
+                if rows.is_refit
+                else _errors(whitened, quantile, coordinates)
             )
         estimated = start.basis.loadings[~start.estimate.coefficients.aliased]
         description = Description(self.title, {"objective": objective}, estimand=self.estimand)

@@ -42,7 +42,7 @@ def fit_smooths(rows: TrainingSet, recipe: Recipe) -> Estimate:
     )
     coefficients = columns.coefficients(np.append(-found.mean, 1.0))
     estimate = Estimate(coefficients, description, likelihood=NO_LIKELIHOOD)
-    if rows.is_fold:
+    if rows.is_refit:
         return estimate
     estimate = replace(estimate, fingerprint=division.fingerprint(sums))
     if round(df) < 1:

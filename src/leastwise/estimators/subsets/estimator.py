@@ -89,12 +89,12 @@ class SubsetSearch:
         elif self.tuning_folds is not None:
             raise LeastwiseError("tuning_folds only applies with by='cv' and no validation part.")
         columns = rows.gram if rows.wide is None else rows.wide.table
-        watch = None if rows.is_fold else rows.whole.runner.progress
+        watch = None if rows.is_refit else rows.whole.runner.progress
         if rows.without is None and len(recipe.names) < columns.n:
             least_squares(rows.gram)  # settles the precision for all its subsets, in any fold
         problem = problem_of(recipe, columns, self.keep, self.max_size)
         progress = None if watch is None else lambda done: watch("Searching", done, 1.0)
-        rivals = not rows.is_fold and by not in ("cv", _VALIDATION)
+        rivals = not rows.is_refit and by not in ("cv", _VALIDATION)
         search = self._search(by, problem, columns, _budget(rows, inner=False), progress, rivals)
         curve = None
         if by == "cv":

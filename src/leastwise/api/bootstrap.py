@@ -1,0 +1,52 @@
+"""What `Fit.bootstrap` returns."""
+
+from itertools import compress
+
+import polars as pl
+
+from leastwise.api.result import Result
+from leastwise.bootstrap.draws import Draws
+from leastwise.display.frames import readable
+from leastwise.display.panels import Panel
+from leastwise.errors import counted
+from leastwise.results import frame
+
+
+class Bootstrap(Result):
+    """A fit's estimates on resampled rows. Get one from `Fit.bootstrap`."""
+
+    _draws: Draws
+
+    @property
+    def coefficients(self) -> pl.DataFrame:
+        """`term, estimate, std_error, p_value, low, high`, with 95% percentile intervals.
+
+        After a selection, a lasso or `learn`, `frequency` is the share of draws that kept the term.
+        """
+        return self.intervals()
+
+    def intervals(self, level: float = 0.95) -> pl.DataFrame:
+        """Return the table of coefficients with `low` and `high` at another level."""
+        return readable(self._draws.coefficients(level))
+
+    def estimate(self, *functions: str, level: float = 0.95) -> pl.DataFrame:
+        """Return such a row for each function of the coefficients, as `Fit.estimate` does."""
+        return readable(self._draws.functions(functions, level))
+
+    @property
+    def draws(self) -> pl.DataFrame:
+        """A row for each draw and a column for each term; null where a draw could not tell."""
+        draws = self._draws
+        columns = zip(draws.names, draws.values.T, strict=True)
+        return readable(frame(dict(compress(columns, draws.shown))))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(self._draws.notes())
+
+    def _panel(self) -> Panel:
+        draws, table = self._draws, self.coefficients
+        setting = f"Bootstrap of {counted(len(draws.values), 'draw')} of {draws.scheme.description}"
+        known = [column.name for column in table if column.count()]
+        setting += ", 95% percentile intervals" if "low" in known else ""
+        return Panel(draws.model.text, [setting, table[known]], self.notes)

@@ -1,0 +1,1 @@
+"""The bootstrap: which rows each draw takes, the estimates from each, and what those show."""
