@@ -7,8 +7,9 @@ import polars as pl
 from leastwise.api.result import Result
 from leastwise.bootstrap.draws import Draws
 from leastwise.display.frames import readable
+from leastwise.display.markup import filled_columns
 from leastwise.display.panels import Panel
-from leastwise.errors import counted
+from leastwise.errors import counted, printable
 from leastwise.results import frame
 
 
@@ -45,8 +46,11 @@ class Bootstrap(Result):
         return tuple(self._draws.notes())
 
     def _panel(self) -> Panel:
-        draws, table = self._draws, self.coefficients
+        return self._panel_of(0.95, self.coefficients)
+
+    def _panel_of(self, level: float, *tables: pl.DataFrame) -> Panel:
+        draws, shown = self._draws, list(map(filled_columns, tables))
         setting = f"Bootstrap of {counted(len(draws.values), 'draw')} of {draws.scheme.description}"
-        known = [column.name for column in table if column.count()]
-        setting += ", 95% percentile intervals" if "low" in known else ""
-        return Panel(draws.model.text, [setting, table[known]], self.notes)
+        if "low" in shown[0].columns:
+            setting += f", {100 * level:g}% percentile intervals"
+        return Panel(draws.model.text, [printable(setting), *shown], self.notes)

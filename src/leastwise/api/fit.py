@@ -103,6 +103,16 @@ class Fit(Result):
         fraction("level", level)
         return readable(summary.listed_coefficients(self._model.estimate, level))
 
+    def standardized(self, level: float = 0.95, data: Any = None) -> pl.DataFrame:
+        """Return the table of coefficients in standard deviations of each number and the response.
+
+        A level's is its difference from the base, in those of the response.
+        """
+        from leastwise.inference.standardized import standardized
+
+        fraction("level", level)
+        return readable(standardized(self._model, partial(self._rows.used, data), level))
+
     @cached_property
     def statistics(self) -> Statistics:
         return summary.statistics(self._model)
@@ -557,7 +567,8 @@ class Fit(Result):
                 default "predicted", or with one predictor, "effects".
             ax: axes to draw on, one for each panel.
             variable: the column of "effects"; by default, the leading four. For "event", the
-                treatment or the period; for "random-effects", one grouping.
+                treatment or the period; for "random-effects", one grouping; for "residuals", any
+                column of the data, or "time".
             by: a column with a curve for each level, or False for none; by default, the leading
                 one that the variable interacts with. For "surface", the second number.
             scale: that of `effects`.
@@ -603,9 +614,9 @@ class Fit(Result):
         """Return a table for a paper, as Markdown. The options are those of `tabulate`."""
         return markup.to_markdown(self._tabular(**options))
 
-    def to_latex(self, **options: Any) -> str:
+    def to_latex(self, caption: str | None = None, label: str | None = None, **options: Any) -> str:
         """Return a table for a paper, as a LaTeX `tabular` for the package booktabs."""
-        return markup.to_latex(self._tabular(**options))
+        return markup.to_latex(self._tabular(**options), caption, label)
 
     def to_html(self, **options: Any) -> str:
         """Return a table for a paper, as an HTML `table`."""

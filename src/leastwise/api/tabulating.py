@@ -20,9 +20,9 @@ class Tabulation(Result):
         """Return a Markdown table, with the notes below it."""
         return markup.to_markdown(self._table)
 
-    def to_latex(self) -> str:
-        """Return a LaTeX `tabular`, for the package booktabs."""
-        return markup.to_latex(self._table)
+    def to_latex(self, caption: str | None = None, label: str | None = None) -> str:
+        """Return a LaTeX `tabular` for the package booktabs; with a caption or label, a `table`."""
+        return markup.to_latex(self._table, caption, label)
 
     def to_html(self) -> str:
         """Return an HTML `table`, which a word processor also opens."""
@@ -40,7 +40,9 @@ def tabulate(
     drop: Sequence[str] | str = (),
     labels: Mapping[str, str] | None = None,
     digits: int | None = None,
-    stars: bool = False,
+    stars: bool | Sequence[float] = False,
+    intervals: bool = False,
+    rows: Mapping[str, Sequence[Any]] | None = None,
 ) -> Tabulation:
     """Set models side by side: estimates over their errors, then rows, R² and the kind of errors.
 
@@ -50,7 +52,9 @@ def tabulate(
         drop: terms or coefficients to leave out. The table still says that they were fitted.
         labels: what to call coefficients, variables and responses: {"bp": "Boiling point"}.
         digits: decimal places. By default three, or as many as suit each standard error.
-        stars: whether to mark p below 0.05, 0.01 and 0.001.
+        stars: True marks p below 0.05, 0.01 and 0.001; or other thresholds, as (0.1, 0.05, 0.01).
+        intervals: whether 95% intervals stand in place of the standard errors.
+        rows: further rows by their titles, with a value for each model: {"Sample": ["All", "Men"]}.
     """
     given: Any = fits[0] if len(fits) == 1 and isinstance(fits[0], Mapping | list | tuple) else fits
     titled = given if isinstance(given, Mapping) else {f"({i})": f for i, f in enumerate(given, 1)}
@@ -60,6 +64,7 @@ def tabulate(
             f"tabulate takes fits, as in tabulate(small, large); got {(*strangers, 'none')[0]}. "
             "For a selection, give its .best; for any frame, use to_latex or to_markdown."
         )
-    style = PaperStyle.of(keep=keep, drop=drop, labels=labels, digits=digits, stars=stars)
+    listing = {"keep": keep, "drop": drop, "labels": labels, "rows": rows}
+    style = PaperStyle.of(len(titled), **listing, digits=digits, stars=stars, intervals=intervals)
     models = [fit._model for fit in titled.values()]
     return Tabulation(_table=papers.side_by_side(models, list(map(str, titled)), style))

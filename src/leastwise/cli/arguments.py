@@ -129,6 +129,8 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
             "anova_type": _flag("N", "1, 2 (the default) or 3", int),
             "check": _switch("check the assumptions"),
             "assumptions": _switch("add the tests that are asked for by name"),
+            "estimate": _repeated("TEXT", "add a function of the coefficients, such as 'a / b'"),
+            "bootstrap": _flag("DRAWS", "add percentile intervals from so many draws", int),
             "random_effects": _switch("add each group's effects, for a mixed model"),
             "by": _repeated("COLUMN", "fit each value of this column apart, in one long table"),
             "window": _flag("N", "fit each rolling window of N steps, in one long table", int),

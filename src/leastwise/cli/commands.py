@@ -1,6 +1,7 @@
 """The commands: the library's words, in the same order. `command` is the line as typed."""
 
 import json
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -30,6 +31,14 @@ _FITS = ("coefficients", "statistics", "notes")
 _FIT = ("formula", *_FITS)
 _VALIDATION = ("scores", "training", "by_fold", "worst", "notes")
 
+_ADJUSTED = {
+    "tukey": "adjusted by Tukey's method",
+    "dunnett": "adjusted by Dunnett's method",
+    "holm": "with Holm's p-values and Bonferroni's intervals",
+    "bonferroni": "adjusted by Bonferroni's method",
+    "none": "not adjusted for their number",
+}
+
 
 def fit(
     command: str,
@@ -43,6 +52,8 @@ def fit(
     anova_type: int | None = None,
     check: bool = False,
     assumptions: bool = False,
+    estimate: list[str] | None = None,
+    bootstrap: int | None = None,
     random_effects: bool = False,
     by: list[str] | None = None,
     window: int | None = None,
@@ -53,18 +64,23 @@ def fit(
     scheduler: str | None = None,
 ) -> None:
     data, tables = _opened(files, reading, save, report, output), _comparisons(comparing, level)
+    coverage = 0.95 if level is None else level
     if anova or anova_type is not None:
         kind = 2 if anova_type is None else anova_type
         tables["anova", f"Analysis of variance, type {kind}"] = methodcaller("anova", kind)
     if assumptions:
         tables["assumptions", "Tests of the assumptions"] = methodcaller("assumptions")
+    if estimate:
+        tables["estimate", "Functions of the coefficients"] = methodcaller(
+            "estimate", *estimate, level=coverage
+        )
     if random_effects:
         tables["random_effects", "Random effects"] = methodcaller("random_effects")
     if level is not None:
         tables["intervals", f"{100 * level:g}% intervals"] = partial(_intervals, level)
     if by is not None or window is not None:
         flag, one = ("--by", "group") if window is None else ("--window", "window")
-        if tables or check or save or report:
+        if tables or check or save or report or bootstrap is not None:
             raise lw.LeastwiseError(
                 f"{flag} gives one long table of estimates. For more, fit one {one}."
             )
@@ -86,12 +102,22 @@ def fit(
         shown, record = [_in_flags(result)], _record(result, *_FIT)
         if result._model.estimate.random is not None:
             record["variances"] = result.variances()
+        if result._model.estimate.instruments is not None:
+            record["first_stage"] = result.first_stage()
+        if "contrasts" in comparing:
+            record["adjust"] = _adjustment(comparing)
         for (key, title), make in tables.items():
             table = make(result)
             shown.append(Panel(title, [table]).as_text())
             if key in record:
                 table = pl.concat([record[key], table], how="diagonal_relaxed")
             record[key] = table
+        if bootstrap is not None:
+            drawn = result.bootstrap(bootstrap, fitting.get("seed", 0))
+            found = {"coefficients": drawn.intervals(coverage)}
+            found |= {"estimate": drawn.estimate(*estimate, level=coverage)} if estimate else {}
+            shown.append(drawn._panel_of(coverage, *found.values()).as_text())
+            record["bootstrap"] = {**found, "notes": drawn.notes}
         if check:
             findings = [replace(one, remedy=as_flags(one.remedy)) for one in result.check()]
             lines = [f"- {one}" for one in findings] or ["No check found a fault that matters."]
@@ -251,13 +277,22 @@ def _comparisons(
         owners = " or ".join(f"--{name}" for name in takes if min(idle) in ("within", *takes[name]))
         raise lw.LeastwiseError(f"--{min(idle)} only applies with {owners}; leave it out.")
     shared = {"by": comparing.get("within"), "level": 0.95 if level is None else level}
+    manner = (
+        {"contrasts": f", {_ADJUSTED[_adjustment(comparing)]}"} if "contrasts" in comparing else {}
+    )
     return {
-        (name, f"{titles[name]} {column}"): methodcaller(
+        (name, f"{titles[name]} {column}{manner.get(name, '')}"): methodcaller(
             name, column, **shared, **{key: comparing[key] for key in own if key in comparing}
         )
         for name, own in takes.items()
         for column in comparing.get(name, ())
     }
+
+
+def _adjustment(comparing: Keywords) -> str:
+    from leastwise.inference.effects.adjusted_means import adjustment_for
+
+    return adjustment_for(comparing.get("adjust"), comparing.get("versus"))
 
 
 def _intervals(level: float, result: lw.Fit) -> pl.DataFrame:
@@ -331,7 +366,9 @@ def _print(result: dict[str, Any] | list[str]) -> None:
     if isinstance(result, list):
         print("\n\n".join(result))
     else:
-        print(json.dumps(result, indent=2, default=_plain))
+        # An interval may be unbounded. JSON has no word for that, but its readers take 1e999 so.
+        text = json.dumps(result, indent=2, default=_plain)
+        print(re.sub(r"Infinity(?=,?$)", "1e999", text, flags=re.MULTILINE))
 
 
 def _print_many(fits: Any, output: Path | None, as_json: bool) -> None:

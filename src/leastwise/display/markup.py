@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import starmap
 from typing import Any
 
 import polars as pl
@@ -69,8 +70,9 @@ def to_markdown(table: Any) -> str:
     tabular = _for_paper(table)
     header = [" ".join(filter(None, cells)) for cells in zip(*tabular.header, strict=True)]
     marked = [_marked(row, _markdown_text, _markdown_number) for row in (header, *tabular.body)]
-    rows = aligned(marked, tabular.sides, least=3)
-    ends = [{"l": ":-", "c": "::", "r": "-:"}[side] for side in tabular.sides]
+    sides = tabular.sides.replace("d", "r")
+    rows = aligned(marked, sides, least=3)
+    ends = [{"l": ":-", "c": "::", "r": "-:"}[side] for side in sides]
     widths = map(text_width, rows[0])
     rows.insert(1, [e[0] + "-" * (w - 2) + e[1] for e, w in zip(ends, widths, strict=True)])
     notes = (
@@ -80,13 +82,29 @@ def to_markdown(table: Any) -> str:
     return encodable(text, "xmlcharrefreplace")
 
 
-def to_latex(table: Any) -> str:
-    """Return a fit, the result of `tabulate` or any Polars frame as a `tabular` for booktabs."""
-    tabular = _for_paper(table)
-    lines = [rf"\begin{{tabular}}{{{tabular.sides}}}"]
-    for index, rows in enumerate([tabular.header, *tabular.sections]):
+def to_latex(table: Any, caption: str | None = None, label: str | None = None) -> str:
+    """Return a fit, the result of `tabulate` or any Polars frame as a `tabular` for booktabs.
+
+    With a `caption`, or a `label` to refer to it by, that stands in a floating `table`.
+    """
+    tabular = _latex_tabular(_for_paper(table))
+    if caption is None and label is None:
+        return tabular
+    if not isinstance(caption, str | None):
+        raise LeastwiseError(f"caption must be text, not {caption!r}.")
+    lines = [r"\begin{table}[htbp]", r"\centering", rf"\caption{{{latex_text(caption or '')}}}"]
+    if label is not None:
+        if not isinstance(label, str) or not re.fullmatch(r"[\w:./ -]+", label, re.ASCII):
+            raise LeastwiseError(f"label takes letters, digits and : . / - _, not {label!r}.")
+        lines.append(rf"\label{{{label}}}")
+    return "\n".join([*lines, tabular, r"\end{table}"])
+
+
+def _latex_tabular(tabular: Tabular) -> str:
+    lines = [rf"\begin{{tabular}}{{{tabular.sides.replace('d', 'r')}}}"]
+    for index, rows in enumerate(tabular.with_fillers()):
         lines.append(r"\midrule" if index else r"\toprule")
-        lines += [rf"{' & '.join(_marked(row, latex_text, _latex_number))} \\" for row in rows]
+        lines += [rf"{' & '.join(starmap(_latex_cell, row))} \\" for row in rows]
     lines.append(r"\bottomrule")
     # A paragraph wider than the table would stretch its last column, so this errs short.
     columns = zip(*tabular.header, *tabular.body, strict=True)
@@ -143,9 +161,14 @@ def latex_text(text: str) -> str:
     return re.sub("-(?=-)", "-{}", printable(text).translate(_LATEX_SIGNS)).replace("$$", "${}$")
 
 
+def _latex_cell(cell: str, filler: str | None) -> str:
+    text = _latex_number(cell) if isinstance(cell, Numeral) else latex_text(cell)
+    return rf"{text}\hphantom{{{filler}}}" if filler else text
+
+
 def _latex_number(number: str) -> str:
     if number == MISSING:
         return "--"
     number = re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", number.replace("inf", r"\infty"))
     # Stars take no room, so that the numbers still line up.
-    return re.sub(r"(\*+)\$$", r"$\\rlap{$^{\1}$}", f"${number.replace(',', '{,}')}$")
+    return re.sub(r"(\*+)\$$", r"$\\rlap{$^{\1}$}", f"${re.sub(',(?! )', '{,}', number)}$")

@@ -42,9 +42,10 @@ def fixed(value: float | None, decimals: int) -> str:
 def beside_error(value: float, error: float, decimals: int | None) -> str:
     """Round at the place that an error deserves, or at a stated one unless that would leave 0."""
     if decimals is None:
-        power = exponent(error)
+        power = exponent(error) if math.isfinite(error) else 0
         return fixed(value, max(3, 1 - power) if power < 2 else max(0, 3 - power))
-    return fixed(value, -exponent(value) if value and not round(value, decimals) else decimals)
+    vanishes = value and math.isfinite(value) and not round(value, decimals)
+    return fixed(value, -exponent(value) if vanishes else decimals)
 
 
 def exponent(value: float) -> int:

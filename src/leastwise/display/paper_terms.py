@@ -6,10 +6,19 @@ from typing import Any
 
 from leastwise.design.layout import INTERCEPT, subject, variable_labels
 from leastwise.display.wording import Ingredient, ingredients
-from leastwise.errors import LeastwiseError, did_you_mean, listed, one_of, whole_number
+from leastwise.errors import (
+    LeastwiseError,
+    counted,
+    did_you_mean,
+    is_number,
+    listed,
+    one_of,
+    whole_number,
+)
 from leastwise.model.estimate import Estimate
 
 _MOST_DIGITS = 8
+_USUAL_STARS = (0.05, 0.01, 0.001)
 
 
 @dataclass(frozen=True)
@@ -20,10 +29,13 @@ class PaperStyle:
     drop: Sequence[str]
     labels: Mapping[str, str]
     digits: int | None
-    stars: bool
+    stars: Mapping[float, str]
+    """The mark for a p-value below each threshold."""
+    intervals: bool
+    rows: Mapping[str, Sequence[Any]]
 
     @classmethod
-    def of(cls, **given: Any) -> "PaperStyle":
+    def of(cls, models: int, /, **given: Any) -> "PaperStyle":
         for name in given:
             one_of("a table's option", name, [field.name for field in fields(cls)])
         keep, labels, digits = given.get("keep"), given.get("labels") or {}, given.get("digits")
@@ -38,12 +50,41 @@ class PaperStyle:
             whole_number("digits", digits, 0)
             if digits > _MOST_DIGITS:
                 raise LeastwiseError(f"digits must be at most {_MOST_DIGITS}, not {digits}.")
-        one_of("stars", stars := given.get("stars", False), (False, True))
+        one_of("intervals", intervals := given.get("intervals", False), (False, True))
         keep = None if keep is None else names_given("keep", keep)
-        return cls(keep, names_given("drop", given.get("drop") or ()), labels, digits, stars)
+        drop, stars = (
+            names_given("drop", given.get("drop") or ()),
+            _stars(given.get("stars", False)),
+        )
+        return cls(keep, drop, labels, digits, stars, intervals, _rows(given.get("rows"), models))
 
     def label(self, name: str) -> str:
         return self.labels.get(name, name)
+
+
+def _stars(given: Any) -> dict[float, str]:
+    if isinstance(given, bool):
+        given = _USUAL_STARS if given else ()
+    if not isinstance(given, list | tuple) or not all(is_number(p) and 0 < p < 1 for p in given):
+        raise LeastwiseError(
+            f"stars is True, or thresholds under 1 such as (0.1, 0.05, 0.01); not {given!r}."
+        )
+    return {bar: "*" * count for count, bar in enumerate(sorted(set(given), reverse=True), 1)}
+
+
+def _rows(given: Any, models: int) -> dict[str, list[Any]]:
+    if given is not None and not isinstance(given, Mapping):
+        raise LeastwiseError('rows maps titles to values, as in {"Sample": ["All", "Men"]}.')
+    rows = {}
+    for title, values in (given or {}).items():
+        several = isinstance(values, Iterable) and not isinstance(values, str)
+        rows[str(title)] = own = list(values) if several else [values]
+        if len(own) != models:
+            raise LeastwiseError(
+                f"the row {title!r} has {counted(len(own), 'value')}, for "
+                f"{counted(models, 'model')}. Give one for each, with None for a blank."
+            )
+    return rows
 
 
 @dataclass(frozen=True)

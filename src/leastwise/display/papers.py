@@ -5,7 +5,10 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from numbers import Integral, Real
 from typing import Any
+
+import numpy as np
 
 from leastwise.caching import cached_property
 from leastwise.display import paper_terms
@@ -16,13 +19,14 @@ from leastwise.display.tabular import Row, Tabular
 from leastwise.display.variances import group_counts, paper_rows
 from leastwise.display.wording import joined, response_name
 from leastwise.errors import listed
-from leastwise.formula.syntax import spelled
+from leastwise.formula.syntax import spelled, spelled_terms
 from leastwise.inference import summary
 from leastwise.inference.combinations import LinearEstimates
 from leastwise.model.absent import optional
+from leastwise.model.instruments import Strength
 from leastwise.model.model import Model
+from leastwise.moments import double_double as dd
 
-_STARS = {0.05: "*", 0.01: "**", 0.001: "***"}
 _FIT = ("r_squared", "adj_r_squared", "within_r_squared")
 _COLUMNS = ("estimate", "std_error", "statistic", "p_value", "low", "high")
 _IN_UNITS = ("estimate", "std_error", "low", "high")
@@ -60,20 +64,35 @@ class _Shown:
     def is_least_squares(self) -> bool:
         return optional(self.model.estimate.likelihood) is not None
 
-    def cells(self, wanted: Entry) -> dict[str, str]:
+    @cached_property
+    def explained(self) -> set[object]:
+        """The entries of which the absorbed factors leave nothing."""
+        own = self.model.estimate.coefficients
+        if not self.model.recipe.absorbed or not own.aliased.any():
+            return set()
+        alone = np.count_nonzero(dd.rounded(own.null_space), axis=0) == 1
+        columns = set(np.flatnonzero(own.aliased)[alone].tolist())
+        return {key for key, entry in self.entries.items() if entry.column in columns}
+
+    def precision(self, wanted: Entry) -> float:
+        """Return the size that decides an entry's decimal places; NaN if it has no estimate."""
+        if (entry := self.entries.get(wanted.key)) is None or entry.column is None:
+            return math.nan
+        value, error = (self._table[name][entry.column] for name in ("estimate", "std_error"))
+        return error if error > 0 else abs(value) / 10
+
+    def cells(self, wanted: Entry, precision: float) -> dict[str, str]:
         """Return the cells that exist, by the names of `Fit.coefficients`."""
-        if (entry := self.entries.get(wanted.key)) is None:
+        if (entry := self.entries.get(wanted.key)) is None or wanted.key in self.explained:
             return {}
         if entry.column is None:
             return {"estimate": f"{self.model.description.effective_df[entry.term]:.1f} edf"}
         row = {name: values[entry.column] for name, values in self._table.items()}
-        value, error, p = row["estimate"], row["std_error"], row["p_value"]
-        if math.isnan(value):
+        if math.isnan(row["estimate"]):
             return {"estimate": "aliased"}
-        error = error if error > 0 else abs(value) / 10
-        cells = {name: beside_error(row[name], error, self.style.digits) for name in _IN_UNITS}
-        marks = [mark for bar, mark in _STARS.items() if self.style.stars and p < bar]
-        cells["estimate"] += max(marks, default="")
+        cells = {name: beside_error(row[name], precision, self.style.digits) for name in _IN_UNITS}
+        p = row["p_value"]
+        cells["estimate"] += max([m for bar, m in self.style.stars.items() if p < bar], default="")
         cells["statistic"] = fixed(row["statistic"], 2)
         cells["p_value"] = "<0.001" if p < 0.001 else fixed(p, 3)
         return {name: Numeral(text) for name, text in cells.items() if text != MISSING}
@@ -89,6 +108,8 @@ class _Shown:
         facts: dict[str, str | None] = {"Rows": Numeral(f"{model.n:,}")}
         groups = group_counts(model.estimate).items()
         facts["Groups"] = ", ".join(f"{label(name)} ({count:,})" for name, count in groups)
+        mean = summary.response_mean(model)
+        facts["Mean of the response"] = None if mean is None else _stated(mean, self.style)
         decimals = 3 if self.style.digits is None else max(2, self.style.digits)
         for name in _FIT:
             # Without an intercept it is another quantity, and must not share a row.
@@ -100,12 +121,36 @@ class _Shown:
         strength, counts = statistics.strength, covariance.clusters if covariance else ()
         clusters = zip(model.options.clusters, counts, strict=False)
         return facts | {
-            "Method": "Least squares" if self.is_least_squares else model.description.title,
+            "Method": self._method,
+            **self._instruments(),
             "Penalty strength": None if strength is None else Numeral(figure(strength, 3)),
             "Offset": " + ".join(map(label, self.offsets)),
             "Weights": model.options.weights and label(model.options.weights),
+            "Counts": model.options.counts and label(model.options.counts),
             "Standard errors": covariance.name if covariance else "none",
             "Clustered by": ", ".join(f"{label(name)} ({count:,})" for name, count in clusters),
+        }
+
+    @property
+    def _method(self) -> str:
+        """The absorbed factors, which a title may name, have rows of their own."""
+        if self.instruments:
+            return "Two-stage least squares"
+        return "Least squares" if self.is_least_squares else self.model.description.title
+
+    @property
+    def instruments(self) -> list[str]:
+        return list(spelled_terms(self.model.recipe.offered.formula.instruments))
+
+    def _instruments(self) -> dict[str, str | None]:
+        strength, label = self.model.estimate.instruments, self.style.label
+        stages = strength.first_stages if isinstance(strength, Strength) else ()
+        each = [Numeral(fixed(one.f, 1)) for one in stages]
+        instrumented = ", ".join(label(one.term) for one in stages)
+        return {
+            "Instrumented": instrumented,
+            "Instruments": ", ".join(map(label, self.instruments)),
+            "First-stage F": each[0] if len(each) == 1 else "; ".join(each),
         }
 
     def unlisted(self, entries: Collection[Entry]) -> tuple[list[str], list[str]]:
@@ -113,7 +158,7 @@ class _Shown:
         keys, terms = {entry.key for entry in entries}, {entry.term for entry in entries}
         factors, others = [], []
         for entry in self.entries.values():
-            if entry.key in keys or not entry.parts:
+            if entry.key in keys or entry.key in self.explained or not entry.parts:
                 continue
             if entry.term not in terms and all(part.level for part in entry.parts):
                 factors.append(" × ".join(self.style.label(part.label) for part in entry.parts))
@@ -135,10 +180,11 @@ def side_by_side(models: Sequence[Model], titles: Sequence[str], style: PaperSty
     shown = [_Shown(model, style) for model in models]
     entries, rows, errors = _listed(shown, style), list[Row](), False
     for entry, title in entries.items():
-        cells = [one.cells(entry) for one in shown]
+        # One row has one number of decimals, which the most precise estimate sets.
+        precision = min(filter(_is_size, (one.precision(entry) for one in shown)), default=0.0)
+        cells = [one.cells(entry, precision) for one in shown]
         rows.append([title, *(some.get("estimate", "") for some in cells)])
-        below = [Numeral(f"({c['std_error']})") if "std_error" in c else "" for c in cells]
-        if any(below):
+        if any(below := [_uncertainty(some, style.intervals) for some in cells]):
             rows.append(["", *below])
             errors = True
     factors, others = zip(*(one.unlisted(entries) for one in shown), strict=True)
@@ -147,6 +193,9 @@ def side_by_side(models: Sequence[Model], titles: Sequence[str], style: PaperSty
         [name, *("Yes" if name in own else "No" for own in kind)]
         for kind in (absorbed, factors)
         for name in dict.fromkeys(chain(*kind))
+    ]
+    controls += [
+        [title, *(_stated(one, style) for one in own)] for title, own in style.rows.items()
     ]
     # The residuals' row comes last in each, and so in all.
     names = dict.fromkeys(
@@ -158,7 +207,10 @@ def side_by_side(models: Sequence[Model], titles: Sequence[str], style: PaperSty
     if all(one.is_least_squares for one in shown):
         stated.remove("Method")
     footer = [[name, *(own[name] or "" for own in facts)] for name in stated]
-    notes = ["Standard errors in parentheses."] if errors else []
+    below_each = (
+        "95% intervals in brackets." if style.intervals else "Standard errors in parentheses."
+    )
+    notes = [below_each] if errors else []
     notes += _legend(entries, style)
     own_notes = [list(one.notes(names)) for one, names in zip(shown, others, strict=True)]
     for note in dict.fromkeys(chain(*own_notes)):
@@ -166,28 +218,52 @@ def side_by_side(models: Sequence[Model], titles: Sequence[str], style: PaperSty
         notes.append(note if len(whose) == len(shown) else f"{', '.join(whose)}: {note}")
     header = [["", *titles], ["", *(style.label(one.response) for one in shown)]]
     sections = [section for section in (rows, variances, controls, footer) if section]
-    return Tabular(header, sections, "l" + "c" * len(shown), notes)
+    return Tabular(header, sections, "l" + ("c" if style.intervals else "d") * len(shown), notes)
 
 
 def in_full(model: Model, **options: Any) -> Tabular:
     """The options are those of `tabulate`."""
-    shown = _Shown(model, style := PaperStyle.of(**options))
+    shown = _Shown(model, style := PaperStyle.of(1, **options))
     entries = _listed([shown], style)
-    cells = [(title, shown.cells(entry)) for entry, title in entries.items()]
+    cells = [
+        (title, shown.cells(entry, shown.precision(entry))) for entry, title in entries.items()
+    ]
     headings = HEADINGS | {"statistic": "t", "low": "Lower 95%", "high": "Upper 95%"}
     filled = [name for name in _COLUMNS if any(name in some for _, some in cells)]
     rows = [[title, *(some.get(name, "") for name in filled)] for title, some in cells]
     factors, others = shown.unlisted(entries)
     facts = {"Response": style.label(shown.response), **shown.facts()}
     facts |= {"Absorbed": ", ".join(shown.absorbed), "Also fitted": ", ".join(factors)}
+    facts |= {title: _stated(value, style) for title, (value,) in style.rows.items()}
     stated = " ".join(f"{name}: {value}." for name, value in facts.items() if value)
     notes = [stated, *_legend(entries, style), *shown.notes(others)]
     header = [headings[name] for name in ("term", *filled)]
     blanks = [""] * (len(filled) - 1)
     variances = [[title, cell, *blanks] for title, cell in shown.variances.items()]
     return Tabular(
-        [header], [rows, variances] if variances else [rows], "l" + "r" * len(filled), notes
+        [header], [rows, variances] if variances else [rows], "l" + "d" * len(filled), notes
     )
+
+
+def _is_size(value: float) -> bool:
+    return value > 0
+
+
+def _uncertainty(cells: Mapping[str, str], as_interval: bool) -> str:
+    if as_interval:
+        return Numeral(f"[{cells['low']}, {cells['high']}]") if "low" in cells else ""
+    return Numeral(f"({cells['std_error']})") if "std_error" in cells else ""
+
+
+def _stated(value: Any, style: PaperStyle) -> str:
+    """Return the cell for a value that has no error."""
+    if isinstance(value, bool | np.bool_):
+        return "Yes" if value else "No"
+    if isinstance(value, Integral):
+        return Numeral(f"{value:,}")
+    if isinstance(value, Real):
+        return Numeral(beside_error(float(value), abs(float(value)), style.digits))
+    return "" if value is None else str(value)
 
 
 def _listed(shown: Sequence[_Shown], style: PaperStyle) -> dict[Entry, str]:
@@ -196,12 +272,15 @@ def _listed(shown: Sequence[_Shown], style: PaperStyle) -> dict[Entry, str]:
     known = paper_terms.nameable(offered)
     for one in shown:
         options, absorbed = one.model.options, one.model.recipe.formula.absorbed
-        known |= {one.response, *one.offsets, *options.clusters, *filter(None, [options.weights])}
+        known |= {one.response, *one.offsets, *options.clusters, *one.instruments}
+        known |= set(filter(None, [options.weights, options.counts]))
         known |= {name for factor in absorbed for name in factor}
         random = one.model.recipe.shrunk_factors
         known |= {name for term in random for name in (term.group_label, *term.effect_names)}
     paper_terms.refuse_unknown("labels", style.labels, known)
     entries = paper_terms.chosen(offered, style.keep, style.drop)
+    estimated = {key for one in shown for key in one.entries.keys() - one.explained}
+    entries = [entry for entry in entries if entry.key in estimated]
     titles = {entry: entry.title(style.labels) for entry in entries}
     bases, uses = _bases(entries, {}), Counter(titles.values())
     for entry in entries:
@@ -230,4 +309,4 @@ def _legend(entries: Collection[Entry], style: PaperStyle) -> Iterator[str]:
     if any(entry.column is None for entry in entries):
         yield "edf: a smooth's effective degrees of freedom."
     if style.stars:
-        yield ", ".join(f"{mark} p < {bar}" for bar, mark in _STARS.items()) + "."
+        yield ", ".join(f"{mark} p < {bar}" for bar, mark in style.stars.items()) + "."

@@ -1,10 +1,12 @@
 """A table whose cells are already text, and that as aligned lines or as HTML."""
 
 import html
+import re
 import textwrap
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import polars as pl
 
@@ -20,7 +22,9 @@ _BRIEF_ROWS, _BRIEF_END = 30, 10
 _MOST_ROWS, _MOST_COLUMNS = 2000, 60
 _PER_ROW = {"row", "prediction", "baseline"}
 _PER_TERM = {"term", "estimate"}
-_SIDES = {"l": "left", "c": "center", "r": "right"}
+_SIDES = {"l": "left", "c": "center", "r": "right", "d": "right"}
+_WHOLE_PART = re.compile(r"[^\d]*[\d,]+")
+_WIDTHS = {".": 0.5, ")": 0.6, "*": 0.9}  # against a digit's, in the usual fonts of pages
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Tabular:
     header: Sequence[Row]
     sections: Sequence[Sequence[Row]]
     sides: str
-    """For each column: l, c or r."""
+    """For each column: l, c or r; or d, for numbers that line up at their decimal points."""
     notes: Sequence[str] = ()
 
     @classmethod
@@ -58,10 +62,34 @@ class Tabular:
     def body(self) -> list[Row]:
         return [row for section in self.sections for row in section]
 
+    def with_fillers(self) -> list[list[list[tuple[str, str | None]]]]:
+        """Return the header and each section, with what must follow a cell for points to line up.
+
+        That is the unseen rest of the column's longest fraction, or None for a cell of text.
+        """
+        parts = [self.header, *self.sections]
+        ends = [
+            [[_end(cell, at == 1) for cell in row] for row in one] for at, one in enumerate(parts)
+        ]
+        longest = [
+            max((end.rstrip(")") for end in column if end), key=len, default="")
+            + (")" if any(end and ")" in end for end in column) else "")
+            for column in zip(*chain(*ends), strict=True)
+        ]
+
+        def filled(row: Row, own: Sequence[str | None]) -> list[tuple[str, str | None]]:
+            each = zip(row, own, longest, self.sides, strict=True)
+            return [
+                (cell, _rest(end, most) if side == "d" else None) for cell, end, most, side in each
+            ]
+
+        return [list(map(filled, *pair)) for pair in zip(parts, ends, strict=True)]
+
     def as_text(self) -> str:
         """A table of several sections has rules between them."""
-        rows = [list(map(for_console, row)) for row in (*self.header, *self.body)]
-        padded = aligned(rows, self.sides)
+        columns = zip(*chain(*self.with_fillers()), strict=True)
+        rows = list(zip(*map(_lined_up, columns), strict=True))
+        padded = aligned(rows, self.sides.replace("d", "c" if len(self.header) > 1 else "r"))
         lines = ["  ".join(row).rstrip() for row in padded]
         width, end = text_width("  ".join(padded[0])), len(lines)
         if len(self.sections) > 1:
@@ -73,13 +101,14 @@ class Tabular:
         return "\n".join(lines)
 
     def as_html(self) -> str:
-        def rows(tag: str, some: Sequence[Row]) -> str:
+        def rows(tag: str, some: Sequence[Sequence[tuple[str, str | None]]]) -> str:
             return "".join(f"<tr>{''.join(_marked(tag, r, self.sides))}</tr>\n" for r in some)
 
         # The rules are a journal's: above, below and between the parts.
         rule = ' style="border-top:1px solid"'
-        parts = [f"<thead{rule}>\n{rows('th', self.header)}</thead>"]
-        parts += [f"<tbody{rule}>\n{rows('td', section)}</tbody>" for section in self.sections]
+        header, *sections = self.with_fillers()
+        parts = [f"<thead{rule}>\n{rows('th', header)}</thead>"]
+        parts += [f"<tbody{rule}>\n{rows('td', section)}</tbody>" for section in sections]
         if self.notes:
             # With no width of their own, the notes wrap to the table's.
             style = "text-align:left;font-size:smaller;max-width:0"
@@ -114,11 +143,43 @@ def escaped(text: str) -> str:
     return html.escape(printable(text))
 
 
-def _marked(tag: str, row: Row, sides: str) -> list[str]:
-    return [
-        f'<{tag} style="text-align:{_SIDES[side]};padding:.15em .6em">{escaped(text)}</{tag}>'
-        for side, text in zip(sides, row, strict=True)
-    ]
+def _end(cell: str, is_estimate: bool) -> str | None:
+    """Return what follows a number's units, with 0 for each digit, and without any stars."""
+    whole = _WHOLE_PART.match(cell) if isinstance(cell, Numeral) else None
+    if whole is None or "e" in cell or not (is_estimate or "." in cell):
+        return None
+    return re.sub(r"\d", "0", cell[whole.end() :].rstrip("*"))
+
+
+def _rest(end: str | None, longest: str) -> str | None:
+    if end is None:
+        return None
+    rest = longest[len(end.rstrip(")")) :]
+    return rest.removesuffix(")") if end.endswith(")") else rest
+
+
+def _lined_up(column: Sequence[tuple[str, str | None]]) -> list[str]:
+    """Pad a column's numbers to one width. Their stars hang out on the right."""
+    texts = [for_console(cell) for cell, _ in column]
+    units = {
+        at: len(column[at][0].rstrip("*") + rest)
+        for at, (_, rest) in enumerate(column)
+        if rest is not None
+    }
+    for at, width in units.items():
+        texts[at] = " " * (max(units.values()) - width) + texts[at]
+    widest = max((len(texts[at]) for at in units), default=0)
+    return [text.ljust(widest) if at in units else text for at, text in enumerate(texts)]
+
+
+def _marked(tag: str, row: Sequence[tuple[str, str | None]], sides: str) -> Iterator[str]:
+    for side, (text, rest) in zip(sides, row, strict=True):
+        style = f"text-align:{_SIDES[side]};padding:.15em .6em"
+        if side == "d":  # with room for three stars, which hang out
+            stars = len(text) - len(text.rstrip("*")) if rest is not None else 0
+            room = sum(_WIDTHS.get(sign, 1) for sign in (rest or "") + "*" * (3 - stars))
+            style += f";padding-right:{room:.1f}ch"
+        yield f'<{tag} style="{style}">{escaped(text)}</{tag}>'
 
 
 def _cells(column: pl.Series) -> Sequence[str]:

@@ -15,7 +15,7 @@ from leastwise.model.model import Model
 from leastwise.passes.scan import Scan
 
 RANDOM_ROWS, EXTREME_ROWS = 2000, 25
-_MEASURES = ("actual", "fitted", "residual", "scaled", "leverage", "cooks_distance")
+_MEASURES = ("actual", "fitted", "residual", "weighted", "scaled", "leverage", "cooks_distance")
 
 Further = Mapping[str, Callable[[Rows], Floats]]
 
@@ -55,7 +55,7 @@ class PlotSample(Sample):
 def training_sample(
     model: Model, scan: Scan, columns: Further | None = None, extremes: bool = False
 ) -> PlotSample:
-    """Return `row, actual, fitted, residual, scaled, leverage, cooks_distance`, and some columns.
+    """Return `row`, each of the measures, and some further columns.
 
     `scaled` is the standardised residual for least squares, and else the weighted one. With
     `extremes`, the further columns' highest and lowest values are kept too.
@@ -72,6 +72,7 @@ def _plot_sample(
     weighted = pl.col("residual") * (1.0 if rows.weights is None else np.sqrt(rows.weights))
     frame = table(rows).with_columns(
         actual=pl.col("fitted") + pl.col("residual"),
+        weighted=weighted,
         scaled=pl.col("standardized") if table.standardizer else weighted,
     )
     values = [pl.Series(name, measure(rows)) for name, measure in columns.items()]

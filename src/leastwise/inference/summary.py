@@ -12,6 +12,7 @@ from leastwise.model.absent import Absent, optional
 from leastwise.model.covariance import FTest
 from leastwise.model.estimate import Estimate
 from leastwise.model.model import Model
+from leastwise.passes.fingerprint import Fingerprint
 from leastwise.results import frame, number
 
 
@@ -57,6 +58,16 @@ class Coefficient:
     p_value: float | None
     low: float | None
     high: float | None
+
+
+def response_mean(model: Model) -> float | None:
+    """Over the rows used, under any weights. With an offset, no sum of the response is kept."""
+    recipe, moments = model.recipe.plain, optional(model.estimate.moments)
+    sums = model.fingerprint or (Fingerprint.of_moments(recipe, moments) if moments else None)
+    if sums is None or recipe.formula.offsets:
+        return None
+    unit = sums.scaling[recipe.layout.response] / sums.scaling[0]
+    return float(sums.products[0, 1] / sums.products[0, 0] * unit + recipe.shift[-1])
 
 
 def coefficients(estimate: Estimate, level: float) -> pl.DataFrame:

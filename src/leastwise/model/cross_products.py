@@ -61,12 +61,19 @@ class PlainProducts:
     def variances(self) -> Floats:
         return self._covariances.diagonal().clip(0)
 
+    def means(self) -> Floats:
+        """Return each column's mean, and lastly the response's."""
+        return np.asarray(self._shifted_means[:, 0] + self.recipe.traits.shift)
+
+    @property
+    def _shifted_means(self) -> Floats:
+        # The first raw column is the constant, whether or not the model fits one.
+        totals = self.recipe.layout.coding.encode(self.moments.matrix()[:, :1])
+        return dd.rounded(totals) / self.gram.weight
+
     @cached_property
     def _covariances(self) -> Floats:
         gram = self.gram
         if gram.intercept:
             return np.pad(gram.centred(), (1, 0)) / gram.weight
-        # The first raw column is the constant, whether or not the model fits one.
-        totals = self.recipe.layout.coding.encode(self.moments.matrix()[:, :1])
-        means = dd.rounded(totals) / gram.weight
-        return gram.centred() / gram.weight - means * means.T
+        return gram.centred() / gram.weight - self._shifted_means * self._shifted_means.T

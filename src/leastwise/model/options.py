@@ -98,7 +98,7 @@ class Options:
     tuning_folds: int | str | None = _keyword(
         "rows", "N|loo|COLUMN", 'the folds for tuning: how many (10), "loo", or their labels.'
     )
-    seed: int = _keyword("rows", "N", "fixes the folds; 0 by default.", 0)
+    seed: int = _keyword("rows", "N", "fixes the folds and any draws; 0 by default.", 0)
 
     @classmethod
     def of(cls, **given: Any) -> "Options":

@@ -11,7 +11,7 @@ from leastwise.inference.plot_sample import PlotSample, training_sample
 from leastwise.inference.row_names import RowNamer, WithoutColumns
 from leastwise.model.model import Model
 from leastwise.passes.scan import Scan
-from leastwise.tables.source import Source
+from leastwise.tables.source import Kind, Source
 from leastwise.training_rows import TrainingRows
 
 
@@ -30,7 +30,7 @@ class PlotData:
 
     @cached_property
     def source(self) -> Source | None:
-        source = self.rows.source if self.given is None else self.given
+        source = self.rows.source if self.given is None else self.model.options.weighing(self.given)
         if source is None:
             return None
         return WithoutColumns(source, self.hidden) if self.hidden else self.rows.shown(source)
@@ -54,3 +54,19 @@ class PlotData:
     @cached_property
     def plot_sample(self) -> PlotSample:
         return training_sample(self.model, self.scan)
+
+    def sampled_column(self, name: str) -> pl.Series:
+        """Return any column of the data, at the rows of the plots' sample."""
+        rows, source, time = self.plot_sample.frame["row"], self.source, self.model.options.time
+        assert source is not None
+        name = time if name == "time" and time and source.match(name) is None else name
+        table = self.scan.table
+        if name not in table.kinds:
+            table = source.read({(name := source.find(name)): Kind.ANY})
+        found = []
+        for batch in table.batches():
+            own = rows.filter(
+                rows.is_between(batch.start, batch.start + batch.frame.height, "left")
+            )
+            found.append(batch.frame.get_column(name).gather(own - batch.start).to_frame())
+        return pl.concat(found, how="vertical_relaxed").to_series()

@@ -1,6 +1,7 @@
 """Plots with a point for each row: predictions, residuals and added variables."""
 
 import numpy as np
+import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy import special
@@ -8,14 +9,28 @@ from scipy import special
 from leastwise.arrays import Floats, Indices
 from leastwise.display.wording import amount, response_name
 from leastwise.errors import LeastwiseError
+from leastwise.frame.level_index import coded
+from leastwise.frame.rows import as_numbers
 from leastwise.inference.diagnostics.autocorrelation import autocorrelations
 from leastwise.inference.plot_sample import PlotSample
 from leastwise.inference.row_names import RowNamer
 from leastwise.model.absent import optional, require
-from leastwise.plots.canvas import BLUE, GREY, GUIDE, ORANGE, dots, dress, label_points, shortened
+from leastwise.plots.canvas import (
+    BLUE,
+    GREY,
+    GUIDE,
+    ORANGE,
+    as_times,
+    dots,
+    dress,
+    label_points,
+    name_ticks,
+    shortened,
+)
 from leastwise.plots.plot_data import PlotData
+from leastwise.tables.source import nameless
 
-_NAMED_ROWS = 3
+_NAMED_ROWS, _MOST_LEVELS = 3, 40
 _ROWS_TO_A_MEAN, _FEWEST_MEANS, _MOST_MEANS = 20, 5, 10
 
 
@@ -29,14 +44,35 @@ def predicted(ax: Axes, rows: PlotSample, namer: RowNamer, response: str, held_o
     _name_largest(ax, rows, namer, x, y, np.abs(rows["residual"]))
 
 
-def residuals(ax: Axes, plot_data: PlotData) -> None:
-    rows = plot_data.plot_sample
-    dress(ax, "Residuals", _fitted(plot_data), "Actual less fitted")
-    x, y = rows["fitted"], rows["residual"]
+def residuals(ax: Axes, plot_data: PlotData, variable: str | None = None) -> None:
+    """Under weights, only the weighted residuals should all scatter alike."""
+    rows, is_weighted = plot_data.plot_sample, plot_data.model.options.weights is not None
+    title = "Weighted residuals" if is_weighted else "Residuals"
+    measure = "Actual less fitted, × √weight" if is_weighted else "Actual less fitted"
+    column = None if variable is None else plot_data.sampled_column(variable)
+    dress(ax, title, _fitted(plot_data) if column is None else column.name, measure)
+    x, y = rows["fitted"] if column is None else _along(ax, column, rows), rows["weighted"]
     ax.axhline(0, **GUIDE)
     dots(ax, rows, x, y)
-    _trend(ax, x[rows.random], y[rows.random])
+    if column is None or column.dtype.is_numeric() or column.dtype.is_temporal():
+        _trend(ax, x[rows.random], y[rows.random])
     _name_largest(ax, rows, plot_data.namer, x, y, np.abs(y))
+
+
+def _along(ax: Axes, column: pl.Series, rows: PlotSample) -> Floats:
+    """Return where a column puts each row. A level's rows are spread a little, to be seen."""
+    if column.dtype.is_temporal():
+        as_times(ax.xaxis, column.dtype)
+    if column.dtype.is_numeric() or column.dtype.is_temporal():
+        return as_numbers(nameless(column))
+    levels, codes = coded(nameless(column))
+    if len(levels) > _MOST_LEVELS:
+        raise LeastwiseError(
+            f"{column.name!r} has over {_MOST_LEVELS} levels, too many for one axis. Plot the "
+            "residuals against a number, a date or a coarser factor."
+        )
+    name_ticks(ax.xaxis, [str(level) for level in levels], rotation=0 if len(levels) < 6 else 90)
+    return np.where(codes < 0, np.nan, codes + (rows.lots - 0.5) / 2)
 
 
 def quantiles(ax: Axes, plot_data: PlotData) -> None:
@@ -131,7 +167,7 @@ def _scaled(plot_data: PlotData) -> str:
 
 def _trend(ax: Axes, x: Floats, y: Floats) -> None:
     """Join the means of equal shares of the rows, if they are enough to show more than noise."""
-    x, y = x[np.isfinite(y)], y[np.isfinite(y)]
+    x, y = x[np.isfinite(x + y)], y[np.isfinite(x + y)]
     if (count := min(len(x) // _ROWS_TO_A_MEAN, _MOST_MEANS)) < _FEWEST_MEANS:
         return
     # Rows with one fitted value, but for rounding, stay in one share.

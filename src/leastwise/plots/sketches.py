@@ -56,7 +56,7 @@ FIT_KINDS = (
     *("random-effects", "contributions"),
 )
 _APPLIES = {
-    "variable": ("effects", "surface", "added-variable", "event", "random-effects"),
+    "variable": ("effects", "surface", "added-variable", "event", "random-effects", "residuals"),
     "steps": ("forecast",),
     "series": ("forecast",),
     "by": ("effects", "surface"),
@@ -112,6 +112,8 @@ def of_fit(
             has_leverages = optional(model.estimate.row_model) is not None
             panels = [name for name in DIAGNOSTICS if name != "leverage" or has_leverages]
             return [sketch for name in panels for sketch in of_fit(plot_data, name)]
+        case "residuals":
+            return [Sketch(partial(row_plots.residuals, plot_data=plot_data, variable=variable))]
         case "autocorrelation":
             return [Sketch(partial(row_plots.autocorrelation, plot_data=plot_data))]
         case "added-variable":

@@ -15,6 +15,7 @@ from leastwise.display.variances import smooth_df
 from leastwise.display.wording import column_names, response_name, term_names
 from leastwise.errors import LeastwiseError
 from leastwise.inference.diagnostics.collinearity import as_correlations, cross_products_of
+from leastwise.inference.standardized import steps
 from leastwise.model.absent import Absent, optional, require
 from leastwise.model.model import Model
 from leastwise.plots.canvas import (
@@ -72,8 +73,8 @@ def coefficients(
 ) -> None:
     """They stand from the highest down, unless their order was `stated`."""
     model, table = plot_data.model, plot_data.coefficients
-    steps = _steps(plot_data, shown) if standardize else 1.0
-    values = np.array([table[c].to_numpy()[shown] * steps for c in ("estimate", "low", "high")])
+    units = _steps(plot_data, shown) if standardize else 1.0
+    values = np.array([table[c].to_numpy()[shown] * units for c in ("estimate", "low", "high")])
     order = np.arange(len(shown)) if stated else np.argsort(-values[0], kind="stable")
     shown, (estimates, low, high) = shown[order], values[:, order]
     title = "Coefficients" if len(shown) == offered else f"Top {len(shown)} of {offered:,}"
@@ -144,13 +145,11 @@ def _deviations(plot_data: PlotData, columns: Indices) -> Floats:
 
 
 def _steps(plot_data: PlotData, columns: Indices) -> Floats:
-    """A standard deviation of each number; but a level is either there or not."""
     recipe = plot_data.model.recipe
-    raw = recipe.layout.coding.picks[columns]
-    steps = np.where(recipe.indicators[raw] | (raw == 0), 1.0, _deviations(plot_data, columns))
-    if np.isnan(steps).any():
+    found = steps(recipe, _deviations(plot_data, np.arange(len(recipe.names))))[columns]
+    if np.isnan(found).any():
         require(plot_data.model.estimate.moments, "standardize")
-    return steps
+    return np.asarray(found)
 
 
 def _owners(recipe: Recipe) -> Indices:

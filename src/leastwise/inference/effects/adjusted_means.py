@@ -75,7 +75,7 @@ def contrasts(
 ) -> pl.DataFrame:
     """Each level of `by` is a family, whose p-values and intervals are adjusted together."""
     fraction("level", level)
-    adjust, ratios = _adjustment(adjust, versus), _as_ratios(model, scale)
+    adjust, ratios = adjustment_for(adjust, versus), _as_ratios(model, scale)
     grid = _grid(model, training_range, variable, by)
     if grid.is_continuous(grid.require_column(variable)) and at is None:
         raise LeastwiseError(
@@ -186,7 +186,7 @@ def _level_named(versus: Any, names: Sequence[str], variable: str, places: int |
     return wanted
 
 
-def _adjustment(adjust: str | None, versus: Any) -> str:
+def adjustment_for(adjust: str | None, versus: Any) -> str:
     usual = "tukey" if versus is None else "dunnett"
     adjust = usual if adjust is None else adjust.lower() if isinstance(adjust, str) else adjust
     one_of("adjust", adjust, ADJUSTMENTS)
