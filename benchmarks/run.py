@@ -19,12 +19,13 @@ import doors
 import inference
 import learning
 import mixed
+import papers
 import shapes
 import workloads
 from threadpoolctl import threadpool_info
 
 WORKLOADS = workloads.WORKLOADS | inference.WORKLOADS | doors.WORKLOADS | shapes.WORKLOADS
-WORKLOADS |= learning.WORKLOADS | mixed.WORKLOADS
+WORKLOADS |= learning.WORKLOADS | mixed.WORKLOADS | papers.WORKLOADS
 ON_REQUEST = {"file-10gb", "large-panel"}
 
 PACKAGES = "leastwise numpy scipy polars numba scikit-learn statsmodels polars-ds glum pyfixest"

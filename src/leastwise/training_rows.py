@@ -296,7 +296,8 @@ class TrainingRows:
         estimator, offered = require(self.model.estimator, "a test"), self.checked(data)[1]
         again = driver.run(estimator, TrainingSet.of(offered))[0]
         assert isinstance(again.instruments, Stages)
-        return instrument_tests(again.instruments, errors_of(self.model, offered))
+        errors = errors_of(self.model, offered)
+        return instrument_tests(again.instruments, errors, self.model.options.has_robust_errors)
 
     def notes_on(self, novelty: Novelty) -> Iterator[str]:
         """Say how some new rows differ from the training rows."""

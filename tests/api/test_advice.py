@@ -42,8 +42,8 @@ def test_a_slip_or_a_habit_is_led_to_our_way(mistake, advice):
 @pytest.mark.parametrize(
     ("formula", "options"),
     [
-        ("y ~ x", {"weights": "1/w"}),
-        ("y ~ x", {"weights": "1/melting_point"}),
+        ("y ~ x", {"groups": "1/w"}),
+        ("y ~ x", {"counts": "1/melting_point"}),
         ("y ~ x", {"cluster": "a+b"}),
         ("y ~ x2", {}),
         *((f"y ~ {name}(x)", {}) for name in ("logit", "lag", "sinh", "asin", "tan", "expm1")),

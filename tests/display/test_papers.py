@@ -151,7 +151,8 @@ def test_the_latex_compiles_whatever_the_names(tmp_path):
     fit = lw.fit("y ~ .", data)
     tables = [fit, lw.tabulate({"[1]": fit, "%": LARGE}, stars=True), fit.anova(), fit.vif()]
     lines = [r"\documentclass{article}\usepackage{booktabs}\begin{document}"]
-    lines += [*map(lw.to_latex, tables), r"\end{document}"]
+    floating = lw.tabulate(fit, intervals=True).to_latex(" ".join(names), "tab:a_1")
+    lines += [*map(lw.to_latex, tables), floating, r"\end{document}"]
     (tmp_path / "paper.tex").write_text("\n\n".join(lines), "utf-8")
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-draftmode", "paper.tex"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
@@ -167,3 +168,80 @@ def test_absorbed_factors_and_smooths_have_rows_of_their_own():
     assert table["Method"][:2] == ["Least squares"] * 2
     assert re.fullmatch(r"\d+\.\d edf", table["s(BP)"][2])
     assert "Absorbed: block." in absorbed.to_markdown()
+
+
+def test_stars_intervals_and_further_rows_are_as_asked():
+    further = {"Sample": ["All", None], "Controls": [False, True], "Firms": [1200, 0.25]}
+    table = lw.tabulate(SMALL, LARGE, stars=(0.01, 0.1, 0.05), intervals=True, rows=further)
+    found, intercept = named(table), SMALL["Intercept"]
+    assert 0.05 < intercept.p_value < 0.1
+    assert found["Intercept"][0] == f"{intercept.estimate:.3f}*"
+    assert rows(table)[3][1] == f"[{intercept.low:.3f}, {intercept.high:.3f}]"
+    assert [found[title] for title in further] == [["All", ""], ["No", "Yes"], ["1,200", "0.250"]]
+    assert "* p < 0.1, ** p < 0.05, *** p < 0.01." in str(table)
+    with pytest.raises(lw.LeastwiseError, match="1 value, for 2 models"):
+        lw.tabulate(SMALL, LARGE, rows={"Sample": "All"})
+
+
+@pytest.mark.parametrize(
+    ("terms", "options"),
+    [
+        ("BP", {}),
+        ("0 + BP", {"weights": "r"}),
+        ("BP | block", {"weights": "r"}),
+        ("1 | block | BP ~ X", {}),
+        ("BP + (1 | block)", {}),
+        ("s(X) + BP", {}),
+        ("BP + block", {"penalty": "lasso"}),
+        ("BP", {"loss": "huber", "weights": "r"}),
+        ("BP", {"ar": 1}),
+    ],
+    ids=str,
+)
+def test_the_responses_mean_is_of_the_rows_used(terms, options):
+    data = TABLE.with_columns(pl.when(pl.col("Z") > 12).then("BP").name.keep())
+    used = data.drop_nulls("BP")
+    mean = np.average(used["K"].log(), weights=used["r"] if "weights" in options else None)
+    table = lw.tabulate(lw.fit(f"log(K) ~ {terms}", data, **options), digits=8)
+    assert named(table)["Mean of the response"] == [f"{mean:.8f}"]
+
+
+def test_what_the_absorbed_factors_explain_has_no_row():
+    data = TABLE.with_columns(level=pl.col("X").mean().over("block"), twice=2 * pl.col("BP"))
+    within = lw.fit("K ~ BP + level + twice | block", data)
+    alone = named(lw.tabulate(within, labels={"level": "Level"}))
+    assert "Level" not in alone
+    assert alone["twice"] == ["aliased"]
+    assert named(lw.tabulate(lw.fit("K ~ level", data), within))["level"][1] == ""
+
+
+def test_instruments_and_their_strength_have_rows():
+    fit = lw.fit("K ~ 1 | BP ~ X + r", TABLE)
+    found = named(lw.tabulate(SMALL, fit, labels={"X": "Electronegativity"}))
+    assert found["Instruments"] == ["", "Electronegativity, r"]
+    assert found["First-stage F"] == ["", f"{fit.first_stage()['f'][0]:.1f}"]
+
+
+def test_decimals_line_up_along_rows_and_columns():
+    table = lw.tabulate(SMALL, LARGE, stars=True)
+    for title, *cells in rows(table)[2:-1]:
+        assert len({len(found) for found in re.findall(r"\.(\d+)", " ".join(cells))}) <= 1, title
+    body = str(table).partition("Standard errors")[0]
+    assert (
+        len({found.start() for line in body.splitlines() for found in re.finditer(r"\.", line)})
+        == 2
+    )
+    cells = (line.rpartition("&")[2] for line in table.to_latex().splitlines() if "&" in line)
+    pattern = r"\.(\d+\)?)\$(?:\\rlap\{.*\$\})?(?:\\hphantom\{(.*)\})?"
+    ends = [found for cell in cells for found in re.findall(pattern, cell)]
+    assert len(ends) > 10
+    assert len({len(own + filler) for own, filler in ends}) == 1
+
+
+def test_a_caption_is_text_and_a_label_is_checked():
+    latex = lw.tabulate(SMALL).to_latex(caption=r"5% of \K", label="tab:bulk_1")
+    assert latex.startswith(r"\begin{table}")
+    assert "\\caption{5\\% of \\textbackslash{}K}\n\\label{tab:bulk_1}" in latex
+    assert r"\caption{Bulk}" in SMALL.to_latex(caption="Bulk", digits=2)
+    with pytest.raises(lw.LeastwiseError, match="label takes"):
+        SMALL.to_latex(label=r"a}\input{b")

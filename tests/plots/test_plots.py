@@ -366,3 +366,16 @@ def test_the_hosts_style_survives_overlapping_and_failing_pages():
     with mpl.rc_context({"font.size": 20}), ThreadPoolExecutor(4) as pool:
         assert list(pool.map(draw, [False, True] * 2)) == [3, None] * 2
         assert mpl.rcParams["font.size"] == 20
+
+
+def test_residuals_stand_against_any_column_and_are_weighted_under_weights(small_batches):
+    assert_close(points(axes(FIT, "residuals", variable="r")), np.c_[TABLE["r"], RESIDUALS])
+    by_block = axes(FIT, "residuals", variable="block")
+    names = np.array([one.get_text() for one in by_block.get_xticklabels()])
+    assert names[np.rint(points(by_block)[:, 0]).astype(int)].tolist() == TABLE["block"].to_list()
+    weighted = lw.fit("K ~ BP", TABLE, weights="1 / r", time="Z")
+    want = np.c_[TABLE["Z"], weighted.residuals() / TABLE["r"].sqrt()]
+    assert_close(points(axes(weighted, "residuals", variable="time")), want)
+    assert_close(points(axes(weighted, "diagnostics"))[:, 1], want[:, 1])
+    with pytest.raises(lw.LeastwiseError, match="no column 'time'"):
+        FIT.plot("residuals", variable="time")

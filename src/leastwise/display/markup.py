@@ -92,7 +92,12 @@ def to_latex(table: Any, caption: str | None = None, label: str | None = None) -
         return tabular
     if not isinstance(caption, str | None):
         raise LeastwiseError(f"caption must be text, not {caption!r}.")
-    lines = [r"\begin{table}[htbp]", r"\centering", rf"\caption{{{latex_text(caption or '')}}}"]
+    lines = [
+        r"\begin{table}[htbp]",
+        r"\centering",
+        r"\setlength{\belowcaptionskip}{\medskipamount}",
+    ]
+    lines.append(rf"\caption{{{latex_text(caption or '')}}}")
     if label is not None:
         if not isinstance(label, str) or not re.fullmatch(r"[\w:./ -]+", label, re.ASCII):
             raise LeastwiseError(f"label takes letters, digits and : . / - _, not {label!r}.")

@@ -67,7 +67,7 @@ def _stars(given: Any) -> dict[float, str]:
         given = _USUAL_STARS if given else ()
     if not isinstance(given, list | tuple) or not all(is_number(p) and 0 < p < 1 for p in given):
         raise LeastwiseError(
-            f"stars is True, or thresholds under 1 such as (0.1, 0.05, 0.01); not {given!r}."
+            f"stars must be True, or thresholds such as (0.1, 0.05, 0.01); not {given!r}."
         )
     return {bar: "*" * count for count, bar in enumerate(sorted(set(given), reverse=True), 1)}
 

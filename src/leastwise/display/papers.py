@@ -204,7 +204,7 @@ def side_by_side(models: Sequence[Model], titles: Sequence[str], style: PaperSty
     variances = [[name, *(one.variances.get(name, "") for one in shown)] for name in names]
     facts = [one.facts() for one in shown]
     stated = [name for name in facts[0] if any(own[name] for own in facts)]
-    if all(one.is_least_squares for one in shown):
+    if all(one.is_least_squares or one.instruments for one in shown):
         stated.remove("Method")
     footer = [[name, *(own[name] or "" for own in facts)] for name in stated]
     below_each = (

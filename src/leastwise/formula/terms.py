@@ -124,7 +124,8 @@ def expand(text: str, response: Node | None, right: Node, others: Sequence[str])
     if (response,) in terms:
         own = terms[terms.index((response,))][0]
         raise fault(text, own.at, "the response cannot also be a predictor.")
-    _refuse_instruments_after_bar(text, terms, absorbed)
+    if absorbed:
+        _refuse_instruments_after_bar(text, terms, absorbed)
     if stages:
         _check_stages(text, response, terms, instrumented, instruments)
         terms = (*terms, *instrumented, *instruments)
@@ -219,10 +220,8 @@ def _without_instruments(text: str, right: Node) -> tuple[Node, tuple[Node, ...]
     if not isinstance(bars, Chain) or bars.rest[-1][0] != "|" or bars.bracketed:
         raise fault(text, instruments.at, f"a second '~' is for instruments. {_INSTRUMENTS}")
     *absorbed, (_, instrumented) = bars.rest
-    return replace(bars, rest=tuple(absorbed)) if absorbed else bars.first, (
-        instrumented,
-        instruments,
-    )
+    others = replace(bars, rest=tuple(absorbed)) if absorbed else bars.first
+    return others, (instrumented, instruments)
 
 
 def _stage(text: str, node: Node) -> tuple[Term, ...]:

@@ -1,7 +1,7 @@
 """The tests of a fit's instruments, under its own kind of errors."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,22 +11,19 @@ from scipy import special
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError, listed
 from leastwise.model.absent import optional, require
-from leastwise.model.covariance import Covariance, FTest
+from leastwise.model.covariance import FTest
 from leastwise.model.estimate import Estimate
 from leastwise.model.instruments import (
     NO_LEVERAGES,
     WEAK,
     AndersonRubin,
     Auxiliary,
+    Errors,
     FirstStage,
     Stages,
     Strength,
 )
-from leastwise.model.row_model import RowModel
 from leastwise.results import frame, number, ratio
-
-Errors = Callable[[RowModel], Covariance]
-"""Gives any regression on the fit's rows the kind of errors that the fit has."""
 
 
 def with_strength(estimate: Estimate, stages: Stages, errors: Errors) -> Estimate:
@@ -46,13 +43,13 @@ def first_stage_table(estimate: Estimate) -> pl.DataFrame:
     return pl.DataFrame([vars(one) for one in strength.first_stages], schema)
 
 
-def instrument_tests(stages: Stages, errors: Errors) -> pl.DataFrame:
+def instrument_tests(stages: Stages, errors: Errors, is_robust: bool) -> pl.DataFrame:
     """Wu and Hausman's statistic is an F, and that of over-identification a chi-squared."""
     endogeneity = _tested(stages.endogeneity(), errors)[0]
     spare = stages.overidentification()
-    test, covariance = _tested(spare, errors)
+    test = _tested(spare, errors)[0]
     name, statistic, p_value = "Hansen", test.f * test.df, test.p_value
-    if covariance.spherical:
+    if not is_robust:
         sums = spare.row_model.sums
         statistic = sums.n * ratio(spare.values @ spare.values, sums.rss) if test.df else math.nan
         name, p_value = "Sargan", special.chdtrc(test.df, statistic)
@@ -65,16 +62,12 @@ def instrument_tests(stages: Stages, errors: Errors) -> pl.DataFrame:
     )
 
 
-def _last_directions(auxiliary: Auxiliary) -> Floats:
-    rank = require(auxiliary.row_model.coefficients.basis, "a test").rank
-    return np.eye(rank)[rank - len(auxiliary.values) :]
-
-
-def _tested(auxiliary: Auxiliary, errors: Errors) -> tuple[FTest, Covariance]:
-    covariance = errors(auxiliary.row_model)
+def _tested(auxiliary: Auxiliary, errors: Errors) -> tuple[FTest, Floats]:
+    """Also return the covariance matrix of the tested values."""
     if not len(auxiliary.values):
-        return FTest(math.nan, 0, math.nan, math.nan), covariance
-    return covariance.test(_last_directions(auxiliary), auxiliary.values), covariance
+        return FTest(math.nan, 0, math.nan, math.nan), np.empty((0, 0))
+    covariance, directions = errors(auxiliary)
+    return covariance.test(directions, auxiliary.values), covariance.among(directions)
 
 
 def _strength(estimate: Estimate, stages: Stages, errors: Errors) -> Strength:
@@ -90,11 +83,10 @@ def _strength(estimate: Estimate, stages: Stages, errors: Errors) -> Strength:
         return Strength(found, None)
 
     # The covariance is quadratic in the coefficient, so two of them and the first stage's give it.
-    directions = _last_directions(one)
     unit = math.sqrt(estimate.description.figures["rss"] / one.row_model.sums.rss)
     at_estimate, one_unit_up = stages.reduced_form(0.0), stages.reduced_form(unit)
-    start, moved = (errors(own.row_model).among(directions) for own in (at_estimate, one_unit_up))
-    square = unit**2 * covariance.among(directions)
+    start, moved = (_tested(own, errors)[1] for own in (at_estimate, one_unit_up))
+    square = unit**2 * covariance
     slopes = unit * one.values
     # Some errors shrink Wald's F, as Hotelling's test does. The first stage shows by how much.
     inflation = slopes @ np.linalg.solve(square, slopes) / test.df / test.f if test.f else 1.0

@@ -1,14 +1,16 @@
 """What a fit with instruments knows of them: the regressions that test them, and the results."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
 from leastwise.arrays import Floats
-from leastwise.model.absent import Absent
+from leastwise.model.absent import Absent, require
+from leastwise.model.coefficients import Basis
+from leastwise.model.covariance import Covariance
 from leastwise.model.row_model import RowModel
 from leastwise.results import f_tail
 
@@ -24,6 +26,27 @@ class Auxiliary:
 
     row_model: RowModel
     values: Floats
+
+    @property
+    def directions(self) -> Floats:
+        """Those that are tested, in rows."""
+        return np.eye(self._basis.rank)[self._basis.rank - len(self.values) :]
+
+    def narrowed(self) -> "Auxiliary":
+        """Keep only the tested coordinates. Errors that use no leverage need no more."""
+        own, first = self.row_model.coefficients, self._basis.rank - len(self.values)
+        basis = Basis.of(own.recipe, self._basis.whitener[:, first:], self.values)
+        return replace(
+            self, row_model=replace(self.row_model, coefficients=replace(own, basis=basis))
+        )
+
+    @property
+    def _basis(self) -> Basis:
+        return require(self.row_model.coefficients.basis, "a test")
+
+
+Errors = Callable[[Auxiliary], tuple[Covariance, Floats]]
+"""Gives a regression the fit's kind of errors, and the tested directions in their coordinates."""
 
 
 class Stages(ABC):

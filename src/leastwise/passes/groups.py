@@ -100,6 +100,9 @@ class _GroupOfRows(Part):
         found = (b.start + np.flatnonzero(index.codes(Rows(b)) == self._group) for b in batches)
         return np.concatenate(list(found))
 
+    def origins(self, rows: Indices) -> Indices:
+        return self._whole.origins(self.positions[rows])
+
     def _holds(self, batch: Batch) -> Mask:
         return np.isin(Rows(batch).positions, self.positions)
 

@@ -147,7 +147,7 @@ def _summarise(
 
 def sample_rows(row_filters: Sequence[RowFilter], table: Table) -> list[Rows]:
     """For each filter, find a few usable rows, spread over the first batch that has any."""
-    table = table.once if isinstance(table, RepeatedTable) and table.held is None else table
+    table = table.once if table.held is None and isinstance(table, RepeatedTable) else table
     found: dict[RowFilter, Rows] = {}
     gaps: Counter[str] = Counter()
     total = 0

@@ -64,7 +64,7 @@ class Runner:
         Such a result can be doubled, so repeated rows take a pass for each binary digit of their
         counts, and need not be written out.
         """
-        if not isinstance(table, RepeatedTable) or table.held is not None:
+        if table.held is not None or not isinstance(table, RepeatedTable):
             return self.reduce(table, function, width)
         total = None
         for rows in table.by_binary_digit():

@@ -1,14 +1,14 @@
 """The covariance that a fit's options ask for, in place of the classical one."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError, listed
 from leastwise.model.absent import Absent, require
 from leastwise.model.covariance import Covariance
-from leastwise.model.instruments import Stages
+from leastwise.model.instruments import Auxiliary, Errors, Stages
 from leastwise.model.model import Model
 from leastwise.model.options import Options
 from leastwise.model.row_model import RowModel
@@ -19,7 +19,7 @@ from leastwise.passes.scan import Scan
 def with_stated_errors(model: Model, offered: Scan) -> Model:
     """Take one more pass over the model's rows, or a few; and as many for each first stage."""
     model = _with_covariance(model, offered)
-    if not isinstance(stages := model.estimate.instruments, Stages):
+    if (stages := model.estimate.instruments) is None or not isinstance(stages, Stages):
         return model
     from leastwise.inference.instruments import with_strength
 
@@ -29,22 +29,23 @@ def with_stated_errors(model: Model, offered: Scan) -> Model:
         )
 
 
-def errors_of(model: Model, offered: Scan) -> Callable[[RowModel], Covariance]:
-    """Return what gives another regression on a model's rows the same kind of errors."""
+def errors_of(model: Model, offered: Scan) -> Errors:
     scan, options = model.own_rows(offered).after(model.counts), model.options
 
-    def errors(row_model: RowModel) -> Covariance:
+    def errors(auxiliary: Auxiliary) -> tuple[Covariance, Floats]:
+        own = auxiliary.narrowed() if options.errors in ("HC0", "HC1", "CR1") else auxiliary
         if options.has_robust_errors:
-            return _covariance(row_model, scan, options)[0]
-        sums = row_model.sums
-        return Covariance(name="classical", df=sums.df_residual, variance=float(sums.variance))
+            return _covariance(own.row_model, scan, options)[0], own.directions
+        sums = own.row_model.sums
+        classical = Covariance(name="classical", df=sums.df_residual, variance=float(sums.variance))
+        return classical, own.directions
 
     return errors
 
 
 def _with_covariance(model: Model, offered: Scan) -> Model:
     options, estimate, row_model = model.options, model.estimate, model.estimate.row_model
-    independent = not options.clusters and estimate.random is None
+    independent = options.cluster is None and estimate.random is None
     if options.groups and independent and not isinstance(estimate.covariance, Absent):
         how = " with plain least squares" if isinstance(row_model, Absent) else ""
         estimate = estimate.with_notes(
@@ -52,7 +53,7 @@ def _with_covariance(model: Model, offered: Scan) -> Model:
             f"independent rows. For errors that do not, use cluster={options.groups!r}{how}."
         )
     if not options.has_robust_errors:
-        return replace(model, estimate=estimate)
+        return model if estimate is model.estimate else replace(model, estimate=estimate)
     if isinstance(row_model, Absent):
         raise LeastwiseError(
             f"errors and cluster are for plain least squares; this fit ({model.description.title}) "

@@ -144,20 +144,22 @@ def _scores(
     labels, codes = coded_together(names, _labels(whitening, rows, names))
     columns = whitening.columns(rows)
     if basis is None or metric is None:
-        values, leverages = np.empty((len(rows), whitening.rank + 1)), np.empty(len(rows))
+        # The leverages take the place of the residuals, once those have gone into the scores.
+        values = np.empty((whitening.rank + 1, len(rows)))
         for run, products in columns.products(whitening.combinations):
-            values[run] = products.T
-            leverages[run] = np.einsum("ij,ij->j", products[1:], products[1:])
-        residuals = values[:, 0]
+            own = products[1:] if rows.weights is None else products[1:] * rows.weights[run]
+            np.einsum("ij,ij->j", own, products[1:], out=values[0, run])
+            np.multiply(own, products[0], out=values[1:, run])
+        totals = np.array([np.bincount(codes, one) for one in values])
+        leverages, sums = totals[0], totals[1:].T
     else:
-        packed = Packed.of(columns)
-        values, leverages = packed.as_sparse(), packed.squares_under(metric)
-        residuals = values @ dd.rounded(whitening.combinations.coefficients)[:, 0]
-    if rows.weights is not None:
-        residuals, leverages = residuals * rows.weights, leverages * rows.weights
-    sums = summing_matrix(codes, len(labels), residuals) @ values
-    totals = np.array([np.bincount(codes, each) for each in (leverages, rows.weights)], float).T
-    return _ScoreSums([(labels, sums[:, 1:] if basis is None else sums, totals)], len(labels))
+        packed, weights = Packed.of(columns), rows.weights_or_ones
+        raw = packed.as_sparse()
+        residuals = raw @ dd.rounded(whitening.combinations.coefficients)[:, 0]
+        sums = summing_matrix(codes, len(labels), residuals * weights) @ raw
+        leverages = np.bincount(codes, packed.squares_under(metric) * weights)
+    totals = np.array([leverages, np.bincount(codes, rows.weights)], np.float64).T
+    return _ScoreSums([(labels, sums, totals)], len(labels))
 
 
 def _products(whitening: Whitening, wanted: LevelIndex, rows: Rows) -> Floats:

@@ -1,0 +1,105 @@
+"""What a fit with instruments does beside its table, and the formulas that are refused."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from support import assert_close, assert_same_fit
+
+import leastwise as lw
+from leastwise.cli.running import run
+
+FILE = Path(__file__).parent / "panel.csv"
+PANEL = pl.read_csv(FILE)
+FORMULAS = [
+    "y ~ w + g | x1 + x2 ~ z1 + z2 + z3",
+    "y ~ w | unit + year | x1 ~ z1 + p",
+    "y ~ w | x1 ~ z3",
+]
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+@pytest.mark.parametrize("options", [{}, {"cluster": "unit"}, {"errors": "HAC"}], ids=str)
+def test_batches_and_saving_change_nothing(formula, options, tmp_path, request):
+    fit = lw.fit(formula, PANEL, **options)
+    fit.save(tmp_path / "model.json")
+    loaded = lw.load(tmp_path / "model.json")
+    assert str(loaded) == str(fit)
+    assert loaded.first_stage().equals(fit.first_stage())
+    assert loaded.predict(PANEL.drop("z1", "z3")).equals(fit.predict(PANEL))
+    assert_close(loaded.assumptions(PANEL).drop("test"), fit.assumptions().drop("test"))
+    request.getfixturevalue("small_batches")
+    assert_same_fit(streamed := lw.fit(formula, PANEL, **options), fit)
+    assert_close(streamed.first_stage()["f"], fit.first_stage()["f"])
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "unit"}, {"errors": "HC3"}], ids=str)
+def test_the_first_stage_is_a_test_in_a_regression_on_the_instruments(options):
+    found = lw.fit("y ~ w | year | x1 ~ z1 + z2", PANEL, weights="p", **options).first_stage()
+    small, large = (
+        lw.fit(f"x1 ~ {terms} | year", PANEL, weights="p", **options)
+        for terms in ("w", "w + z1 + z2")
+    )
+    test, share = large.test(terms=["z1", "z2"]), 1 - large.statistics.rss / small.statistics.rss
+    assert_close(found.drop("term"), [[test.f, test.df, test.p_value, share]])
+
+
+def test_residuals_and_predictions_use_the_terms_and_not_their_fitted_values():
+    fit = lw.fit("y ~ w | x1 ~ z1", PANEL)
+    line = (
+        np.c_[np.ones(len(PANEL)), PANEL["w"], PANEL["x1"]]
+        @ fit.coefficients["estimate"].to_numpy()
+    )
+    assert_close(fit.predict(PANEL)["prediction"], line)
+    assert_close(fit.residuals(), PANEL["y"] - line, 1e-9, 1e-12)
+    others = (lw.fit("y ~ w | x1 ~ z1", PANEL.filter(pl.col("year") != 3))).predict(
+        PANEL.filter(year=3)
+    )
+    held_out = fit.assess("year").predictions.filter(PANEL["year"] == 3)
+    assert_close(held_out["prediction"], others["prediction"])
+
+
+def test_a_term_that_is_its_own_instrument_gives_least_squares():
+    fit = lw.fit("y ~ w | x1 ~ copy", PANEL.with_columns(copy=pl.col("x1") * 3 + 1e6))
+    assert_same_fit(fit, lw.fit("y ~ w + x1", PANEL), 1e-8)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("y ~ x1 + w | z1 + w", {}, "w is on both sides.*instrument"),
+        ("y ~ x1 + w | . - x1 + z1", {}, "instrument"),
+        ("y ~ x1 ~ z1", {}, "second '~' is for instruments"),
+        ("y ~ w | x1 + x2 ~ z1", {}, "2 columns, with 1 instrument"),
+        ("y ~ w | x1 ~ I(2 * w)", {}, "tell nothing of x1"),
+        ("y ~ w | year | x1 ~ year", {}, "tell nothing of x1"),
+        ("y ~ w + x1 | x1 ~ z1", {}, "among the other terms too"),
+        ("y ~ x1:g | x1 ~ z1", {}, "every term that holds it"),
+        ("y ~ w | x1 ~ y", {}, "the response can be neither"),
+        ("y ~ w | x1 ~ z1", {"loss": "huber"}, "plain least squares"),
+        ("y ~ w | x1 ~ z1", {"penalty": "ridge"}, "plain least squares"),
+        ("y ~ (1 | g) | x1 ~ z1", {}, "plain least squares"),
+    ],
+)
+def test_what_cannot_be_instrumented_is_refused(formula, options, message):
+    with pytest.raises(lw.LeastwiseError, match=message):
+        lw.fit(formula, PANEL, **options)
+
+
+def test_the_command_line_gives_first_stages_functions_and_draws(capsys):
+    flags = ["--estimate", "x1 / w", "--bootstrap", "50", "--seed", "4"]
+    assert run(["fit", FORMULAS[2], str(FILE), *flags, "--json"]) == 0
+    found, fit = (
+        json.loads(capsys.readouterr().out, parse_constant=pytest.fail),
+        lw.fit(FORMULAS[2], FILE),
+    )
+    assert found["coefficients"][2]["high"] == fit["x1"].high == np.inf
+    assert found["first_stage"] == fit.first_stage().to_dicts()
+    assert found["estimate"] == fit.estimate("x1 / w").to_dicts()
+    assert found["bootstrap"]["estimate"] == fit.bootstrap(50, 4).estimate("x1 / w").to_dicts()
+    assert run(["fit", FORMULAS[0], str(FILE), *flags, "--contrasts", "g"]) == 0
+    printed = capsys.readouterr().out
+    assert "Contrasts of g, adjusted by Tukey's method" in printed
+    assert "Bootstrap of 50 draws of 330 rows" in printed
