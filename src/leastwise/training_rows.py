@@ -20,7 +20,6 @@ from leastwise.inference.row_names import WithoutColumns
 from leastwise.inference.smearing import learn_smearing
 from leastwise.inference.terms.summaries import PartSummaries, learn_parts
 from leastwise.model.absent import Absent, optional, require
-from leastwise.model.instruments import Stages
 from leastwise.model.model import Model
 from leastwise.model.predictor import Predictor
 from leastwise.model.training_range import TrainingRange, learn_training_range
@@ -295,9 +294,9 @@ class TrainingRows:
         require(self.model.estimate.covariance, "a test of the instruments")
         estimator, offered = require(self.model.estimator, "a test"), self.checked(data)[1]
         again = driver.run(estimator, TrainingSet.of(offered))[0]
-        assert isinstance(again.instruments, Stages)
+        assert again.stages is not None
         errors = errors_of(self.model, offered)
-        return instrument_tests(again.instruments, errors, self.model.options.has_robust_errors)
+        return instrument_tests(again.stages, errors, self.model.options.has_robust_errors)
 
     def notes_on(self, novelty: Novelty) -> Iterator[str]:
         """Say how some new rows differ from the training rows."""

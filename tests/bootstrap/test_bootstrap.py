@@ -6,7 +6,7 @@ import pytest
 from support import assert_close
 
 import leastwise as lw
-from leastwise.bootstrap import least_squares, units
+from leastwise.bootstrap import least_squares, scheme, units
 from leastwise.tables import repeated
 
 DRAWS = 4
@@ -175,6 +175,13 @@ def test_counted_rows_are_drawn_as_the_table_written_out(monkeypatch):
     want = lw.fit("y ~ x", long).bootstrap()
     assert_close(lw.fit("y ~ x", DATA, counts="n").bootstrap().draws, want.draws)
     monkeypatch.setattr(repeated, "_HELD_CELLS", 0)
+    assert_close(lw.fit("y ~ x", DATA, counts="n").bootstrap().draws, want.draws)
+    monkeypatch.setattr(scheme, "_MOST_COPIES", 0)
+    in_blocks = [
+        lw.fit("y ~ x", rows, errors="HAC", **counts).bootstrap(DRAWS).draws
+        for rows, counts in ((DATA, {"counts": "n"}), (long, {}))
+    ]
+    assert_close(*in_blocks)
     for options in ({}, {"loss": "huber"}):
         fits = [
             lw.fit("y ~ x", rows, cluster=None, groups="unit", **options, **counts)
@@ -199,7 +206,7 @@ def test_intervals_are_percentiles_of_the_draws_and_of_any_function(tmp_path):
     assert_close(ratio["estimate"], [np.exp(whole[2]) / whole[1] - 1])
     values = draws["z"].exp() / draws["x"] - 1
     assert_close(ratio.select("low", "high"), [np.quantile(values, [0.025, 0.975])])
-    with pytest.raises(lw.LeastwiseError, match=r"over 10% of the draws cannot estimate log\(abs"):
+    with pytest.raises(lw.LeastwiseError, match=r"log\(abs.* has no finite value in"):
         found.estimate(f"log(abs(w) - {abs(whole[3]) * 0.99})")
 
 
@@ -233,3 +240,34 @@ def test_draws_that_lack_a_level_are_counted_and_many_are_refused(options):
 def test_bad_arguments_are_refused(given):
     with pytest.raises(lw.LeastwiseError, match=next(iter(given))):
         lw.fit("y ~ x", DATA).bootstrap(**given)
+
+
+def test_a_panel_with_hac_errors_keeps_the_shocks_that_its_series_share():
+    rng = np.random.default_rng(0)
+    unit, year = np.divmod(np.arange(60 * 40), 40)
+    x, y = rng.normal(size=(2, 40))[:, year] + 0.3 * rng.normal(size=(2, len(year)))
+    data = {"x": x, "y": y, "unit": unit, "year": year}
+    fit = lw.fit("y ~ x", data, errors="HAC", time="year", series="unit")
+    assert_close(fit.bootstrap(300).coefficients["std_error"][1], fit["x"].std_error, 0.4)
+
+
+def test_a_row_that_lacks_an_inner_group_is_in_no_draw():
+    inner = pl.when(pl.col("row") % 6 > 0).then(pl.col("row") // 3)
+    data = DATA.with_columns(inner=inner)
+    spoilt = data.with_columns(y=pl.when(inner.is_null()).then(1e3).otherwise("y"))
+    fits = [lw.fit("y ~ x + (1 | unit) + (1 | inner)", rows) for rows in (data, spoilt)]
+    assert_close(*(one.bootstrap(DRAWS).draws for one in fits))
+
+
+def test_a_function_without_a_value_in_some_draws_is_refused():
+    drawn = lw.fit("y ~ x", DATA).bootstrap(200)
+    with pytest.raises(lw.LeastwiseError, match="no finite value in 10 draws"):
+        drawn.estimate(f"sqrt(x - {np.quantile(drawn.draws['x'], 0.05)})")
+
+
+def test_filled_gaps_leave_the_bootstrap_no_p_values():
+    drawn = lw.fit(
+        "y ~ x + w", DATA.with_columns(w=pl.when(pl.col("z") < 0.5).then("w")), gaps="fill"
+    ).bootstrap(20)
+    assert drawn.coefficients["p_value"].is_null().all()
+    assert any("filling the gaps" in note for note in drawn.notes)

@@ -177,7 +177,7 @@ def test_stars_intervals_and_further_rows_are_as_asked():
     assert 0.05 < intercept.p_value < 0.1
     assert found["Intercept"][0] == f"{intercept.estimate:.3f}*"
     assert rows(table)[3][1] == f"[{intercept.low:.3f}, {intercept.high:.3f}]"
-    assert [found[title] for title in further] == [["All", ""], ["No", "Yes"], ["1,200", "0.250"]]
+    assert [found[title] for title in further] == [["All", ""], ["No", "Yes"], ["1200", "0.250"]]
     assert "* p < 0.1, ** p < 0.05, *** p < 0.01." in str(table)
     with pytest.raises(lw.LeastwiseError, match="1 value, for 2 models"):
         lw.tabulate(SMALL, LARGE, rows={"Sample": "All"})

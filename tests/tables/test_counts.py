@@ -184,3 +184,9 @@ def test_computed_weights_are_those_of_a_column(in_file, tmp_path):
 def test_weights_that_cannot_be_computed_are_refused(weights, message):
     with pytest.raises(lw.LeastwiseError, match=message):
         lw.fit("y ~ x", counted(5)[0], weights=weights)
+
+
+def test_a_row_that_counts_0_needs_no_weight():
+    data = pl.DataFrame({"x": [1, 2, 3, 4, 5], "y": [1, 3, 2, 5, 4], "k": [2, 0, 1, 3, 2]})
+    fits = [lw.fit("y ~ x", rows, counts="k", weights="1/k") for rows in (data, data[[0, 2, 3, 4]])]
+    assert_close(*(one.coefficients.drop("term") for one in fits))

@@ -19,8 +19,8 @@ from leastwise.inference.functions import read_functions
 from leastwise.inference.summary import shown_columns
 from leastwise.model.absent import require
 from leastwise.model.estimate import Estimate
-from leastwise.model.instruments import Strength
 from leastwise.model.model import Model
+from leastwise.model.notes import on_imputed
 from leastwise.passes.runner import Progress
 from leastwise.passes.scan import Scan
 from leastwise.results import frame
@@ -108,11 +108,18 @@ class Draws:
         aliased, found = np.isnan(self.estimates), []
         everyone = np.where(aliased, 0.0, np.vstack([self.estimates, self.values]))
         coefficients = self.model.estimate.fixed.coefficients
-        for function in read_functions(self.recipe, texts):
+        for text, function in zip(texts, read_functions(self.recipe, texts), strict=True):
             weights, constants = function.weights[:, :-1], function.weights[:, -1:]
             used = weights.any(axis=0)  # a failure matters only in those
-            values = function(weights[:, used] @ everyone[:, used].T + constants)
-            known = self.recipe is not coefficients.recipe or coefficients.estimable(weights).all()
+            parts = weights[:, used] @ everyone[:, used].T + constants
+            values = function(parts)
+            if (undefined := np.isnan(values) & ~np.isnan(parts).any(axis=0)).any():
+                where = "at the estimates" if undefined[0] else f"in {undefined.sum():,} draws"
+                raise LeastwiseError(
+                    f"{text!r} has no finite value {where}, so it has no percentiles. Ask for what "
+                    "is inside its logarithm, root or divisor."
+                )
+            known = self.model.description.selected or coefficients.estimable(weights).all()
             found.append(values if known else values * np.nan)
         whole, values = np.array(found).T[0], np.array(found).T[1:]
         failures = (np.isnan(values) & ~np.isnan(whole)).sum(axis=0)
@@ -128,18 +135,23 @@ class Draws:
                 f"{counted(int(failed.any(axis=1).sum()), 'draw')} could not estimate "
                 f"{listed(names)}, and are left out of those intervals."
             )
-        if self.recipe is not None and not self._has_tests:
+        if imputed := self.model.recipe.repairs.imputed:
+            yield f"These intervals need not cover the truth: {on_imputed(imputed)}"
+        if self.recipe is not None and self._is_chosen_or_shrunk:
             yield (
                 "These intervals show how the estimates vary. The estimates are chosen or shrunk, "
                 "so the intervals need not cover the truth, and there are no p-values."
             )
-        strength = self.model.estimate.instruments
-        if isinstance(strength, Strength) and any(one.is_weak for one in strength.first_stages):
+        if any(one.is_weak for one in self.model.estimate.first_stages):
             yield "With weak instruments the bootstrap fails too. Use the fit's own interval."
 
     @property
+    def _is_chosen_or_shrunk(self) -> bool:
+        return self.drops_terms or self.model.options.penalty is not None
+
+    @property
     def _has_tests(self) -> bool:
-        return not self.drops_terms and self.model.options.penalty is None
+        return not self._is_chosen_or_shrunk and not self.model.recipe.repairs.imputed
 
     def _summary(self, whole: Floats, values: Floats, level: float) -> dict[str, Floats]:
         """The p-value is twice the share of the draws on the rarer side of 0, counting the fit."""

@@ -52,8 +52,8 @@ def _sums(whitening: Whitening, drawing: Drawing, rounds: range, rows: Rows) -> 
     sums = np.zeros((len(rounds), ROUND, len(left)))
     edges = np.flatnonzero(np.diff(units[0] // PAGE)) + 1
     for some, own in zip(np.hsplit(units, edges), np.vsplit(products, edges), strict=True):
-        for total, round in zip(sums, rounds, strict=True):
-            total += drawing.times_drawn(round, list(some)).astype(np.float64) @ own
+        for total, turn in zip(sums, rounds, strict=True):
+            total += drawing.times_drawn(turn, list(some)).astype(np.float64) @ own
     return sums.reshape(-1, len(left))
 
 

@@ -5,10 +5,12 @@ Knots, centres and levels stay those of the whole fit, so that a coefficient kee
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from leastwise import results
 from leastwise.arrays import Indices
 from leastwise.bootstrap.scheme import Scheme, is_nested, labels_of
 from leastwise.bootstrap.units import ROUND
@@ -42,10 +44,10 @@ class Refits:
 
     def of(self, draws: Indices) -> Iterator[Estimate | LeastwiseError]:
         """Fit some draws, given in order."""
-        for round in np.unique(draws // ROUND).tolist():
+        for turn in np.unique(draws // ROUND).tolist():
             ways = zip(self.scheme.drawing.ways, self._units, strict=True)
-            times = [way.times_drawn(round, units.clip(0)) for way, units in ways]
-            for draw in draws[draws // ROUND == round] % ROUND:
+            times = [way.times_drawn(turn, units.clip(0)) for way, units in ways]
+            for draw in draws[draws // ROUND == turn] % ROUND:
                 try:
                     yield self._fitted([one[draw] for one in times])
                 except LeastwiseError as failure:
@@ -74,10 +76,12 @@ class Refits:
         for one in times:
             rest, copy = np.divmod(rest, one[rows])
             copies.append(copy)
-        columns = {_COPY: copies[0]}
+        columns: dict[str, Any] = {_COPY: copies[0]}
         for name, (codes, way) in self._renamed.items():
-            columns[name] = codes[rows] + len(codes) * copies[way]
-        frame = whole.frame[rows].with_columns(pl.Series(*one) for one in columns.items())
+            columns[name] = np.where(
+                codes[rows] < 0, np.nan, codes[rows] + len(codes) * copies[way]
+            )
+        frame = whole.frame[rows].with_columns(results.frame(columns))
         kinds = {**whole.kinds, **dict.fromkeys(columns, Kind.NUMBER)}
         conventions = {name: one for name, one in whole.conventions.items() if name not in columns}
         return FrameTable(frame, kinds, stamps=(), conventions=conventions)

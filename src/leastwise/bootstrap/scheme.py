@@ -15,6 +15,7 @@ from leastwise.passes.levels import count_levels
 from leastwise.passes.scan import Scan
 
 _FEW_CLUSTERS = 30
+_MOST_COPIES = 2**18  # counted rows that are drawn one by one, as if they were written out
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class Scheme:
     def of(cls, model: Model, scan: Scan, seed: int) -> "Scheme":
         """The units are the whole table's, so that gaps in a model's columns change no draw."""
         options, counts = model.options, None
-        if scan.repeated is not None and scan.table.held is None:
+        in_order = options.errors == "HAC" or options.ar is not None
+        if scan.repeated is not None and scan.table.count() > _MOST_COPIES and not in_order:
             counts, scan = scan.repeated.counts[scan.repeated.counts > 0], scan.once()
         stated = [(name,) for name in (*options.clusters, options.groups) if name is not None]
         random = [tuple(names_in(*node.group)) for node in model.recipe.formula.random]
@@ -34,14 +36,14 @@ class Scheme:
         if not clusters and options.time is not None:
             times = labels_of(scan, (options.time,))
             series = labels_of(scan, options.series_columns) if options.series else None
-            if series is None or len(series) < len(times):
+            # HAC errors allow for shocks that the series share, which only whole times keep.
+            if series is None or len(series) < len(times) or options.errors == "HAC":
                 return cls(scan, Drawing([_in_blocks(Units(len(times), (seed, 0), times))], counts))
             clusters = [series]
         if clusters:
             ways = [Units(len(one), (seed, way), one) for way, one in enumerate(clusters)]
             return cls(scan, Drawing(ways, counts))
         rows = Units(scan.table.count(), (seed, 0), copies=counts)
-        in_order = (options.errors == "HAC" or options.ar) and options.counts is None
         return cls(scan, Drawing([_in_blocks(rows) if in_order else rows]))
 
     def __post_init__(self) -> None:

@@ -37,25 +37,25 @@ class Units:
     def of(self, rows: Rows) -> Indices:
         return rows.positions if self.labels is None else self.labels.codes(rows)
 
-    def times_drawn(self, round: int, units: Indices) -> Indices:
+    def times_drawn(self, turn: int, units: Indices) -> Indices:
         """Return a row for each draw of a round, with a column for each of some units."""
         if self.block == 1:
-            return self._times_chosen(round, units)
+            return self._times_chosen(turn, units)
         first = units.min()
         span = np.arange(first - self.block, units.max() + 1) % self.count
-        starts = self._times_chosen(round, span).cumsum(axis=1)
+        starts = self._times_chosen(turn, span).cumsum(axis=1)
         return np.asarray(starts[:, units - first + self.block] - starts[:, units - first])
 
-    def _times_chosen(self, round: int, units: Indices) -> Indices:
+    def _times_chosen(self, turn: int, units: Indices) -> Indices:
         pages, places = np.divmod(units, PAGE)
         needed, among = np.unique(pages, return_inverse=True)
-        drawn = [self._page(round, int(page)) for page in needed]
+        drawn = [self._page(turn, int(page)) for page in needed]
         if len(drawn) == 1 and np.array_equal(places, np.arange(drawn[0].shape[1])):
             return drawn[0]
         return np.hstack(drawn).take(among * PAGE + places, axis=1)
 
-    def _page(self, round: int, page: int) -> Indices:
-        rng, totals = np.random.default_rng([*self.seed, round, page + 1]), self._totals(round)
+    def _page(self, turn: int, page: int) -> Indices:
+        rng, totals = np.random.default_rng([*self.seed, turn, page + 1]), self._totals(turn)
         if self.copies is not None:
             own = self.copies[page * PAGE : (page + 1) * PAGE]
             return rng.multinomial(totals[page], own / own.sum())
@@ -64,16 +64,16 @@ class Units:
         chosen += rng.integers(0, size, len(chosen), np.uint32)
         return np.bincount(chosen, minlength=ROUND * size).reshape(ROUND, size)
 
-    def _totals(self, round: int) -> Indices:
+    def _totals(self, turn: int) -> Indices:
         """Return how many choices fall to each page, with a column for each draw."""
-        if round not in self._shares:
+        if turn not in self._shares:
             starts = np.arange(0, self.count, PAGE)
             sizes = np.diff(starts, append=self.count)
             sizes = sizes if self.copies is None else np.add.reduceat(self.copies, starts)
-            rng, choices = np.random.default_rng([*self.seed, round, 0]), sizes.sum()
+            rng, choices = np.random.default_rng([*self.seed, turn, 0]), sizes.sum()
             shares = rng.multinomial(-(-choices // self.block), sizes / choices, ROUND)
-            self._shares[round] = shares.T
-        return self._shares[round]
+            self._shares[turn] = shares.T
+        return self._shares[turn]
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Drawing:
     counts: Indices | None = None
     """A further factor for each row, if counted rows are too many to write out."""
 
-    def times_drawn(self, round: int, units: Sequence[Indices]) -> Indices:
+    def times_drawn(self, turn: int, units: Sequence[Indices]) -> Indices:
         """Return how often each draw of a round takes each row, given its unit in each way."""
-        each = (way.times_drawn(round, own) for way, own in zip(self.ways, units, strict=True))
+        each = (way.times_drawn(turn, own) for way, own in zip(self.ways, units, strict=True))
         return reduce(np.multiply, each)

@@ -234,6 +234,8 @@ FLAGS = {
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if message.endswith("expected one argument"):
+            message += ". Join a value that starts with a minus to its flag by ="
         raise LeastwiseError(f"{message}. See {self.prog} --help.")
 
 

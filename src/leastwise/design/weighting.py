@@ -1,5 +1,6 @@
 """How much each row matters: its count, and a weight that may be computed from its columns."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -23,17 +24,18 @@ from leastwise.tables.source import Batch, Kind, Known, Source, Table, place_in
 def weighed(source: Source, weights: object, counts: object = None) -> Source:
     """Return a source with any computed weights as a column, and any counted rows repeated."""
     if isinstance(weights, str) and source.match(weights) is None:
-        source = _with_expression(source, weights)
+        source = _with_expression(source, weights, counts if isinstance(counts, str) else None)
     return Repeated(source, counts) if isinstance(counts, str) else source
 
 
-def _with_expression(source: Source, text: str) -> Source:
+def _with_expression(source: Source, text: str, counts: str | None) -> Source:
     """What reads as no expression is left to be reported as a column that is not there."""
     node: Node = Name(text)
     with suppress(LeastwiseError):
         node = parse_expression(text)
     names = names_in(node)
-    if isinstance(node, Name) or not any(map(source.match, names)):
+    is_a_name = re.fullmatch(r"[\w .-]+", text)  # such as sample-size
+    if not names or isinstance(node, Name) or (is_a_name and not any(map(source.match, names))):
         return source
     for name in names:
         source.find(name)
@@ -44,14 +46,17 @@ def _with_expression(source: Source, text: str) -> Source:
                 f"{text!r}. Add their values as a column."
             )
     check(text, node)
-    return Computed(source, text, node)
+    return Computed(source, text, node, counts)
 
 
 class Computed(Source):
     """A source with one more column, which is named by the expression that gives it."""
 
-    def __init__(self, source: Source, text: str, node: Node) -> None:
+    def __init__(self, source: Source, text: str, node: Node, counts: str | None) -> None:
         self._source, self._text, self._node = source, text, node
+        self._needed = RowFilter(
+            tuple(dict.fromkeys([*names_in(node), *filter(None, [counts])])), counts
+        )
         self.name, self.paths, self.columns = source.name, source.paths, [*source.columns, text]
         self.index_columns, self.index_names = source.index_columns, source.index_names
         self.row_labels = source.row_labels
@@ -63,16 +68,19 @@ class Computed(Source):
         if self._text not in wanted:
             return self._source.read(wanted, known)
         others = {name: kind for name, kind in wanted.items() if name != self._text}
-        inputs = dict.fromkeys(names_in(self._node), Kind.AMOUNT)
+        inputs = dict.fromkeys(self._needed.required, Kind.AMOUNT)
         table = self._source.read(inputs | others, known)
-        computed = _ComputedTable(table, self._text, self._node, list(others))
+        computed = _ComputedTable(table, self._text, self._node, self._needed, list(others))
         if not isinstance(table, FrameTable) or computed.held is None:
             return computed
         return replace(table, frame=computed.held, kinds=computed.kinds)
 
 
 class _ComputedTable(Table):
-    def __init__(self, table: Table, text: str, node: Node, others: Sequence[str]) -> None:
+    def __init__(
+        self, table: Table, text: str, node: Node, needed: RowFilter, others: Sequence[str]
+    ) -> None:
+        self._needed = needed
         self._table, self._text, self._node, self._others = table, text, node, others
         self.kinds = {name: table.kinds[name] for name in others} | {text: Kind.NUMBER}
         self.notes, self.conventions = table.notes, table.conventions
@@ -89,14 +97,17 @@ class _ComputedTable(Table):
 
     def pieces(self) -> Sequence[Table]:
         pieces = self._table.pieces()
-        return [_ComputedTable(one, self._text, self._node, self._others) for one in pieces]
+        return [
+            _ComputedTable(one, self._text, self._node, self._needed, self._others)
+            for one in pieces
+        ]
 
     def verify(self) -> bool:
         return self._table.verify()
 
     def _frame(self, batch: Batch) -> pl.DataFrame:
-        """A gap in any of its columns is a gap in the weight."""
-        rows = RowFilter(tuple(names_in(self._node)))(batch)
+        """The weight has a gap wherever one of its columns has, or the row counts 0."""
+        rows = self._needed(batch)
         evaluator = Evaluator(rows, self._table.kinds, self.conventions, {}, False)
         values = rows.scattered(dd.rounded(evaluator.numbers(self._node)))
         columns = {name: batch.frame.get_column(name) for name in self._others}

@@ -39,12 +39,13 @@ def fixed(value: float | None, decimals: int) -> str:
     return f"{value:z,.{decimals}f}"
 
 
-def beside_error(value: float, error: float, decimals: int | None) -> str:
+def beside_error(value: float, error: float, decimals: int | None, keep_sign: bool = False) -> str:
     """Round at the place that an error deserves, or at a stated one unless that would leave 0."""
+    keep_sign |= decimals is not None
     if decimals is None:
         power = exponent(error) if math.isfinite(error) else 0
-        return fixed(value, max(3, 1 - power) if power < 2 else max(0, 3 - power))
-    vanishes = value and math.isfinite(value) and not round(value, decimals)
+        decimals = max(3, 1 - power) if power < 2 else max(0, 3 - power)
+    vanishes = keep_sign and value and math.isfinite(value) and not round(value, decimals)
     return fixed(value, -exponent(value) if vanishes else decimals)
 
 

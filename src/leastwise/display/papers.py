@@ -23,7 +23,6 @@ from leastwise.formula.syntax import spelled, spelled_terms
 from leastwise.inference import summary
 from leastwise.inference.combinations import LinearEstimates
 from leastwise.model.absent import optional
-from leastwise.model.instruments import Strength
 from leastwise.model.model import Model
 from leastwise.moments import double_double as dd
 
@@ -91,6 +90,8 @@ class _Shown:
         if math.isnan(row["estimate"]):
             return {"estimate": "aliased"}
         cells = {name: beside_error(row[name], precision, self.style.digits) for name in _IN_UNITS}
+        for end in ("low", "high"):  # rounded to 0, it would hide whether the interval holds 0
+            cells[end] = beside_error(row[end], precision, self.style.digits, keep_sign=True)
         p = row["p_value"]
         cells["estimate"] += max([m for bar, m in self.style.stars.items() if p < bar], default="")
         cells["statistic"] = fixed(row["statistic"], 2)
@@ -143,8 +144,7 @@ class _Shown:
         return list(spelled_terms(self.model.recipe.offered.formula.instruments))
 
     def _instruments(self) -> dict[str, str | None]:
-        strength, label = self.model.estimate.instruments, self.style.label
-        stages = strength.first_stages if isinstance(strength, Strength) else ()
+        stages, label = self.model.estimate.first_stages, self.style.label
         each = [Numeral(fixed(one.f, 1)) for one in stages]
         instrumented = ", ".join(label(one.term) for one in stages)
         return {
@@ -260,7 +260,9 @@ def _stated(value: Any, style: PaperStyle) -> str:
     if isinstance(value, bool | np.bool_):
         return "Yes" if value else "No"
     if isinstance(value, Integral):
-        return Numeral(f"{value:,}")
+        return Numeral(
+            f"{value:,}" if abs(int(value)) > 9999 else f"{value}"
+        )  # which may be a year
     if isinstance(value, Real):
         return Numeral(beside_error(float(value), abs(float(value)), style.digits))
     return "" if value is None else str(value)

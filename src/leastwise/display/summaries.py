@@ -13,7 +13,6 @@ from leastwise.inference.combinations import LinearEstimates
 from leastwise.inference.summary import Statistics, overall_test, shown_columns
 from leastwise.model.absent import Absent, optional
 from leastwise.model.estimate import Estimate
-from leastwise.model.instruments import Strength
 from leastwise.model.model import Model
 from leastwise.results import frame
 
@@ -97,11 +96,10 @@ def _figures(model: Model, s: Statistics) -> Iterator[str]:
         yield f"Autocorrelation {figure(s.autocorrelation, 4)}   {restricted}"
         return
     yield "   ".join(_explained(model, s))
-    if isinstance(strength := model.estimate.instruments, Strength):
-        for one in strength.first_stages:
-            test = f"F({one.df}, {round(one.df_residual, 1):.12g}) {figure(one.f, 4)}"
-            share = f"partial R² {figure(one.partial_r_squared, 4)}"
-            yield f"First stage of {printable(one.term)}: {test}   {share}"
+    for one in model.estimate.first_stages:
+        test = f"F({one.df}, {round(one.df_residual, 1):.12g}) {figure(one.f, 4)}"
+        share = f"partial R² {figure(one.partial_r_squared, 4)}"
+        yield f"First stage of {printable(one.term)}: {test}   {share}"
     if optional(model.estimate.likelihood):
         criteria = f"AIC {figure(s.aic, 6)}   BIC {figure(s.bic, 6)}"
         yield criteria if s.digits is None else f"{criteria}   digits vouched for {s.digits}"

@@ -37,6 +37,8 @@ def amount(value: float | None, digits: int = 3, zeros: bool = False) -> str:
 def digits_apart(*values: float) -> int:
     """Return the significant digits that show how values differ, as 1990 and 2024 do."""
     size, gap = max(map(abs, values)), max(values) - min(values)
+    if not math.isfinite(gap):
+        return 3
     return min(12, max(3, 2 + math.ceil(math.log10(size / gap)))) if gap else 3
 
 

@@ -91,7 +91,7 @@ class TwoStage:
             NOT_LEAST_SQUARES,
             own_rows,
             fingerprint=Fingerprint.of_moments(recipe.plain, moments),
-            instruments=_Stages(columns, instruments, terms, residual, ordinary.rss, own_rows),
+            stages=_Stages(columns, instruments, terms, residual, ordinary.rss, own_rows),
         )
 
 
@@ -157,7 +157,7 @@ class _Stages(Stages):
         names, units = self.columns.whole.recipe.names, np.eye(len(self.columns.gram))
         return {names[at]: self._on_instruments(units[:, [at]]) for at in self.columns.instrumented}
 
-    def reduced_form(self, slope: float) -> Auxiliary:
+    def residuals_at(self, slope: float) -> Auxiliary:
         [column] = self.columns.instrumented
         shifted = np.eye(len(self.columns.gram))[:, [column]] * slope
         return self._on_instruments(self.own_rows.coefficients.residual_weights - shifted)
@@ -217,6 +217,11 @@ def _identified(columns: _Columns, cosines: Floats) -> tuple[Floats, Floats]:
     """Return U and R, or refuse if the instruments leave some combination of the terms unmoved."""
     formula = columns.whole.recipe.formula
     wanted, given = listed(spelled_terms(formula.instrumented)), len(columns.excluded)
+    if _takes_the_constant(columns.whole.recipe):
+        raise LeastwiseError(
+            "an instrumented factor with a factor as its instrument needs the intercept. Leave out "
+            "the 0."
+        )
     if given < len(columns.instrumented):
         raise LeastwiseError(
             f"{wanted} {'has' if len(formula.instrumented) == 1 else 'have'} "
@@ -232,6 +237,17 @@ def _identified(columns: _Columns, cosines: Floats) -> tuple[Floats, Floats]:
     fitted, triangle = np.linalg.qr(cosines)
     signs = np.sign(triangle.diagonal())
     return fitted * signs, triangle * signs[:, None]
+
+
+def _takes_the_constant(recipe: Recipe) -> bool:
+    """Tell whether an instrumented factor has all its levels, which leaves an instrument short."""
+    formula = recipe.formula
+    factors = [term for term in recipe.layout.terms if len(term.factors) == len(term.variables)]
+    return (
+        not formula.has_constant
+        and any(term.variables in formula.instruments for term in factors)
+        and factors[0].variables in formula.instrumented
+    )
 
 
 def _coefficients(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import product
 from typing import TypeGuard
 
 from leastwise.caching import cached_property
@@ -248,8 +249,11 @@ def _check_stages(
             )
         if frozenset(term) in map(frozenset, others):
             raise fault(text, term[0].at, f"this is among the other terms too. {_INSTRUMENTS}")
-    for term in (*others, *instruments):
-        for doubtful in (one for one in instrumented if set(one) <= set(term)):
+    for term in instruments:
+        if set(names_in(response)) <= set(names_in(*term)):
+            raise fault(text, term[0].at, "an instrument cannot be made from the response.")
+    for term, doubtful in product((*others, *instruments), instrumented):
+        if set(names_in(*doubtful)) <= set(names_in(*term)):
             raise fault(
                 text,
                 term[0].at,
@@ -265,7 +269,9 @@ def _refuse_instruments_after_bar(
     factors = {frozenset(map(Name, names)) for names in absorbed}
     own = [frozenset(term) for term in terms]
     crossed = {node for term in own if term not in factors for node in term}
-    for term in terms if factors.difference(own) else ():
+    if factors.issubset(own):
+        return
+    for term in terms:
         if frozenset(term) in factors and crossed.isdisjoint(term):
             raise fault(
                 text,

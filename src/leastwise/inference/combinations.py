@@ -9,7 +9,6 @@ import numpy as np
 from leastwise.arrays import Floats, Indices, as_dense, as_divisors, squares_of_rows
 from leastwise.model.absent import Absent, optional, require
 from leastwise.model.estimate import Estimate
-from leastwise.model.instruments import Strength
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Combinations
 from leastwise.moments.double_double import DoubleDouble
@@ -131,8 +130,8 @@ class LinearEstimates:
 
     def table(self, level: float) -> dict[str, Floats]:
         """Return `estimate, std_error, statistic, df, p_value, low, high`."""
-        table, strength = t_table(self.values, *self.errors(), level), self.estimate.instruments
-        if isinstance(strength, Strength) and (test := strength.anderson_rubin) is not None:
+        table = t_table(self.values, *self.errors(), level)
+        if self.estimate.instruments is not None and (test := self.estimate.anderson_rubin):
             for row, multiple in self._multiples_of(test.column):
                 ends = self.values[row] + multiple * np.array(test.interval(level))
                 table["low"][row], table["high"][row] = ends.min(), ends.max()

@@ -119,7 +119,11 @@ class CoefficientReader:
         if isinstance(node, Chain | Power) and not crossed:
             raise self._not_linear(node)
         whole = any(term.label == shown for term in self.recipe.layout.terms)
-        hint = f" For all of it, use terms=[{shown!r}]." if whole else did_you_mean(shown, names)
+        hint = (
+            f" Name one of its columns; or to test all of it, use terms=[{shown!r}]."
+            if whole
+            else did_you_mean(shown, names)
+        )
         raise LeastwiseError(
             f"the model has no coefficient {shown!r}.{hint or f' It has {listed(names)}.'}"
         )

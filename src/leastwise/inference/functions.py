@@ -15,8 +15,10 @@ from leastwise.inference.combinations import LinearEstimates
 from leastwise.inference.equations import CoefficientReader, read_sides
 from leastwise.model.absent import optional
 from leastwise.model.estimate import Estimate
+from leastwise.model.instruments import AndersonRubin
 from leastwise.results import frame, t_quantile, t_tail
 
+_POINTS = 1000
 _STEP = 1e-100  # along the imaginary axis, which gives a derivative with no cancellation
 
 
@@ -69,11 +71,18 @@ def functions_of(estimate: Estimate, texts: Sequence[str], level: float) -> pl.D
     each = [_linearised(estimate, one, text) for one, text in zip(functions, texts, strict=True)]
     values, directions = (np.concatenate(one) for one in zip(*each, strict=True))
     table = LinearEstimates(estimate, values, directions).table(level)
+    weak = estimate.anderson_rubin
     for row, function in enumerate(functions):
-        if (ratio := function.as_ratio()) is not None and table["std_error"][row] > 0:
+        found = table["low"][row], table["high"][row], table["p_value"][row]
+        if weak is not None and function.weights[:, weak.column].any():
+            if np.count_nonzero(function.weights[:, :-1].any(axis=0)) > 1:
+                found = np.nan, np.nan, np.nan  # no valid interval is known
+            elif not function.is_linear:
+                found = _through(function, weak, estimate.coefficients.estimates, level)
+        elif (ratio := function.as_ratio()) is not None and table["std_error"][row] > 0:
             parts = LinearEstimates.of_weights(estimate, ratio[:, :-1], ratio[:, -1])
             found = _fieller(parts, table["df"][row], level)
-            table["low"][row], table["high"][row], table["p_value"][row] = found
+        table["low"][row], table["high"][row], table["p_value"][row] = found
     return frame({"term": list(texts), **table})
 
 
@@ -106,8 +115,10 @@ def _fieller(parts: LinearEstimates, df: float, level: float) -> tuple[float, fl
     sizes = np.where(sizes, sizes, 1.0)
     above, below = parts.values / sizes
     (own, shared), (_, other) = covariance.among(parts.directions / sizes[:, None])
-    with np.errstate(divide="ignore"):
-        p_value, limit = t_tail(above / np.sqrt(own), df), t_quantile(level, df) ** 2
+    # Where each direction has its own degrees of freedom, the fewest keep the interval safe.
+    degrees = parts.errors()[1]
+    p_value = t_tail(above / np.sqrt(own), degrees[0]) if own else np.nan
+    limit = t_quantile(level, np.nanmin([df, *degrees])) ** 2
     if (square := below**2 - limit * other) <= 0:  # the denominator may be 0
         return -np.inf, np.inf, p_value
     # About the estimate θ, the residual combination has this variance and this covariance.
@@ -116,6 +127,32 @@ def _fieller(parts: LinearEstimates, df: float, level: float) -> tuple[float, fl
     half = np.sqrt(max((limit * cross) ** 2 + square * limit * variance, 0.0))
     low, high = (theta + (np.array([-half, half]) - limit * cross) / square) * sizes[0] / sizes[1]
     return low, high, p_value
+
+
+def _through(
+    function: Function, test: AndersonRubin, estimates: Floats, level: float
+) -> tuple[float, float, float]:
+    """Carry a weakly instrumented coefficient's own interval and test through a function of it."""
+    from scipy import optimize
+
+    def at(changes: Floats) -> Floats:
+        weights, slope = function.weights, estimates[test.column] + changes
+        return function(np.outer(weights[:, test.column], slope) + weights[:, -1:])
+
+    changes = test.unit * np.tan(np.linspace(-np.pi / 2, np.pi / 2, _POINTS)[1:-1])
+    signs, p_values = np.sign(at(changes)), []
+    for place in np.flatnonzero(signs[:-1] * signs[1:] <= 0):
+        bracket = changes[place : place + 2]
+        root = optimize.brentq(lambda x: np.nan_to_num(at(x)[0]), *bracket, xtol=1e-14 * test.unit)
+        if abs(at(root)[0]) <= np.abs(at(bracket)).min():  # and so is no pole
+            p_values.append(test.p_value(root))
+    p_value, (low, high) = max(p_values, default=np.nan), test.interval(level)
+    if not np.isfinite(low):
+        return low, high, p_value
+    values = at(np.linspace(low, high, _POINTS))
+    if (np.diff(values) >= 0).all() or (np.diff(values) <= 0).all():
+        return values.min(), values.max(), p_value
+    return -np.inf, np.inf, p_value
 
 
 def _linear_parts(reader: CoefficientReader, node: Node) -> dict[Node, Floats]:
@@ -167,15 +204,22 @@ def _ratio(node: Node, parts: dict[Node, Floats]) -> Floats | None:
     if isinstance(node, Prefix):
         return total * [[-1 if node.operator == "-" else 1], [1]]
     for sign, operand in node.rest:
-        if (other := _ratio(operand, parts)) is None:
+        other = _ratio(operand, parts)
+        if other is None or (total := _combined(total, sign, other)) is None:
             return None
-        (above, below), (over, under) = total, other[::-1] if sign == "/" else other
-        terms = [_product(above, over if sign in "*/" else under), _product(below, under)]
-        terms += [] if sign in "*/" else [_product(over, below)]
-        if len(linear := [one for one in terms if one is not None]) < len(terms):
-            return None
-        total = np.array([OPERATORS[sign](*linear[::2]) if linear[2:] else linear[0], linear[1]])
     return total
+
+
+def _combined(left: Floats, sign: str, right: Floats) -> Floats | None:
+    """Do one step of arithmetic on a/b and c/d, if that leaves both sides of the bar linear."""
+    (a, b), (c, d) = left, right[::-1] if sign == "/" else right
+    if sign in ("*", "/"):
+        numerator = _product(a, c)
+    else:
+        ad, cb = _product(a, d), _product(c, b)
+        numerator = None if ad is None or cb is None else OPERATORS[sign](ad, cb)
+    denominator = _product(b, d)
+    return None if numerator is None or denominator is None else np.array([numerator, denominator])
 
 
 def _product(first: Floats, second: Floats) -> Floats | None:

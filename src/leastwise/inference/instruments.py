@@ -20,46 +20,62 @@ from leastwise.model.instruments import (
     Auxiliary,
     Errors,
     FirstStage,
+    Relevance,
     Stages,
-    Strength,
 )
-from leastwise.results import frame, number, ratio
+from leastwise.results import f_tail, frame, number, ratio
 
 
-def with_strength(estimate: Estimate, stages: Stages, errors: Errors) -> Estimate:
-    """Test the first stages. The row model has then done its work, and is not kept."""
+def with_relevance(estimate: Estimate, stages: Stages, errors: Errors) -> Estimate:
+    """Test the first stages. They and the row model have then done their work, and are dropped."""
     has_errors = optional(estimate.covariance) is not None
-    strength = _strength(estimate, stages, errors) if has_errors else Strength((), None)
-    tested = replace(estimate, row_model=NO_LEVERAGES, instruments=strength)
-    return tested.with_notes(*_notes(strength))
+    found = _relevance(estimate, stages, errors) if has_errors else Relevance((), None)
+    tested = replace(estimate, row_model=NO_LEVERAGES, stages=None, instruments=found)
+    untested = [one.term for one in found.first_stages if one.f is None]
+    if any(_classical_f(stages.first_stages()[name]) < WEAK for name in untested):
+        return tested.without_errors(
+            f"the instruments for {listed(untested)} look weak, and these errors cannot test them, "
+            "as happens with more instruments than clusters. Use fewer instruments."
+        )
+    return tested.with_notes(*_notes(found))
 
 
 def first_stage_table(estimate: Estimate) -> pl.DataFrame:
-    if not isinstance(strength := estimate.instruments, Strength):
+    if estimate.instruments is None:
         raise LeastwiseError("this fit has no instruments. Name some as in y ~ w | x ~ z.")
     require(estimate.covariance, "a test of the first stage")
     figures = dict.fromkeys(("f", "df", "p_value", "partial_r_squared"), pl.Float64)
     schema = {"term": pl.String, **figures, "df": pl.Int64}
-    return pl.DataFrame([vars(one) for one in strength.first_stages], schema)
+    return pl.DataFrame([vars(one) for one in estimate.first_stages], schema)
 
 
 def instrument_tests(stages: Stages, errors: Errors, is_robust: bool) -> pl.DataFrame:
-    """Wu and Hausman's statistic is an F, and that of over-identification a chi-squared."""
+    """Wu and Hausman's statistic is an F, and Sargan's a chi-squared.
+
+    Hansen's is on the scale of a chi-squared, but takes its p-value from F, as the errors do.
+    """
     endogeneity = _tested(stages.endogeneity(), errors)[0]
+    tests = {"Wu-Hausman": (endogeneity.f, endogeneity.p_value)}
     spare = stages.overidentification()
-    test = _tested(spare, errors)[0]
-    name, statistic, p_value = "Hansen", test.f * test.df, test.p_value
-    if not is_robust:
-        sums = spare.row_model.sums
-        statistic = sums.n * ratio(spare.values @ spare.values, sums.rss) if test.df else math.nan
-        name, p_value = "Sargan", special.chdtrc(test.df, statistic)
-    return frame(
-        {
-            "test": ["Wu-Hausman", f"Over-identification ({name})"],
-            "statistic": np.array([endogeneity.f, statistic]),
-            "p_value": np.array([endogeneity.p_value, p_value]),
-        }
-    )
+    if is_robust:
+        test = _tested(spare, errors)[0]
+        tests["Over-identification (Hansen)"] = test.f * test.df, test.p_value
+    else:
+        tests |= _classical_overidentification(spare)
+    statistics, p_values = np.array(list(tests.values())).T
+    return frame({"test": list(tests), "statistic": statistics, "p_value": p_values})
+
+
+def _classical_overidentification(spare: Auxiliary) -> dict[str, tuple[float, float]]:
+    """Only Basmann's test allows for the degrees of freedom that absorbed levels take."""
+    sums, df = spare.row_model.sums, len(spare.values)
+    explained = float(spare.values @ spare.values) if df else math.nan
+    sargan = sums.n * ratio(explained, sums.rss)
+    tests = {"Over-identification (Sargan)": (sargan, special.chdtrc(df, sargan))}
+    if df and spare.row_model.coefficients.recipe.absorbed:
+        f = ratio(explained / df * sums.df_residual, sums.rss - explained)
+        tests["Over-identification (Basmann)"] = f, f_tail(f, df, sums.df_residual)
+    return tests
 
 
 def _tested(auxiliary: Auxiliary, errors: Errors) -> tuple[FTest, Floats]:
@@ -70,43 +86,68 @@ def _tested(auxiliary: Auxiliary, errors: Errors) -> tuple[FTest, Floats]:
     return covariance.test(directions, auxiliary.values), covariance.among(directions)
 
 
-def _strength(estimate: Estimate, stages: Stages, errors: Errors) -> Strength:
-    found, regressions = [], stages.first_stages()
-    for name, one in regressions.items():
-        test, covariance = _tested(one, errors)
-        explained = float(one.values @ one.values)
-        share = number(ratio(explained, explained + one.row_model.sums.rss))
-        found.append(
-            FirstStage(name, number(test.f), test.df, test.df_residual, number(test.p_value), share)
-        )
-    if len(found) > 1 or not found[0].is_weak or not estimate.description.figures["rss"]:
-        return Strength(found, None)
+def _relevance(estimate: Estimate, stages: Stages, errors: Errors) -> Relevance:
+    regressions = stages.first_stages()
+    tests = {name: _tested(one, errors) for name, one in regressions.items()}
+    found = [_first_stage(name, one, tests[name][0]) for name, one in regressions.items()]
+    if len(found) > 1 or not found[0].is_weak:
+        return Relevance(found, None)
+    name = found[0].term
+    column = estimate.recipe.names.index(name)
+    rss = estimate.description.figures["rss"] or 0.0
+    test = _anderson_rubin(column, rss, stages, errors, regressions[name], *tests[name])
+    return Relevance(found, test)
 
-    # The covariance is quadratic in the coefficient, so two of them and the first stage's give it.
-    unit = math.sqrt(estimate.description.figures["rss"] / one.row_model.sums.rss)
-    at_estimate, one_unit_up = stages.reduced_form(0.0), stages.reduced_form(unit)
+
+def _first_stage(name: str, regression: Auxiliary, test: FTest) -> FirstStage:
+    explained = float(regression.values @ regression.values)
+    share = number(ratio(explained, explained + regression.row_model.sums.rss))
+    return FirstStage(name, number(test.f), test.df, test.df_residual, number(test.p_value), share)
+
+
+def _classical_f(regression: Auxiliary) -> float:
+    return float(ratio(np.mean(regression.values**2), regression.row_model.sums.variance))
+
+
+def _anderson_rubin(
+    column: int,
+    rss: float,
+    stages: Stages,
+    errors: Errors,
+    first_stage: Auxiliary,
+    test: FTest,
+    covariance: Floats,
+) -> AndersonRubin | None:
+    """The covariance is quadratic in the coefficient, so two values and the first stage's give it.
+
+    Some errors shrink Wald's F, as Hotelling's test does. The first stage shows by how much: its
+    plain Wald statistic, b'V⁻¹b / df, over the F that was found.
+    """
+    if not rss:
+        return None
+    unit = math.sqrt(rss / first_stage.row_model.sums.rss)
+    at_estimate, one_unit_up = stages.residuals_at(0.0), stages.residuals_at(unit)
     start, moved = (_tested(own, errors)[1] for own in (at_estimate, one_unit_up))
-    square = unit**2 * covariance
-    slopes = unit * one.values
-    # Some errors shrink Wald's F, as Hotelling's test does. The first stage shows by how much.
-    inflation = slopes @ np.linalg.solve(square, slopes) / test.df / test.f if test.f else 1.0
-    covariances = inflation * np.array([start, start + square - moved, square])
-    column, coordinates = estimate.recipe.names.index(name), np.array([at_estimate.values, slopes])
+    slopes, square = unit * first_stage.values, unit**2 * covariance
+    shrinkage = slopes @ np.linalg.solve(square, slopes) / test.df / test.f if test.f else 1.0
+    covariances = shrinkage * np.array([start, start + square - moved, square])
     if not np.isfinite(covariances).all():
-        return Strength(found, None)
-    return Strength(found, AndersonRubin(column, unit, coordinates, covariances, test.df_residual))
+        return None
+    coordinates = np.array([at_estimate.values, slopes])
+    return AndersonRubin(column, unit, coordinates, covariances, test.df_residual)
 
 
-def _notes(strength: Strength) -> Iterator[str]:
-    if not (weak := [one.term for one in strength.first_stages if one.is_weak]):
+def _notes(relevance: Relevance) -> Iterator[str]:
+    stages, test = relevance.first_stages, relevance.anderson_rubin
+    if not (weak := [one.term for one in stages if one.is_weak]):
         return
     told = f"The instruments for {listed(weak)} are weak, with a first-stage F under {WEAK:g}."
-    if strength.anderson_rubin is None:
+    if test is None:
         yield f"{told} So the estimates may be biased, and their intervals too narrow."
         return
     yield (
         f"{told} So its interval and p-value are Anderson and Rubin's, which still hold. Its "
         "standard error, and the other terms' intervals, do not."
     )
-    if math.isnan(strength.anderson_rubin.interval(0.95)[0]):
+    if math.isnan(test.interval(0.95)[0]):
         yield "That test rejects every value, so the instruments contradict each other."

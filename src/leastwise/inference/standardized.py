@@ -22,7 +22,8 @@ from leastwise.results import frame
 def standardized(model: Model, rows: Callable[[], Scan], level: float) -> pl.DataFrame:
     """The deviations count as known, so each statistic and p-value is the fit's own.
 
-    The intercept is the response, from its mean, where the numbers stand at theirs.
+    The intercept is the response, from its mean, where the numbers stand at theirs and each
+    factor at its base.
     """
     estimate = model.estimate.fixed
     recipe, products = estimate.recipe, optional(estimate.cross_products)
@@ -37,7 +38,9 @@ def standardized(model: Model, rows: Callable[[], Scan], level: float) -> pl.Dat
     table = LinearEstimates.of_coefficients(estimate).table(level)
     if recipe.formula.intercept:
         means = products.means() if isinstance(products, PlainProducts) else deviations * np.nan
-        weights = np.where(_are_levels(recipe), 0.0, means[:-1])
+        weights = means[:-1].copy()
+        for term in (term for term in recipe.layout.terms if term.factors):
+            weights[term.columns] = 0.0
         weights[0] = 1.0
         centre = LinearEstimates.of_weights(estimate, weights[None], -means[-1:])
         rounding = 1e-13 * (

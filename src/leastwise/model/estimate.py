@@ -1,6 +1,6 @@
 """What every way of fitting is given, and what it gives back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import partial
@@ -20,7 +20,7 @@ from leastwise.model.absent import NOT_GIVEN, Absent, optional, require
 from leastwise.model.coefficients import Basis, Coefficients
 from leastwise.model.covariance import Covariance
 from leastwise.model.cross_products import CrossProducts, PlainProducts
-from leastwise.model.instruments import Stages, Strength
+from leastwise.model.instruments import AndersonRubin, FirstStage, Relevance, Stages
 from leastwise.model.likelihood import Likelihood
 from leastwise.model.outlook import Outlook
 from leastwise.model.predictor import Predictor
@@ -128,8 +128,10 @@ class Estimate:
     """The training rows' fingerprint. Left out, it comes from their moments, or takes a pass."""
     random: RandomEffects | None = None
     """If it is a mixed model."""
-    instruments: Stages | Strength | None = None
-    """If it has some: the regressions that test them, until the fit's errors have tested those."""
+    stages: Stages | None = None
+    """The regressions that test any instruments. They are dropped once they have done so."""
+    instruments: Relevance | None = None
+    """What those tests found, under the fit's own errors."""
 
     @property
     def recipe(self) -> Recipe:
@@ -164,6 +166,14 @@ class Estimate:
         return replace(
             self, coefficients=coefficients, cross_products=products, fingerprint=None, random=None
         )
+
+    @property
+    def first_stages(self) -> Sequence[FirstStage]:
+        return () if self.instruments is None else self.instruments.first_stages
+
+    @property
+    def anderson_rubin(self) -> AndersonRubin | None:
+        return None if self.instruments is None else self.instruments.anderson_rubin
 
     @property
     def timeline(self) -> Timeline | None:

@@ -57,7 +57,7 @@ class Stages(ABC):
         """Regress each instrumented column on the instruments."""
 
     @abstractmethod
-    def reduced_form(self, slope: float) -> Auxiliary:
+    def residuals_at(self, slope: float) -> Auxiliary:
         """Regress on them the residuals, were the one instrumented estimate so much higher."""
 
     @abstractmethod
@@ -139,7 +139,7 @@ class AndersonRubin:
 
 
 @dataclass(frozen=True)
-class Strength:
+class Relevance:
     """What is kept of the stages, once they have been tested."""
 
     first_stages: Sequence[FirstStage]

@@ -103,6 +103,8 @@ def of_fit(
         series=series,
         row=row,
     )
+    if not isinstance(variable, str | None):
+        raise LeastwiseError(f"variable takes the name of one column, not {variable!r}.")
     model, scale = plot_data.model, plot_data.model.description.scale if scale is None else scale
     names = None if terms is None else names_given("terms", terms)
     match kind:

@@ -167,7 +167,9 @@ class EffectDescription:
         if one.slope is None or whole.at is None:
             return None
         name = quoted(one.name)
-        if (bent := bent_means(self.sample, whole)) is not None:
+        # Beside instruments, the residuals are expected to go with the terms.
+        judged = self._model.estimate.instruments is None
+        if judged and (bent := bent_means(self.sample, whole)) is not None:
             places = self._places(one.name, whole.at)
             course = shape(whole.at, bent, one.name, places, _saying(bent))
             return (
@@ -176,7 +178,7 @@ class EffectDescription:
             )
         others = (other for other in self.leaders if other not in one.columns)
         step, words = self._step(whole, whole.at)
-        if slopes := unequal_slopes(self.sample, one.name, row["estimate"], others):
+        if judged and (slopes := unequal_slopes(self.sample, one.name, row["estimate"], others)):
             partner = slopes[0][0].column
             changes = [
                 f"{self._change(slope * step)} if {partner} is {self.side_words(side)}"
@@ -206,6 +208,8 @@ class EffectDescription:
         change = row["estimate"] * step
         if row["low"] is None:
             return self._change(change), ""
+        if math.isinf(row["low"]):
+            return self._change(change), " (its 95% interval has no bounds)"
         near, far = sorted((row["low"] * step, row["high"] * step), reverse=change < 0)
         digits = 3 if near * far <= 0 else max(3, min(digits_apart(near, far) - 1, 5))
         say = self._size if _direction(near) == _direction(far) else self._change

@@ -1,6 +1,7 @@
 """The tables of a report, with the sentences that go with them."""
 
 import json
+import math
 import shlex
 from collections.abc import Iterator, Sequence
 from itertools import compress, pairwise
@@ -256,6 +257,8 @@ def _estimate(value: float | None) -> str:
 def _interval(low: float | None, high: float | None) -> str:
     if low is None or high is None:
         return "–"
+    if math.isinf(low):
+        return "no bounds"
     digits = min(digits_apart(low, high), 6)
     return f"{amount(low, digits, True)} to {amount(high, digits, True)}"
 

@@ -48,7 +48,7 @@ from leastwise.model.coefficients import Basis, Coefficients
 from leastwise.model.covariance import Covariance
 from leastwise.model.cross_products import PlainProducts
 from leastwise.model.estimate import Choice, Description, Estimate
-from leastwise.model.instruments import NO_LEVERAGES, AndersonRubin, FirstStage, Strength
+from leastwise.model.instruments import NO_LEVERAGES, AndersonRubin, FirstStage, Relevance
 from leastwise.model.likelihood import Likelihood
 from leastwise.model.outlook import LastResiduals
 from leastwise.model.row_model import RowModel
@@ -85,7 +85,7 @@ def checked(estimate: Estimate) -> Estimate:
         if not isinstance(estimate.covariance, Absent):
             _check_covariance(estimate.covariance, basis.rank)
         check_random(estimate, basis.rank)
-    if isinstance(estimate.instruments, Strength) and (test := estimate.instruments.anderson_rubin):
+    if (test := estimate.anderson_rubin) is not None:
         count = test.coordinates.shape[1]
         demand(test.column < size - 1 and test.unit > 0 < count and len(test.coordinates) == 2)
         demand(test.covariances.shape == (3, count, count))
@@ -235,8 +235,8 @@ _ANDERSON_RUBIN = record(
     covariances=array("<f8", 3),
     df_residual=SIZE,
 )
-_STRENGTH = record(
-    Strength, first_stages=sequence(_FIRST_STAGE), anderson_rubin=nullable(_ANDERSON_RUBIN)
+_RELEVANCE = record(
+    Relevance, first_stages=sequence(_FIRST_STAGE), anderson_rubin=nullable(_ANDERSON_RUBIN)
 )
 
 
@@ -304,7 +304,7 @@ _PARTS = record(
     projects=FLAG,
     within=nullable(WITHIN),
     outlook=nullable(OUTLOOK),
-    instruments=nullable(_STRENGTH),
+    instruments=nullable(_RELEVANCE),
     random=nullable(random_effects(_COVARIANCE_FIELDS, or_absent(MOMENTS))),
 )
 ESTIMATE = converted(_PARTS, _flattened, _assembled)

@@ -103,3 +103,68 @@ def test_the_command_line_gives_first_stages_functions_and_draws(capsys):
     printed = capsys.readouterr().out
     assert "Contrasts of g, adjusted by Tukey's method" in printed
     assert "Bootstrap of 50 draws of 330 rows" in printed
+
+
+def weakly_instrumented(strength, n=300, seed=1):
+    z, w, u, v = np.random.default_rng(seed).normal(size=(4, n))
+    x = strength * z + u + v
+    return {"y": x + w + u, "x": x, "z": z, "w": w}
+
+
+def test_a_weak_interval_is_carried_through_a_function():
+    fit = lw.fit("y ~ w | x ~ z", weakly_instrumented(0.45))
+    own, found = fit["x"], fit.estimate("exp(x) - 1", "1 / (x - 0.5)", "x / w", "x + w")
+    assert 4 < fit.first_stage()["f"][0] < 20
+    assert own.low < 0.5 < own.high
+    ends = found.select("low", "high", "p_value").rows()
+    assert_close(ends[0], [np.expm1(own.low), np.expm1(own.high), own.p_value], 1e-8)
+    assert ends[1:] == [(-np.inf, np.inf, None), (None, None, None), (None, None, None)]
+
+
+def test_a_report_tells_of_an_interval_without_bounds(tmp_path):
+    fit = lw.fit("y ~ w | x ~ z", weakly_instrumented(0.0))
+    assert fit["x"].low == -np.inf
+    assert "no bounds" in fit.report(tmp_path / "report.html").read_text()
+
+
+def test_weak_instruments_that_the_clusters_cannot_test_leave_no_errors():
+    data = weakly_instrumented(0.0) | {"k": np.arange(300) % 9, "firm": np.arange(300) // 60}
+    fit = lw.fit("y ~ w | x ~ C(k)", data, cluster="firm", errors="CR1")
+    assert fit["x"].p_value is None
+    assert any("more instruments than clusters" in note for note in fit.notes)
+
+
+def test_basmanns_test_holds_its_level_where_levels_have_two_rows():
+    rng, p_values = np.random.default_rng(0), []
+    for _ in range(150):
+        a, b, c, u, v = rng.normal(size=(5, 200))
+        data = {"a": a, "b": b, "c": c, "x": a + b + c + u + v, "firm": np.arange(200) // 2}
+        tests = lw.fit("y ~ 1 | firm | x ~ a + b + c", data | {"y": data["x"] + u}).assumptions()
+        p_values.append(tests.filter(test="Over-identification (Basmann)")["p_value"][0])
+    assert 0.01 < np.mean(np.array(p_values) < 0.05) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("formula", "words"),
+    [
+        ("y ~ x1^2 | x1 ~ z1", "every term that holds it"),
+        ("y ~ I(w * x1) | x1 ~ z1", "every term that holds it"),
+        ("y ~ w | x1 ~ exp(x1)", "every term that holds it"),
+        ("y ~ w | x1 ~ exp(y)", "made from the response"),
+        ("y ~ 0 + w | g ~ C(year)", "needs the intercept"),
+    ],
+)
+def test_what_holds_an_instrumented_column_or_the_response_is_no_instrument(formula, words):
+    with pytest.raises(lw.LeastwiseError, match=words):
+        lw.fit(formula, PANEL)
+
+
+def test_a_table_shows_on_which_side_of_zero_an_interval_ends():
+    data = weakly_instrumented(1.0)
+    data["y"] = data["y"] - (lw.fit("y ~ x", data)["x"].low + 0.0002) * data["x"]
+    assert "[-0.0002, " in str(lw.tabulate(lw.fit("y ~ x", data), intervals=True))
+
+
+def test_the_p_value_of_a_ratio_is_its_numerators():
+    fit = lw.fit("y ~ w + x1", PANEL, cluster="year")
+    assert_close(fit.estimate("w / x1", "1 / x1")["p_value"], [fit["w"].p_value, None])

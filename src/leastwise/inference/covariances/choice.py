@@ -8,7 +8,7 @@ from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError, listed
 from leastwise.model.absent import Absent, require
 from leastwise.model.covariance import Covariance
-from leastwise.model.instruments import Auxiliary, Errors, Stages
+from leastwise.model.instruments import Auxiliary, Errors
 from leastwise.model.model import Model
 from leastwise.model.options import Options
 from leastwise.model.row_model import RowModel
@@ -19,13 +19,13 @@ from leastwise.passes.scan import Scan
 def with_stated_errors(model: Model, offered: Scan) -> Model:
     """Take one more pass over the model's rows, or a few; and as many for each first stage."""
     model = _with_covariance(model, offered)
-    if (stages := model.estimate.instruments) is None or not isinstance(stages, Stages):
+    if (stages := model.estimate.stages) is None:
         return model
-    from leastwise.inference.instruments import with_strength
+    from leastwise.inference.instruments import with_relevance
 
     with blas.threads_for(len(model.recipe.names)):
         return replace(
-            model, estimate=with_strength(model.estimate, stages, errors_of(model, offered))
+            model, estimate=with_relevance(model.estimate, stages, errors_of(model, offered))
         )
 
 
