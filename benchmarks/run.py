@@ -17,6 +17,7 @@ if os.environ.pop("OPENBLAS_CORETYPE", None):
 
 import doors
 import inference
+import laboratory
 import learning
 import mixed
 import papers
@@ -25,7 +26,7 @@ import workloads
 from threadpoolctl import threadpool_info
 
 WORKLOADS = workloads.WORKLOADS | inference.WORKLOADS | doors.WORKLOADS | shapes.WORKLOADS
-WORKLOADS |= learning.WORKLOADS | mixed.WORKLOADS | papers.WORKLOADS
+WORKLOADS |= learning.WORKLOADS | mixed.WORKLOADS | papers.WORKLOADS | laboratory.WORKLOADS
 ON_REQUEST = {"file-10gb", "large-panel"}
 
 PACKAGES = "leastwise numpy scipy polars numba scikit-learn statsmodels polars-ds glum pyfixest"

@@ -1,7 +1,11 @@
 """Data and right answers that several test files share."""
 
+import io
 import json
+import shutil
+import subprocess
 from fractions import Fraction
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +19,18 @@ needs_reference = pytest.mark.skipif(not REFERENCE.exists(), reason="needs ../sh
 
 R = json.loads((TESTS / "oracle" / "answers.json").read_text())
 SURVEY = pl.read_csv(TESTS / "oracle" / "survey.csv")
+
+
+@cache
+def table_from_r(name, package):
+    """Return a published table that comes with an R package, or skip the test."""
+    code = f"write.csv(data.frame(get(data({name}, package = '{package}'))), row.names = FALSE)"
+    done = shutil.which("Rscript") and subprocess.run(
+        ["Rscript", "-e", code], capture_output=True, check=False
+    )
+    if not done or done.returncode:
+        pytest.skip(f"this table comes with R's {package}")
+    return pl.read_csv(io.BytesIO(done.stdout), infer_schema_length=None)
 
 
 def assert_close(actual, expected, rel=1e-9, abs=0.0):

@@ -45,6 +45,8 @@ KEYWORDS = {
     **dict.fromkeys(
         ("alpha", "lambda_", "lam"), 'penalty="lasso" with strength=; or level= for an interval'
     ),
+    **dict.fromkeys(("ncomp", "n_components"), "components="),
+    "positive": 'constraints="positive"',
     "l1_ratio": "mix=",
     **dict.fromkeys(("tau", "q"), 'loss="quantile" with quantile='),
     **dict.fromkeys(("absorb", "fe", "fixef"), "the formula y ~ x | firm"),

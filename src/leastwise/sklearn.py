@@ -64,7 +64,9 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         penalty: str | None = None,
         strength: float | str | None = None,
         mix: float | None = None,
+        components: int | str | None = None,
         standardize: bool | None = None,
+        constraints: Any = None,
         tuning_folds: int | str | None = None,
         seed: int = 0,
     ) -> None:
@@ -76,7 +78,9 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.penalty = penalty
         self.strength = strength
         self.mix = mix
+        self.components = components
         self.standardize = standardize
+        self.constraints = constraints
         self.tuning_folds = tuning_folds
         self.seed = seed
 
@@ -105,7 +109,8 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             )
         if groups is not None:
             extras[options.setdefault("groups", _GROUPS)] = column_or_1d(groups)
-        if formula is None and self.penalty is None and self.loss == "squared":
+        is_plain = (self.penalty, self.components, self.constraints) == (None, None, None)
+        if formula is None and is_plain and self.loss == "squared":
             options |= _if_underdetermined(X, extras.get(_WEIGHTS))
         with _as_value_errors():
             refuse_if_forked()

@@ -56,7 +56,7 @@ def request_for(
     labels: Sequence[str],
     unswept: Sequence[str] = (),
 ) -> Request:
-    wide, time, series = options.penalty is not None, options.time, options.series_columns
+    wide, time, series = options.shrinks, options.time, options.series_columns
     weights, gaps = options.weights, options.gaps
     request = bind(
         formula, source, weights, labels, unswept, gaps, wide=wide, time=time, series=series

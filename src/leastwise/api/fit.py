@@ -4,7 +4,7 @@ Validation, plots and reports are imported where they are used, so that a plain 
 """
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from functools import partial
@@ -29,15 +29,16 @@ from leastwise.habits import ATTRIBUTES, NoAttribute, our_way
 from leastwise.inference import anova, hypotheses, summary
 from leastwise.inference.diagnostics import checks, collinearity, influence
 from leastwise.inference.diagnostics.checks import Finding
-from leastwise.inference.equations import coefficient_named
 from leastwise.inference.new_rows import beside, with_inputs
 from leastwise.inference.summary import Coefficient, Statistics
 from leastwise.model.absent import require
 from leastwise.model.covariance import FTest
+from leastwise.model.equations import coefficient_named
 from leastwise.model.model import Model
 from leastwise.passes.progress import watching
 from leastwise.passes.runner import Runner
 from leastwise.prediction.task import Tally
+from leastwise.results import frame
 from leastwise.tables.opening import open_source
 from leastwise.tables.writing import write_table
 from leastwise.training_rows import TrainingRows
@@ -223,6 +224,29 @@ class Fit(Result):
             *self._rows.notes_on(tally.novelty),
             *tally.notes(),
         )
+
+    def invert(
+        self,
+        y: Any,
+        variable: str | None = None,
+        at: Mapping[str, Any] | None = None,
+        replicates: int = 1,
+        level: float = 0.95,
+    ) -> pl.DataFrame:
+        """Read a variable off the fitted curve. Return `estimate, low, high, note` for each `y`.
+
+        The interval ends where the prediction band crosses the measurement. `note` says where no
+        value gives it, or several do, or one outside the training range.
+
+        Args:
+            y: a measured response, in its column's own units; several; or a table that has them.
+            variable: the number to find, if the model has several.
+            at: the other predictors' values, and any weight, unless the table has them.
+            replicates: of how many readings each `y` is the mean.
+        """
+        from leastwise.api.inverting import invert
+
+        return readable(invert(self._rows, y, variable, at, replicates, level))
 
     def importance(self) -> pl.DataFrame:
         """Return `variable, importance`, largest first.
@@ -443,7 +467,7 @@ class Fit(Result):
         """Return `row, fitted, residual, leverage, standardized, studentized, cooks_distance`.
 
         `row` is the position in the data, from 0; a pandas `index` stands beside it. The last four
-        belong to least squares, and are otherwise null. A Huber fit adds each row's `weight`.
+        belong to least squares, and are otherwise null. A Huber or MM fit adds each row's `weight`.
         """
         source, offered = self._rows.checked(data)
         table = influence.influence(self._model.estimate, self._model.own_rows(offered))
@@ -476,6 +500,22 @@ class Fit(Result):
         if self._model.estimate.instruments is not None:
             return readable(self._rows.instrument_tests(data))
         return readable(assumptions(self._model, self._rows.used(data)))
+
+    def lack_of_fit(self, data: Any = None) -> FTest:
+        """Test the model's form against the scatter among rows that have the same predictors."""
+        from leastwise.inference.diagnostics.lack_of_fit import WHAT, lack_of_fit
+
+        return require(lack_of_fit(self._model, self._rows.used(data)), WHAT)
+
+    def boxcox(self, level: float = 0.95, data: Any = None) -> pl.DataFrame:
+        """Return `power, low, high`: the likeliest power of the response, where 0 is its logarithm.
+
+        `plot("boxcox")` shows the likelihood of each power.
+        """
+        from leastwise.inference.diagnostics.boxcox import profile
+
+        found = profile(self._model, self._rows.used(data), level)
+        return readable(frame({"power": [found.power], "low": [found.low], "high": [found.high]}))
 
     def assess(
         self,
@@ -563,8 +603,8 @@ class Fit(Result):
             kind: "predicted"; "diagnostics", or one of its panels "residuals", "qq",
                 "scale-location" and "leverage"; "autocorrelation"; "added-variable";
                 "coefficients"; "effects"; "surface"; "correlations"; "forecast"; "event";
-                "random-effects"; "contributions"; and for a penalised fit, "path" and "curve". By
-                default "predicted", or with one predictor, "effects".
+                "random-effects"; "contributions"; "boxcox"; and for a penalty or components, "path"
+                and "curve". By default "predicted", or with one predictor, "effects".
             ax: axes to draw on, one for each panel.
             variable: the column of "effects"; by default, the leading four. For "event", the
                 treatment or the period; for "random-effects", one grouping; for "residuals", any

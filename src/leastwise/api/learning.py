@@ -32,6 +32,8 @@ def learn(
     ignore: Sequence[str] | str = (),
     factors: Sequence[str] | str = (),
     numbers: Sequence[str] | str = (),
+    increasing: Sequence[str] | str = (),
+    decreasing: Sequence[str] | str = (),
     weights: Any = None,
     counts: Any = None,
     groups: Any = None,
@@ -56,6 +58,8 @@ def learn(
         ignore: columns to leave out, such as those that will not be known when predicting.
         factors: columns to take as levels, whatever they look like.
         numbers: columns to take as quantities, whatever they look like.
+        increasing: columns of numbers. As one of them rises, no row's prediction falls.
+        decreasing: columns of numbers. As one of them rises, no row's prediction rises.
         weights: a column of precisions. Here and in the next three, a name or the values.
         counts: a column that says for how many rows each row stands.
         groups: a column whose rows stay together in every fold. It is not a predictor.
@@ -89,11 +93,20 @@ def learn(
         ignore = [*([ignore] if isinstance(ignore, str) else ignore), named["time"]]
     options = LearningOptions(**Options.given(**named, horizon=horizon), seed=seed)
     with watching(progress) as callback:
-        stated, runner = Stated(ignore, factors, numbers), Runner(executor, callback)
-        found, options, scan = offered(source, target, stated, options, runner)
+        stated = Stated(ignore, factors, numbers, (), increasing, decreasing)
+        found, options, scan = offered(source, target, stated, options, Runner(executor, callback))
+        ways = stated.directions(source).items()
+        directions = tuple((found.terms[name], way) for name, way in ways if name in found.terms)
+        if ways and time is not None:
+            raise LeastwiseError(
+                "a forecaster also follows each series' own past, so it takes no increasing or "
+                'decreasing. Use fit, with time= and s(x, shape="increasing").'
+            )
         columns = tuple(found.terms.values())
         depth = (Depth.SURFACE if surface else Depth.PAIRS) if pairs else Depth.CURVES
-        learner = Learner(found.target, columns, found.stated, depth, time_limit, limits)
+        learner = Learner(
+            found.target, columns, found.stated, depth, time_limit, limits, directions
+        )
         estimator, options, scan = with_time(learner, found, options, scan)
         rows = TrainingSet.of(scan, options.fold_rule)
         model = fitted(estimator, "", rows, source, options, progress)._model

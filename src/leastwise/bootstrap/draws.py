@@ -147,7 +147,7 @@ class Draws:
 
     @property
     def _is_chosen_or_shrunk(self) -> bool:
-        return self.drops_terms or self.model.options.penalty is not None
+        return self.drops_terms or self.model.options.shrinks
 
     @property
     def _has_tests(self) -> bool:

@@ -9,6 +9,9 @@ _QUOTES = "\"'"
 _CALLS = {
     "test(terms=[...])": "a joint test, in Python",
     "in influence()": "in --report FILE",
+    "lack_of_fit()": "--lack-of-fit",
+    "boxcox()": "--boxcox",
+    "bootstrap()": "--bootstrap",
     "slopes()": "--slopes",
     "contrasts()": "--contrasts",
     "random_effects()": "--random-effects",

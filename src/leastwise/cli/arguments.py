@@ -28,6 +28,13 @@ def _cell(text: str) -> str | dict[str, str]:
     return {column: cell} if column and cell else text
 
 
+def _setting(text: str) -> tuple[str, str]:
+    column, _, value = text.partition("=")
+    if not (column and value):
+        raise argparse.ArgumentTypeError(f"write COLUMN=VALUE, not {text!r}")
+    return column, value
+
+
 def _limits(text: str) -> list[object]:
     return [_number_or_word(side) if side.strip() else None for side in text.split(",")]
 
@@ -129,6 +136,8 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
             "anova_type": _flag("N", "1, 2 (the default) or 3", int),
             "check": _switch("check the assumptions"),
             "assumptions": _switch("add the tests that are asked for by name"),
+            "lack_of_fit": _switch("test the form against the scatter among replicates"),
+            "boxcox": _switch("add the likeliest power of the response"),
             "estimate": _repeated("TEXT", "add a function of the coefficients, such as 'a / b'"),
             "bootstrap": _flag("DRAWS", "add percentile intervals from so many draws", int),
             "random_effects": _switch("add each group's effects, for a mixed model"),
@@ -154,6 +163,20 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
                 "unseen": _flag("NAME", "for a new level: refuse (the default), null or average"),
                 "explain": _switch("add the baseline and each term's part, which sum to it"),
                 **_SCALE,
+            }
+        },
+    ),
+    "invert": (
+        "Read a variable off a saved curve, for each measured response.",
+        "model",
+        {"output": _flag("FILE", "CSV, TSV, Parquet or xlsx; by default, standard output", Path)},
+        {
+            "inverting": {
+                "variable": _flag("COLUMN", "the number to find, if the model has several"),
+                "at": _repeated("COLUMN=VALUE", "another predictor, or the weight, for all rows")
+                | {"type": _setting},
+                "replicates": _flag("N", "of how many readings each response is the mean", int),
+                "level": _flag("X", "the interval's coverage; 0.95 by default", float),
             }
         },
     ),
@@ -195,6 +218,8 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
             "learning": {
                 "target": _TARGET,
                 **_COLUMNS,
+                "increasing": _repeated("COLUMN", "as it rises, no prediction may fall"),
+                "decreasing": _repeated("COLUMN", "as it rises, no prediction may rise"),
                 "bounds": _BOUNDS,
                 "pairs": _switch("look for pairs; on by default", argparse.BooleanOptionalAction),
                 "surface": _switch("look for one; on by default", argparse.BooleanOptionalAction),

@@ -21,6 +21,7 @@ from leastwise.cli.arguments import FLAGS
 from leastwise.design.response import Transform
 from leastwise.display.panels import Panel
 from leastwise.errors import printable
+from leastwise.inference.new_rows import with_inputs
 from leastwise.tables.source import Source
 from leastwise.tables.writing import together, write_table
 
@@ -52,6 +53,8 @@ def fit(
     anova_type: int | None = None,
     check: bool = False,
     assumptions: bool = False,
+    lack_of_fit: bool = False,
+    boxcox: bool = False,
     estimate: list[str] | None = None,
     bootstrap: int | None = None,
     random_effects: bool = False,
@@ -70,6 +73,10 @@ def fit(
         tables["anova", f"Analysis of variance, type {kind}"] = methodcaller("anova", kind)
     if assumptions:
         tables["assumptions", "Tests of the assumptions"] = methodcaller("assumptions")
+    if lack_of_fit:
+        tables["lack_of_fit", "Lack of fit"] = lambda one: pl.DataFrame([vars(one.lack_of_fit())])
+    if boxcox:
+        tables["boxcox", "Box-Cox power of the response"] = methodcaller("boxcox", coverage)
     if estimate:
         tables["estimate", "Functions of the coefficients"] = methodcaller(
             "estimate", *estimate, level=coverage
@@ -185,6 +192,19 @@ def predict(
         notes += ("the prediction is a median, not a mean; for that, use --scale mean.",)
     for note in notes:
         print(f"Note: {printable(as_flags(note))}", file=sys.stderr)
+
+
+def invert(
+    command: str,
+    model: str,
+    files: list[str],
+    inverting: Keywords,
+    reading: Keywords,
+    output: Path | None = None,
+) -> None:
+    loaded, data = _loaded(model, output), _opened(files, reading, output)
+    found = loaded.invert(data, at=dict(inverting.pop("at", ())), **inverting)
+    write_table(with_inputs(data, iter([found])), output and output_path(output))
 
 
 def export(command: str, model: str, output: Path, exporting: Keywords) -> None:

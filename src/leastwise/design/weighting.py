@@ -20,6 +20,8 @@ from leastwise.tables.frames import FrameTable
 from leastwise.tables.repeated import Repeated
 from leastwise.tables.source import Batch, Kind, Known, Source, Table, place_in
 
+_NAME = r"[\w .-]+"  # sample-size is likelier a column than a difference
+
 
 def weighed(source: Source, weights: object, counts: object = None) -> Source:
     """Return a source with any computed weights as a column, and any counted rows repeated."""
@@ -28,13 +30,21 @@ def weighed(source: Source, weights: object, counts: object = None) -> Source:
     return Repeated(source, counts) if isinstance(counts, str) else source
 
 
+def columns_behind(weights: str, source: Source) -> list[str]:
+    """Return the columns that a source needs in order to give some weights."""
+    with suppress(LeastwiseError):
+        if source.match(weights) is None and not re.fullmatch(_NAME, weights):
+            return names_in(parse_expression(weights))
+    return [weights]
+
+
 def _with_expression(source: Source, text: str, counts: str | None) -> Source:
     """What reads as no expression is left to be reported as a column that is not there."""
     node: Node = Name(text)
     with suppress(LeastwiseError):
         node = parse_expression(text)
     names = names_in(node)
-    is_a_name = re.fullmatch(r"[\w .-]+", text)  # such as sample-size
+    is_a_name = re.fullmatch(_NAME, text)
     if not names or isinstance(node, Name) or (is_a_name and not any(map(source.match, names))):
         return source
     for name in names:

@@ -125,6 +125,7 @@ class _Shown:
             "Method": self._method,
             **self._instruments(),
             "Penalty strength": None if strength is None else Numeral(figure(strength, 3)),
+            "Components": Numeral(statistics.components) if statistics.components else None,
             "Offset": " + ".join(map(label, self.offsets)),
             "Weights": model.options.weights and label(model.options.weights),
             "Counts": model.options.counts and label(model.options.counts),

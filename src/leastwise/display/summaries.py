@@ -108,6 +108,8 @@ def _figures(model: Model, s: Statistics) -> Iterator[str]:
 def _explained(model: Model, s: Statistics) -> Iterator[str]:
     if s.strength is not None:
         yield f"Strength {figure(s.strength, 4)}"
+    if s.components is not None:
+        yield f"Components {s.components}"
     r_squared = "R²" if model.recipe.formula.has_constant else "Uncentred R² (no intercept)"
     if s.df_residual is None:
         yield f"{r_squared} on these rows {figure(s.r_squared, 4)}"

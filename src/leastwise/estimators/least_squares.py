@@ -115,7 +115,8 @@ def require_enough_rows(recipe: Recipe, rows: int) -> None:
         )
         raise LeastwiseError(
             f"the model has more columns than rows: {len(recipe.names):,} columns{culprit} and "
-            f'{counted(rows, "row")}. Use fewer terms, or penalty="ridge" or penalty="lasso".'
+            f'{counted(rows, "row")}. Use fewer terms, or penalty="ridge" or penalty="lasso"; '
+            'or for spectra, components="best".'
         )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.mixed.fitting import fit_mixed
+from leastwise.estimators.smooth import shapes
 from leastwise.estimators.smooth.pilot import Pilot
 from leastwise.estimators.smooth.share import with_surface_share
 from leastwise.estimators.smooth.smoothing import fit_smooths
@@ -39,6 +40,7 @@ class Shrinking:
             raise LeastwiseError(
                 "smooths are centred, so they need the intercept. Leave out the 0."
             )
+        shapes.refuse_other_uses(formula)
         return cls()
 
     def fit(self, rows: TrainingSet) -> Estimate:

@@ -71,15 +71,16 @@ class TwoStage:
         step = inverse @ (fitted.T @ explained)
         solution = replace(
             ordinary,
-            residual_weights=ordinary.residual_weights - _times(ordinary.whitener, step[:, None]),
-            whitener=_times(ordinary.whitener, inverse),
+            residual_weights=ordinary.residual_weights
+            - dd.scaled_matmul(ordinary.whitener, step[:, None]),
+            whitener=dd.scaled_matmul(ordinary.whitener, inverse),
             coordinates=triangle @ (ordinary.coordinates + step),
             rss=ordinary.rss + math.fsum(step**2),
             digits=min(ordinary.digits or 0, reduced_form.digits or 0),
         )
         own_rows = columns.row_model(
             columns.placed(solution.residual_weights, columns.own),
-            _times(instruments, fitted),
+            dd.scaled_matmul(instruments, fitted),
             solution.rss,
         )
         sums, moments = own_rows.sums, whole.recipe.plain.moments_of(columns.terms, moments)
@@ -165,12 +166,12 @@ class _Stages(Stages):
     def endogeneity(self) -> Auxiliary:
         """Add to least squares what the fitted terms have beside the terms themselves."""
         gram, fitted = self.columns.gram, self._fitted
-        beside = fitted - _times(self.terms, gram.inner(self.terms, fitted))
+        beside = fitted - dd.scaled_matmul(self.terms, gram.inner(self.terms, fitted))
         squares, axes = np.linalg.eigh(gram.inner(beside, beside))
         kept = squares > _LEAST_SQUARE
-        added = _times(beside, axes[:, kept] / np.sqrt(squares[kept]))
+        added = dd.scaled_matmul(beside, axes[:, kept] / np.sqrt(squares[kept]))
         values = gram.inner(added, self.ordinary_residual)[:, 0]
-        residual = self.ordinary_residual - _times(added, values[:, None])
+        residual = self.ordinary_residual - dd.scaled_matmul(added, values[:, None])
         rss = max(self.ordinary_rss - float(values @ values), 0.0)
         return Auxiliary(
             self.columns.row_model(residual, dd.joined(self.terms, added), rss), values
@@ -180,14 +181,17 @@ class _Stages(Stages):
         """Measure the fit's residuals along the instruments that its estimates did not use up."""
         gram, own, used = self.columns.gram, self.own_rows, self._fitted.shape[1]
         turn = np.linalg.qr(gram.inner(self.instruments, self._fitted), "complete")[0]
-        turned, residual = _times(self.instruments, turn), own.coefficients.residual_weights
+        turned, residual = (
+            dd.scaled_matmul(self.instruments, turn),
+            own.coefficients.residual_weights,
+        )
         values = gram.inner(turned, residual)[used:, 0]
         return Auxiliary(self.columns.row_model(residual, turned, own.sums.rss), values)
 
     def _on_instruments(self, combination: Real) -> Auxiliary:
         gram, instruments = self.columns.gram, self.instruments
         coordinates = gram.inner(instruments, combination)
-        residual = -_times(instruments, coordinates) + combination
+        residual = -dd.scaled_matmul(instruments, coordinates) + combination
         rows = self.columns.row_model(residual, instruments, float(gram.squares(residual)[0]))
         included = self.terms.shape[1] - len(self.columns.instrumented)
         return Auxiliary(rows, coordinates[included:, 0])
@@ -204,13 +208,6 @@ def _on_all_columns(rows: TrainingSet) -> tuple[Estimate, Moments]:
     from leastwise.estimators.absorbed.estimator import Absorbing
 
     return Absorbing().with_moments(rows)
-
-
-def _times(combinations: Real, matrix: Floats) -> Real:
-    """A precise product needs rows of like size."""
-    scaling = dd.power_of_two_above(np.abs(dd.rounded(combinations)).max(axis=1, initial=0.0))
-    unit = dd.rescaled(combinations, 1 / scaling[:, None])
-    return dd.rescaled(dd.matmul(unit, matrix), scaling[:, None])
 
 
 def _identified(columns: _Columns, cosines: Floats) -> tuple[Floats, Floats]:

@@ -8,6 +8,8 @@ from leastwise.formula.syntax import Call, Constant, Node, quoted, spelled
 
 _QUOTED = r"""`(?:[^`\\]|\\.)*`|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 
+_RELATIONS = {"==": "=", "≥": ">=", "≤": "<="} | {s: s for s in ("=", ">=", "<=", ">", "<", "!=")}
+
 # Stands for `variable[level]` in a tree. No formula can call it by accident: c() is no variable.
 _PART = "c"
 
@@ -15,6 +17,18 @@ _PART = "c"
 def parse_equation(text: str, levels: Iterable[str], names: Iterable[str] = ()) -> list[Node]:
     """Any of the `names` may stand as it is printed, with its spaces and signs."""
     return [parse_expression(side) for side in _sides(_with_backticks(text, names), levels)]
+
+
+def split_relations(text: str) -> list[str]:
+    """Cut at each `=`, `<=` or `>=` outside brackets. Return the sides with the signs between."""
+    parts, depth = [""], 0
+    for word in re.findall(rf"{_QUOTED}|\[[^\]]*\]|[<>!=]=?|.", text, re.DOTALL):
+        depth += (word == "(") - (word == ")")
+        if not depth and word in _RELATIONS:
+            parts += [_RELATIONS[word], ""]
+        else:
+            parts[-1] += word
+    return parts
 
 
 def variable_and_level(node: Node) -> tuple[Node, str | None]:

@@ -38,6 +38,7 @@ LAG, DIFF = LAGS = "lag", "diff"
 _WHOLE_TERMS = (*BASES, *FACTORS, SMOOTH, MISSING)
 _KNOWN: tuple[str, ...] = (*ROW_WISE, *EXTREMES, *STANDARDISERS, *_WHOLE_TERMS, *DATE_PARTS)
 _KNOWN += (*READERS, *LAGS, INTERACTION, "offset", "c")
+DIRECTIONS = {"increasing": 1, "decreasing": -1}
 MAX_KNOTS, MAX_CENTRES = 200, 1000
 MAX_DEGREE = 30
 MAX_WORDS = 20
@@ -49,7 +50,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "poly": {"degree": 1, "raw": False},
     "bs": {"df": None, "knots": None, "degree": 3},
     "ns": {"df": None, "knots": None},
-    SMOOTH: {"period": None, "k": None},
+    SMOOTH: {"period": None, "k": None, "shape": None},
     WORD: {"words": 1},
     LAG: {"steps": 1},
     DIFF: {"steps": 1},
@@ -76,6 +77,7 @@ _DEMANDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
         "a positive number",
         lambda value: isinstance(value, float) and 0 < value < math.inf,
     ),
+    "shape": ('"increasing" or "decreasing"', lambda value: value in list(DIRECTIONS)),
     "raw": ("TRUE or FALSE", lambda value: isinstance(value, bool)),
     "base": ('a level, such as "oak"', lambda value: isinstance(value, str | float | bool)),
     "coding": ('"treatment" or "sum"', lambda value: value in ("treatment", "sum")),
@@ -131,6 +133,12 @@ def is_smooth(node: Node) -> bool:
 
 def is_surface(node: Node) -> bool:
     return is_smooth(node) and len(margins_of(node)) > 2
+
+
+def direction_of(smooth: Node) -> int:
+    """Return 1 for a curve that must never fall, -1 for one that must never rise, or else 0."""
+    assert isinstance(smooth, Call)
+    return DIRECTIONS.get(settings(smooth)["shape"], 0)
 
 
 def margins_of(smooth: Node) -> tuple[Node, ...]:
@@ -207,6 +215,9 @@ def _check_smooth(text: str, call: Call) -> None:
     if others and "period" in dict(call.keywords):
         message = "only a curve takes a period, and its pairs follow it: s(x, period=24) + s(x, g)."
         raise fault(text, call.at, message)
+    if "shape" in dict(call.keywords) and (others or "period" in dict(call.keywords)):
+        message = "only a curve with no period takes a shape, and its pairs follow it: s(x, shape="
+        raise fault(text, call.at, f'{message}"increasing") + s(x, g).')
     for value in call.arguments:
         if isinstance(value, Call) and value.function in ("C", "factor") and _given(value):
             raise fault(text, value.at, "s() shrinks all levels alike, with no base or coding.")

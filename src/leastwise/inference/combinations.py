@@ -48,7 +48,11 @@ class LinearEstimates:
         values[~coefficients.estimable(weights)] = np.nan
         if basis is None:
             return cls(estimate, values, weights[:, :0])
-        return cls(estimate, values, coefficients.combined(weights, basis.whitener))
+        directions = coefficients.combined(weights, basis.whitener)
+        if estimate.is_restricted:  # of what a constraint decides, only rounding is left
+            sizes = np.abs(weights) @ np.linalg.norm(basis.loadings, axis=1)
+            directions[np.linalg.norm(directions, axis=1) < 1e-12 * sizes] = 0.0
+        return cls(estimate, values, directions)
 
     @classmethod
     def of_raw(cls, estimate: Estimate, raw: Any, sizes: Any = None) -> "LinearEstimates":

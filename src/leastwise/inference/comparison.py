@@ -131,6 +131,8 @@ def _nested_test(above: ModelAndRows, below: ModelAndRows) -> tuple[float, float
     covariance = optional(large.model.estimate.covariance)
     if covariance is None or _likelihood(small.model).rank == _likelihood(large.model).rank:
         return math.nan, math.nan
+    if small.model.options.constraints and optional(small.model.estimate.covariance) is None:
+        return math.nan, math.nan  # the rows chose which inequalities bind
     if (added := added_columns(small, large)) is not None:
         test = covariance.test(*added)
         return test.f, test.p_value

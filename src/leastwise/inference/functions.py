@@ -12,8 +12,8 @@ from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError, fraction
 from leastwise.formula.syntax import Call, Chain, Name, Node, Pi, Power, Prefix, children
 from leastwise.inference.combinations import LinearEstimates
-from leastwise.inference.equations import CoefficientReader, read_sides
 from leastwise.model.absent import optional
+from leastwise.model.equations import CoefficientReader, read_sides
 from leastwise.model.estimate import Estimate
 from leastwise.model.instruments import AndersonRubin
 from leastwise.results import frame, t_quantile, t_tail

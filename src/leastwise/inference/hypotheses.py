@@ -6,15 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, as_divisors
 from leastwise.design.layout import find_term
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError, listed
 from leastwise.inference.anova import contribution
 from leastwise.inference.combinations import LinearEstimates
-from leastwise.inference.equations import read_equations
 from leastwise.model.absent import require
 from leastwise.model.covariance import FTest
+from leastwise.model.equations import read_equations
 from leastwise.model.estimate import Estimate
 from leastwise.moments import double_double as dd
 
@@ -36,7 +36,7 @@ def joint_test(estimate: Estimate, hypotheses: Sequence[str], terms: Sequence[st
         )
     if estimate.random is not None:
         return joint_test(estimate.fixed, hypotheses, terms)
-    if hypotheses or (recipe.formula.intercept and 0 in columns):
+    if hypotheses or estimate.is_restricted or (recipe.formula.intercept and 0 in columns):
         stated = [row for text in hypotheses for row in read_equations(recipe, text)]
         zeros = [np.eye(1, len(recipe.names) + 1, column) for column in columns]
         test = _test_equations(estimate, np.vstack([*stated, *zeros]))
@@ -71,8 +71,19 @@ def _test_equations(estimate: Estimate, equations: Floats) -> FTest:
     balanced /= dd.power_of_two_above(np.abs(balanced).max(axis=1))[:, None]
     if np.linalg.matrix_rank(balanced, rtol=1e-12) < len(weights):
         raise LeastwiseError("the hypotheses repeat or contradict each other; leave one out.")
+    if estimate.is_restricted and _are_tied(found.directions):
+        raise LeastwiseError(
+            "the constraints already decide some of these hypotheses. To test a constraint, use "
+            "test() on the free fit."
+        )
     if (covariance := require(estimate.covariance, "a test")).tests_as_stated:
         return covariance.test(found.directions, found.values)
     directions, triangle = np.linalg.qr(found.directions.T)
     values = solve_triangular(triangle, found.values, trans=1)
     return covariance.test(directions.T, values)
+
+
+def _are_tied(directions: Floats) -> bool:
+    """Tell whether some combination of the hypotheses has no direction left in which to vary."""
+    unit = directions / as_divisors(np.linalg.norm(directions, axis=1))[:, None]
+    return bool(np.linalg.matrix_rank(unit, tol=1e-11) < len(unit))

@@ -35,12 +35,14 @@ class Statistics:
     digits: int | None = None
     strength: float | None = None
     """Of the penalty, whether stated or tuned."""
+    components: int | None = None
+    """Of partial least squares, whether stated or tuned."""
     delta: float | None = None
     """Where Huber's loss turns from squares to distances."""
     scale: float | None = None
-    """The robust residual scale of a Huber fit."""
+    """The robust residual scale of a Huber or MM fit."""
     objective: float | None = None
-    """The summed loss of a Huber or quantile fit."""
+    """The summed loss of a Huber, MM or quantile fit."""
     within_r_squared: float | None = None
     """Of what the absorbed factors leave."""
     autocorrelation: float | None = None
@@ -107,7 +109,7 @@ def overall_test(estimate: Estimate) -> FTest | None:
     basis, errors = optional(estimate.basis), optional(estimate.covariance)
     first = int(estimate.recipe.formula.intercept)
     is_linear = not isinstance(estimate.row_model, Absent) or estimate.instruments is not None
-    if not is_linear or not basis or not errors or basis.rank == first:
+    if not is_linear or estimate.is_restricted or not basis or not errors or basis.rank == first:
         return None
     directions = np.eye(basis.rank - first, 0 if errors.spherical else basis.rank, first)
     return errors.test(directions, basis.coordinates[first:])

@@ -9,7 +9,7 @@ import numpy as np
 from leastwise.arrays import Floats, Indices, Mask, as_divisors
 from leastwise.caching import cached_property
 from leastwise.design.recipe import Recipe
-from leastwise.model.absent import NOT_GIVEN, Absent
+from leastwise.model.absent import NOT_GIVEN, Absent, require
 from leastwise.model.predictor import Predictor
 from leastwise.moments import double_double as dd
 from leastwise.moments.columns import Combinations
@@ -159,6 +159,13 @@ class Coefficients:
         return Combinations(
             raw, np.append(self.scaling, np.ones(levels)) if levels else self.scaling
         )
+
+    def columns_in_basis(self) -> tuple[Floats, Mask]:
+        """Return each estimated column's coordinates, in some unit; and which only mark levels."""
+        kept = np.flatnonzero(~self.aliased)
+        whitener = dd.rounded(require(self.basis, "a robust fit").whitener)[kept]
+        sizes = np.abs(whitener).max(axis=1)
+        return np.linalg.inv(whitener / sizes[:, None]), self.recipe.traits.whole[kept]
 
     def combined(self, weights: Floats, matrix: Real) -> Floats:
         """Apply rows of weights on the estimates to the residual, a whitener or the null space."""

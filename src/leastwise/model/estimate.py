@@ -37,7 +37,7 @@ from leastwise.passes.fingerprint import Fingerprint
 from leastwise.passes.training import TrainingSet
 
 THE_MEAN = "the mean"
-NO_PATH = Absent('belongs to a penalised fit; fit with penalty="lasso".')
+NO_PATH = Absent('belongs to a penalised fit; fit with penalty="lasso", or with components=.')
 
 LearnSmearing = Callable[[], Smearing | Absent]
 """It may take passes over the training rows, so it is called only if a mean needs it."""
@@ -166,6 +166,13 @@ class Estimate:
         return replace(
             self, coefficients=coefficients, cross_products=products, fingerprint=None, random=None
         )
+
+    @property
+    def is_restricted(self) -> bool:
+        """Whether constraints leave least squares fewer free directions than it has columns."""
+        if isinstance(self.likelihood, Absent) or isinstance(self.basis, Absent):
+            return False
+        return self.basis.rank < int(np.count_nonzero(~self.coefficients.aliased))
 
     @property
     def first_stages(self) -> Sequence[FirstStage]:

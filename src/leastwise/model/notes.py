@@ -87,7 +87,7 @@ def on_imputed(names: Sequence[str]) -> str:
 def not_least_squares(title: str) -> Absent:
     return Absent(
         f"belongs to least squares, and has no meaning for this fit ({title}). Ask it of a fit "
-        "without loss or penalty; compare fits by assess()."
+        "without loss, penalty or components; compare fits by assess()."
     )
 
 

@@ -16,8 +16,10 @@ HETEROSKEDASTIC = ("HC0", "HC1", "HC2", "HC3")
 UNCLUSTERED = ("classical", *HETEROSKEDASTIC, "HAC")
 CLUSTERED = ("jackknife", "CR1")
 _MOST_CLUSTERINGS = 4
-LOSSES = ("squared", "huber", "absolute", "quantile")
+LOSSES = ("squared", "huber", "mm", "absolute", "quantile")
 PENALTIES = ("lasso", "ridge", "elastic-net")
+POSITIVE = "positive"
+_TUNING_RULES = ("best", "one-se")
 
 
 def _keyword(topic: str, placeholder: str, meaning: str, default: Any = None) -> Any:
@@ -75,7 +77,10 @@ class Options:
         "horizon", "N", "how many steps of time ahead the last rows are held out and scored."
     )
     loss: str = _keyword(
-        "method", "NAME", '"squared" (the default), "huber", "absolute" or "quantile".', "squared"
+        "method",
+        "NAME",
+        '"squared" (the default), "huber", "mm", "absolute" or "quantile".',
+        "squared",
     )
     delta: float | None = _keyword(
         "method",
@@ -92,8 +97,20 @@ class Options:
     mix: float | None = _keyword(
         "method", "X", "the lasso's share of an elastic net; 0.5 by default."
     )
+    components: int | str | None = _keyword(
+        "method",
+        "N|best|one-se",
+        'of partial least squares: how many, or "best" or "one-se" to tune that.',
+    )
     standardize: bool | None = _keyword(
-        "method", "", "whether the penalty sees columns of unit deviation, as it does by default."
+        "method",
+        "",
+        "whether a penalty or components see columns of unit deviation; by default so.",
+    )
+    constraints: str | tuple[str, ...] | None = _keyword(
+        "method",
+        "TEXT",
+        'on the coefficients, as "a >= 0" or "a + b = 1"; or "positive". Several may be given.',
     )
     tuning_folds: int | str | None = _keyword(
         "rows", "N|loo|COLUMN", 'the folds for tuning: how many (10), "loo", or their labels.'
@@ -132,6 +149,8 @@ class Options:
         self._check_errors()
         self._check_loss()
         self._check_penalty()
+        if self.components is not None or self.constraints is not None:
+            self._check_components_and_constraints()
 
     @property
     def clusters(self) -> tuple[str, ...]:
@@ -140,6 +159,15 @@ class Options:
     @property
     def series_columns(self) -> tuple[str, ...]:
         return (self.series,) if isinstance(self.series, str) else self.series or ()
+
+    @property
+    def constraint_texts(self) -> tuple[str, ...]:
+        return (self.constraints,) if isinstance(self.constraints, str) else self.constraints or ()
+
+    @property
+    def shrinks(self) -> bool:
+        """Whether the estimates are biased on purpose, so that columns may outnumber rows."""
+        return self.penalty is not None or self.components is not None
 
     @property
     def has_robust_errors(self) -> bool:
@@ -172,6 +200,8 @@ class Options:
 
     @property
     def tuned(self) -> bool:
+        if self.components is not None:
+            return isinstance(self.components, str)
         return self.penalty is not None and isinstance(self.strength, str | None)
 
     def _check_time(self) -> None:
@@ -237,24 +267,50 @@ class Options:
             fraction("with loss 'quantile', quantile", self.quantile)
 
     def _check_penalty(self) -> None:
-        self._only_with(self.penalty is not None, "a penalty", "strength", "standardize")
+        self._only_with(self.penalty is not None, "a penalty", "strength")
+        if self.standardize is not None:
+            self._only_with(self.shrinks, "a penalty or components", "standardize")
+            one_of("standardize", self.standardize, (True, False))
         self._only_with(self.penalty == "elastic-net", "penalty 'elastic-net'", "mix")
-        self._only_with(self.tuned, "a penalty whose strength is tuned", "tuning_folds")
+        self._only_with(
+            self.tuned, "a penalty whose strength is tuned, or components that are", "tuning_folds"
+        )
         if self.penalty is None:
             return
         one_of("penalty", self.penalty, PENALTIES)
         if self.loss != "squared":
             raise LeastwiseError(f"a penalty needs the squared loss, not {self.loss!r}; drop one.")
         strength: Any = self.strength
-        named = isinstance(strength, str | None) and strength in (None, "best", "one-se")
+        named = isinstance(strength, str | None) and strength in (None, *_TUNING_RULES)
         if not named and not (is_number(strength) and strength > 0):
             raise LeastwiseError(
                 f"strength must be a positive number, 'best' or 'one-se', not {strength!r}."
             )
         if self.mix is not None and not (is_number(self.mix) and 0 <= self.mix <= 1):
             raise LeastwiseError(f"mix must be from 0 (ridge) to 1 (lasso), not {self.mix!r}.")
-        if self.standardize is not None:
-            one_of("standardize", self.standardize, (True, False))
+
+    def _check_components_and_constraints(self) -> None:
+        name = "constraints" if self.components is None else "components"
+        others = ["penalty", "ar"]
+        if self.components is not None:
+            others += ["constraints", "errors", "cluster"]
+        given = [other for other in others if getattr(self, other) is not None]
+        if given or self.loss != "squared":
+            raise LeastwiseError(
+                f"{name} and {given[0] if given else 'loss'} do not go together. Leave one out."
+            )
+        count: Any = self.components
+        is_count = isinstance(count, int) and not isinstance(count, bool) and 0 < count <= 1000
+        if not (count is None or is_count or (isinstance(count, str) and count in _TUNING_RULES)):
+            raise LeastwiseError(
+                f"components must be a whole number from 1 to 1,000, 'best' or 'one-se', not "
+                f"{count!r}."
+            )
+        texts = self.constraint_texts if isinstance(self.constraints, str | tuple) else ()
+        if count is None and not (texts and all(isinstance(text, str) for text in texts)):
+            raise LeastwiseError(
+                'constraints takes "positive", or texts such as ["a >= 0", "a + b = 1"].'
+            )
 
     def _only_with(self, holds: bool, condition: str, *names: str) -> None:
         for name in names:

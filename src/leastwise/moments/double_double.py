@@ -221,3 +221,10 @@ def _halves(a: Any) -> tuple[Any, Any]:
     scaled = _SPLITTER * a
     upper = scaled - (scaled - a)
     return upper, a - upper
+
+
+def scaled_matmul(combinations: Real, matrix: Floats) -> Real:
+    """Multiply where the rows differ much in size. A precise product needs them alike."""
+    scaling = power_of_two_above(np.abs(rounded(combinations)).max(axis=1, initial=0.0))
+    unit = rescaled(combinations, 1 / scaling[:, None])
+    return rescaled(matmul(unit, matrix), scaling[:, None])

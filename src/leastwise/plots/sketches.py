@@ -16,6 +16,7 @@ from leastwise.design.recipe import Recipe
 from leastwise.display.paper_terms import names_given
 from leastwise.display.wording import column_names, joined, response_name
 from leastwise.errors import LeastwiseError, one_of
+from leastwise.inference.diagnostics.boxcox import profile
 from leastwise.inference.diagnostics.influence import remainder_of
 from leastwise.inference.effects.event_study import event_study
 from leastwise.inference.plot_sample import training_sample
@@ -29,6 +30,7 @@ from leastwise.plots import (
     forecast_plots,
     group_plots,
     row_plots,
+    sequence_plots,
     term_plots,
 )
 from leastwise.plots.canvas import Plot, tall_enough
@@ -53,7 +55,7 @@ DIAGNOSTICS = {
 FIT_KINDS = (
     *("predicted", "diagnostics", *DIAGNOSTICS, "autocorrelation", "added-variable"),
     *("coefficients", "effects", "surface", "correlations", "path", "curve", "forecast", "event"),
-    *("random-effects", "contributions"),
+    *("random-effects", "contributions", "boxcox"),
 )
 _APPLIES = {
     "variable": ("effects", "surface", "added-variable", "event", "random-effects", "residuals"),
@@ -143,10 +145,13 @@ def of_fit(
             return random_effects(model, variable)
         case "contributions":
             return [_contributions(plot_data, row, scale)]
+        case "boxcox":
+            found = profile(model, plot_data.scan, 0.95)
+            return [Sketch(partial(curve_plots.boxcox, profile=found, model=model))]
         case "path":
             return [Sketch(partial(curve_plots.path, model=model))]
         case "curve":
-            return [Sketch(partial(curve_plots.by_strength, model=model))]
+            return [Sketch(partial(curve_plots.by_complexity, model=model))]
     return [Sketch(partial(DIAGNOSTICS[kind], plot_data=plot_data))]
 
 
@@ -274,7 +279,14 @@ def _contributions(plot_data: PlotData, row: Any, scale: str) -> Sketch:
 
 
 def _coefficients(plot_data: PlotData, terms: Sequence[str] | None, standardize: bool) -> Sketch:
-    stated = terms is not None
+    stated, model = terms is not None, plot_data.model
+    if not stated and (sequence := sequence_plots.sequence_of(model)) is not None:
+        columns, places, name = sequence
+        values = term_plots.with_intervals(plot_data, np.array(columns), standardize)
+        per = "SD" if standardize else "unit"
+        return Sketch(
+            lambda ax: sequence_plots.along_sequence(ax, model, places, values, name, per)
+        )
     most = term_plots.MOST_STATED if stated else MOST_TERMS
     shown, offered = term_plots.chosen_columns(plot_data, terms, most)
     return Sketch(

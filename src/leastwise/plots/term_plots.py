@@ -68,13 +68,17 @@ def chosen_columns(
     return columns[np.argsort(-sizes, kind="stable")][:count], len(columns)
 
 
+def with_intervals(plot_data: PlotData, columns: Indices, standardize: bool) -> Floats:
+    """Return a row of some columns' estimates, and a row for each end of their intervals."""
+    table, units = plot_data.coefficients, _steps(plot_data, columns) if standardize else 1.0
+    return np.array([table[c].to_numpy()[columns] * units for c in ("estimate", "low", "high")])
+
+
 def coefficients(
     ax: Axes, plot_data: PlotData, shown: Indices, offered: int, standardize: bool, stated: bool
 ) -> None:
     """They stand from the highest down, unless their order was `stated`."""
-    model, table = plot_data.model, plot_data.coefficients
-    units = _steps(plot_data, shown) if standardize else 1.0
-    values = np.array([table[c].to_numpy()[shown] * units for c in ("estimate", "low", "high")])
+    model, values = plot_data.model, with_intervals(plot_data, shown, standardize)
     order = np.arange(len(shown)) if stated else np.argsort(-values[0], kind="stable")
     shown, (estimates, low, high) = shown[order], values[:, order]
     title = "Coefficients" if len(shown) == offered else f"Top {len(shown)} of {offered:,}"

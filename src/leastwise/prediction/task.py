@@ -92,6 +92,8 @@ class PredictionTask:
     counts_novelty: bool = False
     outlook: Outlook | None = None
     random: RandomEffects | None = None
+    replicates: int = 1
+    """A prediction interval is for the mean of so many new rows."""
 
     @classmethod
     def of(
@@ -300,9 +302,9 @@ class PredictionTask:
 
     def _weights(self, rows: Rows) -> Floats | float:
         if self.weights is None:
-            return 1.0
+            return float(self.replicates)
         RowFilter((self.weights,), self.weights)(rows.batch)  # refuses a negative weight
-        return as_numbers(rows.series(self.weights))
+        return as_numbers(rows.series(self.weights)) * self.replicates
 
 
 def _variances_of_levels(estimate: Estimate, covariance: Covariance) -> LevelLeverages | None:

@@ -22,6 +22,8 @@ from leastwise.tables.cells.units import READ_AS_GAPS
 _MOST_CODES, _MOST_LOST = 3, 3
 _WORRIES = {
     "curvature": "The model misses a curve in the data",
+    "lack of fit": "Rows that are alike agree with each other more closely than with the model",
+    "bad leverage points": "A few remote rows pull the fit away from all the others",
     "non-constant variance": "Some kinds of row are predicted less closely than others",
     "heavy tails": "A few rows miss by far more than the rest",
     "serial correlation": "Neighbouring rows are not independent, so the intervals and the error "
@@ -76,7 +78,7 @@ def doubts(report_data: ReportData) -> Iterator[str]:
         yield "The target is yes or no, and a linear model can predict chances beyond 0 and 1."
     if estimate.description.selected:
         yield "The terms were chosen on these rows, which tends to overstate their sizes."
-    if model.options.penalty is not None:
+    if model.options.shrinks:
         yield "The sizes are shrunk towards zero on purpose, and have no intervals."
 
 

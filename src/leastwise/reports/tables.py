@@ -234,6 +234,11 @@ def _remarks(model: Model, statistics: summary.Statistics) -> Iterator[str]:
         yield f"The intervals allow for non-constant variance ({covariance.name})."
     if statistics.strength is not None:
         yield f"The penalty's strength is {amount(statistics.strength)}."
+    if statistics.components is not None:
+        components = counted(statistics.components, "component")
+        yield f"Partial least squares reduced the columns to {components}."
+    if model.options.loss == "mm":
+        yield "Rows that lie far from what most rows say count for little, or for nothing."
     if statistics.delta is not None:
         yield f"Residuals beyond {amount(statistics.delta)} count for less."
 

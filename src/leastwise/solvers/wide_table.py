@@ -134,12 +134,19 @@ class WideTable:
         """Return a row of residuals for each row of slopes."""
         return np.asarray(self._errors(slopes)[:, self._used] * self._roots)
 
+    def fitted(self, slopes: Floats) -> Floats:
+        """Return a row of centred fitted values for each row of slopes."""
+        return np.asarray(self._fitted(slopes)[:, self._used] * self._roots)
+
     def squared_errors(self, slopes: Floats, weights: Floats) -> Floats:
         """Return each row of slopes' sum of squared errors, on the rows that these weights give."""
         (rows,) = weights.nonzero()
         return np.asarray(self._errors(slopes)[:, rows] ** 2 @ weights[rows])
 
     def _errors(self, slopes: Floats) -> Floats:
+        return np.asarray(self.response - self.means[-1] - self._fitted(slopes))
+
+    def _fitted(self, slopes: Floats) -> Floats:
         remote: Floats | float = 0.0
         if len(self._remote):
             slopes = slopes.copy()
@@ -154,7 +161,7 @@ class WideTable:
             slopes, columns, means = slopes[:, used], columns[used], means[used]
         fitted = slopes @ columns if self.is_sparse else np.dot(slopes, columns)
         fitted -= (slopes @ means)[:, None]
-        return np.asarray(self.response - self.means[-1] - fitted - remote)
+        return np.asarray(fitted + remote)
 
     def _without_constant(self, vectors: Floats) -> Floats:
         return vectors - np.outer(vectors @ self._roots, self._roots * self.intercept)

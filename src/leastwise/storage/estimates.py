@@ -14,7 +14,7 @@ from leastwise.estimators.absorbed.saved import WITHIN, Within, absorbed_recipe
 from leastwise.estimators.mixed.satterthwaite import Satterthwaite
 from leastwise.estimators.mixed.saved import check_random, random_effects
 from leastwise.estimators.penalised.saved import PATH, check_path
-from leastwise.estimators.robust.huber import with_weights
+from leastwise.estimators.robust import huber, mm
 from leastwise.estimators.robust.quantile_errors import QuantileErrors
 from leastwise.inference.covariances.cosines import Cosines
 from leastwise.inference.covariances.jackknife import Jackknife
@@ -261,7 +261,8 @@ def _assembled(saved: SimpleNamespace) -> Estimate:
     if not isinstance(products, Absent):
         products = PlainProducts(coefficients.recipe, products, coefficients.weighted)
     names = (codec.attribute or key for key, codec in _DESCRIPTION.items())
-    description = with_weights(Description(**{name: getattr(saved, name) for name in names}))
+    description = Description(**{name: getattr(saved, name) for name in names})
+    description = mm.with_weights(huber.with_weights(description))
     row_model = saved.likelihood
     if not isinstance(row_model, Absent):
         # Version 2 denies that a selected fit projects.

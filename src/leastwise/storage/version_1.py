@@ -10,6 +10,7 @@ from leastwise.errors import counted
 from leastwise.estimators.least_squares import estimate_from
 from leastwise.estimators.penalised.estimator import Penalised
 from leastwise.estimators.penalised.saved import CURVE
+from leastwise.estimators.penalised.shrunk import Shrunk
 from leastwise.estimators.robust import huber, quantile
 from leastwise.estimators.subsets.estimator import as_selected
 from leastwise.formula.terms import Formula
@@ -64,9 +65,8 @@ def migrate(saved: Any) -> SavedModel:
     solution = Solution(**vars(old.solution))
     if options.penalty is not None:
         coefficients = Coefficients.of_moments(recipe, old.moments, gram, solution.residual_weights)
-        estimate = Penalised.of(options).estimate(
-            coefficients, old.details["strength"], solution.rss, gram.centred()[-1, -1], old.curve
-        )
+        shrunk = Shrunk(Penalised.of(options).penalty, old.details["strength"], old.curve)
+        estimate = shrunk.estimate(coefficients, solution.rss, gram.centred()[-1, -1])
     else:
         estimate = estimate_from(recipe, old.moments, gram, solution)
         if old.spread is not None:

@@ -1,17 +1,13 @@
 """Two-stage least squares against AER's ivreg and fixest, and its weak intervals by brute force."""
 
-import io
 import json
-import shutil
-import subprocess
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 from scipy import stats
-from support import assert_close
+from support import assert_close, table_from_r
 
 import leastwise as lw
 
@@ -20,17 +16,8 @@ PANEL = pl.read_csv(HERE / "panel.csv")
 R = json.loads((HERE / "answers.json").read_text())
 
 
-@cache
 def table(name):
-    if name == "panel":
-        return PANEL
-    code = f"write.csv(get(data({name}, package = 'AER')), row.names = FALSE)"
-    done = shutil.which("Rscript") and subprocess.run(
-        ["Rscript", "-e", code], capture_output=True, check=False
-    )
-    if not done or done.returncode:
-        pytest.skip("this table comes with R's AER")
-    return pl.read_csv(io.BytesIO(done.stdout), infer_schema_length=None)
+    return PANEL if name == "panel" else table_from_r(name, "AER")
 
 
 def letters(name):

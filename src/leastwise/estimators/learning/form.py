@@ -13,7 +13,7 @@ from leastwise.design.smooths import Smooth
 from leastwise.design.surfaces import Surface
 from leastwise.estimators.learning.scales import Scale
 from leastwise.estimators.learning.variables import Variable
-from leastwise.formula.functions import MISSING, SMOOTH
+from leastwise.formula.functions import DIRECTIONS, MISSING, SMOOTH
 from leastwise.formula.syntax import Call, Constant, Name, Node, names_in
 from leastwise.formula.terms import Formula
 from leastwise.model.coefficients import Coefficients
@@ -31,8 +31,11 @@ class LearntTerm:
     def node(self) -> Call:
         first = self.smooth.margins[0]
         period = first.period if isinstance(first, Knots) and len(self.variables) == 1 else None
-        keywords = (("period", Constant(period)),) if period else ()
-        return Call(SMOOTH, tuple(variable.node for variable in self.variables), keywords)
+        keywords = [("period", Constant(period))] if period else []
+        if len(self.variables) == 1 and (direction := self.variables[0].direction):
+            shape = next(name for name, way in DIRECTIONS.items() if way == direction)
+            keywords.append(("shape", Constant(shape)))
+        return Call(SMOOTH, tuple(variable.node for variable in self.variables), tuple(keywords))
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from enum import IntEnum
 
 from leastwise.estimators.learning import constants, wide
 from leastwise.estimators.learning.bounds import Limits, on_rows_outside
+from leastwise.estimators.learning.directions import in_shape, with_directions
 from leastwise.estimators.learning.drawn_rows import DrawnRows
 from leastwise.estimators.learning.finishing import finished
 from leastwise.estimators.learning.form import Form
@@ -56,6 +57,8 @@ class Learner:
     depth: Depth = Depth.SURFACE
     time_limit: float | None = None
     bounds: Limits | None = None
+    directions: tuple[tuple[Node, int], ...] = ()
+    """Some of the columns, with 1 where predictions must never fall, and -1 never rise."""
 
     def fit(self, rows: TrainingSet) -> Estimate:
         with blas.one_thread():
@@ -86,7 +89,8 @@ class Learner:
     ) -> Iterator[tuple[Form, bool]]:
         """Choose a form at each depth. Also tell whether it was then refitted to all the rows."""
         offers, rows = Offers(drawn), drawn.training
-        variables = strongest_first(offers.of_columns(self.columns, self.stated), drawn.target)
+        variables = offers.of_columns(self.columns, self.stated)
+        variables = strongest_first(with_directions(variables, dict(self.directions)), drawn.target)
         scales = scales_of(self.target, drawn.target, drawn.seen[0])
         if len(variables) >= min(len(drawn.rows), constants.MOST_VARIABLES):
             variables, folds = with_room(variables, widest=0), drawn.folds(constants.WIDE_FOLDS)
@@ -103,11 +107,13 @@ class Learner:
             if depth is Depth.SURFACE and not stop():
                 # A surface in time itself could only recite the past.
                 timeless = [one for one in variables if one.source != Name(rows.rule.time or "")]
-                stage, surface = with_surface(stage, timeless, drawn, self.bounds)
+                free = [one for one in timeless if not one.direction]
+                stage, surface = with_surface(stage, free, drawn, self.bounds)
             if drawn.is_sample and not stop():
                 yield on_all_rows(stage, surface, rows, drawn.rows, stop), True
             else:
-                yield form_of(stage, surface), False
+                fit = replace(stage.fit, posterior=in_shape(stage.fit.model, stage.fit.posterior))
+                yield form_of(stage._replace(fit=fit), surface), False
 
 
 class Deadline:

@@ -9,6 +9,7 @@ from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import Transform
 from leastwise.estimators.learning import constants, scales
+from leastwise.estimators.learning.directions import in_shape
 from leastwise.estimators.learning.form import Form, LearntSurface, LearntTerm, coefficients_of
 from leastwise.estimators.learning.search import Stage
 from leastwise.estimators.smooth.priors import Prior, from_raw, on_raw, variances
@@ -80,6 +81,7 @@ def on_all_rows(
     found = evidence.maximise(
         products, stated, found, constants.FEW_STEPS, constants.DF_TOLERANCE, 0.0, stop
     )
+    found = in_shape(model, found, first)
     if surface is not None:
         surface = replace(surface, surface=surface.surface.times(found.mean[0]))
         found = replace(found, mean=found.mean[1:], effective_df=found.effective_df[1:])

@@ -11,7 +11,7 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.estimators.learning.readable_columns import ReadableColumns
-from leastwise.formula.functions import DATE, NUMBER
+from leastwise.formula.functions import DATE, DIRECTIONS, NUMBER
 from leastwise.formula.syntax import Call, Name, Node
 from leastwise.frame.labels import first_words
 from leastwise.frame.names import sounds_like_code, sounds_like_identifier, sounds_like_row_number
@@ -122,6 +122,17 @@ class Stated:
     factors: Sequence[str] | str = ()
     numbers: Sequence[str] | str = ()
     series: Sequence[str] = ()
+    increasing: Sequence[str] | str = ()
+    decreasing: Sequence[str] | str = ()
+
+    def directions(self, source: Source) -> dict[str, int]:
+        """Ask once `found_in` has checked them."""
+        given = ((getattr(self, keyword), way) for keyword, way in DIRECTIONS.items())
+        return {
+            source.find(name): way
+            for names, way in given
+            for name in ([names] if isinstance(names, str) else names or ())
+        }
 
     def found_in(self, source: Source, target: str) -> dict[str, str]:
         """Return the keyword that names each column."""
@@ -136,6 +147,8 @@ class Stated:
                     raise LeastwiseError(f"{target!r} is the target, so it cannot be {what}.")
                 if (found.setdefault(name, keyword), keyword) == ("factors", "series"):
                     continue
+                if found[name] == "numbers" and keyword in DIRECTIONS:
+                    found[name] = keyword
                 if found[name] != keyword:
                     raise LeastwiseError(
                         f"{name!r} is in both {found[name]} and {keyword}. Take it out of one."

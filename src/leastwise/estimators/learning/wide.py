@@ -82,8 +82,12 @@ def shrunk_lines(
         lasso = _Trial.of(best.scale, table, _LASSO, folds)
         best = lasso if cost(lasso) < cost(best) + constants.RIDGE_COST else best
 
+    spans, directions = spans_of([len(part) for part in parts]), np.zeros(len(columns))
+    directions[[span.start for span in spans]] = [one.direction for one in variables]
     slopes = penalties.path(best.penalty, table, best.strengths)[-1]
-    spans = spans_of([len(part) for part in parts])
+    while (contrary := slopes * directions < 0).any():
+        table = replace(table, columns=table.columns * ~contrary[:, None])
+        slopes = penalties.path(best.penalty, table, best.strengths)[-1]
     terms = [
         LearntTerm(
             (variable,),

@@ -20,7 +20,7 @@ from leastwise.estimators.mixed.random_terms import (
 )
 from leastwise.estimators.mixed.satterthwaite import Satterthwaite
 from leastwise.estimators.mixed.sums import Grouping, MixedSums
-from leastwise.estimators.smooth import smoothing
+from leastwise.estimators.smooth import shapes, smoothing
 from leastwise.estimators.smooth.products import Division
 from leastwise.estimators.smooth.reduced import ReducedColumns
 from leastwise.model.absent import NOT_GIVEN, Absent
@@ -65,6 +65,10 @@ def fit_mixed(rows: TrainingSet, recipe: Recipe, restricted: bool) -> Estimate:
     fixed = columns.coefficients(profile.residual_weights)
     fixed = replace(fixed, basis=columns.basis(marginal_products(point, columns), profile.whitener))
     coefficients = _with_levels(recipe, fixed, random, profile)
+    if shapes.directions(recipe.formula):
+        coefficients, step = shapes.in_shape(coefficients)
+        told = (*description.notes, *shapes.notes_on(step, profile.variance))
+        description = replace(description, notes=told)
     moments = columns.sums.ordinary
     effects = GroupEffects(
         [term.label for term in random.terms],

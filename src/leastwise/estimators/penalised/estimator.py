@@ -1,33 +1,31 @@
 """The lasso, ridge regression and the elastic net, with the strength stated or tuned."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from leastwise.arrays import Floats
-from leastwise.estimators.penalised.paths import PenaltyPath, WidePath, slopes_along, strengths_for
-from leastwise.estimators.penalised.wide_products import MOST_KEPT_COLUMNS, WideProducts
+from leastwise.estimators.penalised.paths import (
+    complexities_for,
+    slopes_along,
+)
+from leastwise.estimators.penalised.shrunk import Shrunk, on_tuning
 from leastwise.estimators.tuning import ValidationCurve
 from leastwise.model import notes
-from leastwise.model.coefficients import Coefficients
-from leastwise.model.cross_products import PlainProducts
-from leastwise.model.estimate import Choice, Description, Estimate
+from leastwise.model.estimate import Estimate
 from leastwise.model.options import Options
 from leastwise.moments import blas
 from leastwise.moments import double_double as dd
 from leastwise.moments.gram import Gram
-from leastwise.moments.sums import FULL, PLAIN, Imprecise
+from leastwise.moments.sums import PLAIN
 from leastwise.passes.training import TrainingSet
 from leastwise.passes.wide_rows import WideRows
-from leastwise.results import number, ratio
 from leastwise.solvers import penalties
-from leastwise.solvers.error_bounds import PROMISED_DIGITS
 from leastwise.solvers.least_squares import least_squares
 from leastwise.solvers.penalties import Penalty
 
-_TITLES = {"lasso": "Lasso", "ridge": "Ridge", "elastic-net": "Elastic net"}
 _REMEDY = f"some {notes.COLLINEAR}"
 
 
@@ -56,30 +54,9 @@ class Penalised:
             strength, curve = self._strength(rows)
             slopes = slopes_along(self.penalty, np.array([strength]), table)[0]
             exact = penalties.polished_on_rows(self.penalty, table, strength, slopes)
-        chosen = (slopes if exact is None else exact)[None, :]
-        coefficients = Coefficients(
-            wide.recipe,
-            wide.with_best_intercept(chosen),
-            np.empty((len(wide.recipe.names) + 1, 0)),
-            np.zeros(len(wide.recipe.names), np.bool_),
-            np.append(np.ones(int(table.intercept)), table.sizes),
-            wide.fingerprint.scaling,
-            wide.weighted,
-            wide.unseen,
-        )
-        rss = float(table.squared_errors(chosen, table.weights)[0])
-        estimate = self.estimate(
-            coefficients, strength, rss, table.variances[-1] * table.weight, curve
-        ).with_notes(*self._notes(curve, False, exact is None))
-        if not rows.is_refit and len(wide.recipe.names) <= MOST_KEPT_COLUMNS:
-            products = PlainProducts(wide.recipe, wide.moments(wide.recipe, PLAIN), wide.weighted)
-            return replace(estimate, cross_products=products)
-        return replace(
-            estimate,
-            cross_products=WideProducts(table),
-            path=WidePath(self.penalty, curve, table),
-            fingerprint=wide.fingerprint if table.n == wide.fingerprint.n else None,
-        )
+        shrunk = Shrunk(self.penalty, strength, curve)
+        estimate = shrunk.on_rows(rows, wide, slopes if exact is None else exact)
+        return estimate.with_notes(*self._notes(curve, False, exact is None))
 
     def _by_moments(self, rows: TrainingSet) -> Estimate:
         gram, recipe = rows.gram, rows.whole.recipe
@@ -88,46 +65,17 @@ class Penalised:
         strength, curve = self._strength(rows)
         slopes = slopes_along(self.penalty, np.array([strength]), gram)[0]
         exact = slopes if gram.precision == PLAIN else self._polished(strength, gram, slopes)
-        residual_weights = gram.with_best_intercept((slopes if exact is None else exact)[None, :])
-        rss = float(gram.squares(residual_weights)[0])
-        if gram.precision < FULL and gram.blurs(residual_weights, rss, PROMISED_DIGITS):
-            raise Imprecise(FULL)
+        shrunk = Shrunk(self.penalty, strength, curve)
+        estimate = shrunk.on_moments(rows, slopes if exact is None else exact)
         short = not rows.is_refit and self._ends_short(gram, curve, least_rss)
-        told = tuple(self._notes(curve, short, exact is None))
-        coefficients = Coefficients.of_moments(
-            recipe,
-            rows.moments,
-            gram,
-            dd.extended(residual_weights) if gram.precision else residual_weights,
-        )
-        estimate = self.estimate(coefficients, strength, rss, gram.centred()[-1, -1], curve)
-        products = PlainProducts(recipe, rows.moments, gram.weighted)
-        return replace(estimate, cross_products=products).with_notes(*told)
-
-    def estimate(
-        self,
-        coefficients: Coefficients,
-        strength: float,
-        rss: float,
-        total: float,
-        curve: ValidationCurve | None,
-    ) -> Estimate:
-        """`total` is the sum of squares that no slope explains."""
-        title = _TITLES[self.penalty.kind]
-        figures = {"rss": rss, "r_squared": number(1 - ratio(rss, total)), "strength": strength}
-        choice = Choice.NOTHING if curve is None else Choice.STRENGTH
-        return Estimate(
-            coefficients,
-            Description(title, figures, choice=choice),
-            covariance=notes.spoilt_by("penalised"),
-            likelihood=notes.not_least_squares(title),
-            path=PenaltyPath(self.penalty, curve),
-        )
+        return estimate.with_notes(*self._notes(curve, short, exact is None))
 
     def _strength(self, rows: TrainingSet) -> tuple[float, ValidationCurve | None]:
         if not isinstance(self.strength, str):
             return float(self.strength), None
-        strengths = strengths_for(self.penalty, rows.gram if rows.wide is None else rows.wide.table)
+        strengths = complexities_for(
+            self.penalty, rows.gram if rows.wide is None else rows.wide.table
+        )
         curve = ValidationCurve.of_inner_folds(
             rows, strengths, partial(slopes_along, self.penalty, strengths)
         )
@@ -156,10 +104,7 @@ class Penalised:
 
     def _notes(self, curve: ValidationCurve | None, short: bool, unproven: bool) -> Iterator[str]:
         if curve is not None:
-            rule = (
-                "within one standard error of the least" if self.strength == "one-se" else "least"
-            )
-            yield f"The strength was tuned by validation: its held-out error is {rule}."
+            yield on_tuning("strength", self.strength)
         if short:
             yield f"Even the weakest strength tried fits worse than least squares: {_REMEDY}"
         if unproven:

@@ -1,7 +1,8 @@
-"""A penalised fit at the strengths that were not chosen."""
+"""A fit at the strengths of its penalty, or the numbers of components, that were not chosen."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import polars as pl
@@ -14,21 +15,41 @@ from leastwise.model.estimate import Estimate
 from leastwise.moments.gram import Gram
 from leastwise.results import frame
 from leastwise.solvers import penalties
+from leastwise.solvers.components import component_path
 from leastwise.solvers.penalties import Penalty
 from leastwise.solvers.wide_table import WideTable
 
 MAX_STORED_ESTIMATES = 1_000_000
+MOST_TUNED = 40  # components
 
 
-def strengths_for(penalty: Penalty, columns: Gram | WideTable) -> Floats:
-    return penalties.strengths(penalty, _covariance(columns), columns.n)
+@dataclass(frozen=True)
+class Components:
+    """Partial least squares, as a path."""
+
+    standardize: bool
+    most: int
+    axis: ClassVar[str] = "components"
 
 
-def slopes_along(penalty: Penalty, strengths: Floats, columns: Gram | WideTable) -> Floats:
-    return penalties.path(penalty, _covariance(columns), strengths)
+Method = Penalty | Components
 
 
-def _covariance(columns: Gram | WideTable) -> Floats | WideTable:
+def complexities_for(method: Method, columns: Gram | WideTable) -> Floats:
+    """Return the points of a path, the simplest first."""
+    if isinstance(method, Penalty):
+        return penalties.strengths(method, covariance_of(columns), columns.n)
+    width = len(columns) - columns.intercept if isinstance(columns, Gram) else len(columns.means)
+    return np.arange(1.0, min(method.most, width - 1, columns.n - columns.intercept) + 1)
+
+
+def slopes_along(method: Method, complexities: Floats, columns: Gram | WideTable) -> Floats:
+    if isinstance(method, Penalty):
+        return penalties.path(method, covariance_of(columns), complexities)
+    return component_path(covariance_of(columns), len(complexities), method.standardize).slopes
+
+
+def covariance_of(columns: Gram | WideTable) -> Floats | WideTable:
     return columns.centred() / columns.weight if isinstance(columns, Gram) else columns
 
 
@@ -50,7 +71,7 @@ class _Tables(ABC):
         slopes.put(trace.places, trace.estimates)
         return frame(
             {
-                "strength": np.repeat(trace.strengths, len(names)),
+                trace.axis: np.repeat(trace.points, len(names)),
                 "term": pl.concat([names] * len(slopes), rechunk=True),
                 "estimate": slopes.ravel(),
                 "standardized": (slopes * trace.deviations).ravel(),
@@ -62,7 +83,7 @@ class _Tables(ABC):
         untuned = np.full(len(trace.strengths), np.nan)
         return frame(
             {
-                "strength": trace.strengths,
+                trace.axis: trace.points,
                 "size": trace.sizes,
                 "training_mse": trace.training_mse,
                 "validation_mse": untuned if trace.curve is None else trace.curve.mse,
@@ -84,6 +105,12 @@ class TracedPath(_Tables):
     places: Indices | None
     """Of the nonzero estimates, in the table of strengths by columns."""
     estimates: Floats | None
+    axis: str = Penalty.axis
+    """What the `strengths` are."""
+
+    @property
+    def points(self) -> Floats | Indices:
+        return self.strengths.astype(np.intp) if self.axis == Components.axis else self.strengths
 
     def traced(self, estimate: Estimate) -> "TracedPath":
         return self
@@ -93,7 +120,7 @@ class TracedPath(_Tables):
 class PenaltyPath(_Tables):
     """It is followed when it is asked for."""
 
-    penalty: Penalty
+    penalty: Method
     curve: ValidationCurve | None
     """If the strength was tuned."""
 
@@ -101,7 +128,7 @@ class PenaltyPath(_Tables):
         return self._on(require(estimate.gram, "a path"))
 
     def _on(self, columns: Gram | WideTable) -> TracedPath:
-        strengths = self.curve.complexity if self.curve else strengths_for(self.penalty, columns)
+        strengths = self.curve.complexity if self.curve else complexities_for(self.penalty, columns)
         slopes = slopes_along(self.penalty, strengths, columns)
         if isinstance(columns, Gram):
             squares = columns.squares(columns.with_best_intercept(slopes))
@@ -111,7 +138,14 @@ class PenaltyPath(_Tables):
         sizes, places = np.count_nonzero(slopes, axis=1), np.flatnonzero(slopes)
         mse, deviations = squares / columns.weight, np.sqrt(variances[:-1])
         return TracedPath(
-            strengths, self.curve, sizes, mse, deviations, places, slopes.take(places)
+            strengths,
+            self.curve,
+            sizes,
+            mse,
+            deviations,
+            places,
+            slopes.take(places),
+            self.penalty.axis,
         )
 
 

@@ -1,17 +1,19 @@
 """The saved form of a penalised fit's path."""
 
-from leastwise.estimators.penalised.paths import PenaltyPath, TracedPath, WidePath
+from leastwise.estimators.penalised.paths import Components, PenaltyPath, TracedPath, WidePath
 from leastwise.estimators.tuning import ValidationCurve
 from leastwise.model.codecs import (
     FLAG,
     INDICES,
     SIZE,
     VECTOR,
+    Codec,
     converted,
     demand,
     equally_long,
     nullable,
     record,
+    scalar,
     tagged,
     word,
 )
@@ -41,11 +43,22 @@ _TRACE = record(
     deviations=VECTOR,
     places=nullable(INDICES),
     estimates=nullable(VECTOR),
+    axis=word(Penalty.axis, Components.axis).otherwise(Penalty.axis),
+)
+_COMPONENTS = record(
+    Components, standardize=FLAG, most=scalar(int, holds=range(1, 1001).__contains__)
+)
+# A penalty has no tag, as version 2 wrote none.
+_METHOD = Codec(
+    lambda method: (_PENALTY if isinstance(method, Penalty) else _COMPONENTS).write(method),
+    lambda saved: (_COMPONENTS if isinstance(saved, dict) and "most" in saved else _PENALTY).read(
+        saved
+    ),
 )
 PATH = converted(
     tagged(
         {
-            "penalty": (PenaltyPath, record(PenaltyPath, penalty=_PENALTY, curve=nullable(CURVE))),
+            "penalty": (PenaltyPath, record(PenaltyPath, penalty=_METHOD, curve=nullable(CURVE))),
             "trace": (TracedPath, _TRACE),
         }
     ),

@@ -25,7 +25,7 @@ _MAX_STEPS = 2000
 _LEAST_DAMPING = 1e-9
 # A scale on its way to zero stops shrinking within so many roundings of it.
 _LEAST_SCATTER = 1000
-_ALL_ON_THE_FIT = "at least half of the rows lie exactly on the fit."
+ALL_ON_THE_FIT = "at least half of the rows lie exactly on the fit."
 _FEW_WITHIN = (
     "too few rows lie within delta of the fit. Use a larger delta, which is in the response's "
     'units, or loss="absolute".'
@@ -70,7 +70,7 @@ class Huber:
 
 
 def why_no_errors(scale: float) -> str:
-    return _FEW_WITHIN if scale else _ALL_ON_THE_FIT
+    return _FEW_WITHIN if scale else ALL_ON_THE_FIT
 
 
 def with_weights(description: Description) -> Description:

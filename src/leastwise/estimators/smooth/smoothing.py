@@ -9,6 +9,7 @@ import numpy as np
 
 from leastwise.design.recipe import Recipe
 from leastwise.estimators.least_squares import TOO_FEW_ROWS
+from leastwise.estimators.smooth import shapes
 from leastwise.estimators.smooth.products import Division
 from leastwise.estimators.smooth.reduced import ReducedColumns
 from leastwise.model.absent import Absent
@@ -34,25 +35,30 @@ def fit_smooths(rows: TrainingSet, recipe: Recipe) -> Estimate:
     with blas.threads_for(len(products.gram)):
         found = columns.likeliest(products)
     df, effective_df = products.rows - float(found.effective_df.sum()), columns.effective_df(found)
-    description = Description(
-        TITLE,
-        figures(found.rss, found.variance, df, columns.gram),
-        columns.notes,
-        in_order_of(recipe, effective_df),
-    )
     coefficients = columns.coefficients(np.append(-found.mean, 1.0))
+    rss, notes = found.rss, columns.notes
+    has_errors = not rows.is_refit and round(df) >= 1
+    if has_errors or shapes.directions(recipe.formula):
+        whitener = np.zeros((len(found.mean) + 1, len(found.active)))
+        whitener[found.active] = found.root
+        coefficients = replace(coefficients, basis=columns.basis(products, whitener))
+    if shapes.directions(recipe.formula):
+        coefficients, step = shapes.in_shape(coefficients)
+        change = whitener[:-1] @ step
+        rss += float(change @ (products.gram @ (2 * found.mean + change) - 2 * products.scores))
+        notes += shapes.notes_on(step, found.variance)
+    variance = found.variance * (rss / found.rss)
+    description = Description(
+        TITLE, figures(rss, variance, df, columns.gram), notes, in_order_of(recipe, effective_df)
+    )
     estimate = Estimate(coefficients, description, likelihood=NO_LIKELIHOOD)
     if rows.is_refit:
         return estimate
-    estimate = replace(estimate, fingerprint=division.fingerprint(sums))
-    if round(df) < 1:
-        return replace(estimate, covariance=TOO_FEW_ROWS)
-    whitener = np.zeros((len(found.mean) + 1, len(found.active)))
-    whitener[found.active] = found.root
+    errors = Covariance(name="posterior", df=round(df), variance=variance)
     return replace(
         estimate,
-        coefficients=replace(coefficients, basis=columns.basis(products, whitener)),
-        covariance=Covariance(name="posterior", df=round(df), variance=found.variance),
+        covariance=errors if has_errors else TOO_FEW_ROWS,
+        fingerprint=division.fingerprint(sums),
     )
 
 

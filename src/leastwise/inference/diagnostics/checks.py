@@ -1,7 +1,7 @@
 """Checks on the assumptions of least squares.
 
 A finding must be both unlikely by chance and large enough to matter, so that large clean tables
-stay quiet. Every check comes from one pass that correlates a few probes with the residuals.
+stay quiet. Most checks come from one pass that correlates a few probes with the residuals.
 """
 
 import math
@@ -20,9 +20,11 @@ from leastwise.frame.rows import Rows
 from leastwise.inference.diagnostics.autocorrelation import autocorrelations
 from leastwise.inference.diagnostics.collinearity import overlap_of_variables
 from leastwise.inference.diagnostics.influence import Standardizer
+from leastwise.inference.diagnostics.lack_of_fit import lack_of_fit
+from leastwise.inference.diagnostics.leverage_points import LeveragePoints, bad_leverage_points
 from leastwise.inference.diagnostics.remedies import Remedies
 from leastwise.inference.leverage import with_exact_leverages
-from leastwise.model.absent import require
+from leastwise.model.absent import optional, require
 from leastwise.model.likelihood import Likelihood
 from leastwise.model.model import Model
 from leastwise.model.whitening import Whitening
@@ -32,7 +34,9 @@ from leastwise.results import f_tail, t_tail
 
 _WHAT = "checking the assumptions"
 _CHANCE = 0.002
+_LEAST_SHARE = 0.02
 _MAX_PROBES = 50
+_MOST_SETTINGS = 10_000
 _NAMED_ROWS = 5
 # An outlier matters if it makes up this much of the residual variance.
 _OUTLIERS_SHARE = 0.1
@@ -103,8 +107,11 @@ def check(model: Model, scan: Scan) -> tuple[Finding, ...]:
         scan,
         lambda whitening: scan.reduce(partial(task, whitening), width, placed=True),
     )
+    remote = bad_leverage_points(model, scan)
     return (
-        *_curvature(remedies, probes, numeric),
+        *_leverage_points(remedies, remote),
+        *(() if remote else _curvature(remedies, probes, numeric)),
+        *(() if remote else _lack_of_fit(remedies)),
         *_variance(remedies, probes),
         *_tails(remedies, probes),
         *_serial(model, scan, probes),
@@ -152,6 +159,36 @@ def _probe(
     )
 
 
+def _leverage_points(remedies: Remedies, found: LeveragePoints | None) -> Iterator[Finding]:
+    """A single one shows among the influential rows."""
+    if found is None or (len(found.places) == 1 and found.among == remedies.model.n):
+        return
+    sampled = f" of a random {found.among:,}" if found.among < remedies.model.n else ""
+    sentence = (
+        f"{len(found.places):,}{sampled} rows lie apart in the predictors, and off the fit of the "
+        f"others, which they move by {found.pull:.2g} times its scatter: "
+        f"{listed(found.places, _NAMED_ROWS)}."
+    )
+    yield Finding("bad leverage points", found.pull, sentence, remedies.for_leverage_points)
+
+
+def _lack_of_fit(remedies: Remedies) -> Iterator[Finding]:
+    """Its size is the share of the residual variance that replicates do not show."""
+    model = remedies.model
+    if model.options.counts is not None:  # whose copies are no replicates
+        return
+    test = optional(lack_of_fit(model, remedies.scan, _MOST_SETTINGS))
+    if test is None or test.p_value > _CHANCE:
+        return
+    share = test.df * (test.f - 1) / (test.df * test.f + test.df_residual)
+    if share >= _LEAST_SHARE:
+        sentence = (
+            f"The model lacks fit: replicates agree with each other more closely than with it "
+            f"({test}), which accounts for {share:.0%} of the residuals' variance."
+        )
+        yield Finding("lack of fit", share, sentence, remedies.for_lack_of_fit)
+
+
 def _curvature(remedies: Remedies, probes: _Probes, numeric: list[TermLayout]) -> Iterator[Finding]:
     """The share of the residual variance that one more square or cube would explain."""
     df = _likelihood(remedies.model).df_residual
@@ -162,7 +199,10 @@ def _curvature(remedies: Remedies, probes: _Probes, numeric: list[TermLayout]) -
     # A named variable is more use than the fitted values, if it explains nearly as much.
     best = int((shares * np.where(np.arange(len(shares)) < 2, 0.8, 1.0)).argmax())
     share = min(float(shares[best]), 1 - 1e-15)
-    if share < 0.02 or f_tail(share / (1 - share) * (df - 1), 1, df - 1) * usable.sum() > _CHANCE:
+    if (
+        share < _LEAST_SHARE
+        or f_tail(share / (1 - share) * (df - 1), 1, df - 1) * usable.sum() > _CHANCE
+    ):
         return
     along, column = "the fitted values", None
     if best >= 2:

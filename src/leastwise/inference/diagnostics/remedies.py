@@ -30,6 +30,18 @@ class Remedies:
         return f"Try poly({name}, 3) or ns({name}, df=4) in its place."
 
     @property
+    def for_lack_of_fit(self) -> str:
+        return "Try a curve or an interaction. Or the replicates may share an error, as of a batch."
+
+    @property
+    def for_leverage_points(self) -> str:
+        plain = " a plain fit with" if self._must_be_plain else ""
+        return (
+            f'Check their values. For the fit of the others, use{plain} loss="mm". A curve would '
+            "only bend to reach them."
+        )
+
+    @property
     def for_variance(self) -> str:
         if self.model.options.has_robust_errors:
             return f"The errors allow for it. Weights could sharpen the fit{self._or_logarithm}."
@@ -45,7 +57,7 @@ class Remedies:
 
     @property
     def for_rows(self) -> str:
-        compare = "" if self._must_be_plain else ', and compare a plain fit with loss="huber"'
+        compare = "" if self._must_be_plain else ', and compare a plain fit with loss="mm"'
         return f"Check their values, look at them in influence(){compare}."
 
     @property
@@ -57,8 +69,9 @@ class Remedies:
 
     @property
     def _must_be_plain(self) -> bool:
-        """Stated errors and absorbed factors would refuse a loss or a penalty."""
-        return self.model.options.has_robust_errors or bool(self.model.recipe.formula.absorbed)
+        """Stated errors, absorbed factors and constraints would refuse a loss or a penalty."""
+        options = self.model.options
+        return options.has_robust_errors or bool(self.model.recipe.absorbed or options.constraints)
 
     @cached_property
     def _or_logarithm(self) -> str:

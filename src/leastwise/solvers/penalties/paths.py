@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy.linalg import lapack
@@ -26,6 +27,8 @@ class Penalty:
     kind: str
     mix: float = 0.5
     standardize: bool = True
+    axis: ClassVar[str] = "strength"
+    """What its path runs along."""
 
 
 def strengths(

@@ -10,7 +10,7 @@ from leastwise.arrays import Floats
 from leastwise.design.layout import INTERCEPT, TermLayout, subject, variable_labels
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError, did_you_mean, listed
-from leastwise.formula.equations import parse_equation, variable_and_level
+from leastwise.formula.equations import parse_equation, split_relations, variable_and_level
 from leastwise.formula.syntax import (
     Chain,
     Constant,
@@ -52,6 +52,26 @@ def read_equations(recipe: Recipe, text: str) -> list[Floats]:
     if not all(row[:-1].any() and np.isfinite(row).all() for row in rows):
         raise LeastwiseError(f"the hypothesis {text!r} says nothing about any coefficient.")
     return rows
+
+
+def read_constraint(recipe: Recipe, text: str) -> list[tuple[Floats, bool]]:
+    """Return such rows, each with whether it must give 0, or else at least 0.
+
+    `0 <= a <= 1` is two of them.
+    """
+    parts = split_relations(text)
+    if not parts[1:] or not {"=", ">=", "<="}.issuperset(parts[1::2]):
+        raise LeastwiseError(
+            f'the constraint {text!r} needs one of =, >= and <=, as in "a >= 0" or "a + b = 1".'
+        )
+    sides = [read_sides(recipe, side, CoefficientReader.linear)[0] for side in parts[::2]]
+    found = [
+        (right - left if sign == "<=" else left - right, sign == "=")
+        for sign, (left, right) in zip(parts[1::2], pairwise(sides), strict=True)
+    ]
+    if not all(row[:-1].any() and np.isfinite(row).all() for row, _ in found):
+        raise LeastwiseError(f"the constraint {text!r} says nothing about any coefficient.")
+    return found
 
 
 def coefficient_named(recipe: Recipe, name: str) -> str:

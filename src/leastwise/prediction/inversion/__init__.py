@@ -1,0 +1,1 @@
+"""Calibration: from a measured response back to the value of a variable that gives it."""

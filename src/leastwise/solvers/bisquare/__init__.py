@@ -1,0 +1,1 @@
+"""Tukey's bisquare, and the search for the fit that gives it the least scale: an S-estimate."""
