@@ -191,6 +191,8 @@ class Learner(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         ignore: Sequence[str] | str = (),
         factors: Sequence[str] | str = (),
         numbers: Sequence[str] | str = (),
+        increasing: Sequence[str] | str = (),
+        decreasing: Sequence[str] | str = (),
         time: str | None = None,
         series: Sequence[str] | str | None = None,
         horizon: int | None = None,
@@ -203,6 +205,8 @@ class Learner(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.ignore = ignore
         self.factors = factors
         self.numbers = numbers
+        self.increasing = increasing
+        self.decreasing = decreasing
         self.time = time
         self.series = series
         self.horizon = horizon

@@ -569,7 +569,10 @@ class Fit(Result):
         return readable(random.effects(self._model.estimate.coefficients))
 
     def path(self) -> pl.DataFrame:
-        """Return a penalised fit's `strength, term, estimate, standardized` along 100 strengths."""
+        """Return a penalised fit's `strength, term, estimate, standardized` along 100 strengths.
+
+        For partial least squares, the first column is `components`.
+        """
         return readable(
             require(self._model.estimate.path, "a path").coefficients(self._model.estimate)
         )
@@ -577,7 +580,8 @@ class Fit(Result):
     def curve(self) -> pl.DataFrame:
         """Return a penalised fit's `strength, size, training_mse, validation_mse, std_error`.
 
-        The last two are null unless the strength was tuned.
+        The last two are null unless it was tuned. For partial least squares, the first is
+        `components`.
         """
         return readable(require(self._model.estimate.path, "a curve").errors(self._model.estimate))
 

@@ -96,7 +96,9 @@ def _keys(names: list[str], rows: Rows) -> np.ndarray:
     keys = np.zeros(len(rows), np.uint64)
     for seed, name in enumerate(names):
         column = rows.series(name)
-        is_number = column.dtype.is_numeric() and not rows.is_long(name)
-        alike = pl.Series(rows.raw_numbers(name) + 0.0) if is_number else column.cast(pl.String)
+        is_number = column.dtype.is_numeric() or column.dtype.is_temporal()
+        alike = column.to_physical() if is_number else column.cast(pl.String)
+        if is_number and not rows.is_long(name):
+            alike = pl.Series(rows.raw_numbers(name) + 0.0)
         keys += alike.hash(seed).to_numpy()
     return keys

@@ -24,6 +24,7 @@ _MOST_COLUMNS, _ROWS_PER_COLUMN = 50, 5
 _EFFORT, _REWEIGHTINGS = 0.2, 10
 _FAR = 4.0  # robust scales from the fit
 _LEAST_PULL = 0.5  # robust scales, by which such rows move the others' fitted values
+_LEAST_ERRORS = 2.5  # the same, in those values' standard errors
 _LEAST_AGREEMENT = 0.7
 _CHANCE_OF_CURVE = 0.01
 
@@ -87,7 +88,8 @@ def _found_in(sample: Sample) -> tuple[Indices, float] | None:
         return None
     with_them, without = (_fitted(columns, residuals, ~far | more) for more in (bad, False))
     pull = float(np.sqrt(np.mean((with_them - without)[~far] ** 2)) / found.scale)
-    if pull < _LEAST_PULL or _bends(sample, columns, residuals - without, ~far):
+    least = max(_LEAST_PULL, _LEAST_ERRORS * np.sqrt(columns.shape[1] / np.count_nonzero(~far)))
+    if pull < least or _bends(sample, columns, residuals - without, ~far):
         return None
     return np.flatnonzero(bad)[np.argsort(-np.abs(residuals[bad]))], pull
 
