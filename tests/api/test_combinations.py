@@ -14,6 +14,8 @@ ESTIMATORS = {
     "clustered": {"cluster": "site"},
     "two-way": {"cluster": ["site", "g"]},
     "huber": {"loss": "huber"},
+    "mm": {"loss": "mm"},
+    "components": {"components": "best"},
     "absolute": {"loss": "absolute"},
     "quantile": {"loss": "quantile", "quantile": 0.3},
     "lasso": {"penalty": "lasso"},
@@ -29,8 +31,8 @@ SHAPES = {
     "aliased": ("y ~ x + z + b + I(x - z)", "w"),
 }
 SQUARES = {"classical", "HC3", "HAC", "clustered", "two-way"}
-WITH_ERRORS = SQUARES | {"huber", "absolute", "quantile"}
-PENALISED = {"lasso", "ridge", "elastic-net"}
+WITH_ERRORS = SQUARES | {"huber", "mm", "absolute", "quantile"}
+PENALISED = {"lasso", "ridge", "elastic-net", "components"}
 # Unrounded, so that each quantile fit has one answer.
 DATA = SURVEY.with_columns(pl.col("y", "x", "z") + np.random.default_rng(0).uniform(0, 0.01, 240))
 
@@ -169,9 +171,8 @@ def reason(question, estimator):
     if question is check_path:
         return "belongs to a penalised fit"
     if question in (check_test, check_confidence) or estimator == "selected":
-        return (
-            f"would be wrong for a {'selected' if estimator == 'selected' else 'penalised'} model"
-        )
+        kinds = {"selected": "selected", "components": "partial least squares"}
+        return f"would be wrong for a {kinds.get(estimator, 'penalised')} model"
     return "belongs to least squares"
 
 

@@ -121,3 +121,11 @@ def test_components_beyond_the_columns_rank_add_nothing(bench):
 def test_what_does_not_apply_is_refused(bench, formula, options, words):
     with pytest.raises(lw.LeastwiseError, match=words):
         lw.fit(formula, bench, **options)
+
+
+def test_a_column_in_small_units_still_has_its_component(bench):
+    data = bench.with_columns(a=pl.col("a") * 1e8)
+    fit = lw.fit("mix ~ a + b", data, components=2, standardize=False)
+    assert_close(
+        fit.coefficients["estimate"], lw.fit("mix ~ a + b", data).coefficients["estimate"], 1e-6
+    )

@@ -108,6 +108,8 @@ def test_a_bound_is_met_exactly_and_the_rest_keeps_its_digits():
 def test_the_bootstrap_keeps_the_constraints(bench):
     draws = lw.fit(FORMULA, bench, constraints=["positive", "a + b + c = 1"]).bootstrap(30).draws
     assert draws["b"].min() == 0
+    held = lw.fit(FORMULA, bench, constraints="b >= 0.01").bootstrap(30)
+    assert held.coefficients["p_value"].is_null().all()
     assert_close(draws["a"] + draws["b"] + draws["c"], np.ones(30))
 
 
@@ -142,6 +144,8 @@ def test_what_the_constraints_decide_is_not_tested(bench):
     fit = lw.fit(FORMULA, bench, constraints="a = c")
     for ask in (
         fit.anova,
+        fit.check,
+        lambda: fit.plot("added-variable"),
         fit.assumptions,
         lambda: fit.test("a = c"),
         lambda: fit.test(terms=["a", "c"]),
@@ -155,3 +159,13 @@ def test_the_flag_may_be_repeated(capsys):
     assert run(["fit", FORMULA, str(HERE / "bench.csv"), *flags]) == 0
     found = [row["estimate"] for row in json.loads(capsys.readouterr().out)["coefficients"]]
     assert_close(found, R[1]["estimates"], 1e-10, 1e-13)
+
+
+def test_a_fold_may_lack_a_constrained_level(bench):
+    data = bench.with_columns(g=bench["g"].clone().scatter(0, "A"))
+    assert lw.fit("mix ~ a + g", data, constraints="positive").assess().scores.n == len(data) - 1
+
+
+def test_a_contrast_that_is_tied_has_no_test(bench):
+    found = lw.fit("mix ~ a + g", bench, constraints="g[b] = g[c]").contrasts("g", adjust="none")
+    assert found["p_value"].is_null().to_list() == [False, False, True]

@@ -129,6 +129,8 @@ def test_flags_give_numbers_and_levels_for_all_rows(tmp_path, capsys):
         ("y ~ run", {}, {}, "this model has none"),
         ("y ~ x", {}, {"variable": "z"}, "not one of"),
         ("y ~ x", {}, {"at": {"run": "a"}}, "no use in at"),
+        ("y ~ x", {"loss": "absolute"}, {"replicates": 2}, "does not apply"),
+        ("y/w ~ x", {}, {}, "made of y, w"),
         ("y ~ x", {}, {"replicates": 0}, "whole number"),
         ("y ~ x + run", {}, {"at": {"run": "new"}}, "new"),
     ],
@@ -136,3 +138,59 @@ def test_flags_give_numbers_and_levels_for_all_rows(tmp_path, capsys):
 def test_what_is_not_known_of_a_measurement_is_asked_for(formula, options, keywords, words):
     with pytest.raises(lw.LeastwiseError, match=words):
         lw.fit(formula, standards(), **options).invert(5.0, **keywords)
+
+
+def test_standards_that_span_decades_are_searched_in_each():
+    x = np.geomspace(1e-3, 1e3, 25)
+    y = (np.log10(x) + 1.5) ** 2 + 1e-4 * np.cos(np.arange(25))
+    [note] = lw.fit("y ~ log(x) + log(x)^2", {"x": x, "y": y}).invert(0.25)["note"]
+    assert_close(note.rstrip(".").split(": ")[1].split(", "), [0.01, 0.1], 1e-3)
+
+
+def test_each_measurement_has_its_own_domain():
+    data = standards().with_columns(k=np.resize([1.0, 2, 3], len(X)))
+    fit = lw.fit("y ~ log(x + k)", data)
+    one, other = (fit.invert([20, 20], at={"k": k}).drop("note") for k in ([3, 1], [1, 3]))
+    assert_close(one, other.reverse())
+
+
+def test_beyond_the_standards_the_curve_is_not_followed_round_a_turn():
+    x = np.repeat(np.geomspace(0.05, 12, 8), 2)
+    y = 0.06 * (np.log(x) + 2.8) ** 2 + 0.01 * np.cos(np.arange(16))
+    estimate, low, high, note = lw.fit("y ~ log(x) + log(x)^2", {"x": x, "y": y}).invert(1.9).row(0)
+    assert 12 < low < np.exp((1.9 / 0.06) ** 0.5 - 2.8) < high < 1.1 * estimate
+    assert "above the range" in note
+
+
+def test_a_band_that_meets_the_measurement_twice_is_spanned_to_its_last_crossing():
+    fit = lw.fit("y ~ x + x^2", {"x": np.arange(1, 9), "y": [1, 3.8, 6.1, 7.4, 8.6, 9.1, 9.2, 9]})
+    _, low, high, note = fit.invert(8.5).row(0)
+    assert_close(fit.predict({"x": [low, high]}, "prediction")["high"], [8.5, 8.5])
+    assert "spans both" in note
+
+
+@pytest.mark.parametrize("response", ["y/1000", "-log10(y)", "log(y/w)"])
+def test_measurements_are_always_in_their_columns_own_units(response):
+    data = standards().with_columns(w=2.0)
+    fit, plain = (
+        lw.fit(f"{one} ~ x", data) for one in (response, "y" if response == "y/1000" else "log(y)")
+    )
+    want = plain.invert(9.0).drop("note")
+    assert_close(fit.invert({"y": [9.0], "w": [2.0]}).drop("note"), want)
+    if "w" not in response:
+        assert_close(fit.invert(9.0).drop("note"), want)
+
+
+@pytest.mark.parametrize(("formula", "weights"), [("y ~ x", "1/y^2"), ("y ~ 0 + x", "1/x^2")])
+def test_a_blank_costs_only_its_own_interval(formula, weights):
+    fit = lw.fit(formula, standards(), weights=weights)
+    found = fit.invert([5.0, 0.0, 9.0])
+    assert_close(found.drop("note")[[0, 2]], fit.invert([5.0, 9.0]).drop("note"))
+    assert found["estimate"].is_not_null().all()
+
+
+def test_a_fit_without_a_band_gives_its_estimate():
+    fit = lw.fit("y ~ x", standards(), loss="mm")
+    estimate, low, _, note = fit.invert(9.0).row(0)
+    assert_close(fit.predict({"x": [estimate]})["prediction"], [9.0])
+    assert (low, note[:20]) == (None, "There is no interval")

@@ -131,3 +131,19 @@ def test_check_takes_a_fan_along_a_skewed_column_for_a_fan():
         x = rng.lognormal(size=300)
         found = kinds("y ~ x", {"x": x, "y": x + (0.3 + x) * rng.normal(size=300)})
         assert "bad leverage points" not in found
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_number_that_is_seldom_other_than_0_is_fitted(seed):
+    u = 1.0 * (np.random.default_rng(seed).permutation(20_000) < 12)
+    data = spoilt(20_000, 2, 0.0, seed).with_columns(u=u, y=pl.col("y") + 30 * u)
+    assert_close(lw.fit("y ~ .", data, loss="mm")["u"].estimate, 30, 0.03)
+
+
+@pytest.mark.parametrize("replicates", [1, 3])
+def test_check_takes_a_detector_that_saturates_for_a_curve(replicates):
+    rng, x = np.random.default_rng(0), np.repeat([1.0, 2, 3, 5, 7, 10, 15, 20, 30, 100], replicates)
+    for _ in range(10):
+        found = kinds("y ~ x", {"x": x, "y": x / (1 + x / 500) + 0.2 * rng.normal(size=len(x))})
+        assert "curvature" in found
+        assert "bad leverage points" not in found

@@ -49,6 +49,7 @@ def test_a_curve_keeps_its_shape_through_every_pair(others, tmp_path):
     assert least_rise(free, strangers()) < -1e-4
     fit.save(tmp_path / "model.json")
     assert least_rise(lw.load(tmp_path / "model.json"), strangers()) > -1e-12
+    assert_close(fit.statistics.rss, (fit.residuals() ** 2).sum(), 1e-8)
     mirrored = lw.fit(f'I(-y) ~ s(x, shape="decreasing") + {others}', data)
     assert_close(mirrored.fitted(), -fit.fitted(), 1e-4)
 
@@ -131,3 +132,8 @@ def test_a_shape_that_could_not_be_kept_is_refused(formula, words):
 def test_learn_refuses_a_direction_that_it_could_not_keep(options, words):
     with pytest.raises(lw.LeastwiseError, match=words):
         lw.learn(table(200), "y", **options)
+
+
+def test_learn_says_what_a_contrary_shape_costs():
+    data = table(200).with_columns(y=pl.col("a") - 2 * pl.col("x") + pl.col("z") ** 3 / 9)
+    assert any("to their shapes adds" in note for note in lw.learn(data, "y", increasing="x").notes)

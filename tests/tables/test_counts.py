@@ -24,6 +24,9 @@ FITS = [
     ("y ~ x + g", {"loss": "huber"}),
     ("y ~ x", {"loss": "quantile", "quantile": 0.3137}),
     ("y ~ x + z + w + g", {"penalty": "lasso"}),
+    ("y ~ x + g", {"loss": "mm"}),
+    ("y ~ x + z + w", {"components": "best"}),
+    ("y ~ x + z + w", {"constraints": ["x + z = 1", "w >= 0"]}),
     ("y ~ x + z", {"gaps": "fill"}),
 ]
 

@@ -95,8 +95,8 @@ def learn(
     with watching(progress) as callback:
         stated = Stated(ignore, factors, numbers, (), increasing, decreasing)
         found, options, scan = offered(source, target, stated, options, Runner(executor, callback))
-        ways = stated.directions(source).items()
-        directions = tuple((found.terms[name], way) for name, way in ways if name in found.terms)
+        ways = stated.signs(source).items()
+        signs = tuple((found.terms[name], way) for name, way in ways if name in found.terms)
         if ways and time is not None:
             raise LeastwiseError(
                 "a forecaster also follows each series' own past, so it takes no increasing or "
@@ -104,9 +104,7 @@ def learn(
             )
         columns = tuple(found.terms.values())
         depth = (Depth.SURFACE if surface else Depth.PAIRS) if pairs else Depth.CURVES
-        learner = Learner(
-            found.target, columns, found.stated, depth, time_limit, limits, directions
-        )
+        learner = Learner(found.target, columns, found.stated, depth, time_limit, limits, signs)
         estimator, options, scan = with_time(learner, found, options, scan)
         rows = TrainingSet.of(scan, options.fold_rule)
         model = fitted(estimator, "", rows, source, options, progress)._model

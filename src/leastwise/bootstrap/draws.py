@@ -151,7 +151,11 @@ class Draws:
 
     @property
     def _has_tests(self) -> bool:
-        return not self._is_chosen_or_shrunk and not self.model.recipe.repairs.imputed
+        """A constraint could keep every draw from 0 by itself."""
+        model = self.model
+        return not (
+            self._is_chosen_or_shrunk or model.recipe.repairs.imputed or model.options.constraints
+        )
 
     def _summary(self, whole: Floats, values: Floats, level: float) -> dict[str, Floats]:
         """The p-value is twice the share of the draws on the rarer side of 0, counting the fit."""

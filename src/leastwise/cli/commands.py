@@ -203,7 +203,9 @@ def invert(
     output: Path | None = None,
 ) -> None:
     loaded, data = _loaded(model, output), _opened(files, reading, output)
-    found = loaded.invert(data, at=dict(inverting.pop("at", ())), **inverting)
+    if len(at := dict(pairs := inverting.pop("at", ()))) < len(pairs):
+        raise lw.LeastwiseError("--at names a column twice. Give each one value.")
+    found = loaded.invert(data, at=at, **inverting)
     write_table(with_inputs(data, iter([found])), output and output_path(output))
 
 

@@ -8,6 +8,7 @@ from itertools import compress
 import numpy as np
 
 from leastwise.arrays import Floats, Mask, as_divisors
+from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.estimators import least_squares
 from leastwise.estimators.least_squares import LeastSquares
@@ -32,14 +33,12 @@ class Constrained:
 
     def fit(self, rows: TrainingSet) -> Estimate:
         free = LeastSquares().fit(rows)
-        system = _System.of(self.texts, free.coefficients)
+        system = _System.of(self.texts, free.recipe).determined_by(free.coefficients, rows.is_refit)
         system.refuse_if_impossible()
         step, binding = system.solved(free.coefficients)
-        coefficients = system.only(system.equal | binding).met_by(free.coefficients, step)
-        estimate = _estimate(free, coefficients, float(step @ step))
-        estimate = estimate.with_notes(
-            *system.only(system.equal | binding).notes(free.coefficients)
-        )
+        active = system.only(system.equal | binding)
+        estimate = _estimate(free, active.met_by(free.coefficients, step), float(step @ step))
+        estimate = estimate.with_notes(*active.notes(free.coefficients))
         # Without one of the rows, another inequality might bind.
         row_model = replace(require(estimate.row_model, _WHAT), projects=bool(system.equal.all()))
         estimate = replace(estimate, row_model=row_model)
@@ -60,8 +59,8 @@ class _System:
     texts: Sequence[str]
 
     @classmethod
-    def of(cls, texts: Sequence[str], free: Coefficients) -> "_System":
-        recipe, found = free.recipe, list[tuple[Floats, bool, str]]()
+    def of(cls, texts: Sequence[str], recipe: Recipe) -> "_System":
+        found: list[tuple[Floats, bool, str]] = []
         for text in texts:
             if text != POSITIVE:
                 found += [(*one, text) for one in read_constraint(recipe, text)]
@@ -72,16 +71,17 @@ class _System:
         if not found:
             raise LeastwiseError("the model has no coefficient but the intercept to keep positive.")
         rows, equal, names = zip(*found, strict=True)
-        system = cls(np.array(rows), np.array(equal), names)
-        # A fold may lack a level, and then has nothing there to constrain.
-        system = system.only(np.abs(system.weights) @ (free.sizes[:-1] > 0) > 0)
-        if not (known := free.estimable(system.weights)).all():
-            raise LeastwiseError(
-                f"{listed(system.only(~known).names)} involves aliased columns, whose separate "
-                f"effects the data cannot tell. Leave out {listed(recipe.names_of(free.aliased))}; "
-                "or if the columns add up to a constant, the intercept."
-            )
-        return system
+        return cls(np.array(rows), np.array(equal), names)
+
+    def determined_by(self, free: Coefficients, is_refit: bool) -> "_System":
+        """A fold or a draw may lack a level, and then goes without the constraints on it."""
+        if (known := free.estimable(self.weights)).all() or is_refit:
+            return self.only(known)
+        raise LeastwiseError(
+            f"{listed(self.only(~known).names)} involves aliased columns, whose separate effects "
+            f"the data cannot tell. Leave out {listed(free.recipe.names_of(free.aliased))}; or if "
+            "the columns add up to a constant, the intercept."
+        )
 
     @property
     def weights(self) -> Floats:
@@ -146,18 +146,20 @@ class _System:
             (np.linalg.norm(loadings, axis=1) < _ROUNDING * lengths) & (lengths > 0)
         )
         loadings[fixed] = 0.0
-        # What the constraints alone decide is given exactly: 0, and not a trace of rounding.
-        exact = onto(self.weights[:, self.weights.any(axis=0)], self.rows[:, -1])
-        values = np.zeros(len(lengths))
-        values[self.weights.any(axis=0)] = exact
-        for row in self.rows[np.count_nonzero(self.weights, axis=1) == 1]:
-            values[row[:-1] != 0] = -row[-1] / row[:-1].sum()
+        # A slope that is held at 0 is then 0, and not a trace of rounding.
         slopes = fixed[fixed >= free.recipe.formula.intercept]
-        residual_weights[slopes], whitener[slopes] = -values[slopes, None], 0.0
+        residual_weights[slopes], whitener[slopes] = -self._a_solution()[slopes, None], 0.0
         coordinates = left.T @ (basis.coordinates + step)
         return replace(
             free, residual_weights=residual_weights, basis=Basis(whitener, coordinates, loadings)
         )
+
+    def _a_solution(self) -> Floats:
+        """Solve these equations without the data, and exactly where one names a single estimate."""
+        values = onto(self.weights, self.rows[:, -1])
+        for row in self.rows[np.count_nonzero(self.weights, axis=1) == 1]:
+            values[row[:-1] != 0] = -row[-1] / row[:-1].sum()
+        return values
 
     def notes(self, free: Coefficients) -> list[str]:
         """Equations that the data can hardly tell apart cost digits."""

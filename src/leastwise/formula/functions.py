@@ -38,7 +38,7 @@ LAG, DIFF = LAGS = "lag", "diff"
 _WHOLE_TERMS = (*BASES, *FACTORS, SMOOTH, MISSING)
 _KNOWN: tuple[str, ...] = (*ROW_WISE, *EXTREMES, *STANDARDISERS, *_WHOLE_TERMS, *DATE_PARTS)
 _KNOWN += (*READERS, *LAGS, INTERACTION, "offset", "c")
-DIRECTIONS = {"increasing": 1, "decreasing": -1}
+SHAPES = {"increasing": 1, "decreasing": -1}
 MAX_KNOTS, MAX_CENTRES = 200, 1000
 MAX_DEGREE = 30
 MAX_WORDS = 20
@@ -77,7 +77,7 @@ _DEMANDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
         "a positive number",
         lambda value: isinstance(value, float) and 0 < value < math.inf,
     ),
-    "shape": ('"increasing" or "decreasing"', lambda value: value in list(DIRECTIONS)),
+    "shape": ('"increasing" or "decreasing"', lambda value: value in list(SHAPES)),
     "raw": ("TRUE or FALSE", lambda value: isinstance(value, bool)),
     "base": ('a level, such as "oak"', lambda value: isinstance(value, str | float | bool)),
     "coding": ('"treatment" or "sum"', lambda value: value in ("treatment", "sum")),
@@ -135,10 +135,10 @@ def is_surface(node: Node) -> bool:
     return is_smooth(node) and len(margins_of(node)) > 2
 
 
-def direction_of(smooth: Node) -> int:
+def sign_of(smooth: Node) -> int:
     """Return 1 for a curve that must never fall, -1 for one that must never rise, or else 0."""
     assert isinstance(smooth, Call)
-    return DIRECTIONS.get(settings(smooth)["shape"], 0)
+    return SHAPES.get(settings(smooth)["shape"], 0)
 
 
 def margins_of(smooth: Node) -> tuple[Node, ...]:

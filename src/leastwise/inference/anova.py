@@ -43,11 +43,7 @@ def anova(estimate: Estimate, stated: int | str) -> pl.DataFrame:
     if estimate.recipe.formula.smooths:
         require(estimate.covariance, _WHAT)
         raise LeastwiseError(f"{_WHAT} has no meaning for a fit with s(). Use test(terms=[...]).")
-    if estimate.is_restricted:
-        raise LeastwiseError(
-            f"{_WHAT} drops whole terms, which constraints may tie together. Use test(), or "
-            "compare() with the free fit."
-        )
+    estimate.refuse_if_restricted(_WHAT)
     if estimate.normal_errors is None:
         if isinstance(estimate.likelihood, Absent) and not isinstance(estimate.covariance, Absent):
             raise LeastwiseError(

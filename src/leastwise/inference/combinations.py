@@ -14,6 +14,8 @@ from leastwise.moments.columns import Combinations
 from leastwise.moments.double_double import DoubleDouble
 from leastwise.results import t_table
 
+_DECIDED = 1e-12  # Of the error of what a constraint decides, only this much rounding is left.
+
 
 @dataclass(frozen=True)
 class LinearEstimates:
@@ -49,9 +51,9 @@ class LinearEstimates:
         if basis is None:
             return cls(estimate, values, weights[:, :0])
         directions = coefficients.combined(weights, basis.whitener)
-        if estimate.is_restricted:  # of what a constraint decides, only rounding is left
+        if estimate.is_restricted:
             sizes = np.abs(weights) @ np.linalg.norm(basis.loadings, axis=1)
-            directions[np.linalg.norm(directions, axis=1) < 1e-12 * sizes] = 0.0
+            directions[np.linalg.norm(directions, axis=1) < _DECIDED * sizes] = 0.0
         return cls(estimate, values, directions)
 
     @classmethod
@@ -89,6 +91,10 @@ class LinearEstimates:
         if isinstance(coefficients.basis, Absent):
             return cls(estimate, values, np.empty((len(values), 0)))
         directions = times(coefficients.on_rows(coefficients.basis.whitener))
+        if estimate.is_restricted:
+            whitener = coefficients.on_rows(coefficients.basis.whitener).coefficients[:width]
+            lengths = sizes.T @ np.linalg.norm(dd.rounded(whitener), axis=1)
+            directions[np.linalg.norm(directions, axis=1) < _DECIDED * lengths] = 0.0
         constants[np.abs(constants) <= 1e-12 * constants_sizes] = 0.0
         averages = constants if estimate.recipe.absorbed else None
         return cls(estimate, values, directions, averages, estimate.random and dd.rounded(raw))

@@ -1,5 +1,6 @@
 """Linear equations in a model's coefficients, read from text such as `2*x + g[oak] = 1`."""
 
+import re
 from collections.abc import Callable
 from itertools import pairwise
 from typing import TypeVar
@@ -64,6 +65,8 @@ def read_constraint(recipe: Recipe, text: str) -> list[tuple[Floats, bool]]:
         raise LeastwiseError(
             f'the constraint {text!r} needs one of =, >= and <=, as in "a >= 0" or "a + b = 1".'
         )
+    if any(re.fullmatch(r"[^(\[`]*,.*", side) for side in parts[2:-1]):
+        raise LeastwiseError(f"{text!r} is several constraints. Give them as a list of texts.")
     sides = [read_sides(recipe, side, CoefficientReader.linear)[0] for side in parts[::2]]
     found = [
         (right - left if sign == "<=" else left - right, sign == "=")

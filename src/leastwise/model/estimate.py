@@ -229,6 +229,13 @@ class Estimate:
         found = learn_smearing() if learn_smearing else Absent("needs the training rows.")
         return optional(found) if transform.is_linear else require(found, "scale='mean'")
 
+    def refuse_if_restricted(self, what: str) -> None:
+        if self.is_restricted:
+            raise LeastwiseError(
+                f"{what} needs every coefficient to be free, and constraints tie some. Ask it of "
+                "the fit without them."
+            )
+
     def require_random(self, what: str) -> RandomEffects:
         if self.random is None and self.recipe.shrunk_factors:
             require(self.covariance, what)  # whose absence has the better reason

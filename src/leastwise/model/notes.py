@@ -84,6 +84,13 @@ def on_imputed(names: Sequence[str]) -> str:
     )
 
 
+def on_shapes(cost: float) -> str:
+    return (
+        f"Holding the curves to their shapes adds {cost:.3g} times the rows' variance to the sum "
+        "of squares."
+    )
+
+
 def not_least_squares(title: str) -> Absent:
     return Absent(
         f"belongs to least squares, and has no meaning for this fit ({title}). Ask it of a fit "

@@ -7,7 +7,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from leastwise.display.wording import amount, column_names, response_name
 from leastwise.errors import LeastwiseError
-from leastwise.inference.diagnostics.boxcox import Profile
+from leastwise.inference.diagnostics.boxcox import PowerProfile
 from leastwise.inference.summary import Statistics, statistics
 from leastwise.model.absent import Absent, require
 from leastwise.model.model import Model
@@ -78,7 +78,7 @@ def path(ax: Axes, model: Model) -> None:
         ax.set_xlim(strong, min(weak * (weak / strong) ** (share / (1 - share)), chosen / 1.2))
 
 
-def boxcox(ax: Axes, profile: Profile, model: Model) -> None:
+def boxcox(ax: Axes, profile: PowerProfile, model: Model) -> None:
     start, stop = profile.rss.domain
     low, high = max(profile.low, start), min(profile.high, stop)
     powers = np.linspace(

@@ -298,6 +298,7 @@ def _coefficients(plot_data: PlotData, terms: Sequence[str] | None, standardize:
 def _added_variables(plot_data: PlotData, terms: Sequence[str] | None) -> list[Sketch]:
     estimate, most = plot_data.model.estimate, _USUAL_PANELS if terms is None else _MOST_PANELS
     require(estimate.likelihood, "an added-variable plot")
+    estimate.refuse_if_restricted("an added-variable plot")
     columns = {f"column {i}": i for i in term_plots.chosen_columns(plot_data, terms, most)[0]}
     remainders = {key: remainder_of(estimate, column) for key, column in columns.items()}
     rows = training_sample(plot_data.model, plot_data.scan, remainders, extremes=True)

@@ -73,7 +73,8 @@ def _levels(sample: FittedSample, predictor: Predictor, parts: Sequence[Floats])
     recipe, rows = predictor.recipe, sample.rows
     marks = marks_of(recipe, rows)
     # A shrunk effect varies less than the true one, by the error that is left in it.
-    shrunk = np.nanmean(sample.standardised**2 * sample.leverages / rows.weights_or_ones)
+    errors = sample.standardised**2 * sample.leverages / rows.weights_or_ones
+    shrunk = np.nansum(errors) / max(int(np.isfinite(errors).sum()), 1)
     for factor, moves in _moves_by_factor(predictor, rows, parts):
         name, known = recipe.column_factors[factor]
         codes = np.where(gaps_in(rows, name), -1, rows.codes(known, name))

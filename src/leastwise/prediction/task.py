@@ -43,6 +43,7 @@ from leastwise.prediction.widening import widened
 from leastwise.results import frame, ratio, t_quantile
 from leastwise.tables.source import Batch, Kind, Source, Table
 
+UNSEEN_ADVICE = ' To go on, give unseen="null" or unseen="average".'
 _UNDETERMINED = "a level, or a combination of values, on which the training rows say nothing"
 
 
@@ -165,8 +166,7 @@ class PredictionTask:
         try:
             columns = self.predictor.columns(rows, response=False)
         except UnseenLevel as failure:
-            advice = 'To go on, give unseen="null" or unseen="average".'
-            raise UnseenLevel(f"{failure} {advice}") from None
+            raise UnseenLevel(f"{failure}{UNSEEN_ADVICE}") from None
         carried, explained = self.outlook.carried(rows) if self.outlook else (0.0, None)
         means = carried - self.predictor.residuals(columns)
         marks = marks_of(recipe, rows) if self.interval or self.counts_novelty else {}

@@ -14,7 +14,7 @@ from leastwise.arrays import Floats
 from leastwise.results import ratio
 from leastwise.solvers.wide_table import WideTable
 
-# Beside the first component's, a smaller variance or covariance with the response is rounding.
+# A smaller share of its columns' variance, or of the first covariance with y, is rounding.
 _ROUNDING = 1e-14
 
 
@@ -33,7 +33,7 @@ def component_path(covariance: Floats | WideTable, most: int, standardize: bool)
     variances, pull, times = _parts(covariance)
     units = np.nan_to_num(ratio(1.0, np.sqrt(variances))) if standardize else 1.0 * (variances > 0)
     pull = pull * units
-    start, floor = np.linalg.norm(pull), _ROUNDING * (variances * units**2).sum()
+    start, deviations = np.linalg.norm(pull), np.sqrt(variances) * units
     directions, loadings, gains = np.zeros((3, most, len(units)))
     spreads = []
     for count in range(most):
@@ -43,7 +43,7 @@ def component_path(covariance: Floats | WideTable, most: int, standardize: bool)
         for _ in range(2):  # once leaves rounding, which later components would magnify
             direction = direction - (loadings[:count] @ direction) @ directions[:count]
         products = times(direction * units) * units
-        if (variance := direction @ products) <= floor * (direction @ direction):
+        if (variance := direction @ products) <= _ROUNDING * (np.abs(direction) @ deviations) ** 2:
             break
         slope = direction @ pull / variance
         directions[count], loadings[count] = direction, products / variance

@@ -18,24 +18,24 @@ _DEPENDENT = 1e-13
 
 
 @dataclass(frozen=True)
-class Step:
+class ShortestStep:
     step: Floats
     binding: Mask
     """The inequalities that hold it back; or if it is not `possible`, some that contradict."""
     possible: bool = True
 
 
-def shortest_step(rows: Floats, slack: Floats) -> Step:
+def shortest_step(rows: Floats, slack: Floats) -> ShortestStep:
     """Find the shortest x with `rows` @ x + `slack` ≥ 0."""
     lengths = as_divisors(np.linalg.norm(rows, axis=1))
     rows, slack = rows / lengths[:, None], slack / lengths
     if (unit := -slack.min(initial=0.0)) == 0:
-        return Step(np.zeros(rows.shape[1]), np.zeros(len(rows), np.bool_))
+        return ShortestStep(np.zeros(rows.shape[1]), np.zeros(len(rows), np.bool_))
     multipliers, residual = _dual(rows, slack / unit)
     if 0 < residual < 1e-3:  # a long step is found more closely in units of its own length
         multipliers, residual = _dual(rows, slack / unit * max(residual, _NO_SOLUTION))
     binding = multipliers > 0
-    return Step(onto(rows[binding], slack[binding]), binding, residual > _NO_SOLUTION)
+    return ShortestStep(onto(rows[binding], slack[binding]), binding, residual > _NO_SOLUTION)
 
 
 def onto(rows: Floats, values: Floats) -> Floats:

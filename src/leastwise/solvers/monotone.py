@@ -29,13 +29,13 @@ class Slopes:
     """By stretch between knots; by cell of any other margin; now, and for each unit of a step."""
 
     @classmethod
-    def of(cls, smooth: Smooth, side: int, direction: int, cells: Floats) -> "Slopes":
+    def of(cls, smooth: Smooth, side: int, sign: int, cells: Floats) -> "Slopes":
         """`cells` has a row for each: its value, and then how a step's coordinates move that."""
         margin = smooth.margins[side]
         assert isinstance(margin, Knots)
         knots, grid = np.array(margin.values), cells.reshape(*map(len, smooth.margins), -1)
         grid = np.moveaxis(grid, side, 0)[: len(knots)].reshape(len(knots), -1, cells.shape[1])
-        return cls(knots, direction * np.diff(grid, axis=0) / np.diff(knots)[:, None, None])
+        return cls(knots, sign * np.diff(grid, axis=0) / np.diff(knots)[:, None, None])
 
     def least(self, places: Floats, step: Floats) -> Floats:
         """Return a row for the least slope at each of some places. Past the knots it is flat."""

@@ -8,9 +8,9 @@ import numpy as np
 
 from leastwise.errors import counted
 from leastwise.estimators.least_squares import estimate_from
+from leastwise.estimators.penalised.chosen_point import ChosenPoint
 from leastwise.estimators.penalised.estimator import Penalised
 from leastwise.estimators.penalised.saved import CURVE
-from leastwise.estimators.penalised.shrunk import Shrunk
 from leastwise.estimators.robust import huber, quantile
 from leastwise.estimators.subsets.estimator import as_selected
 from leastwise.formula.terms import Formula
@@ -65,8 +65,8 @@ def migrate(saved: Any) -> SavedModel:
     solution = Solution(**vars(old.solution))
     if options.penalty is not None:
         coefficients = Coefficients.of_moments(recipe, old.moments, gram, solution.residual_weights)
-        shrunk = Shrunk(Penalised.of(options).penalty, old.details["strength"], old.curve)
-        estimate = shrunk.estimate(coefficients, solution.rss, gram.centred()[-1, -1])
+        point = ChosenPoint(Penalised.of(options).penalty, old.details["strength"], old.curve)
+        estimate = point.estimate(coefficients, solution.rss, gram.centred()[-1, -1])
     else:
         estimate = estimate_from(recipe, old.moments, gram, solution)
         if old.spread is not None:

@@ -41,7 +41,7 @@ CASES = [
 
 @pytest.fixture(autouse=True)
 def as_if_very_wide(monkeypatch):
-    monkeypatch.setattr("leastwise.estimators.penalised.shrunk.MOST_KEPT_COLUMNS", 0)
+    monkeypatch.setattr("leastwise.estimators.penalised.chosen_point.MOST_KEPT_COLUMNS", 0)
 
 
 @pytest.fixture

@@ -118,6 +118,8 @@ def _on_form(form: Form) -> Iterator[str]:
         yield "There are too many columns for curves, so the model is straight lines, shrunk."
     elif form.straight:
         yield "Straight lines predict as well as curves do, so the model is those, shrunk."
+    if form.shape_cost:
+        yield notes.on_shapes(form.shape_cost)
     if not form.scale.transform.is_linear:
         target = form.scale.transform.column
         yield f"It models {spelled(form.scale.node)}, and predicts the mean of {target} itself."

@@ -13,7 +13,7 @@ from leastwise.design.smooths import Smooth
 from leastwise.design.surfaces import Surface
 from leastwise.estimators.learning.scales import Scale
 from leastwise.estimators.learning.variables import Variable
-from leastwise.formula.functions import DIRECTIONS, MISSING, SMOOTH
+from leastwise.formula.functions import MISSING, SHAPES, SMOOTH
 from leastwise.formula.syntax import Call, Constant, Name, Node, names_in
 from leastwise.formula.terms import Formula
 from leastwise.model.coefficients import Coefficients
@@ -32,8 +32,8 @@ class LearntTerm:
         first = self.smooth.margins[0]
         period = first.period if isinstance(first, Knots) and len(self.variables) == 1 else None
         keywords = [("period", Constant(period))] if period else []
-        if len(self.variables) == 1 and (direction := self.variables[0].direction):
-            shape = next(name for name, way in DIRECTIONS.items() if way == direction)
+        if len(self.variables) == 1 and (sign := self.variables[0].sign):
+            shape = next(name for name, way in SHAPES.items() if way == sign)
             keywords.append(("shape", Constant(shape)))
         return Call(SMOOTH, tuple(variable.node for variable in self.variables), tuple(keywords))
 
@@ -63,6 +63,8 @@ class Form:
     surface: LearntSurface | None = None
     wide: bool = False
     """Whether the table had too many columns for anything but straight lines."""
+    shape_cost: float = 0.0
+    """What the shapes that were asked for add to the sum of squares, in the rows' variances."""
 
     @property
     def effective_df(self) -> dict[Node, float]:

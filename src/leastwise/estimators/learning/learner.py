@@ -7,7 +7,6 @@ from enum import IntEnum
 
 from leastwise.estimators.learning import constants, wide
 from leastwise.estimators.learning.bounds import Limits, on_rows_outside
-from leastwise.estimators.learning.directions import in_shape, with_directions
 from leastwise.estimators.learning.drawn_rows import DrawnRows
 from leastwise.estimators.learning.finishing import finished
 from leastwise.estimators.learning.form import Form
@@ -15,7 +14,8 @@ from leastwise.estimators.learning.gaps import without_explained_gaps
 from leastwise.estimators.learning.offers import Offers, strongest_first, with_room
 from leastwise.estimators.learning.refit import form_of, on_all_rows
 from leastwise.estimators.learning.scales import scales_of
-from leastwise.estimators.learning.search import PROGRESS_STEPS, Search
+from leastwise.estimators.learning.search import PROGRESS_STEPS, Search, Stage
+from leastwise.estimators.learning.shapes import in_shape, with_signs
 from leastwise.estimators.learning.surface import with_surface
 from leastwise.formula.syntax import Name, Node
 from leastwise.model.estimate import Estimate
@@ -57,7 +57,7 @@ class Learner:
     depth: Depth = Depth.SURFACE
     time_limit: float | None = None
     bounds: Limits | None = None
-    directions: tuple[tuple[Node, int], ...] = ()
+    signs: tuple[tuple[Node, int], ...] = ()
     """Some of the columns, with 1 where predictions must never fall, and -1 never rise."""
 
     def fit(self, rows: TrainingSet) -> Estimate:
@@ -90,7 +90,7 @@ class Learner:
         """Choose a form at each depth. Also tell whether it was then refitted to all the rows."""
         offers, rows = Offers(drawn), drawn.training
         variables = offers.of_columns(self.columns, self.stated)
-        variables = strongest_first(with_directions(variables, dict(self.directions)), drawn.target)
+        variables = strongest_first(with_signs(variables, dict(self.signs)), drawn.target)
         scales = scales_of(self.target, drawn.target, drawn.seen[0])
         if len(variables) >= min(len(drawn.rows), constants.MOST_VARIABLES):
             variables, folds = with_room(variables, widest=0), drawn.folds(constants.WIDE_FOLDS)
@@ -107,13 +107,14 @@ class Learner:
             if depth is Depth.SURFACE and not stop():
                 # A surface in time itself could only recite the past.
                 timeless = [one for one in variables if one.source != Name(rows.rule.time or "")]
-                free = [one for one in timeless if not one.direction]
+                free = [one for one in timeless if not one.sign]
                 stage, surface = with_surface(stage, free, drawn, self.bounds)
             if drawn.is_sample and not stop():
                 yield on_all_rows(stage, surface, rows, drawn.rows, stop), True
             else:
-                fit = replace(stage.fit, posterior=in_shape(stage.fit.model, stage.fit.posterior))
-                yield form_of(stage._replace(fit=fit), surface), False
+                found, shape_cost = in_shape(stage.fit.model, stage.fit.posterior)
+                form = form_of(Stage(replace(stage.fit, posterior=found), stage.wild), surface)
+                yield replace(form, shape_cost=shape_cost), False
 
 
 class Deadline:

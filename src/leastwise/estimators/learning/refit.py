@@ -9,9 +9,9 @@ from leastwise.arrays import Floats
 from leastwise.design.recipe import Recipe
 from leastwise.design.response import Transform
 from leastwise.estimators.learning import constants, scales
-from leastwise.estimators.learning.directions import in_shape
 from leastwise.estimators.learning.form import Form, LearntSurface, LearntTerm, coefficients_of
 from leastwise.estimators.learning.search import Stage
+from leastwise.estimators.learning.shapes import in_shape
 from leastwise.estimators.smooth.priors import Prior, from_raw, on_raw, variances
 from leastwise.frame.rows import Rows
 from leastwise.moments.columns import Group
@@ -81,11 +81,12 @@ def on_all_rows(
     found = evidence.maximise(
         products, stated, found, constants.FEW_STEPS, constants.DF_TOLERANCE, 0.0, stop
     )
-    found = in_shape(model, found, first)
+    found, shape_cost = in_shape(model, found, first)
     if surface is not None:
         surface = replace(surface, surface=surface.surface.times(found.mean[0]))
         found = replace(found, mean=found.mean[1:], effective_df=found.effective_df[1:])
-    return form_of(Stage(replace(fit, posterior=found), wild), surface, count / len(drawn))
+    form = form_of(Stage(replace(fit, posterior=found), wild), surface, count / len(drawn))
+    return replace(form, shape_cost=shape_cost)
 
 
 @dataclass(frozen=True)

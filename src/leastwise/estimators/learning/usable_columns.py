@@ -11,7 +11,7 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError, counted, listed
 from leastwise.estimators.learning.readable_columns import ReadableColumns
-from leastwise.formula.functions import DATE, DIRECTIONS, NUMBER
+from leastwise.formula.functions import DATE, NUMBER, SHAPES
 from leastwise.formula.syntax import Call, Name, Node
 from leastwise.frame.labels import first_words
 from leastwise.frame.names import sounds_like_code, sounds_like_identifier, sounds_like_row_number
@@ -125,9 +125,9 @@ class Stated:
     increasing: Sequence[str] | str = ()
     decreasing: Sequence[str] | str = ()
 
-    def directions(self, source: Source) -> dict[str, int]:
+    def signs(self, source: Source) -> dict[str, int]:
         """Ask once `found_in` has checked them."""
-        given = ((getattr(self, keyword), way) for keyword, way in DIRECTIONS.items())
+        given = ((getattr(self, keyword), way) for keyword, way in SHAPES.items())
         return {
             source.find(name): way
             for names, way in given
@@ -147,7 +147,7 @@ class Stated:
                     raise LeastwiseError(f"{target!r} is the target, so it cannot be {what}.")
                 if (found.setdefault(name, keyword), keyword) == ("factors", "series"):
                     continue
-                if found[name] == "numbers" and keyword in DIRECTIONS:
+                if found[name] == "numbers" and keyword in SHAPES:
                     found[name] = keyword
                 if found[name] != keyword:
                     raise LeastwiseError(

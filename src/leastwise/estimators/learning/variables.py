@@ -33,7 +33,7 @@ class Variable:
     """Further knots, on both sides of any jump."""
     cycle: float | None = None
     """Its period, if its function does not tell."""
-    direction: int = 0
+    sign: int = 0
     """1 if predictions must never fall as it rises, and -1 if they must never rise."""
 
     @property

@@ -82,10 +82,10 @@ def shrunk_lines(
         lasso = _Trial.of(best.scale, table, _LASSO, folds)
         best = lasso if cost(lasso) < cost(best) + constants.RIDGE_COST else best
 
-    spans, directions = spans_of([len(part) for part in parts]), np.zeros(len(columns))
-    directions[[span.start for span in spans]] = [one.direction for one in variables]
+    spans, signs = spans_of([len(part) for part in parts]), np.zeros(len(columns))
+    signs[[span.start for span in spans]] = [one.sign for one in variables]
     slopes = penalties.path(best.penalty, table, best.strengths)[-1]
-    while (contrary := slopes * directions < 0).any():
+    while (contrary := slopes * signs < 0).any():
         table = replace(table, columns=table.columns * ~contrary[:, None])
         slopes = penalties.path(best.penalty, table, best.strengths)[-1]
     terms = [

@@ -65,10 +65,6 @@ def fit_mixed(rows: TrainingSet, recipe: Recipe, restricted: bool) -> Estimate:
     fixed = columns.coefficients(profile.residual_weights)
     fixed = replace(fixed, basis=columns.basis(marginal_products(point, columns), profile.whitener))
     coefficients = _with_levels(recipe, fixed, random, profile)
-    if shapes.directions(recipe.formula):
-        coefficients, step = shapes.in_shape(coefficients)
-        told = (*description.notes, *shapes.notes_on(step, profile.variance))
-        description = replace(description, notes=told)
     moments = columns.sums.ordinary
     effects = GroupEffects(
         [term.label for term in random.terms],
@@ -81,6 +77,8 @@ def fit_mixed(rows: TrainingSet, recipe: Recipe, restricted: bool) -> Estimate:
     )
     reason = smoothing.NO_LIKELIHOOD if curves else _NOT_LEAST_SQUARES
     estimate = Estimate(coefficients, description, errors, reason, reason, reason, random=effects)
+    if shapes.signs(recipe.formula):
+        estimate = shapes.in_shape(estimate, rows)
     if not rows.is_refit:
         found = _fingerprint(coefficients, columns, random, levels, across)
         estimate = replace(estimate, fingerprint=found)

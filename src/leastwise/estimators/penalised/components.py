@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from leastwise.errors import LeastwiseError, counted
+from leastwise.estimators.penalised.chosen_point import ChosenPoint, on_tuning
 from leastwise.estimators.penalised.paths import (
     MOST_TUNED,
     Components,
@@ -13,7 +14,6 @@ from leastwise.estimators.penalised.paths import (
     covariance_of,
     slopes_along,
 )
-from leastwise.estimators.penalised.shrunk import Shrunk, on_tuning
 from leastwise.estimators.tuning import ValidationCurve
 from leastwise.model.estimate import Estimate
 from leastwise.model.options import Options
@@ -56,9 +56,9 @@ class PartialLeastSquares:
                 curve = ValidationCurve.of_inner_folds(rows, counts, slopes_for)
                 count = int(counts[curve.simplest_within(self.components == "one-se")])
             path = component_path(covariance_of(columns), count, self.standardize)
-        shrunk, slopes = Shrunk(method, count, curve), path.slopes[-1]
+        point, slopes = ChosenPoint(method, count, curve), path.slopes[-1]
         estimate = (
-            shrunk.on_moments(rows, slopes) if wide is None else shrunk.on_rows(rows, wide, slopes)
+            point.on_moments(rows, slopes) if wide is None else point.on_rows(rows, wide, slopes)
         )
         return estimate.with_notes(*self._notes(path, most))
 

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from leastwise.arrays import Floats
+from leastwise.estimators.penalised.chosen_point import ChosenPoint, on_tuning
 from leastwise.estimators.penalised.paths import (
     complexities_for,
     slopes_along,
 )
-from leastwise.estimators.penalised.shrunk import Shrunk, on_tuning
 from leastwise.estimators.tuning import ValidationCurve
 from leastwise.model import notes
 from leastwise.model.estimate import Estimate
@@ -54,8 +54,8 @@ class Penalised:
             strength, curve = self._strength(rows)
             slopes = slopes_along(self.penalty, np.array([strength]), table)[0]
             exact = penalties.polished_on_rows(self.penalty, table, strength, slopes)
-        shrunk = Shrunk(self.penalty, strength, curve)
-        estimate = shrunk.on_rows(rows, wide, slopes if exact is None else exact)
+        point = ChosenPoint(self.penalty, strength, curve)
+        estimate = point.on_rows(rows, wide, slopes if exact is None else exact)
         return estimate.with_notes(*self._notes(curve, False, exact is None))
 
     def _by_moments(self, rows: TrainingSet) -> Estimate:
@@ -65,8 +65,8 @@ class Penalised:
         strength, curve = self._strength(rows)
         slopes = slopes_along(self.penalty, np.array([strength]), gram)[0]
         exact = slopes if gram.precision == PLAIN else self._polished(strength, gram, slopes)
-        shrunk = Shrunk(self.penalty, strength, curve)
-        estimate = shrunk.on_moments(rows, slopes if exact is None else exact)
+        point = ChosenPoint(self.penalty, strength, curve)
+        estimate = point.on_moments(rows, slopes if exact is None else exact)
         short = not rows.is_refit and self._ends_short(gram, curve, least_rss)
         return estimate.with_notes(*self._notes(curve, short, exact is None))
 

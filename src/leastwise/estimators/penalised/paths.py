@@ -120,7 +120,7 @@ class TracedPath(_Tables):
 class PenaltyPath(_Tables):
     """It is followed when it is asked for."""
 
-    penalty: Method
+    method: Method
     curve: ValidationCurve | None
     """If the strength was tuned."""
 
@@ -128,8 +128,8 @@ class PenaltyPath(_Tables):
         return self._on(require(estimate.gram, "a path"))
 
     def _on(self, columns: Gram | WideTable) -> TracedPath:
-        strengths = self.curve.complexity if self.curve else complexities_for(self.penalty, columns)
-        slopes = slopes_along(self.penalty, strengths, columns)
+        strengths = self.curve.complexity if self.curve else complexities_for(self.method, columns)
+        slopes = slopes_along(self.method, strengths, columns)
         if isinstance(columns, Gram):
             squares = columns.squares(columns.with_best_intercept(slopes))
             variances = columns.centred().diagonal() / columns.weight
@@ -145,7 +145,7 @@ class PenaltyPath(_Tables):
             deviations,
             places,
             slopes.take(places),
-            self.penalty.axis,
+            self.method.axis,
         )
 
 

@@ -58,7 +58,10 @@ _METHOD = Codec(
 PATH = converted(
     tagged(
         {
-            "penalty": (PenaltyPath, record(PenaltyPath, penalty=_METHOD, curve=nullable(CURVE))),
+            "penalty": (
+                PenaltyPath,
+                record(PenaltyPath, penalty=_METHOD.named("method"), curve=nullable(CURVE)),
+            ),
             "trace": (TracedPath, _TRACE),
         }
     ),

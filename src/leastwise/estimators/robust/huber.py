@@ -16,10 +16,10 @@ from leastwise.model.estimate import Description, Estimate
 from leastwise.moments import blas
 from leastwise.passes.training import TrainingSet
 from leastwise.results import ratio
+from leastwise.solvers.bisquare.loss import NORMAL_MEDIAN
 
-# As in MASS::rlm: the median size of a standard normal, and the delta that is 95% efficient there.
-_NORMAL_MEDIAN, _TUNING = 0.6745, 1.345
-_DELTA_PER_MEDIAN = _TUNING / _NORMAL_MEDIAN
+_TUNING = 1.345  # as in MASS::rlm: the delta that is 95% efficient under standard normal errors
+_DELTA_PER_MEDIAN = _TUNING / NORMAL_MEDIAN
 _TOLERANCE = 1e-10
 _MAX_STEPS = 2000
 _LEAST_DAMPING = 1e-9
@@ -48,7 +48,7 @@ class Huber:
             whitened = start.whitened(power=0.5, seed=None)
             point = _converge(whitened, self.delta)
         delta, noise = float(self.delta or point.delta), rounding(whitened, point.coordinates)
-        scale = point.median / _NORMAL_MEDIAN if point.median > _LEAST_SCATTER * noise else 0.0
+        scale = point.median / NORMAL_MEDIAN if point.median > _LEAST_SCATTER * noise else 0.0
         # With a scale of zero, an estimated delta is only rounding, and so would its errors be.
         scattered = scale > 0 or (self.delta is not None and point.outliers > 0)
         # Any fit can bring `rank` rows within delta; only the others tell how dense the errors are.

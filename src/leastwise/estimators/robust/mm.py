@@ -25,9 +25,8 @@ from leastwise.moments import blas
 from leastwise.passes.training import TrainingSet
 from leastwise.solvers.bisquare import loss
 from leastwise.solvers.bisquare.loss import EFFICIENT, RESISTANT
-from leastwise.solvers.bisquare.search import SAMPLED_ROWS, Sample, s_estimate, whitener_under
+from leastwise.solvers.bisquare.search import SAMPLED_ROWS, SampledRows, s_estimate, whitener_under
 
-TITLE = "MM"
 _ROWS_PER_COLUMN = 10
 _TOLERANCE, _MOST_STEPS = 1e-10, 1000
 _NOT_LEAST = (
@@ -59,33 +58,29 @@ class MM:
             point = table.minimum(table.at(point.coordinates, EFFICIENT * scale))
             errors = ALL_ON_THE_FIT if scale <= found.rounding else table.errors(point)
         figures = {"objective": point.loss, "scale": scale}
-        description = Description(TITLE, figures, () if found.is_least else (_NOT_LEAST,))
+        description = Description("MM", figures, () if found.is_least else (_NOT_LEAST,))
         return start.moved(table.basis @ point.coordinates, with_weights(description), errors)
 
 
 def with_weights(description: Description) -> Description:
-    """Give an MM fit's description its rows' weights."""
+    """Give an MM fit's description its rows' weights. No other has a scale and no delta."""
     scale = description.figures.get("scale")
-    if description.title != TITLE or not scale:
+    if not scale or "delta" in description.figures:
         return description
     return replace(description, robust_weights=partial(loss.weights, EFFICIENT * scale))
 
 
-def _sample(start: Start, whitened: WhitenedRows) -> Sample:
-    """A rare level's rows have a higher chance, so that every level is there."""
-    to_model, are_levels = start.estimate.coefficients.columns_in_basis()
-    of_levels = np.linalg.qr(to_model[:, are_levels])[0]
+def _sample(start: Start, whitened: WhitenedRows) -> SampledRows:
     chance = max(SAMPLED_ROWS, _ROWS_PER_COLUMN * whitened.rank) / whitened.n
-    block: RowBlock = whitened.reduce(partial(_drawn, chance, of_levels))
+    block: RowBlock = whitened.reduce(partial(_drawn, chance))
     block = block.take(block.draws[1].argsort())
-    return Sample(block.whitened(), block.response, block.multipliers, to_model, are_levels)
+    to_model, are_levels = start.estimate.coefficients.columns_in_basis()
+    return SampledRows(block.whitened(), block.response, block.multipliers, to_model, are_levels)
 
 
-def _drawn(chance: float, of_levels: Floats, block: RowBlock) -> RowBlock:
-    chances: Floats | float = chance
-    if of_levels.shape[1] > 1:
-        leverages = replace(block, basis=block.basis @ of_levels).lengths ** 2
-        chances = np.maximum(chance, 2 * _ROWS_PER_COLUMN * leverages)
+def _drawn(chance: float, block: RowBlock) -> RowBlock:
+    """A row of high leverage has a higher chance, so that no rare level or value is missed."""
+    chances = np.maximum(chance, 2 * _ROWS_PER_COLUMN * block.lengths**2)
     return block.take(np.flatnonzero(block.draws[0] < chances))
 
 
@@ -133,16 +128,15 @@ class _Table:
 
     def least_scale(self, coordinates: Floats, scale: float) -> _Point:
         """Find, by Newton's steps in its logarithm, the scale at which the least loss is right."""
-        wanted = loss.half_of_the_rows(self.whitened.n, self.whitened.rank)
         low, high, floor = 0.0, math.inf, RESISTANT * self.rounding
         cut_off = RESISTANT * scale
         for _ in range(_MOST_STEPS):
             # The loss is flat in the coefficients, so those need only half of the digits.
             point = self.minimum(self.at(coordinates, cut_off), math.sqrt(_TOLERANCE) / 10)
-            excess = point.loss - wanted
-            slope = 6 * (point.weight - self.whitened.n + point.loss)
-            low, high = (cut_off, high) if excess > 0 else (low, cut_off)
-            step = float(np.clip(excess / max(slope, 1e-9), -1, 1))
+            step = float(
+                loss.scale_step(point.loss, point.weight, self.whitened.n, self.whitened.rank)
+            )
+            low, high = (cut_off, high) if step > 0 else (low, cut_off)
             if abs(step) < _TOLERANCE or high <= max(floor, low * (1 + _TOLERANCE)):
                 return point
             coordinates, cut_off = point.coordinates, max(cut_off * math.exp(step), floor)
@@ -155,7 +149,12 @@ class _Table:
         task = partial(_weighted_products, self.basis, point.coordinates, point.cut_off)
         products, (kept, squares, slopes, slopes_squared) = self.whitened.reduce(task)
         rank, root = self.whitened.rank, root_of(products)
-        if len(root) < rank or slopes <= 0 or kept <= rank:
+        if len(root) < rank:
+            raise LeastwiseError(
+                'loss="mm" rejects every row that bears on some coefficient. Merge rare levels, or '
+                'use loss="huber".'
+            )
+        if slopes <= 0 or kept <= rank:
             return "too few rows lie near the fit."
         # Huber's correction for small samples.
         correction = 1 + rank * (slopes_squared / slopes**2 - 1 / kept)
@@ -179,7 +178,7 @@ def _sums(
     block = replace(block, basis=block.basis @ basis)
     residuals = block.residuals(coordinates)
     near = loss.closeness(residuals, cut_off)
-    weights, slopes = near * near, near * (5 * near - 4)
+    weights, slopes = near * near, loss.slopes(near)
     falling = np.flatnonzero(slopes < 0)
     curvature = block.gram(slopes.clip(0)) - block.take(falling).gram(-slopes[falling])
     total = len(block) - float(weights @ near)
@@ -193,6 +192,6 @@ def _weighted_products(
     block = replace(block, basis=block.basis @ basis)
     residuals = block.residuals(coordinates)
     near = loss.closeness(residuals, cut_off)
-    pulls, slopes = near * near * residuals, near * (5 * near - 4)
+    pulls, slopes = near * near * residuals, loss.slopes(near)
     sums = np.array([np.count_nonzero(near), pulls @ pulls, slopes.sum(), slopes @ slopes])
     return block.gram(near * near), sums

@@ -5,26 +5,33 @@ metric of their own errors, which minimises the same penalised sum of squares un
 """
 
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError
-from leastwise.formula.functions import MISSING, direction_of, is_smooth, is_surface, margins_of
+from leastwise.formula.functions import MISSING, is_smooth, is_surface, margins_of, sign_of
 from leastwise.formula.syntax import Call, Node, Random, names_in, spelled
 from leastwise.formula.terms import Formula
-from leastwise.model.absent import require
+from leastwise.frame.rows import Rows
+from leastwise.model.absent import NOT_GIVEN, require
 from leastwise.model.coefficients import Coefficients
+from leastwise.model.estimate import Estimate
+from leastwise.model.notes import on_shapes
+from leastwise.model.whitening import Whitening
 from leastwise.moments import double_double as dd
+from leastwise.passes.training import TrainingSet
 
 
-def directions(formula: Formula) -> dict[Node, int]:
+def signs(formula: Formula) -> dict[Node, int]:
     """Return 1 for each variable along which predictions must rise, and -1 if they must fall."""
     curves = (node for node in formula.smooths if not isinstance(node, Random))
-    return {margins_of(node)[0]: way for node in curves if (way := direction_of(node))}
+    return {margins_of(node)[0]: way for node in curves if (way := sign_of(node))}
 
 
 def refuse_other_uses(formula: Formula) -> None:
     """Any other term in the same column could undo the shape."""
-    for variable in directions(formula):
+    for variable in signs(formula):
         columns = set(names_in(variable))
         for node in (*formula.variables, *formula.offsets):
             if isinstance(node, Call) and node.function == MISSING:
@@ -39,7 +46,29 @@ def refuse_other_uses(formula: Formula) -> None:
                 )
 
 
-def in_shape(coefficients: Coefficients) -> tuple[Coefficients, Floats]:
+def in_shape(estimate: Estimate, rows: TrainingSet) -> Estimate:
+    """The errors stay the free fit's. The figures that describe the residuals take a pass."""
+    coefficients, step = _moved(estimate.coefficients)
+    if not step.any() or rows.is_refit:
+        return replace(estimate, coefficients=coefficients)
+    task = partial(_squares, Whitening.of(replace(coefficients, basis=NOT_GIVEN)))
+    figures: dict[str, Any] = dict(estimate.description.figures)
+    growth, cost = rows.reduce(task) / figures["rss"], step @ step / figures["sigma"] ** 2
+    figures |= {"rss": figures["rss"] * growth, "sigma": figures["sigma"] * growth**0.5}
+    for name in filter(lambda name: figures[name] is not None, ("r_squared", "adj_r_squared")):
+        figures[name] = 1 - (1 - figures[name]) * growth
+    description = replace(estimate.description, figures=figures)
+    return replace(estimate, coefficients=coefficients, description=description).with_notes(
+        f"{on_shapes(cost)} The errors and degrees of freedom are the free fit's."
+    )
+
+
+def _squares(whitening: Whitening, rows: Rows) -> float:
+    residuals = whitening.values(rows)[0]
+    return float(residuals @ residuals)
+
+
+def _moved(coefficients: Coefficients) -> tuple[Coefficients, Floats]:
     """Also return the step that they took, in their basis."""
     from leastwise.solvers.monotone import Slopes, monotone_step
 
@@ -53,18 +82,9 @@ def in_shape(coefficients: Coefficients) -> tuple[Coefficients, Floats]:
             for side, node in enumerate(margins_of(term.variables[0]))
             if node == variable and term.smooth
         ]
-        for variable, way in directions(recipe.formula).items()
+        for variable, way in signs(recipe.formula).items()
     ]
     step = monotone_step(slopes, basis.rank)
     moved = coefficients.residual_weights - dd.matmul(basis.whitener, step[:, None])
     basis = replace(basis, coordinates=basis.coordinates + step)
     return replace(coefficients, residual_weights=moved, basis=basis), step
-
-
-def notes_on(step: Floats, variance: float) -> tuple[str, ...]:
-    if not step.any():
-        return ()
-    return (
-        f"Holding the curves to their shapes adds {step @ step / variance:.3g} times the rows' "
-        "variance to the sum of squares. The errors and degrees of freedom are the free fit's.",
-    )

@@ -36,25 +36,26 @@ def fit_smooths(rows: TrainingSet, recipe: Recipe) -> Estimate:
         found = columns.likeliest(products)
     df, effective_df = products.rows - float(found.effective_df.sum()), columns.effective_df(found)
     coefficients = columns.coefficients(np.append(-found.mean, 1.0))
-    rss, notes = found.rss, columns.notes
-    has_errors = not rows.is_refit and round(df) >= 1
-    if has_errors or shapes.directions(recipe.formula):
+    has_errors, has_shapes = (
+        not rows.is_refit and round(df) >= 1,
+        bool(shapes.signs(recipe.formula)),
+    )
+    if has_errors or has_shapes:
         whitener = np.zeros((len(found.mean) + 1, len(found.active)))
         whitener[found.active] = found.root
         coefficients = replace(coefficients, basis=columns.basis(products, whitener))
-    if shapes.directions(recipe.formula):
-        coefficients, step = shapes.in_shape(coefficients)
-        change = whitener[:-1] @ step
-        rss += float(change @ (products.gram @ (2 * found.mean + change) - 2 * products.scores))
-        notes += shapes.notes_on(step, found.variance)
-    variance = found.variance * (rss / found.rss)
     description = Description(
-        TITLE, figures(rss, variance, df, columns.gram), notes, in_order_of(recipe, effective_df)
+        TITLE,
+        figures(found.rss, found.variance, df, columns.gram),
+        columns.notes,
+        in_order_of(recipe, effective_df),
     )
     estimate = Estimate(coefficients, description, likelihood=NO_LIKELIHOOD)
+    if has_shapes:
+        estimate = shapes.in_shape(estimate, rows)
     if rows.is_refit:
         return estimate
-    errors = Covariance(name="posterior", df=round(df), variance=variance)
+    errors = Covariance(name="posterior", df=round(df), variance=found.variance)
     return replace(
         estimate,
         covariance=errors if has_errors else TOO_FEW_ROWS,

@@ -72,8 +72,7 @@ def assumptions(model: Model, scan: Scan) -> pl.DataFrame:
     basis = require(estimate.basis, _WHAT)
     if likelihood.rank != basis.rank:
         raise LeastwiseError(f"{_WHAT} needs every column, so write absorbed factors as C(g).")
-    if estimate.is_restricted:
-        raise LeastwiseError(f"{_WHAT} is not given under constraints. Use check().")
+    estimate.refuse_if_restricted(_WHAT)
     if likelihood.df_residual < 3 or not likelihood.rss:
         raise LeastwiseError(f"{_WHAT} needs residuals, and 3 more rows than coefficients.")
     # Powers of the fitted values span the same columns about any centre, given an intercept.

@@ -25,11 +25,11 @@ LIMIT = 5.0
 _NODES = np.cos(np.linspace(np.pi, 0, 25))
 # A curve through the nodes keeps its digits at the minimum if RSS varies no more than this.
 _MOST_RATIO = 10.0
-_MOST_ZOOMS = 30
+_MOST_ZOOMS, _LEAST_WIDTH = 30, 1e-12
 
 
 @dataclass(frozen=True)
-class Profile:
+class PowerProfile:
     rss: Chebyshev
     """Its domain holds the best power, and as much of the interval as lies within the limits."""
     n: int
@@ -45,7 +45,7 @@ class Profile:
         return np.asarray(-self.n / 2 * np.log(self.rss(powers) / self.rss(self.power)))
 
 
-def profile(model: Model, scan: Scan, level: float) -> Profile:
+def profile(model: Model, scan: Scan, level: float) -> PowerProfile:
     fraction("level", level)
     response, n = _response(model), require(model.estimate.likelihood, _WHAT).n
     centre = scan.total(partial(_sum_of_logs, response)) / n
@@ -60,14 +60,14 @@ def profile(model: Model, scan: Scan, level: float) -> Profile:
         low, high = powers[max(near[0] - 1, 0)], powers[min(near[-1] + 1, len(powers) - 1)]
         if rss.max() <= _MOST_RATIO * rss.min() or high - low > 0.9 * np.ptp(powers):
             break
-    if not rss.min() > 1e-26 * n * np.ptp(transformed.powers) or not np.isfinite(rss).all():
+    if np.ptp(powers) < _LEAST_WIDTH or not rss.min() > 0:
         raise LeastwiseError(
             "some power of the response is fitted exactly, so there is no profile."
         )
     return _summarised(Chebyshev.fit(powers, rss, len(powers) - 1), n, drop)
 
 
-def _summarised(rss: Chebyshev, n: int, drop: float) -> Profile:
+def _summarised(rss: Chebyshev, n: int, drop: float) -> PowerProfile:
     start, stop = rss.domain
     grid = np.linspace(start, stop, 1001)
     best = int(rss(grid).argmin())
@@ -82,7 +82,7 @@ def _summarised(rss: Chebyshev, n: int, drop: float) -> Profile:
         optimize.brentq(excess, end, power, xtol=1e-14) if excess(end) > 0 else none
         for end, none in ((start, -np.inf), (stop, np.inf))
     )
-    return Profile(rss, n, power, low, high, drop)
+    return PowerProfile(rss, n, power, low, high, drop)
 
 
 def _response(model: Model) -> str:

@@ -93,6 +93,7 @@ class _Probes(NamedTuple):
 
 def check(model: Model, scan: Scan) -> tuple[Finding, ...]:
     solution = _likelihood(model)
+    model.estimate.refuse_if_restricted(_WHAT)
     if solution.df_residual < 3:
         raise LeastwiseError("checks need at least 3 more rows than coefficients.")
     remedies = Remedies(model, scan)
@@ -111,7 +112,7 @@ def check(model: Model, scan: Scan) -> tuple[Finding, ...]:
     return (
         *_leverage_points(remedies, remote),
         *(() if remote else _curvature(remedies, probes, numeric)),
-        *(() if remote else _lack_of_fit(remedies)),
+        *_lack_of_fit(remedies),
         *_variance(remedies, probes),
         *_tails(remedies, probes),
         *_serial(model, scan, probes),

@@ -2,7 +2,7 @@
 
 Least squares leans towards them, so their residuals are small and they hide each other from Cook's
 distance. What shows instead looks like curvature. A robust fit to a sample tells the two apart: a
-real curve also bends among the rows that the robust fit trusts.
+real curve also bends among the rows that the robust fit trusts, or reaches the others gently.
 """
 
 from dataclasses import dataclass
@@ -13,15 +13,16 @@ import numpy as np
 from leastwise.arrays import Floats, Indices
 from leastwise.frame.rows import Rows
 from leastwise.frame.sample import lots
+from leastwise.model.absent import require
 from leastwise.model.model import Model
 from leastwise.model.whitening import Whitening
 from leastwise.passes.scan import Scan
 from leastwise.results import f_tail
 from leastwise.solvers.bisquare import loss
-from leastwise.solvers.bisquare.search import SAMPLED_ROWS, Sample, s_estimate, whitener_under
+from leastwise.solvers.bisquare.search import SAMPLED_ROWS, SampledRows, s_estimate, whitener_under
 
 _MOST_COLUMNS, _ROWS_PER_COLUMN = 50, 5
-_EFFORT, _REWEIGHTINGS = 0.2, 10
+_EFFORT = 0.2
 _FAR = 4.0  # robust scales from the fit
 _LEAST_PULL = 0.5  # robust scales, by which such rows move the others' fitted values
 _LEAST_ERRORS = 2.5  # the same, in those values' standard errors
@@ -42,8 +43,8 @@ class LeveragePoints:
 def bad_leverage_points(model: Model, scan: Scan) -> LeveragePoints | None:
     estimate, coefficients = model.estimate, model.estimate.coefficients
     whitening = Whitening.of(coefficients)
-    is_plain = not (estimate.recipe.absorbed or estimate.is_restricted)
-    if not (is_plain and 0 < whitening.rank <= min(_MOST_COLUMNS, model.n / _ROWS_PER_COLUMN)):
+    most = min(_MOST_COLUMNS, model.n / _ROWS_PER_COLUMN)
+    if estimate.recipe.absorbed or not 0 < whitening.rank <= most:
         return None
     to_model, are_levels = coefficients.columns_in_basis()
     if are_levels.all():
@@ -52,8 +53,8 @@ def bad_leverage_points(model: Model, scan: Scan) -> LeveragePoints | None:
     values, places = np.hstack([one for one, _ in parts]), [p for _, own in parts for p in own]
     order = values[0].argsort()
     _, roots, residuals, *columns = values[:, order]
-    sample = Sample(np.transpose(columns), residuals, roots, to_model, are_levels)
-    if (found := _found_in(sample)) is None:
+    sample = SampledRows(np.transpose(columns), residuals, roots, to_model, are_levels)
+    if (found := _found_in(sample, require(estimate.basis, "a check").coordinates)) is None:
         return None
     return LeveragePoints([places[row] for row in order[found[0]]], len(places), found[1])
 
@@ -67,20 +68,20 @@ def _drawn(whitening: Whitening, chance: float, rows: Rows) -> list[tuple[Floats
     return [(values, [some.place(row) for row in range(len(some))])]
 
 
-def _found_in(sample: Sample) -> tuple[Indices, float] | None:
-    """The sample's response is least squares' residuals, so that fit is at 0."""
+def _found_in(sample: SampledRows, least_squares: Floats) -> tuple[Indices, float] | None:
+    """The sample's response is the residuals of the fit whose coordinates are `least_squares`."""
     found = s_estimate(sample, 0, _EFFORT)
     if found.scale <= 1e-9 * np.median(np.abs(sample.response)) + found.rounding:
         return None  # most rows have one response, and all others would seem wrong
-    residuals = sample.response - sample.columns @ found.coordinates
-    for _ in range(_REWEIGHTINGS):
-        weights = loss.weights(loss.EFFICIENT * found.scale, residuals)
-        columns = sample.columns @ whitener_under(sample.columns, weights)
-        residuals = residuals - columns @ (weights * residuals @ columns)
+    residuals = sample.response - sample.columns @ found.efficient
+    weights = loss.weights(loss.EFFICIENT * found.scale, residuals)
+    columns = sample.columns @ whitener_under(sample.columns, weights)
     far = np.abs(residuals) > _FAR * found.scale
     leverages = np.einsum("ij,ij->i", columns, columns)
-    remote = (sample.nearness() < 1) & (leverages > 3 * columns.shape[1] / weights.sum())
-    bad = far & remote
+    remote = (sample.centrality() < 1) & (leverages > 3 * columns.shape[1] / weights.sum())
+    # A parabola that misses a line by under half of the line's own rise has not yet turned back.
+    rises = (sample.columns @ (least_squares + found.efficient)) / sample.roots
+    bad = far & remote & (np.abs(residuals) / sample.roots > np.abs(rises - np.median(rises)) / 2)
     # Where scatter fans out, remote rows miss on both sides, and their pulls cancel.
     pulls = columns * residuals[:, None]
     together, apart = np.linalg.norm(pulls[bad].sum(axis=0)), np.linalg.norm(pulls[remote], axis=1)
@@ -98,7 +99,7 @@ def _fitted(columns: Floats, response: Floats, rows: np.ndarray) -> Floats:
     return np.asarray(columns @ np.linalg.lstsq(columns[rows], response[rows])[0])
 
 
-def _bends(sample: Sample, columns: Floats, residuals: Floats, trusted: np.ndarray) -> bool:
+def _bends(sample: SampledRows, columns: Floats, residuals: Floats, trusted: np.ndarray) -> bool:
     """Test the squares of the numbers among the trusted rows."""
     roots = sample.roots[trusted, None]
     numbers = sample.columns[trusted] @ sample.to_model[:, ~sample.are_levels] / roots

@@ -37,8 +37,8 @@ class Remedies:
     def for_leverage_points(self) -> str:
         plain = " a plain fit with" if self._must_be_plain else ""
         return (
-            f'Check their values. For the fit of the others, use{plain} loss="mm". A curve would '
-            "only bend to reach them."
+            f'Check their values. For the fit of the others, use{plain} loss="mm". If they are '
+            "right, the relation changes out there, or the columns need logarithms."
         )
 
     @property

@@ -18,21 +18,21 @@ from scipy import special
 from scipy.linalg import solve_triangular
 
 from leastwise.arrays import Floats, Mask
-from leastwise.solvers.bisquare.loss import EFFICIENT, RESISTANT, closeness, half_of_the_rows
+from leastwise.solvers.bisquare import loss
+from leastwise.solvers.bisquare.loss import EFFICIENT, NORMAL_MEDIAN, RESISTANT
 
 SAMPLED_ROWS = 2000
-_NORMAL_MEDIAN = 0.6745
 _SCREENED_ROWS, _SCREENED_FITS, _FINALISTS = 300, 60, 5
 _FEWEST_DRAWS, _MOST_DRAWS, _MOST_PRODUCTS = 500, 3000, 2e8
 _MOST_COLUMNS_WITH_LEVELS = 25
-_STEPS, _ABSOLUTE_STEPS = 40, 12
+_STEPS, _FEW_STEPS = 40, 12
 _RIDGE = 1e-10
 _CHANCE, _MOST_SCALE_RATIO = 1e-4, 3.0
 _CHI_SQUARED_PER_LOSS = 9.2  # (c²/3) E ψ' / E ψ², for the efficient bisquare
 
 
 @dataclass(frozen=True)
-class Sample:
+class SampledRows:
     """Some rows in random order, each times the root of its weight."""
 
     columns: Floats
@@ -44,10 +44,10 @@ class Sample:
     are_levels: Mask
     """Which of those only mark levels. The intercept is among them."""
 
-    def nearness(self) -> Floats:
+    def centrality(self) -> Floats:
         """Return about 1 for a row among the others in every number, and less for a remote one."""
         numbers = self.columns @ self.to_model[:, ~self.are_levels]
-        return _nearness(numbers / self.roots[:, None])
+        return _centrality(numbers / self.roots[:, None])
 
 
 @dataclass(frozen=True)
@@ -58,37 +58,61 @@ class SFit:
     rounding: float
     is_least: bool
     """Whether no other fit was found to have a smaller scale."""
+    efficient: Floats
+    """The coordinates from there, most of the way to the MM-estimate."""
 
 
-def s_estimate(sample: Sample, seed: int, effort: float = 1.0) -> SFit:
-    nearness, levels = sample.nearness(), int(np.count_nonzero(sample.are_levels))
+def s_estimate(sample: SampledRows, seed: int, effort: float = 1.0) -> SFit:
+    centrality, levels = sample.centrality(), int(np.count_nonzero(sample.are_levels))
+    weights, is_central = centrality**2, centrality >= np.median(centrality)
     # In this basis the levels come first, and remote rows cannot crowd the others together.
     turn = np.linalg.qr(sample.to_model[:, sample.are_levels], "complete")[0]
-    basis = turn @ whitener_under(sample.columns @ turn, nearness**2)
+    basis = turn @ whitener_under(sample.columns @ turn, weights)
     rows = _Rows(sample.columns @ basis, sample.response)
-    size, central = len(basis), nearness >= np.median(nearness)
 
-    first = nearness**2 * _nearness((sample.response / sample.roots)[:, None]) ** 2
-    start = rows.least_absolute(rows.reweighted(np.zeros((1, size)), first[None]), nearness**2)
+    tame = weights * _centrality((sample.response / sample.roots)[:, None]) ** 2
+    start = rows.least_absolute(rows.reweighted(np.zeros((1, len(basis))), tame[None]), weights)
     rounding = 1e-12 * (float(np.median(np.abs(rows.columns) @ np.abs(start[0]))) or rows.unit)
-    rows, rng = replace(rows, rounding=rounding), np.random.default_rng(seed)
-    of_centre = rows.only(central).least_absolute(start, np.ones(np.count_nonzero(central)))
-    fits = [of_centre, start, rows.reweighted(start, np.ones((1, len(first))))]
+    rows = replace(rows, rounding=rounding)
+    centre = rows.only(is_central)
+    of_centre = centre.least_absolute(start, np.ones(len(centre.response)))
+    drawn = _drawn_fits(rows, start, sample.roots, levels, np.random.default_rng(seed), effort)
+    if levels > 1:
+        of_centre = rows.with_levels_afresh(of_centre, levels, weights)
+        drawn = np.vstack([drawn, rows.with_levels_afresh(drawn, levels, weights)])
+    least_squares = rows.reweighted(start, np.ones((1, len(weights))))
+    fits, scales = rows.improved(np.vstack([of_centre, start, least_squares, drawn]), _STEPS)
+
+    central, least = 0, int(scales.argmin())
+    is_rival = 1.01 * scales[least] < scales[central] < _MOST_SCALE_RATIO * scales[least]
+    overrules = is_rival and centre.rejects(
+        rows.efficient(fits[least], scales[least]), fits[central]
+    )
+    fit, scale = (
+        fits[central if overrules else least],
+        float(scales[central if overrules else least]),
+    )
+    return SFit(basis @ fit, scale, rounding, not overrules, basis @ rows.efficient(fit, scale))
+
+
+def _drawn_fits(
+    rows: "_Rows",
+    start: Floats,
+    roots: Floats,
+    levels: int,
+    rng: np.random.Generator,
+    effort: float,
+) -> Floats:
+    """Draw all the coefficients; and with factors, only the numbers' slopes and a constant."""
+    size, fits = start.size, []
     if levels <= 1 or size <= _MOST_COLUMNS_WITH_LEVELS:
         fits.append(rows.through_few(start, np.eye(size), rng, effort))
     if levels > 1:
-        constant = np.linalg.lstsq(rows.columns[:, :levels], sample.roots)[0]
+        constant = np.linalg.lstsq(rows.columns[:, :levels], roots)[0]
         directions = np.eye(size)[levels - 1 :]
         directions[0, :levels] = constant / np.linalg.norm(constant)
         fits.append(rows.through_few(start, directions, rng, effort))
-        fits.append(rows.with_levels_afresh(np.vstack(fits[3:]), levels, nearness**2))
-        fits[0] = rows.with_levels_afresh(of_centre, levels, nearness**2)
-    found, scales = rows.improved(np.vstack(fits), _STEPS)
-    best = int(scales.argmin())
-    is_rival = 1.01 * scales[best] < scales[0] < _MOST_SCALE_RATIO * scales[best]
-    if is_rival and rows.only(central).rejects(rows.efficient(found[best], scales[best]), found[0]):
-        return SFit(basis @ found[0], float(scales[0]), rounding, False)
-    return SFit(basis @ found[best], float(scales[best]), rounding, True)
+    return np.vstack(fits)
 
 
 def whitener_under(columns: Floats, weights: Floats) -> Floats:
@@ -102,14 +126,14 @@ def whitener_under(columns: Floats, weights: Floats) -> Floats:
     return np.asarray(solve_triangular(triangle, np.eye(len(triangle))))
 
 
-def _nearness(values: Floats) -> Floats:
+def _centrality(values: Floats) -> Floats:
     """A column that is mostly one value is judged by its other values."""
     distances = np.abs(values - np.median(values, axis=0))
     farthest = np.zeros(len(values))
     for own in distances.T:
         if len(others := own[own > 1e-13 * own.max()]):
             farthest = np.maximum(farthest, own / np.median(others))
-    return np.asarray(1 / np.maximum(farthest * _NORMAL_MEDIAN / 2, 1.0))
+    return np.asarray(1 / np.maximum(farthest * NORMAL_MEDIAN / 2, 1.0))
 
 
 @dataclass(frozen=True)
@@ -147,8 +171,8 @@ class _Rows:
     def efficient(self, fit: Floats, scale: float) -> Floats:
         """Take one fit most of the way to the minimum of the efficient bisquare."""
         fits = fit[None]
-        for _ in range(_ABSOLUTE_STEPS):
-            fits = self.reweighted(fits, closeness(self.residuals(fits), EFFICIENT * scale) ** 2)
+        for _ in range(_FEW_STEPS):
+            fits = self.reweighted(fits, loss.weights(EFFICIENT * scale, self.residuals(fits)))
         return np.asarray(fits[0])
 
     def rejects(self, fit: Floats, start: Floats) -> bool:
@@ -158,7 +182,7 @@ class _Rows:
             return False
         [own], [scale] = self.improved(start[None], _STEPS)
         both = np.array([self.efficient(own, scale), fit])
-        near = (closeness(self.residuals(both), EFFICIENT * scale) ** 3).sum(axis=1)
+        near = (loss.closeness(self.residuals(both), EFFICIENT * scale) ** 3).sum(axis=1)
         statistic = _CHI_SQUARED_PER_LOSS * (near[0] - near[1]) / size
         return bool(special.fdtrc(size, rows - size, max(statistic, 0.0)) < _CHANCE)
 
@@ -192,12 +216,12 @@ class _Rows:
     def improved(self, fits: Floats, steps: int) -> tuple[Floats, Floats]:
         """Each step of reweighting lowers the scale. Return the fits with their scales."""
         residuals = self.residuals(fits)
-        scales = np.maximum(self.typical_sizes(residuals) / _NORMAL_MEDIAN, self.rounding)
+        scales = np.maximum(self.typical_sizes(residuals) / NORMAL_MEDIAN, self.rounding)
         for _ in range(steps):
             last, scales = scales, self._rescaled(residuals, scales)
             if np.allclose(scales, last, 1e-4, 0):
                 break
-            weights = closeness(residuals, RESISTANT * scales[:, None]) ** 2
+            weights = loss.weights(RESISTANT * scales[:, None], residuals)
             fits = fits + _solved(self.columns, residuals, weights)
             residuals = self.residuals(fits)
         for _ in range(3):
@@ -205,13 +229,10 @@ class _Rows:
         return fits, scales
 
     def _rescaled(self, residuals: Floats, scales: Floats) -> Floats:
-        """Take one of Newton's steps in the logarithm of each scale."""
-        near = closeness(residuals, RESISTANT * scales[:, None])
-        weights = near * near
-        cubes = np.einsum("ij,ij->i", weights, near)
-        excess = len(self.response) - cubes - half_of_the_rows(*self.columns.shape)
-        slopes = 6 * (weights.sum(axis=1) - cubes)
-        steps = (excess / np.maximum(slopes, 1e-9)).clip(-1, 1)
+        t = loss.closeness(residuals, RESISTANT * scales[:, None])
+        weights = t * t
+        total = len(self.response) - np.einsum("ij,ij->i", weights, t)
+        steps = loss.scale_step(total, weights.sum(axis=1), *self.columns.shape)
         return np.asarray(np.maximum(scales * np.exp(steps), self.rounding))
 
 
@@ -229,7 +250,7 @@ def _solved(columns: Floats, residuals: Floats, weights: Floats) -> Floats:
 def _least_absolute(columns: Floats, residuals: Floats, weights: Floats) -> Floats:
     """Do roughly the same for the weighted sum of the residuals' sizes."""
     fits = np.zeros((len(residuals), columns.shape[1]))
-    for step in range(_ABSOLUTE_STEPS):
+    for step in range(_FEW_STEPS):
         left = residuals - fits @ columns.T
         # The floor starts high, or a row that lies on the fit could never leave it.
         floors = np.quantile(np.abs(left), 0.75, axis=1)[:, None] / 2**step

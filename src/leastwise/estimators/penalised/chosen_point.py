@@ -1,4 +1,4 @@
-"""What penalties and components share: from a row of slopes to an estimate."""
+"""What penalties and components share: from the chosen point of a path to an estimate."""
 
 from dataclasses import dataclass, replace
 
@@ -24,7 +24,7 @@ _TITLES = {"lasso": "Lasso", "ridge": "Ridge", "elastic-net": "Elastic net"}
 
 
 @dataclass(frozen=True)
-class Shrunk:
+class ChosenPoint:
     method: Method
     complexity: float
     """A penalty's strength, or the number of components."""

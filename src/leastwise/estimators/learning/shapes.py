@@ -12,7 +12,7 @@ from leastwise.formula.syntax import Node, names_in
 from leastwise.solvers.evidence import Posterior
 
 
-def with_directions(variables: Sequence[Variable], stated: Mapping[Node, int]) -> list[Variable]:
+def with_signs(variables: Sequence[Variable], stated: Mapping[Node, int]) -> list[Variable]:
     """Such a column is offered in one way only, as a date's parts could undo its direction."""
     for one in variables:
         if one.node in stated and one.levels is not None:
@@ -22,30 +22,35 @@ def with_directions(variables: Sequence[Variable], stated: Mapping[Node, int]) -
             )
     columns = set(names_in(*stated))
     return [
-        replace(one, direction=stated[one.node]) if one.node in stated else one
+        replace(one, sign=stated[one.node]) if one.node in stated else one
         for one in variables
         if one.node in stated or columns.isdisjoint(names_in(one.node))
     ]
 
 
-def in_shape(model: Additive, found: Posterior, before: int = 0) -> Posterior:
-    """Move the coefficients the least that gives each direction. Some stand `before` the terms'."""
-    directed = {one.node for block in model.blocks for one in block.variables if one.direction}
+def in_shape(model: Additive, found: Posterior, before: int = 0) -> tuple[Posterior, float]:
+    """Move the coefficients the least that gives each shape. Also return its cost.
+
+    `before` counts a surface's column, which stands first.
+    """
+    directed = {one.node for block in model.blocks for one in block.variables if one.sign}
     if not directed:
-        return found
+        return found, 0.0
     from leastwise.solvers.monotone import Slopes, monotone_step
 
+    # A row for each coefficient but the eliminated levels': its value, and how a step moves it.
     moves = np.zeros((found.mean.size - found.pivots.size, 1 + len(found.active)))
     moves[:, 0], moves[found.active, 1:] = found.mean[: len(moves)], found.root
     slopes: dict[Node, list[Slopes]] = {}
     for block, span in zip(model.blocks, model.spans, strict=True):
         for side, one in enumerate(block.variables):
-            if one.direction:
+            if one.sign:
                 cells = block.values(moves[before:][span])
-                own = Slopes.of(block.smooth, side, one.direction, cells)
+                own = Slopes.of(block.smooth, side, one.sign, cells)
                 slopes.setdefault(one.node, []).append(own)
-    change = found.root @ monotone_step(list(slopes.values()), len(found.active))
-    mean = found.mean.copy()
+    step = monotone_step(list(slopes.values()), len(found.active))
+    mean, change = found.mean.copy(), found.root @ step
     mean[found.active] += change
-    mean[len(moves) :] -= found.shares @ change
-    return replace(found, mean=mean)
+    mean[np.abs(mean) < 1e-13 * np.abs(found.mean)] = 0.0  # so that a flattened line is dropped
+    mean[len(moves) :] -= found.shares @ change  # those levels take up their part of it
+    return replace(found, mean=mean), float(step @ step / found.variance)
