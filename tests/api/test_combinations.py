@@ -144,7 +144,10 @@ def check_compare(fit, weights):
 
 def check_path(fit, weights):
     assert fit.curve()["training_mse"].is_sorted(descending=True)
-    assert fit.path()["strength"].n_unique() == 100
+    if fit.statistics.components is None:
+        assert fit.path()["strength"].n_unique() == 100
+    else:
+        assert fit.path()["components"].max() == fit.path()["term"].n_unique()
 
 
 ANSWERED_BY = {
