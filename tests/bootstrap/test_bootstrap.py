@@ -271,3 +271,21 @@ def test_filled_gaps_leave_the_bootstrap_no_p_values():
     ).bootstrap(20)
     assert drawn.coefficients["p_value"].is_null().all()
     assert any("filling the gaps" in note for note in drawn.notes)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "words"),
+    [
+        ("y ~ x + z + s(total)", {}, "straight part of s.total."),
+        ("y ~ x + z + s(total) + (1 | unit)", {}, "straight part of s.total."),
+        ("y ~ x + rare", {"penalty": "lasso", "strength": 1e-4}, r"Intercept, rare\[b\]"),
+    ],
+)
+def test_what_one_row_alone_determines_is_refused_under_any_shrinkage(formula, options, words):
+    first = pl.col("row") == 0
+    data = DATA.with_columns(
+        total=pl.col("x") + pl.col("z") + first,
+        rare=pl.when(first).then(pl.lit("A")).otherwise("g"),
+    ).filter(pl.col("rare") != "a")
+    with pytest.raises(lw.LeastwiseError, match=words):
+        lw.fit(formula, data, **options).bootstrap(30)

@@ -18,6 +18,7 @@ from leastwise.formula.syntax import names_in
 from leastwise.inference.functions import read_functions
 from leastwise.inference.summary import shown_columns
 from leastwise.model.absent import require
+from leastwise.model.coefficients import Coefficients
 from leastwise.model.estimate import Estimate
 from leastwise.model.model import Model
 from leastwise.model.notes import on_imputed
@@ -190,9 +191,22 @@ def _estimates(estimate: Estimate, names: Sequence[str], whole: Estimate | None 
     unknown = coefficients.aliased
     if whole is not None and unknown.sum() > whole.fixed.coefficients.aliased.sum():
         unknown = unknown | ~coefficients.estimable(np.eye(len(unknown)))
+    if whole is not None:
+        unknown = unknown | _without_base(coefficients, whole.fixed.coefficients)
     values = np.where(unknown, np.nan, coefficients.estimates)
     by_name = dict(zip(coefficients.recipe.names, values, strict=True))
     return np.array([by_name.get(name, 0.0) for name in names])
+
+
+def _without_base(draw: Coefficients, whole: Coefficients) -> Mask:
+    """A penalty aliases nothing. Mark what is measured from a base level that a draw lacks."""
+    layout, marks = draw.recipe.layout, np.zeros(len(draw.aliased), np.bool_)
+    if draw.unseen is not None and whole.unseen is not None:
+        lost = set(draw.unseen) - {*whole.unseen, *layout.coding.picks}
+        for term in (term for term in layout.terms if not lost.isdisjoint(term.raw)):
+            marks[term.columns] = True
+            marks[0] |= draw.recipe.formula.intercept
+    return marks
 
 
 def _terms(estimate: Estimate) -> list[str]:

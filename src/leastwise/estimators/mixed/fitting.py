@@ -48,6 +48,8 @@ def fit_mixed(rows: TrainingSet, recipe: Recipe, restricted: bool) -> Estimate:
     problem = _problem(columns, levels, across, restricted)
     with blas.threads_for(max(levels.dense_width, len(problem.products))):
         point, curves = random.search(problem, columns)
+        if curves is not None and rows.shared.is_draw:
+            columns.require_own_lines(curves)
         profile, effective_df = point.profile, random.effective_df(point)
         fixed_df = float(columns.solution.rank if curves is None else curves.effective_df.sum())
         if (df := problem.rows - fixed_df) < 0.5:

@@ -12,6 +12,7 @@ import numpy as np
 from leastwise.arrays import Floats, spans_of
 from leastwise.caching import cached_property
 from leastwise.design.layout import TermLayout
+from leastwise.errors import LeastwiseError
 from leastwise.estimators.least_squares import solve
 from leastwise.estimators.smooth.metric import whitener
 from leastwise.estimators.smooth.priors import Prior, Shape, from_raw, on_raw, variances
@@ -27,6 +28,7 @@ from leastwise.solvers.evidence import Posterior, Products, Variances
 from leastwise.solvers.least_squares import Solution
 
 _STEPS, _TOLERANCE = 200, 1e-4
+_ALIASED_DF = 0.01  # A line that is not shrunk has 1 degree of freedom, or if it is aliased, none.
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,16 @@ class ReducedColumns:
         spans = spans_of([prior.size for prior in self.priors])[1:]
         each = zip(self.division.smooths, spans, strict=True)
         return {term.label: float(found.effective_df[span].sum()) for term, span in each}
+
+    def require_own_lines(self, found: Posterior) -> None:
+        """A fit shows by its errors that ordinary terms determine a curve's line. A draw cannot."""
+        spans = spans_of([prior.size for prior in self.priors])[1:]
+        for term, span in zip(self.division.smooths, spans, strict=True):
+            if self._variances.fixed[span.start] and found.effective_df[span.start] < _ALIASED_DF:
+                raise LeastwiseError(
+                    f"the other terms determine the straight part of {term.label}, so their "
+                    "estimates cannot be told from it. Leave one of them out."
+                )
 
     @property
     def unshrunk(self) -> int:

@@ -34,6 +34,8 @@ def fit_smooths(rows: TrainingSet, recipe: Recipe) -> Estimate:
     products = columns.products
     with blas.threads_for(len(products.gram)):
         found = columns.likeliest(products)
+    if rows.shared.is_draw:
+        columns.require_own_lines(found)
     df, effective_df = products.rows - float(found.effective_df.sum()), columns.effective_df(found)
     coefficients = columns.coefficients(np.append(-found.mean, 1.0))
     has_errors, has_shapes = (
