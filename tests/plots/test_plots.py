@@ -238,6 +238,7 @@ def test_drawing_leaves_global_style_alone_and_never_imports_pyplot(tmp_path):
         before = dict(dict.items(mpl.rcParams))
         fit = lw.fit("K ~ BP + X", sys.argv[1])
         fit.plot("correlations").savefig("plot.png")
+        assert "scipy.optimize" not in sys.modules  # which is slow to load
         fit.report("report.html")
         assert before == dict(dict.items(mpl.rcParams))
         assert "matplotlib.pyplot" not in sys.modules

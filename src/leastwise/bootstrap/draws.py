@@ -189,9 +189,9 @@ def _estimates(estimate: Estimate, names: Sequence[str], whole: Estimate | None 
     """A term that was not chosen is 0. With a level gone, the others may mean something else."""
     coefficients = estimate.fixed.coefficients
     unknown = coefficients.aliased
-    if whole is not None and unknown.sum() > whole.fixed.coefficients.aliased.sum():
-        unknown = unknown | ~coefficients.estimable(np.eye(len(unknown)))
     if whole is not None:
+        if unknown.sum() > whole.fixed.coefficients.aliased.sum():
+            unknown = unknown | ~coefficients.estimable(np.eye(len(unknown)))
         unknown = unknown | _without_base(coefficients, whole.fixed.coefficients)
     values = np.where(unknown, np.nan, coefficients.estimates)
     by_name = dict(zip(coefficients.recipe.names, values, strict=True))

@@ -68,6 +68,7 @@ def _options(topic: str) -> Flags:
 
 _ROWS, _ESTIMATOR, _ERRORS = _options("rows"), _options("method"), _options("errors")
 _HORIZON = _options("horizon")
+_OUTPUT = _flag("FILE", "CSV, TSV, Parquet or xlsx; by default, standard output", Path)
 _TARGET = _flag("COLUMN", "the column to predict") | {"required": True}
 _COLUMNS: Flags = {
     "ignore": _repeated("COLUMN", "a column to leave out"),
@@ -154,7 +155,7 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
         "model",
         {
             "steps": _flag("N", "with no FILE: forecast the next N steps of each series", int),
-            "output": _flag("FILE", "CSV, TSV, Parquet or xlsx; by default, standard output", Path),
+            "output": _OUTPUT,
         },
         {
             "predicting": {
@@ -169,7 +170,7 @@ _COMMANDS: dict[str, tuple[str, str | None, Flags, Mapping[str, Flags]]] = {
     "invert": (
         "Read a variable off a saved curve, for each measured response.",
         "model",
-        {"output": _flag("FILE", "CSV, TSV, Parquet or xlsx; by default, standard output", Path)},
+        {"output": _OUTPUT},
         {
             "inverting": {
                 "variable": _flag("COLUMN", "the number to find, if the model has several"),
@@ -270,19 +271,10 @@ def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
     summary, first, own, families = _COMMANDS[name]
     reads_files = name != "export"
     families = {**families, "reading": _READING} if reads_files else families
+    usage = ["%(prog)s", first and first.upper(), "FILE..." if reads_files else "", "[options]"]
     parser = _Parser(
         f"leastwise {name}",
-        " ".join(
-            filter(
-                None,
-                [
-                    "%(prog)s",
-                    first and first.upper(),
-                    "FILE..." if reads_files else "",
-                    "[options]",
-                ],
-            )
-        ),
+        " ".join(filter(None, usage)),
         summary,
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,

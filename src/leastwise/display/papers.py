@@ -261,9 +261,8 @@ def _stated(value: Any, style: PaperStyle) -> str:
     if isinstance(value, bool | np.bool_):
         return "Yes" if value else "No"
     if isinstance(value, Integral):
-        return Numeral(
-            f"{value:,}" if abs(int(value)) > 9999 else f"{value}"
-        )  # which may be a year
+        may_be_year = abs(int(value)) <= 9999
+        return Numeral(f"{value}" if may_be_year else f"{value:,}")
     if isinstance(value, Real):
         return Numeral(beside_error(float(value), abs(float(value)), style.digits))
     return "" if value is None else str(value)

@@ -252,6 +252,11 @@ def named(title: str, value: Expression, stage: Stage = Stage.WORKING) -> Expres
     return value if isinstance(value, Step | Literal) else Step(title, value, stage)
 
 
+def input_step(title: str, value: Expression) -> Step:
+    """Name a step in the reading of a raw cell."""
+    return Step(title, value, Stage.INPUT)
+
+
 def is_null(value: Expression) -> Expression:
     return call("is_null", value)
 

@@ -9,10 +9,10 @@ from leastwise.export.expressions import (
     NULL,
     Cell,
     Expression,
-    Stage,
     Step,
     call,
     cases,
+    input_step,
     is_null,
 )
 from leastwise.export.runtime import number
@@ -37,7 +37,7 @@ class Inputs:
         self.kinds, self._conventions, self._texts_of = kinds, conventions, texts_of
         self.cell = cache(lambda name: Cell(name, name in needed))
         self.value = cache(self._value)
-        self._stored = cache(lambda name: _step(name, self._number(name)))
+        self._stored = cache(lambda name: input_step(name, self._number(name)))
 
     def conventions(self, name: str) -> Conventions:
         return self._conventions.get(name, PLAIN_COLUMN)
@@ -68,27 +68,29 @@ class Inputs:
         known, cell = self.conventions(name), self.cell(name)
         match self.kinds[name]:
             case Kind.TEXT:
-                return _step(name, self._label(name))
+                return input_step(name, self._label(name))
             case Kind.BOOLEAN:
-                word = _step(f"{name} text", call("plainly", cell))
+                word = input_step(f"{name} text", call("plainly", cell))
                 true, false = (
                     call("among", word, "true", "1", "1.0"),
                     call("among", word, "false", "0", "0.0"),
                 )
-                return _step(name, cases((true, 1.0), (false, 0.0)))
+                return input_step(name, cases((true, 1.0), (false, 0.0)))
             case Kind.DATE:
-                return _step(name, call("duration", cell) if known.is_span else self._days(name))
+                return input_step(
+                    name, call("duration", cell) if known.is_span else self._days(name)
+                )
         stored = self._stored(name)
         codes = [(code, code) for code in map(number, known.missing or ()) if code == code]
         gaps = [(_between(stored, *ends), NULL) for ends in (*codes, *known.missing_ranges)]
-        return _step(name, cases(*gaps, otherwise=stored)) if gaps else stored
+        return input_step(name, cases(*gaps, otherwise=stored)) if gaps else stored
 
     def _label(self, name: str) -> Expression:
         known, texts = self.conventions(name), self._texts_of(name)
-        text = _step(f"{name} text", call("text", self.cell(name)))
+        text = input_step(f"{name} text", call("text", self.cell(name)))
         if known.tidied:
-            spaced = _step(f"{name} spaced", call("replaced", text, "\xa0", " "))
-            text = _step(f"{name} trimmed", call("trimmed", spaced))
+            spaced = input_step(f"{name} spaced", call("replaced", text, "\xa0", " "))
+            text = input_step(f"{name} trimmed", call("trimmed", spaced))
         blanks = BLANK_TEXTS if known.missing is None else ("", *known.missing)
         branches: list[tuple[Expression, Expression | str]] = []
         if gaps := [blank for blank in blanks if blank not in texts]:
@@ -120,10 +122,6 @@ class Inputs:
         stated = [one.lower() for one in known.missing or ()]
         gaps = [(call("among", call("plainly", cell), *stated), NULL)] if stated else []
         return cases(*gaps, otherwise=value)
-
-
-def _step(title: str, value: Expression) -> Step:
-    return Step(title, value, Stage.INPUT)
 
 
 def _truth_labels(texts: Collection[str]) -> dict[str, str]:

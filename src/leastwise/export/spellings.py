@@ -11,6 +11,7 @@ from leastwise.export.expressions import (
     call,
     cases,
     chained,
+    input_step,
     literal,
 )
 from leastwise.tables.cells.units import MULTIPLES, ignores_case
@@ -34,11 +35,11 @@ def adorned_number(name: str, cell: Expression, known: Conventions) -> Expressio
     plain = call("text", cell)
     for character, usual in _LIKE_ASCII.items():
         plain = call("replaced", plain, character, usual)
-    text = _step(f"{name} text", call("trimmed", _step(f"{name} as written", plain)))
+    text = input_step(f"{name} text", call("trimmed", input_step(f"{name} as written", plain)))
     numeral = _without_unit(name, text, known.unit) if known.unit else text
     if symbol := known.symbol or ("%" if known.percent else ""):
         numeral = call("replaced", numeral, symbol, "")
-    numeral = _step(f"{name} numeral", call("squeezed", numeral))
+    numeral = input_step(f"{name} numeral", call("squeezed", numeral))
     value = _parsed(name, numeral, known.decimal or ".")
     if known.percent in (None, 1.0):
         return value
@@ -80,10 +81,6 @@ def spelt_date(name: str, cell: Expression, known: Conventions) -> Expression | 
     return (86_400.0 * days + chained("+", clock)) / 86_400.0 if clock else days
 
 
-def _step(title: str, value: Expression) -> Step:
-    return Step(title, value, Stage.INPUT)
-
-
 def _without_unit(name: str, text: Step, unit: str) -> Expression:
     """A bare number is in the unit, unless that only multiplies, as k does."""
     compared = call("lower", text) if ignores_case(unit) else text
@@ -100,11 +97,11 @@ def _without_unit(name: str, text: Step, unit: str) -> Expression:
 def _parsed(name: str, numeral: Step, decimal: str) -> Expression:
     """A mark between thousands stands three digits before the point, so 1,5 is never 15."""
     point = call("find", call("joined", numeral, decimal), decimal)
-    mark = _step(f"{name} mark", call("substring", call("joined", "0000", numeral), point, 1))
+    mark = input_step(f"{name} mark", call("substring", call("joined", "0000", numeral), point, 1))
     grouped = call("among", mark, *",. '".replace(decimal, "")), call("replaced", numeral, mark, "")
     digits = cases(grouped, otherwise=numeral)
     digits = digits if decimal == "." else call("replaced", digits, decimal, ".")
-    return call("number", _step(f"{name} digits", digits))
+    return call("number", input_step(f"{name} digits", digits))
 
 
 def _parts(layout: str) -> list[str]:
@@ -124,20 +121,20 @@ def _words(name: str, text: Expression, count: int) -> list[Step]:
     """The last holds all that is left."""
     words = []
     for number in range(1, count):
-        text = _step(f"{name} from part {number}", text)
-        end = _step(f"{name} mark {number}", call("find", call("joined", text, " "), " "))
-        words.append(_step(f"{name} part {number}", call("substring", text, 1, end - 1)))
+        text = input_step(f"{name} from part {number}", text)
+        end = input_step(f"{name} mark {number}", call("find", call("joined", text, " "), " "))
+        words.append(input_step(f"{name} part {number}", call("substring", text, 1, end - 1)))
         text = call("substring", text, end + 1, TO_THE_END)
-    return [*words, _step(f"{name} part {count}", text)]
+    return [*words, input_step(f"{name} part {count}", text)]
 
 
 def _value_of(word: Step, part: str) -> Step:
     if part.isdigit():
-        return _step(f"{word.title} value", call("number", word))
+        return input_step(f"{word.title} value", call("number", word))
     place = call(
         "find", _MONTHS, call("joined", call("substring", call("joined", word, "???"), 1, 3), " ")
     )
-    return _step(f"{word.title} value", cases((place > 0, (place + 3.0) / 4.0)))
+    return input_step(f"{word.title} value", cases((place > 0, (place + 3.0) / 4.0)))
 
 
 def _with_century(year: Step, first: int | None) -> Expression:

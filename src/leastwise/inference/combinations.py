@@ -90,10 +90,10 @@ class LinearEstimates:
             values[remains.sum(axis=0) > 0] = np.nan
         if isinstance(coefficients.basis, Absent):
             return cls(estimate, values, np.empty((len(values), 0)))
-        directions = times(coefficients.on_rows(coefficients.basis.whitener))
+        whitener = coefficients.on_rows(coefficients.basis.whitener)
+        directions = times(whitener)
         if estimate.is_restricted:
-            whitener = coefficients.on_rows(coefficients.basis.whitener).coefficients[:width]
-            lengths = sizes.T @ np.linalg.norm(dd.rounded(whitener), axis=1)
+            lengths = sizes.T @ np.linalg.norm(dd.rounded(whitener.coefficients[:width]), axis=1)
             directions[np.linalg.norm(directions, axis=1) < _DECIDED * lengths] = 0.0
         constants[np.abs(constants) <= 1e-12 * constants_sizes] = 0.0
         averages = constants if estimate.recipe.absorbed else None

@@ -19,6 +19,7 @@ _MOST_CLUSTERINGS = 4
 LOSSES = ("squared", "huber", "mm", "absolute", "quantile")
 PENALTIES = ("lasso", "ridge", "elastic-net")
 POSITIVE = "positive"
+MOST_COMPONENTS = 1000
 _TUNING_RULES = ("best", "one-se")
 
 
@@ -300,11 +301,12 @@ class Options:
                 f"{name} and {given[0] if given else 'loss'} do not go together. Leave one out."
             )
         count: Any = self.components
-        is_count = isinstance(count, int) and not isinstance(count, bool) and 0 < count <= 1000
+        is_whole = isinstance(count, int) and not isinstance(count, bool)
+        is_count = is_whole and 0 < count <= MOST_COMPONENTS
         if not (count is None or is_count or (isinstance(count, str) and count in _TUNING_RULES)):
             raise LeastwiseError(
-                f"components must be a whole number from 1 to 1,000, 'best' or 'one-se', not "
-                f"{count!r}."
+                f"components must be a whole number from 1 to {MOST_COMPONENTS:,}, 'best' or "
+                f"'one-se', not {count!r}."
             )
         texts = self.constraint_texts if isinstance(self.constraints, str | tuple) else ()
         if count is None and not (texts and all(isinstance(text, str) for text in texts)):

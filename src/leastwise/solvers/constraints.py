@@ -8,6 +8,7 @@ Lawson and Hanson solve that by nonnegative least squares on its dual.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import linalg
 from scipy.optimize import nnls
 
 from leastwise.arrays import Floats, Mask, as_divisors
@@ -49,8 +50,6 @@ def free_directions(rows: Floats) -> Floats:
 
     If no equation holds the first coordinate, which is the constant's, it stays the first.
     """
-    from scipy import linalg
-
     unit = rows[:, ::-1] / as_divisors(np.linalg.norm(rows, axis=1))[:, None]
     rotation, triangle, _ = linalg.qr(unit.T, pivoting=True)
     rank = np.count_nonzero(np.abs(triangle.diagonal()) > _DEPENDENT)

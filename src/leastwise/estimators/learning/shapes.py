@@ -33,8 +33,7 @@ def in_shape(model: Additive, found: Posterior, before: int = 0) -> tuple[Poster
 
     `before` counts a surface's column, which stands first.
     """
-    directed = {one.node for block in model.blocks for one in block.variables if one.sign}
-    if not directed:
+    if not any(one.sign for block in model.blocks for one in block.variables):
         return found, 0.0
     from leastwise.solvers.monotone import Slopes, monotone_step
 

@@ -17,7 +17,7 @@ from leastwise.model.codecs import (
     tagged,
     word,
 )
-from leastwise.model.options import PENALTIES
+from leastwise.model.options import MOST_COMPONENTS, PENALTIES
 from leastwise.solvers.penalties.paths import Penalty
 
 
@@ -46,7 +46,7 @@ _TRACE = record(
     axis=word(Penalty.axis, Components.axis).otherwise(Penalty.axis),
 )
 _COMPONENTS = record(
-    Components, standardize=FLAG, most=scalar(int, holds=range(1, 1001).__contains__)
+    Components, standardize=FLAG, most=scalar(int, holds=range(1, MOST_COMPONENTS + 1).__contains__)
 )
 # A penalty has no tag, as version 2 wrote none.
 _METHOD = Codec(

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 from numpy.polynomial import Chebyshev
-from scipy import optimize, special
+from scipy import special
 
 from leastwise.arrays import Floats
 from leastwise.errors import LeastwiseError, fraction
@@ -21,7 +21,7 @@ from leastwise.model.whitening import Whitening
 from leastwise.passes.scan import Scan
 
 _WHAT = "a Box-Cox profile"
-LIMIT = 5.0
+_LIMIT = 5.0
 _NODES = np.cos(np.linspace(np.pi, 0, 25))
 # A curve through the nodes keeps its digits at the minimum if RSS varies no more than this.
 _MOST_RATIO = 10.0
@@ -50,7 +50,7 @@ def profile(model: Model, scan: Scan, level: float) -> PowerProfile:
     response, n = _response(model), require(model.estimate.likelihood, _WHAT).n
     centre = scan.total(partial(_sum_of_logs, response)) / n
     whitening, drop = Whitening.of(model.estimate.coefficients), special.chdtri(1, 1 - level) / 2
-    allowed, low, high = np.exp(2 * drop / n), -LIMIT, LIMIT
+    allowed, low, high = np.exp(2 * drop / n), -_LIMIT, _LIMIT
     for _ in range(_MOST_ZOOMS):
         powers = (low + high) / 2 + (high - low) / 2 * _NODES
         transformed = _Transformed(whitening, response, centre, powers)
@@ -68,6 +68,8 @@ def profile(model: Model, scan: Scan, level: float) -> PowerProfile:
 
 
 def _summarised(rss: Chebyshev, n: int, drop: float) -> PowerProfile:
+    from scipy import optimize  # which is slow to load, and every plot imports this module
+
     start, stop = rss.domain
     grid = np.linspace(start, stop, 1001)
     best = int(rss(grid).argmin())

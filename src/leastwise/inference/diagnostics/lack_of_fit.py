@@ -1,6 +1,6 @@
 """The test of a model's form against the scatter among rows that repeat the same predictors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,7 +9,7 @@ import polars as pl
 from leastwise.arrays import Floats
 from leastwise.errors import listed
 from leastwise.frame.rows import Rows
-from leastwise.model.absent import Absent, require
+from leastwise.model.absent import NOT_GIVEN, Absent, require
 from leastwise.model.covariance import FTest
 from leastwise.model.model import Model
 from leastwise.model.whitening import Whitening
@@ -67,7 +67,8 @@ def lack_of_fit(model: Model, scan: Scan, most_settings: float = np.inf) -> FTes
             "give weights if the scatter varies."
         )
     names = model.recipe.formula.predictors
-    task = partial(_replicates, Whitening.of(model.estimate.coefficients), names, most_settings)
+    whitening = Whitening.of(replace(model.estimate.coefficients, basis=NOT_GIVEN))
+    task = partial(_replicates, whitening, names, most_settings)
     try:
         found: _Replicates = scan.total(task)
     except _TooManySettings:
@@ -87,7 +88,7 @@ def _replicates(whitening: Whitening, names: list[str], most: float, rows: Rows)
     """A 64-bit hash of its predictors stands for a setting."""
     if len(rows) > 2 * most and len(np.unique(_keys(names, rows.thinned(int(2 * most))))) > most:
         raise _TooManySettings
-    residuals = whitening.along(np.empty((whitening.rank, 0))).measures(rows).residuals
+    residuals = whitening.measures(rows).residuals
     return _Replicates.pooled(_keys(names, rows), rows.weights_or_ones, residuals, 0.0, most)
 
 
