@@ -81,6 +81,8 @@ def write_workbook(
         sheet.freeze_panes(1, 0)
         write_by_hand(book.add_worksheet(BY_HAND), printer, heading, rows, styles)
         write_tables(book, blocks, styles)
+        for table in book.worksheets()[1:]:
+            table.fit_to_pages(1, 0)  # so that in print a value stays beside its label
 
 
 def _columns(program: Program, blocks: Mapping[object, Block]) -> list[Column]:
