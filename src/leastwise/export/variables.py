@@ -27,6 +27,7 @@ from leastwise.export.expressions import (
     cases,
     chained,
     clipped,
+    input_step,
     is_null,
     literal,
     log1p,
@@ -264,13 +265,11 @@ def _truth(condition: Expression, operands: Sequence[Expression]) -> Expression:
 
 
 def _first_words(title: str, text: Expression, count: int) -> Step:
-    padded = Step(
-        f"{title} words", call("joined", call("squeezed", text), " " * count), Stage.INPUT
-    )
-    end = Step(f"{title} space", call("find", padded, " "), Stage.INPUT)
+    padded = input_step(f"{title} words", call("joined", call("squeezed", text), " " * count))
+    end = input_step(f"{title} space", call("find", padded, " "))
     for _ in range(count - 1):
         rest = call("substring", padded, end + 1, TO_THE_END)
-        end = Step(f"{title} space", end + call("find", rest, " "), Stage.INPUT)
+        end = input_step(f"{title} space", end + call("find", rest, " "))
     first = cases(
         (call("length", padded) > count, call("squeezed", call("substring", padded, 1, end)))
     )
