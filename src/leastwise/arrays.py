@@ -22,6 +22,13 @@ def scrambled(positions: Indices) -> NDArray[np.uint64]:
     return bits
 
 
+def median(values: Floats) -> float:
+    """On a few hundred values, NumPy's own takes four times as long. There must be no NaN."""
+    lower, upper = (len(values) - 1) // 2, len(values) // 2
+    parted = np.partition(values, (lower, upper))
+    return float(parted[lower] + parted[upper]) / 2
+
+
 def as_divisors(lengths: Floats) -> Floats:
     """Put 1 in place of 0, so that a column with no length is left as it is."""
     return np.where(lengths > 0, lengths, 1.0)

@@ -17,6 +17,8 @@ def number(value: float | None) -> float | None:
 
 def ratio(above: Any, below: Any) -> Any:
     """Divide, giving NaN for division by zero."""
+    if isinstance(below, int | float):
+        return above / np.float64(below or np.nan)
     return above / np.where(below == 0, np.nan, below)
 
 

@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
 
 import polars as pl
 
 from leastwise.arrays import Indices
+from leastwise.caching import cached_property
 from leastwise.design.lags import Lags, inputs_of, lags_in
+from leastwise.design.layout import Layout, lay_out
 from leastwise.errors import LeastwiseError
 from leastwise.formula.functions import (
     DATE,
@@ -38,15 +42,16 @@ from leastwise.frame.rows import RowFilter
 from leastwise.frame.time.timeline import not_times
 from leastwise.tables.attached import Attached
 from leastwise.tables.frames import FrameTable, gathered
-from leastwise.tables.source import Kind, Source, Table
+from leastwise.tables.source import ColumnNames, Kind, Source, Table
 
+_LONGEST_REMEMBERED = 300  # characters of a formula, plus columns of its table
 _READ_AS = {NUMBER: Kind.MEASURE, DATE: Kind.DATE}
 
 
 @dataclass(frozen=True)
 class Request:
     formula: Formula
-    wanted: dict[str, Kind]
+    wanted: Mapping[str, Kind]
     row_filter: RowFilter
     swept: frozenset[str]
     """The columns that only `.` names."""
@@ -62,6 +67,16 @@ class Request:
     """The lags' values in the source."""
     looked_at: FrameTable | None = None
     """The columns that they were made from."""
+
+    def laid_out(self, states: Mapping[Node, Any]) -> Layout:
+        return lay_out(self.formula, states, self.standalone) if states else self._stateless_layout
+
+    @cached_property
+    def _stateless_layout(self) -> Layout:
+        return lay_out(self.formula, {}, self.standalone)
+
+    def with_formula(self, formula: Formula) -> "Request":
+        return self if formula is self.formula else replace(self, formula=formula)
 
     def ending_with(self, rows: Indices, series: Sequence[str]) -> "Request":
         """Return this for a fit of only some rows, whose forecasts start where those end."""
@@ -91,6 +106,23 @@ def bind(
     series: Sequence[str] = (),
 ) -> Request:
     """`labels` are further columns to read, such as folds. `.` also leaves out the `unswept`."""
+    is_short = isinstance(text, str) and len(text) + len(source.columns) <= _LONGEST_REMEMBERED
+    request = (_remembered if is_short else _bound)(
+        text, source.names, weights, tuple(labels), tuple(unswept), gaps, wide, time
+    )
+    return _with_lags(request, source, series) if LAG in text or DIFF in text else request
+
+
+def _bound(
+    text: str,
+    source: ColumnNames,
+    weights: str | None,
+    labels: tuple[str, ...],
+    unswept: tuple[str, ...],
+    gaps: str | None,
+    wide: bool,
+    time: str | None,
+) -> Request:
     response, right = parse_formula(text)
     if "pi" in text and source.match("pi") is None:
         response, right = response and with_pi(response), with_pi(right)
@@ -134,8 +166,11 @@ def bind(
     optional.update(filled)
     row_filter = RowFilter(tuple(name for name in wanted if name not in optional), weights)
     swept = frozenset(others) - set(mentioned)
-    request = Request(formula, wanted, row_filter, swept, False, tuple(filled), wide, time)
-    return _with_lags(request, source, series) if may_lag else request
+    return Request(formula, wanted, row_filter, swept, False, tuple(filled), wide, time)
+
+
+# A loop fits one formula to many tables. Parsing it again would take a sixth of a small fit's time.
+_remembered = lru_cache(maxsize=16)(_bound)
 
 
 def _with_lags(request: Request, source: Source, series: Sequence[str]) -> Request:

@@ -39,7 +39,7 @@ def _determined_by_factors(recipe: Recipe, gram: Gram, solution: Solution) -> Ma
     """
     levels = recipe.indicators[recipe.layout.coding.picks[-len(gram) : -1]]
     lost = solution.null_space[:, levels[solution.aliased]]
-    numbers = entangled(lost, gram.norms())[:-1] & ~levels & ~solution.aliased
+    numbers = entangled(lost, gram.norms)[:-1] & ~levels & ~solution.aliased
     numbers[: gram.intercept] = False
     return numbers
 
@@ -50,8 +50,8 @@ def _stated_bases(recipe: Recipe, gram: Gram, solution: Solution) -> Mask:
     That is `treated:C(year, base=2011)`, where other terms or absorbed factors span `treated`.
     """
     absorbed = len(recipe.names) - len(solution.aliased)  # the intercept, if any
-    related = np.pad(entangled(solution.null_space, gram.norms())[:-1], (absorbed, 0))
-    empty, bases = np.pad(gram.lengths()[:-1] == 0, (absorbed, 0)), recipe.stated_bases
+    related = np.pad(entangled(solution.null_space, gram.norms)[:-1], (absorbed, 0))
+    empty, bases = np.pad(gram.lengths[:-1] == 0, (absorbed, 0)), recipe.stated_bases
     for term in recipe.layout.terms:
         stated = [f for f in term.factors if states_coding(f) and f not in term.contrasted]
         slopes = len(term.factors) < len(term.variables)

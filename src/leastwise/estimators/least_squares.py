@@ -58,7 +58,7 @@ def solve(rows: TrainingSet, recipe: Recipe, moments: Moments, gram: Gram) -> So
     wanted = recipe.layout.coding.on_raw(
         dd.joined(solution.residual_weights, solution.whitener, response)
     )
-    task = partial(_products, recipe, Combinations(wanted, moments.scaling()))
+    task = partial(_products, recipe, Combinations(wanted, moments.scaling))
     return refined(gram, solution, rows.scan.total(task))
 
 

@@ -291,7 +291,7 @@ def _description(
         ),
     }
     if recipe.absorbed:
-        figures["within_r_squared"] = number(1 - ratio(sums.rss, columns.gram.lengths()[-1] ** 2))
+        figures["within_r_squared"] = number(1 - ratio(sums.rss, columns.gram.lengths[-1] ** 2))
     told = notes.on_aliasing(recipe, solution.aliased, solution.df_residual)
     title = columns.whole.description.title.replace("Least squares", "Two-stage least squares", 1)
     return Description(title, figures, (*told, *solution_notes(columns.gram, solution)))

@@ -81,15 +81,15 @@ class Coefficients:
     ) -> Self:
         """With no null space, only the cells that no row filled are undetermined."""
         null_space, aliased = np.empty((len(gram), 0)), np.zeros(len(gram) - 1, np.bool_)
-        unseen = np.flatnonzero(recipe.indicators & (moments.squares() == 0))
-        sizes, weighted = gram.norms() / np.sqrt(moments.weight), gram.weighted
+        unseen = np.flatnonzero(recipe.indicators & (moments.squares == 0))
+        sizes, weighted = gram.norms / np.sqrt(moments.weight), gram.weighted
         return cls(
             recipe,
             residual_weights,
             null_space,
             aliased,
             sizes,
-            moments.scaling(),
+            moments.scaling,
             weighted,
             unseen,
         )
@@ -101,8 +101,8 @@ class Coefficients:
             solution.residual_weights,
             solution.null_space,
             solution.aliased,
-            gram.norms() / np.sqrt(moments.weight),
-            moments.scaling(),
+            gram.norms / np.sqrt(moments.weight),
+            moments.scaling,
             gram.weighted,
             basis=Basis(solution.whitener, solution.coordinates, solution.loadings),
         )

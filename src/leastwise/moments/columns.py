@@ -13,6 +13,7 @@ from leastwise.moments.double_double import DoubleDouble, Real
 _BLOCK_ENTRIES = 2**19
 _PRECISE_BLOCK_ENTRIES = 2**17
 MAX_PRECISE_ROWS = 2**13
+_FEW_GROUPS, _FEW_COMBINATIONS = 2, 24
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,10 @@ class Columns:
             if group.blends is not None:
                 table = dd.joined(table, dd.rounded(table) @ group.blends.T)
             tables.append(table if precise else np.ascontiguousarray(table))
+        if len(tables) > _FEW_GROUPS and len(on_dense) > _FEW_COMBINATIONS and not precise:
+            on_cells = dd.rounded(dd.joined(*tables)).T.copy()
+            yield from self._many_products(dd.rounded(on_dense), on_cells)
+            return
         for rows, block in self.blocks(precise, coefficients.shape[1]):
             if precise:
                 block = dd.rescaled(block, 1 / scaling[:, None])
@@ -135,6 +140,23 @@ class Columns:
             for group in self.groups
         ]
         return Columns(dense, np.zeros_like(self.shift), groups, self.weights)
+
+    def _many_products(self, on_dense: Floats, on_cells: Floats) -> Iterator[tuple[slice, Floats]]:
+        """A sparse product takes one sweep, where gathering takes three for each group."""
+        from scipy import sparse
+
+        sizes = [g.cells + (0 if g.blends is None else len(g.blends)) for g in self.groups]
+        firsts = np.cumsum([0, *sizes[:-1]])
+        for rows, block in self.blocks(False, len(on_dense)):
+            groups, count = [group.take(rows) for group in self.groups], block.shape[1]
+            cells = np.column_stack([g.codes % size for g, size in zip(groups, sizes, strict=True)])
+            values = np.column_stack(
+                [np.ones(count) if g.values is None else dd.rounded(g.values) for g in groups]
+            )
+            entries = values.ravel(), (cells + firsts).ravel(), np.arange(count + 1) * len(groups)
+            total = sparse.csr_array(entries, (count, len(on_cells))) @ on_cells
+            total += dd.rounded(block).T @ on_dense.T
+            yield rows, total.T
 
     def _gathered(self, rows: Indices) -> list[Real]:
         # Touching one large array for the first time costs far less than touching many small ones.

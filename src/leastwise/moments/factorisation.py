@@ -84,12 +84,12 @@ class _Scaled:
     """The cross-products scaled to a diagonal near 1, and the rule for aliasing."""
 
     def __init__(self, gram: Gram) -> None:
-        lengths = gram.lengths()
+        lengths = gram.lengths
         self.gram = gram
         self.scaling = 1 / dd.power_of_two_above(lengths)
         self.values = dd.rescaled(gram.values, self.scaling[:, None] * self.scaling)
         self.lengths = lengths * self.scaling
-        self.norms = gram.norms() * self.scaling
+        self.norms = gram.norms * self.scaling
         self.shift = gram.traits.shift * self.scaling / self.scaling[0]
         self.resolution = gram.traits.resolution
         self.own_rounding = self.resolution * self.norms

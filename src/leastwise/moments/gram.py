@@ -7,6 +7,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from leastwise.arrays import Floats, Indices, Mask
+from leastwise.caching import cached_property
 from leastwise.moments import double_double as dd
 from leastwise.moments.double_double import DoubleDouble, Real
 
@@ -98,25 +99,27 @@ class Gram:
     def with_drift(self, drift: Floats) -> "Gram":
         return replace(self, traits=replace(self.traits, drift=drift))
 
+    @cached_property
     def lengths(self) -> Floats:
-        """Return the shifted columns' norms."""
+        """The shifted columns' norms."""
         return np.asarray(np.sqrt(np.maximum(dd.rounded(self.values).diagonal(), 0.0)))
 
+    @cached_property
     def norms(self) -> Floats:
-        """Return the columns' norms before they were shifted."""
+        """The columns' norms before they were shifted."""
         values, shift = dd.rounded(self.values), self.traits.shift
         squares = values.diagonal() + shift * (2 * values[0] + shift * values[0, 0])
         return np.asarray(np.sqrt(np.maximum(squares, 0.0)))
 
     def times(self, combinations: Real) -> Real:
         """Return the columns' products with some combinations of them."""
-        scaling = dd.power_of_two_above(self.lengths())[:, None]
+        scaling = dd.power_of_two_above(self.lengths)[:, None]
         unit = dd.rescaled(self.values, 1 / (scaling * scaling.T))
         return dd.rescaled(dd.matmul(unit, dd.rescaled(combinations, scaling)), scaling)
 
     def inner(self, left: Real, right: Real) -> Floats:
         """Return the inner products between two sets of combinations of the columns."""
-        scaling = dd.power_of_two_above(self.lengths())[:, None]
+        scaling = dd.power_of_two_above(self.lengths)[:, None]
         half = dd.rescaled(self.times(right), 1 / scaling)
         return dd.rounded(dd.matmul(dd.rescaled(left, scaling).T, half))
 
@@ -131,7 +134,7 @@ class Gram:
 
         That sum is wrong by about ε Σ (rⱼ lⱼ)², where lⱼ are the columns' lengths.
         """
-        terms = dd.rounded(combination)[:, 0] * self.lengths()
+        terms = dd.rounded(combination)[:, 0] * self.lengths
         return bool(square * 10.0**-digits < self.rounding * (terms @ terms))
 
     def with_best_intercept(self, slopes: Floats) -> Floats:
@@ -150,6 +153,6 @@ class Gram:
         centred = dd.rounded(self.values[1:, 1:] - sums * (sums / self.values[0, 0:1]).T)
         # A column that is constant to within its own rounding must not be scaled up into noise.
         noise = 4 * self.rounding * dd.rounded(self.values).diagonal()
-        floor = noise + (self.traits.resolution * self.norms()) ** 2
+        floor = noise + (self.traits.resolution * self.norms) ** 2
         varies = centred.diagonal() > floor[1:]
         return np.where(np.outer(varies, varies), centred, 0.0)

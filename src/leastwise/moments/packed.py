@@ -73,6 +73,8 @@ class Packed:
 
     def totals(self, weights: Floats) -> Floats:
         """Return each column's weighted sum."""
+        if not self.codes:
+            return self.dense @ weights
         each = zip(self.codes, self.values, pairwise(self.edges), strict=True)
         grouped = [np.bincount(c, v * weights, stop - start) for c, v, (start, stop) in each]
         return np.concatenate([self.dense @ weights, *grouped])

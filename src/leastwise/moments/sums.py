@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import combinations_with_replacement, pairwise
+from itertools import combinations_with_replacement, pairwise, product
 from operator import add
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from leastwise.arrays import Floats, Indices
+from leastwise.caching import cached_property
 from leastwise.moments import double_double as dd
 from leastwise.moments.blas import RUN, products_of_rows, products_with_itself
 from leastwise.moments.columns import Columns, Group
@@ -79,19 +80,21 @@ class Moments:
     def weight(self) -> float:
         return float(dd.rounded(self.dense)[0, 0])
 
+    @cached_property
     def squares(self) -> Floats:
-        """Return each raw column's sum of squares."""
+        """Each raw column's sum of squares."""
         pairs = combinations_with_replacement(range(len(self.crossed)), 2)
         own = [dd.rounded(sums) for (a, b), sums in zip(pairs, self.paired, strict=True) if a == b]
         return np.concatenate([dd.rounded(self.dense).diagonal(), *own])
 
+    @cached_property
     def scaling(self) -> Floats:
-        """Return powers of two near the raw columns' norms."""
-        return dd.power_of_two_above(np.sqrt(np.abs(self.squares())))
+        """Powers of two near the raw columns' norms."""
+        return dd.power_of_two_above(np.sqrt(np.abs(self.squares)))
 
     def inner(self, left: Real, right: Real) -> Floats:
         """Return the inner products between two sets of combinations of the raw columns."""
-        scaling = self.scaling()[:, None]
+        scaling = self.scaling[:, None]
         unit = dd.rescaled(self.matrix(), 1 / (scaling * scaling.T))
         half = dd.matmul(unit, dd.rescaled(right, scaling))
         return dd.rounded(dd.matmul(dd.rescaled(left, scaling).T, half))
@@ -207,12 +210,16 @@ def _precise_products(block: DoubleDouble, precision: int) -> DoubleDouble:
     middle = np.multiply(rest, -0.5, out=slices[0])
     middle += block.high
     small = products_of_rows(middle, rest)
-    total = dd.extended(small + small.T)
-    # Smallest first. Products of one order are multiples of the same unit, and add exactly.
-    for order in range(2 * precision - 2, -1, -1):
-        pairs = range(max(0, order - precision + 1), min(order, precision - 1) + 1)
-        total = total + reduce(add, (exact[i, :, order - i] for i in pairs))
-    return total
+    # Products of one order are multiples of the same unit, and add exactly.
+    orders: list[Any] = [0.0] * (2 * precision - 1)
+    for i, j in product(range(precision), repeat=2):
+        orders[i + j] = orders[i + j] + exact[i, :, j]
+    # The later orders are as small as the products of the rest, so may be rounded like those.
+    high, low = orders[0], sum(reversed(orders[precision:]), small + small.T)
+    for order in orders[1:precision]:
+        total = dd.exact_sum(high, order)
+        high, low = total.high, low + total.low
+    return dd.exact_sum(high, low)
 
 
 def _repetition(block: Floats) -> float:

@@ -52,7 +52,7 @@ class Fingerprint:
 
     @classmethod
     def of_moments(cls, recipe: Recipe, moments: Moments) -> "Fingerprint":
-        probes = cls.probes(recipe, scaling := moments.scaling())
+        probes = cls.probes(recipe, scaling := moments.scaling)
         return cls(moments.n, probes.T @ dd.rounded(moments.matrix()) @ probes, scaling)
 
     @classmethod

@@ -12,7 +12,6 @@ import polars as pl
 from leastwise.design.builder import Builder
 from leastwise.design.evaluate import Evaluator
 from leastwise.design.finders import Finder, LevelFinder, finders_for, is_ready
-from leastwise.design.layout import lay_out
 from leastwise.design.recipe import Recipe
 from leastwise.design.repairs import Repairs
 from leastwise.design.request import Request
@@ -45,7 +44,7 @@ def learn_recipes(
     does turn up, a pass raises `UnseenLevel`, and the recipe must be learnt again.
     """
     samples = sample_rows([request.row_filter for request in requests], table)
-    requests = [replace(r, formula=with_one_spelling(r.formula, table.kinds)) for r in requests]
+    requests = [r.with_formula(with_one_spelling(r.formula, table.kinds)) for r in requests]
     if any(request.filled for request in requests):
         return [_filling(*pair, table, runner) for pair in zip(requests, samples, strict=True)]
     if guess and table.held is None:
@@ -81,7 +80,7 @@ def _scans(
     scans = []
     for request, sample, states in zip(requests, samples, learnt, strict=True):
         kinds = {name: table.kinds[name] for name in request.wanted}
-        layout = lay_out(request.formula, states, request.standalone)
+        layout = request.laid_out(states)
         conventions = dict(table.conventions)
         shift = np.zeros(layout.response)
         recipe = Recipe(

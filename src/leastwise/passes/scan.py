@@ -179,7 +179,7 @@ def unchecked_first(
 
 def in_range(recipe: Recipe, moments: Moments) -> Moments:
     """Refuse values whose squares float64 cannot hold."""
-    fits = moments.squares() <= LARGEST**2 * max(moments.n, 1)
+    fits = moments.squares <= LARGEST**2 * max(moments.n, 1)
     if not fits.all():
         raise out_of_range(recipe, int(fits.argmin()), f"beyond {LARGEST:g}")
     return moments
@@ -187,7 +187,7 @@ def in_range(recipe: Recipe, moments: Moments) -> Moments:
 
 def refuse_underflow(scan: Scan, moments: Moments) -> None:
     """A column whose squares vanish must really be constant, and not merely in tiny units."""
-    faint = (moments.squares() < SMALLEST**2) & ~scan.recipe.indicators
+    faint = (moments.squares < SMALLEST**2) & ~scan.recipe.indicators
     if faint.any():
         varying = (scan.total(partial(_sizes, scan.recipe)) > 0) & faint
         if varying.any():

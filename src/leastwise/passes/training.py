@@ -210,8 +210,8 @@ class TrainingSet:
         for fold, training, held_out in self._raw_splits(self.inner):
             if training is None or held_out is None:
                 continue
-            unseen = self.whole.recipe.indicators & (training.squares() == 0)
-            if (unseen & (held_out.squares() > 0)).any():
+            unseen = self.whole.recipe.indicators & (training.squares == 0)
+            if (unseen & (held_out.squares > 0)).any():
                 held_out = self._sum_of(partial(in_fold, self.inner, fold), unseen)
             if held_out is not None:
                 yield training, held_out

@@ -69,7 +69,7 @@ def estimates_from(residual_weights: Real, shift: Floats) -> Floats:
     """Return the coefficients in the data's own terms. A shift moves only the intercept."""
     estimates = 0.0 - dd.rounded(residual_weights)[:-1, 0]
     if shift.any():
-        estimates[0] = -dd.dot(np.append(1.0, -shift[1:]), residual_weights[:, 0])
+        estimates[0] = -dd.dot(np.concatenate([[1.0], -shift[1:]]), residual_weights[:, 0])
     return estimates + 0.0
 
 
@@ -83,7 +83,7 @@ def loadings_from(matrix: Real, shift: Floats) -> Floats:
 
 def unshifted(weights: Floats, matrix: Real, shift: Floats) -> Floats:
     """Apply rows of weights on the unshifted coefficients to a matrix of the shifted ones."""
-    padded = np.hstack([weights, np.zeros((len(weights), 1))])
+    padded = np.concatenate([weights, np.zeros((len(weights), 1))], axis=1)
     if not isinstance(matrix, DoubleDouble):
         return np.asarray((padded - weights[:, :1] * shift) @ matrix)
     scaling = dd.power_of_two_above(np.abs(matrix.high).max(axis=1, initial=0.0))
@@ -136,7 +136,7 @@ def _in_one_round(gram: Gram) -> Solution | None:
     factor, failed = lapack.dpotrf(values)
     pivots = factor.diagonal()
     # Far from aliased, both against the shifted columns and against the data's own rounding.
-    floor = np.maximum(1e-3 * values.diagonal(), (1e6 * gram.traits.resolution * gram.norms()) ** 2)
+    floor = np.maximum(1e-3 * values.diagonal(), (1e6 * gram.traits.resolution * gram.norms) ** 2)
     if failed or not (pivots**2 > floor).all():
         return None
     inverse = lapack.dtrtri(factor)[0]
@@ -198,10 +198,10 @@ def _digits(gram: Gram, solution: Solution, refined_from: float | None = None) -
 
     def from_columns(errors: Floats) -> float:
         # An error as large as its column leaves no digit, and a larger one may overflow.
-        return sensitivity.to_columns(np.fmin(errors, gram.norms())) if errors.any() else 0.0
+        return sensitivity.to_columns(np.fmin(errors, gram.norms)) if errors.any() else 0.0
 
     def from_storing(columns: Mask, unit: float = 2 * EPSILON) -> float:
-        return from_columns(unit * gram.norms() * columns) if columns.any() else 0.0
+        return from_columns(unit * gram.norms * columns) if columns.any() else 0.0
 
     in_estimates, in_anything = sensitivity.to_sums(traits.whole)
     error = gram.rounding * (in_estimates if gram.precision == FULL else in_anything)
@@ -223,12 +223,13 @@ def _digits(gram: Gram, solution: Solution, refined_from: float | None = None) -
 
 def _sensitivity(gram: Gram, solution: Solution) -> Sensitivity | None:
     """None if there is nothing to be wrong: no estimate, or a response that is all zero."""
-    kept, lengths = solution.kept, gram.lengths()
+    kept, lengths = solution.kept, gram.lengths
     loadings, weights = solution.loadings[kept], np.abs(dd.rounded(solution.residual_weights)[:, 0])
     deviations = np.sqrt(np.einsum("ij,ij->i", loadings, loadings))
     # With no scatter, an estimate of zero is measured by its column's share of the response.
-    sigma = 1e-6 * float(np.linalg.norm(weights * lengths))
-    if solution.rss:
+    if not solution.rss:
+        sigma = 1e-6 * float(np.linalg.norm(weights * lengths))
+    else:
         sigma = math.sqrt(solution.variance) if solution.df_residual else 0.0
     yardsticks = np.maximum(np.abs(solution.estimates[kept]), sigma * deviations)
     if not len(kept) or not yardsticks.all():

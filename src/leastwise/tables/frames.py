@@ -77,14 +77,7 @@ class FrameTable(Table):
 
     @cached_property
     def _whole(self) -> Batch:
-        floats = {
-            column.name: column.to_numpy()
-            for column in self.frame.get_columns()
-            if isinstance(column.dtype, pl.Float64)
-            and column.n_chunks() == 1
-            and not column.has_nulls()
-        }
-        return Batch(self.frame, 0, self.place, floats)
+        return Batch.of(self.frame, 0, self.place)
 
     def count(self) -> int:
         return self.frame.height

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import islice
 from typing import NamedTuple, TypeVar
 
 import polars as pl
@@ -31,7 +32,11 @@ class RawBlock(NamedTuple):
 
 
 def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
-    """Make the next item on another thread while this one is used."""
+    """Make the next item on another thread while this one is used.
+
+    Many callers want only the first, so nothing is made ahead of that one.
+    """
+    yield from islice(items, 1)
     with ThreadPoolExecutor(1) as worker:
         coming = worker.submit(next, items, None)
         while (item := coming.result()) is not None:
@@ -47,6 +52,7 @@ def failing_as(name: str) -> Iterator[None]:
     except (
         pl.exceptions.PolarsError,
         pl.exceptions.PanicException,
+        NotImplementedError,
         OSError,
         TypeError,
         ValueError,

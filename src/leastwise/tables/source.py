@@ -114,6 +114,18 @@ class Batch:
     stated: Mapping[Any, str] = field(default_factory=dict)
     """For made-up rows: expressions that are not computed, and the columns that hold them."""
 
+    @classmethod
+    def of(cls, frame: pl.DataFrame, start: int, place: Place) -> "Batch":
+        """Return one that has its `floats`."""
+        floats = {
+            column.name: column.to_numpy()
+            for column in frame.get_columns()
+            if isinstance(column.dtype, pl.Float64)
+            and column.n_chunks() == 1
+            and not column.has_nulls()
+        }
+        return cls(frame, start, place, floats)
+
     def cut(self, most: int) -> Iterator["Batch"]:
         """Yield the fewest equal runs of at most `most` rows."""
         if 0 < self.frame.height <= most:
@@ -158,6 +170,39 @@ class Table(ABC):
         return False
 
 
+@dataclass(frozen=True)
+class ColumnNames:
+    """All of a source that decides what a formula means. The fields are those of `Source`."""
+
+    name: str
+    columns: tuple[str, ...]
+    index_columns: tuple[str, ...]
+    index_names: tuple[object, ...]
+
+    def match(self, name: str) -> str | None:
+        """Return the column of this name, or the only one that differs in case, space or form."""
+        return name if name in self._exact else self._by_folded_name.get(_folded(name))
+
+    def find(self, name: str) -> str:
+        """Return the column that `name` means, or refuse with the nearest one."""
+        if name in self.index_names and self.match(name) is None:
+            raise LeastwiseError(
+                f"{name!r} is in the index of {self.name}, not a column. Use .reset_index() first."
+            )
+        return name if name in self._exact else find_column(name, self.columns, self.name)
+
+    @cached_property
+    def _exact(self) -> frozenset[str]:
+        return frozenset(self.columns)
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, str | None]:
+        found: dict[str, str | None] = {}
+        for name in self.columns:
+            found[_folded(name)] = None if _folded(name) in found else name
+        return found
+
+
 class Source(ABC):
     """Data with named columns, not yet read."""
 
@@ -187,32 +232,21 @@ class Source(ABC):
         The table's columns carry the names as they were asked for.
         """
 
+    @cached_property
+    def names(self) -> ColumnNames:
+        return ColumnNames(
+            self.name, tuple(self.columns), tuple(self.index_columns), tuple(self.index_names)
+        )
+
     def match(self, name: str) -> str | None:
-        """Return the column of this name, or the only one that differs in case, space or form."""
-        return name if name in self._names else self._by_folded_name.get(_folded(name))
+        return self.names.match(name)
 
     def find(self, name: str) -> str:
-        """Return the column that `name` means, or refuse with the nearest one."""
-        if name in self.index_names and self.match(name) is None:
-            raise LeastwiseError(
-                f"{name!r} is in the index of {self.name}, not a column. Use .reset_index() first."
-            )
-        return name if name in self._names else find_column(name, self.columns, self.name)
+        return self.names.find(name)
 
     def columns_besides(self, used: Iterable[str]) -> list[str]:
         taken = set(map(self.match, used))
         return [name for name in self.columns if name not in taken]
-
-    @cached_property
-    def _names(self) -> frozenset[str]:
-        return frozenset(self.columns)
-
-    @cached_property
-    def _by_folded_name(self) -> dict[str, str | None]:
-        found: dict[str, str | None] = {}
-        for name in self.columns:
-            found[_folded(name)] = None if _folded(name) in found else name
-        return found
 
 
 def match_column(name: str, columns: Sequence[str]) -> str | None:

@@ -119,7 +119,8 @@ class StreamedTable(Table):
         done = 0
         for plan in self.plans:
             for block in read_ahead(plan.blocks()):
-                yield from Batch(plan.apply(block), done, block.place).cut(batch_rows(self.width))
+                batch = Batch.of(plan.apply(block), done, block.place)
+                yield from batch.cut(batch_rows(self.width))
                 done += block.height
         self.verify()
         self._count = done

@@ -86,7 +86,7 @@ class AbsorbedRows(RowModel):
         except UnseenLevel:
             return False
         own = Fingerprint.of_residuals(self.sums.n, self.sums.rss)
-        return own.agrees_with(found, 1e-9, 1e-12 * self.gram.norms()[-1])
+        return own.agrees_with(found, 1e-9, 1e-12 * self.gram.norms[-1])
 
     def required_equations(self) -> LevelEquations:
         if self.equations is None:
@@ -161,7 +161,7 @@ class ClusteredFactors(ClusteredLevels):
             return np.eye(basis.rank)
         relations = without.coefficients.null_space
         # Against the size of its parts, a relation that holds in all the rows comes to nothing.
-        sizes = as_divisors(gram.lengths() @ np.abs(dd.rounded(relations)))
+        sizes = as_divisors(gram.lengths @ np.abs(dd.rounded(relations)))
         return gram.inner(basis.whitener, relations) / sizes
 
     def crossing(self, columns: Sequence[str], most: float) -> Floats | None:

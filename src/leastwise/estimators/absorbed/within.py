@@ -45,6 +45,7 @@ class WithinGram(Gram):
 
     stored_norms: Floats
 
+    @property
     def norms(self) -> Floats:
         return self.stored_norms
 
@@ -139,7 +140,7 @@ class Absorption:
             drift = recipe.coded_drift(drifts)[1:]
             if precision == PLAIN:  # taking an effect from a row rounds it
                 parts = self.equations.sizes(list(map(dd.rounded, effects)))
-                drift += EPSILON * (self.gram.lengths()[1:] + parts)
+                drift += EPSILON * (self.gram.lengths[1:] + parts)
         raise LeastwiseError(
             "the effects of the absorbed factors did not converge. Absorb fewer factors, or merge "
             "levels."
@@ -160,7 +161,7 @@ class Absorption:
         squares, reach = dd.rounded(values).diagonal(), lengths + sizes
         noise = moments.rounding * lengths**2 + fitted.missed
 
-        traits, norms = self.gram.traits.take(np.arange(1, len(self.gram))), self.gram.norms()[1:]
+        traits, norms = self.gram.traits.take(np.arange(1, len(self.gram))), self.gram.norms[1:]
         floor = np.maximum(traits.resolution, EPSILON) * norms
         left = squares + noise + self.summing * sizes * reach > floor**2
         within = np.sqrt(np.maximum(squares, EPSILON**2 * lengths**2)[left])

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from leastwise import arrays
 from leastwise.arrays import Floats
 from leastwise.estimators.robust.row_blocks import RowBlock, step_solver
 from leastwise.estimators.robust.whitened_rows import WhitenedRows
@@ -83,10 +84,15 @@ def rounding(whitened: WhitenedRows, coordinates: Floats) -> float:
     return whitened.rounding(coordinates) * math.sqrt(whitened.total_weight / whitened.n)
 
 
-def _window(whitened: WhitenedRows, coordinates: Floats, median: float, reach: float) -> Window:
-    """Return likely bounds on the median of |r|, with room for the rows on either side of it."""
+def _window(
+    whitened: WhitenedRows, coordinates: Floats, median: float, reach: float
+) -> Window | None:
+    """Return likely bounds on the median of |r|, with room for the rows on either side of it.
+
+    A few rows need none, as all their sizes can be gathered.
+    """
     if whitened.n <= _EASILY_SORTED:
-        return -math.inf, math.inf
+        return None
     reach += 200 * median / whitened.n + rounding(whitened, coordinates)
     return median - reach, median + reach
 
@@ -95,28 +101,29 @@ def _evaluate(
     whitened: WhitenedRows,
     coordinates: Floats,
     delta: float,
-    window: Window,
+    window: Window | None,
     known: tuple[Floats, Floats] | None,
 ) -> Point:
-    sums, curvature, sketch = whitened.reduce(
+    sums, curvature, sizes = whitened.reduce(
         partial(_sum_block, coordinates, delta, window, not known)
     )
-    median = _median(whitened, coordinates, window, sketch)
+    if window is None:
+        median = arrays.median(np.concatenate(sizes))
+    else:
+        median = _median(whitened, coordinates, window, sizes)
     return Point(coordinates, delta, median, **sums, curvature=known or curvature, fresh=not known)
 
 
 def _sum_block(
-    coordinates: Floats, delta: float, window: Window, curved: bool, block: RowBlock
+    coordinates: Floats, delta: float, window: Window | None, curved: bool, block: RowBlock
 ) -> tuple[Any, ...]:
     sizes = np.empty(len(block))
-    sums = in_tree(
-        _sum_run(coordinates, delta, block.take(run), sizes[run]) for run in block.raw.runs()
-    )
+    sums = in_tree(_sum_run(coordinates, delta, run, sizes[span]) for span, run in block.runs)
     curvature = None
     if curved:
         beyond = np.flatnonzero(sizes > delta)
         curvature = block.gram(sizes <= delta), block.take(beyond).gram(delta / sizes[beyond])
-    return sums, curvature, QuantileSketch.of(sizes, window)
+    return sums, curvature, [sizes] if window is None else QuantileSketch.of(sizes, window)
 
 
 def _sum_run(coordinates: Floats, delta: float, run: RowBlock, sizes: Floats) -> dict[str, Any]:

@@ -65,6 +65,11 @@ class RowBlock:
         return self.raw.as_dense().T @ self.basis
 
     @cached_property
+    def runs(self) -> list[tuple[slice, "RowBlock"]]:
+        """Views of so few rows each that they stay in the processor's cache between two uses."""
+        return [(span, self.take(span)) for span in self.raw.runs()]
+
+    @cached_property
     def lengths(self) -> Floats:
         """The norm of each row's z."""
         return np.sqrt(self.raw.squares_under(self.basis @ self.basis.T))

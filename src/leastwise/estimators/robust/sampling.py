@@ -62,6 +62,8 @@ class _PrioritySample:
         if len(self.keys) > self.capacity:
             radius = min(radius, float(np.partition(self.keys, self.capacity)[self.capacity]))
         rows = np.flatnonzero(self.keys < radius)
+        if len(rows) == len(self.keys):
+            return self
         kept = self.block.take(rows), self.residuals[rows], self.keys[rows]
         return _PrioritySample(*kept, self.capacity, radius)
 

@@ -1,5 +1,7 @@
 """From a point near a programme's optimum to the optimal vertex, by the simplex method."""
 
+import math
+
 import numpy as np
 
 from leastwise.arrays import Floats, Indices
@@ -45,11 +47,10 @@ class _Simplex:
     def refresh(self) -> None:
         """Shed the rounding that updates have gathered."""
         self.edges[:] = np.linalg.inv(self.block.take(self.basis).whitened()).T
-        self.gradient = self.block.total(self.sides < 0) - self.programme.tilt
 
     def steepest_edge(self) -> tuple[int, float, float] | None:
         """Return a place in the basis, whether to raise or lower the fit there, and the slope."""
-        empty = np.flatnonzero(self.basis < 0)
+        (empty,) = (self.basis < 0).nonzero()
         if len(empty):
             slope = float(self.edges[empty[0]] @ self.gradient)
             return int(empty[0]), -1.0 if slope > 0 else 1.0, -abs(slope)
@@ -64,11 +65,11 @@ class _Simplex:
     def pivot(self, place: int, sign: float, slope: float) -> bool:
         """Follow an edge to its lowest point. Return False if it has none."""
         direction = sign * self.edges[place]
-        rates, size = self.block.times(direction), float(np.linalg.norm(direction))
+        rates, size = self.block.times(direction), math.sqrt(direction @ direction)
         # A row that is parallel to the edge, but for rounding, would make the basis singular.
-        nearing = np.flatnonzero(rates * self.sides > 1e-10 * size * self.block.lengths)
-        distances = self.residuals[nearing] / rates[nearing]
-        crossed = _crossings(distances, np.abs(rates[nearing]), -slope - self.noise * size)
+        (nearing,) = (rates * self.sides > 1e-10 * size * self.block.lengths).nonzero()
+        distances = self.residuals[nearing] / (speeds := rates[nearing])
+        crossed = _crossings(distances, np.abs(speeds), -slope - self.noise * size)
         if crossed is None:
             return False
         self.step = self.step + distances[crossed[-1]] * direction
@@ -78,15 +79,16 @@ class _Simplex:
 
     def _exchange(self, place: int, side: float, crossed: Indices) -> None:
         """The last row crossed enters the basis, and the one that leaves goes to `side`."""
-        rows, sides = crossed[::-1], np.append(0.0, -self.sides[crossed[-2::-1]])
+        entering = int(crossed[-1])
+        self.sides[crossed] *= -1
         if self.basis[place] >= 0:
-            rows, sides = np.append(rows, self.basis[place]), np.append(sides, side)
-        newly_below = np.subtract(sides < 0, self.sides[rows] < 0, dtype=np.float64)
-        self.gradient += self.block.take(rows).total(newly_below)
-        self.sides[rows], self.basis[place] = sides, rows[0]
-        along = self.edges @ self.block.take(rows[:1]).whitened()[0]
+            self.sides[self.basis[place]] = side
+        self.sides[entering], self.basis[place] = 0.0, entering
+        self.gradient = self.block.total(self.sides < 0) - self.programme.tilt
+
+        along = self.edges @ self.block.take(slice(entering, entering + 1)).whitened()[0]
         edge = self.edges[place] / along[place]
-        self.edges -= np.outer(along, edge)
+        self.edges -= along[:, None] * edge
         self.edges[place] = edge
 
 
@@ -97,7 +99,7 @@ def _crossings(distances: Floats, rises: Floats, needed: float) -> Indices | Non
         everything = count >= len(distances)
         near = np.arange(len(distances)) if everything else distances.argpartition(count)[:count]
         near = near[distances[near].argsort()]
-        last = int(np.searchsorted(rises[near].cumsum(), needed))
+        last = int(rises[near].cumsum().searchsorted(needed))
         if last < len(near):
             return near[: last + 1]
         if everything:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Floats
+from leastwise.arrays import Floats, median
 from leastwise.design.recipe import Recipe
 from leastwise.estimators.robust.row_blocks import RowBlock
 from leastwise.frame.rows import Rows
@@ -71,11 +71,11 @@ class WhitenedRows:
         response = np.eye(len(start.whitener))[:, -1:]
         raw = scan.recipe.layout.coding.on_raw(dd.joined(start.whitener, response))
         basis, whitening = np.ascontiguousarray(dd.rounded(raw)[:, :-1]), None
-        self._norms, self._width = np.sqrt(moments.squares()), len(moments.dense)
+        self._norms, self._width = np.sqrt(moments.squares), len(moments.dense)
         self.condition = max(1.0, float(np.linalg.norm(basis * self._norms[:, None])))
         if self.condition > _MAX_CONDITION:
             basis = np.eye(self.rank + 1, self.rank)
-            whitening = Combinations(raw, moments.scaling())
+            whitening = Combinations(raw, moments.scaling)
             self._norms, self._width, self.condition = np.ones(len(basis)), len(basis), 1.0
         first_serial = int(np.random.default_rng(seed).integers(2**62)) if self._placed else 0
         self._maker = _BlockMaker(scan.recipe, basis, whitening, power, first_serial)
@@ -88,13 +88,15 @@ class WhitenedRows:
         self._stride = self.n // _SAMPLED_ROWS + 1
         task = partial(_first_sizes, self.start, scan.recipe.shift[-1], self._stride)
         residuals, *responses = map(np.concatenate, self.reduce(task))
-        self.typical_residual = float(np.median(residuals))
+        self.typical_residual = median(residuals)
         """Of least squares, times the rows' multipliers."""
-        self.typical_response = min((float(np.median(y)) for y in responses if len(y)), default=1.0)
+        self.typical_response = min((median(y) for y in responses if len(y)), default=1.0)
         """Never zero, and moved neither by an offset nor by outliers."""
 
     def reduce(self, function: Callable[[RowBlock], Any]) -> Any:
         """Make one pass, merging a function's results. It must not hold on to these rows."""
+        if self._kept is not None and len(self._kept) == 1:
+            return function(self._kept[0])
         if self._kept is not None:
             return in_tree(map_in_order(function, self._kept))
         return self._scan.reduce(partial(self._maker.apply, function), self._width, self._placed)
@@ -102,7 +104,7 @@ class WhitenedRows:
     def sampled_median(self, coordinates: Floats) -> float:
         """Make a pass over a few thousand rows, for the median size of their residuals."""
         sizes = self.reduce(partial(_residual_sizes, coordinates, self._stride))
-        return float(np.median(np.concatenate(sizes)))
+        return median(np.concatenate(sizes))
 
     def rounding(self, coordinates: Floats) -> float:
         """Return the size below which an unweighted residual of this fit is only rounding."""

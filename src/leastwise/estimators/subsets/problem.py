@@ -47,7 +47,7 @@ def _exact_factor(gram: Gram) -> tuple[Floats, Floats]:
     combinations = factors.combinations if gram.precision else factors.combinations.high
     rows = dd.rounded(gram.times(combinations[:, kept])) / np.sqrt(factors.squares[kept])
     last = np.append(np.zeros(len(gram) - 1), math.sqrt(factors.squares[-1]))
-    own = gram.traits.resolution * gram.norms()
+    own = gram.traits.resolution * gram.norms
     noise = np.where(factors.aliased, own @ np.abs(factors.combinations.high), own)
     return np.vstack([rows.T, last])[:, first:], noise[first:-1]
 

@@ -88,7 +88,7 @@ def _inflations(gram: Gram, sets: Sequence[range]) -> tuple[Floats, Indices]:
     factors = factorise(replace(gram, precision=FULL))
     combinations, aliased = factors.combinations.high[:-1, :-1], factors.aliased[:-1]
     whitener = combinations[:, ~aliased] / np.sqrt(factors.squares[:-1][~aliased])
-    related = entangled(combinations[:, aliased], gram.norms()[:-1])
+    related = entangled(combinations[:, aliased], gram.norms[:-1])
     estimated = [[column for column in own if not aliased[column]] for own in sets]
     inflation = [
         _inflation(gram, whitener, columns) if columns and not related[own].any() else np.nan

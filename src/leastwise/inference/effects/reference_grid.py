@@ -335,7 +335,7 @@ def _nesting(estimate: Estimate, made: Mapping[Node, str]) -> dict[str, _Nesting
     }
     if isinstance(moments, Absent) or len(cells) < 2:
         return {}
-    found, counts = {}, moments.squares()
+    found, counts = {}, moments.squares
     for term in cells.values():
         occurs = (
             counts[term.raw].reshape(

@@ -6,18 +6,20 @@ import re
 from abc import abstractmethod
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import accumulate
 from typing import Any
 
 import polars as pl
 
+from leastwise.errors import LeastwiseError
 from leastwise.tables.arrow import from_arrow, pandas_index, sorted_levels, stated_order
 from leastwise.tables.cells.stored_values import TEXT_TYPES, as_text
 from leastwise.tables.files import File
 from leastwise.tables.formats.typed import TypedFile
 from leastwise.tables.options import FileOptions
-from leastwise.tables.parts import FilePart, RawBlock, failing_as
-from leastwise.tables.source import Kind, batch_rows, file_place, refuse_repeats
+from leastwise.tables.parts import HELD_BYTES, FilePart, RawBlock, failing_as
+from leastwise.tables.source import Kind, batch_rows, even_cuts, file_place, refuse_repeats
 
 _WINDOW_CELLS = 2**23
 PIECE_BATCHES = 8
@@ -43,18 +45,37 @@ class Columnar(TypedFile):
     def _arrow_batches(self, columns: Sequence[str], start: int) -> Iterator[Any]:
         """Yield some columns from a row on."""
 
+    @abstractmethod
+    def _heights(self) -> Sequence[int]:
+        """Return the rows in each of the runs that the file stores apart."""
+
     def _stored_blocks(self, columns: Sequence[str]) -> Iterator[RawBlock]:
         # Collecting a window at a time, unlike streaming, takes the same memory on any machine.
         step = batch_rows(len(self.columns))
-        window = step * max(1, _WINDOW_CELLS // (step * max(len(columns), 8)))
-        starts = self.rows[::window] or [0]
-        spans = [(start, min(window, self.rows.stop - start)) for start in starts]
+        count = max(1, _WINDOW_CELLS // (step * max(len(columns), 8)))
+        first, *others = self._cuts(step)
+        # Many callers want only the first block, so that is a window of its own.
+        windows = [[first], *(others[at : at + count] for at in range(0, len(others), count))]
+        spans = [(blocks[0].start, sum(map(len, blocks))) for blocks in windows]
         with failing_as(self.name):
-            for (start, length), read in zip(spans, self._windows(columns, spans), strict=True):
-                for offset in range(0, length or 1, step):
-                    place = file_place("row", self.name, range(start + offset, self.rows.stop))
-                    chosen = [read[name].slice(offset, step) for name in columns]
-                    yield RawBlock(chosen, min(step, length - offset), place)
+            for blocks, read in zip(windows, self._windows(columns, spans), strict=True):
+                for rows in blocks:
+                    place = file_place("row", self.name, range(rows.start, self.rows.stop))
+                    offset = rows.start - blocks[0].start
+                    chosen = [read[name].slice(offset, len(rows)) for name in columns]
+                    yield RawBlock(chosen, len(rows), place)
+
+    def _cuts(self, step: int) -> list[range]:
+        """Cut the rows into blocks. One that keeps within a stored run need not be copied."""
+        if len(self.rows) <= step:
+            return [self.rows]
+        edges = [self.rows.start]
+        with suppress(LeastwiseError):  # pyarrow cannot open a file with Polars' 128-bit integers
+            for edge in accumulate(self._heights() if self.size > HELD_BYTES else ()):
+                if edges[-1] + step // 2 <= edge < self.rows.stop:
+                    edges.append(edge)
+        runs = map(range, edges, [*edges[1:], self.rows.stop])
+        return [run[at : at + size] for run in runs for at, size in even_cuts(len(run), step)]
 
     def pieces(self) -> Sequence[FilePart]:
         step = batch_rows(len(self.columns)) * PIECE_BATCHES
@@ -101,11 +122,14 @@ class ArrowFile(Columnar):
 
         schema = pa.ipc.open_file(self._arrow_file()).schema
         self.columns = schema.names
-        self._heights = [len(batch) for batch in self._read(schema.names[:1], 0)]
-        return _arrow_kinds(schema, self.name), sum(self._heights), schema.pandas_metadata
+        self._lengths = [len(batch) for batch in self._read(schema.names[:1], 0)]
+        return _arrow_kinds(schema, self.name), sum(self._lengths), schema.pandas_metadata
+
+    def _heights(self) -> Sequence[int]:
+        return self._lengths
 
     def _arrow_batches(self, columns: Sequence[str], start: int) -> Iterator[Any]:
-        first, skipped = _locate(start, self._heights)
+        first, skipped = _locate(start, self._lengths)
         return _skipping(skipped, self._read(columns, first))
 
     def _read(self, columns: Sequence[str], first: int) -> Iterator[Any]:
@@ -165,10 +189,17 @@ class ParquetFile(Columnar):
     def _arrow_batches(self, columns: Sequence[str], start: int) -> Iterator[Any]:
         file = self._parquet()
         groups = range(file.num_row_groups)
-        first, skipped = _locate(start, [file.metadata.row_group(g).num_rows for g in groups])
+        first, skipped = _locate(start, self._heights())
         # One at a time, because each may have a dictionary of its own.
         each = (file.iter_batches(row_groups=[group], columns=columns) for group in groups[first:])
         return _skipping(skipped, (batch for batches in each for batch in batches))
+
+    def _heights(self) -> Sequence[int]:
+        import pyarrow.parquet as pq
+
+        with failing_as(self.name):
+            metadata = pq.read_metadata(self._arrow_file())
+        return [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
 
     def _parquet(self) -> Any:
         import pyarrow.parquet as pq

@@ -159,8 +159,6 @@ class Delimited(FilePart):
         self.size = len(sample)
         if len(sample) > HELD_BYTES:
             self.size = self.file.content.size if plain else UNKNOWN_SIZE
-            # An even length, next to a line end, cuts no character in UTF-8 or either UTF-16.
-            sample = sample[: (sample.rfind(b"\n") + 1) // 2 * 2]
         self._encoding = codecs.lookup(self.options.encoding or _encoding(sample, self.name)).name
         if self._encoding == "cp1252" and not self.options.encoding:
             way_out = f"If its letters look wrong, use {override('encoding', 'cp1251')}."
@@ -224,6 +222,9 @@ def _encoding(sample: bytes, name: str) -> str:
         return "utf-8"
     from charset_normalizer import from_bytes
 
+    if len(sample) > HELD_BYTES:
+        # An even length, next to a line end, cuts no character in UTF-8 or either UTF-16.
+        sample = sample[: (sample.rfind(b"\n") + 1) // 2 * 2]
     # Its ranking is made for prose, and takes a table with € or − in UTF-8 for Windows-1252.
     fitting = from_bytes(
         sample, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False

@@ -19,20 +19,31 @@ SAMPLE_BYTES = 2**20
 
 
 def cut_blocks(stream: BinaryIO, name: str, size: int) -> Iterator[bytes]:
-    """Yield blocks of whole records, the first of about `size` bytes."""
-    while block := stream.read(size):
-        quotes = count(block, '"') if b'"' in block else 0
-        yield block + _rest_of_record(stream, name, quotes)
-        size = BLOCK_BYTES
+    """Yield blocks of whole records, which grow from about `size` bytes."""
+    while block := _whole_lines(stream, name, size):
+        if b'"' in block and count(block, '"') % 2:
+            block += _rest_of_quote(stream, name)
+        yield block
+        size = min(4 * size, BLOCK_BYTES)
 
 
-def _rest_of_record(stream: BinaryIO, name: str, quotes: int) -> bytes:
+def _whole_lines(stream: BinaryIO, name: str, size: int) -> bytes:
+    if not (isinstance(stream, io.BufferedReader) and stream.seekable()):
+        return stream.read(size) + whole_line(stream, name)
+    # Finding the end first saves copying the block.
+    start = stream.tell()
+    stream.seek(start + size)
+    size += len(whole_line(stream, name))
+    stream.seek(start)
+    return stream.read(size)
+
+
+def _rest_of_quote(stream: BinaryIO, name: str) -> bytes:
     rest = bytearray()
     # A lone inch mark is never closed, so the search for the closing quote has to end.
     while len(rest) < SAMPLE_BYTES and (line := whole_line(stream, name)):
         rest += line
-        quotes += line.count(b'"')
-        if quotes % 2 == 0:
+        if line.count(b'"') % 2:
             break
     return bytes(rest)
 
