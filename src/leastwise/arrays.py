@@ -29,6 +29,14 @@ def median(values: Floats) -> float:
     return float(parted[lower] + parted[upper]) / 2
 
 
+def summing_matrix(codes: Indices, cells: int, multipliers: Floats) -> Any:
+    """Return the matrix that sums rows, each times its multiplier, by their codes."""
+    from scipy import sparse
+
+    starts = np.arange(len(codes) + 1)
+    return sparse.csc_array((multipliers, codes, starts), (cells, len(codes)))
+
+
 def as_divisors(lengths: Floats) -> Floats:
     """Put 1 in place of 0, so that a column with no length is left as it is."""
     return np.where(lengths > 0, lengths, 1.0)

@@ -9,14 +9,13 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Floats, Mask
+from leastwise.arrays import Floats, Mask, summing_matrix
 from leastwise.bootstrap.scheme import Scheme
 from leastwise.bootstrap.units import PAGE, ROUND, Drawing
 from leastwise.frame.rows import Rows
 from leastwise.model.absent import require
 from leastwise.model.coefficients import Coefficients
 from leastwise.model.whitening import Whitening
-from leastwise.passes.levels import summing_matrix
 
 MOST_COLUMNS = 100
 """Past this, the products of pairs cost more memory than fitting again costs time."""

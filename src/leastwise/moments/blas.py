@@ -24,17 +24,29 @@ def products_of_rows(a: Floats, b: Floats) -> Floats:
     return np.asarray(np.dot(a, b.T))
 
 
-def products_with_itself(a: Floats) -> Floats:
-    """Return `a @ a.T`, in half the time if the rows are few and BLAS has small kernels."""
-    if not (len(a) <= _FEW_ROWS and a.shape[1] > 16 * RUN and _has_small_kernels()):
-        return products_of_rows(a, a)
+def products_of_long_rows(a: Floats, b: Floats) -> Floats:
+    """Return `a @ b.T`, in half the time if the rows are few and BLAS has small kernels."""
+    if not _suits_small_kernels(a):
+        return products_of_rows(a, b)
     whole = a.shape[1] // RUN * RUN
-    runs = a[:, :whole].reshape(len(a), -1, RUN).transpose(1, 0, 2)
-    products = products_of_rows(a[:, whole:], a[:, whole:])
-    # With the first row on both sides, NumPy would call the symmetric routine after all.
-    products[1:] += (runs[:, 1:] @ runs.transpose(0, 2, 1)).sum(axis=0)
-    products[0, 0] += np.einsum("ij,ij->i", runs[:, 0], runs[:, 0]).sum()
+    left, right = (m[:, :whole].reshape(len(m), -1, RUN).transpose(1, 0, 2) for m in (a, b))
+    in_runs = (left @ right.transpose(0, 2, 1)).sum(axis=0)
+    return np.asarray(products_of_rows(a[:, whole:], b[:, whole:]) + in_runs)
+
+
+def products_with_itself(a: Floats) -> Floats:
+    """Do the same for `a @ a.T`."""
+    if not _suits_small_kernels(a):
+        return products_of_rows(a, a)
+    # With the first row on both sides, NumPy would call the slower symmetric routine.
+    products = np.zeros((len(a), len(a)))
+    products[1:] = products_of_long_rows(a[1:], a)
+    products[0, 0] = products_of_long_rows(a[:1], a[:1])[0, 0]
     return np.where(np.tri(len(a), dtype=np.bool_), products, products.T)
+
+
+def _suits_small_kernels(a: Floats) -> bool:
+    return 0 < len(a) <= _FEW_ROWS and a.shape[1] > 16 * RUN and _has_small_kernels()
 
 
 def threads_for(size: int) -> AbstractContextManager[None]:

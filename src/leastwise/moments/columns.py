@@ -11,7 +11,7 @@ from leastwise.moments.double_double import DoubleDouble, Real
 
 # A block stays in the processor's cache between being written and being multiplied.
 _BLOCK_ENTRIES = 2**19
-_PRECISE_BLOCK_ENTRIES = 2**17
+_PRECISE_BLOCK_ENTRIES = 2**18
 MAX_PRECISE_ROWS = 2**13
 _FEW_GROUPS, _FEW_COMBINATIONS = 2, 24
 

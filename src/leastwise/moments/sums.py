@@ -10,10 +10,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from leastwise.arrays import Floats, Indices
+from leastwise.arrays import Floats, Indices, summing_matrix
 from leastwise.caching import cached_property
 from leastwise.moments import double_double as dd
-from leastwise.moments.blas import RUN, products_of_rows, products_with_itself
+from leastwise.moments.blas import RUN, products_of_long_rows, products_with_itself
 from leastwise.moments.columns import Columns, Group
 from leastwise.moments.double_double import DoubleDouble, Real
 
@@ -29,6 +29,7 @@ _SUM_BITS = 39
 _REPEATED_ROUNDING = 1e-14
 # Products of whole numbers below this are summed over a block without rounding.
 _SMALL_WHOLE = 2**19
+_REPAYS_SPARSE = 2**14  # rows
 _PROBE = (np.arange(32) // 8 / 4, np.arange(32) % 8)
 
 
@@ -184,8 +185,11 @@ def _sum_block(columns: Columns, rows: slice, block: Real, precision: int) -> Mo
         log_weights = float(np.log(weights, where=weights > 0, out=np.zeros(len(weights))).sum())
 
     adders = [Adder(group.codes, group.cells, precision) for group in groups]
+    by_row = block
+    if len(groups) > 1 and block.shape[1] > _REPAYS_SPARSE and isinstance(block, np.ndarray):
+        by_row = np.asfortranarray(block)  # as each sparse product would make it
     crossed = [
-        adder.sums(block if group.values is None else block * group.values)
+        adder.sums(by_row if group.values is None else by_row * group.values)
         for group, adder in zip(groups, adders, strict=True)
     ]
     pairs = combinations_with_replacement(range(len(groups)), 2)
@@ -205,11 +209,11 @@ def _precise_products(block: DoubleDouble, precision: int) -> DoubleDouble:
     slices = np.empty((precision + 1, width, rows))
     dd.cut(block, _PRODUCT_BITS, 1, slices)
     stacked, rest = slices[:-1].reshape(precision * width, rows), slices[-1]
-    exact = products_of_rows(stacked, stacked).reshape(precision, width, precision, width)
+    exact = products_with_itself(stacked).reshape(precision, width, precision, width)
     # The slices are spent, so the first one's memory is free.
     middle = np.multiply(rest, -0.5, out=slices[0])
     middle += block.high
-    small = products_of_rows(middle, rest)
+    small = products_of_long_rows(middle, rest)
     # Products of one order are multiples of the same unit, and add exactly.
     orders: list[Any] = [0.0] * (2 * precision - 1)
     for i, j in product(range(precision), repeat=2):
@@ -286,5 +290,11 @@ class Adder:
         return reduce(add, others, dd.extended(smallest))
 
     def _plain_sums(self, rows: Floats) -> Floats:
-        sums = np.array([np.bincount(self.bins, row, len(self.counts)) for row in rows], np.float64)
+        bins = len(self.counts)
+        if len(rows) > 2 and len(self.bins) > _REPAYS_SPARSE:
+            # The same sums; but unlike `bincount`, this lets other threads run.
+            sums = (summing_matrix(self.bins, bins, np.ones(len(self.bins))) @ rows.T).T
+        else:
+            sums = np.array([np.bincount(self.bins, row, bins) for row in rows], np.float64)
+        sums = np.ascontiguousarray(sums)
         return sums.reshape(len(rows), self.cells, -1).sum(axis=2) if self.lanes > 1 else sums

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from leastwise.arrays import Floats, Indices, as_dense
+from leastwise.arrays import Floats, Indices, as_dense, summing_matrix
 from leastwise.frame.level_index import LevelCounts
 from leastwise.frame.rows import Rows
 from leastwise.moments import double_double as dd
@@ -183,9 +183,3 @@ def dense_runs(columns: Columns, precise: bool) -> Iterator[tuple[slice, Real]]:
 def sparse_totals(columns: Columns, codes: Indices, cells: int, multipliers: Floats) -> Any:
     """Return a sparse matrix of the raw columns by the cells, summing rows times multipliers."""
     return (summing_matrix(codes, cells, multipliers) @ Packed.of(columns).as_sparse()).T
-
-
-def summing_matrix(codes: Indices, cells: int, multipliers: Floats) -> Any:
-    """Return the matrix that sums rows, each times its multiplier, by their codes."""
-    starts = np.arange(len(codes) + 1)
-    return sparse.csc_array((multipliers, codes, starts), (cells, len(codes)))

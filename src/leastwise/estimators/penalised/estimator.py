@@ -96,8 +96,11 @@ class Penalised:
     def _ends_short(
         self, gram: Gram, curve: ValidationCurve | None, least_rss: float | None
     ) -> bool:
-        """A path is found in float64, which cannot follow the columns' faintest directions."""
-        if curve is None or least_rss is None:
+        """A path is found in float64, which cannot follow the columns' faintest directions.
+
+        It can wherever plain moments were enough for least squares.
+        """
+        if curve is None or least_rss is None or gram.precision == PLAIN:
             return False
         weakest = gram.with_best_intercept(slopes_along(self.penalty, curve.complexity[-1:], gram))
         return bool(gram.squares(weakest)[0] > 1.05 * least_rss + 1e-9 * gram.centred()[-1, -1])

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from leastwise.arrays import Floats, Indices, Mask, scrambled
+from leastwise.arrays import Floats, Indices, Mask, scrambled, summing_matrix
 from leastwise.frame.labels import as_labels
 from leastwise.frame.level_index import LevelIndex, coded_together
 from leastwise.frame.rows import Rows
@@ -20,7 +20,6 @@ from leastwise.moments.blas import products_of_rows
 from leastwise.moments.packed import Packed
 from leastwise.moments.sums import FULL, PLAIN, Moments, sum_moments
 from leastwise.passes.fold_moments import by_key
-from leastwise.passes.levels import summing_matrix
 from leastwise.passes.scan import Scan
 from leastwise.tables.source import nameless
 
@@ -144,20 +143,19 @@ def _scores(
     labels, codes = coded_together(names, _labels(whitening, rows, names))
     columns = whitening.columns(rows)
     if basis is None or metric is None:
-        # The leverages take the place of the residuals, once those have gone into the scores.
-        values = np.empty((whitening.rank + 1, len(rows)))
+        coordinates = np.empty((len(rows), whitening.rank))
+        residuals, squares = np.empty((2, len(rows)))
         for run, products in columns.products(whitening.combinations):
-            own = products[1:] if rows.weights is None else products[1:] * rows.weights[run]
-            np.einsum("ij,ij->j", own, products[1:], out=values[0, run])
-            np.multiply(own, products[0], out=values[1:, run])
-        totals = np.array([np.bincount(codes, one) for one in values])
-        leverages, sums = totals[0], totals[1:].T
+            residuals[run], coordinates[run] = products[0], products[1:].T
+            np.einsum("ij,ij->j", products[1:], products[1:], out=squares[run])
     else:
-        packed, weights = Packed.of(columns), rows.weights_or_ones
-        raw = packed.as_sparse()
-        residuals = raw @ dd.rounded(whitening.combinations.coefficients)[:, 0]
-        sums = summing_matrix(codes, len(labels), residuals * weights) @ raw
-        leverages = np.bincount(codes, packed.squares_under(metric) * weights)
+        packed = Packed.of(columns)
+        coordinates, squares = packed.as_sparse(), packed.squares_under(metric)
+        residuals = coordinates @ dd.rounded(whitening.combinations.coefficients)[:, 0]
+    if rows.weights is not None:
+        residuals, squares = residuals * rows.weights, squares * rows.weights
+    sums = summing_matrix(codes, len(labels), residuals) @ coordinates
+    leverages = np.bincount(codes, squares)
     totals = np.array([leverages, np.bincount(codes, rows.weights)], np.float64).T
     return _ScoreSums([(labels, sums, totals)], len(labels))
 
