@@ -204,7 +204,7 @@ def _system(
     system = np.empty((len(active), len(active)))
     for start in range(0, len(active), _RUN):  # so that no second large matrix is made
         rows = slice(start, start + _RUN)
-        products.gram.take(active[rows], 0).take(active, 1, out=system[rows], mode="clip")
+        products.gram[active[rows]].take(active, 1, out=system[rows], mode="clip")
     system[np.diag_indices_from(system)] += 1 / prior[active]
     if len(shares):
         weighted = shares * np.sqrt(pivots)[:, None]

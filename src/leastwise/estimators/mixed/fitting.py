@@ -54,7 +54,7 @@ def fit_mixed(rows: TrainingSet, recipe: Recipe, restricted: bool) -> Estimate:
         fixed_df = float(columns.solution.rank if curves is None else curves.effective_df.sum())
         if (df := problem.rows - fixed_df) < 0.5:
             raise NoVariances(f"a mixed model {TOO_FEW_ROWS.reason}")
-        errors = Satterthwaite.of(point, df, predicts_rows=curves is None)
+        errors = Satterthwaite.of(point, df, predicts_rows=curves is None, roughly=rows.is_refit)
         undetermined = [] if rows.is_refit else random.undetermined(point)
     df -= sum(effective_df.values())
     effective_df |= {} if curves is None else columns.effective_df(curves)

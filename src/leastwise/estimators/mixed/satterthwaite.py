@@ -26,9 +26,10 @@ class Satterthwaite(Covariance):
     """For each grouping, Z'V⁻¹X as levels by effects by coordinates, or a shorter equivalent."""
 
     @classmethod
-    def of(cls, point: Point, df: float, predicts_rows: bool) -> "Satterthwaite":
+    def of(cls, point: Point, df: float, predicts_rows: bool, roughly: bool) -> "Satterthwaite":
         """σ² is taken as a multiple of its best value for Ψ, which has an independent error."""
-        profile, levels, changes = point.profile, point.problem.levels, point.independent_changes()
+        profile, levels = point.profile, point.problem.levels
+        changes = point.independent_changes(roughly)
         following = -(changes * profile.seen).sum(axis=(1, 2)) / point.problem.df
         remainders = [
             _shortened(profile.remainders[0][span].reshape(*shape, -1).transpose(1, 0, 2))

@@ -145,10 +145,11 @@ class Point:
         """The least curvature that stands well clear of the error in the Hessian's differences."""
         return max(_FLAT, 30 * float(np.sqrt(self.profile.rounding)))
 
-    def independent_changes(self) -> Floats:
+    def independent_changes(self, roughly: bool) -> Floats:
         """Return changes in Ψ whose squares add up to the covariance of its estimate."""
         free = self.sizes[self.entries[1]] > 0
-        curvatures, directions = np.linalg.eigh(self.hessian[np.ix_(free, free)])
+        hessian = self.rough_hessian if roughly else self.hessian
+        curvatures, directions = np.linalg.eigh(hessian[np.ix_(free, free)])
         known = curvatures > self.flat
         steps = directions[:, known] * np.sqrt(2 / curvatures[known])
         return np.tensordot(steps.T, self.changes(self.sizes)[free], 1)
