@@ -161,7 +161,11 @@ def _bound(
     needed.update(*formula.absorbed, *(names_in(*node.group) for node in formula.random))
     optional = formula.only_smoothed - needed
     # An indicator of gaps would be all 0 if its rows were dropped.
-    fillable = formula.predictors if gaps == "fill" else names_in(*marks)
+    fillable = names_in(*marks)
+    if gaps == "fill":  # but not in an instrument, whose indicator a prediction would then need
+        own = [term for term in formula.terms if term not in formula.instruments]
+        fillable = [*replace(formula, terms=tuple(own)).predictors, *fillable]
+    fillable = list(dict.fromkeys(fillable))
     filled = [name for name in fillable if name not in needed and name not in optional]
     optional.update(filled)
     row_filter = RowFilter(tuple(name for name in wanted if name not in optional), weights)

@@ -44,6 +44,8 @@ def anova(estimate: Estimate, stated: int | str) -> pl.DataFrame:
         require(estimate.covariance, _WHAT)
         raise LeastwiseError(f"{_WHAT} has no meaning for a fit with s(). Use test(terms=[...]).")
     estimate.refuse_if_restricted(_WHAT)
+    if estimate.recipe.repairs.imputed:
+        require(estimate.covariance, _WHAT)
     if estimate.normal_errors is None:
         if isinstance(estimate.likelihood, Absent) and not isinstance(estimate.covariance, Absent):
             raise LeastwiseError(

@@ -105,7 +105,7 @@ class Model:
 
     def training_rows(self, source: Source) -> Scan:
         """Return a scan of data that the user says are the training rows, once they prove to be."""
-        names = dict.fromkeys([*self.row_filter.required, *self.recipe.formula.predictors])
+        names = dict.fromkeys([*self.row_filter.required, *self.recipe.offered.formula.predictors])
         scan = Scan(self.recipe.read(source, names), self.recipe.offered, self.row_filter, Runner())
         if not self._matches(scan):
             raise LeastwiseError(

@@ -191,7 +191,7 @@ class Options:
 
     def unclustered(self) -> "Options":
         """For folds that share their clusters, as a model with a term for each cluster needs."""
-        return replace(self, cluster=None, errors=None)
+        return replace(self, cluster=None, errors=None, lags=None)
 
     def labels(self, *folds: object) -> list[str]:
         """Return the columns of labels that these options name, and any among some `folds`."""

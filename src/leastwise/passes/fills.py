@@ -11,7 +11,7 @@ from leastwise.design.repairs import Repairs
 from leastwise.design.request import Request
 from leastwise.design.spellings import is_factor
 from leastwise.formula.functions import MISSING, is_smooth
-from leastwise.formula.syntax import Call, Name, names_in
+from leastwise.formula.syntax import Call, Name, names_in, walk
 from leastwise.frame.quantiles import QuantileSearch, QuantileSketch
 from leastwise.frame.rows import RowFilter, as_numbers, count_gaps
 from leastwise.passes.runner import Runner
@@ -40,10 +40,15 @@ def learn_fills(request: Request, table: Table, runner: Runner) -> tuple[Request
         narrowed = {name: search.narrow(sketches[name]) for name, search in searches.items()}
         fills |= {name: search.quantiles()[0] for name, search in narrowed.items() if search.done}
         searches = {name: search for name, search in narrowed.items() if not search.done}
-    marks = [(Call(MISSING, (Name(name),)),) for name in names if gaps[name]]
+    # A lag is a column too, and its indicator must say that it is one.
+    columns = {
+        one.name: one for node in formula.variables for one in walk(node) if isinstance(one, Name)
+    }
+    mark_of = {name: Call(MISSING, (columns[name],)) for name in request.filled if gaps[name]}
+    marks = [(mark_of[name],) for name in names if gaps[name]]
     terms = sorted(dict.fromkeys([*formula.terms, *marks]), key=len)
-    unmarked = (n for n in request.filled if Call(MISSING, (Name(n),)) not in formula.variables)
-    repairs = Repairs(fills, imputed=tuple(name for name in unmarked if gaps[name]))
+    unmarked = (name for name, mark in mark_of.items() if mark not in formula.variables)
+    repairs = Repairs(fills, imputed=tuple(unmarked))
     return replace(request, formula=replace(formula, terms=tuple(terms))), repairs
 
 

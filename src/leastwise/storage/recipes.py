@@ -202,6 +202,7 @@ _REPAIRS = record(
     fills=mapping(NUMBER),
     limits=mapping(sequence(NUMBER)),
     shares=mapping(VECTOR, EXPRESSION),
+    imputed=sequence(TEXT).otherwise(()),
 )
 STATES = mapping(
     tagged(
