@@ -292,3 +292,12 @@ def test_a_level_that_the_sample_missed_does_not_set_what_new_levels_get(rare):
     fit = lw.learn({"g": g.tolist(), "y": y}, "y")
     found = fit.predict({"g": ["a", "b", "c", "new"]})["prediction"]
     assert found.to_list() == pytest.approx([0, 1, 0, 1 / 3], abs=0.03)
+
+
+def test_a_gap_in_a_factor_counts_as_the_average_row_and_not_the_average_level():
+    rng = np.random.default_rng(0)
+    smokes, x = rng.random(1000) < 0.1, rng.normal(size=1000)
+    data = pl.DataFrame({"g": np.where(smokes, "yes", "no"), "x": x})
+    data = data.with_columns(y=10 * smokes + x + rng.normal(0, 0.1, 1000))
+    found = lw.learn(data, "y").predict({"g": [None], "x": [0.0]})["prediction"]
+    assert found.item() == pytest.approx(10 * smokes.mean(), abs=0.05)

@@ -43,7 +43,10 @@ def finished(
     A forecaster tells how far down and up its trend reaches, and may know its own way to the mean.
     """
     extrapolates = form.straight or drawn.training.rule.time is not None
-    form = in_table_order(_without_empty_terms(form))
+    form = _without_empty_terms(form)
+    if drawn.training.rule.time is None:  # a forecaster has its own way with a new series
+        form = _with_centred_factors(form, drawn.rows.weights_or_ones)
+    form = in_table_order(form)
     transform, within = form.scale.transform, stated or natural_limits(*drawn.seen)
     reached = transform.undo(transform.apply(np.array(drawn.seen)) + reach).clip(-LARGEST, LARGEST)
     seen = (float(reached[0]), float(reached[1])) if any(reach) else drawn.seen
@@ -64,6 +67,24 @@ def _without_empty_terms(form: Form) -> Form:
     needed = {(side,) for node in joint for side in node.arguments}
     terms = [term for term in form.terms if term.values.any() or term.node.arguments in needed]
     return replace(form, terms=terms)
+
+
+def _with_centred_factors(form: Form, weights: Floats) -> Form:
+    """Make a factor's 0, which a gap gets, the average of the rows and not that of the levels.
+
+    If a fifth of the rows smoke, a row that does not say must not count as half a smoker. Where
+    rare labels fill as many rows as a level does, 0 was fitted to those, and so stays.
+    """
+    terms, constant = [], form.constant
+    for term in form.terms:
+        if term.smooth.is_factor:
+            codes = term.variables[0].codes
+            placed = codes >= 0
+            if np.count_nonzero(~placed) * len(term.values) < np.count_nonzero(placed):
+                mean = float(np.average(term.values[codes[placed]], weights=weights[placed]))
+                term, constant = replace(term, values=term.values - mean), constant + mean
+        terms.append(term)
+    return replace(form, terms=terms, constant=constant)
 
 
 def _estimate_of(
