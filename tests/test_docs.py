@@ -2,41 +2,51 @@
 
 import inspect
 import re
-import shlex
-import shutil
 
+import manual
 import pytest
-from support import TESTS
+from manual import EXAMPLE, ROOT, figures_in, run_examples
 
 import leastwise as lw
 from leastwise.cli import arguments
 from leastwise.cli.running import run
 
-ROOT = TESTS.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.M | re.S)
-REFERENCE = (ROOT / "docs" / "api.md").read_text("utf-8")
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *manual.PAGES]
+REFERENCE = "".join(
+    (ROOT / "docs" / "reference" / name).read_text("utf-8") for name in ("api.md", "command-line.md")
+)
 NAMED = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", REFERENCE))))
 
 
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
+
+
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.name
+    "page", [page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))], ids=name_of
 )
-def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsys):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
-    namespace = {}
-    for language, code, shown in BLOCK.findall(page.read_text("utf-8")):
-        if language == "python":
-            exec(compile(code, page.name, "exec"), namespace)
-        else:
-            for command in re.findall(r"^(?:uv run )?leastwise (.*)", code, re.M):
-                assert run(shlex.split(command, comments=True)) == 0, command
-        printed = capsys.readouterr().out.splitlines()
-        assert [line for line in shown.splitlines() if line not in [*printed, "..."]] == []
+def test_examples_print_what_is_shown_and_save_the_figures(page, tmp_path):
+    text = page.read_text("utf-8")
+    for printed, shown in run_examples(text, tmp_path):
+        lines = [*printed.splitlines(), "..."]
+        assert [line for line in shown.splitlines() if line not in lines] == []
+    for picture in (tmp_path / name for name in figures_in(text) if page in manual.PAGES):
+        assert picture.exists() or picture.with_suffix(".html").exists()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", sorted((ROOT / "docs" / "guides").glob("*.md")), ids=name_of)
+def test_a_guide_starts_with_a_call_and_a_picture(page):
+    text = page.read_text("utf-8")
+    opening = text[: text.index("](../figures/")]
+    assert len(EXAMPLE.findall(opening)) == 1
+
+
+def test_every_figure_is_shown():
+    shown = {name for page in manual.PAGES for name in figures_in(page.read_text("utf-8"))}
+    assert shown == {path.name for path in (ROOT / "docs" / "figures").iterdir()}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         linked = page.parent / target if target else page

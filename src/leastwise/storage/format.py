@@ -1,4 +1,4 @@
-"""The saved file: versioned JSON with no rows and no code. See docs/saved-models.md."""
+"""The saved file: versioned JSON with no rows and no code. See docs/reference/saved-models.md."""
 
 import hashlib
 import json

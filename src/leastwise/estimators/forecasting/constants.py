@@ -1,4 +1,4 @@
-"""The forecaster's numbers. They were set on the series that docs/time.md marks as tuned on, where
+"""The forecaster's numbers. They were set on the series that docs/methods/time.md marks as tuned on, where
 halving or doubling one of those that steer the blend moves the error by about 1% or less."""
 
 # What makes rows series.
