@@ -13,7 +13,8 @@ from leastwise.cli.running import run
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *manual.PAGES]
 REFERENCE = "".join(
-    (ROOT / "docs" / "reference" / name).read_text("utf-8") for name in ("api.md", "command-line.md")
+    (ROOT / "docs" / "reference" / name).read_text("utf-8")
+    for name in ("api.md", "command-line.md")
 )
 NAMED = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", REFERENCE))))
 

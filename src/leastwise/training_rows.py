@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -65,6 +65,8 @@ class TrainingRows:
     progress: bool | Progress | None = None
     columns: "UsableColumns | None" = None
     """If no formula said which to use."""
+    keywords: Mapping[str, object] = field(default_factory=dict)
+    """Those that `learn` was given besides the model's options, for a report to repeat."""
 
     def knowing(self, **summaries: object) -> Self:
         vars(self).update(summaries)
@@ -272,7 +274,7 @@ class TrainingRows:
         if interval is None and level != 0.95:
             raise LeastwiseError('level only applies with interval="confidence" or "prediction".')
         self.model.description.refuse_other_estimand(scale)
-        scale, scatter = scale or self.model.description.scale, None
+        scale, scatter = self.model.description.scale_for(scale), None
         rescaling = Rescaling.of(self.model.estimate, scale, self.way_back(scale), interval)
         if interval == "prediction" and not self.is_classical:
             scatter = require(self.scatter, "a prediction interval")

@@ -289,3 +289,12 @@ def test_what_one_row_alone_determines_is_refused_under_any_shrinkage(formula, o
     ).filter(pl.col("rare") != "a")
     with pytest.raises(lw.LeastwiseError, match=words):
         lw.fit(formula, data, **options).bootstrap(30)
+
+
+@pytest.mark.parametrize(("shrunk", "group"), [("s(name)", "name"), ("s(C(unit))", "unit")])
+def test_a_shrunk_factor_is_drawn_as_the_random_intercept_that_it_is(shrunk, group):
+    data = DATA.with_columns(name=pl.format("u{}", "unit"))
+    one, other = (
+        lw.fit(f"y ~ x + {term}", data).bootstrap(DRAWS, 3) for term in (shrunk, f"(1 | {group})")
+    )
+    assert one.draws["x"].to_list() == pytest.approx(other.draws["x"].to_list(), rel=1e-6)

@@ -109,3 +109,20 @@ def test_a_month_leaves_each_row_its_own_place_in_the_trend(words):
         expected, abs=0.01
     )
     assert re.search(r"is 32.[12] if month.d. is July, against 12.[12]", words(fit.report).text)
+
+
+def test_a_learnt_models_contrasts_are_the_differences_of_its_effects(learnt, tmp_path):
+    junior, senior = (by_hand(learnt, "model", level=one) for one in ("junior", "senior"))
+    learnt.save(tmp_path / "model.json")
+    for fit in (learnt, lw.load(tmp_path / "model.json")):
+        assert fit.contrasts("level")["estimate"].to_list() == pytest.approx([senior - junior])
+
+
+def test_a_level_that_is_named_like_a_column_is_still_a_level():
+    data = DATA.with_columns(level=pl.col("level").replace("senior", "x"))
+    assert lw.fit("pay ~ x + level", data).effects("level", at="x")["level"].to_list() == ["x"]
+
+
+def test_an_empty_scale_is_refused(learnt):
+    with pytest.raises(lw.LeastwiseError, match="scale"):
+        learnt.predict(DATA, scale="")

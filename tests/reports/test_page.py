@@ -1,3 +1,5 @@
+import html
+
 import browser
 import numpy as np
 import polars as pl
@@ -74,3 +76,15 @@ def test_a_large_tables_report_is_small_too(tmp_path):
     data = noisy_line(60_000).with_columns(g=np.arange(60_000) % 40)
     path = lw.fit("y ~ a + b + c + C(g)", data).report(tmp_path / "large.html")
     assert path.stat().st_size < 1_500_000
+
+
+def test_the_call_that_it_shows_has_all_that_learn_was_told(tmp_path):
+    data = noisy_line(60, columns=["a", "b"]).with_columns(k=pl.int_range(60) % 3)
+    fit = lw.learn(data, "y", factors="k", increasing=["a"], pairs=False, bounds=(None, 99))
+    page = html.unescape(fit.report(tmp_path / "learnt.html").read_text("utf-8"))
+    assert "'y', factors=['k'], increasing=['a'], bounds=(None, 99), pairs=False)" in page
+
+
+def test_it_says_that_intervals_allow_for_correlation_in_time(tmp_path):
+    fit = lw.fit("y ~ a", noisy_line(60, columns=["a"]), errors="HAC")
+    assert "correlation in time (HAC)" in fit.report(tmp_path / "hac.html").read_text("utf-8")

@@ -95,10 +95,7 @@ def report(
             Fit(rows).save(save)
         keywords: dict[str, Any]
         keywords = {"target": target, "output": fspath(output), "ignore": columns.ignored}
-        keywords |= {
-            key: [one] if isinstance(one, str) else list(one or ())
-            for key, one in (("factors", factors), ("numbers", numbers))
-        }
+        keywords |= {key: stated.as_keywords()[key] for key in _ONE_EACH}
         rows_are["series"] = list(series) if isinstance(series, tuple) else series
         keywords |= {"bounds": None if bounds is None else tuple(bounds), "save": saved}
         command = command or _command(data, keywords | rows_are | {"seed": seed or None})

@@ -36,7 +36,7 @@ def export(
         raise LeastwiseError(f"table is the name of a table in the database, not {table!r}.")
     if suffix != ".sql" and (dialect, table) != (_USUAL_DIALECT, _USUAL_TABLE):
         raise LeastwiseError("dialect and table only apply to a .sql file; leave them out.")
-    scale = scale or rows.model.description.scale
+    scale = rows.model.description.scale_for(scale)
     estimate = rows.model.estimate
     predictor = estimate.predictor.taking_unseen(unseen, lambda: rows.kept_range.require_counts())
     form = rows.additive_form(predictor)

@@ -316,7 +316,7 @@ class Fit(Result):
         """Return `mse, rmse, mae, r_squared` on other rows, each with a `_std_error`."""
         from leastwise.validation import scoring
 
-        scale = scale or self._model.description.scale
+        scale = self._model.description.scale_for(scale)
         return scoring.score(self._model, open_source(data), scale, self._rows.way_back(scale))
 
     def estimate(self, *combinations: str, level: float = 0.95) -> pl.DataFrame:
@@ -393,9 +393,7 @@ class Fit(Result):
         from leastwise.inference.effects.adjusted_means import adjusted_means
 
         one_of("over", over, (None, "grid", "rows"))
-        if by is None and isinstance(at, str) and at in self._model.recipe.formula.predictors:
-            at, by = None, at
-        scale = scale or self._model.description.scale
+        scale = self._model.description.scale_for(scale)
         return readable(
             adjusted_means(
                 self._model,
@@ -420,6 +418,7 @@ class Fit(Result):
         at: Any = None,
         level: float = 0.95,
         scale: str = "model",
+        data: Any = None,
     ) -> pl.DataFrame:
         """Return differences of adjusted means: `contrast`, and the columns of `estimate`.
 
@@ -430,6 +429,7 @@ class Fit(Result):
                 (the defaults), "holm", "bonferroni" or "none".
             at: the values to compare, for a number that has many.
             scale: "original" gives ratios, for a logged response.
+            data: the training rows, which a loaded learnt model needs for `by`.
         """
         from leastwise.inference.effects.adjusted_means import contrasts
 
@@ -444,6 +444,7 @@ class Fit(Result):
                 at,
                 level,
                 scale,
+                partial(self._over_rows, None, scale, data),
             )
         )
 
@@ -681,7 +682,7 @@ class Fit(Result):
     def _fitted_and_residuals(self, data: Any, scale: str | None) -> pl.DataFrame:
         from leastwise.validation.scoring import fitted_and_residuals
 
-        scale = scale or self._model.description.scale
+        scale = self._model.description.scale_for(scale)
         return fitted_and_residuals(
             self._model, self._rows.used(data), scale, self._rows.way_back(scale)
         )

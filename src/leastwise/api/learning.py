@@ -108,8 +108,11 @@ def learn(
         estimator, options, scan = with_time(learner, found, options, scan)
         rows = TrainingSet.of(scan, options.fold_rule)
         model = fitted(estimator, "", rows, source, options, progress)._model
+    keywords: dict[str, object] = {**stated.as_keywords(), "ignore": found.ignored}
+    keywords |= {"bounds": bounds, "time_limit": time_limit}
+    keywords |= {name: on for name, on in (("pairs", pairs), ("surface", surface)) if not on}
     # Only now is there a formula, and a fit of it must also know the columns that were left out.
-    return Fit(TrainingRows(with_formula(model, found), source, scan, progress, found))
+    return Fit(TrainingRows(with_formula(model, found), source, scan, progress, found, keywords))
 
 
 def offered(

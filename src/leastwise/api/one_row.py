@@ -23,7 +23,7 @@ class OneRowPredictions:
 
     def __call__(self, data: Any, scale: str | None, unseen: str) -> dict[str, Any] | None:
         """Return the columns of `predict`, or None if it takes the usual way to find them."""
-        key = scale or self.rows.model.description.scale, unseen
+        key = self.rows.model.description.scale_for(scale), unseen
         if not (type(data) is dict and type(key[0]) is str and type(unseen) is str):
             return None
         if any(hasattr(one, "__len__") and type(one) is not str for one in data.values()):

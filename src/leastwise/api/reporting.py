@@ -31,7 +31,7 @@ def report_fit(plot_data: PlotData, path: str | PathLike[str], command: str | No
     contenders, validation = list[Contender](), None
     if columns is not None:
         hidden: Collection[str] = columns.ignored
-        call = python_call("learn", ["data", repr(columns.target)], {"ignore": hidden, **stated})
+        call = python_call("learn", ["data", repr(columns.target)], {**rows.keywords, **stated})
         if isinstance(model.estimator, Staged):
             contenders = compare(model.estimator, model.options, scan)
             validation = contenders[-1].validation

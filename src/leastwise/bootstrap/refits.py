@@ -12,10 +12,10 @@ import polars as pl
 
 from leastwise import results
 from leastwise.arrays import Indices
-from leastwise.bootstrap.scheme import Scheme, is_nested, labels_of
+from leastwise.bootstrap.scheme import Scheme, is_nested, labels_of, random_terms
 from leastwise.bootstrap.units import ROUND
 from leastwise.caching import cached_property
-from leastwise.design.layout import lay_out
+from leastwise.design.layout import lay_out, subject
 from leastwise.design.recipe import Recipe
 from leastwise.design.request import Request
 from leastwise.errors import LeastwiseError
@@ -81,18 +81,22 @@ class Refits:
             columns[name] = np.where(
                 codes[rows] < 0, np.nan, codes[rows] + len(codes) * copies[way]
             )
-        frame = whole.frame[rows].with_columns(results.frame(columns))
+        # Only as text do the new labels keep s(g) a factor.
+        texts = [name for name in self._renamed if whole.kinds[name] is not Kind.NUMBER]
+        added = results.frame(columns).cast(dict.fromkeys(texts, pl.String))
+        frame = whole.frame[rows].with_columns(added)
         kinds = {**whole.kinds, **dict.fromkeys(columns, Kind.NUMBER)}
+        kinds |= dict.fromkeys(texts, Kind.TEXT)
         conventions = {name: one for name, one in whole.conventions.items() if name not in columns}
         return FrameTable(frame, kinds, stamps=(), conventions=conventions)
 
     def _with_new_groups(self, table: Table) -> Recipe:
         recipe, row_filter = self.scheme.scan.recipe, self.scheme.scan.row_filter
         formula, kinds = recipe.formula, {name: table.kinds[name] for name in recipe.kinds}
-        random = replace(formula, terms=tuple((node,) for node in formula.random))
+        random = replace(formula, terms=tuple(term.variables for term in random_terms(self.model)))
         found = learn_recipe(Request(random, kinds, row_filter, frozenset()), table, Runner())
         states = dict(recipe.states)
-        states.update((node, found.recipe.states[node]) for node in formula.random)
+        states.update((node, found.recipe.states[node]) for node in random.variables)
         layout, conventions = lay_out(formula, states), table.conventions
         return replace(recipe, kinds=kinds, states=states, layout=layout, conventions=conventions)
 
@@ -112,13 +116,13 @@ class Refits:
     def _renamed(self) -> dict[str, tuple[Indices, int]]:
         """A group that is drawn twice is two groups. These are the columns whose labels must say
         so, each with its rows' codes and the way in which it is drawn."""
-        formula, scan = self.model.recipe.formula, self.scheme.scan
+        scan = self.scheme.scan
         fixed = names_in(*self.model.estimate.fixed.recipe.formula.variables)
         ways = [way.labels for way in self.scheme.drawing.ways]
         drawn = {name: at for at, way in enumerate(ways) if way for name in way.names}
         found: dict[str, int] = {}
-        for node in formula.random:
-            names = [one.name for one in node.group if isinstance(one, Name)]
+        for term in random_terms(self.model):
+            names = [one.name for one in map(subject, term.group) if isinstance(one, Name)]
             if shared := [name for name in names if name in drawn and name not in fixed]:
                 found |= {name: drawn[name] for name in shared}
             elif free := [name for name in names if name not in fixed]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from leastwise.bootstrap.units import Drawing, Units
+from leastwise.design.layout import TermLayout
 from leastwise.errors import LeastwiseError, counted
 from leastwise.formula.syntax import names_in
 from leastwise.frame.level_index import LevelCounts, LevelIndex
@@ -31,7 +32,7 @@ class Scheme:
         if scan.repeated is not None and scan.table.count() > _MOST_COPIES and not in_order:
             counts, scan = scan.repeated.counts[scan.repeated.counts > 0], scan.once()
         stated = [(name,) for name in (*options.clusters, options.groups) if name is not None]
-        random = [tuple(names_in(*node.group)) for node in model.recipe.formula.random]
+        random = [tuple(names_in(*term.group)) for term in random_terms(model)]
         clusters = _outermost(scan, [*stated, *random])
         if not clusters and options.time is not None:
             times = labels_of(scan, (options.time,))
@@ -67,6 +68,11 @@ class Scheme:
             )
         if len(self.drawing.ways) > 1:
             yield "Crossed groups are drawn each on their own, which errs towards wide intervals."
+
+
+def random_terms(model: Model) -> list[TermLayout]:
+    """A learnt model's shrunk factors are only predictors: another draw may choose others."""
+    return [] if model.description.is_learnt else model.recipe.shrunk_factors
 
 
 def labels_of(scan: Scan, names: Sequence[str]) -> LevelIndex:

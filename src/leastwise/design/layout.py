@@ -85,11 +85,14 @@ class TermLayout:
         return not isinstance(node := self.variables[0], Random) or node.correlated
 
     @property
-    def group_label(self) -> str:
-        """What a shrunk factor groups the rows by: `g`, or `a:b`."""
+    def group(self) -> tuple[Node, ...]:
+        """What a shrunk factor groups the rows by: one variable, or the columns of `a:b`."""
         node = self.variables[0]
-        group = node.group if isinstance(node, Random) else margins_of(node)
-        return ":".join(variable_labels(group).values())
+        return node.group if isinstance(node, Random) else margins_of(node)
+
+    @property
+    def group_label(self) -> str:
+        return ":".join(variable_labels(self.group).values())
 
     @property
     def group_count(self) -> int:

@@ -12,6 +12,7 @@ from leastwise.caching import cached_property
 from leastwise.design.lags import Lags, inputs_of, lags_in
 from leastwise.design.layout import Layout, lay_out
 from leastwise.errors import LeastwiseError
+from leastwise.formula.expansion import expand
 from leastwise.formula.functions import (
     DATE,
     DIFF,
@@ -37,7 +38,7 @@ from leastwise.formula.syntax import (
     walk,
     with_pi,
 )
-from leastwise.formula.terms import Formula, expand
+from leastwise.formula.terms import Formula
 from leastwise.frame.rows import RowFilter
 from leastwise.frame.time.timeline import not_times
 from leastwise.tables.attached import Attached

@@ -1,6 +1,6 @@
 """One factor is one variable, however a formula spells it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TypeGuard, cast
 
@@ -8,8 +8,8 @@ from leastwise.design.evaluate import kind_of
 from leastwise.design.layout import subject
 from leastwise.errors import LeastwiseError
 from leastwise.formula.functions import FACTORS, settings, words_of
-from leastwise.formula.syntax import Call, Node, spelled, unwrapped
-from leastwise.formula.terms import Formula
+from leastwise.formula.syntax import Call, Node, spelled, spelled_terms, unwrapped
+from leastwise.formula.terms import Formula, Term
 from leastwise.tables.source import Kind
 
 _PLAIN = settings(Call("C", ()))
@@ -32,11 +32,19 @@ def with_one_spelling(formula: Formula, kinds: Mapping[str, Kind]) -> Formula:
         return formula
     order = {same.get(node, node): 0 for node in variables}
     rank = {node: index for index, node in enumerate(order)}
-    terms = dict.fromkeys(
-        tuple(sorted({same.get(node, node) for node in term}, key=rank.__getitem__))
-        for term in formula.terms
-    )
-    return replace(formula, terms=tuple(sorted(terms, key=len)))
+
+    def respelt(terms: Iterable[Term]) -> tuple[Term, ...]:
+        each = ({same.get(node, node) for node in term} for term in terms)
+        return tuple(dict.fromkeys(tuple(sorted(term, key=rank.__getitem__)) for term in each))
+
+    ordinary, instruments = respelt(formula.ordinary_terms), respelt(formula.instruments)
+    if both := [term for term in instruments if term in ordinary]:
+        raise LeastwiseError(
+            f"{spelled_terms(both)[0]} is an instrument, and among the other terms too. Leave it "
+            "out of one."
+        )
+    stages = replace(formula, instrumented=respelt(formula.instrumented), instruments=instruments)
+    return stages.with_ordinary_terms(ordinary)
 
 
 def states_coding(node: Node) -> TypeGuard[Call]:

@@ -32,7 +32,7 @@ def standardized(model: Model, rows: Callable[[], Scan], level: float) -> pl.Dat
         products = PlainProducts(
             scan.recipe, scan.moments(PLAIN)[0], estimate.coefficients.weighted
         )
-    deviations = np.sqrt(products.variances() * model.n / max(model.n - 1, 1))
+    deviations = sample_deviations(products.variances(), model.n)
     if not deviations[-1]:
         raise LeastwiseError("the response never varies, so it has no standard deviation.")
     table = LinearEstimates.of_coefficients(estimate).table(level)
@@ -54,6 +54,11 @@ def standardized(model: Model, rows: Callable[[], Scan], level: float) -> pl.Dat
         table[name] = table[name] * steps(recipe, own) / deviations[-1]
     del table["df"]
     return frame({"term": recipe.names, **table}).filter(summary.shown_columns(estimate))
+
+
+def sample_deviations(variances: Floats, n: int) -> Floats:
+    """Return standard deviations on n - 1, from mean squares about the means."""
+    return np.sqrt(variances * n / max(n - 1, 1))
 
 
 def steps(recipe: Recipe, deviations: Floats) -> Floats:

@@ -95,6 +95,9 @@ class Description:
         ceiling = self.smearing.ceiling if self.smearing and scale == "mean" else None
         return np.inf if ceiling is None else ceiling
 
+    def scale_for(self, asked: str | None) -> str:
+        return self.scale if asked is None else asked
+
     def refuse_other_estimand(self, scale: str | None) -> None:
         if scale == "mean" and not self.predicts_mean:
             raise LeastwiseError(

@@ -46,10 +46,11 @@ def learn_fills(request: Request, table: Table, runner: Runner) -> tuple[Request
     }
     mark_of = {name: Call(MISSING, (columns[name],)) for name in request.filled if gaps[name]}
     marks = [(mark_of[name],) for name in names if gaps[name]]
-    terms = sorted(dict.fromkeys([*formula.terms, *marks]), key=len)
+    marks = [mark for mark in marks if mark not in formula.terms]
+    marked = formula.with_ordinary_terms([*formula.ordinary_terms, *marks])
     unmarked = (name for name, mark in mark_of.items() if mark not in formula.variables)
     repairs = Repairs(fills, imputed=tuple(unmarked))
-    return replace(request, formula=replace(formula, terms=tuple(terms))), repairs
+    return replace(request, formula=marked), repairs
 
 
 def _gaps(row_filter: RowFilter, names: Sequence[str], batch: Batch) -> tuple[dict[str, int], int]:

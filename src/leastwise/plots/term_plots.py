@@ -15,7 +15,7 @@ from leastwise.display.variances import smooth_df
 from leastwise.display.wording import column_names, response_name, term_names
 from leastwise.errors import LeastwiseError
 from leastwise.inference.diagnostics.collinearity import as_correlations, cross_products_of
-from leastwise.inference.standardized import steps
+from leastwise.inference.standardized import sample_deviations, steps
 from leastwise.model.absent import Absent, optional, require
 from leastwise.model.model import Model
 from leastwise.plots.canvas import (
@@ -139,13 +139,13 @@ def _deviations(plot_data: PlotData, columns: Indices) -> Floats:
     """Without moments, only those of unweighted plain numbers are known; the others are NaN."""
     model, recipe = plot_data.model, plot_data.model.recipe
     if (products := optional(model.estimate.cross_products)) and not recipe.absorbed:
-        return np.sqrt(products.variances())[columns]
-    deviations = np.full(len(recipe.names), np.nan)
+        return sample_deviations(products.variances(), model.n)[columns]
+    variances = np.full(len(recipe.names), np.nan)
     for term in recipe.layout.terms:
         if model.options.weights is None and term.bare and term.bare in recipe.bare:
             known = plot_data.rows.training_range.ranges.get(term.bare)
-            deviations[term.columns] = known.deviation if known else np.nan
-    return np.asarray(deviations[columns])
+            variances[term.columns] = known.deviation**2 if known else np.nan
+    return sample_deviations(variances, model.n)[columns]
 
 
 def _steps(plot_data: PlotData, columns: Indices) -> Floats:

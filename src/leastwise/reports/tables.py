@@ -232,6 +232,8 @@ def _remarks(model: Model, statistics: summary.Statistics) -> Iterator[str]:
         yield f"The intervals allow for correlation within each {joined(model.options.clusters)}."
     elif covariance is not None and model.options.errors in HETEROSKEDASTIC:
         yield f"The intervals allow for non-constant variance ({covariance.name})."
+    elif covariance is not None and model.options.errors == "HAC":
+        yield "The intervals allow for non-constant variance and for correlation in time (HAC)."
     if statistics.strength is not None:
         yield f"The penalty's strength is {amount(statistics.strength)}."
     if statistics.components is not None:

@@ -21,8 +21,9 @@ def term_tables(report_data: ReportData) -> Iterator[PageItem]:
     form, tables = report_data.plot_data.rows.term_tables
     yield Paragraph(
         f"To predict {response_name(recipe)}, start from {amount(form.baseline, 6)} and add a "
-        "value from each table. Between two numbers, go in a straight line. For every digit, in a "
-        "file that predicts by itself, use leastwise export."
+        "value from each table. Between two numbers, a straight line is exact for a plain column "
+        "and for s(), and only a guide for other terms. For every digit, in a file that predicts "
+        "by itself, use leastwise export."
     )
     for label, names, _ in terms_of(predictor):
         if label not in tables or set(names) & set(report_data.plot_data.hidden):

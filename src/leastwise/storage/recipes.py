@@ -16,9 +16,10 @@ from leastwise.design.smooths import Smooth
 from leastwise.design.splines import Spline
 from leastwise.design.surfaces import Surface
 from leastwise.formula import functions
+from leastwise.formula.expansion import is_bar, random_terms
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Call, Node, names_in, spelled, with_pi
-from leastwise.formula.terms import Formula, is_bar, random_terms
+from leastwise.formula.terms import Formula
 from leastwise.frame.levels import Levels
 from leastwise.model.codecs import (
     COUNT,

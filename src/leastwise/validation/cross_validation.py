@@ -141,7 +141,10 @@ def by_folds(
 ) -> CrossValidation:
     """One pass sums each fold's moments, if they are wanted, and one more scores held-out rows."""
     whole, rows = driver.run(estimator, TrainingSet.of(scan, options.fold_rule, outers, choosers))
-    model, scale = Model.of(text, options, estimator, whole, rows), scale or whole.description.scale
+    model, scale = (
+        Model.of(text, options, estimator, whole, rows),
+        whole.description.scale_for(scale),
+    )
     overall, scaled, fitted = _scaled(whole, rows, whole, scale), {}, {}
     keys = [(repeat, fold) for repeat, outer in enumerate(outers) for fold in outer.held_out]
     for done, (repeat, fold) in enumerate(keys):
@@ -157,7 +160,7 @@ def by_folds(
 def _by_leverage(
     model: Model, row_model: RowModel, rows: TrainingSet, scale: str | None
 ) -> CrossValidation:
-    scale = scale or model.description.scale
+    scale = model.description.scale_for(scale)
     back = None if scale == "model" else way_back(model.recipe.formula.response, scale)
     validation = with_exact_leverages(
         row_model,

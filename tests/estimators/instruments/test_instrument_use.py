@@ -168,3 +168,29 @@ def test_a_table_shows_on_which_side_of_zero_an_interval_ends():
 def test_the_p_value_of_a_ratio_is_its_numerators():
     fit = lw.fit("y ~ w + x1", PANEL, cluster="year")
     assert_close(fit.estimate("w / x1", "1 / x1")["p_value"], [fit["w"].p_value, None])
+
+
+@pytest.mark.parametrize(
+    ("spelt", "plain"),
+    [
+        ("y ~ C(g) + w:g | x1 ~ z1", "y ~ g + w:g | x1 ~ z1"),
+        ("y ~ C(g) + w | x1 ~ z1 + z1:g", "y ~ g + w | x1 ~ z1 + z1:g"),
+        ("y ~ C(g) | x1:g ~ z1:g", "y ~ g | x1:g ~ z1:g"),
+    ],
+)
+def test_the_stages_do_not_depend_on_how_a_factor_is_spelt(spelt, plain):
+    one, other = lw.fit(spelt, PANEL), lw.fit(plain, PANEL)
+    assert_close(one.coefficients["std_error"], other.coefficients["std_error"])
+    assert_close(one.first_stage()["f"], other.first_stage()["f"])
+
+
+def test_a_first_stage_beside_a_marked_gap_is_the_f_test_of_its_instrument():
+    gappy = PANEL.with_columns(m=pl.when(pl.int_range(pl.len()) % 7 > 0).then("z2"))
+    terms = "m + missing(m) + w:z3"
+    found = lw.fit(f"y ~ {terms} | x1 ~ z1", gappy).first_stage()["f"]
+    assert_close(found, [lw.fit(f"x1 ~ {terms} + z1", gappy)["z1"].statistic ** 2])
+
+
+def test_a_term_is_no_instrument_under_another_spelling():
+    with pytest.raises(lw.LeastwiseError, match="is an instrument, and among the other terms"):
+        lw.fit("y ~ C(g) | x1 ~ g + z1", PANEL)

@@ -1,5 +1,7 @@
-"""The forecaster's numbers. They were set on the series that docs/methods/time.md marks as tuned on, where
-halving or doubling one of those that steer the blend moves the error by about 1% or less."""
+"""The forecaster's numbers, set on the series that docs/methods/time.md marks as tuned on.
+
+There, halving or doubling one of those that steer the blend moves the error by about 1% or less.
+"""
 
 # What makes rows series.
 MOST_REPEATS = 0.01  # the share of the rows that may share a step with another

@@ -1,6 +1,6 @@
 """The numbers that steer the search, by their jobs. They were tuned together, on the tables in
-docs/methods/learning.md, so change one only with those figures in hand. What makes a column usable, or a
-date's cycle worth offering, is a rule of its own and stands with it."""
+docs/methods/learning.md, so change one only with those figures in hand. What makes a column usable,
+or a date's cycle worth offering, is a rule of its own and stands with it."""
 
 from leastwise.estimators.smooth.priors import Shape
 

@@ -125,14 +125,16 @@ class Stated:
     increasing: Sequence[str] | str = ()
     decreasing: Sequence[str] | str = ()
 
-    def signs(self, source: Source) -> dict[str, int]:
-        """Ask once `found_in` has checked them."""
-        given = ((getattr(self, keyword), way) for keyword, way in SHAPES.items())
+    def as_keywords(self) -> dict[str, list[str]]:
+        """Return the names under each keyword. Ask once `found_in` has checked them."""
+        given = vars(self).items()
         return {
-            source.find(name): way
-            for names, way in given
-            for name in ([names] if isinstance(names, str) else names or ())
+            key: [names] if isinstance(names, str) else [*(names or ())] for key, names in given
         }
+
+    def signs(self, source: Source) -> dict[str, int]:
+        given = self.as_keywords()
+        return {source.find(name): way for key, way in SHAPES.items() for name in given[key]}
 
     def found_in(self, source: Source, target: str) -> dict[str, str]:
         """Return the keyword that names each column."""

@@ -7,7 +7,8 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.model.covariance import Covariance, FTest
 
-# With fewer rows than this expected beyond the quantile, no interval holds (docs/methods/accuracy.md).
+# With fewer rows than this expected beyond the quantile, no interval holds.
+# See docs/methods/accuracy.md.
 FEWEST_BEYOND, _FEWEST_FOR_ONE = 6.0, 0.9
 
 

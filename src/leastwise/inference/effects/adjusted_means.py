@@ -1,13 +1,14 @@
 """Adjusted means, and their differences."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Indices, spans_of
+from leastwise.arrays import Floats, Indices, spans_of
 from leastwise.design.response import Transform, way_back
 from leastwise.errors import LeastwiseError, fraction, listed, one_of
 from leastwise.formula.syntax import names_in
@@ -27,6 +28,8 @@ from leastwise.tables.source import PLAIN_COLUMN, nameless
 _MOST_CONTRASTS, _AT_ONCE = 20_000, 4096
 
 By = str | Sequence[str] | None
+Over = Callable[[ReferenceGrid, pl.DataFrame], OverRows | None]
+"""May give averages over the training rows, in place of the grid's."""
 
 
 def adjusted_means(
@@ -38,12 +41,9 @@ def adjusted_means(
     scale: str,
     by: By = None,
     smearing: LearnSmearing | None = None,
-    over: Callable[[ReferenceGrid, pl.DataFrame], OverRows | None] | None = None,
+    over: Over | None = None,
 ) -> pl.DataFrame:
-    """Return the columns of `by`, the variable, and `estimate, std_error, low, high`.
-
-    `over` may give averages over the training rows, in place of the grid's.
-    """
+    """Return the columns of `by`, the variable, and `estimate, std_error, low, high`."""
     fraction("level", level)
     model.description.refuse_other_estimand(scale)
     back = model.estimate.way_back(scale, smearing)
@@ -72,6 +72,7 @@ def contrasts(
     at: Any,
     level: float,
     scale: str,
+    over: Over | None = None,
 ) -> pl.DataFrame:
     """Each level of `by` is a family, whose p-values and intervals are adjusted together."""
     fraction("level", level)
@@ -87,7 +88,13 @@ def contrasts(
             f"groups differ in their slopes on {variable!r}, so its means have no one ratio. Use "
             "scale='original' for the ratios of medians, or effects() for the means."
         )
-    focus, means = grid.averages(_focus(grid, variable, at, by))
+    focus = _focus(grid, variable, at, by)
+    over_rows = over(grid, focus) if over else None
+    if over_rows is not None and over_rows.covers(focus):
+        differences = partial(_without_errors, model, over_rows(focus, level)["estimate"])
+    else:
+        focus, raw_means = grid.averages(focus)
+        differences = partial(_differences, model, raw_means)
     places = grid.recipe.conventions.get(variable, PLAIN_COLUMN).places
     names = [label(value, places) for value in comparable(nameless(focus[variable]))]
     shown = [f"({name})" if " - " in name or " / " in name else name for name in names]
@@ -97,7 +104,7 @@ def contrasts(
     members = np.split(np.arange(len(focus)), np.flatnonzero(np.diff(runs)) + 1)
     pairs = [_pairs(family, names, base) for family in members]
     tables = []
-    for (earlier, later), found in zip(pairs, _differences(model, means, pairs), strict=True):
+    for (earlier, later), found in zip(pairs, differences(pairs), strict=True):
         known = ~np.isnan(found.values)
         tables.append(adjusted(found, adjust, level, len({*earlier[known], *later[known]})))
     table = {name: np.concatenate([one[name] for one in tables]) for name in tables[0]}
@@ -120,6 +127,16 @@ def _differences(model: Model, means: Any, pairs: Sequence[Indices]) -> Iterator
             model.estimate, differences, sizes[:, later] + sizes[:, earlier]
         )
         yield from map(found.take, spans_of([family.shape[1] for family in some]))
+
+
+def _without_errors(
+    model: Model, means: Floats, pairs: Sequence[Indices]
+) -> Iterator[LinearEstimates]:
+    """Yield each family's differences for a learnt model, which has no covariance."""
+    for earlier, later in pairs:
+        yield LinearEstimates(
+            model.estimate, means[later] - means[earlier], np.empty((len(later), 0))
+        )
 
 
 def by_columns(grid: ReferenceGrid, variable: str, by: By) -> list[str]:
