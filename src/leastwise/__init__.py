@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from leastwise.errors import LeastwiseError
     from leastwise.tables.opening import table
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Assessment",
