@@ -7,6 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from leastwise.design.request import remembered
+
 _SECONDS = 1.5
 _R = """
 invisible(suppressMessages({{ {libraries} }}))
@@ -26,11 +28,13 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 """
 
 
-def best(call):
+def best(call, parse_again=True):
     # The last contender's BLAS threads spin for a while before they sleep.
     time.sleep(0.5)
     times = []
     while len(times) < 3 or sum(times[1:]) < _SECONDS:
+        if parse_again:
+            remembered.cache_clear()
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

@@ -60,6 +60,8 @@ def small():
 
     r = best_in_r(frame, f"coef(summary(lm({formula}, d)))", batch=200)
     yield "small: 100 × 5", ours(frame, formula), {"statsmodels": best(statsmodels), "R": r}
+    again = best(lambda: lw.fit(formula, frame).coefficients, parse_again=False)
+    yield "small, in a loop that repeats the formula", again, {"R": r}
 
 
 def dense(label, rows, columns):

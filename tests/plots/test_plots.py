@@ -81,7 +81,7 @@ def test_the_dotted_contour_has_the_cooks_distance_that_the_axis_states():
 def test_coefficients_are_drawn_with_their_intervals(standardize):
     ax = axes(FIT, "coefficients", standardize=standardize)
     order = [["", "BP", "X"].index(name) for name in texts(ax.get_yticklabels())]
-    steps = X.std(axis=0)[order] if standardize else 1
+    steps = X.std(axis=0, ddof=1)[order] if standardize else 1
     margins = T * np.sqrt(COVARIANCE.diagonal())
     assert_close(ax.lines[-1].get_xdata(), ESTIMATES[order] * steps)
     ends = np.array(ax.collections[0].get_segments())[:, :, 0].T

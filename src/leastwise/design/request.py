@@ -108,7 +108,7 @@ def bind(
 ) -> Request:
     """`labels` are further columns to read, such as folds. `.` also leaves out the `unswept`."""
     is_short = isinstance(text, str) and len(text) + len(source.columns) <= _LONGEST_REMEMBERED
-    request = (_remembered if is_short else _bound)(
+    request = (remembered if is_short else _bound)(
         text, source.names, weights, tuple(labels), tuple(unswept), gaps, wide, time
     )
     return _with_lags(request, source, series) if LAG in text or DIFF in text else request
@@ -175,7 +175,7 @@ def _bound(
 
 
 # A loop fits one formula to many tables. Parsing it again would take a sixth of a small fit's time.
-_remembered = lru_cache(maxsize=16)(_bound)
+remembered = lru_cache(maxsize=16)(_bound)
 
 
 def _with_lags(request: Request, source: Source, series: Sequence[str]) -> Request:
