@@ -31,18 +31,22 @@ class Bootstrap(Result):
         return readable(self._draws.coefficients(level))
 
     def estimate(self, *functions: str, level: float = 0.95) -> pl.DataFrame:
-        """Return such a row for each function of the coefficients, as `Fit.estimate` does."""
+        """Return a percentile interval for each function of the coefficients, such as "a / b".
+
+        The columns are those of `coefficients`.
+        """
         return readable(self._draws.functions(functions, level))
 
     @property
     def draws(self) -> pl.DataFrame:
-        """A row for each draw and a column for each term; null where a draw could not tell."""
+        """The estimates, with a row for each draw. One is null if that draw cannot determine it."""
         draws = self._draws
         columns = zip(draws.names, draws.values.T, strict=True)
         return readable(frame(dict(compress(columns, draws.shown))))
 
     @property
     def notes(self) -> tuple[str, ...]:
+        """What you must know about how the rows were drawn, and about any draws that failed."""
         return tuple(self._draws.notes())
 
     def _panel(self) -> Panel:

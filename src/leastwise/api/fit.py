@@ -70,6 +70,7 @@ class Fit(Result):
 
     @property
     def formula(self) -> str:
+        """The formula. For a learnt or selected model, it is the one that was chosen."""
         return self._model.text
 
     @property
@@ -105,9 +106,11 @@ class Fit(Result):
         return readable(summary.listed_coefficients(self._model.estimate, level))
 
     def standardized(self, level: float = 0.95, data: Any = None) -> pl.DataFrame:
-        """Return the table of coefficients in standard deviations of each number and the response.
+        """Return the table of coefficients, measured in standard deviations.
 
-        A level's is its difference from the base, in those of the response.
+        A number's coefficient says by how many standard deviations the response moves when the
+        number rises by one of its own. A level's coefficient is its difference from the base level,
+        in standard deviations of the response.
         """
         from leastwise.inference.standardized import standardized
 
@@ -116,6 +119,13 @@ class Fit(Result):
 
     @cached_property
     def statistics(self) -> Statistics:
+        """Figures for the whole fit. One that has no meaning for this kind of fit is None.
+
+        They are `n, n_dropped, df_residual, rss, sigma, r_squared, adj_r_squared, f, f_p_value,
+        log_likelihood, aic, bic`. `digits` is the number of correct digits that the estimates are
+        sure to have. Some kinds of fit add `within_r_squared`, `autocorrelation`, `strength`,
+        `components`, `objective`, `delta` or `scale`.
+        """
         return summary.statistics(self._model)
 
     @property
@@ -143,19 +153,23 @@ class Fit(Result):
         *,
         unseen: str = "refuse",
     ) -> pl.DataFrame:
-        """Return a row for each row of `data`: `prediction`, `low`, `high`, `extrapolated`.
+        """Predict each row of `data`. Return the columns `prediction` and `extrapolated`.
+
+        The prediction is null for a row with a gap that the model does not fill, and for a row that
+        the training data cannot determine. `extrapolated` is true where a value is outside the
+        training range, or where the row's leverage is above any in training.
 
         Args:
-            interval: "confidence" for the mean, which adds its `std_error`; or "prediction" for a
-                new row, which for a weighted fit needs the weights column. Without it there is no
-                `low` and `high`.
-            scale: "model"; or for a response under a logarithm, root or power, its "mean" or its
-                median ("original") in its own units. A learnt model gives the mean by default.
-            unseen: for a level that a plain factor never saw: "refuse", "null", or "average" over
-                the training rows.
-
-        A row with a gap, or one that an aliased model cannot determine, is null. `extrapolated`
-        marks a value outside the training range, or a leverage above any in training.
+            data: a file, a frame, or one row as a mapping.
+            interval: adds `low` and `high`. "prediction" gives the interval for a new row; a
+                weighted fit then needs the weights column. "confidence" gives the interval for the
+                mean, and adds its `std_error`.
+            level: the share of cases that the interval should cover.
+            scale: matters when the response is a logarithm, a root or a power. "model" stays on
+                that scale. "original" gives the median in the column's own units, and "mean" gives
+                the mean. The default is "mean" for a learnt model, and otherwise "model".
+            unseen: what to do with a level that training never saw: "refuse", give "null", or
+                "average" over the training rows. Random terms and learnt models always take it.
         """
         if interval is None and level == 0.95 and (found := self._one_row(data, scale, unseen)):
             return readable(found)
@@ -198,12 +212,16 @@ class Fit(Result):
         explain: bool = False,
         refuse_empty: bool = False,
     ) -> tuple[str, ...]:
-        """Stream the columns of `data` and their predictions to CSV, TSV, Parquet or xlsx.
+        """Write the columns of `data`, and their predictions, to a CSV, TSV, Parquet or xlsx file.
 
-        Memory does not grow with the rows. The file appears whole or not at all; None stands for
-        standard output. `explain` adds the `contributions`. Return notes on how the data were read,
-        how they differ from the training rows, and which rows were left unpredicted; with
-        `refuse_empty`, fail if that is all.
+        Memory does not grow with the rows, and the file appears whole or not at all. The result is
+        a tuple of notes. They say how the data were read, how they differ from the training rows,
+        and which rows got no prediction. The other arguments are those of `predict`.
+
+        Args:
+            path: where to write. None stands for standard output.
+            explain: whether to add each term's part, as `contributions` gives it.
+            refuse_empty: whether it is an error if no row gets a prediction.
         """
         job = self._rows.prediction_task(interval, level, scale, unseen)
         job, source = replace(job, counts_novelty=True), open_source(data)
@@ -233,38 +251,42 @@ class Fit(Result):
         replicates: int = 1,
         level: float = 0.95,
     ) -> pl.DataFrame:
-        """Read a variable off the fitted curve. Return `estimate, low, high, note` for each `y`.
+        """Find the value of a variable that gives each measured response.
 
-        The interval ends where the prediction band crosses the measurement. `note` says where no
-        value gives it, or several do, or one outside the training range.
+        The columns are `estimate, low, high, note`. The interval ends where the prediction band
+        crosses the measurement. `note` warns if no value gives the measurement, if several do, or
+        if the value is outside the training range.
 
         Args:
-            y: a measured response, in its column's own units; several; or a table that has them.
-            variable: the number to find, if the model has several.
-            at: the other predictors' values, and any weight, unless the table has them.
-            replicates: of how many readings each `y` is the mean.
+            y: one measured response, a list of them, or a table that has the response's column.
+                They are in that column's own units.
+            variable: the numeric column to find, if the model has several.
+            at: the values of the other predictors, and any weight, unless the table has them.
+            replicates: the number of readings that were averaged to give each `y`.
         """
         from leastwise.api.inverting import invert
 
         return readable(invert(self._rows, y, variable, at, replicates, level))
 
     def importance(self) -> pl.DataFrame:
-        """Return `variable, importance`, largest first.
+        """Rank the columns by how far they move the prediction. Return `variable, importance`.
 
-        It is how far the prediction moves, on the model's scale, when a row takes another row's
-        value in that column. For a column that shares no term with another, that is the standard
-        deviation of its terms over the training rows. A pair counts for both of its columns.
+        The importance of a column measures how far a row's prediction moves when the row is given
+        another row's value in that column. It is on the model's scale. For a column in no
+        interaction, it is the standard deviation of its terms over the training rows. An
+        interaction counts for both of its columns.
         """
         return readable(require(self._rows.parts, "importance").importance())
 
     def contributions(
         self, data: Any, scale: str | None = "model", *, unseen: str = "refuse"
     ) -> pl.DataFrame:
-        """Return for each row the `baseline` and each term's part, which sum to the prediction.
+        """Split each row's prediction into a `baseline` and a part for each term.
 
-        On the model's scale, the baseline is the training rows' mean prediction. With "mean" or
-        "original" all are in the response's own units, where the terms share the change from the
-        baseline in proportion to their parts.
+        By default the parts are on the model's scale, also for a learnt model, and the baseline is
+        the mean prediction of the training rows. With `scale="mean"` or `"original"`, they are in
+        the response's own units. The terms then share the change from the baseline in proportion to
+        their parts on the model's scale.
         """
         parts = self._rows.contributions(scale, unseen)
         return readable(pl.concat(parts.frames(parts.task.read(open_source(data)), Runner())))
@@ -276,10 +298,12 @@ class Fit(Result):
         return equation(self._model.estimate, format)
 
     def tables(self) -> dict[str, pl.DataFrame]:
-        """Return the `baseline`, and a small table of each term's `value`, on the model's scale.
+        """Write the model down as a `baseline`, and a small table of values for each term.
 
-        A prediction on that scale is the baseline plus one value from each table. `rows` counts the
-        training rows nearest to each entry. Under a logged response there is a `multiplier` too.
+        A prediction on the model's scale is the baseline plus one `value` from each table. Between
+        the entries for a number, interpolation is exact for a straight line or an `s()` term, and
+        approximate for other curves. `rows` counts the training rows that are nearest to each
+        entry. If the response is a logarithm, there is also a `multiplier`.
         """
         from leastwise.inference.terms.tables import as_frames
 
@@ -330,10 +354,11 @@ class Fit(Result):
         return readable(functions_of(self._model.estimate, combinations, level))
 
     def bootstrap(self, draws: int = 2000, seed: int = 0, data: Any = None) -> "Bootstrap":
-        """Fit again on resampled rows, with any tuning or selection, for percentile intervals.
+        """Fit again on many resamples of the rows, to get percentile intervals.
 
-        A fit with clusters, groups or random terms has those resampled whole, and one in time has
-        blocks of times. One seed draws the same rows for any such fit of the same table.
+        Any tuning or selection is repeated in each draw. Clusters, groups and the levels of random
+        terms are resampled whole. Rows in time are resampled in blocks. Two fits that resample the
+        same table in the same way get the same rows from the same seed.
         """
         from leastwise.api.bootstrap import Bootstrap
         from leastwise.bootstrap.draws import Draws
@@ -379,15 +404,19 @@ class Fit(Result):
         over: str | None = None,
         data: Any = None,
     ) -> pl.DataFrame:
-        """Return mean predictions along a column: its values, `estimate, std_error, low, high`.
+        """Return the mean prediction at each value of a column, with its interval.
 
-        The values are a factor's levels, a number's few values or else 50 across its range, or
-        those in `at`. `by` repeats them within each level, or at typical values, of other columns.
+        The result has the column's values, and then `estimate, std_error, low, high`.
 
         Args:
-            over: "grid" gives adjusted means: other numbers stand at their means, and other
-                factors' levels count equally, nested ones within their parents. "rows" gives the
-                average over the training rows, and is the default for a learnt model.
+            variable: the column.
+            at: its values. By default they are a factor's levels, or a number's values if those are
+                few, or else 50 values across its range.
+            scale: as for `predict`.
+            by: other columns. The means are repeated for each of their levels, or typical values.
+            over: what to do with the remaining columns. "grid" gives adjusted means: numbers stand
+                at their means, and the levels of a factor count equally. "rows" averages over the
+                training rows, and is the default for a learnt model.
             data: the training rows, which a loaded model may need for `over="rows"`.
         """
         from leastwise.inference.effects.adjusted_means import adjusted_means
@@ -420,15 +449,21 @@ class Fit(Result):
         scale: str = "model",
         data: Any = None,
     ) -> pl.DataFrame:
-        """Return differences of adjusted means: `contrast`, and the columns of `estimate`.
+        """Compare the levels of a column: return the differences between their `effects`.
+
+        The result has `contrast`, such as "b - a", and then the columns that `estimate` gives.
 
         Args:
-            by: other columns, each of whose levels is a family of its own.
-            versus: a level to compare each other with. By default, all pairs are compared.
-            adjust: of p-values and intervals: "tukey" for all pairs and "dunnett" with `versus`
-                (the defaults), "holm", "bonferroni" or "none".
+            variable: the column.
+            by: other columns. The comparisons are made, and adjusted, within each of their levels.
+            versus: one level, with which every other is compared. By default, all pairs are
+                compared.
+            adjust: how p-values and intervals allow for the number of comparisons. The default is
+                "tukey" for all pairs, and "dunnett" with `versus`. The others are "holm",
+                "bonferroni" and "none".
             at: the values to compare, for a number that has many.
-            scale: "original" gives ratios, for a logged response.
+            scale: "model", also for a learnt model. If the response is a logarithm, "original"
+                gives ratios.
             data: the training rows, which a loaded learnt model needs for `by`.
         """
         from leastwise.inference.effects.adjusted_means import contrasts
@@ -451,10 +486,12 @@ class Fit(Result):
     def slopes(
         self, variable: str, by: "By" = None, *, level: float = 0.95, data: Any = None
     ) -> pl.DataFrame:
-        """Return the prediction's derivative along a column, averaged over the training rows.
+        """Return how fast the prediction changes with a column, averaged over the training rows.
 
-        It passes through any transforms and interactions, and has the columns of `estimate`. `by`
-        averages within each level of a factor, or sets a number to its typical values.
+        The slope is for one unit of the column itself, whatever transforms and interactions it
+        enters. The result has the columns that `estimate` gives. If `by` is a factor, there is a
+        slope for each of its levels. If it is a number, there is one at each of a few typical
+        values.
         """
         from leastwise.inference.effects.slopes import slopes
 
@@ -475,7 +512,10 @@ class Fit(Result):
         return readable(with_row_labels(table, source))
 
     def vif(self) -> pl.DataFrame:
-        """Return `term, vif, df`: generalised for several columns, null for an aliased term."""
+        """Return each term's variance inflation factor: `term, vif, df`.
+
+        A term of several columns has the generalised factor. An aliased term's is null.
+        """
         return readable(collinearity.variance_inflation(self._model.estimate))
 
     def correlations(self) -> pl.DataFrame:
@@ -485,7 +525,8 @@ class Fit(Result):
     def check(self, data: Any = None) -> tuple[Finding, ...]:
         """Return the assumptions that the data contradict by enough to matter; none if all is well.
 
-        Each finding has a `kind`, a `size` of effect, a `sentence` and a `remedy`.
+        Each finding has a `kind`, a `sentence` that describes it, and a `remedy`. Its `size` is the
+        figure that the sentence gives, such as a correlation or a variance inflation factor.
         """
         return checks.check(self._model, self._rows.used(data))
 
@@ -531,10 +572,11 @@ class Fit(Result):
         scale: str | None = None,
         data: Any = None,
     ) -> "Validation":
-        """Find the error to expect, by repeating without each fold all that made this fit.
+        """Find the error to expect on new rows, by cross-validation.
 
-        That includes any tuning, selection or learning. The keywords are those of `cross_validate`.
-        By default there are 10 folds, or as many as the rows or groups allow.
+        All that made this fit is done again without each fold, including any tuning, selection or
+        learning. By default there are 10 folds, or as many as the rows or groups allow. The
+        keywords are those of `cross_validate`.
         """
         from leastwise.api.validation import Validation, assessed
 
@@ -544,10 +586,11 @@ class Fit(Result):
         return Validation(formula=self.formula, _validation=found, _source=self._rows.shown(source))
 
     def absorbed(self) -> pl.DataFrame:
-        """Return `factor, level, estimate` for the factors after `|`.
+        """Return the effect of each level of the factors after `|`: `factor, level, estimate`.
 
-        A prediction is the terms' part plus one estimate of each factor. The first factor holds
-        the constant; each other's first level, in each connected group of levels, is 0.
+        A prediction is the part from the terms, plus one estimate from each factor. The first
+        factor includes the constant. In every other factor, the first level is 0. If the levels
+        fall into sets that share no row, that holds within each set.
         """
         return readable(
             self._model.recipe.level_effects(self._model.estimate.coefficients.residual_weights)

@@ -48,33 +48,38 @@ def learn(
     executor: Any = None,
     progress: bool | Progress | None = None,
 ) -> Fit:
-    """Find a model of one column from the others: its scale, its curves and its pairs.
+    """Find a model that predicts the column `target` from the others.
 
-    The fit's `formula` can be read, edited and given to `fit`. It predicts every row, in the
-    target's own units, and has no p-values. `assess()` gives the error to expect.
+    It chooses a scale for the target, a curve for each column, and any interactions. The fit's
+    `formula` can be read, edited and given to `fit`. The model predicts every row in the target's
+    own units, and has no p-values. `assess()` gives the error to expect.
 
     Args:
-        data: as for `fit`.
+        data: a file or a frame, as for `fit`.
         ignore: columns to leave out, such as those that will not be known when predicting.
         factors: columns to take as levels, whatever they look like.
         numbers: columns to take as quantities, whatever they look like.
-        increasing: columns of numbers. As one of them rises, no row's prediction falls.
-        decreasing: columns of numbers. As one of them rises, no row's prediction rises.
-        weights: a column of precisions. Here and in the next three, a name or the values.
-        counts: a column that says for how many rows each row stands.
+        increasing: numeric columns. As one of them rises, no row's prediction falls.
+        decreasing: numeric columns. As one of them rises, no row's prediction rises.
+        weights: a column of precisions. This, `counts`, `groups` and `time` may also be given as a
+            list of values.
+        counts: a column that says how many rows each row stands for.
         groups: a column whose rows stay together in every fold. It is not a predictor.
-        time: a column of dates or numbers, which makes the model a forecaster: its trend goes on,
-            each series starts from its recent level, and it is scored on the last rows.
+        time: a column of dates or numbers, which makes the model a forecaster. Its trend goes on
+            into the future, each series starts from its recent level, and it is scored on the last
+            rows.
         series: the column or columns that tell one series from another. By default they are found.
-        horizon: the steps ahead at which it is scored; by default a tenth of the rows' span.
+        horizon: how many steps ahead it is scored. The default is a tenth of the rows' span.
         bounds: the least and the greatest that the target can be, with None for no limit. By
-            default, one that never changes sign does not, and one within 0 and 1 stays there.
-        pairs: whether to look for what two variables do together. Without, there is no surface.
-        surface: whether to look for what three or more do together.
-        time_limit: seconds for each search, after which the best found so far stands.
+            default, predictions keep the target's sign if that never changes, and stay between 0
+            and 1 if the target does.
+        pairs: whether to look for interactions of two columns. If not, there is no surface either.
+        surface: whether to look for what three or more columns do together.
+        time_limit: the seconds allowed for each search. After that, the best model so far is used.
         seed: fixes the folds, the screening of pairs, and the sample of a long table.
         executor: a `dask.distributed.Client`, whose workers then read the rows.
-        progress: True shows a bar for work over a second; or a function of (what, done, total).
+        progress: True shows a bar for work over a second. A function is called with (what, done,
+            total).
     """
     one_of("pairs", pairs, (True, False))
     one_of("surface", surface, (True, False))

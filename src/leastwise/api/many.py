@@ -123,11 +123,12 @@ def fit_rolling(
     progress: bool | Progress | None = None,
     **options: Any,
 ) -> Fits:
-    """Fit a formula to each full window of so many steps of `time`, within each `series`.
+    """Fit a formula to each window of `window` steps of `time`, within each `series`.
 
-    Each fit is led by its last time, equals its own separate `fit`, and takes the same options. A
-    missing step leaves a window a row short, and a lag may look back before the window. With no
-    `time`, each row is a step.
+    Only full windows are fitted, and each is labelled by its last time. Each fit equals a separate
+    call of `fit` on the window's rows, and takes the same options. If a step is missing from the
+    data, the window has one row fewer. A lag may look back before the window. With no `time`, each
+    row is a step.
     """
     whole_number("window", window, 1)
     source, options = with_values(data, options)

@@ -40,6 +40,7 @@ class Assessment(Validation):
     """A validation in which the whole choice of terms was repeated inside each fold."""
 
     optimistic: Scores
+    """The chosen terms' own cross-validation, which flatters them: these rows chose them."""
     """The winner alone on the same folds. Every row helped to choose it, so this flatters."""
     _PLOTS = ("predicted", "curve", "frequencies")
 
@@ -77,7 +78,9 @@ class Selection(Result):
     """The outcome of a search among a formula's terms."""
 
     formula: str
+    """The formula of all the terms on offer."""
     best: Fit
+    """The fit of the chosen terms."""
     """The chosen model. It has no standard errors or p-values: those would be wrong."""
     _candidates: Candidates
 
@@ -91,7 +94,11 @@ class Selection(Result):
 
     @property
     def ties(self) -> pl.DataFrame:
-        """The winner, and the models found within 2 of its criterion or one standard error."""
+        """The winner, and the other models found that are about as good.
+
+        They are within 2 of its criterion. If held-out rows chose the size, they are within one
+        standard error of its error on those rows.
+        """
         return readable(self._candidates.ties())
 
     @property
@@ -106,6 +113,7 @@ class Selection(Result):
 
     @property
     def notes(self) -> tuple[str, ...]:
+        """What you must know about the search and the data."""
         return self.best.notes
 
     def curve(self) -> pl.DataFrame:
@@ -120,10 +128,11 @@ class Selection(Result):
         scale: str = "model",
         time: Any = None,
     ) -> Assessment:
-        """Repeat the whole choice without each fold, to find the error to expect from it.
+        """Find the error to expect on new rows, by choosing the terms again without each fold.
 
-        The keywords are those of `cross_validate`. By default there are 10 folds, or as many as
-        the rows or groups allow, and a tall table of up to 1,000 rows has 20 repeats.
+        By default there are 10 folds, or as many as the rows or groups allow. They are shuffled 20
+        times if the table has up to 1,000 rows and is not wide. The keywords are those of
+        `cross_validate`.
         """
         model, (source, scan) = self.best._model, self.best._rows.checked()
         honest = assessed(self.best._rows, source, scan, folds, repeats, seed, scale, time=time)
@@ -196,19 +205,21 @@ def select(
     progress: bool | Progress | None = None,
     **unknown: Never,
 ) -> Selection:
-    """Choose among a formula's terms. A term enters whole, and only with its margins.
+    """Choose among a formula's terms.
+
+    A term enters with all its columns. An interaction enters only with the terms that it contains.
+    The other keywords are those of `fit`.
 
     Args:
-        by: "bic", "aic", "adj_r2", or "cv", which repeats the search in each training fold. By
-            default it is "bic", or "cv" where the columns on offer exceed half the rows.
-        method: "exhaustive", "forward", "backward", "stepwise", or "auto": exhaustive if quick.
-        keep: terms that every model has.
-        validation: other rows, whose error chooses the size in place of `by`.
-        tuning_folds: the folds of `by="cv"`: a number (10), "loo" or a column of labels.
-        time_limit: seconds for each search, after which the best found so far stands.
-        max_size: the most columns that a candidate may have; by default, half the rows.
-
-    The other keywords are those of `fit`.
+        by: the criterion: "bic", "aic", "adj_r2", or "cv", which repeats the search in each
+            training fold. The default is "bic", or "cv" if the columns outnumber half the rows.
+        method: "exhaustive", "forward", "backward" or "stepwise". "auto" is exhaustive if that is
+            quick.
+        keep: terms that every model must have.
+        validation: other rows. If they are given, their error chooses the size in place of `by`.
+        tuning_folds: the folds of `by="cv"`: a number (10 by default), "loo" or a column of labels.
+        time_limit: the seconds allowed for each search. After that, the best model so far is used.
+        max_size: the most columns that a candidate may have. The default is half the rows.
     """
     roles = {"weights": weights, "counts": counts, "groups": groups, "time": time, "series": series}
     source, columns = with_values(data, roles)

@@ -88,6 +88,7 @@ class Validation(Result):
 
     @property
     def notes(self) -> tuple[str, ...]:
+        """What you must know about the folds and the scores."""
         return outcomes.notes_on(self._validation)
 
     def learning_curve(self) -> pl.DataFrame:
@@ -152,12 +153,12 @@ def cross_validate(
     progress: bool | Progress | None = None,
     **options: Any,
 ) -> Validation:
-    """Score a way of fitting on held-out rows. Any tuning is done again inside each fold.
+    """Score a formula on held-out rows. Any tuning is done again inside each fold.
 
     Args:
-        folds: how many (10; with `horizon`, usually 3 to 5); "loo" to leave out each row (or each
-            group); or a column of fold labels.
-        repeats: how many times to shuffle the folds, up to 1,000.
+        folds: a number of folds; "loo", to leave out each row or group in turn; or a column of fold
+            labels. The default is 10, or with `horizon`, usually 3 to 5.
+        repeats: how many times to shuffle the rows into folds, up to 1,000.
         scale: "original" or "mean" scores a transformed response in its own units.
         options: those of `fit`, such as `weights`, `groups`, `time`, `loss`, `penalty` and `seed`.
     """

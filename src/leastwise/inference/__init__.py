@@ -1,1 +1,1 @@
-"""Covariance, tests, ANOVA, influence, checks and prediction."""
+"""Conclusions from an estimate: its errors, tests, effects and diagnostics."""

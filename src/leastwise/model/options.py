@@ -37,45 +37,57 @@ class Options:
     weights: str | None = _keyword(
         "rows",
         "COLUMN",
-        "precisions, or an expression such as 1/x^2. A row of weight 0 is not counted.",
+        "how precise each row is: a column, or an expression such as 1/x^2. A row of weight 0 is "
+        "not counted.",
     )
     counts: str | None = _keyword(
-        "rows", "COLUMN", "whole numbers: each row stands for so many rows."
+        "rows", "COLUMN", "a column of whole numbers that says how many rows each row stands for."
     )
     gaps: str | None = _keyword(
         "method",
         "drop|fill",
         '"drop" (the default) leaves out a row with a gap. With "fill", a number takes its median '
-        'and an indicator, and a factor the level "(missing)"; there are then no standard errors.',
+        'and gains an indicator, and a factor gains the level "(missing)". There are then no '
+        "standard errors.",
     )
     errors: str | None = _keyword(
         "errors",
         "NAME",
-        '"classical" (the default); "HC0" to "HC3" for non-constant variance; "HAC" for serial '
-        'correlation too; for clusters, "jackknife" (the default) or "CR1".',
+        'the kind of standard errors: "classical" (the default), "HC0" to "HC3" for uneven '
+        'scatter, or "HAC" for errors that also persist in time. For clusters, "jackknife" (the '
+        'default) or "CR1".',
     )
     lags: int | None = _keyword(
-        "errors", "N", """gives Newey and West's "HAC" errors, over rows so many times apart."""
+        "errors",
+        "N",
+        """gives Newey and West's "HAC" errors, which reach back this many steps of time.""",
     )
     ar: int | None = _keyword(
         "method", "1", "1 for errors that are autoregressive within each series."
     )
     cluster: str | tuple[str, ...] | None = _keyword(
-        "method", "COLUMN", "labels within which errors may correlate. Several may be given."
+        "method",
+        "COLUMN",
+        "a column of labels. Rows with the same label may have correlated errors. Several may be "
+        "given.",
     )
     groups: str | None = _keyword(
         "rows",
         "COLUMN",
-        "labels of rows that stay together in every fold, as any clusters do.",
+        "a column of labels. Rows with the same label stay together in every fold.",
     )
     time: str | None = _keyword(
-        "rows", "COLUMN", "dates or numbers: they order the rows, and folds follow that order."
+        "rows",
+        "COLUMN",
+        "a column of dates or numbers that orders the rows. Folds follow that order.",
     )
     series: str | tuple[str, ...] | None = _keyword(
-        "rows", "COLUMN", "labels that tell one series in time from another. Several may be given."
+        "rows",
+        "COLUMN",
+        "a column that tells one series in time from another. Several may be given.",
     )
     horizon: int | None = _keyword(
-        "horizon", "N", "how many steps of time ahead the last rows are held out and scored."
+        "horizon", "N", "how many steps ahead to score. The last rows are held out for that."
     )
     loss: str = _keyword(
         "method",
@@ -86,14 +98,16 @@ class Options:
     delta: float | None = _keyword(
         "method",
         "X",
-        "where Huber's loss turns linear, in the response's units; estimated by default.",
+        "where Huber's loss turns linear, in the response's units. By default it is estimated.",
     )
-    quantile: float | None = _keyword("method", "X", "between 0 and 1, for the quantile loss.")
+    quantile: float | None = _keyword(
+        "method", "X", "which quantile the quantile loss fits, such as 0.9."
+    )
     penalty: str | None = _keyword("method", "NAME", '"lasso", "ridge" or "elastic-net".')
     strength: float | str | None = _keyword(
         "method",
         "X|best|one-se",
-        'of the penalty: a number, or "best" (the default) or "one-se" to tune it.',
+        'how strong the penalty is: a number, or "best" (the default) or "one-se" to tune it.',
     )
     mix: float | None = _keyword(
         "method", "X", "the lasso's share of an elastic net; 0.5 by default."
@@ -101,20 +115,22 @@ class Options:
     components: int | str | None = _keyword(
         "method",
         "N|best|one-se",
-        'of partial least squares: how many, or "best" or "one-se" to tune that.',
+        'fits by partial least squares, with this many components. "best" or "one-se" tunes that.',
     )
     standardize: bool | None = _keyword(
         "method",
         "",
-        "whether a penalty or components see columns of unit deviation; by default so.",
+        "whether to standardize the columns for a penalty or components. By default they are.",
     )
     constraints: str | tuple[str, ...] | None = _keyword(
         "method",
         "TEXT",
-        'on the coefficients, as "a >= 0" or "a + b = 1"; or "positive". Several may be given.',
+        'a rule for the estimates, as "a >= 0", "a + b = 1" or "positive". Several may be given.',
     )
     tuning_folds: int | str | None = _keyword(
-        "rows", "N|loo|COLUMN", 'the folds for tuning: how many (10), "loo", or their labels.'
+        "rows",
+        "N|loo|COLUMN",
+        'the folds for tuning: a number (10), "loo", or a column of fold labels.',
     )
     seed: int = _keyword("rows", "N", "fixes the folds and any draws; 0 by default.", 0)
 
