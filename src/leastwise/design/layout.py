@@ -70,6 +70,10 @@ class TermLayout:
     """Of what stands left of the bar in a random term. Each of its columns has all the levels."""
 
     @property
+    def has_only_factors(self) -> bool:
+        return len(self.factors) == len(self.variables)
+
+    @property
     def is_shrunk_factor(self) -> bool:
         """Whether it is `s(g)` or a random term."""
         return self.smooth is not None and self.smooth.is_factor

@@ -190,7 +190,7 @@ class Recipe:
         """Which raw columns only mark a level, or a combination of levels."""
         marks = np.zeros(self.layout.coding.raw_width, np.bool_)
         for term in self.layout.terms:
-            marks[term.raw.start : term.raw.stop] = len(term.factors) == len(term.variables)
+            marks[term.raw.start : term.raw.stop] = term.has_only_factors
         return marks
 
     @cached_property

@@ -54,7 +54,7 @@ def _stated_bases(recipe: Recipe, gram: Gram, solution: Solution) -> Mask:
     empty, bases = np.pad(gram.lengths[:-1] == 0, (absorbed, 0)), recipe.stated_bases
     for term in recipe.layout.terms:
         stated = [f for f in term.factors if states_coding(f) and f not in term.contrasted]
-        slopes = len(term.factors) < len(term.variables)
+        slopes = not term.has_only_factors
         one_must_go = (related | empty)[term.columns].all() and not empty[term.columns].all()
         if stated and slopes and one_must_go and not (bases & ~empty)[term.columns].any():
             rest = ":".join(spelled(node) for node in term.variables if node != stated[0])

@@ -239,7 +239,7 @@ def _identified(columns: _Columns, cosines: Floats) -> tuple[Floats, Floats]:
 def _takes_the_constant(recipe: Recipe) -> bool:
     """Tell whether an instrumented factor has all its levels, which leaves an instrument short."""
     formula = recipe.formula
-    factors = [term for term in recipe.layout.terms if len(term.factors) == len(term.variables)]
+    factors = [term for term in recipe.layout.terms if term.has_only_factors]
     return (
         not formula.has_constant
         and any(term.variables in formula.instruments for term in factors)

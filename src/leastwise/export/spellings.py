@@ -36,7 +36,7 @@ def adorned_number(name: str, cell: Expression, known: Conventions) -> Expressio
     for character, usual in _LIKE_ASCII.items():
         plain = call("replaced", plain, character, usual)
     text = input_step(f"{name} text", call("trimmed", input_step(f"{name} as written", plain)))
-    numeral = _without_unit(name, text, known.unit) if known.unit else text
+    numeral = _without_unit(text, known.unit) if known.unit else text
     if symbol := known.symbol or ("%" if known.percent else ""):
         numeral = call("replaced", numeral, symbol, "")
     numeral = input_step(f"{name} numeral", call("squeezed", numeral))
@@ -81,7 +81,7 @@ def spelt_date(name: str, cell: Expression, known: Conventions) -> Expression | 
     return (86_400.0 * days + chained("+", clock)) / 86_400.0 if clock else days
 
 
-def _without_unit(name: str, text: Step, unit: str) -> Expression:
+def _without_unit(text: Step, unit: str) -> Expression:
     """A bare number is in the unit, unless that only multiplies, as k does."""
     compared = call("lower", text) if ignores_case(unit) else text
     padded, size = call("joined", " " * (len(unit) + 1), compared), call("length", text)

@@ -79,5 +79,5 @@ def steps(recipe: Recipe, deviations: Floats) -> Floats:
 def _are_levels(recipe: Recipe) -> Mask:
     marks = np.ones(len(recipe.names), np.bool_)
     for term in recipe.layout.terms:
-        marks[term.columns] = len(term.factors) == len(term.variables)
+        marks[term.columns] = term.has_only_factors
     return marks

@@ -80,6 +80,10 @@ class Whitening:
             coefficients.recipe, coefficients.on_rows(coefficients.residual_weights, *whitener)
         )
 
+    @classmethod
+    def of_residuals(cls, coefficients: Coefficients) -> "Whitening":
+        return cls(coefficients.recipe, coefficients.on_rows(coefficients.residual_weights))
+
     @property
     def rank(self) -> int:
         return self.combinations.coefficients.shape[1] - 1

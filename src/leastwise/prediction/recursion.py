@@ -44,9 +44,7 @@ class Feedback:
         return None if transform is None or outlook is not None else cls(transform, steps)
 
 
-def looking_ahead(
-    predictor: Predictor, outlook: Outlook | None, source: Source, with_growth: bool = False
-) -> Source:
+def looking_ahead(predictor: Predictor, outlook: Outlook | None, source: Source) -> Source:
     """Return the data with their lags, those of an unknown response included."""
     lags, formula = predictor.recipe.lags, predictor.recipe.formula
     feedback = None if lags is None else Feedback.of(formula, outlook)
@@ -58,8 +56,7 @@ def looking_ahead(
     recursion = _Recursion.of(predictor, lags, feedback, source)
     filled, predictions = recursion.run()
     values = lags.values(recursion.with_response(filled), recursion.places)
-    if with_growth:
-        values |= recursion.growth(predictions)
+    values |= recursion.growth(predictions)
     return Attached(source, {name: one[: recursion.count] for name, one in values.items()})
 
 

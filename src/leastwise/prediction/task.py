@@ -143,7 +143,7 @@ class PredictionTask:
         if self.outlook is not None:
             further |= self.outlook.columns_in(source)
         if self.predictor.recipe.lags is not None:
-            source = looking_ahead(self.predictor, self.outlook, source, with_growth=True)
+            source = looking_ahead(self.predictor, self.outlook, source)
             further |= {name: Kind.NUMBER for name in GROWTHS if name in source.columns}
         return read_predictors(source, self.predictor.recipe, further, conventions)
 

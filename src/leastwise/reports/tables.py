@@ -218,7 +218,7 @@ def _noise(report_data: ReportData) -> Mask:
     for term in model.recipe.layout.terms:
         if term.bare is not None:
             sizes[term.columns[0]] = np.nanstd(sample.numbers(term.bare))
-        elif len(term.factors) < len(term.variables):
+        elif not term.has_only_factors:
             sizes[term.columns] = model.estimate.coefficients.sizes[term.columns]
     return np.asarray(np.abs(estimates) * sizes <= sample.rounding)
 

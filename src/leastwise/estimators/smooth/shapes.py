@@ -14,7 +14,7 @@ from leastwise.formula.functions import MISSING, is_smooth, is_surface, margins_
 from leastwise.formula.syntax import Call, Node, Random, names_in, spelled
 from leastwise.formula.terms import Formula
 from leastwise.frame.rows import Rows
-from leastwise.model.absent import NOT_GIVEN, require
+from leastwise.model.absent import require
 from leastwise.model.coefficients import Coefficients
 from leastwise.model.estimate import Estimate
 from leastwise.model.notes import on_shapes
@@ -51,7 +51,7 @@ def in_shape(estimate: Estimate, rows: TrainingSet) -> Estimate:
     coefficients, step = _moved(estimate.coefficients)
     if not step.any() or rows.is_refit:
         return replace(estimate, coefficients=coefficients)
-    task = partial(_squares, Whitening.of(replace(coefficients, basis=NOT_GIVEN)))
+    task = partial(_squares, Whitening.of_residuals(coefficients))
     figures: dict[str, Any] = dict(estimate.description.figures)
     growth, cost = rows.reduce(task) / figures["rss"], step @ step / figures["sigma"] ** 2
     figures |= {"rss": figures["rss"] * growth, "sigma": figures["sigma"] * growth**0.5}

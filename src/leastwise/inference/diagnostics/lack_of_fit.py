@@ -1,6 +1,6 @@
 """The test of a model's form against the scatter among rows that repeat the same predictors."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -9,7 +9,7 @@ import polars as pl
 from leastwise.arrays import Floats
 from leastwise.errors import listed
 from leastwise.frame.rows import Rows
-from leastwise.model.absent import NOT_GIVEN, Absent, require
+from leastwise.model.absent import Absent, require
 from leastwise.model.covariance import FTest
 from leastwise.model.model import Model
 from leastwise.model.whitening import Whitening
@@ -67,7 +67,7 @@ def lack_of_fit(model: Model, scan: Scan, most_settings: float = np.inf) -> FTes
             "give weights if the scatter varies."
         )
     names = model.recipe.formula.predictors
-    whitening = Whitening.of(replace(model.estimate.coefficients, basis=NOT_GIVEN))
+    whitening = Whitening.of_residuals(model.estimate.coefficients)
     task = partial(_replicates, whitening, names, most_settings)
     try:
         found: _Replicates = scan.total(task)

@@ -331,7 +331,7 @@ def _nesting(estimate: Estimate, made: Mapping[Node, str]) -> dict[str, _Nesting
     cells = {
         frozenset(term.factors): term
         for term in terms
-        if len(term.factors) == len(term.variables) and keys.keys() >= set(term.factors)
+        if term.has_only_factors and keys.keys() >= set(term.factors)
     }
     if isinstance(moments, Absent) or len(cells) < 2:
         return {}
