@@ -73,6 +73,17 @@ def test_a_store_number_is_a_factor_and_an_age_a_curve():
     assert rmse(fit, data, truth) < 0.35
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_an_area_that_is_mostly_zero_is_no_code(seed):
+    rng = np.random.default_rng(seed)
+    area = np.where(rng.random(1500) < 0.6, 0, rng.integers(300, 1000, 1500))
+    y = area / 2000 + rng.normal(size=1500) * np.where(area > 0, 1.0, 0.2)
+    data = pl.DataFrame({"area": area, "y": y})
+    fit = lw.learn(data, "y")
+    assert "C(area)" not in fit.formula
+    assert not fit.predict(data)["extrapolated"].any()
+
+
 def test_factors_and_numbers_overrule_every_guess():
     data = stores()[0].rename({"store": "store_id"})
     assert lw.learn(data, "y", factors="age", numbers=["store_id"], pairs=False).formula == (

@@ -41,8 +41,10 @@ def likely_labels(
 
 
 def _repeats(ordered: Floats) -> bool:
-    distinct = np.count_nonzero(np.diff(ordered)) + 1
-    common = constants.FEWEST_CODES <= distinct <= len(ordered) / constants.FEWEST_IN_LEVEL
+    """The commonest value is left out: an area that is 0 in most rows need not repeat otherwise."""
+    counts = np.diff(np.flatnonzero(np.diff(ordered)) + 1, prepend=0, append=len(ordered))
+    others = len(ordered) - counts.max()
+    common = constants.FEWEST_CODES <= len(counts) <= 1 + others / constants.FEWEST_IN_LEVEL
     return bool(common and (ordered == ordered.round()).all() and np.abs(ordered).max() < 2**53)
 
 
