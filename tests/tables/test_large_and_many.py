@@ -4,9 +4,11 @@ import pickle
 import sys
 from datetime import UTC, date, datetime, time
 
+import numpy as np
 import polars as pl
 import pytest
 
+import leastwise as lw
 from leastwise.errors import LeastwiseError
 from leastwise.tables.formats import columnar
 from leastwise.tables.opening import open_source, table
@@ -180,3 +182,21 @@ def test_a_spooled_table_fails_as_often_as_it_is_read(streaming, save):
     for _ in range(2):
         with pytest.raises(LeastwiseError, match="'oops'"):
             gathered(spooled)
+
+
+@pytest.mark.parametrize("stored_run", [700, 1_100, 5_000])
+@pytest.mark.parametrize("kind", ["parquet", "parquet of Int128", "arrow"])
+def test_blocks_that_follow_the_stored_runs_keep_every_row_in_order(
+    tmp_path, monkeypatch, kind, stored_run
+):
+    monkeypatch.setattr("leastwise.tables.stored.HELD_BYTES", 0)
+    monkeypatch.setattr(columnar, "HELD_BYTES", 0)
+    monkeypatch.setattr(columnar, "batch_rows", lambda _: 1_000)
+    x, y = np.arange(12_345), np.random.default_rng(0).normal(size=12_345)
+    data = pl.DataFrame({"x": pl.Series(x, dtype=pl.Int128 if "128" in kind else pl.Int64), "y": y})
+    if kind == "arrow":
+        data.write_ipc(path := tmp_path / "a.arrow", record_batch_size=stored_run)
+    else:
+        data.write_parquet(path := tmp_path / "a.parquet", row_group_size=stored_run)
+    expected = y - np.polyval(np.polyfit(x, y, 1), x)
+    np.testing.assert_allclose(lw.fit("y ~ x", path).residuals(), expected, atol=1e-12)

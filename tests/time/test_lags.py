@@ -239,7 +239,7 @@ def test_the_fit_of_a_window_or_a_group_forecasts_from_its_own_end(panel):
 
 
 def test_forecasts_that_cannot_be_right_are_refused_with_a_way_out(panel):
-    with pytest.raises(lw.LeastwiseError, match="also needs 'y'"):
+    with pytest.raises(lw.LeastwiseError, match=r"also needs 'y'.*Under ar=1"):
         lw.fit("y ~ lag(y)", panel, ar=1, **BY_FIRM).forecast(2)
     with pytest.raises(lw.LeastwiseError, match=r"y ~ offset\(lag\(y\)\)"):
         lw.fit("diff(y) ~ 1", panel, **BY_FIRM).forecast(2, scale="original")

@@ -36,6 +36,8 @@ def future_rows(
         advice = "Give predict the future rows, with those columns; or make a model without them."
         if others == [model.options.weights]:
             advice = "Only the interval needs it: give level=None, or give predict the future rows."
+        elif model.options.ar and set(others) <= set(inputs_of(model.recipe.formula.response)):
+            advice = "Under ar=1, a prediction cannot stand in for it. Leave out ar or the lag."
         elif not timeline.series:
             advice += " If one tells several series apart, name it as series."
         names = listed([repr(name) for name in others])
