@@ -280,3 +280,13 @@ def test_learn_takes_bounds_and_predict_names_a_column_that_has_gone_blank(least
     SURVEY.with_columns(pl.lit(None).alias(blank)).write_csv("new.csv")
     assert run(["predict", "model.json", "new.csv", "--output", "out.csv"]) == 0
     assert f"are blank in '{blank}' (100%)" in capsys.readouterr().err
+
+
+def test_help_waits_for_no_library():
+    script = """if True:
+        import sys
+        from leastwise.cli.running import run
+        assert run(["fit", "--help"]) == 0
+        assert not {"numpy", "polars"} & set(sys.modules)
+    """
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)

@@ -1,16 +1,18 @@
 """The keywords of a fit, declared and checked once.
 
 `fit`'s signature and help, the command line's flags and the saved format all follow from `Options`.
+So it imports no library, and `--help` answers at once.
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from leastwise.design.weighting import weighed
 from leastwise.errors import LeastwiseError, fraction, is_number, one_of, whole_number
 from leastwise.habits import KEYWORDS, our_way
 from leastwise.passes.fold_rule import LEAVE_ONE_OUT, FoldRule
-from leastwise.tables.source import Source
+
+if TYPE_CHECKING:
+    from leastwise.tables.source import Source
 
 HETEROSKEDASTIC = ("HC0", "HC1", "HC2", "HC3")
 UNCLUSTERED = ("classical", *HETEROSKEDASTIC, "HAC")
@@ -200,8 +202,10 @@ class Options:
             self.seed, None, self.time, series=self.series_columns, horizon=self.horizon
         )
 
-    def weighing(self, source: Source) -> Source:
+    def weighing(self, source: "Source") -> "Source":
         """Weigh other data as the training rows were. Without counts, a row stands for itself."""
+        from leastwise.design.weighting import weighed
+
         counts = self.counts if self.counts and source.match(self.counts) else None
         return weighed(source, self.weights, counts)
 
