@@ -215,14 +215,14 @@ class _Rows:
 
     def improved(self, fits: Floats, steps: int) -> tuple[Floats, Floats]:
         """Each step of reweighting lowers the scale. Return the fits with their scales."""
-        residuals = self.residuals(fits)
+        fits, residuals = fits.copy(), self.residuals(fits)
         scales = np.maximum(self.typical_sizes(residuals) / NORMAL_MEDIAN, self.rounding)
         for _ in range(steps):
             last, scales = scales, self._rescaled(residuals, scales)
-            if np.allclose(scales, last, 1e-4, 0):
+            if not (moving := np.abs(scales - last) > 1e-4 * last).any():
                 break
-            weights = loss.weights(RESISTANT * scales[:, None], residuals)
-            fits = fits + _solved(self.columns, residuals, weights)
+            weights = loss.weights(RESISTANT * scales[moving, None], residuals[moving])
+            fits[moving] += _solved(self.columns, residuals[moving], weights)
             residuals = self.residuals(fits)
         for _ in range(3):
             scales = self._rescaled(residuals, scales)
@@ -238,13 +238,14 @@ class _Rows:
 
 def _solved(columns: Floats, residuals: Floats, weights: Floats) -> Floats:
     """Return a row of weighted least squares' coefficients for each row of residuals."""
-    steps = np.empty((len(residuals), columns.shape[1]))
-    for step, own, weight in zip(steps, residuals, weights, strict=True):
-        weighted = columns.T * weight
-        system = weighted @ columns
-        system.flat[:: len(system) + 1] += _RIDGE * weight.mean() + 1e-300
-        step[:] = np.linalg.solve(system, weighted @ own)
-    return steps
+    size = columns.shape[1]
+    systems = np.empty((len(weights), size, size))
+    for system, roots in zip(systems, np.sqrt(weights), strict=True):
+        weighted = columns * roots[:, None]
+        np.dot(weighted.T, weighted, out=system)  # BLAS forms only half of a symmetric product
+    systems[:, range(size), range(size)] += _RIDGE * weights.mean(axis=1, keepdims=True) + 1e-300
+    pulls = (weights * residuals) @ columns
+    return np.asarray(np.linalg.solve(systems, pulls[:, :, None])[:, :, 0])
 
 
 def _least_absolute(columns: Floats, residuals: Floats, weights: Floats) -> Floats:
