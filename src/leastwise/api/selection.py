@@ -40,7 +40,6 @@ class Assessment(Validation):
     """A validation in which the whole choice of terms was repeated inside each fold."""
 
     optimistic: Scores
-    """The chosen terms' own cross-validation, which flatters them: these rows chose them."""
     """The winner alone on the same folds. Every row helped to choose it, so this flatters."""
     _PLOTS = ("predicted", "curve", "frequencies")
 
@@ -80,7 +79,6 @@ class Selection(Result):
     formula: str
     """The formula of all the terms on offer."""
     best: Fit
-    """The fit of the chosen terms."""
     """The chosen model. It has no standard errors or p-values: those would be wrong."""
     _candidates: Candidates
 

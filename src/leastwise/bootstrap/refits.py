@@ -12,7 +12,7 @@ import polars as pl
 
 from leastwise import results
 from leastwise.arrays import Indices
-from leastwise.bootstrap.scheme import Scheme, is_nested, labels_of, random_terms
+from leastwise.bootstrap.scheme import Scheme, grouping_terms, is_nested, labels_of
 from leastwise.bootstrap.units import ROUND
 from leastwise.caching import cached_property
 from leastwise.design.layout import lay_out, subject
@@ -93,7 +93,9 @@ class Refits:
     def _with_new_groups(self, table: Table) -> Recipe:
         recipe, row_filter = self.scheme.scan.recipe, self.scheme.scan.row_filter
         formula, kinds = recipe.formula, {name: table.kinds[name] for name in recipe.kinds}
-        random = replace(formula, terms=tuple(term.variables for term in random_terms(self.model)))
+        random = replace(
+            formula, terms=tuple(term.variables for term in grouping_terms(self.model))
+        )
         found = learn_recipe(Request(random, kinds, row_filter, frozenset()), table, Runner())
         states = dict(recipe.states)
         states.update((node, found.recipe.states[node]) for node in random.variables)
@@ -121,7 +123,7 @@ class Refits:
         ways = [way.labels for way in self.scheme.drawing.ways]
         drawn = {name: at for at, way in enumerate(ways) if way for name in way.names}
         found: dict[str, int] = {}
-        for term in random_terms(self.model):
+        for term in grouping_terms(self.model):
             names = [one.name for one in map(subject, term.group) if isinstance(one, Name)]
             if shared := [name for name in names if name in drawn and name not in fixed]:
                 found |= {name: drawn[name] for name in shared}

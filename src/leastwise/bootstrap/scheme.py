@@ -32,7 +32,7 @@ class Scheme:
         if scan.repeated is not None and scan.table.count() > _MOST_COPIES and not in_order:
             counts, scan = scan.repeated.counts[scan.repeated.counts > 0], scan.once()
         stated = [(name,) for name in (*options.clusters, options.groups) if name is not None]
-        random = [tuple(names_in(*term.group)) for term in random_terms(model)]
+        random = [tuple(names_in(*term.group)) for term in grouping_terms(model)]
         clusters = _outermost(scan, [*stated, *random])
         if not clusters and options.time is not None:
             times = labels_of(scan, (options.time,))
@@ -70,7 +70,7 @@ class Scheme:
             yield "Crossed groups are drawn each on their own, which errs towards wide intervals."
 
 
-def random_terms(model: Model) -> list[TermLayout]:
+def grouping_terms(model: Model) -> list[TermLayout]:
     """A learnt model's shrunk factors are only predictors: another draw may choose others."""
     return [] if model.description.is_learnt else model.recipe.shrunk_factors
 

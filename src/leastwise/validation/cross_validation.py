@@ -141,10 +141,8 @@ def by_folds(
 ) -> CrossValidation:
     """One pass sums each fold's moments, if they are wanted, and one more scores held-out rows."""
     whole, rows = driver.run(estimator, TrainingSet.of(scan, options.fold_rule, outers, choosers))
-    model, scale = (
-        Model.of(text, options, estimator, whole, rows),
-        whole.description.scale_for(scale),
-    )
+    model = Model.of(text, options, estimator, whole, rows)
+    scale = whole.description.scale_for(scale)
     overall, scaled, fitted = _scaled(whole, rows, whole, scale), {}, {}
     keys = [(repeat, fold) for repeat, outer in enumerate(outers) for fold in outer.held_out]
     for done, (repeat, fold) in enumerate(keys):

@@ -42,10 +42,11 @@ def likely_labels(
 
 def _repeats(ordered: Floats) -> bool:
     """The commonest value is left out: an area that is 0 in most rows need not repeat otherwise."""
-    counts = np.diff(np.flatnonzero(np.diff(ordered)) + 1, prepend=0, append=len(ordered))
-    others = len(ordered) - counts.max()
-    common = constants.FEWEST_CODES <= len(counts) <= 1 + others / constants.FEWEST_IN_LEVEL
-    return bool(common and (ordered == ordered.round()).all() and np.abs(ordered).max() < 2**53)
+    if not ((ordered == ordered.round()) & (np.abs(ordered) < 2**53)).all():
+        return False
+    counts = np.unique(ordered, return_counts=True)[1]
+    others = len(ordered) - counts.max(initial=0)
+    return bool(constants.FEWEST_CODES <= len(counts) <= 1 + others / constants.FEWEST_IN_LEVEL)
 
 
 def _is_jagged(values: Floats, residuals: Floats) -> bool:
